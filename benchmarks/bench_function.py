@@ -1,17 +1,12 @@
 """A `python` consumer, bundled by Netlify's bundler and run through Netlify's own entry point.
 
-A cold start lasts from starting Node to the end of the first event: the median of 5. Warm figures
-are medians of 300 events. Overhead is what an empty task takes beyond an empty JavaScript
-workload that is invoked in turn with it. Memory is the whole process's resident size.
-Netlify's SDK holds on to each invocation for 10 s, so the size depends on the rate of events. It is
-therefore taken at no more than 40 a second, and judged over the 1,000 that follow the first 500.
-
-That size also holds garbage, and pages that Node has not given back. So a second table, from
-another process, shows what is really kept: each heap after those 10 s and a forced collection.
+Each figure stands beside that of an empty JavaScript workload, run in turn with it. A cold start
+lasts from starting Node to the end of the first event, and counts the CPU of Node and its child:
+the median of 9. Warm figures are medians of 500 events. Memory is the resident size of both
+processes. Netlify's SDK holds on to each invocation for 10 s, so Node's size depends on the rate of
+events: it is taken at no more than 40 a second.
 """
 
-import json
-import shutil
 import statistics
 import tempfile
 import time
@@ -22,22 +17,12 @@ from fedify_netlify.federation import encode_task_data
 from tests.support.function import Lambda, build, deploy, prepare
 from tests.support.messages import task_message
 from tests.support.netlify import NetlifyServers
-from tests.support.node import CHECKOUT
 
-COLD_STARTS = 5
-WARM_EVENTS = 300
-INVOCATIONS = 1500
+COLD_STARTS = 9
+WARM_EVENTS = 500
+INVOCATIONS = 2000
 SECONDS_APART = 1 / 40
 FLAT_MB = 10
-SDK_HOLDS_SECONDS = 10.5
-RETAINED = {
-    "python_bytes": "Python's heap, bytes in use",
-    "objects": "Python objects made since the import",
-    "py_proxies": "Python objects held by JavaScript (PyProxies)",
-    "js_references": "JavaScript objects held by Python",
-    "js_bytes": "JavaScript heap and buffers of the interpreter's thread, bytes",
-    "function_bytes": "JavaScript heap and buffers of the function's thread, bytes",
-}
 FILES = {
     "fedify-netlify.yaml": """\
 version: 1
@@ -48,7 +33,6 @@ queues:
     ordering: {store: main}
     consumer: {type: python, handler: "app:federation"}
 """,
-    "netlify.toml": '[functions.main]\nincluded_files = [".fedify-netlify/pack/**"]\n',
     "app.py": """\
 from fedify_netlify import load
 
@@ -65,14 +49,6 @@ async def empty(ctx, payload):
 async def store(ctx, payload):
     await site.stores["main"].set(("bench",), payload)
     assert await site.stores["main"].get(("bench",)) == payload
-
-
-@federation.task("measure")
-async def measure(ctx, payload):
-    import json
-    from retained import retained
-
-    print("retained", json.dumps(retained()))
 """,
     "netlify/functions/javascript.mts": """\
 import { asyncWorkloadFn } from "@netlify/async-workloads";
@@ -82,24 +58,30 @@ export default asyncWorkloadFn(async () => {});
 
 
 def invoke(function, task="empty"):
-    """The seconds that it took, and the process's state after it."""
+    """The seconds that it took."""
     message = task_message(task, data=encode_task_data({"text": "x" * 2000}))
     start = time.perf_counter()
-    state = function.invoke("bench", {"message": message})
-    return time.perf_counter() - start, state
+    function.invoke("bench", {"message": message})
+    return time.perf_counter() - start
 
 
 def check_done(function, count):
     assert function.log().count("attempt 1: done") == count, function.log()[-3000:]
 
 
-def cold_start(deployed, servers):
+def cpu_seconds(process):
+    """From the scheduler's own count, as the usual one has steps of 10 ms."""
+    threads = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+
+def cold_start(deployed, name, servers):
     start = time.perf_counter()
-    with Lambda(deployed, "main", servers) as function:
-        _, state = invoke(function)
+    with Lambda(deployed, name, servers) as function:
+        invoke(function)
         seconds = time.perf_counter() - start
-        check_done(function, 1)
-    return seconds, state["cpuSeconds"]
+        check_done(function, int(name == "main"))
+        return seconds, sum(map(cpu_seconds, function.processes()))
 
 
 def warm_times(deployed, servers):
@@ -107,36 +89,26 @@ def warm_times(deployed, servers):
         Lambda(deployed, "main", servers) as python,
         Lambda(deployed, "javascript", servers) as javascript,
     ):
-        pairs = [(invoke(python)[0], invoke(javascript)[0]) for _ in range(WARM_EVENTS)]
+        pairs = [(invoke(python), invoke(javascript)) for _ in range(WARM_EVENTS)]
         check_done(python, WARM_EVENTS)
     return [statistics.median(times) * 1000 for times in zip(*pairs, strict=True)]
 
 
 def memory(deployed, servers):
+    """Node's and Python's megabytes after each event."""
     with Lambda(deployed, "main", servers) as function:
-        sizes = []
+        invoke(function, "store")
+        processes, sizes = function.processes(), []
         for _ in range(INVOCATIONS):
-            seconds, state = invoke(function, "store")
-            sizes.append(state["rssBytes"] / 1e6)
+            seconds = invoke(function, "store")
+            sizes.append([process.memory_info().rss / 1e6 for process in processes])
             time.sleep(max(0, SECONDS_APART - seconds))
-        check_done(function, INVOCATIONS)
+        check_done(function, INVOCATIONS + 1)
     return sizes
 
 
-def retained(deployed, servers):
-    """After 100 tasks, and after 1,000 more."""
-    with Lambda(deployed, "main", servers) as function:
-        invoke(function, "measure")
-        found = []
-        for count in (100, 1000):
-            for _ in range(count):
-                invoke(function, "store")
-            time.sleep(SDK_HOLDS_SECONDS)
-            invoke(function, "measure")
-            line = function.log().rpartition("retained ")[2].partition("\n")[0]
-            found.append({**json.loads(line), "function_bytes": function.heap_bytes()})
-        check_done(function, 1103)
-    return found
+def medians(rows):
+    return [statistics.median(column) for column in zip(*rows, strict=True)]
 
 
 def main(scratch):
@@ -144,41 +116,47 @@ def main(scratch):
     for name, text in FILES.items():
         (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).write_text(text)
-    shutil.copy(CHECKOUT / "tests/function/retained.py", project)
-    build(prepare(project))
+    version = build(prepare(project))["python"]
+    start = time.perf_counter()
+    build(project)
+    rebuild = time.perf_counter() - start
     deploy(project, deployed)
     zipped = (deployed / "zips" / "main.zip").stat().st_size / 1e6
     with NetlifyServers() as servers:
-        starts = [cold_start(deployed, servers) for _ in range(COLD_STARTS)]
+        starts = [
+            (*cold_start(deployed, "main", servers), *cold_start(deployed, "javascript", servers))
+            for _ in range(COLD_STARTS)
+        ]
         python, javascript = warm_times(deployed, servers)
         sizes = memory(deployed, servers)
-        before, after = retained(deployed, servers)
-    cold, cpu = map(statistics.median, zip(*starts, strict=True))
-    overhead = python - javascript
+    cold, cpu, js_cold, js_cpu = medians(starts)
+    most = max(map(sum, sizes))
     # Medians, since the size rises and falls with each garbage collection.
-    early, middle, late = (statistics.median(sizes[n - 100 : n]) for n in (100, 500, 1500))
+    marks = [medians(sizes[n - 100 : n]) for n in (100, 500, 1000, 2000)]
     rows = [
-        ("Bundle, zipped", f"{zipped:.1f} MB", against("25 MB", zipped <= 25)),
-        ("Cold start", f"{cold:.2f} s ({cpu:.2f} s of CPU)", against("3 s", cold <= 3)),
+        (
+            "Cold start, CPU",
+            f"{cpu / js_cpu:.2f} times JavaScript's ({cpu:.2f} s against {js_cpu:.2f} s)",
+            against("2.2 times", cpu <= 2.2 * js_cpu),
+        ),
+        ("Cold start, elapsed", f"{cold:.2f} s against {js_cold:.2f} s", ""),
         (
             "Warm overhead",
-            f"{overhead:.1f} ms ({python:.1f} ms, against {javascript:.1f} ms in JavaScript)",
-            against("20 ms", overhead <= 20),
+            f"{python - javascript:.1f} ms ({python:.1f} ms against {javascript:.1f} ms)",
+            against("2 ms", python - javascript <= 2),
         ),
-        ("Most memory", f"{max(sizes):.0f} MB", against("350 MB", max(sizes) <= 350)),
+        ("Most memory", f"{most:.0f} MB", against("180 MB", most <= 180)),
         (
-            "Memory by 100, 500 and 1,500 tasks that write and read Blobs",
-            f"{early:.0f}, {middle:.0f} and {late:.0f} MB",
-            against(f"at most {FLAT_MB} MB more after 500", late - middle <= FLAT_MB),
+            "Node + Python by 100, 500, 1,000 and 2,000 tasks that write and read Blobs",
+            ", ".join(f"{node:.0f} + {child:.0f}" for node, child in marks) + " MB",
+            against(
+                f"at most {FLAT_MB} MB more after 500", sum(marks[3]) - sum(marks[1]) <= FLAT_MB
+            ),
         ),
+        ("Bundle, zipped, with cryptography", f"{zipped:.1f} MB", against("28 MB", zipped <= 28)),
+        ("A second `build`, nothing changed", f"{rebuild:.1f} s", against("5 s", rebuild <= 5)),
     ]
-    print_table("The python consumer", ("Measure", "Result", "Target"), rows)
-    rows = [
-        (label, f"{before[kind]:,}", f"{after[kind]:,}", f"{after[kind] - before[kind]:+,}")
-        for kind, label in RETAINED.items()
-    ]
-    columns = ("Kept after a collection", "After 100 tasks", "After 1,100", "Change")
-    print_table("What the python consumer keeps", columns, rows)
+    print_table(f"The python consumer, on {version}", ("Measure", "Result", "Target"), rows)
 
 
 if __name__ == "__main__":

@@ -9,69 +9,70 @@ from fedify_netlify.errors import ConfigError
 def configure(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
     add_json(parser)
-    parser.add_argument(
-        "--out", metavar="DIR", help="the functions' folder (default: netlify/functions)"
-    )
+    parser.add_argument("--out", metavar="DIR", help="the functions' folder (default: Netlify's)")
 
 
 def run(args: argparse.Namespace) -> int:
     from fedify_netlify.config.checking import check_config
     from fedify_netlify.export import export
     from fedify_netlify.export.files import shown
+    from fedify_netlify.export.netlify_toml import NetlifyToml
     from fedify_netlify.export.packing import BuildError
-    from fedify_netlify.export.packing.netlify_toml import other_functions_folder
     from fedify_netlify.export.packing.pack import pack
     from fedify_netlify.export.packing.size import megabytes
-    from fedify_netlify.export.project import FUNCTIONS_FOLDER
+    from fedify_netlify.export.preflight import build_warnings
 
     report = check_config(args.config)
     if report.problems or report.site is None:
         raise ConfigError(problems=report.problems)
-    for warning in report.warnings:
-        note(f"warning: {warning}")
     site = report.site
-    if args.out is None and (
-        folder := other_functions_folder(site.root, site.root / FUNCTIONS_FOLDER)
-    ):
-        raise BuildError(
-            f"netlify.toml has its functions in {shown(folder, site.root)}, so Netlify would not "
-            f"deploy those in {FUNCTIONS_FOLDER.as_posix()}. Name that folder with --out."
-        )
+    warnings = [*map(str, report.warnings), *build_warnings(site)]
+    for warning in warnings:
+        note(f"warning: {warning}")
     exported = export(site, out=args.out)
     files = [shown(path, site.root) for path in (*exported.changed, *exported.unchanged)]
     stale = [shown(path, site.root) for path in exported.stale]
     packed = pack(site, progress=note)
+    excluded = packed and NetlifyToml(site.root).harmful_exclusions(
+        packed.functions, (file for file in packed.folder.rglob("*") if file.is_file())
+    )
     if args.json:
         details = packed and {
             "folder": shown(packed.folder, site.root),
             "functions": packed.functions,
-            "files": [path.as_posix() for path in packed.files],
-            "withheld": {path.as_posix(): why for path, why in packed.withheld.items()},
+            "files": [path.as_posix() for path in sorted(packed.sources.files)],
+            "withheld": {path.as_posix(): why for path, why in packed.sources.withheld.items()},
             "packages": packed.packages,
             "zipped_bytes": packed.size.zipped,
             "unzipped_bytes": packed.size.unzipped,
-            "missing_inclusions": packed.missing_inclusions,
+            "missing_inclusions": excluded,
+            "python": packed.python,
         }
-        print(json.dumps({"exported": files, "stale": stale, "pack": details}, indent=2))
+        warnings += packed.warnings if packed else ()
+        result = {"exported": files, "stale": stale, "pack": details, "warnings": warnings}
+        print(json.dumps(result, indent=2))
     else:
         for name in files:
             print("exported", name)
         if packed:
             size = megabytes(packed.size.zipped)
             print(f"packed {shown(packed.folder, site.root)}: about {size} zipped")
-            print("  files:", _abridged([path.as_posix() for path in packed.files]))
+            print("  python:", packed.python)
+            print("  files:", _abridged([path.as_posix() for path in sorted(packed.sources.files)]))
             print("  packages:", ", ".join(map(" ".join, packed.packages.items())))
         else:
             print("nothing to pack: no queue has a `python` consumer")
-    for path, why in packed.withheld.items() if packed else ():
+    for path, why in packed.sources.withheld.items() if packed else ():
         note(f"left out {path.as_posix()}: {why}")
+    for warning in packed.warnings if packed else ():
+        note(f"warning: {warning}")
     if stale:
         note(
             f"warning: the YAML no longer has {', '.join(stale)}. When no events wait for that, "
             "run `fedify-netlify export --remove-stale`."
         )
-    if packed and packed.missing_inclusions:
-        raise BuildError(packed.missing_inclusions)
+    if excluded:
+        raise BuildError(excluded)
     return 0
 
 

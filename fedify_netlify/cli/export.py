@@ -2,20 +2,14 @@ import argparse
 import json
 import sys
 import warnings
-from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, wrong_call
-
-if TYPE_CHECKING:
-    from fedify_netlify.config import Site
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
     add_json(parser)
-    parser.add_argument(
-        "--out", metavar="DIR", help="the functions' folder (default: netlify/functions)"
-    )
+    parser.add_argument("--out", metavar="DIR", help="the functions' folder (default: Netlify's)")
     parser.add_argument(
         "--check", action="store_true", help="write nothing; print a diff and exit 1 if outdated"
     )
@@ -36,8 +30,6 @@ def run(args: argparse.Namespace) -> int:
     if args.check and args.remove_stale:
         wrong_call("--check changes nothing, so it does not go with --remove-stale.")
     site = load(args.config)
-    if args.out is None:
-        _refuse_undeployed_folder(site)
     with warnings.catch_warnings(record=True) as caught:
         # The model generator says which part of a schema a model leaves out.
         warnings.simplefilter("always", UserWarning)
@@ -68,18 +60,3 @@ def run(args: argparse.Namespace) -> int:
             file=sys.stderr,
         )
     return 1 if result.stale or (args.check and result.changed) else 0
-
-
-def _refuse_undeployed_folder(site: "Site") -> None:
-    from fedify_netlify.export.files import ExportError, shown
-    from fedify_netlify.export.packing.netlify_toml import other_functions_folder
-    from fedify_netlify.export.project import FUNCTIONS_FOLDER
-
-    queues = [queue for queue in site.queue_configs.values() if queue.type == "netlify"]
-    if not any("consumer" in queue.model_fields_set for queue in queues):
-        return
-    if folder := other_functions_folder(site.root, site.root / FUNCTIONS_FOLDER):
-        raise ExportError(
-            f"netlify.toml has its functions in {shown(folder, site.root)}, so Netlify would not "
-            f"deploy those in {FUNCTIONS_FOLDER.as_posix()}. Name that folder with --out."
-        )

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from fedify_netlify.operations.starter import is_installed_locally, write_starter
+    from fedify_netlify.operations.starter import write_starter
 
     if args.config:
         wrong_call("init writes its own YAML file. Give it a folder, and no --config.")
@@ -35,11 +35,6 @@ def run(args: argparse.Namespace) -> int:
         if name in starter.kept:
             print(f"\nkept {printable(folder / name)}. Add to it what you need of this:\n")
             print(textwrap.indent(starter.kept[name], "    "), end="")
-    if is_installed_locally():
-        print(
-            "\nThis fedify-netlify was installed from your machine. Before you deploy, see that\n"
-            "requirements.txt names a source that Netlify can reach, such as a git URL."
-        )
     print("\nTry it, offline:\n")
     if folder.resolve() != Path.cwd():
         print(f"    cd {printable(shlex.quote(str(folder)))}")

@@ -23,7 +23,6 @@ from fedify_netlify.generated.models.config import (
     FedifyConsumer,
     NetlifyQueueConfig,
     PostgresStoreConfig,
-    PythonConsumer,
     RetriesConfig,
     SiteConfig,
 )
@@ -158,14 +157,6 @@ def _loss(store: StoreConfig | None) -> str | None:
 def _consumer_stores(
     queue: NetlifyQueueConfig, stores: Mapping[str, StoreConfig]
 ) -> Iterator[Finding]:
-    for section, name in store_references(queue).items():
-        kind = stores[name].type if name in stores else ""
-        if isinstance(queue.consumer, PythonConsumer) and kind == "postgres":
-            yield (
-                (section, "store"),
-                f"a `python` consumer cannot reach the PostgreSQL store {name!r}, since Pyodide "
-                "has no sockets: use a netlify-blobs store, or a `remote` consumer",
-            )
     if not isinstance(queue.consumer, FedifyConsumer):
         return
     used = {"consumer": settings.federation_store(queue, stores)}
@@ -211,11 +202,6 @@ def _filtered_tasks(queue: NetlifyQueueConfig) -> Iterator[Finding]:
 def _doubtful_consumer(
     queue: NetlifyQueueConfig, stores: Mapping[str, StoreConfig]
 ) -> Iterator[Finding]:
-    if isinstance(queue.consumer, PythonConsumer):
-        # A store that the queue names is refused instead. Another may serve only `kv copy`.
-        for name, store in stores.items():
-            if store.type == "postgres" and name not in store_references(queue).values():
-                yield ("consumer",), f"its handler cannot reach the PostgreSQL store {name!r}"
     if not isinstance(queue.consumer, FedifyConsumer):
         return
     if queue.dead_letters is not MISSING:

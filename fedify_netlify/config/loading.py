@@ -1,34 +1,24 @@
 """Finds the configuration, and makes a Site of it."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 from fedify_netlify.config.site import Site
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import ConfigError
-from fedify_netlify.generated.models.config import SiteConfig
 
 FILE_NAME = "fedify-netlify.yaml"
 # Hosts set it, so that a bare `load()` in the user's code finds the file that they were given.
 CONFIG_VARIABLE = "FEDIFY_NETLIFY_CONFIG"
 
 
-@dataclass(frozen=True)
-class Packed:
-    """A config that `build` has checked, for a runtime that cannot read YAML."""
-
-    config: SiteConfig
-    root: Path
-
-
-packed: Packed | None = None
-
-
 def load(path: str | os.PathLike[str] | None = None, *, runtime: Runtime | None = None) -> Site:
     """Reads `path`, or fedify-netlify.yaml here or in config/. It needs no credentials."""
-    if packed is not None:
-        return Site(packed.config, packed.root, runtime=runtime)
+    if packed := Runtime().site:
+        site: Site = (
+            packed if runtime is None else Site(packed.config, packed.root, runtime=runtime)
+        )
+        return site
     from fedify_netlify.config.reading import read_config
 
     file = find_config(path)

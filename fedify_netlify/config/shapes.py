@@ -66,8 +66,8 @@ class ShapeReader:
                 ]
             if empty:
                 raise _MistakeError("it has no value: give one, or remove the key")
-            if isinstance(node, Scalar) and not by_kind.keys() & {"object", "array"}:
-                return _scalar(node.text, schema)
+            if isinstance(node, Scalar) and (kinds := by_kind.keys() - {"object", "array"}):
+                return _scalar(node.text, by_kind[kinds.pop()])
             raise _MistakeError(f"expected {' or '.join(_KINDS[kind] for kind in by_kind)}")
         except _MistakeError as mistake:
             self.mistakes.append((self.places[path], path, str(mistake)))

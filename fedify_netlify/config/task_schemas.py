@@ -1,9 +1,7 @@
 """Enforces the payload schemas that a queue declares for its tasks.
 
 `export` writes each one's typed model into the package MODELS_PACKAGE in the project root:
-`send-digest` becomes `SendDigest` in task_models/send_digest.py. Where jsonschema cannot run, the
-models enforce the schemas instead, so `build` packs that folder like the user's own modules. The
-schema files are not needed there.
+`send-digest` becomes `SendDigest` in task_models/send_digest.py.
 """
 
 import keyword
@@ -11,15 +9,12 @@ import re
 import unicodedata
 import zlib
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
 
-from pydantic import TypeAdapter, ValidationError
-
-from fedify_netlify.config.hints import KeyPath, dotted
+from fedify_netlify.config.hints import dotted
 from fedify_netlify.config.json_schemas import user_validator
 from fedify_netlify.config.plain_payloads import plain_payload
 from fedify_netlify.config.schema_mistakes import Mistake, schema_mistakes
@@ -109,32 +104,7 @@ class TaskSchemas:
         return self._checks[name](payload)
 
     def _build_check(self, task: DeclaredTask) -> Callable[[Any], list[Mistake]]:
-        from fedify_netlify.config import loading, user_code
-
-        if loading.packed is None:
-            return partial(schema_mistakes, user_validator(task.schema))
-        reference = f"{MODELS_PACKAGE}.{task.module}:{task.class_name}"
-        return partial(_model_mistakes, TypeAdapter(user_code.import_object(self._site, reference)))
-
-
-def _model_mistakes(model: TypeAdapter[Any], payload: Any) -> list[Mistake]:
-    try:
-        model.validate_python(payload, by_name=False)
-    except ValidationError as error:
-        # The first only: the rest often say that an optional member is not absent either.
-        first = error.errors(include_input=False, include_url=False)[0]
-        return [(_existing_path(payload, first["loc"], first["type"]), first["msg"])]
-    return []
-
-
-def _existing_path(value: Any, steps: KeyPath, kind: str) -> KeyPath:
-    """Leaves out the names that pydantic gives to the branches of a union."""
-    path: list[str | int] = []
-    for step in steps:
-        with suppress(KeyError, IndexError, TypeError):
-            value = value[step]
-            path.append(step)
-    return (*path, steps[-1]) if kind == "missing" else tuple(path)
+        return partial(schema_mistakes, user_validator(task.schema))
 
 
 def _identifier(task_name: str) -> str:

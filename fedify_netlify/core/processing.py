@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 import inspect
 import logging
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -83,12 +82,12 @@ class Processor:
 
 
 async def call_user(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Awaits an async function, and runs a plain one on a thread where there are threads.
+    """Awaits an async function, and runs a plain one on a thread.
 
     A thread cannot be cancelled. Its caller therefore waits for it whatever happens, and gets
     its real outcome, so that nothing else is started in the belief that it has stopped.
     """
-    if inspect.iscoroutinefunction(function) or sys.platform == "emscripten":
+    if inspect.iscoroutinefunction(function):
         result = function(*arguments)
     else:
         from fedify_netlify.core.bridge import ThreadPerCall

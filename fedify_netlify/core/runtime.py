@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from fedify_netlify.errors import MissingCredentialsError
 
@@ -46,7 +46,9 @@ class Runtime:
         clock: Clock | None = None,
         environ: Mapping[str, str] | None = None,
         transport: "AsyncBaseTransport | None" = None,
+        site: Any = None,
     ) -> None:
+        self._site = site
         self._clock = clock
         self._environ = environ
         self._transport = transport
@@ -65,6 +67,11 @@ class Runtime:
     @property
     def transport(self) -> "AsyncBaseTransport | None":
         return self._transport or _defaults[-1]._transport
+
+    @property
+    def site(self) -> Any:
+        """What `load()` returns in a host that has no YAML file to read: a packed function."""
+        return self._site or _defaults[-1]._site
 
     def now_ms(self) -> int:
         return int(self.clock.now() * 1000)

@@ -9,7 +9,14 @@ from fedify_netlify.config import Site, settings
 from fedify_netlify.core.durations import milliseconds, parse_duration
 from fedify_netlify.core.wire import given
 from fedify_netlify.export.files import ExportError
-from fedify_netlify.export.typescript import MARK, address_expression, literal, render
+from fedify_netlify.export.typescript import (
+    MARK,
+    VARIABLE_FUNCTION,
+    address_expression,
+    literal,
+    members,
+    render,
+)
 from fedify_netlify.export.workload_config import render_workload_config
 from fedify_netlify.generated.models.config import (
     BlobsStoreConfig,
@@ -25,8 +32,8 @@ SITE_MODULE = "netlify/fedify-netlify.mts"
 # Each import, by the text that needs it.
 _IMPORTS = {
     "new NetlifyBlobsKvStore(": 'import { NetlifyBlobsKvStore } from "@fedify/netlify";',
-    "(getStore(": 'import { getStore } from "@netlify/blobs";',
-    "(getDeployStore(": 'import { getDeployStore } from "@netlify/blobs";',
+    " getStore(": 'import { getStore } from "@netlify/blobs";',
+    " getDeployStore(": 'import { getDeployStore } from "@netlify/blobs";',
     "new MemoryKvStore(": 'import { MemoryKvStore } from "@fedify/fedify";',
     "new PostgresKvStore(": 'import { PostgresKvStore } from "@fedify/postgres";',
     "(getConnectionString())": 'import { getConnectionString } from "@netlify/database";',
@@ -75,14 +82,18 @@ def render_site_module(site: Site) -> str | None:
     stores = {name: _store(site, name) for name in site.store_configs if name in used}
     # Text from the YAML starts at the first quote, and must not decide what is imported.
     code = "".join(source.partition('"')[0] for source in stores.values())
+    made = {name: _queue(site, queue) for name, queue in queues.items()}
+    helpers = [_ONCE] * ("once(" in code)
+    if any("variable(" in source for source in (code, *made.values())):
+        helpers.append(f"\n{VARIABLE_FUNCTION}\n")
     return render(
         "site_module.mts.template",
         mark=MARK,
         imports="\n".join(line for use, line in _IMPORTS.items() if use in code),
-        helpers=_ONCE if "once(" in code else "",
-        stores=_members(stores),
-        queues=_members({name: _queue(site, queue) for name, queue in queues.items()}),
-        options=_members({name: _options(site, name, queue) for name, queue in queues.items()}),
+        helpers="".join(helpers),
+        stores=members(stores),
+        queues=members(made),
+        options=members({name: _options(site, name, queue) for name, queue in queues.items()}),
     )
 
 
@@ -93,7 +104,7 @@ def _store(site: Site, name: str) -> str:
         if store.region is not MISSING:
             options["region"] = store.region
         opener = "getDeployStore" if store.scope == "deploy" else "getStore"
-        return f"() => new NetlifyBlobsKvStore({opener}({literal(options)}))"
+        return f"() =>\n    new NetlifyBlobsKvStore(\n      {opener}({literal(options)}),\n    )"
     if isinstance(store, PostgresStoreConfig):
         url = "getConnectionString()"
         if store.url is not MISSING:
@@ -102,7 +113,7 @@ def _store(site: Site, name: str) -> str:
         table: dict[str, object] = {"tableName": store.table}
         if store.unlogged:
             table["unlogged"] = True
-        return f"once(() => new PostgresKvStore(postgres({url}), {literal(table)}))"
+        return f"once(() =>\n    new PostgresKvStore(postgres({url}), {literal(table)}),\n  )"
     if store.type == "memory":
         return "once(() => new MemoryKvStore())"
     raise ExportError(
@@ -114,29 +125,29 @@ def _store(site: Site, name: str) -> str:
 def _queue(site: Site, queue: NetlifyQueueConfig) -> str:
     url = given(site.config.site, SiteAddress()).url
     base_url = _OWN_URL if url is MISSING else _address(url, "site.url")
-    options = [
-        f"client: new AsyncWorkloadsClient({{ baseUrl: {base_url} }})",
-        f"eventName: {literal(queue.event)}",
-    ]
+    options = {
+        "client": f"new AsyncWorkloadsClient({{\n      baseUrl: {base_url},\n    }})",
+        "eventName": literal(queue.event),
+    }
     if queue.ordering is not MISSING:
         delay = milliseconds(settings.ordering_retry_delay(queue))
-        options.append(f"orderingKv: stores[{literal(queue.ordering.store)}]()")
-        options.append(f"orderingRetryDelay: {{ milliseconds: {delay} }}")
+        options["orderingKv"] = f"stores[{literal(queue.ordering.store)}]()"
+        options["orderingRetryDelay"] = f"{{ milliseconds: {delay} }}"
     return f"() => new GuardedQueue({literal(queue.contexts)}, {_object(options)})"
 
 
 def _options(site: Site, name: str, queue: NetlifyQueueConfig) -> str:
-    options = [
-        f"kv: stores[{literal(_federation_store(site, name, queue))}]()",
-        f"queue: queues[{literal(name)}]()",
-        "manuallyStartQueue: true",
-    ]
+    options = {
+        "kv": f"stores[{literal(_federation_store(site, name, queue))}]()",
+        "queue": f"queues[{literal(name)}]()",
+        "manuallyStartQueue": "true",
+    }
     if queue.deduplication is not MISSING:
         ttl = milliseconds(parse_duration(queue.deduplication.ttl))
-        options.append(f"taskDeduplicationTtl: {{ milliseconds: {ttl} }}")
+        options["taskDeduplicationTtl"] = f"{{ milliseconds: {ttl} }}"
     if queue.delivery is not MISSING:
-        options.append(f"allowPrivateAddress: {literal(queue.delivery.allow_private_address)}")
-        options.append(f"firstKnock: {literal(queue.delivery.first_knock)} as const")
+        options["allowPrivateAddress"] = literal(queue.delivery.allow_private_address)
+        options["firstKnock"] = f"{literal(queue.delivery.first_knock)} as const"
     return f"() => ({_object(options)})"
 
 
@@ -166,9 +177,5 @@ def _specifier(file: Path, folder: Path) -> str:
     return relative if relative.startswith("../") else f"./{relative}"
 
 
-def _members(sources: dict[str, str]) -> str:
-    return "\n".join(f"  {literal(name)}: {source}," for name, source in sources.items())
-
-
-def _object(members: list[str]) -> str:
-    return "{\n" + "".join(f"    {member},\n" for member in members) + "  }"
+def _object(sources: dict[str, str]) -> str:
+    return f"{{\n{members(sources, '    ')}\n  }}"

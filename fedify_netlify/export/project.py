@@ -9,16 +9,21 @@ from fedify_netlify.config import Site, settings
 from fedify_netlify.config.task_schemas import MODELS_PACKAGE
 from fedify_netlify.export.fedify import SITE_MODULE, render_fedify_function, render_site_module
 from fedify_netlify.export.files import ExportError, ExportResult, is_ours, shown, synchronise
+from fedify_netlify.export.netlify_toml import NetlifyToml
+from fedify_netlify.export.packing import INCLUDED_FILES
 from fedify_netlify.export.task_models import task_model_files
-from fedify_netlify.export.verdict_function import render_remote_function
+from fedify_netlify.export.verdict_function import (
+    SHARED_MODULE,
+    render_python_function,
+    render_remote_function,
+    render_shared_module,
+)
 from fedify_netlify.generated.models.config import (
     FedifyConsumer,
     NetlifyQueueConfig,
     PythonConsumer,
     RemoteConsumer,
 )
-
-FUNCTIONS_FOLDER = Path("netlify", "functions")
 
 # Of the files that share a function's name, Netlify deploys only one.
 _FUNCTION_ENDINGS = ("", ".js", ".mjs", ".cjs", ".ts", ".cts", ".tsx", ".zip", ".go")
@@ -33,15 +38,18 @@ def export(
 ) -> ExportResult:
     """Writes the functions into `out`, and what else the YAML calls for into the project.
 
-    `check` only compares. `remove_stale` deletes what an earlier export wrote and the YAML no
+    `out` is by default the folder that Netlify takes functions from. `check` only compares.
+    `remove_stale` deletes what an earlier export wrote and the YAML no
     longer has: Netlify then drops the events that wait for such a function.
     """
     root = Path(os.path.abspath(site.root))
-    functions = root / FUNCTIONS_FOLDER if out is None else Path(os.path.abspath(out))
+    functions = NetlifyToml(root).functions_folder if out is None else Path(os.path.abspath(out))
     if functions.exists() and not functions.is_dir():
         raise ExportError(f"{functions} is not a folder.")
     wanted = dict(_functions(site, root, functions))
     _refuse_namesakes(list(wanted), root)
+    if any(SHARED_MODULE in text for text in wanted.values()):
+        wanted[functions / SHARED_MODULE] = render_shared_module()
     wanted |= {root / path: text for path, text in _project_files(site).items()}
     if root / MODELS_PACKAGE / "__init__.py" in wanted and (root / f"{MODELS_PACKAGE}.py").exists():
         raise ExportError(
@@ -50,6 +58,7 @@ def export(
         )
     candidates = [
         *functions.glob("*.mts"),
+        functions / SHARED_MODULE,
         root / SITE_MODULE,
         *(root / MODELS_PACKAGE).glob("*.py"),
         *(root / "cloudflare").glob("*"),
@@ -70,8 +79,9 @@ def _functions(site: Site, root: Path, folder: Path) -> Iterator[tuple[Path, str
                 )
             yield path, render_remote_function(queue, queue.consumer)
         elif isinstance(queue.consumer, PythonConsumer):
-            python_function = import_module("fedify_netlify.export.python_function")
-            yield path, python_function.render_python_function(site, name, queue)
+            pack = Path(os.path.relpath(root / INCLUDED_FILES, folder)).as_posix()
+            included = dict.fromkeys([pack, *NetlifyToml(root).included_files(path.stem, folder)])
+            yield path, render_python_function(name, queue, list(included))
         elif isinstance(queue.consumer, FedifyConsumer):
             if folder == (root / SITE_MODULE).parent:
                 raise ExportError(f"{SITE_MODULE} is no function: choose another folder for them.")

@@ -1,12 +1,24 @@
 """Writes values as TypeScript, so that text from the YAML stays text."""
 
 import json
+import re
+from collections.abc import Mapping
 from importlib.resources import files
 from string import Template
+from typing import Any
 
 from fedify_netlify.core.runtime import split_template
 
 MARK = "Written by `fedify-netlify export`. Edit the YAML, not this file."
+# An unset one throws: left empty, it could turn the rest into another host's address.
+VARIABLE_FUNCTION = """\
+function variable(name: string, otherwise?: string): string {
+  const value = process.env[name]?.trim() || otherwise;
+  if (value === undefined) throw new Error(`Set ${name} for this site.`);
+  return value;
+}"""
+
+_IDENTIFIER = re.compile(r"(?!__proto__)[A-Za-z_]\w*", re.ASCII)
 
 
 class _Template(Template):
@@ -24,14 +36,29 @@ def literal(value: object) -> str:
     return json.dumps(value)
 
 
+def members(sources: Mapping[str, str], indent: str = "  ") -> str:
+    """The lines of an object whose values are source code."""
+    return "\n".join(
+        f"{indent}{name if _IDENTIFIER.fullmatch(name) else literal(name)}: {source},"
+        for name, source in sources.items()
+    )
+
+
+def object_type(schema: Mapping[str, Any]) -> str:
+    """The type of a schema's object, whose members are plain values."""
+    lines = []
+    for name, member in schema["properties"].items():
+        kind = " | ".join(map(literal, member.get("enum", ()))) or member["type"]
+        optional = "" if name in schema["required"] else "?"
+        lines.append(f"  {name}{optional}: {kind.replace('integer', 'number')};\n")
+    return f"{{\n{''.join(lines)}}}"
+
+
 def address_expression(template: str) -> str:
-    """Reads `${NAME}` from the environment when it runs, so no value is ever exported."""
-    parts = split_template(template)
-    return " + ".join(literal(p) if isinstance(p, str) else _variable(*p) for p in parts)
-
-
-def _variable(name: str, default: str | None) -> str:
-    """An unset one throws: left empty, it could turn the rest into another host's address."""
-    unset = f"(() => {{ throw new Error({literal(f'Set {name} for this site.')}); }})()"
-    otherwise = unset if default is None else literal(default)
-    return f"(process.env[{literal(name)}]?.trim() || {otherwise})"
+    """Calls VARIABLE_FUNCTION for each `${NAME}`, so no value is ever exported."""
+    return " + ".join(
+        literal(part)
+        if isinstance(part, str)
+        else f"variable({', '.join(literal(text) for text in part if text is not None)})"
+        for part in split_template(template)
+    )

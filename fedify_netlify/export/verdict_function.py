@@ -1,44 +1,81 @@
-"""The function that asks a Python handler for a verdict, and carries it out."""
+"""The function that asks a Python handler for a verdict, and the module that it uses."""
+
+from collections.abc import Sequence
+from typing import get_args
 
 from pydantic_core import MISSING
 
 from fedify_netlify.config import settings
-from fedify_netlify.core.durations import milliseconds
-from fedify_netlify.export.typescript import MARK, address_expression, literal, render
+from fedify_netlify.config.json_schemas import own_schema
+from fedify_netlify.core.durations import milliseconds, parse_duration
+from fedify_netlify.export.packing import PACK_FOLDER
+from fedify_netlify.export.typescript import (
+    MARK,
+    VARIABLE_FUNCTION,
+    address_expression,
+    literal,
+    members,
+    object_type,
+    render,
+)
 from fedify_netlify.export.workload_config import render_workload_config
-from fedify_netlify.generated.models.config import NetlifyQueueConfig, RemoteConsumer
+from fedify_netlify.generated.models.config import (
+    NetlifyQueueConfig,
+    OrderingConfig,
+    RemoteConsumer,
+)
+from fedify_netlify.generated.models.consumer_call import ConsumerVerdict
 from fedify_netlify.netlify import limits
 from fedify_netlify.ordering.watchdog import LONGEST_SLEEP
 
+# From the functions' folder. Netlify takes a folder for a function only if it has an entry file.
+SHARED_MODULE = "_fedify-netlify/consumer.mts"
 
-def render_verdict_function(queue: NetlifyQueueConfig, *, imports: str, ask: str) -> str:
-    """`ask` defines `ask(call: string, timeoutMs: number): Promise<Verdict>`."""
-    if queue.background:
-        limit = str(milliseconds(limits.BACKGROUND_TIMEOUT))
-    else:
-        default = milliseconds(limits.FUNCTION_TIMEOUT)
-        # Read as Netlify's SDK reads it, or the two would disagree on the deadline.
-        setting = 'parseInt(process.env.AWL_SERVERLESS_TIMEOUT ?? "")'
-        limit = f"{setting} > 10 ? {setting} * 1000 - 500 : {default}"
-    retry_delay = settings.ordering_retry_delay(queue)
+
+def render_shared_module() -> str:
+    verdict = own_schema("consumer_call")["$defs"]["ConsumerVerdict"]
     return render(
-        "verdict_function.mts.template",
+        "consumer.mts.template",
         mark=MARK,
-        imports=imports,
-        ask=ask.rstrip(),
-        contexts=literal(queue.contexts),
-        limit=limit,
+        verdict_type=f"type Verdict = {object_type(verdict)};",
+        verdicts=literal(get_args(ConsumerVerdict.model_fields["verdict"].annotation)),
+        variable=f"export {VARIABLE_FUNCTION}",
+        host=literal(f"{PACK_FOLDER}/host.mjs"),
+        limit=milliseconds(limits.FUNCTION_TIMEOUT),
+        background_limit=milliseconds(limits.BACKGROUND_TIMEOUT),
         reserve=milliseconds(limits.FUNCTION_RESERVE),
-        ordered="false" if queue.ordering is MISSING else "eventData?.orderingKey != null",
-        retry_delay=milliseconds(retry_delay),
-        longest_sleep=milliseconds(max(retry_delay, LONGEST_SLEEP)),
-        config=render_workload_config(queue),
+        retry_delay=milliseconds(parse_duration(OrderingConfig(store="-").retry_delay)),
+        longest_sleep=milliseconds(LONGEST_SLEEP),
+    )
+
+
+def render_python_function(name: str, queue: NetlifyQueueConfig, included: Sequence[str]) -> str:
+    """`included` are the patterns of the files to bundle, from the function's own folder."""
+    patterns = "".join(f"    {literal(pattern)},\n" for pattern in included)
+    return _render(queue, ["packedPython"], f"packedPython({literal(name)})") + (
+        "\n// Netlify's bundler follows only JavaScript's imports. This list replaces\n"
+        "// included_files of netlify.toml, so `export` copies that in.\n"
+        f"export const config = {{\n  includedFiles: [\n{patterns}  ],\n}};\n"
     )
 
 
 def render_remote_function(queue: NetlifyQueueConfig, consumer: RemoteConsumer) -> str:
-    return render_verdict_function(
-        queue,
-        imports='import { createHmac, randomUUID } from "node:crypto";',
-        ask=render("ask_worker.mts.template", url=address_expression(consumer.url)),
+    helpers = ["remoteWorker", *["variable"] * ("${" in consumer.url)]
+    return _render(queue, helpers, f"remoteWorker(() => {address_expression(consumer.url)})")
+
+
+def _render(queue: NetlifyQueueConfig, helpers: list[str], ask: str) -> str:
+    options = {"contexts": literal(queue.contexts)}
+    if queue.background:
+        options["background"] = "true"
+    if queue.ordering is not MISSING:
+        delay = milliseconds(settings.ordering_retry_delay(queue))
+        options["ordering"] = f"{{ retryDelayMs: {delay} }}"
+    return render(
+        "verdict_function.mts.template",
+        mark=MARK,
+        imports=", ".join(["consume", *helpers]),
+        module=literal(f"./{SHARED_MODULE}"),
+        members=members({**options, "ask": ask}),
+        config=render_workload_config(queue),
     )

@@ -1,5 +1,7 @@
 """A queue's `asyncWorkloadConfig`."""
 
+import textwrap
+
 from pydantic_core import MISSING
 
 from fedify_netlify.config import settings
@@ -14,7 +16,11 @@ _SOURCE_MEMBERS = ("backoffSchedule", "eventFilter")
 def workload_config(queue: NetlifyQueueConfig) -> AsyncWorkloadConfig:
     delays = [milliseconds(delay) for delay in settings.backoff(queue).delays]
     # Netlify numbers retries from 1.
-    schedule = f"(retry) => {literal(delays)}[Math.min(Math.max(retry, 1), {len(delays)}) - 1]!"
+    waits = textwrap.fill(literal(delays), 90, subsequent_indent="      ")
+    schedule = (
+        f"(retry) => {{\n    const waitsMs = {waits};\n"
+        "    return waitsMs[Math.min(Math.max(retry, 1), waitsMs.length) - 1]!;\n  }"
+    )
     return AsyncWorkloadConfig.from_wire(
         {
             "events": [queue.event],
@@ -32,8 +38,9 @@ def _event_filter(queue: NetlifyQueueConfig) -> dict[str, str]:
         conditions.append(f"!{literal(left_out)}.includes(eventData?.message?.type)")
     if queue.filter is not MISSING and queue.filter.task is not MISSING:
         named = f"{literal(queue.filter.task)}.includes(eventData.message.taskName)"
-        conditions.append(f'(eventData?.message?.type !== "task" || {named})')
-    return {"eventFilter": f"({{ eventData }}) => {' && '.join(conditions)}"} if conditions else {}
+        conditions.append(f'(eventData?.message?.type !== "task" ||\n      {named})')
+    both = " &&\n    ".join(conditions)
+    return {"eventFilter": f"({{ eventData }}) =>\n    {both}"} if conditions else {}
 
 
 def render_workload_config(queue: NetlifyQueueConfig) -> str:
@@ -43,6 +50,6 @@ def render_workload_config(queue: NetlifyQueueConfig) -> str:
         for name, value in workload_config(queue).to_wire().items()
     ]
     elsewhere = f"process.env.CONTEXT && !{literal(queue.contexts)}.includes(process.env.CONTEXT)"
-    members.append(f'...({elsewhere} ? {{ status: "disabled" as const }} : {{}})')
+    members.append(f'...({elsewhere}\n    ? {{ status: "disabled" as const }}\n    : {{}})')
     body = "".join(f"  {member},\n" for member in members)
     return f"export const asyncWorkloadConfig: AsyncWorkloadConfig = {{\n{body}}};"

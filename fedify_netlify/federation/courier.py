@@ -19,7 +19,6 @@ from fedify_netlify.federation.hosting import (
     DeliveryResponse,
     Signer,
     Transport,
-    with_process_defaults,
 )
 from fedify_netlify.federation.schemes import Schemes
 from fedify_netlify.federation.signatures import CAVAGE, RFC_9421, Scheme, SignedPost
@@ -84,7 +83,7 @@ class Courier:
             await self._own_transport.aclose()
 
     async def _knock(self, target: Target, parcel: Parcel) -> DeliveryResponse:
-        host = with_process_defaults(self._host)
+        host = self._host
         transport = host.transport or self._default_transport()
         addresses = await self._addresses(target, host)
 

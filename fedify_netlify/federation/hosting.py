@@ -1,8 +1,7 @@
 """What delivery needs from the platform: signing, name resolution and one HTTP POST.
 
-CPython has defaults for all three. A host without them, such as Pyodide, sets its own for the
-process with `set_delivery_host`. The address rules are not the host's concern: for each hop,
-delivery asks the resolver, checks every answer, and hands the transport only checked addresses.
+The address rules are not the host's concern: for each hop, delivery asks the resolver, checks
+every answer, and hands the transport only checked addresses.
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -50,26 +49,8 @@ nothing, follows no redirect and decompresses nothing. Any exception counts as n
 
 @dataclass(frozen=True)
 class DeliveryHost:
-    """What is left out is the next default: the process's, and then CPython's."""
+    """Replaces the parts of delivery that reach outside. What is left out has its default."""
 
     signer: Signer | None = None
     resolver: Resolver | None = None
     transport: Transport | None = None
-
-
-_process_host = DeliveryHost()
-
-
-def set_delivery_host(host: DeliveryHost) -> DeliveryHost:
-    """Sets the defaults of every federation in the process, and returns the previous ones."""
-    global _process_host
-    previous, _process_host = _process_host, host
-    return previous
-
-
-def with_process_defaults(host: DeliveryHost) -> DeliveryHost:
-    return DeliveryHost(
-        host.signer or _process_host.signer,
-        host.resolver or _process_host.resolver,
-        host.transport or _process_host.transport,
-    )

@@ -1,6 +1,6 @@
-"""Makes and reads RSA key pairs. On CPython, both need the `delivery` extra."""
+"""Makes and reads RSA key pairs. Both need the `delivery` extra."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,12 +8,6 @@ from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.secrets import PrivateJwk
 from fedify_netlify.federation.errors import InvalidKeyError
 from fedify_netlify.federation.keys import private_jwk
-
-KeyReader = Callable[[int | str | Mapping[str, Any]], tuple[Mapping[str, str], str]]
-"""Takes a new key's bits, PEM text, or a private RSA JWK. Gives the JWK's numbers (`RSA_MEMBERS`)
-and the public key's PEM, or raises InvalidKeyError."""
-
-_process_reader: KeyReader | None = None
 
 
 @dataclass(frozen=True)
@@ -59,12 +53,6 @@ def load_key_pair(private_key: str | bytes | Mapping[str, Any]) -> KeyPair:
     return _key_pair(jwk)
 
 
-def set_key_reader(reader: KeyReader | None) -> None:
-    """For a host without `cryptography`, such as Pyodide. None restores CPython's."""
-    global _process_reader
-    _process_reader = reader
-
-
 def _mended_pem(text: str) -> str:
     if "PUBLIC KEY-----" in text and "PRIVATE KEY-----" not in text:
         raise InvalidKeyError("This is a public key. Signing needs the private one.")
@@ -74,13 +62,9 @@ def _mended_pem(text: str) -> str:
 
 
 def _key_pair(source: int | str | Mapping[str, Any]) -> KeyPair:
-    members, public_pem = (_process_reader or _default_reader())(source)
+    from fedify_netlify.federation.signer import read_key
+
+    members, public_pem = read_key(source)
     kind = {"kty": "RSA", "alg": "RS256"}
     public_jwk = kind | {"n": members["n"], "e": members["e"]}
     return KeyPair(PrivateJwk({**kind, **members}), public_jwk, public_pem)
-
-
-def _default_reader() -> KeyReader:
-    from fedify_netlify.federation.signer import read_key
-
-    return read_key

@@ -1,4 +1,4 @@
-"""CPython's signer and key reader, on `cryptography`."""
+"""The default signer, and the key reader, on `cryptography`."""
 
 import asyncio
 import base64

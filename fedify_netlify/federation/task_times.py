@@ -78,7 +78,7 @@ def _read(kind: str, text: str) -> object:
         try:
             return utc.astimezone(ZoneInfo(zoned[2]))
         except (KeyError, ValueError, OSError, ImportError):
-            # Pyodide has no time zone data. The instant and its offset are still right.
+            # This machine lacks the zone. The instant and its offset are still right.
             return fixed
     return None
 

@@ -1,4 +1,4 @@
-"""CPython's resolver and transport. A connection goes only to an address that was checked."""
+"""The default resolver and transport. A connection goes only to an address that was checked."""
 
 import asyncio
 import socket

@@ -1,5 +1,5 @@
-"""Hosts a `python` consumer inside its Netlify Function. `build` packs it; users never import it.
+"""Hosts Python inside a Netlify Function. `build` packs it; users never import it.
 
-js/host.mjs runs in the function's own thread and supervises js/interpreter.mjs, a worker thread
-that holds Pyodide. The modules here run inside Pyodide, and reach Node through js/bridge.mjs.
+host.mjs runs in the function's Node process, and keeps one CPython as its child. The modules here
+run in that child. The two exchange the lines of schemas/function_channel.schema.json.
 """

@@ -1,21 +1,20 @@
-"""Answers the function's calls, inside Pyodide."""
+"""Answers the function's requests, inside its Python process."""
 
 import asyncio
 import gc
-import json
 import logging
-import os
 import sys
 import time
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
-from fedify_netlify.config import loading, settings
-from fedify_netlify.core import bridge, loops
+from pydantic_core import MISSING
+
+from fedify_netlify.config import Site, settings
+from fedify_netlify.core import loops
 from fedify_netlify.core.dead_letters import record_reason
 from fedify_netlify.core.events import (
     Handler,
@@ -24,95 +23,91 @@ from fedify_netlify.core.events import (
     event_from_call,
     verdict_to_wire,
 )
-from fedify_netlify.core.jsontext import parse, stringify
-from fedify_netlify.core.runtime import Runtime, default_runtime
+from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.secrets import describe_error, safe_traceback
 from fedify_netlify.errors import ConfigError
-from fedify_netlify.federation.hosting import set_delivery_host
-from fedify_netlify.federation.key_pairs import set_key_reader
-from fedify_netlify.function import overruns, timers
-from fedify_netlify.function.blocking_loop import BlockingLoop
-from fedify_netlify.function.delivery import node_delivery_host, node_key_reader
-from fedify_netlify.function.node import Node
-from fedify_netlify.function.transports import FetchTransport, serve_httpx_clients
-from fedify_netlify.generated.models.config import SiteConfig
+from fedify_netlify.function.environment import Environment
+from fedify_netlify.generated.models.function_channel import FunctionReply, FunctionRequest
 
 logger = logging.getLogger("fedify_netlify")
 
-ROOT = Path("/app")
 # Only a new deploy or a changed variable mends an import, so there is no hurry.
 _WAIT_FOR_MENDED_IMPORT = timedelta(minutes=1)
 # A handler gives up on code that will not stop 0.3 s before its time ends.
 _OVERRUN_SECONDS = 0.35
 _LAST_WORDS_SECONDS = 0.15
-# They name folders of the machine, which Python cannot see.
-_PATH_VARIABLES = frozenset({"HOME", "LD_LIBRARY_PATH", "PATH", "PWD", "PYTHONHOME", "TMPDIR"})
-# httpx would refuse to start, and Node's fetch uses no proxy anyway.
-_PROXY_VARIABLES = frozenset({"all_proxy", "http_proxy", "https_proxy"})
+
+Reply = Callable[[FunctionReply], None]
 
 
 class FunctionHost:
-    """One for each interpreter. It is given js/bridge.mjs and a js/side-thread.mjs."""
-
-    def __init__(self, operations: Any, side_thread: Any, config: str) -> None:
-        os.chdir(ROOT)
-        loading.packed = loading.Packed(SiteConfig.from_wire(json.loads(config)), ROOT)
-        node = Node(operations)
-        transport = FetchTransport(node)
-        blocking_loop = BlockingLoop(side_thread)
-        bridge.wait = blocking_loop.wait
-        asyncio.run = blocking_loop.run
-        self._defaults = ExitStack()
-        self._defaults.enter_context(default_runtime(Runtime(transport=transport)))
-        serve_httpx_clients(transport)
-        set_delivery_host(node_delivery_host(node))
-        set_key_reader(node_key_reader(operations.readKey))
-        timers.install()
-        overruns.install()
-        self._site = loading.load()
-        self._environ: tuple[str, str | None] | None = None
+    def __init__(self, site: Site, environment: Environment) -> None:
+        self._site = site
+        self._environment = environment
+        self._loop = asyncio.new_event_loop()
         self._handlers: dict[str, Handler] = {}
+        self._imports: list[tuple[str, asyncio.Future[Handler | BaseException]]] = []
+        self._answering: set[asyncio.Task[None]] = set()
         self._running = 0
 
-    def check(self, queue: str, environ: str) -> str:
-        """Why the queue's handler cannot be imported, or nothing."""
-        self._set_environ(environ, None)
-        try:
-            self._handler(queue)
-        except (Exception, SystemExit) as error:
-            return str(error) if isinstance(error, ConfigError) else describe_error(error, None)
-        return ""
+    def run(self, listening: Coroutine[Any, Any, None]) -> None:
+        """Stops the loop for each import: a module may set signals, or call `asyncio.run`."""
+        listener = self._loop.create_task(listening)
+        listener.add_done_callback(lambda _: self._loop.stop())
+        while not listener.done():
+            with suppress(SystemExit, KeyboardInterrupt):
+                self._loop.run_forever()
+            while self._imports:
+                queue, imported = self._imports.pop(0)
+                imported.set_result(self._import(queue))
+        listener.result()
 
-    async def answer(
-        self, queue: str, call: str, timeout_ms: float, interrupt_after_ms: float, environ: str
-    ) -> str:
-        """The verdict, and whether the handler may still be running."""
-        began = time.monotonic()
-        deadline = began + timeout_ms / 1000
-        overruns.interrupt_at(began + interrupt_after_ms / 1000)
-        event = event_from_call(parse(call))
-        self._set_environ(environ, event.deploy_context)
+    def start(self, request: FunctionRequest, reply: Reply) -> None:
+        task = self._loop.create_task(self._answer(request, reply))
+        self._answering.add(task)
+        task.add_done_callback(self._answering.discard)
+
+    def import_problem(self, queue: str) -> str | None:
+        error = self._import(queue)
+        if not isinstance(error, BaseException):
+            return None
+        return str(error) if isinstance(error, ConfigError) else describe_error(error, None)
+
+    async def _answer(self, request: FunctionRequest, reply: Reply) -> None:
+        reply(FunctionReply(id=request.id, kind="began"))
         try:
-            handler = self._handler(queue)
-        except (Exception, SystemExit) as error:
-            verdict = await self._without_handler(queue, event, error)
+            if request.environ is not MISSING:
+                self._environment.follow(request.environ)
+            verdict = await self._decide(request)
+        except Exception as error:
+            reply(FunctionReply(id=request.id, kind="failed", reason=describe_error(error, None)))
+            return
+        left = request.deadline - time.monotonic()
+        if overran := left < _OVERRUN_SECONDS:
+            # A dead letter's reason is still being written.
+            await asyncio.sleep(min(_LAST_WORDS_SECONDS, left / 2))
         else:
-            # Starting the interpreter and importing have used some of the function's time.
-            left = timedelta(seconds=max(deadline - time.monotonic(), 0.001))
+            await self._finish_detached_work(request.deadline - _OVERRUN_SECONDS)
+        _flush_unfinished_lines()
+        members = {"verdict": verdict_to_wire(verdict), "overran": overran}
+        reply(FunctionReply.from_wire({"id": request.id, "kind": "verdict", **members}))
+
+    async def _decide(self, request: FunctionRequest) -> Verdict:
+        queue, event = request.queue, event_from_call(parse(request.call))
+        self._environment.set_deploy_context(event.deploy_context)
+        handler = self._handlers.get(queue) or await self._imported(queue)
+        if isinstance(handler, BaseException):
+            verdict = await self._without_handler(queue, event, handler)
+        else:
+            # Starting and importing have used some of the function's time.
+            left = timedelta(seconds=max(request.deadline - time.monotonic(), 0.001))
             self._running += 1
             try:
                 verdict = await handler(replace(event, timeout=left))
             finally:
                 self._running -= 1
         logger.info("%s %s attempt %d: %s", queue, event.event_id, event.attempt + 1, verdict.kind)
-        overran = time.monotonic() > deadline - _OVERRUN_SECONDS
-        if overran:
-            # A dead letter's reason is still being written.
-            await asyncio.sleep(min(_LAST_WORDS_SECONDS, (deadline - time.monotonic()) / 2))
-        else:
-            await self._finish_detached_work(deadline - _OVERRUN_SECONDS)
-        _flush_unfinished_lines()
-        return stringify({"verdict": verdict_to_wire(verdict), "overran": overran})
+        return verdict
 
     async def _finish_detached_work(self, deadline: float) -> None:
         """Netlify freezes the process after the last verdict, even amid a cancelled call's send."""
@@ -121,17 +116,23 @@ class FunctionHost:
                 return
             await asyncio.wait(unfinished, timeout=left)
 
-    def _handler(self, queue: str) -> Handler:
-        if queue not in self._handlers:
-            try:
-                self._handlers[queue] = self._site.handler(queue)
-            finally:
-                # After the import, so that the user's own logging set-up comes first.
-                _start_logging()
-                gc.enable()
-            # Not after a failure, whose garbage would then stay for good, once for each event.
-            gc.freeze()
-        return self._handlers[queue]
+    def _imported(self, queue: str) -> "asyncio.Future[Handler | BaseException]":
+        self._imports.append((queue, self._loop.create_future()))
+        self._loop.stop()
+        return self._imports[-1][1]
+
+    def _import(self, queue: str) -> Handler | BaseException:
+        try:
+            handler = self._handlers[queue] = self._site.handler(queue)
+        except BaseException as error:
+            return error
+        finally:
+            # After the import, so that the user's own logging set-up comes first.
+            _start_logging()
+            gc.enable()
+        # Not after a failure, whose garbage would then stay for good, once for each event.
+        gc.freeze()
+        return handler
 
     async def _without_handler(
         self, queue: str, event: WorkloadEvent, error: BaseException
@@ -152,25 +153,6 @@ class FunctionHost:
             await record_reason(self._site.stores[store], event, reason, now)
         return Verdict("dead-letter", reason)
 
-    def _set_environ(self, environ: str, deploy_context: str | None) -> None:
-        """Follows the function's environment, and leaves alone what the user's code has set."""
-        if self._environ == (environ, deploy_context):
-            return
-        before = _variables(*self._environ) if self._environ else {}
-        now = _variables(environ, deploy_context)
-        for name in before.keys() - now.keys():
-            os.environ.pop(name, None)
-        for name, value in now.items() - before.items():
-            if name not in _PATH_VARIABLES and name.lower() not in _PROXY_VARIABLES:
-                os.environ[name] = value
-        self._environ = (environ, deploy_context)
-
-
-def _variables(environ: str, deploy_context: str | None) -> dict[str, str]:
-    variables = {name: str(value) for name, value in json.loads(environ).items() if name}
-    # Netlify sets CONTEXT for builds only, and producers check it.
-    return {**variables, "CONTEXT": deploy_context} if deploy_context else variables
-
 
 def _start_logging() -> None:
     """Netlify marks whatever comes by stderr as an error."""
@@ -185,5 +167,5 @@ def _start_logging() -> None:
 def _flush_unfinished_lines() -> None:
     for stream in (sys.__stdout__, sys.__stderr__):
         if stream and not stream.closed:
-            stream.flush()
-            os.fsync(stream.fileno())
+            with suppress(OSError):
+                stream.flush()

@@ -22,6 +22,45 @@ class SiteAddress(Model):
     ] = MISSING
 
 
+Requirements = TypeAliasType(
+    "Requirements",
+    Annotated[
+        StrictStr,
+        Field(
+            description='Packages to pack, as pip requirements, or the path of a requirements file.',
+            min_length=1,
+        ),
+    ],
+)
+
+
+class PythonConfig(Model):
+    """
+    What `build` packs, for every Python function.
+    """
+
+    model_config = ConfigDict(
+        extra='forbid',
+    )
+    version: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description='The CPython to pack, from 3.11. By default, that of the Python that runs `build`.',
+            examples=['3.13'],
+            pattern='^3\\.(1[1-9]|[2-9][0-9])(\\.[0-9]+)?$',
+        ),
+    ] = MISSING
+    requirements: Annotated[
+        list[StrictStr] | Requirements | MISSING,
+        Field(
+            description='Packages to pack, as pip requirements, or the path of a requirements file.'
+        ),
+    ] = MISSING
+    include: Annotated[
+        list[StrictStr] | MISSING, Field(description='More files to pack, as glob patterns.')
+    ] = MISSING
+
+
 class TtlRule(Model):
     """
     A lifetime for the keys that start with a prefix.
@@ -399,10 +438,11 @@ class PythonConsumer(Model):
     ] = MISSING
     requirements: Annotated[
         list[StrictStr] | MISSING,
-        Field(description='Packages to pack beside the handler, as pip requirements.'),
+        Field(description='Packages to pack, beside those of `python.requirements`.'),
     ] = MISSING
     include: Annotated[
-        list[StrictStr] | MISSING, Field(description='More files to pack, as glob patterns.')
+        list[StrictStr] | MISSING,
+        Field(description='Files to pack, beside those of `python.include`.'),
     ] = MISSING
 
 
@@ -604,6 +644,7 @@ class SiteConfig(Model):
     )
     version: Annotated[Literal[1], Field(description="The version of this file's format.")]
     site: SiteAddress | MISSING = MISSING
+    python: PythonConfig | MISSING = MISSING
     stores: Annotated[
         dict[
             Annotated[str, StringConstraints(pattern=r'^[A-Za-z0-9][A-Za-z0-9_-]*$', strict=True)],

@@ -9,7 +9,6 @@ import pytest
 from pydantic import TypeAdapter, ValidationError
 
 from fedify_netlify import ConfigError, load
-from fedify_netlify.config import loading
 from fedify_netlify.config.task_schemas import TaskSchemas, declared_tasks
 from fedify_netlify.export import export
 from fedify_netlify.federation import TaskDataError, encode_task_data
@@ -72,11 +71,7 @@ async def test_an_unfit_payload_is_refused_before_anything_is_reserved(site):
     assert state["nextSequence"] == 3
 
 
-@pytest.mark.parametrize("packed", [False, True], ids=["schema", "model"])
-def test_the_schema_and_its_model_agree(site, monkeypatch, packed):
-    if packed:
-        export(site)
-        monkeypatch.setattr(loading, "packed", loading.Packed(site.config, site.root))
+def test_a_mistake_is_named_by_its_path(site):
     schemas = TaskSchemas(site, "main")
 
     def paths(payload):

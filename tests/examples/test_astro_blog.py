@@ -82,13 +82,7 @@ def blog(tmp_path):
     package = json.loads((root / "package.json").read_text())
     package["overrides"] = json.loads((PEERS / "netlify/package.json").read_text())["overrides"]
     (root / "package.json").write_text(json.dumps(package))
-    cache = npm_install(root) / "node_modules" / ".cache"
-    if not cache.is_symlink():
-        # Pyodide's compiled standard library, which the other tests of `build` keep there.
-        shared = peer("pyodide") / "node_modules" / ".cache"
-        shared.mkdir(exist_ok=True)
-        shutil.rmtree(cache, ignore_errors=True)
-        cache.symlink_to(shared)
+    npm_install(root)
     with ExitStack() as stack:
         yield Blog(root, tmp_path, stack)
     for log in sorted(tmp_path.glob("*.err")):

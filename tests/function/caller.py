@@ -4,7 +4,7 @@ import json
 import subprocess
 
 from tests.support.messages import task_message
-from tests.support.node import node, node_environ, peer
+from tests.support.node import PEERS, node, node_environ
 from tests.support.processes import stop
 
 # Long enough for a start on a loaded machine.
@@ -17,7 +17,7 @@ class Function:
         self._answers = {}
         with log.open("w") as errors:
             self._process = subprocess.Popen(
-                [node(), peer("pyodide") / "call.mjs", pack / "host.mjs"],
+                [node(), PEERS / "function" / "call.mjs", pack / "host.mjs"],
                 env=node_environ(**environ),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -57,6 +57,9 @@ class Function:
 
     def run(self, *arguments, **options):
         return self.result_of(self.start(*arguments, **options))
+
+    def kill(self):
+        self._process.kill()
 
     def close(self):
         stop(self._process)

@@ -1,26 +1,32 @@
-"""A handler that does what each message names, inside Pyodide, and prints what came of it."""
+"""A handler that does what each message names, inside a pack, and prints what came of it."""
 
 import asyncio
 import contextlib
+import gc
+import hashlib
+import inspect
 import itertools
 import json
 import logging
 import os
 import random
+import signal
+import subprocess
 import sys
+import tempfile
 import time
+import urllib.request
 import uuid
 from datetime import datetime
+from importlib import import_module
+from importlib.util import cache_from_source
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-import httpx
 from laid_out import GREETING
-from retained import retained
 
 from fedify_netlify import blocking, load
-from fedify_netlify.federation import Federation, generate_key_pair, load_key_pair
-from fedify_netlify.federation.hosting import DeliveryHost, DeliveryRequest, with_process_defaults
+from fedify_netlify.federation import DeliveryHost, Federation, generate_key_pair, load_key_pair
 
 if os.environ.get("BREAK_IMPORT"):
     raise RuntimeError("this import is broken")
@@ -29,35 +35,74 @@ INTERPRETER = str(uuid.uuid4())
 site = load()
 # A blocking call may come before any task runs.
 blocking.MemoryKvStore().set(("at import",), True)
-delivery = with_process_defaults(DeliveryHost())
+asyncio.run(asyncio.sleep(0))
+signal.signal(signal.SIGUSR1, signal.SIG_IGN)
 meetings = {}
 
 
 class Probe:
     async def process_queued_task(self, context_data, message):
-        result = await getattr(self, message["taskName"])(*message["arguments"])
+        method = getattr(self, message["taskName"])
+        if inspect.iscoroutinefunction(method):
+            result = await method(*message["arguments"])
+        else:
+            result = await asyncio.to_thread(method, *message["arguments"])
         print(f"result {message['id']} {json.dumps(result)}")
 
     async def identify(self):
         return INTERPRETER
 
     async def describe(self):
-        import wasm_only
+        import linux_only
 
         return {
             "platform": sys.platform,
             "greetings": [Path("data/greeting.txt").read_text(), GREETING],
             "offset": datetime(2026, 1, 1, tzinfo=ZoneInfo("Asia/Seoul")).strftime("%z"),
-            "dependency": wasm_only.NAME,
+            "dependency": linux_only.NAME,
             "uncompiled": [
                 name
                 for name, module in list(sys.modules.items())
                 if (getattr(module, "__file__", None) or "").endswith(".py")
-                and not os.path.exists(getattr(module, "__cached__", None) or module.__file__)
-                and module.__file__.startswith(("/app", "/packages"))
+                and not os.path.exists(cache_from_source(module.__file__))
             ],
             "heavy": sorted({"yaml", "jsonschema", "cryptography", "httpcore"} & set(sys.modules)),
+            "version": list(sys.version_info[:2]),
+            "one_site": load() is site,
         }
+
+    async def use_the_system(self):
+        with tempfile.NamedTemporaryFile("w+") as file:
+            code = f"import pydantic; open({file.name!r}, 'w').write('from a subprocess')"
+            subprocess.run([sys.executable, "-c", code], check=True)
+            key = await asyncio.to_thread(hashlib.scrypt, b"a", salt=b"b", n=2, r=1, p=1)
+            return [file.read(), len(key)]
+
+    async def import_all(self):
+        """The standard modules that cannot be imported."""
+        failed = []
+        for name in sorted(sys.stdlib_module_names - {"antigravity", "this"}):
+            try:
+                import_module(name)
+            except ImportError:
+                failed.append(name)
+        return failed
+
+    async def fetch(self, url):
+        return urllib.request.urlopen(url, b"hello").read().decode()
+
+    async def litter(self):
+        for descriptor in range(1, 10):
+            with contextlib.suppress(OSError):
+                if descriptor < 3 or "socket" not in os.readlink(f"/proc/self/fd/{descriptor}"):
+                    os.write(descriptor, b'{"id": 0, "kind": "verdict"}\n\xff{')
+        print("x" * 1_000_000)
+        subprocess.run("echo from a shell; echo nonsense >&3", shell=True)
+
+    async def linger(self):
+        child = subprocess.Popen(["sleep", "600"])
+        print("lingering", os.getpid(), child.pid)
+        sum(itertools.repeat(0))
 
     async def draw(self):
         return random.random()
@@ -69,47 +114,22 @@ class Probe:
         await site.stores["main"].set(("probe",), value)
         return await site.stores["main"].get(("probe",))
 
-    async def store_blocking(self, name):
+    def store_blocking(self, name):
         kv = blocking.load().stores["main"]
         for number in range(3):
             kv.update((name, str(number)), lambda n: n + 1, default=0)
-        # This task's own loop must still work.
-        async with asyncio.timeout(60):
-            await site.stores["main"].update((name, "0"), lambda n: n + 1)
         return sorted(entry.value for entry in kv.list((name,)))
 
-    async def block_twice(self):
-        kv = blocking.load().stores["main"]
-        kv.update(("probe",), lambda _: kv.get(("other",)))
-
-    async def enqueue_blocking(self, key):
+    def enqueue_blocking(self, key):
         federation = blocking.load().federation("typed")
         federation.enqueue_task_many("resize", [{"width": 1}, {"width": 2}], ordering_key=key)
-
-    async def run_asyncio(self):
-        async def main():
-            left_behind = asyncio.ensure_future(asyncio.sleep(3600))
-            return left_behind, await self.store(await asyncio.to_thread(len, "abc"))
-
-        left_behind, value = asyncio.run(main())
-        return [left_behind.cancelled(), value]
 
     async def nest(self, depth):
         json.loads("[" * depth)
 
-    async def use_postgres(self):
-        from fedify_netlify import PostgresKvStore  # noqa: F401
-
-    async def retained(self):
-        return retained()
-
-    async def use_timers(self):
-        fired = []
-        loop = asyncio.get_running_loop()
-        timers = [loop.call_later(n / 20, fired.append, n) for n in (3, 1, 2)]
-        timers[2].cancel()
-        await asyncio.sleep(0.2)
-        return fired
+    async def count_objects(self):
+        gc.collect()
+        return len(gc.get_objects())
 
     async def deliver(self, key, inbox, allow_private):
         async def resolver(host):
@@ -154,38 +174,9 @@ class Probe:
         await meetings.setdefault(place, asyncio.Barrier(guests)).wait()
         return INTERPRETER
 
-    async def request(self, method, url, body, options):
-        try:
-            async with httpx.AsyncClient(**options) as client:
-                answer = await client.request(method, url, content=bytes.fromhex(body))
-        except httpx.HTTPError as error:
-            return type(error).__name__
-        return [answer.status_code, answer.content.hex(), answer.headers.get_list("set-cookie")]
-
-    async def request_blocking(self, url):
-        try:
-            return httpx.post(url, content=iter([b"a", b"b"]), timeout=None).text
-        except httpx.HTTPError as error:
-            return type(error).__name__
-
-    async def sign(self, jwk, text):
-        return (await delivery.signer(jwk, text.encode())).hex()
-
     async def key_pair(self, source):
         pair = load_key_pair(source) if source else generate_key_pair()
         return [dict(pair.private_jwk), pair.public_pem]
-
-    async def resolve(self, host):
-        return await delivery.resolver(host)
-
-    async def post(self, url, addresses):
-        headers = {"host": httpx.URL(url).netloc.decode(), "content-length": "2"}
-        request = DeliveryRequest(url, headers, b"{}", addresses, 20, max_response_bytes=100)
-        try:
-            answer = await delivery.transport(request)
-        except httpx.HTTPError as error:
-            return str(error)
-        return [answer.status, len(answer.body)]
 
     async def hang(self):
         await asyncio.Event().wait()

@@ -1,6 +1,6 @@
-"""Loopback servers that answer, stall or hang up, as the path says."""
+"""A loopback server that echoes, or answers as Stripe's API does."""
 
-import gzip
+import json
 import ssl
 import threading
 from datetime import UTC, datetime, timedelta
@@ -10,15 +10,17 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+NAMES = ("inbox.invalid", "localhost")
+
 
 def write_certificate(file):
-    """Its file also holds the key. The name is one that no resolver knows."""
+    """Its file also holds the key."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "inbox.invalid")])
     now, day = datetime.now(UTC), timedelta(days=1)
     signed = (
         x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName("inbox.invalid")]), False)
+        .add_extension(x509.SubjectAlternativeName(list(map(x509.DNSName, NAMES))), False)
         .sign(key, hashes.SHA256())
     )
     pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
@@ -31,19 +33,9 @@ class Requests(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         self.server.seen.append((self.headers["host"], self.path))
-        if self.path == "/silent":
-            self.rfile.read()
-        if self.path in ("/silent", "/dropped"):
-            return
-        self.send_response(307 if self.path == "/moved" else 200)
-        if self.path == "/zipped":
-            body = gzip.compress(body)
-            self.send_header("content-encoding", "gzip")
-        if self.path == "/long":
-            body = bytes(50_000)
-        self.send_header("location", "/echo")
-        self.send_header("set-cookie", "a=1")
-        self.send_header("set-cookie", "b=2")
+        self.send_response(200)
+        if self.path.startswith("/v1/"):
+            body = json.dumps({"id": "cus_1", "object": "customer", "form": body.decode()}).encode()
         self.send_header("content-length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)

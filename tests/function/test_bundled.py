@@ -1,13 +1,14 @@
 """The scenarios on Netlify's own servers, with no Python process serving the functions.
 
-They are bundled by Netlify's own bundler and unzipped elsewhere, and their pack is then deleted.
+The starter, with the scenarios' YAML and tasks, goes through Netlify's own build. Its zips are
+unpacked read-only elsewhere, and all else that was built is deleted.
 """
 
 import shutil
 
 import pytest
 
-from fedify_netlify.export.packing import INCLUDED_FILES
+from fedify_netlify.cli import main
 from fedify_netlify.federation import encode_task_data
 from fedify_netlify.federation.signatures import CAVAGE, RFC_9421
 from fedify_netlify.ordering.ledger import Ledger
@@ -15,7 +16,7 @@ from fedify_netlify.ordering.record import CUT_SHORT
 from tests.scenarios.stage import APP, NetlifyStage, write_project
 from tests.scenarios.suite import Scenarios
 from tests.support.fedify import FedifyServer
-from tests.support.function import build, deploy, prepare
+from tests.support.function import netlify_build, prepare, unpack
 from tests.support.messages import task_message
 from tests.support.netlify import NetlifyServers
 
@@ -30,25 +31,28 @@ async def crashing(ctx, case):
         os.abort()
     raise RuntimeError("it failed without a crash")
 """
-# The function `preview` never reaches Python, and zipping a pack takes seconds.
-NETLIFY_TOML = "".join(
-    f'[functions.{name}]\nincluded_files = ["{INCLUDED_FILES}"]\n'
-    for name in ("main", "raw-background")
-)
 
 
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory):
-    project = prepare(write_project(tmp_path_factory.mktemp("project"), consumer="python"))
+    project, elsewhere = (
+        tmp_path_factory.mktemp("project") / "site",
+        tmp_path_factory.mktemp("zips"),
+    )
+    assert main(["init", str(project)]) == 0
+    (project / "netlify/functions/sandbox.mts").unlink()
+    prepare(write_project(project, consumer="python"))
     with (project / f"{APP}.py").open("a") as app:
         app.write(CRASHING_TASK)
-    build(project)
-    (project / "netlify.toml").write_text(NETLIFY_TOML)
-    functions = deploy(project, tmp_path_factory.mktemp("deployed"))
-    for built in (".fedify-netlify", "netlify", "node_modules"):
+    netlify_build(project)
+    functions = unpack(project / ".netlify/functions", elsewhere)
+    unpacked = set(elsewhere.rglob("*"))
+    for built in (".fedify-netlify", ".netlify", "netlify", "node_modules"):
         shutil.rmtree(project / built)
     with NetlifyServers(functions.values()) as servers, NetlifyStage(project, servers) as stage:
         yield stage
+    # Modes do not stop root.
+    assert set(elsewhere.rglob("*")) == unpacked
 
 
 class TestPythonConsumer(Scenarios):
@@ -72,7 +76,7 @@ class TestPythonConsumer(Scenarios):
         record_key = Ledger(store.asynchronous, "scenario:main", case.id).record_key
 
         def expire_claim():
-            """Skipping Netlify's clock does not move the one in the interpreter's thread."""
+            """Skipping Netlify's clock does not move the one of the Python process."""
             record = store.get(record_key)
             if claim := record.get("head", {}).get("claim"):
                 claim["expiresAt"] = 1
@@ -83,7 +87,7 @@ class TestPythonConsumer(Scenarios):
         # It first crashes within its predecessor's invocation, and last within its own.
         for sequence, message in ((3, case.step("c")), (2, crashing), (1, case.step("a"))):
             case.arrive(sequence, message)
-        assert "Python stopped with a fatal error" in stage.log()
+        assert "Python was ended by SIGABRT" in stage.log()
         stage.advance(30)
         assert case.ran() == ["a@0", "crashing@0"]
         for _ in range(50):

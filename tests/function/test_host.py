@@ -2,35 +2,36 @@
 
 import base64
 import json
+import re
 import shutil
+import sys
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
 from fedify_netlify.cli import main
+from fedify_netlify.export.packing.interpreter import LEFT_OUT_MODULES
 from fedify_netlify.federation import load_key_pair
-from fedify_netlify.federation.signer import load_rsa_key
 from tests.function.caller import Function
 from tests.function.servers import serve, write_certificate
 from tests.scenarios.inboxes import make_key
-from tests.support.function import build, prepare
-from tests.support.node import node_environ
-from tests.support.processes import free_port, wait_until
+from tests.support.function import CACHE, build, prepare
+from tests.support.processes import wait_until
 from tests.support.wheels import write_wheel
 
 YAML = """\
 version: 1
+python: {requirements: needs.txt, include: [data]}
 stores: {main: {type: netlify-blobs}}
 queues:
   main:
     consumer:
       type: python
       handler: probe_app:probe
-      requirements: ["WHEEL"]
-      include: [data, "*.json", .env, "src/*.txt"]
+      include: ["*.json", .env, "src/*.txt"]
   typed:
     event: typed
     retries: {max: 1}
@@ -38,7 +39,12 @@ queues:
     tasks: {resize: {schema: resize.json}}
     consumer: {type: python, handler: "probe_app:probe"}
 """
-RESIZE = {"type": "object", "required": ["width"], "properties": {"width": {"type": "integer"}}}
+RESIZE = {
+    "type": "object",
+    "required": ["width"],
+    "properties": {"width": {"$ref": "size.json"}},
+    "dependentRequired": {"x": ["y"]},
+}
 SECRET = "a value that only .env holds"
 SHORT_MS = 3000
 
@@ -47,16 +53,16 @@ SHORT_MS = 3000
 def project(tmp_path_factory):
     folder = prepare(tmp_path_factory.mktemp("a project"))
     wheels = tmp_path_factory.mktemp("wheels")
-    # Whatever machine builds, markers are judged for Pyodide.
     missing = wheels / "native-1.0-py3-none-any.whl"
     needs = [
-        f"wasm_only @ {write_wheel(wheels, 'wasm_only').as_uri()} ; sys_platform == 'emscripten'",
-        f"native @ {missing.as_uri()} ; sys_platform != 'emscripten'",
+        f"linux_only @ {write_wheel(wheels, 'linux_only').as_uri()} ; sys_platform == 'linux'",
+        f"native @ {missing.as_uri()} ; sys_platform != 'linux'",
     ]
     wheel = write_wheel(wheels, "portable", requires=needs)
-    (folder / "fedify-netlify.yaml").write_text(YAML.replace("WHEEL", str(wheel)))
-    for name in ("probe_app.py", "retained.py"):
-        shutil.copy(Path(__file__).with_name(name), folder)
+    (folder / "needs.txt").write_text(f"fedify-netlify[delivery]\n{wheel}  # ours\n", "utf-16")
+    (folder / "fedify-netlify.yaml").write_text(YAML)
+    shutil.copy(Path(__file__).with_name("probe_app.py"), folder)
+    (folder / "size.json").write_text('{"type": "integer"}')
     (folder / "resize.json").write_text(json.dumps(RESIZE))
     (folder / "actor.json").write_text(json.dumps(make_key()))
     (folder / ".env").write_text(f"PASSWORD={SECRET}\n")
@@ -87,25 +93,22 @@ def function(project, report, certificate, tmp_path_factory):
 
 
 @pytest.fixture
-def server():
-    yield from serve()
-
-
-@pytest.fixture
 def tls_server(certificate):
     yield from serve(certificate)
 
 
 def test_the_pack_has_the_users_files_and_dependencies_compiled(function, report):
     assert function.run("describe") == {
-        "platform": "emscripten",
+        "platform": "linux",
         "greetings": ["hello", "beside its module"],
         "offset": "+0900",
-        "dependency": "wasm_only",
+        "dependency": "linux_only",
         "uncompiled": [],
         "heavy": [],
+        "version": list(sys.version_info[:2]),
+        "one_site": True,
     }
-    assert {"portable", "wasm-only", "pydantic-core"} <= set(report["packages"])
+    assert {"portable", "linux-only", "pydantic-core"} <= set(report["packages"])
     assert "native" not in report["packages"]
     assert report["functions"] == ["main", "typed"]
 
@@ -123,16 +126,11 @@ def test_a_build_whose_handler_cannot_be_imported_fails_and_keeps_the_old_pack(
 ):
     old = project / report["folder"]
     before = old.stat().st_ino
-    # Running pip again would only take time.
-    monkeypatch.setattr(
-        "fedify_netlify.export.packing.pack.install_dependencies",
-        lambda _, target, *rest: shutil.copytree(old / "packages", target),
-    )
-    monkeypatch.setenv("PATH", node_environ()["PATH"])
+    monkeypatch.setenv("FEDIFY_NETLIFY_CACHE", str(CACHE))
     monkeypatch.setenv("BREAK_IMPORT", "1")
     assert main(["build", "--config", str(project)]) == 1
     errors = capsys.readouterr().err
-    assert "cannot be imported on Pyodide" in errors
+    assert "cannot be imported in the pack" in errors
     assert "probe_app.py:" in errors
     assert "this import is broken" in errors
     assert "Traceback" not in errors
@@ -161,9 +159,10 @@ def test_the_blobs_context_is_read_for_each_call(function, netlify):
     assert function.run("store", 3, blobsContext=good) == 3
 
 
-def test_a_declared_task_schema_is_enforced_by_its_model(function, netlify):
+def test_a_declared_task_schema_is_enforced_as_it_is_under_dev(function, netlify):
     netlify.take_requests()
     assert "width" in function.ask("enqueue", {"width": "wide"}, environ=netlify.environ)["reason"]
+    assert "data.y" in function.ask("enqueue", {"width": 3, "x": 1})["reason"]
     assert netlify.take_counts()["router"] == 0
     function.run("enqueue", {"width": 3})
     assert netlify.take_counts()["router"] == 1
@@ -188,81 +187,62 @@ def test_output_is_in_the_functions_log_before_the_verdict(function):
     assert f"[log] INFO: main {id} attempt 1: done" in lines
 
 
-@pytest.mark.parametrize("path", ["/echo", "/zipped"])
-def test_httpx_carries_any_bytes(function, server, path):
-    body = bytes(range(256)).hex() * 100
-    answer = function.run("request", "POST", server.url + path, body, {})
-    assert answer == [200, body, ["a=1", "b=2"]]
+def test_no_output_can_corrupt_the_channel(function):
+    interpreter = function.run("identify")
+    function.run("litter")
+    assert f"{'x' * 1_000_000}\n" in function.log()
+    assert "[log] from a shell" in function.log()
+    assert function.run("identify") == interpreter
 
 
-@pytest.mark.parametrize(("follow", "status"), [(False, 307), (True, 200)])
-def test_httpx_decides_about_redirects(function, server, follow, status):
-    options = {"follow_redirects": follow}
-    assert function.run("request", "POST", f"{server.url}/moved", "", options)[0] == status
+def test_threads_subprocesses_and_tmp_work(function):
+    assert function.run("use_the_system") == ["from a subprocess", 64]
 
 
-def test_httpx_tells_a_request_that_never_left_from_a_lost_answer(function, server):
-    def outcome(url, **options):
-        return function.run("request", "POST", url, "00", options)
-
-    assert outcome(f"http://127.0.0.1:{free_port()}") == "ConnectError"
-    assert outcome(f"{server.url}/dropped") == "ReadError"
-    assert outcome(f"{server.url}/silent", timeout=0.2) == "ReadTimeout"
-    assert outcome("data:,hello") == "UnsupportedProtocol"
+def test_the_standard_library_is_whole_but_for_what_is_listed(function):
+    missing = {name for name in function.run("import_all") if not name.startswith("_")}
+    elsewhere = {"msilib", "msvcrt", "nt", "ossaudiodev", "winreg", "winsound"}
+    assert missing - elsewhere <= set(LEFT_OUT_MODULES)
 
 
-def test_a_proxy_variable_does_not_stop_httpx(function, server):
-    environ = {"HTTPS_PROXY": server.url}
-    assert function.run("request", "POST", server.url, "", {}, environ=environ)[0] == 200
-    function.run("identify", environ={"HTTPS_PROXY": None})
+def test_the_pack_has_licences_and_no_link(project, report):
+    pack = project / report["folder"]
+    licensed = {path.name.rpartition("-")[0] for path in (pack / "python/licences").iterdir()}
+    assert {"python", "openssl", "libffi"} <= licensed
+    assert not {"readline", "tk"} & licensed
+    assert [path for path in pack.rglob("*") if path.is_symlink()] == []
 
 
-def test_what_cannot_work_here_says_so(function, server):
-    answer = function.ask("request", "POST", server.url, "", {"verify": False})
-    assert "takes no proxy, verify" in answer["reason"]
-    assert "Use a `remote` consumer" in function.ask("use_postgres")["reason"]
-
-
-def test_httpx_may_block(function, server):
-    assert function.run("request_blocking", server.url) == "ab"
-    assert function.run("request_blocking", f"{server.url}/dropped") == "ReadError"
+def test_tls_trusts_the_packed_roots_and_nodes_extra_ones(function, project, report, tls_server):
+    url = f"https://localhost:{tls_server.server_port}/echo"
+    unset = {"SSL_CERT_FILE": None, "REQUESTS_CA_BUNDLE": None}
+    assert function.run("fetch", url, environ=unset) == "hello"
+    extra = function.run("getenv", "NODE_EXTRA_CA_CERTS")
+    refusal = function.ask("fetch", url, environ={"NODE_EXTRA_CA_CERTS": None})
+    assert "CERTIFICATE_VERIFY_FAILED" in refusal["reason"]
+    assert Path(function.run("getenv", "SSL_CERT_FILE")).is_relative_to(project / report["folder"])
+    assert function.run("fetch", url, environ={"NODE_EXTRA_CA_CERTS": extra}) == "hello"
 
 
 def test_the_blocking_api_works_as_in_a_worker(function, netlify):
-    assert function.run("store_blocking", str(uuid.uuid4()), environ=netlify.environ) == [1, 1, 2]
+    assert function.run("store_blocking", str(uuid.uuid4()), environ=netlify.environ) == [1, 1, 1]
     netlify.take_requests()
     function.run("enqueue_blocking", str(uuid.uuid4()))
     assert netlify.take_counts()["router"] == 2
-    assert "read what you need beforehand" in function.ask("block_twice")["reason"]
-
-
-def test_asyncio_run_works_as_in_a_workers_plain_task(function, netlify):
-    assert function.run("run_asyncio", environ=netlify.environ) == [True, 3]
 
 
 def test_deeply_nested_json_is_no_fatal_error(function):
-    assert function.ask("nest", 500_000)["reason"].startswith("JSONDecodeError")
+    assert function.ask("nest", 500_000)["reason"].startswith("RecursionError")
 
 
-def test_a_blocking_request_is_interrupted_at_the_deadline(function, server):
-    answer = function.ask("request_blocking", f"{server.url}/silent", timeout_ms=SHORT_MS)
-    assert "interrupted" in answer["reason"]
-    assert function.run("request_blocking", server.url) == "ab"
-
-
-def test_timers_fire_in_order_unless_cancelled(function):
-    assert function.run("use_timers") == [1, 3]
-
-
-def test_a_call_leaves_no_object_or_proxy_behind(function, netlify):
-    def retained_after(calls):
+def test_a_call_leaves_no_object_behind(function, netlify):
+    def objects_after(calls):
         for number in range(calls):
             function.run("store", number, environ=netlify.environ)
-        return function.run("retained")
+        return function.run("count_objects")
 
-    before, after = retained_after(3), retained_after(30)
-    for kind in ("objects", "py_proxies", "js_references"):
-        assert after[kind] - before[kind] < 30, kind
+    before = objects_after(3)
+    assert objects_after(100) - before < 100
 
 
 def test_a_name_that_resolves_to_a_private_address_gets_no_delivery(function, tls_server):
@@ -275,72 +255,16 @@ def test_a_name_that_resolves_to_a_private_address_gets_no_delivery(function, tl
     assert len(tls_server.seen) == 1
 
 
-def test_webcrypto_signs_as_the_public_key_expects(function):
-    jwk = make_key()["privateKey"]
-    e, n = (int.from_bytes(base64.urlsafe_b64decode(jwk[name] + "==")) for name in "en")
-    for text in ("first", "with the key cached"):
-        signature = bytes.fromhex(function.run("sign", jwk, text))
-        public = rsa.RSAPublicNumbers(e, n).public_key()
-        public.verify(signature, text.encode(), padding.PKCS1v15(), hashes.SHA256())
-
-
-def test_an_unusable_key_is_a_dead_letter_that_does_not_quote_it(function):
-    answer = function.ask("sign", {"kty": "RSA", "d": "c2VjcmV0"}, "text")
-    assert answer["verdict"] == "dead-letter"
-    assert "InvalidKeyError" in answer["reason"]
-    assert "c2VjcmV0" not in answer["reason"]
-
-
-def test_keys_are_made_and_read_as_on_cpython(function, certificate):
-    jwk, public_pem = made = function.run("key_pair", None)
+def test_keys_are_made_although_no_extra_was_asked_for(function):
+    jwk, public_pem = function.run("key_pair", None)
     assert load_key_pair(jwk).public_pem == public_pem
-    pem = load_rsa_key(jwk).private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    for source in (jwk, json.dumps(jwk), pem.decode().replace("\n", "\\n")):
-        assert function.run("key_pair", source) == made
-    for source, cause in (
-        ("actor.pem", "neither a JWK nor PEM"),
-        (certificate.read_text(), "need an RSA key"),
-        ({**jwk, "n": make_key()["privateKey"]["n"]}, "is damaged"),
-    ):
-        assert cause in function.ask("key_pair", source)["reason"]
-
-
-def test_the_resolver_is_the_systems(function):
-    assert "127.0.0.1" in function.run("resolve", "localhost")
-
-
-def test_a_delivery_connects_to_the_checked_address_and_checks_tls_by_name(function, tls_server):
-    def post(host):
-        return function.run("post", f"https://{host}/a?b='c'", ["127.0.0.1"])
-
-    host = f"inbox.invalid:{tls_server.server_port}"
-    assert post(host) == [200, 2]
-    assert "does not match certificate" in post(f"other.invalid:{tls_server.server_port}")
-    assert tls_server.seen == [(host, "/a?b='c'")]
-
-
-def test_a_delivery_never_goes_to_an_address_that_was_not_checked(function, server):
-    assert function.run("post", server.url, ["::1"]) == "127.0.0.1 was not checked"
-    assert server.seen == []
-
-
-def test_a_delivery_follows_no_redirect_and_reads_little(function, server):
-    assert function.run("post", f"{server.url}/moved", ["127.0.0.1"]) == [307, 2]
-    assert function.run("post", f"{server.url}/long", []) == [200, 100]
-    assert len(server.seen) == 2
 
 
 @pytest.mark.fault("Q7")
-@pytest.mark.parametrize(
-    ("name", "reason"), [("hang", "cancelled"), ("spin", "interrupted"), ("doze", "interrupted")]
-)
-def test_a_handler_that_overruns_is_stopped_and_the_interpreter_lives(function, name, reason):
+def test_a_handler_that_awaits_too_long_is_cancelled_and_the_process_lives(function):
     interpreter = function.run("identify")
-    answer = function.ask(name, timeout_ms=SHORT_MS)
-    assert answer["verdict"] == "retry"
-    assert reason in answer["reason"]
+    answer = function.ask("hang", timeout_ms=SHORT_MS)
+    assert (answer["verdict"], "cancelled" in answer["reason"]) == ("retry", True)
     assert function.run("identify") == interpreter
 
 
@@ -350,9 +274,11 @@ def test_sys_exit_only_fails_the_message(function):
     assert function.run("identify") == interpreter
 
 
-def test_a_handler_that_will_not_stop_does_not_outlive_its_call(function):
+@pytest.mark.fault("Q7")
+@pytest.mark.parametrize("name", ["ignore_cancellation", "spin", "doze"])
+def test_a_handler_that_will_not_stop_does_not_outlive_its_call(function, name):
     interpreter = function.run("identify")
-    answer = function.ask("ignore_cancellation", timeout_ms=SHORT_MS)
+    answer = function.ask(name, timeout_ms=SHORT_MS)
     assert "deadline" in (answer.get("reason") or answer["error"])
     assert function.run("identify") != interpreter
 
@@ -369,7 +295,7 @@ def test_a_call_that_waits_behind_a_stuck_one_runs_on_a_new_interpreter(function
 def test_an_interpreter_that_exits_is_replaced_and_so_are_its_random_numbers(function):
     """test_bundled.py has one that crashes."""
     interpreter, number = function.run("identify"), function.run("draw")
-    assert "The next event gets a new interpreter" in function.ask("leave")["error"]
+    assert "The next event gets a new process" in function.ask("leave")["error"]
     assert function.run("identify") != interpreter
     assert function.run("draw") != number
 
@@ -390,5 +316,32 @@ def test_a_handler_that_cannot_be_imported_loses_nothing_and_says_why(
         assert all("this import is broken" in answer["reason"] for answer in answers)
         assert "waits, as the handler cannot be imported" in function.log()
         assert function.run("identify", queue="typed", order=order, environ={"BREAK_IMPORT": None})
+    finally:
+        function.close()
+
+
+def test_a_busy_child_and_its_own_children_end_with_node(project, report, tmp_path):
+    function = Function(project / report["folder"], tmp_path / "log")
+    try:
+        function.start("linger")
+        found = wait_until(lambda: re.search(r"lingering (\d+) (\d+)", function.log()), "the task")
+        children = [psutil.Process(int(pid)) for pid in found.groups()]
+        function.kill()
+
+        def has_ended(process):
+            with suppress(psutil.NoSuchProcess):
+                return process.status() == psutil.STATUS_ZOMBIE
+            return True
+
+        wait_until(lambda: all(map(has_ended, children)), "the children to end", timeout=10)
+    finally:
+        function.close()
+
+
+def test_a_pack_that_has_lost_its_modes_still_runs(project, report, tmp_path):
+    shutil.copytree(project / report["folder"], tmp_path / "pack", copy_function=shutil.copyfile)
+    function = Function(tmp_path / "pack", tmp_path / "log")
+    try:
+        assert function.run("describe")["offset"] == "+0900"
     finally:
         function.close()

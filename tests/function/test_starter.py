@@ -1,32 +1,40 @@
 """The project that `init` makes, built, bundled and run through Netlify's own entry point."""
 
+import shutil
+from contextlib import contextmanager
+
 import pytest
 
 from fedify_netlify import Runtime, blocking
 from fedify_netlify.cli import main
 from fedify_netlify.federation import encode_task_data
+from tests.function.servers import serve, write_certificate
 from tests.scenarios.inboxes import Inbox, make_key
-from tests.support.function import Lambda, deploy, prepare, run_build
+from tests.support.function import Lambda, netlify_build, prepare, run_build, unpack
 from tests.support.messages import recorded_envelopes, task_message
+from tests.support.node import CHECKOUT, npm_install
+
+RELEASED = CHECKOUT / "tests/compatibility/releases/0.1.0/starter-python"
 
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("starter") / "site"
     assert main(["init", str(folder)]) == 0
-    return prepare(folder)
+    return npm_install(folder)
 
 
 @pytest.fixture(scope="module")
 def built(project):
-    return run_build(project)
+    # As in a clone that lacks them: git keeps no empty folder.
+    shutil.rmtree(project / "netlify")
+    return netlify_build(project, environ={"AWL_API_KEY": "a key"})
 
 
 @pytest.fixture(scope="module")
 def function(project, built, netlify, tmp_path_factory):
     elsewhere = tmp_path_factory.mktemp("deployed")
-    (project / "netlify/functions/sandbox.mts").unlink()  # Bundling it would only take time.
-    deploy(project, elsewhere)
+    assert sorted(unpack(project / ".netlify/functions", elsewhere)) == ["main", "sandbox"]
     with Lambda(elsewhere, "main", netlify) as function:
         yield function
 
@@ -41,10 +49,20 @@ def welcome(name):
     return {"message": task_message("welcome", data=encode_task_data({"name": name}))}
 
 
+@pytest.mark.fault("D1")
 def test_it_builds_with_no_warning_and_packs_only_the_handlers_code(built):
-    assert built.returncode == 0, built.stderr
-    assert "  files: app.py\n" in built.stdout
-    assert "warning" not in built.stderr
+    assert "  files: app.py\n" in built
+    assert "\nwarning:" not in built
+
+
+def test_its_npm_packages_are_few(project):
+    files = [file for file in (project / "node_modules").rglob("*") if file.is_file()]
+    assert sum(file.stat().st_size for file in files) < 5_000_000
+
+
+def test_importing_the_function_starts_nothing(function):
+    function.invoke("fedify:queue", welcome("Eve"), context="deploy-preview")
+    assert len(function.processes()) == 1
 
 
 def test_a_task_uses_the_invocations_blobs_context_and_writes_to_the_log(function, store):
@@ -77,3 +95,24 @@ def test_moving_to_a_worker_changes_the_yaml_alone(project, function):
     assert result.returncode == 0, result.stderr
     assert "WORKER_URL" in (project / "netlify/functions/main.mts").read_text()
     assert not (project / ".fedify-netlify/pack").exists()
+
+
+def test_a_released_project_builds_and_signs_with_no_edit(netlify, tmp_path):
+    project = prepare(shutil.copytree(RELEASED, tmp_path / "site"))
+    # As its manual advised, for a server with a certificate of the site's own.
+    certificate = write_certificate(project / "extra-ca.pem")
+    toml = project / "netlify.toml"
+    toml.write_text(toml.read_text().replace('pack/**"]', 'pack/**", "extra-ca.pem"]'))
+    netlify_build(project)
+    unpack(project / ".netlify/functions", tmp_path)
+    outbox = next(e["message"] for e in recorded_envelopes() if e["message"]["type"] == "outbox")
+    environ = {"NODE_EXTRA_CA_CERTS": "extra-ca.pem"}
+    with (
+        contextmanager(serve)(certificate) as inbox,
+        Lambda(tmp_path, "sandbox", netlify, environ=environ) as function,
+    ):
+        url = f"https://localhost:{inbox.server_port}/inbox"
+        message = {**outbox, "keys": [make_key()], "inbox": url}
+        function.invoke("sandbox:queue", {"message": message}, context="dev")
+        assert "attempt 1: done" in function.log()
+        assert [path for _, path in inbox.seen] == ["/inbox"]

@@ -11,8 +11,7 @@ import yaml
 
 from fedify_netlify import load
 from fedify_netlify.cli import main
-from fedify_netlify.export.packing.netlify_toml import missing_inclusions
-from fedify_netlify.operations.starter import contents
+from fedify_netlify.operations.starter import installing
 from tests.product.starter import INBOXES, WELCOMES, story_in
 from tests.support.netlify import NetlifyServers, link_node_modules
 from tests.support.node import PEERS
@@ -64,13 +63,11 @@ def test_it_is_ready_to_deploy_and_a_deploy_keeps_the_address_guard(tmp_path):
     assert {queue.consumer.type for queue in queues.values()} == {"python"}
     assert "delivery" not in queues["main"].model_fields_set
     assert queues["sandbox"].contexts == ["dev"]
-    packed = [tmp_path / ".fedify-netlify/pack/host.mjs"]
-    assert missing_inclusions(tmp_path, list(queues), packed) is None
     published = tomllib.loads((tmp_path / "netlify.toml").read_text())["build"]["publish"]
     assert os.listdir(published) == ["index.html"]
-    tested = json.loads((PEERS / "pyodide/package.json").read_text())["dependencies"]
+    tested = json.loads((PEERS / "function/package.json").read_text())["dependencies"]
     wanted = json.loads((tmp_path / "package.json").read_text())["dependencies"]
-    assert wanted == {name: tested[name] for name in ("@netlify/async-workloads", "pyodide")}
+    assert wanted == {"@netlify/async-workloads": tested["@netlify/async-workloads"]}
 
 
 def test_a_remote_project_runs_on_netlifys_router(tmp_path):
@@ -104,7 +101,7 @@ def test_an_existing_sites_files_are_kept_and_what_they_lack_is_shown(tmp_path, 
     assert before.items() <= snapshot(tmp_path).items()
     assert not (tmp_path / "public").exists()
     out = capsys.readouterr().out
-    assert all(text in out for text in ("kept netlify.toml", "included_files", '"pyodide"'))
+    assert all(text in out for text in ("kept netlify.toml", "[functions]", '"overrides"'))
     assert "cd " not in out
 
 
@@ -133,19 +130,24 @@ def test_what_is_in_the_way_leaves_the_folder_as_it_was(tmp_path, capsys, existi
 GIT = {"vcs_info": {"vcs": "git", "commit_id": "abc"}}
 
 
+WHEEL = "./vendor/fedify_netlify-1.2.3-py3-none-any.whl[delivery]"
+HOSTED = "fedify-netlify[delivery] @ git+https://git.example/fn.git@abc"
+
+
+@pytest.mark.fault("D3")
 @pytest.mark.parametrize(
     ("origin", "pin"),
     [
-        (None, "==1.2.3"),
-        ({"url": "file:///home/me/checkout", **GIT}, "==1.2.3"),
-        ({"url": "https://git.example/fn.git", **GIT}, " @ git+https://git.example/fn.git@abc"),
+        (None, WHEEL),
+        ({"url": "file:///home/me/checkout", **GIT}, WHEEL),
+        ({"url": "https://git.example/fn.git", **GIT}, HOSTED),
     ],
     ids=["index", "local repository", "hosted repository"],
 )
-def test_the_project_requires_the_release_that_made_it(monkeypatch, capsys, origin, pin):
+def test_the_project_requires_the_release_that_made_it(monkeypatch, origin, pin):
     text = origin and json.dumps(origin)
     installed = types.SimpleNamespace(version="1.2.3", read_text=lambda name: text)
-    monkeypatch.setattr(contents, "distribution", lambda name: installed)
+    monkeypatch.setattr(installing, "distribution", lambda name: installed)
     assert main(["init"]) == 0
-    assert Path("requirements.txt").read_text() == f"fedify-netlify[delivery]{pin}\n"
-    assert ("Before you deploy" in capsys.readouterr().out) == ("file:" in str(origin))
+    assert Path("requirements.txt").read_text() == f"{pin}\n"
+    assert Path(pin.removesuffix("[delivery]")).is_file() == (pin == WHEEL)

@@ -101,3 +101,15 @@ def test_a_git_url_runs_the_whole_starter(installation, repository, tmp_path):
     url = f"git+file://localhost{repository}"
     installation.install(f"fedify-netlify[delivery] @ {url}")
     assert story_in(installation.run_starter(tmp_path)) == [WELCOMES, INBOXES]
+
+
+@pytest.mark.fault("D3")
+def test_a_project_made_from_a_clone_installs_this_package(installation, repository, tmp_path):
+    installation.install(f"{repository}[delivery]")
+    installation.run("init", "site", cwd=tmp_path)
+    installation.pip("uninstall", "--yes", "fedify-netlify")
+    pip = [sys.executable, "-m", "pip", "--python", installation.bin / "python"]
+    run(*pip, "install", "--no-index", "-r", "requirements.txt", cwd=tmp_path / "site")
+    installation.run("export", "--check", cwd=tmp_path / "site")
+    output = installation.run("dev", "--", "python", "producer.py", cwd=tmp_path / "site")
+    assert story_in(output) == [WELCOMES, INBOXES]

@@ -1,4 +1,4 @@
-"""The user's code of the scenarios. It may run inside Pyodide, so it reports through a store."""
+"""The user's code of the scenarios. It may run inside a function, so it reports through a store."""
 
 import asyncio
 import json

@@ -2,57 +2,44 @@
 
 import base64
 import json
+import os
 import shutil
 import subprocess
 import sys
-import tomllib
 import uuid
 import zipfile
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
-from tests.support.node import exclusively, node, node_environ, peer
+import psutil
+
+from tests.support.node import TOOLS, exclusively, node, node_environ, peer
 from tests.support.processes import stop
 
-NETLIFY_TOML = '[functions]\nincluded_files = [".fedify-netlify/pack/**"]\n'
+CACHE = TOOLS / "packs"
 _SDK_PACKAGES = ("@netlify/async-workloads", "@netlify/blobs", "@lukeed/ms")
 
 
 def prepare(project):
-    """Gives a project what `npm install` would, and a netlify.toml unless it has one."""
-    if not (project / "netlify.toml").exists():
-        (project / "netlify.toml").write_text(NETLIFY_TOML)
-    installed = peer("pyodide") / "node_modules"
-    modules = project / "node_modules"
+    """Gives a project what `npm install` would."""
     # The bundler leaves out whatever lies outside the project, so these cannot be links.
     for name in _SDK_PACKAGES:
-        shutil.copytree(installed / name, modules / name)
-    (modules / "pyodide").symlink_to(installed / "pyodide")
-    (installed / ".cache").mkdir(exist_ok=True)
-    (modules / ".cache").symlink_to(installed / ".cache")
+        shutil.copytree(peer("netlify") / "node_modules" / name, project / "node_modules" / name)
     return project
 
 
 @contextmanager
 def shared_cache():
-    """In a fresh clone, keeps parallel builds from each compiling the same code."""
-    built = peer("pyodide") / "node_modules" / ".cache" / "built"
+    """In a fresh clone, keeps parallel builds from each fetching and compiling the same code."""
     with ExitStack() as turn:
         turn.enter_context(exclusively("first-build"))
-        if built.exists():
+        if (CACHE / "packages").exists():
             turn.close()
-        yield
-        built.touch()
+        yield {"FEDIFY_NETLIFY_CACHE": str(CACHE)}
 
 
 def run_build(project, *options, environ=None):
-    with shared_cache():
-        return subprocess.run(
-            [sys.executable, "-m", "fedify_netlify", "build", *options],
-            cwd=project,
-            env=node_environ(**(environ or {})),
-            capture_output=True,
-            text=True,
-        )
+    return _run([sys.executable, "-m", "fedify_netlify", "build", *options], project, environ)
 
 
 def build(project, *, environ=None):
@@ -62,29 +49,51 @@ def build(project, *, environ=None):
     return json.loads(result.stdout)["pack"]
 
 
-def bundle(project, destination):
-    """Each function's zip file, by its name."""
-    tables = tomllib.loads((project / "netlify.toml").read_text()).get("functions", {})
-    tables = {"*": tables, **{n: t for n, t in tables.items() if isinstance(t, dict)}}
-    config = {name: {"includedFiles": t.get("included_files", [])} for name, t in tables.items()}
-    result = subprocess.run(
-        [node(), peer("pyodide") / "bundle.mjs", project, destination, json.dumps(config)],
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
+def netlify_build(project, *, environ=None):
+    """Netlify's own build, which needs no network. Its zips land in .netlify/functions/."""
+    settings = {
+        "NETLIFY_TELEMETRY_DISABLED": "1",
+        "NO_UPDATE_NOTIFIER": "1",
+        "XDG_CONFIG_HOME": str(project.parent / "netlify-settings"),
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{node_environ()['PATH']}",
+    }
+    # Or the build would look for the project's root above it.
+    (project / ".git").mkdir(exist_ok=True)
+    program = peer("function") / "node_modules/netlify-cli/bin/run.js"
+    result = _run([node(), program, "build", "--offline"], project, settings | (environ or {}))
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout + result.stderr
 
 
 def deploy(project, elsewhere):
-    """Each function's main file, by its name, with nothing of the project near it."""
+    """Bundles the functions, and unpacks them."""
+    result = _run([node(), peer("function") / "bundle.mjs", project, elsewhere / "zips"], project)
+    assert result.returncode == 0, result.stderr
+    return unpack(elsewhere / "zips", elsewhere)
+
+
+def unpack(zips, elsewhere):
+    """Each function's main file, by its name: read-only, with nothing of the project near it."""
     files = {}
-    for name, archive in bundle(project, elsewhere / "zips").items():
+    for archive in zips.glob("*.zip"):
         with zipfile.ZipFile(archive) as contents:
-            contents.extractall(elsewhere / name)
-            [main] = [n for n in contents.namelist() if n.endswith(f"functions/{name}.mjs")]
-        files[name] = elsewhere / name / main
+            for member in contents.infolist():
+                path = Path(contents.extract(member, elsewhere / archive.stem))
+                path.chmod((member.external_attr >> 16 or 0o444) & 0o555)
+                if member.filename.endswith(f"functions/{archive.stem}.mjs"):
+                    files[archive.stem] = path
     return files
+
+
+def _run(command, project, environ=None):
+    with shared_cache() as cache:
+        return subprocess.run(
+            command,
+            cwd=project,
+            env=node_environ(**cache | (environ or {})),
+            capture_output=True,
+            text=True,
+        )
 
 
 class Lambda:
@@ -93,14 +102,14 @@ class Lambda:
     As on Netlify, the Blobs context and the deploy context come with each invocation.
     """
 
-    def __init__(self, elsewhere, name, servers, *, program=None):
+    def __init__(self, elsewhere, name, servers, *, environ=None):
         self._servers = servers
         self._url = f"{servers.url}/.netlify/functions/{name}"
         self._log = elsewhere / f"{name}-{uuid.uuid4()}.log"
-        environ = {name: servers.environ[name] for name in ("URL", "AWL_API_KEY")}
+        environ = {name: servers.environ[name] for name in ("URL", "AWL_API_KEY")} | (environ or {})
         with self._log.open("w") as log:
             self._process = subprocess.Popen(
-                [program or node(), peer("pyodide") / "lambda.mjs", elsewhere / name],
+                [node(), peer("function") / "lambda.mjs", elsewhere / name],
                 cwd=elsewhere / name,
                 env=environ,
                 stdin=subprocess.PIPE,
@@ -119,7 +128,6 @@ class Lambda:
         return self._log.read_text()
 
     def invoke(self, event_name, data, *, context="production"):
-        """The process's `cpuSeconds` and `rssBytes` once the event has been handled."""
         url = self._servers.blobs_url
         blobs = {"url": url, "url_uncached": url, "token": "blobs-token"}
         event = {"eventName": event_name, "eventId": str(uuid.uuid4()), "data": data}
@@ -134,16 +142,12 @@ class Lambda:
             "body": json.dumps([{**event, "eventChain": [event_name], "fnContext": "production"}]),
             "blobs": base64.b64encode(json.dumps(blobs).encode()).decode(),
         }
-        answer = self._exchange(json.dumps(invocation))
-        assert answer["status"] == 200, self.log()
-        return answer
-
-    def heap_bytes(self):
-        """What the function's own thread holds after a collection."""
-        return self._exchange("collect")["heapBytes"]
-
-    def _exchange(self, line):
-        print(line, file=self._process.stdin, flush=True)
+        print(json.dumps(invocation), file=self._process.stdin, flush=True)
         answer = self._process.stdout.readline()
         assert answer, self.log()
-        return json.loads(answer)
+        assert json.loads(answer)["status"] == 200, self.log()
+
+    def processes(self):
+        """Node, and its children."""
+        process = psutil.Process(self._process.pid)
+        return [process, *process.children(recursive=True)]

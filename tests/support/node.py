@@ -9,9 +9,12 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+
+from fedify_netlify.export.packing import BuildError, conda
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 PEERS = CHECKOUT / "tests" / "peers"
@@ -30,14 +33,13 @@ def exclusively(name):
 
 
 def conda_install(name, package, program):
-    """The bin folder of a conda-forge package in .tools/, or None without micromamba."""
+    """The bin folder of a conda-forge package in .tools/."""
     folder = TOOLS / name / "bin"
     with exclusively(name):
         if not (folder / program).exists():
-            if not shutil.which("micromamba"):
-                return None
-            options = ["-y", "-q", "-p", folder.parent, "--override-channels", "-c", "conda-forge"]
-            subprocess.run(["micromamba", "create", *options, package], check=True)
+            # On a thread, as the caller's may be running an event loop.
+            with ThreadPoolExecutor() as thread:
+                thread.submit(conda.install, [package], folder.parent).result()
     return folder
 
 
@@ -45,14 +47,9 @@ def conda_install(name, package, program):
 def node():
     """The path of a Node that is new enough."""
     found = shutil.which("node")
-    if found and _version(found) >= OLDEST_NODE:
+    if found and shutil.which("npm") and _version(found) >= OLDEST_NODE:
         return Path(found)
-    if folder := conda_install("node", "nodejs>=22.19", "node"):
-        return folder / "node"
-    raise RuntimeError(
-        "The tests need Node.js 22.19 or newer. Put it on the PATH, or install micromamba, "
-        "which lets `make test` fetch it from conda-forge."
-    )
+    return conda_install("node", "nodejs >=22.19", "node") / "node"
 
 
 def node_environ(**variables):
@@ -102,5 +99,5 @@ if __name__ == "__main__":
     try:
         for package in sorted(PEERS.glob("*/package.json")):
             npm_install(package.parent)
-    except RuntimeError as error:
+    except BuildError as error:
         sys.exit(str(error))

@@ -33,12 +33,7 @@ def programs():
     for folder in folders:
         if (folder / "initdb").exists() and (folder / "postgres").exists():
             return folder
-    if folder := conda_install("postgres", "postgresql", "initdb"):
-        return folder
-    raise RuntimeError(
-        "The tests need PostgreSQL's server. Install it, or install micromamba, which lets "
-        "`make test` fetch it from conda-forge."
-    )
+    return conda_install("postgres", "postgresql", "initdb")
 
 
 class PostgresServer:
@@ -126,7 +121,6 @@ class PostgresServer:
         # path built in, so it is installed again (from the cache) and not copied.
         if not all(folder.stat().st_mode & 0o001 for folder in self._programs.parents):
             self._programs = conda_install(self._directory / "pg", "postgresql", "initdb")
-            assert self._programs, "As root, PostgreSQL must be where the user nobody can run it."
 
 
 class LossyProxy:

@@ -3,12 +3,14 @@
 import zipfile
 
 
-def write_wheel(folder, name, *, version="1.0", tag="py3-none-any", requires=()):
+def write_wheel(folder, name, *, version="1.0", tag="py3-none-any", requires=(), files=None):
     folder.mkdir(exist_ok=True)
     info = f"{name}-{version}.dist-info"
     needs = "".join(f"Requires-Dist: {requirement}\n" for requirement in requires)
     with zipfile.ZipFile(folder / f"{name}-{version}-{tag}.whl", "w") as wheel:
         wheel.writestr(f"{name}.py", f"NAME = {name!r}\n")
+        for path, text in (files or {}).items():
+            wheel.writestr(path, text)
         wheel.writestr(
             f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}"
         )

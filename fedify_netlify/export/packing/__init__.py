@@ -1,17 +1,17 @@
-"""Packs `python` consumers with Pyodide, into a folder that the function's bundle includes.
+"""Packs `python` consumers, into a folder that each function's bundle includes.
 
-host.mjs ...   the function's side of the host      config.json   the checked config
-pyodide/       the runtime, its library compiled    app/          the user's files
-packages/      this package and the dependencies
+host.mjs      the Node side of the host     config.json   the checked config
+python/       CPython, with the packages    app/          the user's files
 """
 
 from fedify_netlify.errors import FedifyNetlifyError
 
 __all__ = ["INCLUDED_FILES", "PACK_FOLDER", "PYODIDE_VERSION", "BuildError"]
 
-PYODIDE_VERSION = "314.0.8"
 PACK_FOLDER = ".fedify-netlify/pack"
 INCLUDED_FILES = f"{PACK_FOLDER}/**"
+PYODIDE_VERSION = "314.0.8"
+"""Unused. It stays importable because it was released."""
 
 
 class BuildError(FedifyNetlifyError):

@@ -1,24 +1,44 @@
-"""Installs wheels that Pyodide can load, with the build machine's pip and its settings."""
+"""Installs wheels that Netlify's functions can load, with pip and its usual settings."""
 
+import hashlib
 import json
+import os
 import re
 import shutil
-import subprocess
-import sys
 import tempfile
-from collections.abc import Sequence
-from importlib.metadata import distributions, version
-from importlib.util import find_spec
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.metadata import PackageNotFoundError, distributions, version
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from fedify_netlify.export.packing import BuildError
-from fedify_netlify.export.packing.runtime import Pyodide
+from fedify_netlify.export.packing.conda import LAMBDA_GLIBC
+from fedify_netlify.export.packing.requirements import (
+    Requirements,
+    package_name,
+    without_credentials,
+)
+from fedify_netlify.export.packing.toolchain import Toolchain
 
-_OWN_RANGES = {"httpx": ">=0.28,<1", "pydantic": ">=2.12,<3"}
-# Pyodide has no zones of its own, and a task's payload may name one.
-_TIME_ZONES = "tzdata"
-# Whatever --platform says, pip judges `; sys_platform == ...` by the Python that it runs on.
-_PIP_FOR_PYODIDE = """\
+# What this package imports in a function. tzdata is there because the packed Python has no zones.
+ALWAYS = ("cryptography>=44", "httpx>=0.28,<1", "pydantic>=2.12,<3", "sniffio>=1.3", "tzdata")
+FOR_POSTGRES = ("psycopg>=3.2", "psycopg-binary>=3.2")
+FOR_TASK_SCHEMAS = ("jsonschema-rs>=0.30",)
+
+_PLATFORMS = [
+    *(f"manylinux_2_{minor}_x86_64" for minor in range(LAMBDA_GLIBC[1], 4, -1)),
+    *(f"manylinux{year}_x86_64" for year in (2014, 2010, 1)),
+]
+_MARKERS = {
+    "os_name": "posix",
+    "platform_machine": "x86_64",
+    "platform_system": "Linux",
+    "sys_platform": "linux",
+}
+# Whatever --platform says, pip judges `; sys_platform == ...` by the machine that it runs on.
+_PIP_FOR_LINUX = """\
 import json, runpy, sys
 from pip._vendor.packaging import markers
 environment = {**markers.default_environment(), **json.loads(sys.argv.pop(1))}
@@ -29,96 +49,122 @@ _UNAVAILABLE = re.compile(
     r"No matching distribution found for (\S+)|(\S+\.whl) is not a supported wheel"
 )
 _UNAVAILABLE_IN_CONFLICT = re.compile(r"no matching distributions available.*:\n((?: +\S+\n)+)")
-_IN_CONFLICT = re.compile(r"^ +\S+ \S+ depends on ([^;\n]+)", re.MULTILINE)
 _UNREACHABLE = re.compile(r"after connection broken|Could not fetch URL")
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s@]+@")
+_NEVER_RUNS = frozenset({".c", ".cpp", ".h", ".hpp", ".po", ".pxd", ".pyi", ".pyx"})
+_IMPORTS_TESTS = re.compile(rb"^\s*(from|import)\s[^#\n]*\btests\b", re.MULTILINE)
 
 
-def install_dependencies(
-    requirements: Sequence[str], target: Path, pyodide: Pyodide, root: Path
-) -> dict[str, str]:
-    """Returns the version of each package installed."""
-    if find_spec("pip") is None:
-        raise BuildError(f"The build needs pip. Run `{sys.executable} -m ensurepip`.")
-    wanted = [line for line in map(_checked, requirements) if _name(line) != "fedify-netlify"]
-    pip = _Pip(pyodide, root)
-    # The versions that the handler was tested with, if Pyodide has wheels for them.
-    tested = [f"{name}=={version(name)}" for name in _OWN_RANGES]
-    supported = [name + versions for name, versions in _OWN_RANGES.items()]
-    failure = pip.install([*tested, _TIME_ZONES, *wanted], target)
-    if failure and not _UNREACHABLE.search(failure):
-        failure = pip.install([*supported, _TIME_ZONES, *wanted], target)
-    if failure:
-        raise BuildError(_explain(failure, wanted, pip))
-    shutil.rmtree(target / "bin", ignore_errors=True)
-    for origin in target.glob("*.dist-info/direct_url.json"):
-        origin.unlink()
-    return _installed(target, pyodide)
+class Dependencies:
+    """`own` are this package's needs. They get the versions installed here, if those fit."""
 
-
-class _Pip:
-    def __init__(self, pyodide: Pyodide, root: Path) -> None:
+    def __init__(
+        self, wanted: Requirements, own: Sequence[str], toolchain: Toolchain, root: Path
+    ) -> None:
+        self._wanted = wanted
+        self._own = own
+        self._toolchain = toolchain
         self._root = root
-        self._options = [
-            *("--no-input", "--no-compile", "--disable-pip-version-check"),
-            *("--no-user", "--progress-bar=off", "--only-binary=:all:", "--implementation=cp"),
-            f"--python-version={pyodide.python_version}",
-            *(f"--platform={platform}" for platform in _platforms(pyodide)),
-        ]
-        self._markers = {
-            "implementation_name": "cpython",
-            "implementation_version": pyodide.python_version,
-            "os_name": "posix",
-            "platform_machine": "wasm32",
-            "platform_python_implementation": "CPython",
-            "platform_system": "Emscripten",
-            "python_full_version": pyodide.python_version,
-            "python_version": pyodide.python_version.rpartition(".")[0],
-            "sys_platform": "emscripten",
-        }
 
-    def install(self, requirements: Sequence[str], target: Path) -> str | None:
+    def inputs(self) -> object:
+        """All that decides what pip installs, short of what the index holds."""
+        settings = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
+        lines = [*self._wanted.packages, *self._wanted.options]
+        files = [*self._local_state(lines), *self._local_state(settings.values(), folders=False)]
+        return self._toolchain.version, self._tested(), lines, sorted(settings.items()), files
+
+    def install(self, target: Path) -> None:
+        failure = self._pip([*self._tested(), *self._wanted.packages], target)
+        if failure and not _UNREACHABLE.search(failure):
+            failure = self._pip([*self._own, *self._wanted.packages], target)
+        if failure:
+            raise BuildError(self._explain(failure))
+        _refuse_native_builds(target)
+        _trim(target)
+        self._toolchain.compile(target)
+
+    def _tested(self) -> list[str]:
+        def pinned(requirement: str) -> str:
+            try:
+                return f"{package_name(requirement)}=={version(package_name(requirement))}"
+            except PackageNotFoundError:
+                return requirement
+
+        return [pinned(requirement) for requirement in self._own]
+
+    def _local_state(self, lines: Iterable[str], *, folders: bool = True) -> Iterator[str]:
+        """A file counts by its content. A folder or a branch may change unseen, so it is new."""
+        for line in lines:
+            if re.search(r"\b(git|hg|svn)\+(?!\S+@[0-9a-f]{40})", line):
+                yield uuid.uuid4().hex
+            for word in re.findall(r"[^\s;\[]*[./\\][^\s;\[]*", line):
+                path = url2pathname(urlsplit(word).path) if word.startswith("file:") else word
+                if os.path.isfile(self._root / path):
+                    yield hashlib.sha256((self._root / path).read_bytes()).hexdigest()
+                elif folders and os.path.isdir(self._root / path):
+                    yield uuid.uuid4().hex
+
+    def _pip(self, packages: Sequence[str], target: Path, *more: str) -> str | None:
         """pip's complaint, if it fails."""
-        pip = [sys.executable, "-P", "-c", _PIP_FOR_PYODIDE, json.dumps(self._markers)]
-        result = subprocess.run(
-            [*pip, "install", *self._options, f"--target={target}", "--", *requirements],
-            cwd=self._root,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            errors="replace",
-        )
-        return (
-            _URL_CREDENTIALS.sub("", result.stdout) or "pip failed" if result.returncode else None
-        )
+        options = [
+            *("--no-input", "--no-compile", "--disable-pip-version-check", "--no-user"),
+            *("--progress-bar=off", "--only-binary=:all:", f"--target={target}", *more),
+            *(f"--platform={platform}" for platform in _PLATFORMS),
+        ]
+        with tempfile.TemporaryDirectory() as scratch:
+            settings = Path(scratch, "options.txt")
+            settings.write_text("\n".join(self._wanted.options), "utf-8")
+            pip = ["-c", _PIP_FOR_LINUX, json.dumps(_MARKERS), "install", *options]
+            result = self._toolchain.run(*pip, "-r", settings, "--", *packages, cwd=self._root)
+        return (without_credentials(result.stdout) or "pip failed") if result.returncode else None
+
+    def _explain(self, failure: str) -> str:
+        if _UNREACHABLE.search(failure):
+            return f"pip could not reach the package index:\n{_last_lines(failure)}"
+        # pip stops at the first package that it cannot find.
+        problems = []
+        for requirement in self._wanted.packages:
+            if missing := _unavailable(self._pip([requirement], self._root, "--dry-run") or ""):
+                shown = without_credentials(requirement)
+                others = [name for name in missing if package_name(name) != package_name(shown)]
+                problems.append(f"{', '.join(others)} (needed by {shown})" if others else shown)
+        if problems := problems or _unavailable(failure):
+            return _no_usable_wheel(problems)
+        return f"pip could not install the requirements:\n{_last_lines(failure)}"
 
 
-def _explain(failure: str, wanted: Sequence[str], pip: _Pip) -> str:
-    if _UNREACHABLE.search(failure):
-        return f"pip could not reach the package index:\n{_last_lines(failure)}"
-    # pip stops at the first package that it cannot find.
-    problems = []
-    for requirement in wanted:
-        if missing := _missing_for(requirement, pip, set()):
-            shown = _URL_CREDENTIALS.sub("", requirement)
-            others = [name for name in missing if _name(name) != _name(shown)]
-            problems.append(f"{', '.join(others)} (needed by {shown})" if others else shown)
-    if problems := problems or _unavailable(failure):
-        return _no_usable_wheel(problems)
-    return f"pip could not install the consumer's requirements:\n{_last_lines(failure)}"
+def installed_versions(folder: Path) -> dict[str, str]:
+    packages = distributions(path=[str(folder)])
+    return dict(sorted((package_name(package.name), package.version) for package in packages))
 
 
-def _missing_for(requirement: str, pip: _Pip, tried: set[str]) -> list[str]:
-    tried.add(_name(requirement))
-    with tempfile.TemporaryDirectory() as scratch:
-        failure = pip.install([requirement], Path(scratch)) or ""
-    missing = _unavailable(failure)
-    # With several versions to try, an older pip reports a conflict, and names nothing as missing.
-    for dependency in [] if missing else _IN_CONFLICT.findall(failure):
-        if _name(dependency) not in tried:
-            missing += _missing_for(dependency, pip, tried)
-    return missing
+def _refuse_native_builds(target: Path) -> None:
+    """pip builds a folder or a repository for this machine, whatever platform it is given."""
+    usable = re.compile(rf"^Tag: .*[-.](any|{'|'.join(_PLATFORMS)})\b", re.MULTILINE)
+    packages = distributions(path=[str(target)])
+    if native := [p.name for p in packages if not usable.search(p.read_text("WHEEL") or "")]:
+        raise BuildError(_no_usable_wheel(native))
+
+
+def _trim(target: Path) -> None:
+    """Removes what never runs. A package that imports its own tests keeps them."""
+    shutil.rmtree(target / "bin", ignore_errors=True)
+    for package in target.iterdir():
+        if suites := [folder for folder in package.glob("**/tests") if folder.is_dir()]:
+            code = (f for f in package.rglob("*.py") if not _is_test(f.relative_to(package)))
+            if package.name == "tests" or not any(
+                _IMPORTS_TESTS.search(f.read_bytes()) for f in code
+            ):
+                for folder in suites:
+                    shutil.rmtree(folder, ignore_errors=True)
+    for file in list(target.rglob("*")):
+        # Some packages read their __init__.pyi, to import lazily.
+        is_source = file.suffix in _NEVER_RUNS and file.name != "__init__.pyi"
+        if (is_source or file.match("*.dist-info/direct_url.json")) and file.is_file():
+            file.unlink()
+
+
+def _is_test(path: Path) -> bool:
+    return "tests" in path.parts or path.name == "conftest.py"
 
 
 def _unavailable(failure: str) -> list[str]:
@@ -128,39 +174,12 @@ def _unavailable(failure: str) -> list[str]:
 
 def _no_usable_wheel(names: Sequence[str]) -> str:
     listed = "".join(f"  {name}\n" for name in names)
-    unneeded = "cryptography" in map(_name, names)
     return (
-        f"There is no pure-Python or Pyodide wheel of:\n{listed}"
-        "Check the name and version, give the path of such a wheel in its place, or use a "
-        "consumer of type `remote`."
-        + ("\nDeliveries and key pairs need no cryptography here." if unneeded else "")
+        f"There is no wheel that Netlify's functions can load of:\n{listed}"
+        "They load pure Python, and manylinux x86_64 up to glibc {}.{}. Check the name, the "
+        "version and `python.version`. For a package that is published only as source, make a "
+        "wheel with `pip wheel` and list its path.".format(*LAMBDA_GLIBC)
     )
-
-
-def _installed(target: Path, pyodide: Pyodide) -> dict[str, str]:
-    """Also refuses what pip has built for this machine, from a folder or a repository."""
-    packages = list(distributions(path=[str(target)]))
-    usable = re.compile(rf"^Tag: .*[-.](any|{'|'.join(_platforms(pyodide))})\b", re.MULTILINE)
-    if native := [p.name for p in packages if not usable.search(p.read_text("WHEEL") or "")]:
-        raise BuildError(_no_usable_wheel(native))
-    return dict(sorted((_name(package.name), package.version) for package in packages))
-
-
-def _checked(requirement: str) -> str:
-    if not requirement.strip() or requirement.strip().startswith("-"):
-        raise BuildError(
-            f"`requirements` takes packages, such as markdown==3.7, and not {requirement!r}. "
-            "Give pip its options through its own settings, such as PIP_INDEX_URL."
-        )
-    return requirement.strip()
-
-
-def _name(requirement: str) -> str:
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
-
-
-def _platforms(pyodide: Pyodide) -> list[str]:
-    return [f"{family}_{pyodide.abi}_wasm32" for family in ("pyemscripten", "pyodide")]
 
 
 def _last_lines(output: str) -> str:

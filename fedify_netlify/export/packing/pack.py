@@ -1,119 +1,190 @@
 """Puts a project's pack together, and replaces the old one only if the new one works."""
 
+import hashlib
 import json
+import os
 import shutil
+import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from fedify_netlify.config import Site, settings
 from fedify_netlify.config.task_schemas import MODELS_PACKAGE, declared_tasks
 from fedify_netlify.core.wire import given
-from fedify_netlify.export.packing import PACK_FOLDER, BuildError
-from fedify_netlify.export.packing.dependencies import install_dependencies
-from fedify_netlify.export.packing.netlify_toml import missing_inclusions
-from fedify_netlify.export.packing.runtime import find_pyodide
+from fedify_netlify.export.packing import PACK_FOLDER, BuildError, checks, dependencies, size
+from fedify_netlify.export.packing.cache import Cache, Layer
+from fedify_netlify.export.packing.interpreter import write_interpreter
+from fedify_netlify.export.packing.requirements import Requirements
 from fedify_netlify.export.packing.secrets import secret_by_content
-from fedify_netlify.export.packing.size import BundleSize, checked_size
-from fedify_netlify.export.packing.sources import collect_sources
-from fedify_netlify.generated.models.config import NetlifyQueueConfig, PythonConsumer
+from fedify_netlify.export.packing.sources import Sources, collect_sources
+from fedify_netlify.export.packing.toolchain import Toolchain, why_pack_cannot_run
+from fedify_netlify.generated.models.config import NetlifyQueueConfig, PythonConfig, PythonConsumer
 
 _OWN_PACKAGE = Path(__file__).parents[2]
-_OFF_THE_HANDLERS_PATH = frozenset(
-    {"cli", "codegen", "export", "local", "operations", "postgres", "validation", "worker"}
-)
-_NO_POSTGRES = """\
-raise ImportError("PostgreSQL needs sockets, which Pyodide lacks. Use a `remote` consumer.")
-"""
+# They need tools that only a developer's machine has.
+_ONLY_FOR_COMMANDS = frozenset({"cli", "codegen", "export", "local", "__main__.py", "testing.py"})
+_SCHEMAS_FOLDER = "task-schemas"
 
 
 @dataclass(frozen=True)
 class Pack:
     folder: Path
+    python: str
     functions: list[str]
-    files: list[Path]
-    """The user's own."""
-    withheld: dict[Path, str]
+    sources: Sources
     packages: dict[str, str]
-    size: BundleSize
-    missing_inclusions: str | None
+    size: size.BundleSize
+    warnings: list[str]
 
 
 def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> Pack | None:
     """Packs all `python` consumers together. None if the site has none."""
-    consumers = {
+    queues = {
         name: (settings.function_name(name, queue), queue.consumer)
         for name, queue in site.queue_configs.items()
         if isinstance(queue, NetlifyQueueConfig) and isinstance(queue.consumer, PythonConsumer)
     }
     folder = site.root / PACK_FOLDER
-    if not consumers:
+    if not queues:
         shutil.rmtree(folder, ignore_errors=True)
         return None
-    modules = [MODELS_PACKAGE] if declared_tasks(site) else []
-    patterns: list[str] = []
-    requirements: list[str] = []
-    for _, consumer in consumers.values():
-        references = (consumer.handler, given(consumer.context_data, None))
-        modules += [reference.partition(":")[0] for reference in references if reference]
-        patterns += given(consumer.include, [])
-        requirements += given(consumer.requirements, [])
-    pyodide = find_pyodide(site.root)
-    config = _packed_config(site)
-    sources = collect_sources(site.root, modules, patterns)
+    consumers = [consumer for _, consumer in queues.values()]
+    python = given(site.config.python, PythonConfig())
+    cache = Cache(site.root)
+    toolchain = Toolchain(given(python.version, "{}.{}".format(*sys.version_info)), cache)
+    sources = _sources(site, python, consumers)
+    wheels = _dependencies(site, python, consumers, sources, toolchain)
+    settings_files = _settings_files(site)
+
+    def layer(step: str, kind: str, inputs: object, fill: Callable[[Path], None]) -> Layer:
+        return cache.layer(kind, inputs, lambda to: (progress(step), fill(to))[1])
+
+    interpreter = layer(
+        f"fetching Python {toolchain.version}",
+        "python",
+        toolchain.version,
+        lambda to: write_interpreter(to, toolchain),
+    )
+    packages = layer("installing wheels", "packages", wheels.inputs(), wheels.install)
+    own = _own_package(cache, toolchain)
 
     folder.parent.mkdir(exist_ok=True)
     (folder.parent / ".gitignore").write_text("*\n")
     with tempfile.TemporaryDirectory(prefix="building-", dir=folder.parent) as scratch:
         new = Path(scratch, "pack")
         (new / "app").mkdir(parents=True)
-        (new / "config.json").write_text(config)
-        for place in sources.files:
-            _copy(site.root / place, new / "app" / place)
-        pyodide.copy_into(new)
-        progress("installing wheels")
-        packages = install_dependencies(requirements, new / "packages", pyodide, site.root)
-        _copy_own_package(new / "packages" / "fedify_netlify")
-        progress("compiling")
-        pyodide.precompile(new)
-        size = checked_size(new)
-        progress("importing the handler")
-        pyodide.import_handlers(new, list(consumers))
+        _copy_files({place: site.root / place for place in sources.files}, new / "app")
+        toolchain.compile(new / "app")
+        shutil.copyfile(_OWN_PACKAGE / "function" / "host.mjs", new / "host.mjs")
+        for name, text in settings_files.items():
+            (new / name).parent.mkdir(exist_ok=True)
+            (new / name).write_text(text)
+        sizes = size.as_one("Python itself", interpreter.sizes) | packages.sizes | own.sizes
+        bundle_size = size.checked_size(sizes | size.as_one("your files", size.measure(new)))
+        site_packages = new / "python" / "lib" / f"python{toolchain.minor}" / "site-packages"
+        for part, place in (
+            (interpreter, new / "python"),
+            (packages, site_packages),
+            (own, site_packages),
+        ):
+            shutil.copytree(part.folder, place, copy_function=shutil.copy, dirs_exist_ok=True)
+        warnings = checks.unpacked_imports(new / "app", site_packages, toolchain)
+        if obstacle := why_pack_cannot_run():
+            warnings.append(f"skipped the check that each handler can be imported: {obstacle}.")
+        else:
+            checks.import_handlers(new, list(queues))
         if folder.exists():
             folder.rename(Path(scratch, "old"))
         new.rename(folder)
 
-    functions = [function for function, _ in consumers.values()]
-    packed = [file for file in folder.rglob("*") if file.is_file()]
-    missing = missing_inclusions(site.root, functions, packed)
-    return Pack(folder, functions, sorted(sources.files), sources.withheld, packages, size, missing)
+    functions = [function for function, _ in queues.values()]
+    versions = dependencies.installed_versions(packages.folder)
+    return Pack(folder, toolchain.version, functions, sources, versions, bundle_size, warnings)
 
 
-def _packed_config(site: Site) -> str:
-    """Defaults stay unset, since some of them depend on what else was given."""
+def _sources(site: Site, python: PythonConfig, consumers: list[PythonConsumer]) -> Sources:
+    modules = [MODELS_PACKAGE] if declared_tasks(site) else []
+    patterns = [*given(python.include, ())]
+    for consumer in consumers:
+        references = (consumer.handler, given(consumer.context_data, None))
+        modules += [reference.partition(":")[0] for reference in references if reference]
+        patterns += given(consumer.include, ())
+    return collect_sources(site.root, modules, patterns)
+
+
+def _dependencies(
+    site: Site,
+    python: PythonConfig,
+    consumers: list[PythonConsumer],
+    sources: Sources,
+    toolchain: Toolchain,
+) -> dependencies.Dependencies:
+    wanted = Requirements()
+    if isinstance(python.requirements, str):
+        wanted.add_file(site.root / python.requirements)
+    else:
+        wanted.add_list(given(python.requirements, ()))
+    for consumer in consumers:
+        wanted.add_list(given(consumer.requirements, ()))
+    code = (site.root / file for file in sources.files if file.suffix == ".py")
+    uses_postgres = (
+        wanted.wants_postgres
+        or any(store.type == "postgres" for store in site.store_configs.values())
+        or any(b"PostgresKvStore" in file.read_bytes() for file in code)
+    )
+    own = [
+        *dependencies.ALWAYS,
+        *(dependencies.FOR_POSTGRES if uses_postgres else ()),
+        *(dependencies.FOR_TASK_SCHEMAS if declared_tasks(site) else ()),
+    ]
+    return dependencies.Dependencies(wanted, own, toolchain, site.root)
+
+
+def _settings_files(site: Site) -> dict[str, str]:
+    """The config, and each task's schema with the files that it refers to joined in."""
+    from fedify_netlify.export.schema_bundle import bundled_schema
+
+    # Defaults stay unset, since some of them depend on what else was given.
     config = site.config.model_dump(by_alias=True, exclude_unset=True)
+    # Requirements are of no use at run time, and a URL among them may hold a token.
+    config.pop("python", None)
     for queue in config.get("queues", {}).values():
-        # They are of no use at run time, and a URL among them may hold a token.
         queue.get("consumer", {}).pop("requirements", None)
+    files = {}
+    for task in declared_tasks(site):
+        name = f"{_SCHEMAS_FOLDER}/{task.module}.json"
+        files[name] = json.dumps(bundled_schema(task.schema, task.class_name))
+        config["queues"][task.queue]["tasks"][task.name]["schema"] = f"../{name}"
     text = json.dumps(config)
     addresses = [store.get("url", "") for store in config.get("stores", {}).values()]
     password = "it holds a password" if any(map(settings.holds_password, addresses)) else None
     if reason := password or secret_by_content(text.encode()):
         raise BuildError(f"The YAML cannot be packed: {reason}. Write ${{NAME}} in its place.")
-    return text
+    return {**files, "config.json": text}
 
 
-def _copy_own_package(target: Path) -> None:
+def _own_package(cache: Cache, toolchain: Toolchain) -> Layer:
     """Follows links, as generated/ is one in a checkout."""
-    for part in _OWN_PACKAGE.iterdir():
-        if part.name not in _OFF_THE_HANDLERS_PATH:
-            for file in part.resolve().rglob("*.py") if part.is_dir() else [part.resolve()]:
-                if file.suffix == ".py":
-                    _copy(file, target / part.name / file.relative_to(part.resolve()))
-    (target / "postgres.py").write_text(_NO_POSTGRES)
+    files = {}
+    for folder, _, names in os.walk(_OWN_PACKAGE, followlinks=True):
+        for file in (Path(folder, name) for name in names if name.endswith(".py")):
+            place = file.relative_to(_OWN_PACKAGE.parent)
+            if place.parts[1] not in _ONLY_FOR_COMMANDS:
+                files[place] = file
+
+    def fill(target: Path) -> None:
+        _copy_files(files, target)
+        toolchain.compile(target)
+
+    contents = [
+        (place, hashlib.sha256(file.read_bytes()).digest()) for place, file in files.items()
+    ]
+    return cache.layer("fedify-netlify", (toolchain.minor, sorted(contents)), fill)
 
 
-def _copy(file: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(file, target)
+def _copy_files(files: Mapping[Path, Path], target: Path) -> None:
+    for place, file in files.items():
+        (target / place).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, target / place)

@@ -2,6 +2,7 @@
 
 import zlib
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,11 @@ MAX_ZIPPED_BYTES = 50_000_000
 MAX_UNZIPPED_BYTES = 250_000_000
 # The bundle also holds the function itself, with Netlify's SDK and bootstrap.
 _REST_OF_BUNDLE_BYTES = 1_000_000
-_ZIP_ENTRY_BYTES = 250
+_ZIP_ENTRY_BYTES = 350
+_PARTS_SHOWN = 8
+
+Sizes = dict[str, tuple[int, int]]
+"""Zipped and unzipped bytes, by the name of a package or folder."""
 
 
 @dataclass(frozen=True)
@@ -22,26 +27,41 @@ class BundleSize:
     unzipped: int
 
 
-def checked_size(pack: Path) -> BundleSize:
+def measure(folder: Path) -> Sizes:
+    files = [file for file in folder.rglob("*") if file.is_file()]
     zipped: Counter[str] = Counter()
     unzipped: Counter[str] = Counter()
-    for file in pack.rglob("*"):
-        if file.is_file():
-            part = "/".join(file.relative_to(pack).parts[:2])
+    with ThreadPoolExecutor() as threads:
+        for file, deflated in zip(files, threads.map(_deflated_size, files), strict=True):
+            # A wheel keeps the libraries that it links to in a folder beside the package.
+            part = file.relative_to(folder).parts[0].removesuffix(".libs")
+            zipped[part] += deflated + _ZIP_ENTRY_BYTES
             unzipped[part] += file.stat().st_size
-            zipped[part] += _deflated_size(file) + _ZIP_ENTRY_BYTES
-    for sizes, limit, state in (
-        (zipped, MAX_ZIPPED_BYTES, "zipped"),
-        (unzipped, MAX_UNZIPPED_BYTES, "unzipped"),
+    return {part: (zipped[part], unzipped[part]) for part in zipped}
+
+
+def as_one(name: str, sizes: Sizes) -> Sizes:
+    return {
+        name: (sum(pair[0] for pair in sizes.values()), sum(pair[1] for pair in sizes.values()))
+    }
+
+
+def checked_size(sizes: Sizes) -> BundleSize:
+    totals = []
+    for index, (limit, state) in enumerate(
+        ((MAX_ZIPPED_BYTES, "zipped"), (MAX_UNZIPPED_BYTES, "unzipped"))
     ):
-        if (total := sizes.total() + _REST_OF_BUNDLE_BYTES) > limit:
-            largest = "".join(f"  {megabytes(n):>9}  {part}\n" for part, n in sizes.most_common(5))
+        parts = Counter({part: pair[index] for part, pair in sizes.items()})
+        totals.append(total := parts.total() + _REST_OF_BUNDLE_BYTES)
+        if total > limit:
+            largest = parts.most_common(_PARTS_SHOWN)
+            listed = "".join(f"  {megabytes(size):>9}  {part}\n" for part, size in largest)
             raise BuildError(
                 f"The function would take {megabytes(total)} {state}, and Netlify allows "
-                f"{megabytes(limit)}. Its largest parts:\n{largest}"
+                f"{megabytes(limit)}. Its largest parts:\n{listed}"
                 "Trim `requirements` and `include`, or use a consumer of type `remote`."
             )
-    return BundleSize(*(sizes.total() + _REST_OF_BUNDLE_BYTES for sizes in (zipped, unzipped)))
+    return BundleSize(*totals)
 
 
 def megabytes(count: int) -> str:
@@ -49,8 +69,7 @@ def megabytes(count: int) -> str:
 
 
 def _deflated_size(file: Path) -> int:
-    # A quick level, which errs on the large side.
-    compressor, size = zlib.compressobj(3), 0
+    compressor, size = zlib.compressobj(), 0
     with file.open("rb") as stream:
         while block := stream.read(1 << 20):
             size += len(compressor.compress(block))

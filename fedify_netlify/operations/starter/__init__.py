@@ -1,6 +1,6 @@
 """Writes a small working project."""
 
-from fedify_netlify.operations.starter.contents import is_installed_locally
+from fedify_netlify.operations.starter.installing import is_installed_locally
 from fedify_netlify.operations.starter.writing import Starter, StarterError, write_starter
 
 __all__ = ["Starter", "StarterError", "is_installed_locally", "write_starter"]

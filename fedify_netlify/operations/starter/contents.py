@@ -2,27 +2,33 @@
 
 import json
 import re
-from importlib.metadata import distribution
+import sys
 from pathlib import Path
-from typing import Any, Literal
-
-from fedify_netlify.export.packing import INCLUDED_FILES, PYODIDE_VERSION
+from typing import Literal
 
 Consumer = Literal["python", "remote"]
 
 WORKLOADS_VERSION = "0.0.106"
 
 _TEMPLATES = Path(__file__).with_name("templates")
+_PYTHON = "{}.{}".format(*sys.version_info)
+_BUILD_COMMANDS = {"python": "fedify-netlify build", "remote": "fedify-netlify export --check"}
+# The workloads package lists the tools that its extension was made with: some 600 MB that no
+# function imports. npm cannot leave a dependency out, so each becomes one that it needs anyway.
+_NEVER_IMPORTED = (
+    "@netlify/async-workloads",
+    "@netlify/functions",
+    "@netlify/netlify-plugin-netlify-extension",
+    "@netlify/sdk",
+    "@tanstack/react-query",
+)
+_STAND_IN = "npm:@lukeed/ms@2.0.2"
 _BUILD_STEPS = """\
-      - uses: actions/setup-node@v5
-        with:
-          node-version: 22
-      - run: npm install
       - run: fedify-netlify build"""
 _DEPLOY_STEPS = {
     "python": """\
 3. Deploy. The build packs `app.py` and Python itself into the functions. List any package that
-   your tasks import under the consumer's `requirements` in the YAML.""",
+   your tasks import under `python.requirements` in the YAML.""",
     "remote": """\
 3. Make a secret with `echo "whsec_$(openssl rand -base64 32)"`.
 4. On a host of your own, run `fedify-netlify worker --host 0.0.0.0` behind HTTPS, with that
@@ -44,46 +50,28 @@ def own_files(consumer: Consumer) -> dict[str, str]:
         ),
         **{name: _render(name) for name in ("app.py", "producer.py", "inboxes.py", "test_app.py")},
         ".github/workflows/queues.yml": _render(
-            "workflow.yml", build_steps="" if remote else _BUILD_STEPS
+            "workflow.yml", python=_PYTHON, build_steps="" if remote else _BUILD_STEPS
         ),
     }
 
 
-def shared_files(consumer: Consumer) -> dict[str, str]:
+def shared_files(consumer: Consumer, requirement: str) -> dict[str, str]:
     """What an existing site may have already, by path."""
-    packages = {"@netlify/async-workloads": WORKLOADS_VERSION}
-    if consumer == "python":
-        packages["pyodide"] = PYODIDE_VERSION
-    manifest = {"private": True, "type": "module", "dependencies": packages}
+    manifest = {
+        "private": True,
+        "type": "module",
+        "dependencies": {"@netlify/async-workloads": WORKLOADS_VERSION},
+        "overrides": {"@netlify/async-workloads": dict.fromkeys(_NEVER_IMPORTED, _STAND_IN)},
+    }
     return {
-        "netlify.toml": _render(f"netlify.{consumer}.toml", included_files=INCLUDED_FILES),
+        "netlify.toml": _render("netlify.toml", command=_BUILD_COMMANDS[consumer], python=_PYTHON),
         "package.json": json.dumps(manifest, indent=2) + "\n",
-        "requirements.txt": requirement() + "\n",
+        "requirements.txt": requirement + "\n",
         ".gitignore": _render("gitignore"),
         "README.md": _render("README.md", deploy_steps=_DEPLOY_STEPS[consumer]),
         # Without a folder to publish, Netlify would serve the project's source.
         "public/index.html": _render("index.html"),
     }
-
-
-def requirement() -> str:
-    """This release, from the repository that it came from if a build elsewhere can reach that."""
-    origin = _origin()
-    if (source := origin.get("vcs_info")) and not is_installed_locally():
-        url = f"{source['vcs']}+{origin['url']}@{source['commit_id']}"
-        return f"fedify-netlify[delivery] @ {url}"
-    # Exact, since the exported functions are checked against what this release writes.
-    return f"fedify-netlify[delivery]=={distribution('fedify-netlify').version}"
-
-
-def is_installed_locally() -> bool:
-    """Whether this copy came from a folder, wheel or repository on this machine."""
-    return str(_origin().get("url")).startswith("file:")
-
-
-def _origin() -> dict[str, Any]:
-    # Installers leave a password out of this record.
-    return dict(json.loads(distribution("fedify-netlify").read_text("direct_url.json") or "{}"))
 
 
 def _render(name: str, **values: str) -> str:

@@ -9,7 +9,9 @@ from fedify_netlify.config import load
 from fedify_netlify.config.loading import FILE_NAME, config_in, project_root
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.export import export
+from fedify_netlify.export.files import shown
 from fedify_netlify.operations.starter.contents import Consumer, own_files, shared_files
+from fedify_netlify.operations.starter.installing import source_of_this_release
 
 
 class StarterError(FedifyNetlifyError):
@@ -25,18 +27,21 @@ class Starter:
 
 def write_starter(folder: Path, consumer: Consumer) -> Starter:
     folder = Path(os.path.abspath(folder))
-    own, shared = own_files(consumer), shared_files(consumer)
+    source = source_of_this_release()
+    own, shared = own_files(consumer), shared_files(consumer, source.requirement)
     _check_folder(folder, list(own))
     kept = {name: text for name, text in shared.items() if os.path.lexists(folder / name)}
     if "netlify.toml" in kept:
         del shared["public/index.html"]
-    files = own | {name: text for name, text in shared.items() if name not in kept}
+    texts = own | {name: text for name, text in shared.items() if name not in kept}
+    files = {name: text.encode() for name, text in texts.items()}
+    files |= {name: data for name, data in source.files.items() if not (folder / name).exists()}
     with ExitStack() as undo:
-        for name, text in files.items():
-            _create(folder / name, text, undo)
+        for name, content in files.items():
+            _create(folder / name, content, undo)
         functions = export(load(folder / FILE_NAME)).changed
         undo.pop_all()
-    return Starter([*files, *(path.relative_to(folder).as_posix() for path in functions)], kept)
+    return Starter([*files, *(shown(path, folder) for path in functions)], kept)
 
 
 def _check_folder(folder: Path, needed: list[str]) -> None:
@@ -56,14 +61,14 @@ def _check_folder(folder: Path, needed: list[str]) -> None:
         )
 
 
-def _create(path: Path, text: str, undo: ExitStack) -> None:
+def _create(path: Path, content: bytes, undo: ExitStack) -> None:
     for parent in reversed(path.parents):
         if not parent.is_dir():
             parent.mkdir()
             undo.callback(_remove_if_empty, parent)
-    with path.open("x", encoding="utf-8", newline="\n") as file:
+    with path.open("xb") as file:
         undo.callback(path.unlink)
-        file.write(text)
+        file.write(content)
 
 
 def _remove_if_empty(folder: Path) -> None:

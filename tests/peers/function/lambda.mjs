@@ -15,23 +15,9 @@ globalThis.awslambda = {
 const { handler } = await import(pathToFileURL(join(process.argv[2], "___netlify-entry-point.mjs")));
 
 for await (const line of createInterface({ input: process.stdin })) {
-  if (line === "collect") {
-    reply(JSON.stringify({ heapBytes: collect() }));
-    continue;
-  }
   const response = new Writable({ write: (chunk, encoding, written) => written() });
   await handler(JSON.parse(line), response, { awsRequestId: crypto.randomUUID() });
   await finished(response);
-  const { user, system } = process.cpuUsage();
-  reply(JSON.stringify({ status: response.statusCode, cpuSeconds: (user + system) / 1e6, rssBytes: process.memoryUsage.rss() }));
+  reply(JSON.stringify({ status: response.statusCode }));
 }
 process.exit();
-
-function collect() {
-  process.getBuiltinModule("v8").setFlagsFromString("--expose-gc");
-  globalThis.gc ??= process.getBuiltinModule("vm").runInNewContext("gc");
-  gc();
-  gc();
-  const { heapUsed, arrayBuffers } = process.memoryUsage();
-  return heapUsed + arrayBuffers;
-}

@@ -1,0 +1,63 @@
+"""Finds, at build time, what would fail only once deployed."""
+
+import json
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from fedify_netlify.export.packing import BuildError
+from fedify_netlify.export.packing.interpreter import LEFT_OUT_MODULES
+from fedify_netlify.export.packing.toolchain import Toolchain
+
+_CHECK = "from fedify_netlify.function.child import check; check()"
+_TIMEOUT_SECONDS = 120
+
+
+def unpacked_imports(app: Path, packages: Path, toolchain: Toolchain) -> list[str]:
+    """A warning for each module that the user's code imports, anywhere, and the pack lacks."""
+    folders = [folder for folder in (app, app / "src", packages) if folder.is_dir()]
+    packed = {path.name.partition(".")[0] for folder in folders for path in folder.iterdir()}
+    script = Path(__file__).with_name("list_imports.py")
+    result = toolchain.run("-Wignore", script, app, *LEFT_OUT_MODULES)
+    if result.returncode:
+        raise BuildError(f"Python could not read the pack's imports:\n{result.stdout}")
+    warnings: dict[str, str] = {}
+    for file, line, module in map(json.loads, result.stdout.splitlines()):
+        if module not in packed and not _is_test(PurePosixPath(file)):
+            advice = (
+                "which the packed Python leaves out"
+                if module in LEFT_OUT_MODULES
+                else "which is not in the pack: list its package under `python.requirements`"
+            )
+            warnings.setdefault(module, f"{file}:{line} imports {module}, {advice}.")
+    return list(warnings.values())
+
+
+def import_handlers(pack: Path, queues: Sequence[str]) -> None:
+    """In the packed Python, with the build's variables."""
+    try:
+        result = subprocess.run(
+            [pack / "python/bin/python3", "-I", "-B", "-X", "utf8", "-c", _CHECK, *queues],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_TIMEOUT_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise BuildError(f"Importing the handler took over {_TIMEOUT_SECONDS} s.") from None
+    if result.returncode:
+        problem = "\n".join(result.stderr.strip().splitlines()[-30:]).replace(f"{pack}/app/", "")
+        hint = (
+            "\nList a missing package under `python.requirements`, and a missing file of your own "
+            "under `python.include`."
+            if any(sign in problem for sign in ("No module", "no module", "No such file"))
+            else ""
+        )
+        cause = problem or f"Python ended with status {result.returncode}."
+        raise BuildError(f"The handler cannot be imported in the pack.\n{cause}{hint}")
+
+
+def _is_test(file: PurePosixPath) -> bool:
+    """A package is packed whole, and its tests never run there."""
+    return "tests" in file.parts or file.name.startswith(("test_", "tests.", "conftest."))

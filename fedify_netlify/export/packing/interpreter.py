@@ -1,0 +1,113 @@
+"""Makes a small CPython that runs from any folder, out of conda-forge's build."""
+
+import json
+import shutil
+import struct
+import tempfile
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from elftools.elf.elffile import ELFFile
+
+from fedify_netlify.export.packing import conda
+from fedify_netlify.export.packing.toolchain import Toolchain, python_spec
+
+# They need a screen, a terminal or a compiler. readline is also under the GPL.
+LEFT_OUT_MODULES = (
+    *("curses", "ensurepip", "idlelib", "lib2to3", "nis", "pydoc_data", "readline", "test"),
+    *("tkinter", "turtle", "turtledemo", "venv"),
+)
+_LEFT_OUT_EXTENSIONS = (
+    *("_ctypes_test", "_curses", "_test", "_tkinter", "_xxtest", "nis", "readline", "xx"),
+)
+_LEFT_OUT_FOLDERS = ("__pycache__", "config-*", "lib-dynload", "site-packages", "tests")
+
+
+def write_interpreter(target: Path, toolchain: Toolchain) -> None:
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        prefix = Path(scratch, "prefix")
+        # Paths that are built in must not name the machine that builds.
+        specs = [python_spec(toolchain.version)]
+        conda.install(specs, prefix, for_lambda=True, final_prefix="/opt/python")
+        library = prefix / "lib" / f"python{toolchain.minor}"
+        binaries = {prefix / "bin" / library.name: target / "bin" / "python3"}
+        for module in (library / "lib-dynload").glob("*.so"):
+            if not module.name.startswith(_LEFT_OUT_EXTENSIONS):
+                binaries[module] = target / module.relative_to(prefix)
+        linked = _linked_libraries(binaries, prefix / "lib")
+        binaries |= {file: target / "lib" / name for name, file in linked.items()}
+        for file, copy in binaries.items():
+            _copy_stripped(file, copy)
+        _copy_licences(prefix, binaries, target / "licences")
+        sources = Path(scratch, "sources")
+        left_out = (*_LEFT_OUT_FOLDERS, *LEFT_OUT_MODULES, *(f"{m}.py" for m in LEFT_OUT_MODULES))
+        shutil.copytree(library, sources / library.name, ignore=shutil.ignore_patterns(*left_out))
+        toolchain.compile(sources, "-b")
+        _zip_bytecode(
+            sources / library.name, target / "lib" / f"{library.name.replace('.', '')}.zip"
+        )
+
+
+def _linked_libraries(binaries: Iterable[Path], folder: Path) -> dict[str, Path]:
+    """By the name that they are asked for. What conda-forge lacks is the system's, such as libc."""
+    files = [file for file in folder.glob("lib*.so*") if _is_elf(file)]
+    offered = {name: file for file in files for name in _dynamic_names(file, "soname")}
+    linked: dict[str, Path] = {}
+    pending = list(binaries)
+    while pending:
+        for name in _dynamic_names(pending.pop(), "needed"):
+            if name in offered and name not in linked:
+                linked[name] = offered[name]
+                pending.append(offered[name])
+    return linked
+
+
+def _is_elf(file: Path) -> bool:
+    if file.is_symlink():
+        return False
+    with file.open("rb") as stream:
+        return stream.read(4) == b"\x7fELF"
+
+
+def _dynamic_names(binary: Path, kind: str) -> list[str]:
+    with binary.open("rb") as stream:
+        sections = ELFFile(stream).iter_sections("SHT_DYNAMIC")
+        tags = [tag for section in sections for tag in section.iter_tags(f"DT_{kind.upper()}")]  # type: ignore[attr-defined]
+        return [getattr(tag, kind) for tag in tags]
+
+
+def _copy_stripped(binary: Path, target: Path) -> None:
+    """Keeps only what the loader maps. `strip` itself is on no Mac or Windows machine."""
+    with binary.open("rb") as stream:
+        end = max(part["p_offset"] + part["p_filesz"] for part in ELFFile(stream).iter_segments())
+        stream.seek(0)
+        content = bytearray(stream.read(end))
+    # The header must no longer point at the table of sections: e_shoff, e_shnum and e_shstrndx.
+    struct.pack_into("<Q", content, 0x28, 0)
+    struct.pack_into("<HH", content, 0x3C, 0, 0)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(content)
+    target.chmod(0o755)
+
+
+def _copy_licences(prefix: Path, packed: Iterable[Path], target: Path) -> None:
+    """Those of each package that has a file in the pack."""
+    names = {file.relative_to(prefix).as_posix() for file in packed}
+    for record in (prefix / "conda-meta").glob("*.json"):
+        package = json.loads(record.read_bytes())
+        if names.intersection(package["files"]):
+            folder = target / f"{package['name']}-{package['version']}"
+            texts = Path(package["extracted_package_dir"], "info", "licenses")
+            if texts.is_dir():
+                shutil.copytree(texts, folder)
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / "SOURCE").write_text(f"conda-forge: {record.stem}\n{package['license']}\n")
+
+
+def _zip_bytecode(library: Path, archive: Path) -> None:
+    """Left uncompressed, as the bundle is zipped anyway and inflating would slow each start."""
+    with zipfile.ZipFile(archive, "w") as zipped:
+        for file in sorted(library.rglob("*.pyc")):
+            name = file.relative_to(library).as_posix()
+            zipped.writestr(zipfile.ZipInfo(name), file.read_bytes())

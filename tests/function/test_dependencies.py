@@ -1,0 +1,158 @@
+"""What `build` asks pip for, and what it makes of the answer."""
+
+import os
+import sys
+
+import pytest
+
+from fedify_netlify.export.packing import BuildError, checks
+from fedify_netlify.export.packing.cache import Cache
+from fedify_netlify.export.packing.dependencies import Dependencies, installed_versions
+from fedify_netlify.export.packing.requirements import Requirements
+from fedify_netlify.export.packing.toolchain import Toolchain
+from tests.support.function import CACHE, shared_cache
+from tests.support.project import Project
+from tests.support.wheels import write_wheel
+
+CPYTHON = "cp{0}{1}-cp{0}{1}".format(*sys.version_info)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEDIFY_NETLIFY_CACHE", str(CACHE))
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def toolchain(project):
+    return Toolchain("{}.{}".format(*sys.version_info), Cache(project.root))
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    """pip's only source. Its pydantic is not the version that is installed here."""
+    write_wheel(tmp_path / "wheels", "pydantic", version="2.12")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "wheels"))
+    return tmp_path / "wheels"
+
+
+@pytest.fixture
+def dependencies(toolchain, tmp_path):
+    def make(*lines):
+        wanted = Requirements()
+        wanted.add_list(lines)
+        return Dependencies(wanted, ["pydantic>=2.12"], toolchain, tmp_path)
+
+    return make
+
+
+def test_wheels_are_no_newer_than_lambdas_glibc(tmp_path, index, dependencies):
+    for version, glibc in (("1.0", 17), ("2.0", 34), ("3.0", 35)):
+        write_wheel(index, "native", version=version, tag=f"{CPYTHON}-manylinux_2_{glibc}_x86_64")
+    dependencies("native", "fedify_netlify[delivery]").install(tmp_path / "t")
+    assert installed_versions(tmp_path / "t") == {"native": "2.0", "pydantic": "2.12"}
+
+
+def test_every_dependency_without_a_usable_wheel_is_named(tmp_path, index, dependencies):
+    for name in ("native", "hidden"):
+        write_wheel(index, name, tag=f"{CPYTHON}-win_amd64")
+    for version in ("1.0", "2.0"):
+        write_wheel(index, "wrapper", version=version, requires=["hidden"])
+    with pytest.raises(BuildError) as refusal:
+        dependencies("native>=1", "wrapper").install(tmp_path / "t")
+    assert str(refusal.value).splitlines()[1:3] == ["  native>=1", "  hidden (needed by wrapper)"]
+
+
+def test_what_never_runs_is_trimmed(tmp_path, index, dependencies):
+    files = ["__init__.py", "__init__.pyi", "test/client.py", "tests/test_a.py", "a.pyi", "a.c"]
+    write_wheel(index, "a", files={f"plain/{name}": "" for name in files})
+    write_wheel(index, "b", files={"odd/__init__.py": "from .tests import x", "odd/tests/x.py": ""})
+    dependencies("a", "b").install(target := tmp_path / "t")
+    assert [name for name in files if (target / "plain" / name).exists()] == files[:3]
+    assert (target / "odd/tests/x.py").exists()
+
+
+def test_a_changed_wheel_or_any_folder_is_installed_again(project, dependencies):
+    wheel = write_wheel(project.root / "vendor", "mine")
+    line = f"./vendor/{wheel.name}"
+    before = dependencies(line).inputs()
+    assert dependencies(line).inputs() == before
+    write_wheel(project.root / "vendor", "mine", requires=["other"])
+    assert dependencies(line).inputs() != before
+    assert dependencies("./vendor").inputs() != dependencies("./vendor").inputs()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("-r requirements.txt", "takes packages"),
+        (" ", "takes packages"),
+        ("w/markupsafe-3.0-cp314-cp314-pyemscripten_2026_0_wasm32.whl", "List `markupsafe` in its"),
+    ],
+)
+def test_a_requirement_that_cannot_work_is_named(line, cause):
+    with pytest.raises(BuildError, match=cause):
+        Requirements().add_list([line])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_requirements_file_as_tools_write_it(project, encoding):
+    text = (
+        "# made by a tool\r\n--find-links wheels\r\n-r more/base.txt\r\n\r\n"
+        "pillow==12.0 \\\r\n    --hash=sha256:00 # via x\r\n-e ./mine\r\nfedify-netlify-addon\r\n"
+        "./vendor/fedify_netlify-0.2.0-py3-none-any.whl[delivery,postgres]\r\n"
+    )
+    project.write("more/base.txt", "jinja2\nfedify-netlify @ git+https://git.example/f.git@abc\n")
+    wanted = Requirements()
+    wanted.add_file(project.write("requirements.txt", text.encode(encoding)))
+    assert wanted == Requirements(
+        ["jinja2", "pillow==12.0", "./mine", "fedify-netlify-addon"], ["--find-links wheels"], True
+    )
+
+
+@pytest.mark.fault("D5")
+def test_an_import_that_the_pack_lacks_is_a_warning_wherever_it_stands(project, toolchain):
+    project.write("packages/listed/__init__.py", "")
+    project.write("app/shop/tests/test_it.py", "import pytest")
+    code = """\
+        import json, listed, shop
+        if TYPE_CHECKING:
+            import only_types
+        try:
+            import optional
+        except ImportError:
+            pass
+        def task():
+            'import prose'
+            from stripe import Charge
+            import tkinter
+        """
+    project.write("app/app.py", code)
+    assert checks.unpacked_imports(project.root / "app", project.root / "packages", toolchain) == [
+        "app.py:10 imports stripe, which is not in the pack: list its package under "
+        "`python.requirements`.",
+        "app.py:11 imports tkinter, which the packed Python leaves out.",
+    ]
+
+
+@pytest.mark.fault("D5")
+def test_a_machine_that_cannot_run_the_pack_builds_and_says_what_it_skipped(project, monkeypatch):
+    project.configure("queues: {main: {consumer: {type: python, handler: 'app:f'}}}")
+    project.write("app.py", "raise SystemExit('never imported')\ndef f():\n    import stripe")
+    monkeypatch.setattr("platform.machine", lambda: "arm64")
+    with shared_cache():
+        outcome = project.run("build")
+    assert outcome.status == 0, outcome.err
+    assert "warning: skipped the check that each handler can be imported: this is" in outcome.err
+    assert "warning: app.py:3 imports stripe" in outcome.err
+
+
+def test_a_version_that_does_not_exist_is_named(project):
+    project.configure(
+        python={"version": "3.99"},
+        queues={"main": {"consumer": {"type": "python", "handler": "a:f"}}},
+    )
+    outcome = project.run("build")
+    assert (outcome.status, "could not supply python 3.99" in outcome.err) == (1, True)

@@ -4,10 +4,11 @@
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from urllib.parse import quote
 
-import httpx
+if TYPE_CHECKING:
+    import httpx
 
 T = TypeVar("T")
 
@@ -25,14 +26,14 @@ class Call:
     json: Any = field(default=None, repr=False)
 
 
-Send = Callable[[Call], Awaitable[httpx.Response]]
+Send = Callable[[Call], Awaitable["httpx.Response"]]
 
 
 @dataclass(frozen=True, slots=True)
 class Reply(Generic[T]):
     """An answer of any status. `parse` reads the body of a successful one."""
 
-    response: httpx.Response
+    response: "httpx.Response"
     _read: Callable[[Any], T] | None = None
 
     def parse(self) -> T:

@@ -82,7 +82,7 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        from fedify_netlify.blocking.wrapping import MODULE_OF
+        from fedify_netlify.blocking.faces import MODULE_OF
 
         if name in MODULE_OF:
             return getattr(import_module(f"{__name__}.{MODULE_OF[name]}"), name)

@@ -7,10 +7,9 @@ from typing import Any
 
 from fedify_netlify import cloudflare
 from fedify_netlify.blocking.contracts import AtomicKvStore, KvStore, MessageQueue
-from fedify_netlify.blocking.wrapping import iterating, waiting
 from fedify_netlify.core import bridge, kv
+from fedify_netlify.core.blocking import blocking_form, unwrap
 from fedify_netlify.core.durations import Duration
-from fedify_netlify.core.facades import unwrap
 from fedify_netlify.core.queue import MessageCheck
 from fedify_netlify.core.runtime import Setting
 
@@ -40,9 +39,9 @@ class WorkersD1KvStore(AtomicKvStore):
             )
         )
 
-    initialize = waiting(cloudflare.WorkersD1KvStore.initialize)
-    count_expired = waiting(cloudflare.WorkersD1KvStore.count_expired)
-    purge_expired = waiting(cloudflare.WorkersD1KvStore.purge_expired)
+    initialize = blocking_form(cloudflare.WorkersD1KvStore.initialize)
+    count_expired = blocking_form(cloudflare.WorkersD1KvStore.count_expired)
+    purge_expired = blocking_form(cloudflare.WorkersD1KvStore.purge_expired)
 
 
 class WorkersKvStore(KvStore):
@@ -105,7 +104,7 @@ class WorkersMessageQueue(MessageQueue):
             result.should_process, result.message, lambda: bridge.wait(result.release)
         )
 
-    list_dead_letters = iterating(cloudflare.WorkersMessageQueue.list_dead_letters)
-    get_dead_letter = waiting(cloudflare.WorkersMessageQueue.get_dead_letter)
-    resend_dead_letter = waiting(cloudflare.WorkersMessageQueue.resend_dead_letter)
-    delete_dead_letter = waiting(cloudflare.WorkersMessageQueue.delete_dead_letter)
+    list_dead_letters = blocking_form(cloudflare.WorkersMessageQueue.list_dead_letters)
+    get_dead_letter = blocking_form(cloudflare.WorkersMessageQueue.get_dead_letter)
+    resend_dead_letter = blocking_form(cloudflare.WorkersMessageQueue.resend_dead_letter)
+    delete_dead_letter = blocking_form(cloudflare.WorkersMessageQueue.delete_dead_letter)

@@ -2,31 +2,25 @@
 
 from typing import NoReturn, Self
 
-from fedify_netlify.blocking.wrapping import (
-    Blocking,
-    direct,
-    iterating,
-    waiting,
-    waiting_in_parts,
-    wrap,
-)
+from fedify_netlify.blocking.faces import Face, wrap
 from fedify_netlify.core import atomic, kv, memory, queue
+from fedify_netlify.core.blocking import blocking_form
 from fedify_netlify.core.runtime import Runtime
 
 
-class KvStore(Blocking[kv.KvStore]):
+class KvStore(Face[kv.KvStore]):
     """JSON values under keys that are sequences of strings. An expired entry is absent."""
 
     crash_safe: bool
 
-    get = waiting(kv.KvStore.get)
-    get_entry = waiting(kv.KvStore.get_entry)
-    set = waiting(kv.KvStore.set)
-    set_entry = waiting(kv.KvStore.set_entry)
-    delete = waiting(kv.KvStore.delete)
-    list = iterating(kv.KvStore.list)
-    list_keys = iterating(kv.KvStore.list_keys)
-    check_key = direct(kv.KvStore.check_key)
+    get = blocking_form(kv.KvStore.get)
+    get_entry = blocking_form(kv.KvStore.get_entry)
+    set = blocking_form(kv.KvStore.set)
+    set_entry = blocking_form(kv.KvStore.set_entry)
+    delete = blocking_form(kv.KvStore.delete)
+    list = blocking_form(kv.KvStore.list)
+    list_keys = blocking_form(kv.KvStore.list_keys)
+    check_key = blocking_form(kv.KvStore.check_key)
 
     def strong(self) -> Self:
         """The same store, with every read strongly consistent if the back end can do that."""
@@ -39,8 +33,8 @@ class CasKvStore(KvStore):
 
     asynchronous: kv.CasKvStore
 
-    cas = waiting(kv.CasKvStore.cas)
-    update = waiting(kv.CasKvStore.update)
+    cas = blocking_form(kv.CasKvStore.cas)
+    update = blocking_form(kv.CasKvStore.update)
 
 
 class AtomicKvStore(CasKvStore):
@@ -48,10 +42,10 @@ class AtomicKvStore(CasKvStore):
 
     asynchronous: atomic.AtomicKvStore
 
-    get_many = waiting(atomic.AtomicKvStore.get_many, "keys")
-    set_many = waiting(atomic.AtomicKvStore.set_many, "writes")
-    delete_many = waiting(atomic.AtomicKvStore.delete_many, "keys")
-    cas_many = waiting(atomic.AtomicKvStore.cas_many, "swaps")
+    get_many = blocking_form(atomic.AtomicKvStore.get_many)
+    set_many = blocking_form(atomic.AtomicKvStore.set_many)
+    delete_many = blocking_form(atomic.AtomicKvStore.delete_many)
+    cas_many = blocking_form(atomic.AtomicKvStore.cas_many)
 
 
 class MemoryKvStore(AtomicKvStore):
@@ -61,13 +55,13 @@ class MemoryKvStore(AtomicKvStore):
         super().__init__(memory.MemoryKvStore(ttls=ttls, runtime=runtime))
 
 
-class MessageQueue(Blocking[queue.MessageQueue]):
+class MessageQueue(Face[queue.MessageQueue]):
     native_retrial: bool
     atomic_enqueue_many: bool
     max_message_bytes: int
 
-    enqueue = waiting(queue.MessageQueue.enqueue)
-    enqueue_many = waiting_in_parts(queue.MessageQueue.enqueue_many, "messages")
+    enqueue = blocking_form(queue.MessageQueue.enqueue)
+    enqueue_many = blocking_form(queue.MessageQueue.enqueue_many)
 
     def listen(self, *args: object, **kwargs: object) -> NoReturn:
         """Always raises TypeError, saying how this queue is consumed."""

@@ -1,45 +1,34 @@
 """Tasks, inbox listeners and delivery, blocking."""
 
-import functools
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any, TypeVar
 
 from fedify_netlify import federation as original
+from fedify_netlify.activitypub.signatures import RFC_9421, Scheme
 from fedify_netlify.blocking.contracts import CasKvStore, KvStore, MessageQueue
-from fedify_netlify.blocking.wrapping import Blocking, WrappedMapping, waiting, wrap
+from fedify_netlify.blocking.faces import Face, wrap
+from fedify_netlify.core.blocking import AdaptedMapping, blocking_form, unwrap
 from fedify_netlify.core.durations import Duration
-from fedify_netlify.core.facades import Facade, unwrap
 from fedify_netlify.core.kv import KvStore as AsyncKvStore
 from fedify_netlify.core.queue import MessageQueue as AsyncMessageQueue
 from fedify_netlify.core.runtime import Runtime, Setting
-from fedify_netlify.federation.signatures import RFC_9421, Scheme
+from fedify_netlify.federation.federation import PlainContext
 
 __all__ = ["Context", "Federation"]
 
-F = TypeVar("F", bound=Callable[..., Any])
 _AnyStore = KvStore | AsyncKvStore
 
 
-class Context(Facade[original.Context]):
+class Context(PlainContext):
     """What a plain function of a blocking Federation gets as its first argument."""
 
-    def __init__(self, context: original.Context) -> None:
-        self.asynchronous = context
-        self.federation: Federation = wrap(context.federation)
-        self.stores: Mapping[str, CasKvStore] = WrappedMapping(context.stores)
-        self.data = context.data
-        self.attempt = context.attempt
-        self.message_id = context.message_id
-        self.base_url = context.base_url
-        self.recipient = context.recipient
+    federation: "Federation"  # type: ignore[assignment]
+    stores: Mapping[str, CasKvStore]  # type: ignore[assignment]
 
-    def __repr__(self) -> str:
-        return f"<blocking {self.asynchronous!r}>"
+    _adapt = staticmethod(wrap)
 
 
-class Federation(Blocking[original.Federation]):
+class Federation(Face[original.Federation]):
     """A plain function that it registers gets a blocking `ctx`, and an async one an async `ctx`."""
 
     queue: MessageQueue
@@ -64,7 +53,7 @@ class Federation(Blocking[original.Federation]):
             original.Federation(
                 unwrap(queue),
                 kv=unwrap(kv),
-                stores=None if stores is None else WrappedMapping(stores, unwrap),
+                stores=None if stores is None else AdaptedMapping(stores, unwrap),
                 base_url=base_url,
                 deduplication_kv=unwrap(deduplication_kv),
                 deduplication_ttl=deduplication_ttl,
@@ -78,47 +67,16 @@ class Federation(Blocking[original.Federation]):
 
     @property
     def stores(self) -> Mapping[str, CasKvStore]:
-        return WrappedMapping(self.asynchronous.stores)
+        return AdaptedMapping(self.asynchronous.stores, wrap)
 
-    def task(self, name: str) -> Callable[[F], F]:
-        """Registers a plain or async function of `(ctx, payload)`, or of `(ctx)`.
+    def _face(self, asynchronous: original.Federation) -> None:
+        super()._face(asynchronous)
+        asynchronous._plain_context = Context
 
-        If `payload` has a type annotation, it is validated when enqueued and when run.
-        """
-        return _with_blocking_context(self.asynchronous.task(name))
-
-    def on(self, activity_type: str) -> Callable[[F], F]:
-        """Registers a listener of `(ctx, activity)`. That of "Activity" gets all other types."""
-        return _with_blocking_context(self.asynchronous.on(activity_type))
-
-    def on_permanent_failure(self, hook: F) -> F:
-        """Registers a function of `(ctx, failure)`, called when an inbox answers 404 or 410."""
-        return _with_blocking_context(self.asynchronous.on_permanent_failure)(hook)
-
-    enqueue_task = waiting(original.Federation.enqueue_task)
-    enqueue_task_many = waiting(original.Federation.enqueue_task_many, "payloads")
-    send_activity = waiting(original.Federation.send_activity, "keys", "inboxes")
-    process_queued_task = waiting(original.Federation.process_queued_task)
-
-
-def _with_blocking_context(register: Callable[[Any], Any]) -> Callable[[F], F]:
-    def decorate(function: F) -> F:
-        if not _is_plain(function):
-            register(function)
-            return function
-
-        @functools.wraps(function)
-        def call(context: original.Context, *arguments: Any) -> Any:
-            return function(Context(context), *arguments)
-
-        register(call)
-        return function
-
-    return decorate
-
-
-def _is_plain(function: object) -> bool:
-    kinds = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
-    return callable(function) and not any(
-        is_kind(part) for is_kind in kinds for part in (function, type(function).__call__)
-    )
+    task = blocking_form(original.Federation.task)
+    on = blocking_form(original.Federation.on)
+    on_permanent_failure = blocking_form(original.Federation.on_permanent_failure)
+    enqueue_task = blocking_form(original.Federation.enqueue_task)
+    enqueue_task_many = blocking_form(original.Federation.enqueue_task_many)
+    send_activity = blocking_form(original.Federation.send_activity)
+    process_queued_task = blocking_form(original.Federation.process_queued_task)

@@ -6,11 +6,11 @@ from datetime import timedelta
 from typing import Any, ParamSpec
 
 from fedify_netlify.blocking.contracts import CasKvStore, KvStore, MessageQueue
-from fedify_netlify.blocking.wrapping import Blocking, iterating, waiting, waiting_in_parts
+from fedify_netlify.blocking.faces import Face
 from fedify_netlify.core import bridge
+from fedify_netlify.core.blocking import blocking_form, unwrap
 from fedify_netlify.core.durations import Duration
 from fedify_netlify.core.events import Verdict, WorkloadEvent
-from fedify_netlify.core.facades import unwrap
 from fedify_netlify.core.kv import KvStore as AsyncKvStore
 from fedify_netlify.core.kv import Ttls
 from fedify_netlify.core.queue import MessageCheck
@@ -20,17 +20,17 @@ from fedify_netlify.netlify import blobs, handler, kv, limits, queue, workloads
 P = ParamSpec("P")
 
 
-class BlobStore(Blocking[blobs.BlobStore]):
+class BlobStore(Face[blobs.BlobStore]):
     """Made by `get_store` or `get_deploy_store`."""
 
     name: str
     consistency: blobs.Consistency
 
-    get = waiting(blobs.BlobStore.get)
-    head = waiting(blobs.BlobStore.head)
-    set = waiting(blobs.BlobStore.set)
-    delete = waiting(blobs.BlobStore.delete)
-    list = iterating(blobs.BlobStore.list)
+    get = blocking_form(blobs.BlobStore.get)
+    head = blocking_form(blobs.BlobStore.head)
+    set = blocking_form(blobs.BlobStore.set)
+    delete = blocking_form(blobs.BlobStore.delete)
+    list = blocking_form(blobs.BlobStore.list)
 
 
 def _opener(open_store: Callable[P, blobs.BlobStore]) -> Callable[P, BlobStore]:
@@ -56,7 +56,7 @@ class NetlifyBlobsKvStore(CasKvStore):
     blobs: BlobStore
 
 
-class AsyncWorkloadsClient(Blocking[workloads.AsyncWorkloadsClient]):
+class AsyncWorkloadsClient(Face[workloads.AsyncWorkloadsClient]):
     """The site is `base_url` or URL, and the key `api_key` or AWL_API_KEY, read at each use."""
 
     def __init__(
@@ -70,7 +70,7 @@ class AsyncWorkloadsClient(Blocking[workloads.AsyncWorkloadsClient]):
             workloads.AsyncWorkloadsClient(base_url=base_url, api_key=api_key, runtime=runtime)
         )
 
-    send = waiting(workloads.AsyncWorkloadsClient.send)
+    send = blocking_form(workloads.AsyncWorkloadsClient.send)
 
 
 class NetlifyMessageQueue(MessageQueue):
@@ -109,9 +109,9 @@ class NetlifyMessageQueue(MessageQueue):
             )
         )
 
-    enqueue = waiting(queue.NetlifyMessageQueue.enqueue)
-    enqueue_many = waiting_in_parts(queue.NetlifyMessageQueue.enqueue_many, "messages")
-    skip_ordering_sequence = waiting(queue.NetlifyMessageQueue.skip_ordering_sequence)
+    enqueue = blocking_form(queue.NetlifyMessageQueue.enqueue)
+    enqueue_many = blocking_form(queue.NetlifyMessageQueue.enqueue_many)
+    skip_ordering_sequence = blocking_form(queue.NetlifyMessageQueue.skip_ordering_sequence)
 
 
 def create_netlify_queue_handler(

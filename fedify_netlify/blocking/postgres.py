@@ -1,7 +1,7 @@
 """The PostgreSQL store, blocking."""
 
 from fedify_netlify.blocking.contracts import AtomicKvStore
-from fedify_netlify.blocking.wrapping import waiting
+from fedify_netlify.core.blocking import blocking_form
 from fedify_netlify.core.kv import Ttls
 from fedify_netlify.core.runtime import Runtime, Setting
 from fedify_netlify.postgres import kv
@@ -36,7 +36,7 @@ class PostgresKvStore(AtomicKvStore):
             )
         )
 
-    initialize = waiting(kv.PostgresKvStore.initialize)
-    check_entry = waiting(kv.PostgresKvStore.check_entry)
-    count_expired = waiting(kv.PostgresKvStore.count_expired)
-    purge_expired = waiting(kv.PostgresKvStore.purge_expired)
+    initialize = blocking_form(kv.PostgresKvStore.initialize)
+    check_entry = blocking_form(kv.PostgresKvStore.check_entry)
+    count_expired = blocking_form(kv.PostgresKvStore.count_expired)
+    purge_expired = blocking_form(kv.PostgresKvStore.purge_expired)

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from fedify_netlify import config as original
 from fedify_netlify.blocking.contracts import CasKvStore
-from fedify_netlify.blocking.wrapping import Blocking, WrappedMapping, wrap
-from fedify_netlify.config.settings import QueueConfig, StoreConfig
+from fedify_netlify.blocking.faces import Face, wrap
 from fedify_netlify.core import bridge
+from fedify_netlify.core.blocking import AdaptedMapping
 from fedify_netlify.core.events import Verdict, WorkloadEvent
 from fedify_netlify.core.runtime import Runtime
+from fedify_netlify.core.settings import QueueConfig, StoreConfig
 from fedify_netlify.generated.models.config import SiteConfig
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from fedify_netlify.blocking.netlify import NetlifyMessageQueue
 
 
-class Site(Blocking[original.Site]):
+class Site(Face[original.Site]):
     """The stores and queues that the YAML declares. `with site:` closes their connections."""
 
     config: SiteConfig
@@ -41,11 +42,11 @@ class Site(Blocking[original.Site]):
 
     @property
     def stores(self) -> Mapping[str, CasKvStore]:
-        return WrappedMapping(self.asynchronous.stores)
+        return AdaptedMapping(self.asynchronous.stores, wrap)
 
     @property
     def queues(self) -> Mapping[str, "NetlifyMessageQueue"]:
-        return WrappedMapping(self.asynchronous.queues)
+        return AdaptedMapping(self.asynchronous.queues, wrap)
 
     def federation(self, queue: str) -> "Federation":
         """The federation bound to a queue: the same object on every call."""

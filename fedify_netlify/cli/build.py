@@ -2,7 +2,8 @@ import argparse
 import json
 
 from fedify_netlify.cli.options import add_config, add_json
-from fedify_netlify.cli.terminal import note, printable
+from fedify_netlify.cli.terminal import note
+from fedify_netlify.core.text import printable
 from fedify_netlify.errors import ConfigError
 
 

@@ -7,7 +7,7 @@ from fedify_netlify.cli.options import add_config, add_json
 
 if TYPE_CHECKING:
     from fedify_netlify.config.checking import Report
-    from fedify_netlify.config.settings import QueueConfig
+    from fedify_netlify.core.settings import QueueConfig
 
 # A longer timeline is shown by its ends.
 _MOST_ROWS = 12
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from fedify_netlify.config.checking import check_config
-    from fedify_netlify.config.json_schemas import own_schema_text
+    from fedify_netlify.core.json_schemas import own_schema_text
 
     if args.print_schema:
         print(own_schema_text("config"), end="")
@@ -61,7 +61,7 @@ def _as_json(report: "Report") -> dict[str, Any]:
 
 
 def _print(report: "Report") -> None:
-    from fedify_netlify.cli.terminal import printable
+    from fedify_netlify.core.text import printable
 
     if report.site and not report.problems:
         queues = report.site.queue_configs

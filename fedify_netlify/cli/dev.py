@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, wrong_call
 from fedify_netlify.cli.queue_output import duration
-from fedify_netlify.cli.terminal import note, printable
+from fedify_netlify.cli.terminal import note
 from fedify_netlify.core.durations import format_duration
 
 if TYPE_CHECKING:
@@ -153,15 +153,9 @@ def _warn_of_outside_services(site: "Site") -> None:
         note(f"warning: not emulated, so using them reaches the real thing: {', '.join(outside)}.")
 
 
-class _SafeFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        # A traceback keeps its lines, indented so that none can pass for an event's.
-        return "\n    ".join(map(printable, super().format(record).split("\n")))
-
-
 def _show_logs(level: int) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_SafeFormatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
     # The event's own line says as much.
     handler.addFilter(lambda record: "is a dead letter" not in str(record.msg))
     logger = logging.getLogger("fedify_netlify")

@@ -14,15 +14,9 @@ from typing import Generic, TypeVar
 from fedify_netlify.cli import kv_reports as texts
 from fedify_netlify.cli.kv_entries import open_store
 from fedify_netlify.cli.options import wrong_call
-from fedify_netlify.cli.terminal import (
-    Progress,
-    confirm,
-    note,
-    printable,
-    printable_json,
-    stoppable,
-)
+from fedify_netlify.cli.terminal import Progress, confirm, note, stoppable
 from fedify_netlify.config import Site
+from fedify_netlify.core.text import printable, printable_json
 from fedify_netlify.operations import kv as operations
 from fedify_netlify.operations.kv import DeleteReport, ExportReport, GcReport, TransferReport
 from fedify_netlify.operations.kv.cleaning import Action

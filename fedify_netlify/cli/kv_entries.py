@@ -8,7 +8,7 @@ from typing import Any
 
 from fedify_netlify.cli.kv_reports import count, key_text
 from fedify_netlify.cli.options import choose, wrong_call
-from fedify_netlify.cli.terminal import confirm, note, printable, printable_json, stoppable
+from fedify_netlify.cli.terminal import confirm, note, stoppable
 from fedify_netlify.config import Site
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.jsontext import parse, stringify
@@ -20,6 +20,7 @@ from fedify_netlify.core.kv import (
     KvStore,
     starts_with,
 )
+from fedify_netlify.core.text import printable, printable_json
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.operations.kv import list_entries, redact_value
 from fedify_netlify.operations.kv.staging import expiry_ms

@@ -2,10 +2,10 @@
 
 from datetime import timedelta
 
-from fedify_netlify.cli.terminal import printable
 from fedify_netlify.core.durations import format_duration
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.kv import KvKey
+from fedify_netlify.core.text import printable
 from fedify_netlify.operations.kv import (
     DeleteReport,
     ExportReport,

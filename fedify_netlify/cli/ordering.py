@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
 from fedify_netlify.cli.queue_output import carry_out, count, key_json, run_on, say, some
-from fedify_netlify.cli.terminal import add_yes, confirm, note, printable_json
+from fedify_netlify.cli.terminal import add_yes, confirm, note
+from fedify_netlify.core.text import printable_json
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site

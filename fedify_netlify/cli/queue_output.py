@@ -5,8 +5,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from fedify_netlify.cli.terminal import Progress, note, printable, printable_json
+from fedify_netlify.cli.terminal import Progress, note
 from fedify_netlify.core.durations import format_duration, parse_duration
+from fedify_netlify.core.text import printable, printable_json
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site

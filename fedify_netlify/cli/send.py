@@ -4,7 +4,8 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
-from fedify_netlify.cli.terminal import Progress, note, printable_json
+from fedify_netlify.cli.terminal import Progress, note
+from fedify_netlify.core.text import printable_json
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site

@@ -15,7 +15,8 @@ from fedify_netlify.cli.queue_output import (
     say,
     timestamp,
 )
-from fedify_netlify.cli.terminal import note, printable_json
+from fedify_netlify.cli.terminal import note
+from fedify_netlify.core.text import printable_json
 from fedify_netlify.errors import AuthenticationError, ServiceError
 
 if TYPE_CHECKING:

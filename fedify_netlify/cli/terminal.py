@@ -1,33 +1,16 @@
-"""Confirmation, progress, and text that is safe to put on a terminal."""
+"""Confirmation and progress."""
 
 import argparse
-import json
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 from fedify_netlify.cli.options import wrong_call
+from fedify_netlify.core.text import printable
 
 if TYPE_CHECKING:
     from tqdm import tqdm
-
-# C0, DEL and C1; line separators and what reorders text; surrogates, which cannot be encoded.
-_BEYOND_C0 = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
-_UNSAFE = re.compile(rf"[\x00-\x1f{_BEYOND_C0}]")
-_UNSAFE_IN_JSON = re.compile(f"[{_BEYOND_C0}]")
-_SHORT_ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
-
-
-def printable(text: object) -> str:
-    """One line, with each control character written as its JSON escape."""
-    return _UNSAFE.sub(_escape, str(text))
-
-
-def printable_json(value: Any, *, indent: int | None = None) -> str:
-    """JSON that reads back unchanged, and holds no raw control character."""
-    return _UNSAFE_IN_JSON.sub(_escape, json.dumps(value, ensure_ascii=False, indent=indent))
 
 
 def note(line: object) -> None:
@@ -118,7 +101,3 @@ def _ask(question: str) -> str:
     with stoppable():
         print(question, end="", file=sys.stderr, flush=True)
         return sys.stdin.readline()
-
-
-def _escape(match: re.Match[str]) -> str:
-    return _SHORT_ESCAPES.get(match[0]) or f"\\u{ord(match[0]):04x}"

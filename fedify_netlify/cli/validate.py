@@ -29,7 +29,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from fedify_netlify.cli.terminal import note, printable
+    from fedify_netlify.cli.terminal import note
+    from fedify_netlify.core.text import printable
 
     if not args.sources and sys.stdin.isatty():
         wrong_call("name the files or folders to check, or pipe records in.")

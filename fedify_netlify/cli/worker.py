@@ -24,8 +24,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from fedify_netlify.config import load
     from fedify_netlify.errors import ConfigError
+    from fedify_netlify.worker.process import run_worker
     from fedify_netlify.worker.pull import pull_queues
-    from fedify_netlify.worker.pull_host import run_worker
     from fedify_netlify.worker.service import remote_queues
 
     site = load(args.config)

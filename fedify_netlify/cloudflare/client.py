@@ -1,17 +1,17 @@
 """Reaches Cloudflare's REST API or the exported proxy Worker: credentials, pace and retries."""
 
-import logging
+from __future__ import annotations
+
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import ValidationError
 
 from fedify_netlify.cloudflare.rate_limit import DEFAULT_LIMIT, WINDOW_SECONDS, allowance
-from fedify_netlify.core.http import Http, NoResponseError, Response, origin_of, retry_after
 from fedify_netlify.core.jsontext import parse
-from fedify_netlify.core.retries import MAX_TRIES, is_transient
+from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.runtime import Runtime, Setting, resolve
 from fedify_netlify.core.secrets import REDACTED
 from fedify_netlify.core.wire import explain, given
@@ -23,8 +23,21 @@ from fedify_netlify.errors import (
 )
 from fedify_netlify.generated.calls import Call, Reply
 from fedify_netlify.generated.models.cloudflare import CloudflareAnswer
+from fedify_netlify.http.client import Http, origin_of
+from fedify_netlify.http.retries import (
+    MAX_TRIES,
+    Doubt,
+    GaveUpError,
+    Retrier,
+    TransientError,
+    is_transient,
+    retry_after,
+)
 
-logger = logging.getLogger("fedify_netlify")
+if TYPE_CHECKING:
+    from httpx import Response
+
+logger = get_logger()
 
 T = TypeVar("T")
 
@@ -58,12 +71,11 @@ class _Target:
 
 
 class _RefusalError(ServiceError):
-    """`in_doubt` means that the service failed, perhaps after doing the work."""
+    """Cloudflare turned a call down, and would do so again."""
 
-    def __init__(self, message: str, status: int, codes: list[int], *, in_doubt: bool) -> None:
+    def __init__(self, message: str, status: int, codes: list[int]) -> None:
         super().__init__(message, status=status)
         self.codes = codes
-        self.in_doubt = in_doubt
 
 
 class CloudflareClient:
@@ -92,6 +104,7 @@ class CloudflareClient:
         self._base_url = base_url
         self._rate_limit = rate_limit
         self._http = Http(self.runtime, timeout=_TIMEOUT_SECONDS)
+        self._retrier = Retrier(self.runtime)
         self._not_proxied: set[str] = set()
 
     def __repr__(self) -> str:
@@ -113,30 +126,25 @@ class CloudflareClient:
         await self._http.aclose()
 
     async def _send(self, call: Call, *, repeatable: bool) -> Response:
-        failures = 0
-        while True:
-            direct = call.operation in self._not_proxied
-            try:
-                return await self._try(call, self._target(direct=direct))
-            except (NoResponseError, _RefusalError) as error:
-                if isinstance(error, NoResponseError):
-                    in_doubt, passing = error.maybe_received, True
-                elif ONLY_ON_REST_API in error.codes and not direct:
-                    self._not_proxied.add(call.operation)
-                    self._require_account()
-                    continue
-                else:
-                    in_doubt, passing = error.in_doubt, error.in_doubt or error.status == 429
-                if in_doubt and not repeatable:
-                    raise outcome_unknown(str(error)) from None
-                failures += 1
-                if not passing or failures == MAX_TRIES:
-                    tries = f" Gave up after {failures} tries." if passing else ""
-                    text = f"{call.operation} failed on Cloudflare: {error}.{tries}"
-                    raise ServiceError(text, status=error.status) from None
-                # Workers KV takes one write a second to a key.
-                first = 4 if error.status == 429 else 0.1
-            await self.runtime.back_off(failures, first=first, longest=max(first, 2))
+        direct, doubt = call.operation in self._not_proxied, Doubt()
+        try:
+            return await self._retrier.run(
+                lambda: self._try(call, self._target(direct=direct)), doubt, repeatable=repeatable
+            )
+        except _RefusalError as error:
+            if ONLY_ON_REST_API not in error.codes or direct:
+                text = f"{call.operation} failed on Cloudflare: {error}."
+                raise ServiceError(text, status=error.status) from None
+        except GaveUpError as error:
+            if doubt and not repeatable:
+                raise outcome_unknown(str(error)) from None
+            text = (
+                f"{call.operation} failed on Cloudflare: {error}. Gave up after {MAX_TRIES} tries."
+            )
+            raise ServiceError(text, status=error.status) from None
+        self._not_proxied.add(call.operation)
+        self._require_account()
+        return await self._send(call, repeatable=repeatable)
 
     async def _try(self, call: Call, target: _Target) -> Response:
         shared = allowance(self.runtime.clock, target.origin, target.token)
@@ -144,7 +152,7 @@ class CloudflareClient:
         headers = {"authorization": f"Bearer {target.token}"}
         response = await self._http.call(target.url, call, headers)
         if response.status_code == 429 and (
-            seconds := retry_after(response, self.runtime.clock.now())
+            seconds := retry_after(response.headers, self.runtime.clock.now())
         ):
             logger.warning(
                 "%s is limiting this token's rate: pausing for %g s. The exported proxy Worker "
@@ -254,4 +262,7 @@ def _check(response: Response, target: _Target) -> None:
         or (response.is_success and not envelope)
         or (faulted and not re.search(f"{D1_OVERLOADED}|{D1_TURNED_DOWN}", said))
     )
-    raise _RefusalError(detail, status, codes, in_doubt=in_doubt)
+    if ONLY_ON_REST_API in codes or not (in_doubt or status == 429):
+        raise _RefusalError(detail, status, codes)
+    # Workers KV takes one write a second to a key.
+    raise TransientError(detail, status, in_doubt=in_doubt, first_wait=4 if status == 429 else 0.1)

@@ -1,42 +1,37 @@
-"""From a pulled message to a verdict."""
+"""Reads a pulled message for the pipeline."""
 
-from datetime import timedelta
+from dataclasses import replace
 
 from pydantic import ValidationError
 
 from fedify_netlify.cloudflare.wrapper import unwrap
-from fedify_netlify.core.durations import Backoff
-from fedify_netlify.core.events import DONE, Handler, Verdict, WorkloadEvent
-from fedify_netlify.core.processing import Processor
+from fedify_netlify.core.events import Verdict, WorkloadEvent
 from fedify_netlify.core.wire import explain
 from fedify_netlify.generated.models.envelope import OpaqueMessage
+from fedify_netlify.invocation.pipeline import Pipeline, Received
 
 
-def create_pull_handler(
-    processor: Processor, *, max_retries: int, backoff: Backoff, timeout: timedelta
-) -> Handler:
-    """An event's data is the message's body. A retry always has its delay: no host knows it."""
+class CloudflarePipeline(Pipeline):
+    """An event's data is the message's body."""
 
-    async def handle(event: WorkloadEvent) -> Verdict:
+    def read(self, event: WorkloadEvent) -> Received:
         try:
             message = unwrap(event.event_data).message
             OpaqueMessage.from_wire(message)
         except ValidationError as error:
-            return Verdict("dead-letter", f"not a Fedify message: {explain(error)}")
+            return Received(defect=f"not a Fedify message: {explain(error)}")
         except ValueError as error:
-            return Verdict("dead-letter", str(error))
-        if event.attempt > max_retries:
-            return Verdict(
-                "dead-letter", "it has no attempt left, and its last one was never reported"
-            )
-        failure = await processor.run(event, message, timeout.total_seconds())
-        if failure is None:
-            return DONE
-        if failure.permanent or event.attempt == max_retries:
-            return Verdict("dead-letter", failure.reason)
-        delay = failure.retry_after
-        return Verdict(
-            "retry", failure.reason, backoff.before(event.attempt + 1) if delay is None else delay
-        )
+            return Received(defect=str(error))
+        if self.policy.is_last(event.attempt - 1):
+            return Received(defect="it has no attempt left, and its last one was never reported")
+        return Received(message)
 
-    return handle
+    async def handle(self, event: WorkloadEvent) -> Verdict:
+        """A retry always has its delay, since Cloudflare does not know the backoff."""
+        verdict = await super().handle(event)
+        if verdict.kind != "retry":
+            return verdict
+        return replace(verdict, delay=self.policy.wait_after(event.attempt, verdict.delay))
+
+    async def note_death(self, event: WorkloadEvent, reason: str) -> None:
+        """The puller keeps the whole letter, with its reason."""

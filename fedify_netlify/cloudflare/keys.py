@@ -1,13 +1,13 @@
 """Keys as both Cloudflare stores keep them: the parts, as a JSON array."""
 
-import logging
 from typing import Any
 
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.kv import KvKey, as_key
+from fedify_netlify.core.logs import get_logger
 from fedify_netlify.errors import StoredFormatError
 
-logger = logging.getLogger("fedify_netlify")
+logger = get_logger()
 
 
 def encode_key(key: KvKey) -> str:

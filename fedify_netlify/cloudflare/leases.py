@@ -1,12 +1,12 @@
 """Pulls messages over HTTP, and says what became of each."""
 
 import asyncio
-import logging
 from datetime import timedelta
 
 from fedify_netlify.cloudflare.client import answer
 from fedify_netlify.cloudflare.queue import MAX_BATCH_MESSAGES, WorkersMessageQueue, delay_seconds
 from fedify_netlify.core.durations import milliseconds
+from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.clients.cloudflare_queues import QueuesApi
@@ -19,7 +19,7 @@ from fedify_netlify.generated.models.cloudflare import (
     QueueSettlement,
 )
 
-logger = logging.getLogger("fedify_netlify")
+logger = get_logger()
 
 LONGEST_LEASE = timedelta(hours=12)
 

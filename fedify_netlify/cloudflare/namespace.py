@@ -11,7 +11,6 @@ from fedify_netlify.cloudflare.client import (
     resolve_id,
 )
 from fedify_netlify.cloudflare.keys import utf8_size
-from fedify_netlify.core.retries import MAX_TRIES
 from fedify_netlify.core.runtime import Setting
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.errors import ServiceError, StoredFormatError
@@ -24,6 +23,7 @@ from fedify_netlify.generated.models.cloudflare import (
     KvRead,
     KvValue,
 )
+from fedify_netlify.http.retries import MAX_TRIES
 
 MAX_NAME_BYTES = 512
 MAX_READ_NAMES = 100

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pydantic_core import MISSING
 
-from fedify_netlify.config import settings
-from fedify_netlify.config.json_schemas import user_validator
 from fedify_netlify.config.rules import Finding, addresses, setting, store_references, within
-from fedify_netlify.config.settings import QueueConfig, StoreConfig
+from fedify_netlify.core import settings
 from fedify_netlify.core.durations import format_duration, parse_duration
+from fedify_netlify.core.json_schemas import user_validator
+from fedify_netlify.core.settings import QueueConfig, StoreConfig
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.generated.models.config import (
@@ -27,6 +27,7 @@ from fedify_netlify.generated.models.config import (
     SiteConfig,
 )
 from fedify_netlify.netlify import limits
+from fedify_netlify.netlify import settings as netlify_settings
 
 _CLOUDFLARE_MAX_DELAY = timedelta(hours=24)
 _CLOUDFLARE_MAX_RETRIES = 100
@@ -131,11 +132,11 @@ def _netlify_queue(
     name: str, queue: NetlifyQueueConfig, stores: Mapping[str, StoreConfig]
 ) -> Iterator[Finding]:
     yield from _unexpanded(queue, "event")
-    function = settings.function_name(name, queue)
+    function = netlify_settings.function_name(name, queue)
     if queue.consumer is not MISSING and _RESERVED_FUNCTION.fullmatch(function):
         yield ("function",), f"Netlify has its own use for {function!r}: give another `function`"
     has_tasks = queue.filter is not MISSING and queue.filter.task is not MISSING
-    if has_tasks and "task" in settings.left_out_types(queue):
+    if has_tasks and "task" in netlify_settings.left_out_types(queue):
         yield ("filter", "task"), "`filter.type` leaves out every task: add task to it"
     if queue.ordering is not MISSING and (loss := _loss(stores.get(queue.ordering.store))):
         yield (
@@ -159,7 +160,7 @@ def _consumer_stores(
 ) -> Iterator[Finding]:
     if not isinstance(queue.consumer, FedifyConsumer):
         return
-    used = {"consumer": settings.federation_store(queue, stores)}
+    used = {"consumer": netlify_settings.federation_store(queue, stores)}
     if used["consumer"] is None:
         yield ("consumer",), "Fedify needs a store: declare one, and name it here as `store`"
     if queue.ordering is not MISSING and queue.ordering.store != used["consumer"]:
@@ -195,7 +196,7 @@ def _doubtful_settings(queue: QueueConfig, stores: Mapping[str, StoreConfig]) ->
 
 def _filtered_tasks(queue: NetlifyQueueConfig) -> Iterator[Finding]:
     for name in given(queue.tasks, {}):
-        if not settings.takes_event(queue, {"message": {"type": "task", "taskName": name}}):
+        if not netlify_settings.takes_event(queue, {"message": {"type": "task", "taskName": name}}):
             yield ("tasks", name), "the queue's `filter` drops this task"
 
 
@@ -206,7 +207,7 @@ def _doubtful_consumer(
         return
     if queue.dead_letters is not MISSING:
         yield ("dead_letters",), "a `fedify` consumer does not record why an event died"
-    own = settings.federation_store(queue, stores)
+    own = netlify_settings.federation_store(queue, stores)
     if own and queue.deduplication is not MISSING and queue.deduplication.store != own:
         yield (
             ("deduplication", "store"),

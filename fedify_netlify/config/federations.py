@@ -2,8 +2,8 @@
 
 from pydantic_core import MISSING
 
-from fedify_netlify.config import settings
 from fedify_netlify.config.site import Site
+from fedify_netlify.core import settings
 from fedify_netlify.core.wire import given
 from fedify_netlify.federation import Federation
 from fedify_netlify.generated.models.config import DeduplicationConfig, DeliveryConfig, SiteAddress

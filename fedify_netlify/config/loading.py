@@ -3,26 +3,36 @@
 import os
 from pathlib import Path
 
-from fedify_netlify.config.site import Site
+from fedify_netlify.config.site import Site, hosted_site
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import ConfigError
 
 FILE_NAME = "fedify-netlify.yaml"
-# Hosts set it, so that a bare `load()` in the user's code finds the file that they were given.
+# `dev` sets it, so that a bare `load()` in its command finds the file that it was given.
 CONFIG_VARIABLE = "FEDIFY_NETLIFY_CONFIG"
 
 
 def load(path: str | os.PathLike[str] | None = None, *, runtime: Runtime | None = None) -> Site:
-    """Reads `path`, or fedify-netlify.yaml here or in config/. It needs no credentials."""
-    if packed := Runtime().site:
-        site: Site = (
-            packed if runtime is None else Site(packed.config, packed.root, runtime=runtime)
-        )
-        return site
-    from fedify_netlify.config.reading import read_config
+    """Reads `path`, or fedify-netlify.yaml here or in config/. It needs no credentials.
 
-    file = find_config(path)
-    return Site(read_config(file), project_root(file), path=file.absolute(), runtime=runtime)
+    In a handler and in the modules that it imports, it gives the Site that runs the handler.
+    """
+    host: Site | None = Runtime().site or _hosted(path)
+    if host is None:
+        from fedify_netlify.config.reading import read_config
+
+        file = find_config(path)
+        return Site(read_config(file), project_root(file), path=file.absolute(), runtime=runtime)
+    return (
+        host if runtime is None else Site(host.config, host.root, path=host.path, runtime=runtime)
+    )
+
+
+def _hosted(path: str | os.PathLike[str] | None) -> Site | None:
+    host = hosted_site.get()
+    if host is None or path is None:
+        return host
+    return host if host.path and host.path.resolve() == find_config(path).resolve() else None
 
 
 def find_config(path: str | os.PathLike[str] | None = None) -> Path:

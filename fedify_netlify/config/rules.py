@@ -8,11 +8,10 @@ from datetime import timedelta
 
 from pydantic_core import MISSING
 
-from fedify_netlify.config import settings
-from fedify_netlify.config.hints import KeyPath, quoted, suggestion
-from fedify_netlify.config.settings import QueueConfig, StoreConfig
 from fedify_netlify.core.durations import parse_duration
+from fedify_netlify.core.hints import KeyPath, quoted, suggestion
 from fedify_netlify.core.runtime import split_template
+from fedify_netlify.core.settings import QueueConfig, StoreConfig
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import (
     BlobsStoreConfig,
@@ -20,6 +19,7 @@ from fedify_netlify.generated.models.config import (
     SiteConfig,
 )
 from fedify_netlify.netlify import limits
+from fedify_netlify.netlify import settings as netlify_settings
 
 Finding = tuple[KeyPath, str]
 
@@ -135,7 +135,7 @@ def _shared_names(queues: Mapping[str, QueueConfig]) -> Iterator[Finding]:
                 f"the queues {first!r} and {name!r} share the event {quoted(queue.event)} (Netlify "
                 "ignores case), so both would get every message: give each its own `event`",
             )
-        function = settings.function_name(name, queue)
+        function = netlify_settings.function_name(name, queue)
         # Names that differ only in case are one file on macOS and Windows.
         if queue.consumer is not MISSING and functions.setdefault(function.lower(), name) != name:
             yield (

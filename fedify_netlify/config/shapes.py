@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from fedify_netlify.config.hints import KeyPath, nearest, quoted, suggestion
-from fedify_netlify.config.json_schemas import Schema
 from fedify_netlify.config.yaml_nodes import Items, Members, Node, Place, Scalar
 from fedify_netlify.core.durations import parse_duration
+from fedify_netlify.core.hints import KeyPath, nearest, quoted, suggestion
+from fedify_netlify.core.json_schemas import Schema
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(
     ("false", "no", "off", "n"), False

@@ -1,17 +1,24 @@
 """The runtime objects of one configuration."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from fedify_netlify.config.settings import QueueConfig, StoreConfig
+from fedify_netlify.config.user_code import import_consumer
 from fedify_netlify.core.events import Handler
 from fedify_netlify.core.kv import CasKvStore
 from fedify_netlify.core.runtime import Runtime
+from fedify_netlify.core.settings import QueueConfig, StoreConfig
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import SiteConfig
+from fedify_netlify.invocation.attempts import Attempt, Next, Processor
+from fedify_netlify.invocation.outcomes import Outcome
+from fedify_netlify.invocation.pipeline import Pipeline
 
 if TYPE_CHECKING:
     from fedify_netlify.federation import Federation
@@ -19,7 +26,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# Each module has `build_store(site, name, config)`, or `build_queue` and `build_handler`.
+# Each module has `build_store(site, name, config)`, or `build_queue` and `build_pipeline`.
 _BACKENDS = {
     "memory": "memory",
     "netlify": "netlify",
@@ -50,11 +57,13 @@ class Site:
         self.root = root
         self.path = path
         self.runtime = runtime or Runtime()
+        self._follows_host = runtime is None
         self.store_configs: Mapping[str, StoreConfig] = given(config.stores, {})
         self.queue_configs: Mapping[str, QueueConfig] = given(config.queues, {})
         self._stores = self._declared("store", self.store_configs, "build_store")
+        self._hosts_stores = _Declared("store", self.store_configs, self._hosts_store, keep=False)
         self._queues = self._declared("queue", self.queue_configs, "build_queue")
-        self._handlers = self._declared("queue", self.queue_configs, "build_handler")
+        self._handlers = _Declared("queue", self.queue_configs, self._build_handler)
         self._federations = _Declared("queue", self.queue_configs, self._build_federation)
 
     def __repr__(self) -> str:
@@ -62,7 +71,7 @@ class Site:
 
     @property
     def stores(self) -> Mapping[str, CasKvStore]:
-        return self._stores
+        return self._hosts_stores
 
     @property
     def queues(self) -> Mapping[str, "NetlifyMessageQueue"]:
@@ -74,8 +83,7 @@ class Site:
 
     def handler(self, queue: str) -> Handler:
         """The handler of a queue's Python consumer. It imports the user's module."""
-        handler: Handler = self._handlers[queue]
-        return handler
+        return self._handlers[queue]
 
     async def aclose(self) -> None:
         for declared in (self._federations, self._queues, self._stores):
@@ -92,10 +100,24 @@ class Site:
         self, kind: str, configs: Mapping[str, StoreConfig | QueueConfig], builder: str
     ) -> "_Declared[Any]":
         def build(name: str) -> Any:
-            backend = import_module(f"{__package__}.backends.{_BACKENDS[configs[name].type]}")
-            return getattr(backend, builder)(self, name, configs[name])
+            return getattr(_backend(configs[name]), builder)(self, name, configs[name])
 
         return _Declared(kind, configs, build)
+
+    def _hosts_store(self, name: str) -> Any:
+        """A module outlives the Site that imported it, as from one test to the next."""
+        host = hosted_site.get()
+        is_twin = host and self.path and host.path == self.path and name in host.store_configs
+        return (host if host and is_twin and self._follows_host else self)._stores[name]
+
+    def _build_handler(self, queue: str) -> Handler:
+        with hosting(self):
+            federation, context_data = import_consumer(self.root, queue, self.queue_configs[queue])
+        return pipeline_of(self, queue, Processor(federation, context_data, [self._hosting])).handle
+
+    async def _hosting(self, attempt: Attempt, call_next: Next) -> Outcome:
+        with hosting(self):
+            return await call_next(attempt)
 
     def _build_federation(self, queue: str) -> "Federation":
         from fedify_netlify.config.federations import build_federation
@@ -103,10 +125,41 @@ class Site:
         return build_federation(self, queue)
 
 
+hosted_site: ContextVar[Site | None] = ContextVar("hosted_site", default=None)
+"""The Site whose handler is being imported, or is running. `load()` gives that very one."""
+
+
+@contextmanager
+def hosting(site: Site) -> Iterator[None]:
+    mark = hosted_site.set(site)
+    try:
+        yield
+    finally:
+        hosted_site.reset(mark)
+
+
+def pipeline_of(site: Site, queue: str, processor: Processor) -> Pipeline:
+    config = site.queue_configs[queue]
+    pipeline: Pipeline = _backend(config).build_pipeline(site, queue, config, processor)
+    return pipeline
+
+
+def _backend(config: StoreConfig | QueueConfig) -> ModuleType:
+    return import_module(f"{__package__}.backends.{_BACKENDS[config.type]}")
+
+
 class _Declared(Mapping[str, T], Generic[T]):
     """Builds each object at its first use, so that an unused back end need not be installed."""
 
-    def __init__(self, kind: str, names: Mapping[str, object], build: Callable[[str], T]) -> None:
+    def __init__(
+        self,
+        kind: str,
+        names: Mapping[str, object],
+        build: Callable[[str], T],
+        *,
+        keep: bool = True,
+    ) -> None:
+        self._keep = keep
         self.built: dict[str, T] = {}
         self._kind = kind
         self._names = names
@@ -117,6 +170,8 @@ class _Declared(Mapping[str, T], Generic[T]):
             nearest = get_close_matches(str(name), list(self._names), n=1)
             hint = f"did you mean {nearest[0]!r}?" if nearest else f"it has {list(self._names)}"
             raise KeyError(f"The YAML declares no {self._kind} {name!r}: {hint}")
+        if not self._keep:
+            return self._build(name)
         if name not in self.built:
             self.built.setdefault(name, self._build(name))
         return self.built[name]

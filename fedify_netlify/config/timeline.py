@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from math import ceil
 
-from fedify_netlify.config import settings
-from fedify_netlify.config.settings import QueueConfig
+from fedify_netlify.core import settings
+from fedify_netlify.core.settings import QueueConfig
 from fedify_netlify.netlify import limits
 
 # How often Netlify's scheduler runs in production, unless the site has changed that.

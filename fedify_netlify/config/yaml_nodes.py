@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from fedify_netlify.config.hints import quoted
+from fedify_netlify.core.hints import quoted
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32

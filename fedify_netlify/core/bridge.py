@@ -1,16 +1,16 @@
-"""Waits for coroutines from blocking code, and winds their loop down at exit."""
+"""Runs coroutines for blocking code, on one background event loop for each process."""
 
 import asyncio
 import atexit
 import os
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, ParamSpec, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
-from fedify_netlify.core import loop_thread, loops
+from fedify_netlify.core import loops
 from fedify_netlify.core.events import current_event
 
 P = ParamSpec("P")
@@ -19,12 +19,14 @@ T = TypeVar("T")
 # Long enough to send what an interrupted ordered enqueue has reserved, retries included.
 _FINISHING_SECONDS = 10.0
 _CLOSING_SECONDS = 2.0
+_END = object()
 
 
 class _Closable(Protocol):
     def aclose(self) -> Awaitable[None]: ...
 
 
+_lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
 _used: "WeakValueDictionary[int, _Closable]" = WeakValueDictionary()
 
@@ -64,7 +66,13 @@ class _Exit(Exception):
 
 def start(begin: Callable[[], Awaitable[T]], owner: object = None) -> Future[T]:
     """Starts `begin()` on the background loop. `owner` is closed at exit, if it can be."""
-    return loop_thread.submit(_hosted(begin, owner))
+    global _loop
+    with _lock:
+        if _loop is None:
+            _loop = asyncio.new_event_loop()
+            _loop.set_default_executor(ThreadPerCall())
+            threading.Thread(target=_loop.run_forever, name="fedify-netlify", daemon=True).start()
+        return asyncio.run_coroutine_threadsafe(_hosted(begin, owner), _loop)
 
 
 def wait(begin: Callable[[], Awaitable[T]], owner: object = None) -> T:
@@ -81,6 +89,15 @@ def wait(begin: Callable[[], Awaitable[T]], owner: object = None) -> T:
         raise
 
 
+def iterate(items: AsyncIterator[T], owner: object = None) -> Iterator[Any]:
+    # If this generator is dropped half way, asyncio closes `items` on their loop.
+    process = os.getpid()
+    while (item := wait(lambda: anext(items, _END), owner)) is not _END:
+        yield item
+        if os.getpid() != process:
+            raise TypeError("A listing cannot go on in a forked process. Start a new one there.")
+
+
 async def _while_wanted(begin: Callable[[], Awaitable[T]], caller: Future[None]) -> T:
     task = asyncio.current_task()
     if task is None or caller.cancelled():
@@ -90,10 +107,6 @@ async def _while_wanted(begin: Callable[[], Awaitable[T]], caller: Future[None])
 
 
 async def _hosted(begin: Callable[[], Awaitable[T]], owner: Any) -> T:
-    global _loop
-    if _loop is None:
-        _loop = asyncio.get_running_loop()
-        _loop.set_default_executor(ThreadPerCall())
     if hasattr(owner, "aclose"):
         _used[id(owner)] = owner
     try:
@@ -116,8 +129,7 @@ def _refuse_if_it_would_hang() -> None:
 
 
 async def _wind_down() -> None:
-    if unfinished := loops.detached():
-        await asyncio.wait(unfinished, timeout=_FINISHING_SECONDS)
+    await loops.finish_detached(_FINISHING_SECONDS)
     if closing := [asyncio.ensure_future(_close(owner)) for owner in list(_used.values())]:
         await asyncio.wait(closing, timeout=_CLOSING_SECONDS)
 
@@ -131,12 +143,13 @@ async def _close(owner: _Closable) -> None:
 def _at_exit() -> None:
     if _loop:
         with suppress(TimeoutError, KeyboardInterrupt):
-            loop_thread.submit(_wind_down()).result(_FINISHING_SECONDS + _CLOSING_SECONDS + 1)
+            start(_wind_down).result(_FINISHING_SECONDS + _CLOSING_SECONDS + 1)
 
 
 def _forget_parents_loop() -> None:
-    global _loop, _used
-    _loop, _used = None, WeakValueDictionary()
+    # Its thread did not survive the fork. Connections belong to a loop, so they go with it.
+    global _lock, _loop, _used
+    _lock, _loop, _used = threading.Lock(), None, WeakValueDictionary()
 
 
 if hasattr(os, "register_at_fork"):

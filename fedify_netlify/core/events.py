@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.secrets import guarded
+from fedify_netlify.core.text import printable
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.consumer_call import ConsumerCall, ConsumerVerdict
 
@@ -75,6 +76,8 @@ def event_from_call(body: object) -> WorkloadEvent:
 def verdict_to_wire(verdict: Verdict) -> dict[str, Any]:
     # Netlify ignores a delay of 0.
     delay_ms = None if verdict.delay is None else max(1, milliseconds(verdict.delay))
+    # The function logs it.
+    reason = verdict.reason and printable(verdict.reason)
     return ConsumerVerdict.model_construct(
-        verdict=verdict.kind, reason=or_missing(verdict.reason), delay_ms=or_missing(delay_ms)
+        verdict=verdict.kind, reason=or_missing(reason), delay_ms=or_missing(delay_ms)
     ).to_wire()

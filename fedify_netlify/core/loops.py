@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -40,10 +41,18 @@ def detach(work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
     return task
 
 
-def detached() -> list["asyncio.Task[Any]"]:
-    """The running loop's unfinished detached work, which a host awaits before it exits."""
+async def finish_detached(seconds: float | None = None) -> None:
+    """Waits for the running loop's detached work, and for what that detaches in turn.
+
+    Every host calls it before it lets the process end or freeze.
+    """
     loop = asyncio.get_running_loop()
-    return [task for task in _background.copy() if task.get_loop() is loop and not task.done()]
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            while unfinished := [
+                task for task in _background.copy() if task.get_loop() is loop and not task.done()
+            ]:
+                await asyncio.wait(unfinished)
 
 
 def _forget(task: "asyncio.Task[Any]") -> None:

@@ -86,3 +86,9 @@ def check_ordering_key(ordering_key: object) -> None:
         raise TypeError(f"ordering_key must be a string, not {type(ordering_key).__name__}.")
     if not ordering_key:
         raise ValueError("ordering_key must not be empty.")
+
+
+def check_options(delay: Duration | None, ordering_key: str | None) -> None:
+    checked_delay(delay)
+    if ordering_key is not None:
+        check_ordering_key(ordering_key)

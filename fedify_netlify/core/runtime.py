@@ -1,11 +1,11 @@
-"""The clock, environment and transport that an object uses."""
+"""What a host provides to the objects that run in it."""
 
 import asyncio
 import os
 import random
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -38,7 +38,10 @@ class SystemClock:
 
 
 class Runtime:
-    """What is left out here is looked up in the process's defaults at each use."""
+    """The clock, environment and transport that an object uses.
+
+    What is left out here is looked up in the process's defaults at each use.
+    """
 
     def __init__(
         self,
@@ -47,7 +50,9 @@ class Runtime:
         environ: Mapping[str, str] | None = None,
         transport: "AsyncBaseTransport | None" = None,
         site: Any = None,
+        middleware: Sequence[Any] = (),
     ) -> None:
+        self._middleware = middleware
         self._site = site
         self._clock = clock
         self._environ = environ
@@ -72,6 +77,11 @@ class Runtime:
     def site(self) -> Any:
         """What `load()` returns in a host that has no YAML file to read: a packed function."""
         return self._site or _defaults[-1]._site
+
+    @property
+    def middleware(self) -> Sequence[Any]:
+        """What a host runs around each attempt at a message: see invocation/attempts.py."""
+        return self._middleware or _defaults[-1]._middleware
 
     def now_ms(self) -> int:
         return int(self.clock.now() * 1000)

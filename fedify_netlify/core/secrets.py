@@ -5,6 +5,8 @@ import traceback
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from fedify_netlify.core.text import Lines, printable
+
 REDACTED = "<redacted>"
 
 _JWK_SECRETS = ("d", "p", "q", "dp", "dq", "qi", "k", "oth")
@@ -56,7 +58,10 @@ def describe_error(error: BaseException, message: object) -> str:
 
 
 def safe_traceback(error: BaseException, message: object) -> str:
-    return scrub("".join(traceback.format_exception(error)).rstrip(), message)
+    """Only frames keep their line feeds: an exception's own text takes one line."""
+    parts = (scrub(part, message) for part in traceback.format_exception(error))
+    lines = (p if p[:1].isspace() else printable(p.removesuffix("\n")) + "\n" for p in parts)
+    return Lines("".join(lines).rstrip())
 
 
 def _guarded_key(key: Any) -> Any:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from pydantic_core import MISSING
 
-from fedify_netlify.config import Site, settings
+from fedify_netlify.config import Site
+from fedify_netlify.core import settings
 from fedify_netlify.core.durations import milliseconds, parse_duration
 from fedify_netlify.core.wire import given
 from fedify_netlify.export.files import ExportError
@@ -25,6 +26,7 @@ from fedify_netlify.generated.models.config import (
     PostgresStoreConfig,
     SiteAddress,
 )
+from fedify_netlify.netlify import settings as netlify_settings
 
 # Beside the functions' folder, since Netlify deploys each file inside it as a function.
 SITE_MODULE = "netlify/fedify-netlify.mts"
@@ -130,7 +132,7 @@ def _queue(site: Site, queue: NetlifyQueueConfig) -> str:
         "eventName": literal(queue.event),
     }
     if queue.ordering is not MISSING:
-        delay = milliseconds(settings.ordering_retry_delay(queue))
+        delay = milliseconds(netlify_settings.ordering_retry_delay(queue))
         options["orderingKv"] = f"stores[{literal(queue.ordering.store)}]()"
         options["orderingRetryDelay"] = f"{{ milliseconds: {delay} }}"
     return f"() => new GuardedQueue({literal(queue.contexts)}, {_object(options)})"
@@ -152,7 +154,7 @@ def _options(site: Site, name: str, queue: NetlifyQueueConfig) -> str:
 
 
 def _federation_store(site: Site, name: str, queue: NetlifyQueueConfig) -> str:
-    if store := settings.federation_store(queue, site.store_configs):
+    if store := netlify_settings.federation_store(queue, site.store_configs):
         return store
     raise ExportError(f"Fedify needs a store: name one in queues.{name}.consumer.store.")
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
-from fedify_netlify.config import Site, settings
-from fedify_netlify.config.task_schemas import MODELS_PACKAGE
+from fedify_netlify.config import Site
+from fedify_netlify.core import settings
 from fedify_netlify.export.fedify import SITE_MODULE, render_fedify_function, render_site_module
 from fedify_netlify.export.files import ExportError, ExportResult, is_ours, shown, synchronise
 from fedify_netlify.export.netlify_toml import NetlifyToml
@@ -24,6 +24,8 @@ from fedify_netlify.generated.models.config import (
     PythonConsumer,
     RemoteConsumer,
 )
+from fedify_netlify.netlify import settings as netlify_settings
+from fedify_netlify.payloads.declared import MODELS_PACKAGE
 
 # Of the files that share a function's name, Netlify deploys only one.
 _FUNCTION_ENDINGS = ("", ".js", ".mjs", ".cjs", ".ts", ".cts", ".tsx", ".zip", ".go")
@@ -70,7 +72,7 @@ def _functions(site: Site, root: Path, folder: Path) -> Iterator[tuple[Path, str
     for name, queue in site.queue_configs.items():
         if not isinstance(queue, NetlifyQueueConfig):
             continue
-        path = folder / f"{settings.function_name(name, queue)}.mts"
+        path = folder / f"{netlify_settings.function_name(name, queue)}.mts"
         if isinstance(queue.consumer, RemoteConsumer):
             if settings.holds_password(queue.consumer.url):
                 raise ExportError(

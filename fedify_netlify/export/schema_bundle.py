@@ -9,8 +9,8 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from fedify_netlify.config.hints import letters
-from fedify_netlify.config.json_schemas import Schema, retrieve_schema
+from fedify_netlify.core.hints import letters
+from fedify_netlify.core.json_schemas import Schema, retrieve_schema
 from fedify_netlify.errors import ConfigError
 
 if TYPE_CHECKING:

@@ -5,9 +5,8 @@ from typing import get_args
 
 from pydantic_core import MISSING
 
-from fedify_netlify.config import settings
-from fedify_netlify.config.json_schemas import own_schema
 from fedify_netlify.core.durations import milliseconds, parse_duration
+from fedify_netlify.core.json_schemas import own_schema
 from fedify_netlify.export.packing import PACK_FOLDER
 from fedify_netlify.export.typescript import (
     MARK,
@@ -26,6 +25,7 @@ from fedify_netlify.generated.models.config import (
 )
 from fedify_netlify.generated.models.consumer_call import ConsumerVerdict
 from fedify_netlify.netlify import limits
+from fedify_netlify.netlify import settings as netlify_settings
 from fedify_netlify.ordering.watchdog import LONGEST_SLEEP
 
 # From the functions' folder. Netlify takes a folder for a function only if it has an entry file.
@@ -69,7 +69,7 @@ def _render(queue: NetlifyQueueConfig, helpers: list[str], ask: str) -> str:
     if queue.background:
         options["background"] = "true"
     if queue.ordering is not MISSING:
-        delay = milliseconds(settings.ordering_retry_delay(queue))
+        delay = milliseconds(netlify_settings.ordering_retry_delay(queue))
         options["ordering"] = f"{{ retryDelayMs: {delay} }}"
     return render(
         "verdict_function.mts.template",

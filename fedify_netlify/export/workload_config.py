@@ -4,11 +4,12 @@ import textwrap
 
 from pydantic_core import MISSING
 
-from fedify_netlify.config import settings
+from fedify_netlify.core import settings
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.export.typescript import literal
 from fedify_netlify.generated.models.config import NetlifyQueueConfig
 from fedify_netlify.generated.models.workload_config import AsyncWorkloadConfig
+from fedify_netlify.netlify import settings as netlify_settings
 
 _SOURCE_MEMBERS = ("backoffSchedule", "eventFilter")
 
@@ -32,9 +33,9 @@ def workload_config(queue: NetlifyQueueConfig) -> AsyncWorkloadConfig:
 
 
 def _event_filter(queue: NetlifyQueueConfig) -> dict[str, str]:
-    """The same rule as `settings.takes_event`."""
+    """The same rule as `netlify_settings.takes_event`."""
     conditions = []
-    if left_out := settings.left_out_types(queue):
+    if left_out := netlify_settings.left_out_types(queue):
         conditions.append(f"!{literal(left_out)}.includes(eventData?.message?.type)")
     if queue.filter is not MISSING and queue.filter.task is not MISSING:
         named = f"{literal(queue.filter.task)}.includes(eventData.message.taskName)"

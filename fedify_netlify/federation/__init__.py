@@ -1,20 +1,17 @@
 """The queue side of Fedify: tasks, inbox listeners and ActivityPub delivery."""
 
-from fedify_netlify.federation.context import Context
-from fedify_netlify.federation.errors import (
-    AddressRefusedError,
-    DeliveryError,
-    InvalidKeyError,
-    MissingExtraError,
-    TaskDataError,
-)
-from fedify_netlify.federation.federation import Federation
-from fedify_netlify.federation.hosting import DeliveryHost, DeliveryRequest, DeliveryResponse
-from fedify_netlify.federation.key_pairs import KeyPair, generate_key_pair, load_key_pair
-from fedify_netlify.federation.outbox import PermanentFailure
-from fedify_netlify.federation.task_decoding import decode_task_data
-from fedify_netlify.federation.task_encoding import encode_task_data
-from fedify_netlify.federation.task_values import BigInt, Instant, JsMap, JsValue, Url, Vocab
+from fedify_netlify.activitypub.errors import InvalidKeyError, MissingExtraError
+from fedify_netlify.activitypub.hosting import DeliveryHost
+from fedify_netlify.activitypub.key_pairs import KeyPair, generate_key_pair, load_key_pair
+from fedify_netlify.activitypub.outbox import PermanentFailure
+from fedify_netlify.federation.federation import Context, Federation
+from fedify_netlify.http.errors import AddressRefusedError, DeliveryError
+from fedify_netlify.http.messages import PinnedRequest as DeliveryRequest
+from fedify_netlify.http.messages import Response as DeliveryResponse
+from fedify_netlify.payloads.decoding import decode_task_data
+from fedify_netlify.payloads.encoding import encode_task_data
+from fedify_netlify.payloads.errors import TaskDataError
+from fedify_netlify.payloads.values import BigInt, Instant, JsMap, JsValue, Url, Vocab
 
 __all__ = [
     "AddressRefusedError",

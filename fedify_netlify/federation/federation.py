@@ -1,36 +1,33 @@
 """The object that a user decorates functions with, and that a queue's handler calls."""
 
-import logging
+import inspect
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from datetime import timedelta
-from difflib import get_close_matches
+from functools import partial
 from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel
 
+from fedify_netlify.activitypub.courier import Courier
+from fedify_netlify.activitypub.fanout import fan_out
+from fedify_netlify.activitypub.hosting import DeliveryHost
+from fedify_netlify.activitypub.inbox import Listeners
+from fedify_netlify.activitypub.outbox import deliver
+from fedify_netlify.activitypub.recipients import Inboxes, gather_inboxes
+from fedify_netlify.activitypub.schemes import Schemes
+from fedify_netlify.activitypub.sending import checked_fanout, messages_for
+from fedify_netlify.activitypub.signatures import RFC_9421, SCHEMES, Scheme
+from fedify_netlify.core.blocking import AdaptedMapping, Blocking, Facade
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.events import current_event
-from fedify_netlify.core.http import origin_of
-from fedify_netlify.core.kv import KvStore
+from fedify_netlify.core.kv import CasKvStore, KvStore
+from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.memory import MemoryKvStore
-from fedify_netlify.core.queue import MessageQueue, check_ordering_key, checked_delay
+from fedify_netlify.core.messages import read_message
+from fedify_netlify.core.queue import MessageQueue, check_options
 from fedify_netlify.core.runtime import Runtime, Setting, resolve
-from fedify_netlify.core.wire import or_missing
 from fedify_netlify.errors import DoNotRetry
-from fedify_netlify.federation.context import Context
-from fedify_netlify.federation.courier import Courier
-from fedify_netlify.federation.deduplication import Deduplication, check_deduplication_key
-from fedify_netlify.federation.fanout import fan_out
-from fedify_netlify.federation.hosting import DeliveryHost
-from fedify_netlify.federation.inbox import Listeners
-from fedify_netlify.federation.messages import first_attempt, new_id, read_message, write_message
-from fedify_netlify.federation.outbox import deliver
-from fedify_netlify.federation.plain_functions import call_with_context
-from fedify_netlify.federation.recipients import Inboxes, gather_inboxes
-from fedify_netlify.federation.schemes import Schemes
-from fedify_netlify.federation.sending import checked_fanout, messages_for
-from fedify_netlify.federation.signatures import RFC_9421, SCHEMES, Scheme
-from fedify_netlify.federation.tasks import Task, accepts, encode_undeclared
 from fedify_netlify.generated.models.message import (
     FanoutMessage,
     InboxMessage,
@@ -38,10 +35,59 @@ from fedify_netlify.generated.models.message import (
     SenderKey,
     TaskMessage,
 )
+from fedify_netlify.http.client import origin_of
+from fedify_netlify.http.guarded import GuardedClient
+from fedify_netlify.invocation.user_code import accepts, call_user, check_name, is_async
+from fedify_netlify.tasks.deduplication import Deduplication
+from fedify_netlify.tasks.registry import Tasks
 
-logger = logging.getLogger("fedify_netlify")
+logger = get_logger()
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a task, listener or hook gets as its first argument."""
+
+    federation: "Federation" = field(repr=False)
+    data: Any = field(repr=False)
+    """The consumer's context data."""
+    stores: Mapping[str, CasKvStore] = field(repr=False)
+    """By their names in the YAML, and typed as a Site's are."""
+    attempt: int
+    """0 at first, and one more for each retry."""
+    message_id: str
+    """The same on every attempt."""
+    base_url: str
+    """The origin of the application that enqueued the message."""
+    recipient: str | None = None
+    """In a listener, whose inbox it was. None stands for the shared inbox."""
+
+
+class PlainContext(Facade[Context], Context):
+    """What a plain function gets, since it cannot await: its federation and stores block."""
+
+    __setattr__ = object.__setattr__
+
+    def __init__(self, context: Context) -> None:
+        vars(self).update(vars(context), asynchronous=context)
+        vars(self).update(
+            federation=self._adapt(context.federation),
+            stores=AdaptedMapping(context.stores, self._adapt),
+        )
+
+    def __repr__(self) -> str:
+        return f"<blocking {self.asynchronous!r}>"
+
+    _adapt = staticmethod(Blocking._adapt)
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        result = function(self, *arguments)
+        # A plain decorator around an async function returns a coroutine, which awaits for itself.
+        if inspect.isawaitable(result):
+            vars(self).update(vars(self.asynchronous))
+        return result
 
 
 class Federation:
@@ -51,6 +97,8 @@ class Federation:
     deduplication markers unless `deduplication_kv` does. `stores` becomes `ctx.stores`.
     `base_url` is the application's origin, by default the URL variable.
     """
+
+    _plain_context = PlainContext
 
     def __init__(
         self,
@@ -81,42 +129,42 @@ class Federation:
         client = getattr(queue, "client", None)
         self._runtime: Runtime = runtime or getattr(client, "runtime", None) or Runtime()
         self._base_url = base_url
-        self._tasks: dict[str, Task] = {}
         self._listeners = Listeners(kv)
         self._on_permanent_failure: Callable[..., Any] | None = None
         self._progress_kv = kv or MemoryKvStore(runtime=self._runtime)
-        self._deduplication = Deduplication(
-            deduplication_kv or kv, _positive(deduplication_ttl, "deduplication_ttl")
-        )
-        self._courier = Courier(
-            host or DeliveryHost(),
-            Schemes(kv, self._runtime),
-            first_knock=first_knock,
+        ttl = _positive(deduplication_ttl, "deduplication_ttl")
+        deduplication = Deduplication(deduplication_kv or kv, ttl)
+        self._tasks = Tasks(queue, deduplication, self._origin, self._runtime)
+        host = host or DeliveryHost()
+        guarded = GuardedClient(
             timeout=_positive(timeout, "timeout"),
             allow_private=allow_private_address,
+            resolver=host.resolver,
+            transport=host.transport,
+        )
+        self._courier = Courier(
+            guarded, Schemes(kv, self._runtime), first_knock=first_knock, signer=host.signer
         )
 
     def __repr__(self) -> str:
-        return f"<Federation on {self.queue!r} tasks={list(self._tasks)}>"
+        return f"<Federation on {self.queue!r} tasks={list(self._tasks.by_name)}>"
 
     def task(self, name: str) -> Callable[[F], F]:
         """Registers an async or plain function of `(ctx, payload)`, or of `(ctx)`.
 
         If `payload` has a type annotation, it is validated when enqueued and when run.
         """
-        _check_name(name, '@federation.task("resize")')
+        check_name(name, '@federation.task("resize")')
 
         def register(function: F) -> F:
-            if name in self._tasks:
-                raise ValueError(f"There is a task {name!r} already.")
-            self._tasks[name] = Task(name, function)
+            self._tasks.add(name, function)
             return function
 
         return register
 
     def on(self, activity_type: str) -> Callable[[F], F]:
         """Registers a listener of `(ctx, activity)`. That of "Activity" gets all other types."""
-        _check_name(activity_type, '@federation.on("Follow")')
+        check_name(activity_type, '@federation.on("Follow")')
 
         def register(listener: F) -> F:
             self._listeners.add(activity_type, listener)
@@ -161,35 +209,13 @@ class Federation:
         deduplication_key: str | None = None,
     ) -> bool:
         """Checks every payload, and then enqueues a task for each. False means none was."""
-        name = self._task_name(task)
-        if isinstance(payloads, (str, bytes, Mapping, BaseModel)):
-            raise TypeError("enqueue_task_many takes a list of payloads. Use enqueue_task.")
-        _check_options(delay, ordering_key)
-        if deduplication_key is not None:
-            check_deduplication_key(deduplication_key)
-        encode = self._tasks[name].encode if name in self._tasks else encode_undeclared
-        encoded = [encode(payload) for payload in payloads]
-        if not encoded:
-            return False
-        if deduplication_key and len(encoded) > 1 and not self.queue.atomic_enqueue_many:
-            raise TypeError(
-                "One deduplication key cannot cover several tasks, since this queue may take only "
-                "some of them. Enqueue each with its own key, or one task that enqueues the rest."
-            )
-        shared = first_attempt(self._runtime) | {"task_name": name, "trace_context": {}}
-        shared |= {"base_url": self._origin(), "ordering_key": or_missing(ordering_key)}
-        messages = [
-            write_message(TaskMessage, type="task", id=new_id(), data=data, **shared)
-            for data in encoded
-        ]
-
-        async def send() -> None:
-            await self.queue.enqueue_many(messages, delay=delay, ordering_key=ordering_key)
-
-        if deduplication_key:
-            return await self._deduplication.once(deduplication_key, send)
-        await send()
-        return True
+        return await self._tasks.enqueue(
+            task,
+            payloads,
+            delay=delay,
+            ordering_key=ordering_key,
+            deduplication_key=deduplication_key,
+        )
 
     async def send_activity(
         self,
@@ -207,7 +233,7 @@ class Federation:
         Activities with one `ordering_key` reach each server in the order of these calls.
         `collection_sync` is the URL of the followers collection, if the inboxes are all of it.
         """
-        _check_options(delay, ordering_key)
+        check_options(delay, ordering_key)
         whole = checked_fanout(
             activity,
             keys,
@@ -224,7 +250,9 @@ class Federation:
         match message.get("type") if isinstance(message, Mapping) else None:
             case "task":
                 task = read_message(TaskMessage, message)
-                await self._task(task.task_name).run(self._context(context_data, task), task.data)
+                known = self._tasks.named(task.task_name)
+                context = self._context(context_data, task)
+                await self._call(context, known.function, *known.arguments(task.data))
             case "outbox":
                 await self._deliver(context_data, read_message(OutboxMessage, message))
             case "fanout":
@@ -232,13 +260,14 @@ class Federation:
                 await fan_out(fanout, self.queue, self._progress_kv, self._runtime)
             case "inbox":
                 received = read_message(InboxMessage, message)
-                await self._listeners.receive(self._context(context_data, received), received)
+                call = partial(self._call, self._context(context_data, received))
+                await self._listeners.receive(received, call)
             case other:
                 raise DoNotRetry(f"Nothing handles a message of the type {str(other)[:40]!r}.")
 
     async def aclose(self) -> None:
         """Closes the connections to inboxes. The queue and the stores are their owner's."""
-        await self._courier.aclose()
+        await self._courier.client.aclose()
 
     async def __aenter__(self) -> Self:
         return self
@@ -251,7 +280,7 @@ class Federation:
         if failure := await deliver(message, self._courier, self._runtime, context.attempt):
             logger.warning("%r answered %d, so it is given up.", failure.inbox, failure.status)
             if self._on_permanent_failure:
-                await call_with_context(self._on_permanent_failure, context, failure)
+                await self._call(context, self._on_permanent_failure, failure)
 
     def _context(self, data: Any, message: TaskMessage | OutboxMessage | InboxMessage) -> Context:
         event = current_event.get()
@@ -259,21 +288,10 @@ class Federation:
         recipient = message.identifier if isinstance(message, InboxMessage) else None
         return Context(self, data, self.stores, attempt, message.id, message.base_url, recipient)
 
-    def _task(self, name: str) -> Task:
-        if name in self._tasks:
-            return self._tasks[name]
-        nearest = get_close_matches(name[:200], self._tasks, n=1)
-        hint = f"Did you mean {nearest[0]!r}?" if nearest else "Define it with @federation.task."
-        raise DoNotRetry(f"The consumer has no task {name[:200]!r}. {hint}")
-
-    def _task_name(self, task: str | Callable[..., Any]) -> str:
-        if not callable(task):
-            _check_name(task, 'enqueue_task("resize", payload)')
-            return task
-        for name, known in self._tasks.items():
-            if task in (known.function, getattr(known.function, "__wrapped__", None)):
-                return name
-        raise ValueError("That function is not a task of this federation. Pass the task's name.")
+    async def _call(self, context: Context, function: Callable[..., Any], *arguments: Any) -> Any:
+        if is_async(function):
+            return await call_user(function, context, *arguments)
+        return await call_user(self._plain_context(context)._call, function, *arguments)
 
     def _origin(self) -> str:
         url = resolve(self._base_url) or self._runtime.require(
@@ -282,19 +300,6 @@ class Federation:
             "base_url, or run under `fedify-netlify dev -- COMMAND` to work offline",
         )
         return origin_of(url, "The site's address (URL, site.url or base_url)")
-
-
-def _check_name(name: object, example: str) -> None:
-    if not isinstance(name, str):
-        raise TypeError(f"A name is needed here, as in {example}.")
-    if not name:
-        raise ValueError(f"The name must not be empty, as in {example}.")
-
-
-def _check_options(delay: Duration | None, ordering_key: str | None) -> None:
-    checked_delay(delay)
-    if ordering_key is not None:
-        check_ordering_key(ordering_key)
 
 
 def _positive(value: Duration, name: str) -> timedelta:

@@ -5,7 +5,7 @@ import gc
 import logging
 import sys
 import time
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -13,9 +13,8 @@ from typing import Any
 
 from pydantic_core import MISSING
 
-from fedify_netlify.config import Site, settings
-from fedify_netlify.core import loops
-from fedify_netlify.core.dead_letters import record_reason
+from fedify_netlify.config import Site
+from fedify_netlify.config.site import pipeline_of
 from fedify_netlify.core.events import (
     Handler,
     Verdict,
@@ -24,17 +23,19 @@ from fedify_netlify.core.events import (
     verdict_to_wire,
 )
 from fedify_netlify.core.jsontext import parse
+from fedify_netlify.core.logs import get_logger
+from fedify_netlify.core.loops import finish_detached
 from fedify_netlify.core.secrets import describe_error, safe_traceback
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.function.environment import Environment
 from fedify_netlify.generated.models.function_channel import FunctionReply, FunctionRequest
+from fedify_netlify.invocation.attempts import Processor
+from fedify_netlify.invocation.pipeline import ANSWERING_SECONDS
 
-logger = logging.getLogger("fedify_netlify")
+logger = get_logger()
 
-# Only a new deploy or a changed variable mends an import, so there is no hurry.
-_WAIT_FOR_MENDED_IMPORT = timedelta(minutes=1)
-# A handler gives up on code that will not stop 0.3 s before its time ends.
-_OVERRUN_SECONDS = 0.35
+# The pipeline gives up on code that will not stop just before its time ends.
+_OVERRUN_SECONDS = ANSWERING_SECONDS + 0.05
 _LAST_WORDS_SECONDS = 0.15
 
 Reply = Callable[[FunctionReply], None]
@@ -85,9 +86,10 @@ class FunctionHost:
         left = request.deadline - time.monotonic()
         if overran := left < _OVERRUN_SECONDS:
             # A dead letter's reason is still being written.
-            await asyncio.sleep(min(_LAST_WORDS_SECONDS, left / 2))
-        else:
-            await self._finish_detached_work(request.deadline - _OVERRUN_SECONDS)
+            await finish_detached(min(_LAST_WORDS_SECONDS, left / 2))
+        elif not self._running:
+            # Netlify freezes the process after the last verdict, even amid a cancelled call's send.
+            await finish_detached(left - _OVERRUN_SECONDS)
         _flush_unfinished_lines()
         members = {"verdict": verdict_to_wire(verdict), "overran": overran}
         reply(FunctionReply.from_wire({"id": request.id, "kind": "verdict", **members}))
@@ -108,13 +110,6 @@ class FunctionHost:
                 self._running -= 1
         logger.info("%s %s attempt %d: %s", queue, event.event_id, event.attempt + 1, verdict.kind)
         return verdict
-
-    async def _finish_detached_work(self, deadline: float) -> None:
-        """Netlify freezes the process after the last verdict, even amid a cancelled call's send."""
-        while not self._running and (unfinished := loops.detached()):
-            if (left := deadline - time.monotonic()) <= 0:
-                return
-            await asyncio.wait(unfinished, timeout=left)
 
     def _imported(self, queue: str) -> "asyncio.Future[Handler | BaseException]":
         self._imports.append((queue, self._loop.create_future()))
@@ -137,21 +132,12 @@ class FunctionHost:
     async def _without_handler(
         self, queue: str, event: WorkloadEvent, error: BaseException
     ) -> Verdict:
-        """An ordered event waits, or its key's order would be lost. Others use their attempts."""
         reason = f"the handler cannot be imported: {describe_error(error, None)}"
-        details = safe_traceback(error, None)
-        config = self._site.queue_configs.get(queue)
-        data = event.event_data
-        if isinstance(data, Mapping) and data.get("orderingKey") is not None:
-            logger.error("Event %s waits, as %s\n%s", event.event_id, reason, details)
-            return Verdict("sleep", reason, _WAIT_FOR_MENDED_IMPORT)
-        logger.error("Event %s failed, as %s\n%s", event.event_id, reason, details)
-        if config is None or event.attempt < settings.max_retries(config):
-            return Verdict("retry", reason)
-        if store := settings.dead_letter_store(config):
-            now = self._site.runtime.now_ms()
-            await record_reason(self._site.stores[store], event, reason, now)
-        return Verdict("dead-letter", reason)
+        logger.error(
+            "Event %s cannot run, as %s\n%s", event.event_id, reason, safe_traceback(error, None)
+        )
+        never_called = Processor(self._site.handler)
+        return await pipeline_of(self._site, queue, never_called).cannot_run(event, reason)
 
 
 def _start_logging() -> None:

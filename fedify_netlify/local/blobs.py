@@ -9,10 +9,10 @@ from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.wire import or_missing
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.blobs import BlobPage, ListedBlob, SignedUrl
+from fedify_netlify.http.messages import Refusal, Request, Response, json_response, same_secret
 from fedify_netlify.local.blob_table import BlobTable, Listed, StoredBlob, etag_of, store_names
 from fedify_netlify.local.dispatcher import Dispatcher
 from fedify_netlify.local.environment import SITE_ID
-from fedify_netlify.local.messages import Answer, Refusal, Request, json_answer, same_secret
 from fedify_netlify.local.state_stores import StateStore, state_of
 from fedify_netlify.netlify import limits
 from fedify_netlify.netlify.blob_access import API_METADATA_HEADER, METADATA_HEADER
@@ -36,14 +36,14 @@ class Blobs:
         self._url = url
         self._token = token
 
-    def answer(self, request: Request) -> Answer:
+    def answer(self, request: Request) -> Response:
         parts = _PATH.fullmatch(request.path)
         site_id, name, key = parts.groups() if parts else ("", "", "")
         self._authorize(request, site_id)
         if not name and request.method == "GET":
             prefix = request.query.get("prefix", "")
             names = [store for store in store_names(self._database) if store.startswith(prefix)]
-            return json_answer({"stores": names})
+            return json_response({"stores": names})
         store = self._store(name)
         with self._database.transaction():
             if key:
@@ -51,7 +51,7 @@ class Blobs:
             if request.method == "GET":
                 return _page(store, request)
             if request.method == "DELETE":
-                return json_answer({"blobs_deleted": store.clear(), "has_more": False})
+                return json_response({"blobs_deleted": store.clear(), "has_more": False})
         raise Refusal(405, "a store takes GET and DELETE")
 
     def _authorize(self, request: Request, site_id: str) -> None:
@@ -75,7 +75,7 @@ class Blobs:
         state = state_of(name)
         return StateStore(self._dispatcher, state) if state else BlobTable(self._database, name)
 
-    def _blob(self, request: Request, store: _Store, name: str, key: str) -> Answer:
+    def _blob(self, request: Request, store: _Store, name: str, key: str) -> Response:
         try:
             check_blob_key(key)
         except ValueError as error:
@@ -84,28 +84,28 @@ class Blobs:
         if request.path.startswith(API_PREFIX) and method in ("GET", "PUT"):
             path = f"/{SITE_ID}/{name}/{key}"
             url = f"{self._url}{quote(path, safe='/:')}?signature={self._signature(method, path)}"
-            return json_answer(SignedUrl(url=url).to_wire())
+            return json_response(SignedUrl(url=url).to_wire())
         if method in ("GET", "HEAD"):
             return _read(store.get(key), request)
         if method == "PUT":
             return _write(store, key, request, self._dispatcher.clock.now_ms())
         if method == "DELETE":
             store.delete(key)
-            return Answer(204)
+            return Response(204)
         raise Refusal(405, "a blob takes GET, HEAD, PUT and DELETE")
 
 
-def _read(blob: StoredBlob | None, request: Request) -> Answer:
+def _read(blob: StoredBlob | None, request: Request) -> Response:
     if blob is None:
-        return Answer(404)
+        return Response(404)
     known = request.headers.get("if-none-match", "")
     if known.strip() == "*" or blob.etag in known:
-        return Answer(304, {"etag": blob.etag})
+        return Response(304, {"etag": blob.etag})
     headers = {"etag": blob.etag, **({METADATA_HEADER: blob.metadata} if blob.metadata else {})}
-    return Answer(200, headers, blob.body)
+    return Response(200, headers, blob.body)
 
 
-def _write(store: _Store, key: str, request: Request, now: int) -> Answer:
+def _write(store: _Store, key: str, request: Request, now: int) -> Response:
     metadata = request.headers.get(METADATA_HEADER)
     if len(API_METADATA_HEADER) + len(metadata or "") > limits.MAX_METADATA_BYTES:
         raise Refusal(400, "metadata must stay under 2 KB")
@@ -116,15 +116,15 @@ def _write(store: _Store, key: str, request: Request, now: int) -> Answer:
     expected, only_new = request.headers.get("if-match"), request.headers.get("if-none-match")
     current = store.get(key) if expected or only_new else None
     if expected and current is None:
-        return Answer(404)
+        return Response(404)
     if current and (only_new == "*" or (expected and expected != current.etag)):
-        return Answer(412)
+        return Response(412)
     blob = StoredBlob(etag_of(request.body), metadata, request.body)
     store.put(key, blob, now)
-    return Answer(200, {"etag": blob.etag})
+    return Response(200, {"etag": blob.etag})
 
 
-def _page(store: _Store, request: Request) -> Answer:
+def _page(store: _Store, request: Request) -> Response:
     prefix = request.query.get("prefix", "")
     try:
         first = max(prefix, base64.urlsafe_b64decode(request.query.get("cursor", "")).decode())
@@ -153,7 +153,7 @@ def _page(store: _Store, request: Request) -> Answer:
         directories=directories,
         next_cursor=or_missing(cursor),
     )
-    return json_answer(page.to_wire())
+    return json_response(page.to_wire())
 
 
 def _listed(blob: Listed) -> ListedBlob:

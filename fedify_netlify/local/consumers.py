@@ -7,14 +7,15 @@ from typing import Any
 
 from pydantic_core import MISSING
 
-from fedify_netlify.config import Site, settings
-from fedify_netlify.core.durations import Backoff
+from fedify_netlify.config import Site
 from fedify_netlify.core.events import Handler
 from fedify_netlify.generated.models.config import (
     NetlifyQueueConfig,
     PythonConsumer,
     RemoteConsumer,
 )
+from fedify_netlify.invocation.policy import RetryPolicy
+from fedify_netlify.netlify import settings as netlify_settings
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,7 @@ class Consumer:
     queue: str
     function: str
     handler: Handler | None
-    max_retries: int
-    backoff: Backoff
+    policy: RetryPolicy
     background: bool = False
     takes: Callable[[Any], bool] | None = None
     """The event filter."""
@@ -43,11 +43,10 @@ def consumers_of(site: Site) -> dict[str, Consumer]:
         in_python = isinstance(queue.consumer, (RemoteConsumer, PythonConsumer))
         consumers[queue.event.lower()] = Consumer(
             name,
-            settings.function_name(name, queue),
+            netlify_settings.function_name(name, queue),
             site.handler(name) if in_python else None,
-            settings.max_retries(queue),
-            settings.backoff(queue),
+            RetryPolicy.of(queue),
             queue.background,
-            None if queue.filter is MISSING else partial(settings.takes_event, queue),
+            None if queue.filter is MISSING else partial(netlify_settings.takes_event, queue),
         )
     return consumers

@@ -18,9 +18,8 @@ from fedify_netlify.local.consumers import Consumer
 from fedify_netlify.local.endless import MAX_GENERATIONS, EndlessWork
 from fedify_netlify.local.environment import DEPLOY_ID
 from fedify_netlify.local.events import NO_CONSUMER, NOT_HELD, RECURRING, STUCK, EventTable, Row
-from fedify_netlify.local.lines import SuccessorLines, log_event, logger
+from fedify_netlify.local.lines import SuccessorLines, log_event, logger, successor_lines
 from fedify_netlify.netlify import limits
-from fedify_netlify.ordering.runner import on_successor
 
 MAX_RUNNING = 32
 
@@ -200,7 +199,7 @@ class Dispatcher:
         loop = asyncio.get_running_loop()
         self.endless.enter(row)
         successors = SuccessorLines(consumer.queue, row)
-        on_successor.set(successors.note)
+        successor_lines.set(successors)
         with self.clock.pinned(skipped):
             started = loop.time()
             verdict = await _ask(handler, _workload_event(row, allowed), limit)
@@ -212,10 +211,10 @@ class Dispatcher:
                 self._carry_out(consumer, row.changed(fn_name=consumer.function), verdict)
             successors.flush()
             # A thread cannot be cancelled. Until it ends, its claim must not be skipped over.
-            if overran and (leftovers := loops.detached()):
+            if overran:
                 self.overrunning[row.id] = row
                 try:
-                    await asyncio.wait(leftovers)
+                    await loops.finish_detached()
                 finally:
                     self.overrunning.pop(row.id, None)
 
@@ -229,13 +228,11 @@ class Dispatcher:
             outcome = f"done on attempt {attempt + 1}" if attempt else "done"
         elif verdict.kind == "sleep":
             outcome = f"sleeps {_rounded(self._put_to_sleep(row, verdict.delay, now))}"
-        elif verdict.kind == "retry" and attempt < consumer.max_retries:
-            wait = verdict.delay
-            if wait is None:
-                wait = min(consumer.backoff.before(attempt + 1), limits.MAX_BACKOFF)
-            wait_ms = milliseconds(min(wait, limits.MAX_DELAY))
+        elif verdict.kind == "retry" and not consumer.policy.is_last(attempt):
+            longest = limits.MAX_BACKOFF if verdict.delay is None else limits.MAX_DELAY
+            wait_ms = milliseconds(min(consumer.policy.wait_after(attempt, verdict.delay), longest))
             self.events.schedule(row.changed(attempt_number=attempt + 1), now + wait_ms, now)
-            outcome = f"retry {attempt + 1} of {consumer.max_retries} in {_rounded(wait_ms)}"
+            outcome = f"retry {attempt + 1} of {consumer.policy.max_retries} in {_rounded(wait_ms)}"
         else:
             self.events.bury(row, now)
             outcome, level = f"dead letter on attempt {attempt + 1}", logging.WARNING

@@ -1,7 +1,7 @@
 """Runs events to their end, skipping the waits between them."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 
 from fedify_netlify.core.durations import milliseconds
@@ -10,6 +10,7 @@ from fedify_netlify.local.dispatcher import Dispatcher, stall_notice
 from fedify_netlify.local.endless import MAX_GENERATIONS
 from fedify_netlify.local.events import RECURRING, STUCK, Row
 from fedify_netlify.local.lines import event_line
+from fedify_netlify.netlify.envelopes import position_of
 from fedify_netlify.operations.queues.commands import ordering_command
 
 _PROBLEMS_SHOWN = 10
@@ -91,12 +92,11 @@ def _skip_to(dispatcher: Dispatcher, instant: int) -> None:
 
 
 def _stuck(queue: str, row: Row) -> str:
-    data = row.event_data()
-    key = data.get("orderingKey") if isinstance(data, Mapping) else None
+    position = position_of(row.event_data())
     _, waits, sequence = row.reason.partition("waits for sequence ")
     advice = ""
-    if isinstance(key, str) and waits:
-        command = ordering_command(None, "skip", queue, key, sequence)
+    if position and waits:
+        command = ordering_command(None, "skip", queue, position.key, sequence)
         advice = f", which has not arrived. To go on without it: {command}"
     return event_line(queue, row, f"would sleep for ever: {row.reason}{advice}")
 

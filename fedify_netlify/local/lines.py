@@ -2,16 +2,21 @@
 
 import logging
 from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
 from fedify_netlify.core.events import WorkloadEvent
 from fedify_netlify.core.jsontext import stringify
-from fedify_netlify.core.processing import Failure
+from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.secrets import scrub
+from fedify_netlify.core.text import printable
+from fedify_netlify.invocation.attempts import Attempt, Next
+from fedify_netlify.invocation.outcomes import Failure, Outcome, Result
 from fedify_netlify.local.events import Row
+from fedify_netlify.netlify.envelopes import position_of
 
-logger = logging.getLogger("fedify_netlify.local")
+logger = get_logger("fedify_netlify.local")
 
 _LONGEST_NAME = 80
 
@@ -33,13 +38,16 @@ class SuccessorLines:
         self._held: list[str] = []
         self._holding = True
 
-    def note(self, event: WorkloadEvent, failure: Failure | None) -> None:
-        if logger.isEnabledFor(logging.INFO):
+    def note(self, event: WorkloadEvent, outcome: Outcome) -> None:
+        if event.event_id != self._host.event.event_id and logger.isEnabledFor(logging.INFO):
             row = replace(
                 self._host.changed(event_id=event.event_id), data=stringify(event.event_data)
             )
-            outcome = f"failed in its turn ({failure.reason})" if failure else "done"
-            self._held.append(event_line(self._queue, row, outcome))
+            ended = "failed" if isinstance(outcome, Failure) else "suspended"
+            text = (
+                "done" if isinstance(outcome, Result) else f"{ended} in its turn ({outcome.reason})"
+            )
+            self._held.append(event_line(self._queue, row, text))
         if not self._holding:
             self.flush()
 
@@ -49,15 +57,25 @@ class SuccessorLines:
             logger.info("%s", line)
 
 
+successor_lines: ContextVar[SuccessorLines | None] = ContextVar("successor_lines", default=None)
+
+
+async def log_successors(attempt: Attempt, call_next: Next) -> Outcome:
+    """The platform's middleware. It sees no verdict for a message that runs in another's event."""
+    outcome = await call_next(attempt)
+    if lines := successor_lines.get():
+        lines.note(attempt.event, outcome)
+    return outcome
+
+
 def event_line(queue: str, row: Row, outcome: str) -> str:
     data = row.event_data()
     envelope = data if isinstance(data, Mapping) else {}
     message = envelope.get("message")
     words = [queue, row.event.event_id[:8], *_subject(message)]
-    if key := _name(envelope.get("orderingKey")):
-        sequence = envelope.get("orderingSequence")
-        words.append(f"[{key} #{sequence if isinstance(sequence, int) else '?'}]")
-    return _printable(scrub(f"{' '.join(filter(None, words))}: {outcome}", message))
+    if position := position_of(data):
+        words.append(f"[{_name(position.key)} #{position.sequence}]")
+    return printable(scrub(f"{' '.join(filter(None, words))}: {outcome}", message))
 
 
 def _subject(message: Any) -> list[str]:
@@ -73,9 +91,3 @@ def _name(value: object) -> str:
     # A delivery's ordering key ends with the inbox's origin, which tells it from its siblings.
     half = _LONGEST_NAME // 2
     return text if len(text) <= _LONGEST_NAME else f"{text[: half - 3]}...{text[-half:]}"
-
-
-def _printable(text: str) -> str:
-    if text.isprintable():
-        return text
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from fedify_netlify.config import Site
-from fedify_netlify.core.durations import Backoff, Duration, as_timedelta
+from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.events import Handler
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.runtime import Runtime, default_runtime
+from fedify_netlify.invocation.policy import RetryPolicy
 from fedify_netlify.local import draining, environment, server
 from fedify_netlify.local.blobs import Blobs
 from fedify_netlify.local.clock import VirtualClock
@@ -24,8 +25,9 @@ from fedify_netlify.local.consumers import Consumer, consumers_of
 from fedify_netlify.local.database import Database
 from fedify_netlify.local.dispatcher import Dispatcher
 from fedify_netlify.local.events import NO_CONSUMER, STATES, EventTable
+from fedify_netlify.local.lines import log_successors
 from fedify_netlify.local.router import Router
-from fedify_netlify.local.service import LocalTransport, Service
+from fedify_netlify.local.service import LocalTransport, PlatformService
 from fedify_netlify.netlify import limits
 from fedify_netlify.operations.queues.status import pending_limit
 from fedify_netlify.worker.signatures import SECRET_VARIABLE
@@ -101,11 +103,9 @@ class LocalPlatform:
         backoff: Sequence[Duration] = limits.DEFAULT_BACKOFF,
     ) -> None:
         """Runs a handler made without YAML, by `create_netlify_queue_handler`."""
-        if isinstance(backoff, str) or not backoff:
-            raise ValueError("backoff is a list of one or more durations.")
-        delays = Backoff(tuple(as_timedelta(delay, "backoff") for delay in backoff))
+        policy = RetryPolicy.checked(max_retries, backoff)
         dispatcher, name = self._dispatcher, event_name.lower()
-        dispatcher.consumers[name] = Consumer(event_name, name, handler, max_retries, delays)
+        dispatcher.consumers[name] = Consumer(event_name, name, handler, policy)
         dispatcher.events.release(NO_CONSUMER)
         dispatcher.wake()
 
@@ -185,7 +185,9 @@ class LocalPlatform:
             dispatcher = Dispatcher(
                 EventTable(database), self.clock, self._timeout, pending_limit(os.environ)
             )
-            service = Service(Router(dispatcher, api_key), Blobs(dispatcher, self.url, token))
+            service = PlatformService(
+                Router(dispatcher, api_key), Blobs(dispatcher, self.url, token)
+            )
             self.environ = environment.local_variables(self.site, self.url, api_key, token)
             if not os.environ.get(SECRET_VARIABLE):
                 # An app that has the worker mounted does not start without one.
@@ -195,6 +197,7 @@ class LocalPlatform:
                 clock=self.clock,
                 environ=ChainMap(self.environ, os.environ),
                 transport=LocalTransport(service, self.url),
+                middleware=[log_successors],
             )
             stack.enter_context(environment.local_environment(self.environ))
             stack.enter_context(default_runtime(self.runtime))

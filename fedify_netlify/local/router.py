@@ -19,10 +19,10 @@ from fedify_netlify.generated.models.event import (
     StoredEvent,
     WorkloadResult,
 )
+from fedify_netlify.http.messages import Refusal, Request, Response, json_response
 from fedify_netlify.local.dispatcher import Dispatcher
 from fedify_netlify.local.events import STATES, Row
 from fedify_netlify.local.lines import log_event
-from fedify_netlify.local.messages import Answer, Refusal, Request, json_answer
 from fedify_netlify.netlify import limits
 from fedify_netlify.netlify.workloads import check_event_name, check_event_size
 
@@ -37,7 +37,7 @@ class Router:
         self._events = dispatcher.events
         self._api_key = api_key
 
-    def answer(self, request: Request) -> Answer:
+    def answer(self, request: Request) -> Response:
         if not request.bears(self._api_key):
             raise Refusal(401, "invalid API key: this is the local platform, which has its own")
         if len(request.body) > limits.MAX_REQUEST_BYTES:
@@ -49,13 +49,13 @@ class Router:
         finally:
             self._dispatcher.wake()
 
-    def _route(self, request: Request) -> Answer:
+    def _route(self, request: Request) -> Response:
         match request.method, request.path.removeprefix(PREFIX):
             case "POST", "router":
                 self._send(request)
-                return Answer(200, {"x-awl-ack": "ack"}, b"ack")
+                return Response(200, {"x-awl-ack": "ack"}, b"ack")
             case "POST", "scheduler":
-                return Answer(202)
+                return Response(202)
             case "POST", "api/failed-events":
                 self._retry(_read(RetryRequest, _json(request)))
             case "DELETE", "api/events":
@@ -63,7 +63,7 @@ class Router:
             case _:
                 raise Refusal(404, "there is no such function")
         result = WorkloadResult.model_construct(send_status="succeeded", event_id=str(uuid.uuid4()))
-        return json_answer(ManagementReceipt.model_construct(workload_result=result).to_wire())
+        return json_response(ManagementReceipt.model_construct(workload_result=result).to_wire())
 
     def _send(self, request: Request) -> None:
         body = _json(request)

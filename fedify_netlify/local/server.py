@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 import uvicorn
 
 from fedify_netlify.errors import FedifyNetlifyError
-from fedify_netlify.local.service import Service
+from fedify_netlify.http.serving import Service, asgi_app
 
 HOST = "127.0.0.1"
 
@@ -51,7 +51,7 @@ def loop_on_thread(name: str) -> Iterator[asyncio.AbstractEventLoop]:
 @contextmanager
 def serving(service: Service, listener: socket.socket) -> Iterator[None]:
     config = uvicorn.Config(
-        service,
+        asgi_app(service),
         interface="asgi3",
         lifespan="off",
         ws="none",

@@ -7,10 +7,10 @@ from pydantic_core import MISSING
 
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.generated.models.event import StoredEvent
+from fedify_netlify.http.messages import Refusal
 from fedify_netlify.local.blob_table import Listed, StoredBlob, etag_of
 from fedify_netlify.local.dispatcher import Dispatcher
 from fedify_netlify.local.events import STATES, Row
-from fedify_netlify.local.messages import Refusal
 from fedify_netlify.netlify.blobs import encode_metadata
 
 _NAME = re.compile(rf"(?:site|deploy:[^:]+):async-workloads-state-({'|'.join(STATES)})")

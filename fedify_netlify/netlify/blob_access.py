@@ -1,19 +1,25 @@
 """Finds the Blobs credentials, and routes a call to the edge or through a signed URL."""
 
+from __future__ import annotations
+
 import base64
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic_core import MISSING
 
-from fedify_netlify.core.http import Http, NoResponseError, Response, origin_of
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE, Runtime
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import MissingCredentialsError, StoredFormatError
 from fedify_netlify.generated.calls import Call, segment
 from fedify_netlify.generated.models.blobs import BlobsContext, SignedUrl
+from fedify_netlify.http.client import Http, origin_of
+from fedify_netlify.http.errors import NoResponseError
+
+if TYPE_CHECKING:
+    from httpx import Response
 
 METADATA_HEADER = "x-amz-meta-user"
 API_METADATA_HEADER = "netlify-blobs-metadata"

@@ -1,13 +1,12 @@
 """A client for one Netlify Blobs store."""
 
 import base64
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack
 
-from fedify_netlify.core.http import Http, NoResponseError, Response
 from fedify_netlify.core.jsontext import parse, stringify
-from fedify_netlify.core.retries import MAX_TRIES, Pacer, is_transient
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import (
@@ -20,8 +19,20 @@ from fedify_netlify.errors import (
 from fedify_netlify.generated.calls import Call, Reply
 from fedify_netlify.generated.clients.blobs import BlobsApi
 from fedify_netlify.generated.models.blobs import BlobsContext
+from fedify_netlify.http.client import Http
+from fedify_netlify.http.retries import (
+    MAX_TRIES,
+    Doubt,
+    GaveUpError,
+    Retrier,
+    TransientError,
+    is_transient,
+)
 from fedify_netlify.netlify import limits
 from fedify_netlify.netlify.blob_access import API_METADATA_HEADER, METADATA_HEADER, find_access
+
+if TYPE_CHECKING:
+    from httpx import Response
 
 T = TypeVar("T")
 Consistency = Literal["strong", "eventual"]
@@ -60,14 +71,6 @@ class BlobListing:
     size: int | None
 
 
-@dataclass
-class _Doubt:
-    """What the failed tries of one call may have done."""
-
-    failed_on_server: bool = False
-    unanswered: bool = False
-
-
 class BlobStore:
     """Made by `get_store` or `get_deploy_store`. Credentials are read at each use."""
 
@@ -98,7 +101,7 @@ class BlobStore:
         present = {name: value for name, value in credentials.items() if value is not None}
         self._explicit = BlobsContext.model_validate(present)
         self._http = Http(self.runtime)
-        self._pacer = Pacer(self.runtime)
+        self._retrier = Retrier(self.runtime)
 
     def __repr__(self) -> str:
         return f"<BlobStore {self.name!r}>"
@@ -132,7 +135,7 @@ class BlobStore:
         body = data.encode() if isinstance(data, str) else bytes(data)
         header = None if metadata is None else encode_metadata(metadata)
         conditional = only_if_new or only_if_match is not None
-        doubt = _Doubt()
+        doubt = Doubt()
         refusal: ServiceError | None = None
 
         def put(api: BlobsApi, at: Mapping[str, str]) -> Awaitable[Reply[None]]:
@@ -149,13 +152,13 @@ class BlobStore:
         try:
             response = (await self._call(put, None, doubt)).response
             if response.is_success:
-                return WriteResult(True, response.headers.get("etag"))
+                return WriteResult(True, _etag_of(response))
             status = response.status_code
             if not (conditional and status in (409, 412)) and not (only_if_match and status == 404):
                 raise self._refusal(response)
         except ServiceError as error:
             refusal = error
-        if conditional and (doubt.failed_on_server or doubt.unanswered):
+        if conditional and doubt:
             return await self._read_back(key, body, only_if_match, doubt, refusal)
         if refusal:
             raise refusal
@@ -202,7 +205,7 @@ class BlobStore:
         await self.aclose()
 
     async def _read_back(
-        self, key: str, body: bytes, etag: str | None, doubt: _Doubt, refusal: ServiceError | None
+        self, key: str, body: bytes, etag: str | None, doubt: Doubt, refusal: ServiceError | None
     ) -> WriteResult:
         unknown = OutcomeUnknownError(
             f"It is unknown whether a conditional write to the store {self.name!r} was applied: "
@@ -224,52 +227,50 @@ class BlobStore:
         self,
         operation: Callable[[BlobsApi, Mapping[str, str]], Awaitable[Reply[T]]],
         consistency: Consistency | None,
-        doubt: _Doubt | None = None,
+        doubt: Doubt | None = None,
     ) -> Reply[T]:
         access = find_access(
             self.runtime, self._explicit, self._region, deploy_scoped=self._deploy_scoped
         )
         strong = (consistency or self.consistency) == "strong"
-        doubts = doubt or _Doubt()
 
-        async def send(call: Call) -> Response:
-            failure = ServiceError("")
-            for failures in range(MAX_TRIES):
-                try:
-                    async with self._pacer.turn(failures):
-                        response, step = await access.send(self._http, call, strong=strong)
-                        self._pacer.notice(response)
-                except NoResponseError as error:
-                    doubts.unanswered |= error.maybe_received
-                    failure = error
-                    continue
-                status = response.status_code
-                if not is_transient(status) and not (step == "signed" and status == 403):
-                    if step == "signing":
-                        raise self._refusal(response)
-                    return response
-                doubts.failed_on_server |= status >= 500 and step != "signing"
-                failure = ServiceError(f"status {status}", status=status)
-            raise ServiceError(
-                f"Netlify Blobs failed {MAX_TRIES} tries on the store {self.name!r} ({failure}). "
-                "Try again later.",
-                status=failure.status,
-            )
+        async def once(call: Call) -> "Response":
+            response, step = await access.send(self._http, call, strong=strong)
+            self._retrier.notice(response)
+            status = response.status_code
+            if is_transient(status) or (step == "signed" and status == 403):
+                in_doubt = status >= 500 and step != "signing"
+                raise TransientError(f"status {status}", status, in_doubt=in_doubt)
+            if step == "signing":
+                raise self._refusal(response)
+            return response
+
+        async def send(call: Call) -> "Response":
+            try:
+                return await self._retrier.run(
+                    lambda: once(call), Doubt() if doubt is None else doubt
+                )
+            except GaveUpError as error:
+                raise ServiceError(
+                    f"Netlify Blobs failed {MAX_TRIES} tries on the store {self.name!r} ({error}). "
+                    "Try again later.",
+                    status=error.status,
+                ) from None
 
         scope = f"deploy:{access.deploy_id}" if self._deploy_scoped else "site"
         store = f"{scope}:{self.name}" if self.name else scope
         return await operation(BlobsApi(send), {"site_id": access.site_id, "store": store})
 
-    def _blob(self, response: Response) -> Blob | None:
+    def _blob(self, response: "Response") -> Blob | None:
         if response.status_code == 404:
             return None
         if response.status_code != 200:
             raise self._refusal(response)
         headers = response.headers
         metadata = headers.get(API_METADATA_HEADER) or headers.get(METADATA_HEADER)
-        return Blob(response.content, headers.get("etag") or None, decode_metadata(metadata))
+        return Blob(response.content, _etag_of(response), decode_metadata(metadata))
 
-    def _refusal(self, response: Response) -> ServiceError:
+    def _refusal(self, response: "Response") -> ServiceError:
         status = response.status_code
         detail = response.headers.get("x-nf-error")
         message = f"Netlify Blobs answered {status} for the store {self.name!r}"
@@ -307,6 +308,12 @@ def get_deploy_store(
 ) -> BlobStore:
     """A store that belongs to one deploy."""
     return BlobStore(name, consistency, region, runtime, credentials, deploy_scoped=True)
+
+
+def _etag_of(response: "Response") -> str | None:
+    """An edge that compresses a body weakens its ETag, and a weak one matches no condition."""
+    etag: str = response.headers.get("etag", "")
+    return re.sub(r'^(?:W/)?(".*?)(?:-(?:df|gzip|br|zstd))?"$', r'\1"', etag) or None
 
 
 def check_blob_key(key: str) -> None:

@@ -1,7 +1,6 @@
 """The message queue on Async Workloads."""
 
 import asyncio
-import logging
 from collections.abc import Collection, Coroutine, Iterable, Iterator, Mapping, Sized
 from datetime import timedelta
 from typing import Any, NoReturn
@@ -11,6 +10,7 @@ from pydantic import BaseModel
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER
 from fedify_netlify.core.kv import CasKvStore, KvStore
+from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import PerLoop, detach
 from fedify_netlify.core.queue import Message, MessageCheck, MessageQueue, check_ordering_key
 from fedify_netlify.errors import (
@@ -33,7 +33,7 @@ from fedify_netlify.ordering.handover import wake
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.producer import Reservations, release
 
-logger = logging.getLogger("fedify_netlify")
+logger = get_logger()
 
 # An iterator is taken in parts of this size, so that memory stays bounded.
 _PART_MESSAGES = 1000

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from fedify_netlify.core.http import MAX_CONNECTIONS
 from fedify_netlify.core.jsontext import RawJson, stringify
 from fedify_netlify.core.wire import or_missing
 from fedify_netlify.errors import NetlifyMessageQueueSendError
 from fedify_netlify.generated.models.envelope import Envelope
+from fedify_netlify.http.client import MAX_CONNECTIONS
 from fedify_netlify.netlify import limits
 from fedify_netlify.netlify.workloads import AsyncWorkloadsClient, Dispatch, SendStatus
 

@@ -1,19 +1,19 @@
 """A client for the Async Workloads router."""
 
+from __future__ import annotations
+
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from fedify_netlify.core.durations import Duration, milliseconds
 from fedify_netlify.core.events import current_event
-from fedify_netlify.core.http import Http, NoResponseError, Response, fits_a_header, origin_of
 from fedify_netlify.core.jsontext import RawJson, stringify
 from fedify_netlify.core.queue import checked_delay
-from fedify_netlify.core.retries import MAX_TRIES, Pacer, is_transient
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE, Runtime, Setting, resolve
 from fedify_netlify.core.wire import or_missing
 from fedify_netlify.errors import (
@@ -22,14 +22,31 @@ from fedify_netlify.errors import (
     MissingCredentialsError,
     PayloadTooLargeError,
 )
-from fedify_netlify.generated.calls import Call
+from fedify_netlify.generated.calls import Call, Reply
 from fedify_netlify.generated.clients.async_workloads import AsyncWorkloadsApi
 from fedify_netlify.generated.models.event import RouterEvent
+from fedify_netlify.http.client import Http, fits_a_header, origin_of
+from fedify_netlify.http.retries import Doubt, Retrier, TransientError, is_transient
 from fedify_netlify.netlify import limits
+
+if TYPE_CHECKING:
+    from httpx import Response
+
+T = TypeVar("T")
 
 _KEY_VARIABLE = re.compile(r"AWL_API_KEY_P([0-9]+)")
 _OFFLINE = "or run under `fedify-netlify dev -- COMMAND` to work offline"
 _LOOP_DETECTED = 508
+_LOGIN = re.compile(r"^https://app\.netlify\.com/")
+PRIVATE_SITE = (
+    "the site is private or has a password, and turns callers away before the router. Make its "
+    "production deploys public, since Netlify's own functions call each other at that address. "
+    "If they are public already, check AWL_API_KEY"
+)
+NO_ROUTER = (
+    "the site has no Async Workloads router. Check its address, that the extension is installed, "
+    "and that the last build had AWL_API_KEY and a functions folder"
+)
 
 SendStatus = Literal["succeeded", "refused", "unknown"]
 
@@ -79,7 +96,7 @@ class AsyncWorkloadsClient:
         self._base_url = base_url
         self._api_key = api_key
         self._http = Http(self.runtime)
-        self._pacer = Pacer(self.runtime)
+        self._retrier = Retrier(self.runtime)
 
     async def send(
         self,
@@ -123,32 +140,39 @@ class AsyncWorkloadsClient:
         """Sends one request until it is acknowledged, under the same event ids every time."""
         # The router ignores this list, and a name for each event could overflow the URL.
         names = stringify(list(dict.fromkeys(event.event_name for event in events)))
-        maybe_stored = False
-        reason = ""
-        for failures in range(MAX_TRIES):
-            try:
-                async with self._pacer.turn(failures):
-                    reply = await self.api.send_events(
-                        events=names, client_context="awl-client", body=events
-                    )
-                    self._pacer.notice(reply.response)
-            except NoResponseError as error:
-                maybe_stored |= error.maybe_received
-                reason = str(error)
-                continue
-            except FedifyNetlifyError as error:
-                # Raised before this try's request was made.
-                reason = str(error).removesuffix(".")
-                break
-            response = reply.response
-            status = response.status_code
-            if response.is_success and response.headers.get("x-awl-ack") == "ack":
+        doubt = Doubt()
+        try:
+            reply = await self.ask(
+                lambda api: api.send_events(events=names, client_context="awl-client", body=events),
+                doubt,
+            )
+            if reply.response.is_success and reply.response.headers.get("x-awl-ack") == "ack":
                 return "succeeded", None
-            reason = explain_refusal(response)
-            if status == _LOOP_DETECTED or not is_transient(status):
-                break
-            maybe_stored |= status >= 500
-        return "unknown" if maybe_stored else "refused", reason
+            reason = explain_refusal(reply.response)
+        except FedifyNetlifyError as error:
+            reason = str(error).removesuffix(".")
+        return "unknown" if doubt else "refused", reason
+
+    async def ask(
+        self,
+        operation: Callable[[AsyncWorkloadsApi], Awaitable[Reply[T]]],
+        doubt: Doubt,
+        *,
+        repeatable: bool = True,
+    ) -> Reply[T]:
+        """Tries an operation until its answer is final. Raises ServiceError if none is."""
+
+        async def once() -> Reply[T]:
+            reply = await operation(self.api)
+            self._retrier.notice(reply.response)
+            status = reply.response.status_code
+            if is_transient(status) and status != _LOOP_DETECTED:
+                raise TransientError(
+                    explain_refusal(reply.response), status, in_doubt=status >= 500
+                )
+            return reply
+
+        return await self._retrier.run(once, doubt, repeatable=repeatable)
 
     @property
     def api(self) -> AsyncWorkloadsApi:
@@ -217,7 +241,11 @@ def check_event_size(size: int, limit: int) -> None:
 def explain_refusal(response: Response) -> str:
     status = response.status_code
     said = response.headers.get("x-awl-reason")
-    if status in (401, 403):
+    # The router gives a reason with each refusal, so one without it comes from in front of it.
+    is_login = response.is_redirect and _LOGIN.search(response.headers.get("location", ""))
+    if is_login or (status in (401, 403) and not said):
+        advice = PRIVATE_SITE
+    elif status in (401, 403):
         advice = "check that AWL_API_KEY is the site's key"
     elif status == _LOOP_DETECTED:
         advice = "Netlify suspects a loop, so send it with a delay"
@@ -225,6 +253,8 @@ def explain_refusal(response: Response) -> str:
         advice = "try again later"
     elif response.is_redirect:
         advice = "the site's address must be the final one, not one that redirects"
+    elif not said and (status in (404, 405) or "html" in response.headers.get("content-type", "")):
+        advice = NO_ROUTER
     else:
         advice = "check the site's address, and that a workload function is deployed there"
     answer = f"{status} without an acknowledgement" if response.is_success else str(status)

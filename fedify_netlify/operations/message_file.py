@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from fedify_netlify.cloudflare import WorkersMessageQueue
-from fedify_netlify.config import Site, settings
+from fedify_netlify.config import Site
 from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER
 from fedify_netlify.core.queue import MessageQueue
 from fedify_netlify.core.secrets import scrub
@@ -15,6 +15,7 @@ from fedify_netlify.core.wire import explain, given
 from fedify_netlify.errors import PayloadTooLargeError
 from fedify_netlify.generated.models.config import NetlifyQueueConfig
 from fedify_netlify.generated.models.envelope import Envelope
+from fedify_netlify.netlify import settings as netlify_settings
 from fedify_netlify.netlify.queue import NetlifyMessageQueue
 from fedify_netlify.netlify.sending import envelope_text
 from fedify_netlify.validation.records import Record
@@ -100,7 +101,7 @@ def _checked_text(site: Site, name: str, message: dict[str, Any], key: str | Non
         raise PayloadTooLargeError(
             f"It takes {size:,} bytes, and the queue allows {queue.max_message_bytes:,}."
         )
-    if isinstance(config, NetlifyQueueConfig) and not settings.takes_event(
+    if isinstance(config, NetlifyQueueConfig) and not netlify_settings.takes_event(
         config, {"message": message}
     ):
         raise ValueError("The queue's `filter` leaves it out, so Netlify would drop it.")

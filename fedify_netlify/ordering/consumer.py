@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from pydantic_core import MISSING
 
-from fedify_netlify.core.events import DONE, Verdict
+from fedify_netlify.core.events import Verdict
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.ordering_record import (
@@ -86,10 +86,16 @@ async def _carry(runner: Runner, view: View, sequence: int, *, has_copy: bool) -
         elif turn is Turn.RUNNING:
             return _WAIT_FOR_TWIN
         elif await runner.ledger.park(sequence, _as_parked(runner)):
-            parked = True
+            view, parked = await look_after_parking(runner, view), True
+            continue
         else:
             return _reused(sequence)
         view = await runner.look()
+
+
+async def look_after_parking(runner: Runner, stale: View) -> View:
+    """A finisher writes and then reads, and so does a waiter. So one always sees the other."""
+    return await runner.look()
 
 
 async def _claim(runner: Runner, view: View, sequence: int) -> tuple[View, Claim | None]:
@@ -124,18 +130,19 @@ async def _run(runner: Runner, sequence: int, claim: Claim, *, has_copy: bool) -
                 await runner.ledger.unpark(sequence)
     if not await runner.can_start(claim):
         return Verdict("sleep", "the ordering store was too slow to leave it time to run")
-    failure, record = await runner.run(runner.event, sequence, claim)
-    if failure is None:
-        return await _leave(runner, record, sequence if has_copy else None, DONE)
-    if not (failure.permanent or claim.last):
+    outcome, record = await runner.run(runner.event, sequence, claim)
+    verdict = runner.policy.verdict(outcome, claim.attempt)
+    if verdict.kind == "done":
+        return await _leave(runner, record, sequence if has_copy else None, verdict)
+    if verdict.kind != "dead-letter":
         # A skip during the run could not wake the successor, as the claim was in its way.
         with suppress(FedifyNetlifyError):
             if shared.is_released(await runner.ledger.read_state(), sequence):
                 await runner.move_on(record, may_run=False)
-        return Verdict("retry", failure.reason, failure.retry_after)
+        return verdict
     if records.finished_through(record) < sequence:
         return _WAIT_FOR_TWIN
-    return await _bury(runner, record, sequence, Verdict("dead-letter", failure.reason))
+    return await _bury(runner, record, sequence, verdict)
 
 
 async def _leave(

@@ -1,17 +1,17 @@
 """Gives a parked message an event of its own."""
 
 import asyncio
-import logging
 import uuid
 from collections.abc import Awaitable, Callable, Collection, Mapping
 
+from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.ordering_record import HandOver, OrderingRecord, ParkedMessage
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.record import claim_of
 
-logger = logging.getLogger("fedify_netlify")
+logger = get_logger()
 
 Resend = Callable[[ParkedMessage], Awaitable[None]]
 

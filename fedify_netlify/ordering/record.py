@@ -61,6 +61,11 @@ class View:
     def claim(self) -> Claim | None:
         return claim_of(self.record)
 
+    @property
+    def is_claimed(self) -> bool:
+        """Whether some invocation is running a message of the key."""
+        return self.claim is not None
+
     @cached_property
     def caught_up_state(self) -> OrderingState:
         return shared.complete_through(self.state, finished_through(self.record))
@@ -75,13 +80,13 @@ class View:
     def turn(self, sequence: int) -> Turn:
         if any(first <= sequence <= last for first, last in self.record.ran):
             return Turn.RAN
-        if self.claim and self.head_of(sequence):
+        if self.is_claimed and self.head_of(sequence):
             return Turn.RUNNING
         state = self.caught_up_state
         if shared.is_released(state, sequence) or sequence in given(self.record.refused, ()):
             return Turn.RELEASED
         # A claim on a skipped sequence still keeps its successors waiting.
-        if self.claim or sequence > state.completed_sequence + 1:
+        if self.is_claimed or sequence > state.completed_sequence + 1:
             return Turn.EARLY
         return Turn.DUE
 
@@ -149,12 +154,14 @@ def renew_claim(record: OrderingRecord, token: str, expires_at: int) -> Ordering
     return change_head(record, claim=claim.model_copy(update={"expires_at": expires_at}))
 
 
-def give_up_claim(record: OrderingRecord, token: str) -> OrderingRecord:
-    """For a claim under which nothing ran, so that it costs no attempt."""
+def give_up_claim(
+    record: OrderingRecord, token: str, *, expected_by: int | None = None
+) -> OrderingRecord:
+    """For a message that did not start, or has suspended itself. It costs no attempt."""
     claim = claim_of(record)
     if claim is None or claim.token != token:
         return record
-    return change_head(record, claim=MISSING, expected_by=MISSING)
+    return change_head(record, claim=MISSING, expected_by=or_missing(expected_by))
 
 
 def digest_of(envelope: Any) -> str:

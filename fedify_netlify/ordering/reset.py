@@ -4,10 +4,9 @@ A message is started only once the state has caught up with its predecessor. A s
 after the record therefore lags it by one sequence at most, unless someone has reset it.
 """
 
-import logging
-
 from pydantic_core import MISSING
 
+from fedify_netlify.core.logs import get_logger
 from fedify_netlify.generated.models.ordering_record import Death, OrderingRecord
 from fedify_netlify.generated.models.ordering_state import OrderingState
 from fedify_netlify.ordering import record as records
@@ -15,7 +14,7 @@ from fedify_netlify.ordering import state as shared
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.record import View
 
-logger = logging.getLogger("fedify_netlify")
+logger = get_logger()
 
 WAS_RESET = "the key's shared state was reset while the key was in use"
 

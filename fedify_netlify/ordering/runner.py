@@ -1,29 +1,30 @@
 """Runs claimed messages, and moves a key on afterwards."""
 
 import asyncio
-import logging
 import uuid
 from collections.abc import Callable, Mapping
-from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 
-from fedify_netlify.core.durations import Backoff, milliseconds
+from pydantic_core import MISSING
+
+from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.events import WorkloadEvent
 from fedify_netlify.core.jsontext import parse, stringify
-from fedify_netlify.core.processing import Failure, Processor
-from fedify_netlify.core.runtime import Runtime
+from fedify_netlify.core.logs import get_logger
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.ordering_record import Claim, OrderingRecord, ParkedMessage
 from fedify_netlify.generated.models.ordering_state import OrderingState
+from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, Suspension
+from fedify_netlify.invocation.pipeline import Pipeline
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering import reset
 from fedify_netlify.ordering.handover import Resend, hand_over_once
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.record import View
 
-logger = logging.getLogger("fedify_netlify")
+logger = get_logger()
 
 # A claim outlasts its handler's time by this much: past the function's deadline, with ten
 # seconds to spare for clocks that disagree.
@@ -35,36 +36,26 @@ _SHARE_FOR_A_SUCCESSOR = 0.85
 # With less than this left after a slow store, a message waits for a new invocation.
 _LEAST_SHARE = 0.5
 
-on_successor: ContextVar[Callable[[WorkloadEvent, Failure | None], None] | None] = ContextVar(
-    "on_successor", default=None
-)
-"""Tells a host of each parked message that ran within another event's invocation."""
-
-
-@dataclass(frozen=True)
-class Policy:
-    """What stays the same for all of a queue's events."""
-
-    processor: Processor
-    resend: Resend
-    runtime: Runtime
-    max_retries: int
-    backoff: Backoff
-    retry_delay: timedelta
-    timeout: timedelta | None = None
-
-    def within_timeout(self, seconds: float) -> float:
-        return min(seconds, self.timeout.total_seconds()) if self.timeout else seconds
-
 
 class Runner:
     """Acts on one key during one invocation, which has `seconds` for the user's code."""
 
-    def __init__(self, policy: Policy, ledger: Ledger, event: WorkloadEvent, seconds: float):
-        self.policy = policy
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        resend: Resend,
+        retry_delay: timedelta,
+        ledger: Ledger,
+        event: WorkloadEvent,
+        seconds: float,
+    ) -> None:
+        self._pipeline = pipeline
+        self.policy = pipeline.policy
+        self.resend = resend
+        self.retry_delay = retry_delay
         self.ledger = ledger
         self.event = event
-        self.now = policy.runtime.now_ms
+        self.now = pipeline.runtime.now_ms
         self.attempt = event.attempt
         """The attempt that a dead letter names: other events may have used the message's."""
         self._seconds = seconds
@@ -72,7 +63,13 @@ class Runner:
 
     @property
     def on_last_attempt(self) -> bool:
-        return self.event.attempt >= self.policy.max_retries
+        return self.policy.is_last(self.event.attempt)
+
+    @property
+    def can_afford_a_kill(self) -> bool:
+        """If a successor killed the process on this event's last attempt, this event would become
+        a dead letter through no fault of its own, and perhaps take the key's watchdog with it."""
+        return not self.on_last_attempt
 
     @cached_property
     def digest(self) -> str:
@@ -91,12 +88,12 @@ class Runner:
             event_id=self.event.event_id,
             expires_at=self._claim_expiry(),
             attempt=attempt,
-            last=attempt >= self.policy.max_retries,
+            last=self.policy.is_last(attempt),
         )
 
     def expected_back(self, wait: timedelta | None = None) -> int:
         """When this event will surely have returned, if it is retried."""
-        wait = self.policy.backoff.before(self.event.attempt + 1) if wait is None else wait
+        wait = self.policy.wait_after(self.event.attempt, wait)
         return self._claim_expiry() + milliseconds(wait) + records.LATENESS_MS
 
     async def can_start(self, claim: Claim) -> bool:
@@ -108,38 +105,42 @@ class Runner:
 
     async def run(
         self, event: WorkloadEvent, sequence: int, claim: Claim
-    ) -> tuple[Failure | None, OrderingRecord]:
+    ) -> tuple[Outcome, OrderingRecord]:
         """Runs the claimed message, and commits the outcome to the record."""
         digest = records.digest_of(event.event_data)
         # The user's code may change what it is given, and a hand-over sends the original.
         envelope = parse(stringify(event.event_data))
-        seconds = self.policy.within_timeout(self._seconds_left())
         keeper = asyncio.ensure_future(self._keep_claim(claim.token))
         try:
-            failure = await self.policy.processor.run(
-                replace(event, event_data=envelope), envelope["message"], seconds
+            outcome = await self._pipeline.attempt(
+                replace(event, event_data=envelope), envelope["message"], self._seconds_left()
             )
         finally:
             keeper.cancel()
         has_own_event = event is self.event
 
         def settle(record: OrderingRecord) -> OrderingRecord:
-            if failure is None:
+            if isinstance(outcome, Result):
                 record = records.note_fingerprint(record, sequence, digest)
                 return records.succeed(record, sequence, claim.token)
-            if failure.permanent or claim.last:
-                return records.die(record, sequence, claim, failure.reason)
-            wait = failure.retry_after
+            if isinstance(outcome, Suspension):
+                back = (
+                    self.expected_back(outcome.delay or self.retry_delay) if has_own_event else None
+                )
+                return records.give_up_claim(record, claim.token, expected_by=back)
+            if self.policy.is_fatal(outcome, claim.attempt):
+                return records.die(record, sequence, claim, outcome.reason)
+            wait = outcome.retry_after
             return records.fail(
                 record,
                 sequence,
                 claim,
-                failure.reason,
+                outcome.reason,
                 retry_at=None if wait is None else self.now() + milliseconds(wait),
                 expected_by=self.expected_back(wait) if has_own_event else None,
             )
 
-        return failure, await self._commit(settle)
+        return outcome, await self._commit(settle)
 
     async def move_on(
         self, record: OrderingRecord, *, finished: int | None = None, may_run: bool = True
@@ -159,9 +160,11 @@ class Runner:
                 await self.hand_over({sequence: message})
                 return view
             record, finished = await self._run_successors(view, message)
+            # One that has suspended itself is due again, but only an event of its own can sleep.
+            may_run = record.head is MISSING or records.claim_of(record) is not None
 
     async def hand_over(self, messages: Mapping[int, ParkedMessage]) -> None:
-        await hand_over_once(self.ledger, self.policy.resend, messages, self.now())
+        await hand_over_once(self.ledger, self.resend, messages, self.now())
 
     async def _commit(self, settle: Callable[[OrderingRecord], OrderingRecord]) -> OrderingRecord:
         """Outlasts a short outage of the store: an outcome that is not recorded runs again."""
@@ -170,7 +173,7 @@ class Runner:
                 return await self.ledger.update_record(settle)
             except FedifyNetlifyError as error:
                 logger.warning("Could not record a run of %r: %s", self.ledger.ordering_key, error)
-                await self.policy.runtime.back_off(failures, first=0.5, longest=10)
+                await self._pipeline.runtime.back_off(failures, first=0.5, longest=10)
         return await self.ledger.update_record(settle)
 
     async def _run_successors(
@@ -199,14 +202,14 @@ class Runner:
             if state.completed_sequence != sequence - 1 or not self._has_time(_LEAST_SHARE):
                 return await self._give_up(claim), None
             event = self._event_of(message)
-            failure, record = await self.run(event, sequence, claim)
-            if report := on_successor.get():
-                report(event, failure)
-            if failure and failure.permanent:
+            outcome, record = await self.run(event, sequence, claim)
+            if isinstance(outcome, Failure) and outcome.permanent:
                 # Only an event can be a dead letter. It finds the reason in the record.
                 await self.hand_over({sequence: message})
-            if failure or following is None or not self._can_run_successor():
-                return record, None if failure else sequence
+            if not isinstance(outcome, Result):
+                return record, None
+            if following is None or not self._can_run_successor():
+                return record, sequence
             finished, sequence, message = sequence, sequence + 1, following
 
     async def _tidy(
@@ -252,12 +255,10 @@ class Runner:
         return record, claim if claim and claim.token == token else None
 
     def _can_run_successor(self) -> bool:
-        # If a successor killed the process on this event's last attempt, this event would become
-        # a dead letter through no fault of its own, and perhaps take the key's watchdog with it.
-        return not self.on_last_attempt and self._has_time(_SHARE_FOR_A_SUCCESSOR)
+        return self.can_afford_a_kill and self._has_time(_SHARE_FOR_A_SUCCESSOR)
 
     def _has_time(self, share: float) -> bool:
-        return self._seconds_left() >= self.policy.within_timeout(self._seconds * share)
+        return self._seconds_left() >= self._pipeline.within_timeout(self._seconds * share)
 
     def _event_of(self, message: ParkedMessage) -> WorkloadEvent:
         return replace(

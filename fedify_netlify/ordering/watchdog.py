@@ -69,7 +69,7 @@ async def make_rounds(runner: Runner, view: View) -> Verdict:
     waiters = [sequence for sequence in parked if view.turn(sequence) is Turn.EARLY]
     # Its new event will take over. This one stays on until then, as that event may be lost.
     if given(watchdog.worn, False) and waiters and (message := await ledger.parked(waiters[-1])):
-        await hand_over(runner.policy.resend, message)
+        await hand_over(runner.resend, message)
     return sleep
 
 
@@ -99,7 +99,7 @@ async def _clear_leftovers(runner: Runner, view: View) -> list[int]:
 
 
 def _next_sleep(runner: Runner, view: View) -> tuple[Watchdog, Verdict]:
-    event_id, retry_delay = runner.event.event_id, runner.policy.retry_delay
+    event_id, retry_delay = runner.event.event_id, runner.retry_delay
     waits_for = view.next_sequence_to_run
     before = records.watchdog_of(view.record, event_id)
     rounds = before.rounds + 1 if before and before.waits_for == waits_for else 0

@@ -1,13 +1,13 @@
 """Runs statements on one table: its set-up, retries, and what a lost connection means."""
 
 import enum
-import logging
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import psycopg
 from psycopg import errors
 
+from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import PerLoop
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import OutcomeUnknownError, ServiceError
@@ -15,7 +15,7 @@ from fedify_netlify.postgres.failures import missing_table, statement_failure
 from fedify_netlify.postgres.pool import Connection, Pool
 from fedify_netlify.postgres.statements import Statements
 
-logger = logging.getLogger("fedify_netlify")
+logger = get_logger()
 
 T = TypeVar("T")
 Rows = list[tuple[Any, ...]]

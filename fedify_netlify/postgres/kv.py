@@ -1,7 +1,6 @@
 """The store's operations, each as one statement."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from fedify_netlify.core.kv import (
     starts_with,
     value_text,
 )
+from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import PerLoop, detach
 from fedify_netlify.core.runtime import Runtime, Setting, resolve
 from fedify_netlify.errors import ConfigError, FedifyNetlifyError, MissingCredentialsError
@@ -24,7 +24,7 @@ from fedify_netlify.postgres import rows
 from fedify_netlify.postgres.rows import array_literal, expiry_parameters
 from fedify_netlify.postgres.statements import PAGE_ROWS, PURGE_ROWS, Statements
 
-logger = logging.getLogger("fedify_netlify")
+logger = get_logger()
 
 _ORDERING_PREFIXES = (SHARED_ORDERING_PREFIX, RECORD_PREFIX, PARKED_PREFIX)
 _PURGE_EVERY = 60.0

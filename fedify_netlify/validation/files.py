@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fedify_netlify.config import Site
-from fedify_netlify.config.hints import dotted
+from fedify_netlify.core.hints import dotted
 from fedify_netlify.core.secrets import scrub
 from fedify_netlify.validation.payloads import QueueRecords, SchemaRecords
 from fedify_netlify.validation.records import read_records, source_name

@@ -8,16 +8,17 @@ import jsonschema_rs
 from pydantic_core import MISSING
 
 from fedify_netlify.config import Site
-from fedify_netlify.config.hints import KeyPath, letters, quoted, suggestion
-from fedify_netlify.config.json_schemas import own_schema, own_schema_names, user_validator
-from fedify_netlify.config.plain_payloads import plain_payload
-from fedify_netlify.config.schema_mistakes import Mistake, schema_mistakes
-from fedify_netlify.config.settings import QueueConfig, takes_event
-from fedify_netlify.config.task_schemas import TaskSchemas
+from fedify_netlify.core.hints import KeyPath, letters, quoted, suggestion
+from fedify_netlify.core.json_schemas import own_schema, own_schema_names, user_validator
 from fedify_netlify.core.jsontext import stringify
+from fedify_netlify.core.settings import QueueConfig
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.generated.models.config import NetlifyQueueConfig
 from fedify_netlify.netlify import limits
+from fedify_netlify.netlify.settings import takes_event
+from fedify_netlify.payloads.declared import TaskSchemas
+from fedify_netlify.payloads.plain import plain_payload
+from fedify_netlify.payloads.problems import Mistake, schema_mistakes
 
 # The most that one character of a file can grow on the wire, as `1e20` does.
 _MOST_GROWTH = 6
@@ -172,7 +173,7 @@ def _task_mistakes(message: dict[str, Any], schemas: TaskSchemas | None) -> list
     if plain_payload(message["data"]) is not None:
         return []
     # Imported late: it is slow to import, and most files need none of it.
-    from fedify_netlify.config.task_payloads import decoded_payload
+    from fedify_netlify.payloads.as_json import decoded_payload
 
     try:
         decoded_payload(message["data"])

@@ -4,9 +4,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from fedify_netlify.worker.asgi import AsgiApp, create_asgi_app
-from fedify_netlify.worker.service import AnySite
-from fedify_netlify.worker.wsgi import create_wsgi_app
+from fedify_netlify.http.serving import AsgiApp
+from fedify_netlify.worker.service import AnySite, create_asgi_app, create_wsgi_app
 
 
 def mount_asgi(

@@ -1,7 +1,6 @@
 """Consumes one Cloudflare queue by HTTP pull."""
 
 import asyncio
-import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -12,20 +11,22 @@ from pydantic_core import MISSING
 from fedify_netlify.cloudflare import WorkersMessageQueue
 from fedify_netlify.cloudflare.leases import LONGEST_LEASE, Leases
 from fedify_netlify.cloudflare.wrapper import Unwrapped, decode_pulled, unwrap
-from fedify_netlify.config import Site, settings
+from fedify_netlify.config import Site
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.events import Verdict, WorkloadEvent
-from fedify_netlify.core.retries import is_transient
+from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.secrets import describe_error
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.errors import ConfigError, FedifyNetlifyError, ServiceError, StoredFormatError
 from fedify_netlify.generated.models.cloudflare import PulledMessage
 from fedify_netlify.generated.models.cloudflare_formats import Postponement
 from fedify_netlify.generated.models.config import CloudflareQueueConfig
+from fedify_netlify.http.retries import is_transient
+from fedify_netlify.invocation.policy import RetryPolicy
 from fedify_netlify.worker import pull_turns
 from fedify_netlify.worker.pull_checks import check_consumer
 
-logger = logging.getLogger("fedify_netlify")
+logger = get_logger()
 
 POSTPONEMENT = timedelta(seconds=5)
 STORE_RETRY_DELAY = timedelta(minutes=1)
@@ -48,7 +49,7 @@ def pull_queues(site: Site) -> list[str]:
 
 
 @dataclass
-class _Delivery:
+class _Leased:
     pulled: PulledMessage
     # A postponed copy goes by its original's id, and has used its attempts.
     id: str
@@ -67,7 +68,7 @@ class Puller:
         self._name = name
         self._queue = cast(WorkersMessageQueue, site.queues[name])
         self._handler = site.handler(name)
-        self._max_retries = settings.max_retries(config)
+        self._policy = RetryPolicy.of(config)
         self._timeout = parse_duration(config.consumer.timeout)
         self._poll_seconds = parse_duration(config.consumer.poll_interval).total_seconds()
         spare = timedelta(seconds=pull_turns.PATIENCE_SECONDS) + _LEASE_MARGIN
@@ -81,13 +82,13 @@ class Puller:
         self._turns = pull_turns.Turns(self._queue.locks, site.runtime.clock)
         store = self._queue.dead_letter_kv
         self._has_store = store is not None and store.crash_safe
-        self._running: dict[str, tuple[_Delivery, asyncio.Task[None]]] = {}
+        self._running: dict[str, tuple[_Leased, asyncio.Task[None]]] = {}
         self._deaths: dict[str, str] = {}
         self._first_attempt = 1
 
     async def check(self) -> None:
         await check_consumer(
-            self._name, self._leases, retries=self._max_retries, has_store=self._has_store
+            self._name, self._leases, retries=self._policy.max_retries, has_store=self._has_store
         )
 
     async def run(self, stopping: asyncio.Event) -> None:
@@ -151,97 +152,93 @@ class Puller:
             self._running[message.id][0].pulled = message
             return
         attempt = max(given(message.attempts, 0) - self._first_attempt, 0)
-        delivery = _Delivery(message, message.id, attempt)
-        task = asyncio.ensure_future(self._consume(delivery, stopping))
-        self._running[message.id] = delivery, task
+        leased = _Leased(message, message.id, attempt)
+        task = asyncio.ensure_future(self._consume(leased, stopping))
+        self._running[message.id] = leased, task
 
-    async def _consume(self, delivery: _Delivery, stopping: asyncio.Event) -> None:
+    async def _consume(self, leased: _Leased, stopping: asyncio.Event) -> None:
         try:
-            verdict = await self._decide(delivery, stopping)
+            verdict = await self._decide(leased, stopping)
             logger.info(
-                "%s %s attempt %d: %s", self._name, delivery.id, delivery.attempt + 1, verdict.kind
+                "%s %s attempt %d: %s", self._name, leased.id, leased.attempt + 1, verdict.kind
             )
             if verdict.kind == "dead-letter":
-                await self._bury(delivery, verdict.reason or "", stopping)
+                await self._bury(leased, verdict.reason or "", stopping)
             elif verdict.kind == "retry":
-                self._leases.retry(delivery.pulled.lease_id, verdict.delay or timedelta(0))
+                self._leases.retry(leased.pulled.lease_id, verdict.delay or timedelta(0))
             else:
-                self._leases.acknowledge(delivery.pulled.lease_id)
+                self._leases.acknowledge(leased.pulled.lease_id)
         except Exception as error:
             reason = describe_error(error, None)
-            logger.error("Message %s returns when its lease ends: %s", delivery.id, reason)
+            logger.error("Message %s returns when its lease ends: %s", leased.id, reason)
         finally:
-            del self._running[delivery.pulled.id]
+            del self._running[leased.pulled.id]
 
-    async def _decide(self, delivery: _Delivery, stopping: asyncio.Event) -> Verdict:
+    async def _decide(self, leased: _Leased, stopping: asyncio.Event) -> Verdict:
         """A `sleep` means that a copy has been enqueued."""
         try:
-            body = decode_pulled(given(delivery.pulled.body, None))
-            unwrapped = delivery.body = unwrap(body)
+            body = decode_pulled(given(leased.pulled.body, None))
+            unwrapped = leased.body = unwrap(body)
             if earlier := unwrapped.postponement:
-                delivery.id = earlier.id
-                delivery.attempt += earlier.attempt
+                leased.id = earlier.id
+                leased.attempt += earlier.attempt
                 if earlier.death_reason is not MISSING:
-                    delivery.attempt = earlier.attempt
+                    leased.attempt = earlier.attempt
                     return Verdict("dead-letter", earlier.death_reason)
             if unwrapped.ordering_key is not None and self._queue.locks:
                 self._queue.locks.name(unwrapped.ordering_key)
         except ValueError as error:
             return Verdict("dead-letter", str(error))
-        if (reason := self._deaths.get(delivery.pulled.id)) is not None:
+        if (reason := self._deaths.get(leased.pulled.id)) is not None:
             return Verdict("dead-letter", reason)
-        event = WorkloadEvent(
-            self._name, delivery.id, body, delivery.attempt, timeout=self._timeout
-        )
-        if unwrapped.ordering_key is None or delivery.attempt > self._max_retries:
+        event = WorkloadEvent(self._name, leased.id, body, leased.attempt, timeout=self._timeout)
+        if unwrapped.ordering_key is None or self._policy.is_last(leased.attempt - 1):
             return await self._handler(event)
         async with self._turns.take(unwrapped.ordering_key) as has_turn:
             if has_turn and not stopping.is_set():
                 return await self._handler(event)
-        if await self._enqueue_copy(delivery, POSTPONEMENT):
+        if await self._enqueue_copy(leased, POSTPONEMENT):
             return Verdict("sleep")
         return Verdict("retry", delay=STORE_RETRY_DELAY)
 
     async def _enqueue_copy(
-        self, delivery: _Delivery, delay: timedelta, death_reason: str | None = None
+        self, leased: _Leased, delay: timedelta, death_reason: str | None = None
     ) -> bool:
         """Cloudflare would count a retry, and give the message up in the end. A copy is new."""
-        if delivery.body is None:
+        if leased.body is None:
             return False
         mark = Postponement.model_construct(
             version=1,
-            id=delivery.id,
-            attempt=delivery.attempt,
+            id=leased.id,
+            attempt=leased.attempt,
             death_reason=or_missing(death_reason),
         )
         try:
-            await self._queue.send_body(replace(delivery.body, postponement=mark), delay)
+            await self._queue.send_body(replace(leased.body, postponement=mark), delay)
         except (FedifyNetlifyError, ValueError) as error:
-            logger.warning("Message %s could not be enqueued anew: %s", delivery.id, error)
+            logger.warning("Message %s could not be enqueued anew: %s", leased.id, error)
             return False
         return True
 
-    async def _bury(self, delivery: _Delivery, reason: str, stopping: asyncio.Event) -> None:
-        if delivery.pulled.id not in self._deaths:
-            logger.error("Message %s is a dead letter: %s", delivery.id, reason)
-        if self._has_store and await self._hold_until_safe(delivery, reason, stopping):
-            self._deaths.pop(delivery.pulled.id, None)
-            self._leases.acknowledge(delivery.pulled.lease_id)
+    async def _bury(self, leased: _Leased, reason: str, stopping: asyncio.Event) -> None:
+        if leased.pulled.id not in self._deaths:
+            logger.error("Message %s is a dead letter: %s", leased.id, reason)
+        if self._has_store and await self._hold_until_safe(leased, reason, stopping):
+            self._deaths.pop(leased.pulled.id, None)
+            self._leases.acknowledge(leased.pulled.lease_id)
             return
         # Retries are the only way into Cloudflare's dead-letter queue. They must not run it again.
-        self._deaths[delivery.pulled.id] = reason
+        self._deaths[leased.pulled.id] = reason
         if len(self._deaths) > _REMEMBERED_DEATHS:
             del self._deaths[next(iter(self._deaths))]
         delay = STORE_RETRY_DELAY if self._has_store else POSTPONEMENT
-        self._leases.retry(delivery.pulled.lease_id, delay)
+        self._leases.retry(leased.pulled.lease_id, delay)
 
-    async def _hold_until_safe(
-        self, delivery: _Delivery, reason: str, stopping: asyncio.Event
-    ) -> bool:
+    async def _hold_until_safe(self, leased: _Leased, reason: str, stopping: asyncio.Event) -> bool:
         """Handing it back would use one of Cloudflare's retries, and the last one deletes it."""
         while not (
-            await self._keep(delivery, reason)
-            or await self._enqueue_copy(delivery, STORE_RETRY_DELAY, reason)
+            await self._keep(leased, reason)
+            or await self._enqueue_copy(leased, STORE_RETRY_DELAY, reason)
         ):
             if stopping.is_set():
                 return False
@@ -249,16 +246,16 @@ class Puller:
                 await asyncio.wait_for(stopping.wait(), HOLDING_SECONDS)
         return True
 
-    async def _keep(self, delivery: _Delivery, reason: str) -> bool:
+    async def _keep(self, leased: _Leased, reason: str) -> bool:
         try:
             await self._queue.dead_letters().keep(
-                delivery.id,
-                given(delivery.pulled.body, None),
+                leased.id,
+                given(leased.pulled.body, None),
                 reason=reason,
-                attempt=delivery.attempt,
+                attempt=leased.attempt,
                 now_ms=self._runtime.now_ms(),
             )
         except (FedifyNetlifyError, ValueError) as error:
-            logger.error("Dead letter %s stays in the queue for now: %s", delivery.id, error)
+            logger.error("Dead letter %s stays in the queue for now: %s", leased.id, error)
             return False
         return True

@@ -1,13 +1,12 @@
 """Makes sure that Cloudflare will not delete a message that the pull consumer means to keep."""
 
-import logging
-
 from fedify_netlify.cloudflare.leases import Leases
+from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import AuthenticationError, ConfigError, ServiceError, StoredFormatError
 from fedify_netlify.generated.models.cloudflare import QueueConsumerSettings
 
-logger = logging.getLogger("fedify_netlify")
+logger = get_logger()
 
 _SETUP = "wrangler queues consumer http add QUEUE --message-retries 100"
 _DEFAULT_RETRIES = 3

@@ -1,16 +1,16 @@
 """Runs the pulled messages of one ordering key one at a time."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from fedify_netlify.cloudflare.locks import OrderingLocks
+from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.runtime import Clock
 from fedify_netlify.errors import FedifyNetlifyError
 
-logger = logging.getLogger("fedify_netlify")
+logger = get_logger()
 
 # How long a leased message waits here behind others of its key.
 PATIENCE_SECONDS = 30.0

@@ -45,10 +45,6 @@ def check(project, store, queue, **more_stores):
         (BLOBS, {"consumer": {**REMOTE, "url": "worker.example"}}, "consumer.url", "https://"),
         ({**D1, "table": "a b"}, {}, "s.table", "table"),
         ({**POSTGRES, "table": "db.public.kv"}, {}, "s.table", "SCHEMA.TABLE"),
-        (POSTGRES, {**ORDERED, "consumer": PYTHON}, "ordering.store", "`python` consumer cannot"),
-        (POSTGRES, {"deduplication": {"store": "s"}, "consumer": PYTHON}, "store", "no sockets"),
-        (POSTGRES, {"dead_letters": {"store": "s"}, "consumer": PYTHON}, "store", "no sockets"),
-        (POSTGRES, {"delivery": {"store": "s"}, "consumer": PYTHON}, "store", "no sockets"),
         (D1, {**ORDERED, "consumer": FEDIFY}, "consumer.store", "`fedify` consumer cannot"),
     ],
 )
@@ -67,7 +63,6 @@ def test_what_loads_but_would_fail_once_deployed(project, store, queue, path, ca
         ({"type": "memory"}, {"deduplication": {"store": "s"}}, "no other process"),
         (BLOBS, {"consumer": {**REMOTE, "handler": "ap:f"}}, "no module 'ap'"),
         (BLOBS, {**ORDERED, "consumer": {**FEDIFY, "builder": "x.ts:b"}}, "no file 'x.ts'"),
-        (POSTGRES, {"consumer": PYTHON}, "cannot reach the PostgreSQL store 's'"),
         ({**POSTGRES, "initialized": True}, {**ORDERED, "consumer": FEDIFY}, "values twice"),
         (BLOBS, {**ORDERED, "deduplication": {"store": "t"}, "consumer": FEDIFY}, "marks in 's'"),
         (

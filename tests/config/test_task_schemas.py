@@ -9,9 +9,9 @@ import pytest
 from pydantic import TypeAdapter, ValidationError
 
 from fedify_netlify import ConfigError, load
-from fedify_netlify.config.task_schemas import TaskSchemas, declared_tasks
 from fedify_netlify.export import export
 from fedify_netlify.federation import TaskDataError, encode_task_data
+from fedify_netlify.payloads.declared import TaskSchemas, declared_tasks
 from fedify_netlify.testing import LocalPlatform
 from tests.support.messages import task_message
 

@@ -5,8 +5,8 @@ import re
 
 import jsonschema_rs
 
-from fedify_netlify.config.hints import dotted
-from fedify_netlify.config.schema_mistakes import schema_mistakes
+from fedify_netlify.core.hints import dotted
+from fedify_netlify.payloads.problems import schema_mistakes
 from tests.drift.members import SCHEMAS, is_described, read_schema, schema_members
 
 # Not parameters in OpenAPI's terms.

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 MAIN = "netlify/functions/main.mts"
+SHARED = "netlify/functions/_fedify-netlify/consumer.mts"
 REMOTE = {"type": "remote", "handler": "app:federation"}
 BLOBS = {"main": {"type": "netlify-blobs"}}
 
@@ -17,9 +18,9 @@ def configure(project, name="main", stores=BLOBS, **queue):
 
 def test_a_second_export_changes_nothing(project):
     configure(project)
-    assert project.run("export").lines == [f"wrote {MAIN}"]
+    assert project.run("export").lines == [f"wrote {SHARED}", f"wrote {MAIN}"]
     written = (project.root / MAIN).stat()
-    assert project.run("export").lines == [f"current {MAIN}"]
+    assert project.run("export").lines == [f"current {SHARED}", f"current {MAIN}"]
     assert (project.root / MAIN).stat().st_ino == written.st_ino
     assert project.run("export", "--check").status == 0
 
@@ -44,7 +45,7 @@ def test_output_depends_on_neither_the_folder_nor_the_environment(project):
         {name[2:]: data for name, data in project.files().items() if name[0] == seed}
         for seed in "12"
     )
-    assert (len(first), first) == (7, second)
+    assert (len(first), first) == (8, second)
 
 
 def test_check_prints_a_diff_and_writes_nothing(project):
@@ -98,7 +99,7 @@ def test_a_stale_function_goes_only_with_the_flag(project, change, new):
     configure(project, **change)
 
     def functions():
-        return {path.stem for path in (project.root / "netlify/functions").iterdir()}
+        return {path.stem for path in (project.root / "netlify/functions").glob("*.mts")}
 
     outcome = project.run("export")
     assert (outcome.status, functions()) == (1, {"main", "mine", new})
@@ -149,18 +150,14 @@ def test_a_second_name_of_a_wanted_file_is_not_stale(project):
     project.run("export")
     (project.root / MAIN).symlink_to("old.mts")
     configure(project)
-    assert project.run("export", "--remove-stale").lines == [f"current {MAIN}"]
+    assert project.run("export", "--remove-stale").lines == [f"current {SHARED}", f"current {MAIN}"]
     assert "asyncWorkloadConfig" in project.read(MAIN)
 
 
-def test_it_refuses_a_folder_that_netlify_would_not_deploy(project):
+def test_out_overrides_the_folder_of_netlify_toml(project):
     project.write("netlify.toml", '[functions]\ndirectory = "fns"')
-    project.configure("queues: {main: }")
-    assert project.run("export").status == 0
     configure(project)
-    for outcome in (project.run("export"), project.run("export", "--check")):
-        assert (outcome.status, "has its functions in fns" in outcome.err) == (1, True)
-    assert project.run("export", "--out", "fns").lines == ["wrote fns/main.mts"]
+    assert "wrote other/main.mts" in project.run("export", "--out", "other").lines
 
 
 def test_what_a_model_leaves_out_is_a_plain_warning(project):

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from fedify_netlify import load
-from fedify_netlify.config.settings import takes_event
 from fedify_netlify.export import export
+from fedify_netlify.netlify.settings import takes_event
 from tests.support.netlify import NetlifyServers
 from tests.support.node import node, node_environ, peer
 from tests.support.postgres import PostgresServer
@@ -230,3 +230,17 @@ async def test_fedify_runs_a_python_task_and_shares_the_postgres_table(site):
             dead = wait_until(lambda: netlify.events("dead-lettered"), "a dead letter")
             assert [event["attemptNumber"] for event in dead] == [0]
             assert await producer.stores["db"].get(("noted",)) == noted
+
+
+def test_exported_files_are_short_and_narrow(project):
+    queues = {
+        kind: {"event": kind, "ordering": {"store": "s"}, "consumer": {"type": kind}}
+        for kind in ("python", "remote", "fedify")
+    }
+    for kind in ("python", "remote"):
+        queues[kind]["consumer"]["handler"] = "app:federation"
+    project.configure(stores={"s": {"type": "netlify-blobs"}}, queues=queues)
+    assert project.run("export").status == 0
+    files = {path: path.read_text().splitlines() for path in project.root.rglob("*.mts")}
+    assert [line for lines in files.values() for line in lines if len(line) > 100] == []
+    assert max(len(files[project.root / f"netlify/functions/{kind}.mts"]) for kind in queues) < 40

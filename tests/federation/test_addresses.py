@@ -12,7 +12,7 @@ from fedify_netlify.federation import (
     DeliveryHost,
     DeliveryResponse,
 )
-from fedify_netlify.federation.addresses import parse_target
+from fedify_netlify.http.addresses import parse_target
 from tests.support.federation import (
     PUBLIC_ADDRESS,
     FakeNetwork,

@@ -3,8 +3,8 @@
 import pytest
 
 from fedify_netlify import load
-from fedify_netlify.federation import AddressRefusedError, hosting
-from fedify_netlify.federation.signatures import CAVAGE
+from fedify_netlify.activitypub.signatures import CAVAGE
+from fedify_netlify.federation import AddressRefusedError
 from fedify_netlify.testing import LocalPlatform
 from tests.support.federation import FakeNetwork, outbox_message
 
@@ -34,7 +34,7 @@ async def site(tmp_path):
 
 async def test_delivery_is_guarded_unless_the_yaml_says_otherwise(site, monkeypatch):
     network = FakeNetwork()
-    monkeypatch.setattr(hosting, "_process_host", network.host)
+    monkeypatch.setattr("fedify_netlify.federation.federation.DeliveryHost", lambda: network.host)
     message = outbox_message("http://10.0.0.1/inbox")
     with pytest.raises(AddressRefusedError):
         await site.federation("plain").process_queued_task(None, message)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from fedify_netlify.core.dead_letters import reason_key
+from fedify_netlify.invocation.dead_letters import reason_key
 from tests.scenarios.stage import remote_stage
 from tests.support.federation import activity, sender_keys
 from tests.support.fedify import InboxSink

@@ -9,8 +9,8 @@ from email.utils import formatdate
 import pytest
 
 from fedify_netlify import DoNotRetry, MemoryKvStore, RetryAfter, Runtime
+from fedify_netlify.activitypub.signatures import CAVAGE, RFC_9421
 from fedify_netlify.federation import DeliveryError, DeliveryHost, DeliveryResponse
-from fedify_netlify.federation.signatures import CAVAGE, RFC_9421
 from tests.support.clock import FakeClock
 from tests.support.federation import (
     FakeNetwork,

@@ -10,6 +10,7 @@ import pytest
 from pydantic import BaseModel
 
 from fedify_netlify import ABSENT
+from fedify_netlify.activitypub.signatures import CAVAGE, RFC_9421, SCHEMES
 from fedify_netlify.federation import (
     DeliveryError,
     DeliveryHost,
@@ -18,8 +19,7 @@ from fedify_netlify.federation import (
     decode_task_data,
     generate_key_pair,
 )
-from fedify_netlify.federation.signatures import CAVAGE, RFC_9421, SCHEMES
-from fedify_netlify.federation.transport import PinnedTransport
+from fedify_netlify.http.pinned import PinnedTransport
 from tests.support.federation import list_federation, run_all
 
 WHEN = datetime(2026, 1, 2, 3, 4, 5, 678000, UTC)

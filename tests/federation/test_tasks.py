@@ -12,7 +12,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, HttpUrl
 
 from fedify_netlify import DoNotRetry, Federation, MemoryKvStore, Runtime, blocking
-from fedify_netlify.blocking.wrapping import wrap
+from fedify_netlify.blocking.faces import wrap
 from fedify_netlify.errors import MissingCredentialsError
 from fedify_netlify.federation import TaskDataError
 from fedify_netlify.generated.models.message import TaskMessage

@@ -11,8 +11,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from fedify_netlify.federation import DeliveryError, DeliveryHost, DeliveryRequest, transport
-from fedify_netlify.federation.hosting import MAX_RESPONSE_BYTES
+from fedify_netlify.federation import DeliveryError, DeliveryHost, DeliveryRequest
+from fedify_netlify.http import pinned as transport
+from fedify_netlify.http.messages import MAX_RESPONSE_BYTES
 from tests.support.federation import list_federation, outbox_message
 
 ACCEPTED = b"HTTP/1.1 202 Accepted\r\ncontent-length: 0\r\n\r\n"

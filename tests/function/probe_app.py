@@ -65,6 +65,7 @@ class Probe:
                 for name, module in list(sys.modules.items())
                 if (getattr(module, "__file__", None) or "").endswith(".py")
                 and not os.path.exists(cache_from_source(module.__file__))
+                and os.path.exists(module.__file__)
             ],
             "heavy": sorted({"yaml", "jsonschema", "cryptography", "httpcore"} & set(sys.modules)),
             "version": list(sys.version_info[:2]),

@@ -2,12 +2,16 @@
 
 import io
 import os
+from typing import TYPE_CHECKING
 
 import jinja2
 import requests
 import stripe
 from app import federation
 from PIL import Image
+
+if TYPE_CHECKING:
+    from fedify_netlify.federation import Context
 
 
 def note(ctx, name, value):
@@ -23,7 +27,7 @@ def thumbnail(ctx, picture: bytes):
 
 
 @federation.task("render")
-def render(ctx, name: str):
+def render(ctx: Context, name: str):
     note(ctx, "render", jinja2.Template("<p>{{ name }}</p>", autoescape=True).render(name=name))
 
 
@@ -39,3 +43,8 @@ def count(ctx, number: int):
     if number == 2 and ctx.attempt == 0:
         raise RuntimeError("once")
     note(ctx, "count", number)
+
+
+@federation.on("Like")
+def liked(ctx: Context, activity):
+    pass

@@ -8,9 +8,9 @@ import shutil
 
 import pytest
 
+from fedify_netlify.activitypub.signatures import CAVAGE, RFC_9421
 from fedify_netlify.cli import main
 from fedify_netlify.federation import encode_task_data
-from fedify_netlify.federation.signatures import CAVAGE, RFC_9421
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.record import CUT_SHORT
 from tests.scenarios.stage import APP, NetlifyStage, write_project

@@ -314,7 +314,7 @@ def test_a_handler_that_cannot_be_imported_loses_nothing_and_says_why(
         ]
         assert [answer["verdict"] for answer in answers] == ["retry", "dead-letter", "sleep"]
         assert all("this import is broken" in answer["reason"] for answer in answers)
-        assert "waits, as the handler cannot be imported" in function.log()
+        assert "cannot run, as the handler cannot be imported" in function.log()
         assert function.run("identify", queue="typed", order=order, environ={"BREAK_IMPORT": None})
     finally:
         function.close()

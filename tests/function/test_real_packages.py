@@ -22,7 +22,7 @@ def project(tmp_path_factory):
     assert main(["init", str(folder)]) == 0
     config = yaml.safe_load((folder / "fedify-netlify.yaml").read_text())
     config["python"] = {
-        "version": "3.13",
+        "version": "3.14",
         "requirements": ["pillow", "jinja2", "stripe", "requests"],
     }
     config["stores"]["db"] = {"type": "postgres"}
@@ -70,6 +70,7 @@ def test_pillow_makes_a_thumbnail(run):
     assert run("thumbnail", b"P6 64 32 255\n" + bytes(64 * 32 * 3)) == [["JPEG", 16, 8]]
 
 
+@pytest.mark.fault("H5")
 def test_jinja_renders(run):
     assert run("render", "<b>") == ["<p>&lt;b&gt;</p>"]
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from fedify_netlify import load
-from fedify_netlify.local.messages import Answer, json_answer
+from fedify_netlify.http.messages import Response, json_response
 from fedify_netlify.local.router import Router
 from fedify_netlify.operations import delete_dead_letters, list_dead_letters, retry_dead_letters
 from fedify_netlify.operations.queues import disposal, management, stored_events
@@ -16,7 +16,7 @@ from tests.support.operating import APP, CONFIG
 SECRET = "c2VjcmV0LWtleS1tYXRlcmlhbA"
 JWK = {"kty": "RSA", "n": "public-modulus", "e": "AQAB", "d": SECRET}
 OUTBOX = {"type": "outbox", "keys": [{"keyId": "https://a.example/#k", "privateKey": JWK}]}
-RECEIPT = json_answer({"workloadResult": {"sendStatus": "succeeded", "eventId": "x"}})
+RECEIPT = json_response({"workloadResult": {"sendStatus": "succeeded", "eventId": "x"}})
 TWO_QUEUES = f"""{CONFIG}
   other: {{event: other, consumer: {{type: remote, handler: "{APP}:consumer"}}}}
 """
@@ -201,9 +201,9 @@ def test_a_letter_that_dies_again_was_still_retried(cli, platform, app, bury):
     ("answer", "fate", "said"),
     [
         (RECEIPT, "unconfirmed", "still lists 1"),
-        (Answer(502), "unconfirmed", "answered 502"),
-        (Answer(401), "untouched", "AWL_API_KEY"),
-        (Answer(200, {}, b"<html>"), "untouched", "without a receipt"),
+        (Response(502), "unconfirmed", "answered 502"),
+        (Response(401), "untouched", "AWL_API_KEY"),
+        (Response(200, {}, b"<html>"), "untouched", "without a receipt"),
     ],
 )
 def test_a_request_without_effect_is_no_success(cli, bury, router, action, answer, fate, said):
@@ -218,7 +218,7 @@ def test_a_request_without_effect_is_no_success(cli, bury, router, action, answe
 
 def test_a_refused_send_keeps_the_letter(cli, platform, bury, router):
     bury("a", key="k")
-    router.answer = lambda request: Answer(401) if request.path.endswith("router") else None
+    router.answer = lambda request: Response(401) if request.path.endswith("router") else None
     result = cli("dead-letters", "retry", "--all", "--yes", "--out-of-order")
     assert (result.status, result.out) == (1, "retried 0 dead letters, 1 untouched\n")
     assert len(platform.dead_letters) == 1
@@ -226,7 +226,7 @@ def test_a_refused_send_keeps_the_letter(cli, platform, bury, router):
 
 def test_a_sent_letter_that_remains_is_not_to_be_retried(cli, bury, router):
     bury("a", key="k")
-    router.answer = lambda request: Answer(401) if request.method == "DELETE" else None
+    router.answer = lambda request: Response(401) if request.method == "DELETE" else None
     result = cli("dead-letters", "retry", "--all", "--yes", "--out-of-order")
     assert result.status == 1
     assert "delete that, do not retry it" in result.out

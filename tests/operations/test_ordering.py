@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from fedify_netlify import blocking, load
-from fedify_netlify.local.messages import Answer
+from fedify_netlify.http.messages import Response
 from fedify_netlify.local.router import Router
 from fedify_netlify.operations import plan_repair, repair_ordering, skip_sequence
 from fedify_netlify.operations.queues import ordering
@@ -91,7 +91,7 @@ def test_a_failed_wake_is_reported_and_can_be_repeated(cli, platform, app, produ
     producer.send("b", key="k")
     platform.settle_blocking()
     with monkeypatch.context() as patch:
-        patch.setattr(Router, "answer", lambda *_: Answer(401))
+        patch.setattr(Router, "answer", lambda *_: Response(401))
         result = cli("ordering", "skip", "k", 1)
     assert result.status == 1
     assert "waking it failed" in result.err

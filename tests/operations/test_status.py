@@ -11,8 +11,8 @@ from contextlib import aclosing
 import pytest
 
 from fedify_netlify import blocking, load
-from fedify_netlify.local.messages import Answer
-from fedify_netlify.local.service import Service
+from fedify_netlify.http.messages import Response
+from fedify_netlify.local.service import PlatformService
 from fedify_netlify.operations import read_status, watch_status
 from fedify_netlify.operations.queues import key_facts, waiting
 from fedify_netlify.operations.queues.commands import shell_word
@@ -150,8 +150,8 @@ def test_many_old_keys_are_not_read_one_by_one(cli, platform, producer, monkeypa
     producer.reserve("blocked")
     producer.send("b", key="blocked")
     platform.settle_blocking()
-    requests, answer = [], Service.answer
-    monkeypatch.setattr(Service, "answer", lambda s, r: requests.append(r) or answer(s, r))
+    requests, answer = [], PlatformService.answer
+    monkeypatch.setattr(PlatformService, "answer", lambda s, r: requests.append(r) or answer(s, r))
     result = cli("status", "--json")
     assert (list(keys_of(result)), result.json["queues"][0]["unread_keys"]) == (["blocked"], 41)
     assert len(requests) < 30
@@ -209,8 +209,10 @@ def test_a_changed_shape_of_netlifys_stores_fails_clearly(cli, platform):
 async def test_watching_reads_an_unmoved_event_once(platform, monkeypatch):
     site = load()
     await site.queues["main"].enqueue(task_message(), delay="1h")
-    reads, answer = [], Service.answer
-    monkeypatch.setattr(Service, "answer", lambda s, r: reads.append(r.path) or answer(s, r))
+    reads, answer = [], PlatformService.answer
+    monkeypatch.setattr(
+        PlatformService, "answer", lambda s, r: reads.append(r.path) or answer(s, r)
+    )
     async with site, aclosing(watch_status(site, interval="1ms")) as rounds:
         first = await anext(rounds)
         await site.queues["main"].enqueue(task_message(), delay="1h")
@@ -262,8 +264,10 @@ def test_watch_goes_on_through_an_outage(cli, platform, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    outage, answer = [Answer(400)], Service.answer
-    monkeypatch.setattr(Service, "answer", lambda s, r: outage.pop() if outage else answer(s, r))
+    outage, answer = [Response(400)], PlatformService.answer
+    monkeypatch.setattr(
+        PlatformService, "answer", lambda s, r: outage.pop() if outage else answer(s, r)
+    )
     monkeypatch.setattr("fedify_netlify.cli.status._show", interrupt)
     result = cli("status", "--watch", "1ms")
     assert (result.status, result.out.endswith(" UTC\n")) == (0, True)

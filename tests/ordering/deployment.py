@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from fedify_netlify import load
-from fedify_netlify.core.dead_letters import read_reason
+from fedify_netlify.invocation.dead_letters import read_reason
 from fedify_netlify.ordering.state import reserve_through
 from tests.support.messages import task_message
 from tests.support.netlify import WAITING_STATES, NetlifyServers, link_node_modules

@@ -14,7 +14,7 @@ from fedify_netlify import (
     Verdict,
     create_netlify_queue_handler,
 )
-from fedify_netlify.core.dead_letters import read_reason
+from fedify_netlify.invocation.dead_letters import read_reason
 from tests.ordering.rig import event, ordered
 from tests.support.messages import recorded_envelopes, task_message
 

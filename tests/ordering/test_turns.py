@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from fedify_netlify import DoNotRetry, RetryAfter
-from fedify_netlify.core.dead_letters import read_reason
+from fedify_netlify.invocation.dead_letters import read_reason
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering import state as shared
 from tests.ordering.rig import KEY, ordered

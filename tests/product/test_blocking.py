@@ -23,7 +23,7 @@ CLASSES = [
     if getattr(blocking, name) is not getattr(fedify_netlify, name)
 ]
 # What only the package's own hosts and commands call.
-INTERNAL = {"aclose", "deliver", "resend", "send_body"}
+INTERNAL = {"ask", "aclose", "deliver", "resend", "send_body"}
 
 
 def parameters(function):
@@ -177,10 +177,10 @@ async def test_it_works_beside_another_loop_as_in_a_notebook():
 
 
 def test_ctrl_c_just_as_a_call_starts_still_cancels_it(monkeypatch):
-    began, ended, submit = threading.Event(), threading.Event(), bridge.loop_thread.submit
+    began, ended, submit = threading.Event(), threading.Event(), bridge.start
 
-    def interrupted_submit(work):
-        submit(work)
+    def interrupted_submit(*arguments):
+        submit(*arguments)
         began.wait(60)
         raise KeyboardInterrupt
 
@@ -191,7 +191,7 @@ def test_ctrl_c_just_as_a_call_starts_still_cancels_it(monkeypatch):
         finally:
             ended.set()
 
-    monkeypatch.setattr(bridge.loop_thread, "submit", interrupted_submit)
+    monkeypatch.setattr(bridge, "start", interrupted_submit)
     with pytest.raises(KeyboardInterrupt):
         bridge.wait(endless)
     assert ended.wait(60)

@@ -5,20 +5,19 @@ from pathlib import Path
 
 from fedify_netlify import load
 from fedify_netlify.export import export
-from fedify_netlify.export.packing import INCLUDED_FILES
 from fedify_netlify.operations.starter.contents import shared_files
+from fedify_netlify.operations.starter.installing import source_of_this_release
 from tests.scenarios.stage import write_project
 
 
 def write_live_site(folder):
     write_project(folder, consumer="python")
-    files = shared_files("python")
-    del files["README.md"]
-    build_settings = files["netlify.toml"].partition("[functions.")[0]
-    files["netlify.toml"] = f'{build_settings}[functions]\nincluded_files = ["{INCLUDED_FILES}"]\n'
-    for name, text in files.items():
+    source = source_of_this_release()
+    texts = shared_files("python", source.requirement)
+    del texts["README.md"]
+    for name, content in ({n: text.encode() for n, text in texts.items()} | source.files).items():
         (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_text(text)
+        (folder / name).write_bytes(content)
     export(load(folder))
     return folder
 

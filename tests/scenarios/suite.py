@@ -10,9 +10,9 @@ import pytest
 
 from fedify_netlify import Runtime, blocking
 from fedify_netlify.core import bridge
-from fedify_netlify.core.dead_letters import read_reason
 from fedify_netlify.errors import DeployContextError
 from fedify_netlify.federation import encode_task_data
+from fedify_netlify.invocation.dead_letters import read_reason
 from tests.scenarios.inboxes import Inbox, make_key
 from tests.support.messages import recorded_envelopes, task_message
 

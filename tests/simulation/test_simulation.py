@@ -1,9 +1,10 @@
-import inspect
 from dataclasses import replace
 
 import pytest
 
+from fedify_netlify import Verdict
 from fedify_netlify.ordering import consumer, record, runner, watchdog
+from fedify_netlify.ordering.ledger import Ledger
 from tests.simulation.schedules import FAILURES, HARMLESS, KEYS, Schedule, Send
 from tests.simulation.search import search
 from tests.simulation.world import BrokenPromise, simulate
@@ -47,24 +48,6 @@ def test_a_process_may_be_killed_at_every_step(host, retries):
         assert simulate(replace(schedule, kill_at_step=step)).tally["fault: kill"] == 1
 
 
-@pytest.fixture
-def mutate(monkeypatch):
-    """Changes one piece of a function's source for the length of a test."""
-
-    sources = {}
-
-    def mutate(function, old, new):
-        source = sources.get(function) or inspect.getsource(function)
-        assert source.count(old) == 1
-        sources[function] = source.replace(old, new)
-        names = dict(function.__globals__)
-        opening = "if True:\n" if source.startswith(" ") else ""
-        exec(opening + sources[function], names)
-        monkeypatch.setattr(function, "__code__", names[function.__name__].__code__)
-
-    return mutate
-
-
 def play_races():
     for seed in range(10):
         for disturbances in ((), HARMLESS):
@@ -75,39 +58,48 @@ def test_the_races_pass_without_a_mutation():
     play_races()
 
 
-def test_removing_the_claim_is_caught(mutate):
-    mutate(record.View.turn, "if self.claim and self.head_of(sequence):", "if False:")
-    mutate(record.View.turn, "if self.claim or ", "if ")
+def test_removing_the_claim_is_caught(monkeypatch):
+    monkeypatch.setattr(record.View, "is_claimed", False)
     with pytest.raises(BrokenPromise, match="promise 1: .*(overlaps|loses its claim)"):
         play_races()
 
 
-def test_removing_the_read_after_parking_is_caught(mutate):
-    mutate(consumer._carry, "parked = True", "parked = True; continue")
+def test_removing_the_read_after_parking_is_caught(monkeypatch):
+    async def keep_the_view(runner, view):
+        return view
+
+    monkeypatch.setattr(consumer, "look_after_parking", keep_the_view)
     with pytest.raises(BrokenPromise, match="promise 3: .* waits for the scheduler"):
         play_races()
 
 
-def test_removing_the_watchdog_is_caught(mutate):
-    mutate(watchdog.ensure_watched, "        return sleep\n", "        return _PARKED\n")
+def test_removing_the_watchdog_is_caught(monkeypatch):
+    ensure_watched = watchdog.ensure_watched
+
+    async def never_sleep(*arguments):
+        return await ensure_watched(*arguments) and Verdict("done", "parked until its turn")
+
+    monkeypatch.setattr(watchdog, "ensure_watched", never_sleep)
     with pytest.raises(BrokenPromise, match="promise 4: no event will look|an idle key"):
         play_races()
 
 
-def test_running_a_successor_on_a_last_attempt_is_caught(mutate):
+def test_running_a_successor_on_a_last_attempt_is_caught(monkeypatch):
     sends = (
         Send("python 1", "a", ("succeed",), delay=30),
         Send("python 2", "a", ("always crash",), 1),
     )
     schedule = Schedule(sends, consumer="python", max_retries=0)
     simulate(schedule)
-    mutate(runner.Runner._can_run_successor, "not self.on_last_attempt and ", "")
+    monkeypatch.setattr(runner.Runner, "can_afford_a_kill", True)
     with pytest.raises(BrokenPromise, match="promise 5: .* dies unseen"):
         simulate(schedule)
 
 
-def test_never_unparking_is_caught(mutate):
-    mutate(runner.Runner._tidy, "if finished else", "if False else")
-    mutate(watchdog._clear_leftovers, "await ledger.unpark(sequence)", "pass")
+def test_never_unparking_is_caught(monkeypatch):
+    async def keep(ledger, sequence):
+        pass
+
+    monkeypatch.setattr(Ledger, "unpark", keep)
     with pytest.raises(BrokenPromise, match="an idle key|promise 5"):
         play_races()

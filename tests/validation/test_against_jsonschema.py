@@ -9,9 +9,9 @@ import jsonschema
 import jsonschema_rs
 import pytest
 
-from fedify_netlify.config.json_schemas import own_schema, user_validator
-from fedify_netlify.config.schema_mistakes import schema_mistakes
+from fedify_netlify.core.json_schemas import own_schema, user_validator
 from fedify_netlify.errors import ConfigError
+from fedify_netlify.payloads.problems import schema_mistakes
 
 RECORDED = Path(__file__).parents[1] / "data" / "envelopes.jsonl"
 VALUES = [None, True, 0, -1, 1.0, 1.5, 2**53, "", "task", "2026-01-02T03:04:05Z", [], [{}], {}]

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fedify_netlify.config.plain_payloads import plain_payload
-from fedify_netlify.config.task_payloads import payload_as_json
 from fedify_netlify.federation import BigInt, Url, encode_task_data
+from fedify_netlify.payloads.as_json import payload_as_json
+from fedify_netlify.payloads.plain import plain_payload
 
 USUAL = [None, True, False, 0, -7, 2**53 - 1, 0.1, 1e-300, "", "Date", "한\u2028<", BigInt(2**70)]
 USUAL += [datetime(2026, 1, 2, tzinfo=UTC), Url("https://example.com/")]

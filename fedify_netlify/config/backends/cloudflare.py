@@ -6,15 +6,11 @@ from fedify_netlify.cloudflare import (
     WorkersKvStore,
     WorkersMessageQueue,
 )
-from fedify_netlify.cloudflare.handler import create_pull_handler
-from fedify_netlify.config import settings
+from fedify_netlify.cloudflare.handler import CloudflarePipeline
 from fedify_netlify.config.site import Site
-from fedify_netlify.config.task_schemas import message_check
-from fedify_netlify.config.user_code import import_consumer
+from fedify_netlify.core import settings
 from fedify_netlify.core.durations import parse_duration
-from fedify_netlify.core.events import Handler
 from fedify_netlify.core.kv import KvStore
-from fedify_netlify.core.processing import Processor
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.generated.models.config import (
@@ -23,6 +19,10 @@ from fedify_netlify.generated.models.config import (
     D1StoreConfig,
     WorkersKvStoreConfig,
 )
+from fedify_netlify.invocation.attempts import Processor
+from fedify_netlify.invocation.pipeline import Pipeline
+from fedify_netlify.invocation.policy import RetryPolicy
+from fedify_netlify.payloads.declared import message_check
 
 
 def build_store(site: Site, name: str, config: D1StoreConfig | WorkersKvStoreConfig) -> KvStore:
@@ -56,17 +56,18 @@ def build_queue(site: Site, name: str, config: CloudflareQueueConfig) -> Workers
         ordering_key_prefix=ordering.key_prefix,
         ordering_lock_ttl=ordering.lock_ttl,
         dead_letter_kv=site.stores[dead_letters] if dead_letters else None,
-        check_message=message_check(site, config),
+        check_message=message_check(site, name),
     )
 
 
-def build_handler(site: Site, name: str, config: CloudflareQueueConfig) -> Handler:
-    if config.consumer is MISSING:
-        raise ConfigError(f"The queue {name!r} has no consumer.")
-    return create_pull_handler(
-        Processor(*import_consumer(site, config.consumer)),
-        max_retries=settings.max_retries(config),
-        backoff=settings.backoff(config),
+def build_pipeline(
+    site: Site, name: str, config: CloudflareQueueConfig, processor: Processor
+) -> Pipeline:
+    assert config.consumer is not MISSING
+    return CloudflarePipeline(
+        processor=processor,
+        policy=RetryPolicy.of(config),
+        runtime=site.runtime,
         timeout=parse_duration(config.consumer.timeout),
     )
 

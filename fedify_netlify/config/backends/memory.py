@@ -1,5 +1,5 @@
-from fedify_netlify.config import settings
 from fedify_netlify.config.site import Site
+from fedify_netlify.core import settings
 from fedify_netlify.core.memory import MemoryKvStore
 from fedify_netlify.generated.models.config import MemoryStoreConfig
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedify_netlify.config import Site, settings
-from fedify_netlify.config.task_schemas import MODELS_PACKAGE, declared_tasks
+from fedify_netlify.config import Site
+from fedify_netlify.core import settings
 from fedify_netlify.core.wire import given
 from fedify_netlify.export.packing import PACK_FOLDER, BuildError, checks, dependencies, size
 from fedify_netlify.export.packing.cache import Cache, Layer
@@ -21,6 +21,8 @@ from fedify_netlify.export.packing.secrets import secret_by_content
 from fedify_netlify.export.packing.sources import Sources, collect_sources
 from fedify_netlify.export.packing.toolchain import Toolchain, why_pack_cannot_run
 from fedify_netlify.generated.models.config import NetlifyQueueConfig, PythonConfig, PythonConsumer
+from fedify_netlify.netlify import settings as netlify_settings
+from fedify_netlify.payloads.declared import MODELS_PACKAGE, declared_tasks
 
 _OWN_PACKAGE = Path(__file__).parents[2]
 # They need tools that only a developer's machine has.
@@ -42,7 +44,7 @@ class Pack:
 def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> Pack | None:
     """Packs all `python` consumers together. None if the site has none."""
     queues = {
-        name: (settings.function_name(name, queue), queue.consumer)
+        name: (netlify_settings.function_name(name, queue), queue.consumer)
         for name, queue in site.queue_configs.items()
         if isinstance(queue, NetlifyQueueConfig) and isinstance(queue.consumer, PythonConsumer)
     }
@@ -59,7 +61,11 @@ def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> 
     settings_files = _settings_files(site)
 
     def layer(step: str, kind: str, inputs: object, fill: Callable[[Path], None]) -> Layer:
-        return cache.layer(kind, inputs, lambda to: (progress(step), fill(to))[1])
+        def announce_and_fill(folder: Path) -> None:
+            progress(step)
+            fill(folder)
+
+        return cache.layer(kind, inputs, announce_and_fill)
 
     interpreter = layer(
         f"fetching Python {toolchain.version}",

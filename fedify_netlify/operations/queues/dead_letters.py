@@ -10,23 +10,20 @@ from typing import TYPE_CHECKING, Any, cast
 
 from pydantic_core import MISSING
 
-from fedify_netlify.config import Site, settings
-from fedify_netlify.core.dead_letters import read_reason
+from fedify_netlify.config import Site
+from fedify_netlify.core import settings
 from fedify_netlify.core.durations import Duration, as_timedelta, milliseconds
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.secrets import REDACTED, redacted, scrub
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.cloudflare_formats import CloudflareDeadLetter
+from fedify_netlify.invocation.dead_letters import read_reason
+from fedify_netlify.netlify.envelopes import position_of
 from fedify_netlify.operations.queues.key_facts import can_hold, current_view
 from fedify_netlify.operations.queues.outcome import Progress, RefusedError
 from fedify_netlify.operations.queues.reading import chosen_queues, on_netlify, read_each
-from fedify_netlify.operations.queues.stored_events import (
-    DEAD,
-    EventRef,
-    StateStores,
-    position_of,
-)
+from fedify_netlify.operations.queues.stored_events import DEAD, EventRef, StateStores
 from fedify_netlify.ordering.record import Turn, View
 
 if TYPE_CHECKING:

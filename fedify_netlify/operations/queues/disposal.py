@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from pydantic_core import MISSING
 
-from fedify_netlify.config import Site, settings
+from fedify_netlify.config import Site
 from fedify_netlify.core.durations import Duration, as_timedelta, format_duration
 from fedify_netlify.errors import (
     FedifyNetlifyError,
@@ -16,6 +16,8 @@ from fedify_netlify.errors import (
     StoredFormatError,
 )
 from fedify_netlify.generated.models.config import NetlifyQueueConfig
+from fedify_netlify.netlify import settings as netlify_settings
+from fedify_netlify.netlify.envelopes import ORDERING_MEMBERS
 from fedify_netlify.operations.queues import management
 from fedify_netlify.operations.queues.dead_letters import (
     DeadLetter,
@@ -89,7 +91,7 @@ def retry_refusal(site: Site, letter: DeadLetter, *, out_of_order: bool = False)
     config = site.queue_configs[letter.queue]
     if not isinstance(config, NetlifyQueueConfig):
         return None
-    if not settings.takes_event(config, letter.data):
+    if not netlify_settings.takes_event(config, letter.data):
         return "the queue's filter does not take it, so Netlify would drop it"
     if _is_out_of_order(letter) and not out_of_order:
         if letter.released:
@@ -162,8 +164,9 @@ class _Disposal:
             if refusal := retry_refusal(self.site, current, out_of_order=out_of_order):
                 note_refused(self.outcome, letter, refusal)
             elif _is_out_of_order(current):
-                ordering = ("orderingKey", "orderingSequence")
-                anew.append((letter, {n: v for n, v in letter.data.items() if n not in ordering}))
+                anew.append(
+                    (letter, {n: v for n, v in letter.data.items() if n not in ORDERING_MEMBERS})
+                )
             elif self._function_is_gone(letter):
                 anew.append((letter, letter.data))
             else:
@@ -221,7 +224,7 @@ class _Disposal:
         config = self.site.queue_configs[letter.queue]
         if not isinstance(config, NetlifyQueueConfig) or config.consumer is MISSING:
             return False
-        return letter.function not in (None, settings.function_name(letter.queue, config))
+        return letter.function not in (None, netlify_settings.function_name(letter.queue, config))
 
     async def _send(self, letter: DeadLetter, data: object) -> None:
         queue = self.site.queues[letter.queue]

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from typing import Literal
 
-from fedify_netlify.core.http import NoResponseError
-from fedify_netlify.core.retries import MAX_TRIES, Pacer, is_transient
 from fedify_netlify.errors import OutcomeUnknownError, ServiceError
 from fedify_netlify.generated.calls import Reply
+from fedify_netlify.generated.clients.async_workloads import AsyncWorkloadsApi
 from fedify_netlify.generated.models.event import DeleteRequest, ManagementReceipt, RetryRequest
+from fedify_netlify.http.retries import Doubt, GaveUpError
 from fedify_netlify.netlify.workloads import AsyncWorkloadsClient, explain_refusal
 from fedify_netlify.operations.queues.dead_letters import DeadLetter
 from fedify_netlify.operations.queues.stored_events import DEAD, StateStores
@@ -25,33 +25,25 @@ async def ask(client: AsyncWorkloadsClient, action: Action, ids: Sequence[str]) 
     if not ids or not all(ids):
         raise ValueError("A retry or a deletion needs event ids.")
 
-    def send() -> Awaitable[Reply[ManagementReceipt]]:
+    def send(api: AsyncWorkloadsApi) -> Awaitable[Reply[ManagementReceipt]]:
         if action == "retry":
-            return client.api.retry_failed_events(body=RetryRequest.from_wire({"eventIds": [*ids]}))
+            return api.retry_failed_events(body=RetryRequest.from_wire({"eventIds": [*ids]}))
         # Without the state, live copies of the events would go too.
         wanted = DeleteRequest.from_wire({"eventIds": [*ids], "states": [DEAD]})
-        return client.api.delete_events(body=wanted)
+        return api.delete_events(body=wanted)
 
-    pacer, reason = Pacer(client.runtime), ""
-    for failures in range(MAX_TRIES):
-        await pacer.before_try(failures)
+    doubt = Doubt()
+    try:
         # One that may have arrived is not repeated: two retries at once would run an event twice.
-        try:
-            reply = await send()
-        except NoResponseError as error:
-            if error.maybe_received:
-                raise OutcomeUnknownError(str(error)) from None
-            reason = str(error)
-            continue
-        status = reply.response.status_code
+        reply = await client.ask(send, doubt, repeatable=False)
+    except GaveUpError as error:
+        if doubt:
+            raise OutcomeUnknownError(str(error)) from None
+        reason = str(error)
+    else:
         if reply.response.is_success:
             return _check_receipt(reply, action)
-        pacer.notice(reply.response)
         reason = explain_refusal(reply.response)
-        if status >= 500:
-            raise OutcomeUnknownError(reason)
-        if not is_transient(status):
-            break
     raise ServiceError(f"Netlify did not take the request to {action}: {reason}.")
 
 

@@ -8,7 +8,8 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from fedify_netlify.config import Site, settings
+from fedify_netlify.config import Site
+from fedify_netlify.core import settings
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.errors import ConfigError

@@ -10,9 +10,9 @@ from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import ServiceError, StoredFormatError
-from fedify_netlify.generated.models.envelope import Envelope
 from fedify_netlify.generated.models.event import RetryRequest, StoredEvent
 from fedify_netlify.netlify.blobs import get_deploy_store, get_store
+from fedify_netlify.netlify.envelopes import Position, position_of
 from fedify_netlify.operations.queues.outcome import Progress
 from fedify_netlify.operations.queues.reading import read_each
 
@@ -26,8 +26,6 @@ _FRUITLESS_CHASES = 5
 # Netlify's management API sends an event of this name, which then does the work.
 _RETRY_REQUEST = "awl:retry-failed-events"
 _FIRST_PAGE = 1000
-
-Position = tuple[str, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,18 +146,6 @@ class StateStores:
             sent_at = event.original_enqueued_time or ref.stored_at
             self._known[ref] = Sighting(ref, event.attempt_number, sent_at, position)
         return self._known.get(ref)
-
-
-def position_of(data: object) -> Position | None:
-    """An envelope's ordering key and sequence, even if its message is malformed."""
-    if not isinstance(data, Mapping) or "orderingKey" not in data:
-        return None
-    try:
-        envelope = Envelope.from_wire({**data, "message": {"type": "task"}})
-    except ValueError:
-        return None
-    key, sequence = given(envelope.ordering_key, None), given(envelope.ordering_sequence, None)
-    return (key, sequence) if key and sequence else None
 
 
 def _is_per_deploy(environ: Mapping[str, str]) -> bool:

@@ -1,0 +1,1 @@
+"""ActivityPub: signatures, delivery and received activities. It knows nothing of tasks."""

@@ -1,0 +1,37 @@
+"""How the rest of the package reaches a back end without knowing which one it is.
+
+A store or queue of `type: NAME` or `type: NAME-KIND` belongs to the folder NAME. Each part of a
+back end is one module there, imported only when it is needed.
+"""
+
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Protocol
+
+from fedify_netlify.core.kv import CasKvStore
+from fedify_netlify.core.runtime import Runtime
+from fedify_netlify.core.settings import QueueConfig, StoreConfig
+from fedify_netlify.generated.models.config import SiteConfig
+
+
+class SiteView(Protocol):
+    """A Site, for the layers below the one that builds it."""
+
+    config: SiteConfig
+    root: Path
+    path: Path | None
+    runtime: Runtime
+    store_configs: Mapping[str, StoreConfig]
+    queue_configs: Mapping[str, QueueConfig]
+
+    @property
+    def stores(self) -> Mapping[str, CasKvStore]: ...
+
+    @property
+    def queues(self) -> Mapping[str, Any]: ...
+
+
+def part_of(config: StoreConfig | QueueConfig, part: str) -> ModuleType:
+    return import_module(f"fedify_netlify.{config.type.partition('-')[0]}.{part}")

@@ -1,0 +1,1 @@
+"""HTTP in both directions: messages, ASGI and WSGI, retries, and the guarded fetch."""

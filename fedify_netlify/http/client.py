@@ -1,0 +1,173 @@
+"""Sends requests to a back end, many at once.
+
+httpx is imported at the first request: a function whose task makes none starts sooner.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import ssl
+from collections.abc import Mapping
+from contextvars import ContextVar
+from functools import cache
+from typing import TYPE_CHECKING
+
+from fedify_netlify.core.jsontext import stringify
+from fedify_netlify.core.loops import PerLoop
+from fedify_netlify.core.runtime import Runtime
+from fedify_netlify.errors import ServiceError
+from fedify_netlify.generated.calls import Call
+from fedify_netlify.http.errors import NoResponseError
+
+if TYPE_CHECKING:
+    import httpx
+
+MAX_CONNECTIONS = 64
+_sending = ContextVar("sending", default=False)
+
+
+class Http:
+    """Follows no redirect and keeps no cookie."""
+
+    def __init__(self, runtime: Runtime, *, timeout: float = 30) -> None:
+        self._runtime = runtime
+        self._timeout = dict.fromkeys(("read", "write", "pool"), timeout) | {
+            "connect": min(timeout, 10)
+        }
+        self._lanes = PerLoop(_Lanes)
+
+    async def call(self, base_url: str, call: Call, headers: Mapping[str, str]) -> httpx.Response:
+        """Sends an operation of a generated client."""
+        headers = {**call.headers, **headers}
+        content = call.content
+        if call.json is not None:
+            headers["content-type"] = "application/json"
+            content = stringify(call.json).encode()
+        return await self.send(call.method, base_url + call.path, headers, content, call.query)
+
+    async def send(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        content: bytes | None = None,
+        query: Mapping[str, str] | None = None,
+    ) -> httpx.Response:
+        """Returns the answer, whatever its status, with the body read to its end."""
+        import httpx
+
+        if not all(map(fits_a_header, headers.values())):
+            # The HTTP library's own error would quote the value, which may be a token.
+            raise ServiceError("A credential holds a line break or other stray text. Set it again.")
+        try:
+            request = httpx.Request(
+                method,
+                url,
+                params=query or None,
+                headers={"user-agent": "fedify-netlify", **headers},
+                content=content,
+                extensions={"timeout": self._timeout},
+            )
+        except httpx.InvalidURL as error:
+            raise ServiceError(f"An address is not a valid URL: {error}") from None
+        try:
+            if transport := self._runtime.transport:
+                response = await transport.handle_async_request(request)
+                await response.aread()
+                return response
+            return await self._lanes.get().send(request)
+        except (httpx.RequestError, ssl.SSLError) as error:
+            unconnected = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+            never_sent = (*unconnected, httpx.ProxyError, httpx.UnsupportedProtocol)
+            raise NoResponseError(
+                f"no answer from {request.url.host}: {str(error) or type(error).__name__}",
+                maybe_received=not isinstance(error, never_sent),
+            ) from None
+
+    async def aclose(self) -> None:
+        if lanes := self._lanes.pop():
+            await lanes.aclose()
+
+
+class _Lanes:
+    """Many clients of one connection each: httpx's own pool slows down as it grows."""
+
+    def __init__(self) -> None:
+        self._free = asyncio.Semaphore(MAX_CONNECTIONS)
+        self._idle: dict[bytes, list[httpx.AsyncClient]] = {}
+        self._closed = False
+
+    async def send(self, request: httpx.Request) -> httpx.Response:
+        async with self._free:
+            idle = self._idle.setdefault(request.url.netloc, [])
+            lane = idle.pop() if idle else _new_lane()
+            mark = _sending.set(True)
+            try:
+                return await lane.send(request)
+            finally:
+                _sending.reset(mark)
+                if self._closed:
+                    await lane.aclose()
+                else:
+                    idle.append(lane)
+
+    async def aclose(self) -> None:
+        self._closed = True
+        for idle in list(self._idle.values()):
+            while idle:
+                await idle.pop().aclose()
+
+
+def _new_lane() -> httpx.AsyncClient:
+    import httpx
+
+    try:
+        return httpx.AsyncClient(verify=ssl_context())
+    except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
+        # A proxy's address, which a ValueError quotes, may hold a password.
+        cause = error if isinstance(error, (ImportError, OSError)) else "a proxy's URL is not valid"
+        raise ServiceError(
+            "No connection can be opened. Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY, NO_PROXY and "
+            f"SSL_CERT_FILE: {cause}"
+        ) from None
+
+
+def _hide_query(record: logging.LogRecord) -> bool:
+    """httpx logs each URL at INFO, and the query of a signed one is a credential."""
+    import httpx
+
+    if _sending.get() and isinstance(record.args, tuple):
+        record.args = tuple(
+            arg.copy_with(query=None) if isinstance(arg, httpx.URL) else arg for arg in record.args
+        )
+    return True
+
+
+logging.getLogger("httpx").addFilter(_hide_query)
+
+
+def fits_a_header(value: str) -> bool:
+    return value.isascii() and value.isprintable()
+
+
+@cache
+def ssl_context() -> ssl.SSLContext:
+    """Shared, since each one takes some 30 ms to build."""
+    import httpx
+
+    return httpx.create_ssl_context()
+
+
+def origin_of(url: str, name: str) -> str:
+    """The scheme, host and port of an address. `name` says where it came from."""
+    import httpx
+
+    try:
+        parsed = httpx.URL(url.strip())
+    except httpx.InvalidURL:
+        parsed = httpx.URL()
+    has_valid_port = 0 <= (parsed.port or 0) <= 65535
+    if parsed.scheme not in ("http", "https") or not parsed.host or not has_valid_port:
+        raise ServiceError(f"{name} must be an address like https://example.netlify.app.")
+    return f"{parsed.scheme}://{parsed.netloc.decode()}"

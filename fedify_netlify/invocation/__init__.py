@@ -1,0 +1,1 @@
+"""From an event to its outcome. Every host and back end goes through `pipeline`."""

@@ -1,0 +1,66 @@
+"""Keeps `sys.exit()` in the user's code from stopping the loop that other messages run on.
+
+asyncio lets SystemExit out of any task, and so out of `gather` and `wait_for`, where no `except`
+around the handler can reach it. The loop may be a web server's, which we cannot start again.
+"""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine, Generator
+from typing import Any
+
+from fedify_netlify.core.events import current_event
+
+
+def is_interrupt(error: BaseException) -> bool:
+    """Whether it is meant for the host, and is no failure of the handler."""
+    if isinstance(error, KeyboardInterrupt):
+        return threading.current_thread() is threading.main_thread()
+    return isinstance(error, (asyncio.CancelledError, GeneratorExit))
+
+
+def contain_exits(loop: asyncio.AbstractEventLoop) -> None:
+    if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
+        loop.set_task_factory(_TaskFactory(factory))
+
+
+class _TaskFactory:
+    def __init__(self, earlier: Callable[..., Any] | None) -> None:
+        self._earlier = earlier
+
+    def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> Any:
+        if current_event.get() and asyncio.iscoroutine(work):
+            work = _Contained(work)
+        if self._earlier:
+            return self._earlier(loop, work, **options)
+        return asyncio.Task(work, loop=loop, **options)
+
+
+class _Contained(Coroutine[Any, Any, Any]):
+    """No `async def`, whose inner coroutine would be left unstarted if it were cancelled early."""
+
+    def __init__(self, work: Any) -> None:
+        self._work = work
+
+    def send(self, value: Any) -> Any:
+        return self._step(self._work.send, value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._step(self._work.throw, *error)
+
+    def close(self) -> None:
+        self._work.close()
+
+    def __await__(self) -> Generator[Any, Any, Any]:
+        return self._work.__await__()  # type: ignore[no-any-return]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._work, name)
+
+    def _step(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except (SystemExit, KeyboardInterrupt) as error:
+            if is_interrupt(error):
+                raise
+            raise RuntimeError(f"the handler raised {error!r}") from error

@@ -1,0 +1,56 @@
+"""What the config of a Netlify queue means once its defaults are filled in."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import get_args
+
+from pydantic_core import MISSING
+
+from fedify_netlify.core.durations import parse_duration
+from fedify_netlify.core.settings import StoreConfig
+from fedify_netlify.core.wire import given
+from fedify_netlify.generated.models.config import (
+    FedifyConsumer,
+    NetlifyQueueConfig,
+    OrderingConfig,
+)
+from fedify_netlify.generated.models.envelope import OpaqueMessage
+
+MESSAGE_TYPES: tuple[str, ...] = get_args(OpaqueMessage.model_fields["type"].annotation)
+
+
+def function_name(name: str, queue: NetlifyQueueConfig) -> str:
+    """As Netlify knows it: the ending is what makes a background function."""
+    function = given(queue.function, name)
+    return f"{function.removesuffix('-background')}-background" if queue.background else function
+
+
+def ordering_retry_delay(queue: NetlifyQueueConfig) -> timedelta:
+    return parse_duration(given(queue.ordering, OrderingConfig(store="-")).retry_delay)
+
+
+def takes_event(queue: NetlifyQueueConfig, event_data: object) -> bool:
+    """The exported `eventFilter`. What is no envelope is taken, to become a dead letter."""
+    message = event_data.get("message") if isinstance(event_data, Mapping) else None
+    if queue.filter is MISSING or not isinstance(message, Mapping):
+        return True
+    kind = message.get("type")
+    if kind in left_out_types(queue):
+        return False
+    tasks = queue.filter.task
+    return kind != "task" or tasks is MISSING or message.get("taskName") in tasks
+
+
+def left_out_types(queue: NetlifyQueueConfig) -> list[str]:
+    if queue.filter is MISSING or queue.filter.type is MISSING:
+        return []
+    return [kind for kind in MESSAGE_TYPES if kind not in queue.filter.type]
+
+
+def federation_store(queue: NetlifyQueueConfig, stores: Mapping[str, StoreConfig]) -> str | None:
+    """The store of a `fedify` consumer: its own, else the ordering store, else the only one."""
+    if isinstance(queue.consumer, FedifyConsumer) and queue.consumer.store is not MISSING:
+        return queue.consumer.store
+    if queue.ordering is not MISSING:
+        return queue.ordering.store
+    return next(iter(stores)) if len(stores) == 1 else None

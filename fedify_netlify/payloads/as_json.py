@@ -1,0 +1,59 @@
+"""A task's payload as a JSON Schema sees it."""
+
+import base64
+import math
+from array import array
+from collections.abc import Mapping, Set
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+from fedify_netlify.payloads import values as js
+from fedify_netlify.payloads.decoding import decode_task_data
+from fedify_netlify.payloads.errors import TaskDataError
+from fedify_netlify.payloads.times import write_time
+
+
+def decoded_payload(data: object) -> Any:
+    """Raises ValueError with a cause that can follow `data:`."""
+    if not isinstance(data, str):
+        raise ValueError("must be a string, as encode_task_data writes it")
+    try:
+        return decode_task_data(data, omit_undefined=True)
+    except TaskDataError as error:
+        raise ValueError(str(error).removeprefix("The task's data ").rstrip(".")) from None
+
+
+def payload_as_json(data: object) -> Any:
+    """Times become ISO text, bytes base64, a set an array, and a map an object or its pairs."""
+    return _plain(decoded_payload(data), 0)
+
+
+def _plain(value: Any, depth: int) -> Any:
+    if depth > js.MAX_DEPTH:
+        raise ValueError("holds itself, which a JSON Schema cannot describe")
+    match value:
+        case float() if not math.isfinite(value):
+            raise ValueError("holds NaN or Infinity, which a JSON Schema cannot describe")
+        case None | bool() | float():
+            return value
+        case int():
+            return int(value)
+        case str():
+            return str(value)
+        case bytes():
+            return base64.b64encode(value).decode()
+        case datetime():
+            return value.isoformat()
+        case date() | time() | timedelta():
+            return write_time(value).text
+        case js.JsValue():
+            return value.text
+        case js.Vocab():
+            return _plain(value.json_ld, depth + 1)
+        case Mapping() if all(isinstance(name, str) for name in value):
+            return {str(name): _plain(member, depth + 1) for name, member in value.items()}
+        case Mapping():
+            return [_plain(pair, depth) for pair in value.items()]
+        case list() | tuple() | array() | Set():
+            return [_plain(item, depth + 1) for item in value]
+    raise ValueError(f"holds a {type(value).__name__}, which a JSON Schema cannot describe")

@@ -1,0 +1,112 @@
+"""Enforces the payload schemas that a queue declares for its tasks.
+
+`export` writes each one's typed model into the package MODELS_PACKAGE in the project root:
+`send-digest` becomes `SendDigest` in task_models/send_digest.py.
+"""
+
+import keyword
+import re
+import unicodedata
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeGuard
+
+from fedify_netlify.core.backends import SiteView
+from fedify_netlify.core.hints import dotted
+from fedify_netlify.core.json_schemas import user_validator
+from fedify_netlify.core.queue import MessageCheck
+from fedify_netlify.core.wire import given
+from fedify_netlify.payloads.plain import plain_payload
+from fedify_netlify.payloads.problems import Mistake, schema_mistakes
+
+MODELS_PACKAGE = "task_models"
+# Names that a module of models may import, and so cannot give to its class.
+_IMPORTED = {"annotated", "any", "decimal", "field", "literal", "model", "optional", "union"}
+
+
+@dataclass(frozen=True)
+class DeclaredTask:
+    queue: str
+    name: str
+    schema: Path
+    module: str
+    class_name: str
+
+
+def declared_tasks(site: SiteView) -> list[DeclaredTask]:
+    """Where two schemas would share a module, each module's name also tells them apart."""
+    found = [
+        (queue, name, task.schema_)
+        for queue, config in site.queue_configs.items()
+        for name, task in given(config.tasks, {}).items()
+    ]
+    tasks = []
+    for queue, name, schema in found:
+        module = _identifier(name)
+        class_name = module.title().replace("_", "")
+        rivals = [other for other in found if _identifier(other[1]) == module]
+        if any(other[2] != schema for other in rivals):
+            module += f"_{zlib.crc32(ascii((queue, name)).encode()):08x}"
+        tasks.append(DeclaredTask(queue, name, site.root / schema, module, class_name))
+    return tasks
+
+
+def message_check(site: SiteView, queue: str) -> MessageCheck | None:
+    if not any(task.queue == queue for task in declared_tasks(site)):
+        return None
+    schemas = TaskSchemas(site, queue)
+
+    def check(message: Mapping[str, Any]) -> None:
+        name = message.get("taskName")
+        if message.get("type") != "task" or not schemas.declares(name):
+            return
+        from fedify_netlify.payloads.errors import TaskDataError
+
+        if mistakes := schemas.mistakes(name, message.get("data")):
+            causes = "; ".join(f"{dotted(('data', *path))}: {cause}" for path, cause in mistakes)
+            raise TaskDataError(f"The task {name!r} does not fit its declared schema: {causes}.")
+
+    return check
+
+
+class TaskSchemas:
+    """One queue's schemas, each read at its first use."""
+
+    def __init__(self, site: SiteView, queue: str) -> None:
+        self._tasks = {task.name: task for task in declared_tasks(site) if task.queue == queue}
+        self._checks: dict[str, Callable[[Any], list[Mistake]]] = {}
+
+    def declares(self, name: object) -> TypeGuard[str]:
+        return isinstance(name, str) and name in self._tasks
+
+    def read_all(self) -> None:
+        self._checks = {name: self._build_check(task) for name, task in self._tasks.items()}
+
+    def mistakes(self, name: str, data: object) -> list[Mistake]:
+        """What is wrong with a declared task's `data`. No cause quotes a value."""
+        if name not in self._checks:
+            self._checks[name] = self._build_check(self._tasks[name])
+        if not isinstance(data, str) or (payload := plain_payload(data)) is None:
+            from fedify_netlify.payloads.as_json import payload_as_json
+
+            try:
+                payload = payload_as_json(data)
+            except ValueError as error:
+                return [((), str(error))]
+        return self._checks[name](payload)
+
+    def _build_check(self, task: DeclaredTask) -> Callable[[Any], list[Mistake]]:
+        return partial(schema_mistakes, user_validator(task.schema))
+
+
+def _identifier(task_name: str) -> str:
+    ascii_name = unicodedata.normalize("NFKD", task_name).encode("ascii", "ignore").decode()
+    words = re.findall(r"[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z]+[0-9]*|[0-9]+", ascii_name)
+    name = "_".join(words).lower()
+    reserved = keyword.iskeyword(name) or keyword.iskeyword(name.title()) or name in _IMPORTED
+    if reserved or not name[:1].isalpha():
+        return f"task_{name}".rstrip("_")
+    return name

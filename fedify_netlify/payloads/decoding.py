@@ -1,0 +1,267 @@
+"""Reads a task's payload from devalue's flattened form. The text is outside input."""
+
+import base64
+import math
+import re
+from array import array
+from collections.abc import Sequence
+from typing import Any
+
+from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER, parse
+from fedify_netlify.payloads import values as js
+from fedify_netlify.payloads.errors import TaskDataError
+from fedify_netlify.payloads.times import TEMPORAL_KINDS, read_time
+
+MAX_SPARSE_LENGTH = 1_000_000
+# Roughly the bytes that the payload would take with every shared reference written out, which is
+# what validating or printing it costs.
+MAX_EXPANDED_SIZE = 64_000_000
+_VALUE_SIZE = 32
+
+_CONSTANTS = {
+    js.UNDEFINED: None,
+    js.NAN: math.nan,
+    js.INFINITY: math.inf,
+    js.NEGATIVE_INFINITY: -math.inf,
+    js.NEGATIVE_ZERO: -0.0,
+}
+_ITEM_SIZES = {name: array(code).itemsize for name, code in js.TYPED_ARRAYS.items()} | {
+    "Uint8Array": 1,
+    "Uint8ClampedArray": 1,
+    "DataView": 1,
+    "Float16Array": 2,
+}
+_BIG_INTEGER = re.compile(r"-?[0-9]{1,4300}")
+
+
+def decode_task_data(data: str, *, omit_undefined: bool = False) -> Any:
+    """The payload in a task message's `data`. Raises TaskDataError, which is a ValueError.
+
+    `undefined` becomes None. With `omit_undefined`, an object's undefined members are left out.
+    """
+    if not isinstance(data, str):
+        raise TypeError(f"A task's data is a string, not {type(data).__name__}.")
+    try:
+        slots = parse(data)
+    except ValueError:
+        raise _malformed("it is not JSON") from None
+    if type(slots) is int and slots in _CONSTANTS:
+        return _CONSTANTS[slots]
+    if not isinstance(slots, list) or not slots:
+        raise _malformed("it is not a list of slots (write it with encode_task_data)")
+    if len(slots) > 1 and not isinstance(slots[0], (list, dict)):
+        raise _malformed("it looks like a plain JSON array (write it with encode_task_data)")
+    return _Decoder(slots, omit_undefined).value(0)
+
+
+class _Decoder:
+    def __init__(self, slots: list[Any], omit_undefined: bool) -> None:
+        self._slots = slots
+        self._omit_undefined = omit_undefined
+        self._values: dict[int, Any] = {}
+        # Of each finished slot: its expanded size, and how many levels it has.
+        self._costs: dict[int, tuple[int, int]] = {}
+        self._open: set[int] = set()
+        self._hashable: dict[int, bool] = {}
+        self._size = 0
+        self._deepest = 0
+
+    def value(self, reference: Any) -> Any:
+        if type(reference) is int and reference in _CONSTANTS:
+            self._charge(_VALUE_SIZE)
+            return _CONSTANTS[reference]
+        if type(reference) is not int or not 0 <= reference < len(self._slots):
+            raise _malformed("a reference points at no slot")
+        slot = self._slots[reference]
+        if not isinstance(slot, (list, dict)):
+            self._charge(_VALUE_SIZE + (len(slot) if isinstance(slot, str) else 0))
+            # JavaScript wrote a float, and its shortest digits are not that integer's.
+            inexact = type(slot) is int and abs(slot) > MAX_SAFE_INTEGER
+            return float(str(slot)) if inexact else slot
+        if reference in self._values:
+            self._charge(*self._costs.get(reference, (_VALUE_SIZE, 0)))
+            return self._values[reference]
+        if reference in self._open:
+            raise _malformed(f"slot {reference} is defined by itself")
+        size_before, deepest_before = self._size, self._deepest
+        self._deepest = 0
+        self._charge(_VALUE_SIZE, 1)
+        self._open.add(reference)
+        value = self._values[reference] = self._build(reference, slot)
+        self._open.remove(reference)
+        self._costs[reference] = (self._size - size_before, self._deepest - len(self._open))
+        self._deepest = max(self._deepest, deepest_before)
+        return value
+
+    def _charge(self, size: int, levels: int = 0) -> None:
+        self._size += size
+        self._deepest = max(self._deepest, len(self._open) + levels)
+        if self._size > MAX_EXPANDED_SIZE:
+            raise _malformed(f"it expands to over {MAX_EXPANDED_SIZE // 1_000_000} MB")
+        if self._deepest > js.MAX_DEPTH:
+            raise _malformed(f"it nests more than {js.MAX_DEPTH} deep")
+
+    def _build(self, index: int, slot: list[Any] | dict[str, Any]) -> Any:
+        """A container is remembered before it is filled, since it may hold itself."""
+        if isinstance(slot, dict):
+            return self._object(index, list(slot.items()))
+        if slot and isinstance(slot[0], str):
+            return self._tagged(index, slot[0], slot[1:])
+        if slot and slot[0] == js.SPARSE:
+            return self._sparse(index, slot[1:])
+        items = self._values[index] = []
+        for reference in slot:
+            items.append(self.value(js.UNDEFINED if reference == js.HOLE else reference))
+        return items
+
+    def _tagged(self, index: int, tag: str, parts: list[Any]) -> Any:
+        match tag, parts:
+            case "null", _:
+                return self._object(index, _pairs(index, parts))
+            case "Set", _:
+                return self._set(index, parts)
+            case "Map", _:
+                return self._map(index, _pairs(index, parts))
+            case "Object", [reference]:
+                if not isinstance(boxed := self.value(reference), (list, dict, set)):
+                    return boxed
+            case "FedifyTemporal", [reference]:
+                match self.value(reference):
+                    case [str(kind), str(text)] if kind in TEMPORAL_KINDS:
+                        return read_time(kind, text)
+            case "Vocab", [reference]:
+                match self.value(reference):
+                    case {"kind": "object" | "link" as kind, "jsonLd": json_ld}:
+                        return js.Vocab(json_ld, kind)
+            case _, [reference, *window] if tag in _ITEM_SIZES:
+                return self._view(index, tag, reference, window)
+            case _, [str(text), *rest]:
+                self._charge(len(text))
+                if (leaf := _leaf(tag, text, rest)) is not None:
+                    return leaf
+        raise _malformed(f"slot {index} is an unknown or malformed {tag[:40]!r}")
+
+    def _object(self, index: int, pairs: Sequence[tuple[Any, Any]]) -> dict[str, Any]:
+        members = self._values[index] = {}
+        for name, reference in pairs:
+            if not isinstance(name, str) or name == "__proto__":
+                raise _malformed(f"slot {index} has a key that is no string, or is '__proto__'")
+            self._charge(len(name))
+            if not (self._omit_undefined and reference == js.UNDEFINED):
+                members[name] = self.value(reference)
+        return members
+
+    def _sparse(self, index: int, parts: list[Any]) -> list[Any]:
+        length = parts[0] if parts else None
+        if type(length) is not int or not 0 <= length <= MAX_SPARSE_LENGTH:
+            raise _malformed(f"a sparse array's length is not from 0 to {MAX_SPARSE_LENGTH:,}")
+        self._charge(length * _VALUE_SIZE)
+        items = self._values[index] = [None] * length
+        for position, reference in _pairs(index, parts[1:]):
+            if type(position) is not int or not 0 <= position < length:
+                raise _malformed(f"slot {index} has an index outside its array")
+            items[position] = self.value(reference)
+        return items
+
+    def _set(self, index: int, references: list[Any]) -> set[Any] | js.SetItems:
+        if (keys := self._distinct_keys(references)) is not None:
+            return set(keys)
+        items = self._values[index] = js.SetItems()
+        for reference in references:
+            items.append(self.value(reference))
+        return items
+
+    def _map(self, index: int, pairs: Sequence[tuple[Any, Any]]) -> js.JsMap | js.MapEntries:
+        if (keys := self._distinct_keys([key for key, _ in pairs])) is not None:
+            mapping = self._values[index] = js.JsMap()
+            for key, (_, reference) in zip(keys, pairs, strict=True):
+                mapping[key] = self.value(reference)
+            return mapping
+        entries = self._values[index] = js.MapEntries()
+        for key, reference in pairs:
+            entries.append((self.value(key), self.value(reference)))
+        return entries
+
+    def _distinct_keys(self, references: list[Any]) -> list[Any] | None:
+        """The values as a set or dict can hold them, or None if it would lose or refuse one."""
+        if not all(self._is_hashable(reference, len(self._open)) for reference in references):
+            return None
+        keys = [_frozen(self.value(reference)) for reference in references]
+        try:
+            return keys if len(set(keys)) == len(keys) else None
+        except TypeError:
+            return None
+
+    def _is_hashable(self, reference: Any, depth: int) -> bool:
+        """Judges by the slots, as a value that may lead back here cannot be built yet."""
+        if type(reference) is not int or not 0 <= reference < len(self._slots):
+            return True
+        slot = self._slots[reference]
+        if not isinstance(slot, list):
+            return not isinstance(slot, dict)
+        if reference not in self._hashable:
+            # This is also the answer for a part that leads back here.
+            self._hashable[reference] = False
+            self._hashable[reference] = (
+                depth < js.MAX_DEPTH
+                and reference not in self._open
+                and not (slot and slot[0] in ("null", "Map", "Vocab", js.SPARSE))
+                and all(self._is_hashable(part, depth + 1) for part in slot)
+            )
+        return self._hashable[reference]
+
+    def _view(self, index: int, kind: str, reference: Any, window: list[Any]) -> Any:
+        buffer = self.value(reference)
+        if not isinstance(buffer, bytes) or self._slots[reference][0] != "ArrayBuffer":
+            raise _malformed(f"slot {index} is a view on something that is no ArrayBuffer")
+        size = _ITEM_SIZES[kind]
+        match window:
+            case []:
+                start, end = 0, len(buffer)
+            case [int(start), int(count)]:
+                end = start + count * size
+            case _:
+                start, end = 0, -1
+        if not 0 <= start <= end <= len(buffer) or start % size or end % size:
+            raise _malformed(f"slot {index} is a view that does not fit its buffer")
+        if kind == "Float16Array":
+            return js.JsValue(kind, base64.b64encode(buffer[start:end]).decode())
+        code = js.TYPED_ARRAYS.get(kind)
+        return array(code, buffer[start:end]) if code else buffer[start:end]
+
+
+def _leaf(tag: str, text: str, rest: list[Any]) -> object:
+    """A value that is all in its slot, or None if it is malformed."""
+    match tag, rest:
+        case "Date", []:
+            return read_time(tag, text)
+        case "BigInt", [] if _BIG_INTEGER.fullmatch(text):
+            return js.BigInt(text)
+        case "URL", []:
+            return js.Url(text)
+        case ("URLSearchParams", []) | ("RegExp", [] | [str()]):
+            return js.JsValue(tag, text, *rest)
+        case "ArrayBuffer", []:
+            try:
+                return base64.b64decode(text, validate=True)
+            except ValueError:
+                return None
+        case _, [] if tag.startswith("Temporal.") and tag[9:] in TEMPORAL_KINDS:
+            return read_time(tag[9:], text)
+    return None
+
+
+def _frozen(value: Any) -> Any:
+    if type(value) is list:
+        return tuple([_frozen(item) for item in value])
+    return frozenset(value) if isinstance(value, set) else value
+
+
+def _pairs(index: int, parts: list[Any]) -> list[tuple[Any, Any]]:
+    if len(parts) % 2:
+        raise _malformed(f"slot {index} has a key without a value")
+    return list(zip(parts[::2], parts[1::2], strict=True))
+
+
+def _malformed(cause: str) -> TaskDataError:
+    return TaskDataError(f"The task's data cannot be decoded: {cause}.")

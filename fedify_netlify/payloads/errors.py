@@ -1,0 +1,7 @@
+"""The error of a payload."""
+
+from fedify_netlify.errors import FedifyNetlifyError
+
+
+class TaskDataError(FedifyNetlifyError, ValueError):
+    """A task's payload cannot be decoded, or is not what the task declares."""

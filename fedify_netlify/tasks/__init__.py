@@ -1,0 +1,1 @@
+"""Tasks: the user's functions, and enqueueing them. It knows nothing of ActivityPub."""

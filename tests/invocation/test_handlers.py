@@ -1,0 +1,230 @@
+"""Odd but honest user code, through the one pipeline."""
+
+import asyncio
+import functools
+import logging
+import subprocess
+import sys
+from datetime import timedelta
+
+import pytest
+
+from fedify_netlify import (
+    AsyncWorkloadsClient,
+    DoNotRetry,
+    Federation,
+    MemoryKvStore,
+    NetlifyMessageQueue,
+    RetryAfter,
+    Runtime,
+    Verdict,
+    WorkloadEvent,
+    blocking,
+    create_netlify_queue_handler,
+    load,
+)
+from fedify_netlify.core.events import verdict_to_wire
+from fedify_netlify.federation import Context, encode_task_data
+from fedify_netlify.invocation.outcomes import Suspension
+from fedify_netlify.testing import LocalPlatform
+from tests.support.messages import task_message
+from tests.support.project import Project
+
+
+async def run(task, *, kind=Federation, runtime=None, ordered=False, **options):
+    queue = NetlifyMessageQueue(AsyncWorkloadsClient(runtime=runtime), ordering_kv=MemoryKvStore())
+    federation = kind(queue, stores={"main": MemoryKvStore()})
+    federation.task("t")(task)
+    handler = create_netlify_queue_handler(queue=queue, federation=federation, **options)
+    envelope = {"message": task_message("t", data=encode_task_data(None))}
+    envelope |= {"orderingKey": "k", "orderingSequence": 1} if ordered else {}
+    return await handler(WorkloadEvent("fedify:queue", "id", envelope))
+
+
+async def fail(error):
+    raise error
+
+
+@pytest.mark.fault("H1")
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize(
+    ("errors", "verdict"),
+    [
+        ([DoNotRetry("no")], Verdict("dead-letter", "DoNotRetry: no")),
+        (
+            [ValueError("a"), RetryAfter(timedelta(hours=1), "busy")],
+            Verdict("retry", "RetryAfter: busy", timedelta(hours=1)),
+        ),
+        ([RetryAfter(timedelta(0)), DoNotRetry("no")], Verdict("dead-letter", "DoNotRetry: no")),
+        ([ValueError("a")], Verdict("retry", "ValueError: a")),
+    ],
+)
+async def test_an_error_in_a_task_group_takes_effect(errors, verdict, ordered):
+    async def inner():
+        async with asyncio.TaskGroup() as group:
+            for error in errors:
+                group.create_task(fail(error))
+
+    async def task(ctx):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(inner())
+
+    assert await run(task, ordered=ordered) == verdict
+
+
+@pytest.mark.fault("H2")
+@pytest.mark.parametrize("kind", [Federation, blocking.Federation])
+@pytest.mark.parametrize("wraps", [functools.wraps, lambda _: lambda wrapper: wrapper])
+async def test_an_async_task_under_a_plain_decorator_awaits(kind, wraps):
+    async def task(ctx):
+        await ctx.stores["main"].set(("a",), 1)
+        assert await ctx.stores["main"].get(("a",)) == 1
+
+    assert await run(wraps(task)(lambda ctx: task(ctx)), kind=kind) == Verdict("done")
+
+
+@pytest.mark.parametrize("kind", [Federation, blocking.Federation])
+async def test_a_plain_task_gets_the_same_blocking_context_from_either_federation(kind):
+    def task(ctx):
+        assert isinstance(ctx, Context)
+        store = ctx.federation.stores["main"].strong()
+        store.set_many(
+            ((str(number),), ctx.stores["main"].get(("x",), number)) for number in (1, 2)
+        )
+        assert [entry.value for entry in ctx.stores["main"].list()] == [1, 2]
+
+    assert await run(task, kind=kind) == Verdict("done")
+
+
+def with_an_option(*, debug=False):
+    return "made"
+
+
+def with_a_blocking_store():
+    return blocking.MemoryKvStore().get(("a",), "made")
+
+
+@pytest.mark.fault("H3")
+@pytest.mark.parametrize("make", [with_an_option, with_a_blocking_store])
+async def test_context_data_is_any_function(make):
+    async def task(ctx):
+        assert ctx.data == "made"
+
+    assert await run(task, context_data=make) == Verdict("done")
+
+
+class Abort(BaseException):
+    pass
+
+
+async def leave():
+    sys.exit(3)
+
+
+@pytest.mark.fault("H4")
+@pytest.mark.parametrize(
+    ("work", "cause"),
+    [
+        (lambda: asyncio.gather(leave(), asyncio.sleep(0)), "SystemExit(3)"),
+        (lambda: asyncio.wait_for(leave(), 5), "SystemExit"),
+        (lambda: asyncio.to_thread(sys.exit, 3), "SystemExit"),
+        (lambda: asyncio.gather(fail(Abort("stop"))), "Abort: stop"),
+        (lambda: fail(Abort("stop")), "Abort: stop"),
+    ],
+)
+async def test_no_exit_reaches_the_host_or_its_other_messages(work, cause):
+    async def task(ctx):
+        await work()
+
+    async def neighbour(ctx):
+        await asyncio.sleep(0.05)
+
+    failed, done = await asyncio.gather(run(task), run(neighbour))
+    assert (failed.kind, done.kind) == ("retry", "done")
+    assert cause in failed.reason
+
+
+@pytest.mark.fault("H10")
+@pytest.mark.parametrize("kind", [RuntimeError, DoNotRetry])
+async def test_an_errors_text_stays_on_its_line_in_any_log(caplog, kind):
+    text = "a\x1b[2J\nERROR: forged"
+
+    async def task(ctx):
+        raise kind(text)
+
+    with caplog.at_level(logging.INFO):
+        verdict = await run(task)
+    for shown in (caplog.text, verdict_to_wire(verdict)["reason"]):
+        assert r"a\u001b[2J\nERROR: forged" in shown
+        assert "\x1b[2J" not in shown
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+async def test_a_hosts_middleware_surrounds_the_code_and_may_suspend_it(ordered):
+    seen = []
+
+    async def middleware(attempt, call_next):
+        seen.append(attempt.message["taskName"])
+        seen.append(type(await call_next(attempt)).__name__)
+        return Suspension("later", timedelta(minutes=1))
+
+    async def task(ctx):
+        seen.append("ran")
+
+    verdict = await run(task, runtime=Runtime(middleware=[middleware]), ordered=ordered)
+    assert (verdict, seen) == (
+        Verdict("sleep", "later", timedelta(minutes=1)),
+        ["t", "ran", "Result"],
+    )
+
+
+APP = """
+    from fedify_netlify import load
+
+    site = load()
+    federation = site.federation("main")
+
+    @federation.task("note")
+    async def note(ctx):
+        for name, store in [("ctx", ctx.stores), ("module", site.stores), ("load", load().stores)]:
+            await store["notes"].set((name,), True)
+
+    if __name__ == "__main__":
+        import asyncio
+        from fedify_netlify.testing import LocalPlatform
+
+        with LocalPlatform(site) as platform:
+            asyncio.run(federation.enqueue_task(note))
+            platform.drain_blocking()
+            print(asyncio.run(site.stores["notes"].get(("ctx",))))
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path)
+    consumer = {"type": "python", "handler": "noting_app:federation"}
+    project.configure(stores={"notes": {"type": "memory"}}, queues={"main": {"consumer": consumer}})
+    project.write("noting_app.py", APP)
+    yield project
+    sys.modules.pop("noting_app", None)
+
+
+@pytest.mark.fault("H6")
+async def test_the_host_and_the_users_module_share_one_site(project):
+    # The second time, the module is one that an earlier Site imported.
+    for _ in range(2):
+        site = load(project.root)
+        async with LocalPlatform(site) as platform:
+            await site.federation("main").enqueue_task("note")
+            await platform.drain()
+        keys = [key async for key in site.stores["notes"].list_keys()]
+        assert keys == [("ctx",), ("load",), ("module",)]
+
+
+@pytest.mark.fault("H6")
+def test_the_module_may_be_the_script_that_is_running(project):
+    result = subprocess.run(
+        [sys.executable, "noting_app.py"], cwd=project.root, capture_output=True
+    )
+    assert result.stdout == b"True\n", result.stderr

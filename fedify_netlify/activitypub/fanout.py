@@ -12,7 +12,7 @@ from typing import Any
 from pydantic_core import MISSING
 
 from fedify_netlify.activitypub.activities import origin_of_id
-from fedify_netlify.activitypub.fanout_progress import Progress
+from fedify_netlify.activitypub.fanout_progress import EnqueuedInboxes
 from fedify_netlify.activitypub.recipients import synchronization_headers
 from fedify_netlify.core.kv import KvStore
 from fedify_netlify.core.logs import get_logger
@@ -63,14 +63,18 @@ def outbox_message(fanout: FanoutMessage, inbox: str, runtime: Runtime) -> dict[
 async def fan_out(
     fanout: FanoutMessage, queue: MessageQueue, kv: KvStore, runtime: Runtime
 ) -> None:
-    progress = await Progress.load(kv, fanout)
+    progress = await EnqueuedInboxes.load(kv, fanout)
     await _Run(fanout, queue, progress, runtime).enqueue_all()
     await progress.discard()
 
 
 class _Run:
     def __init__(
-        self, fanout: FanoutMessage, queue: MessageQueue, progress: Progress, runtime: Runtime
+        self,
+        fanout: FanoutMessage,
+        queue: MessageQueue,
+        progress: EnqueuedInboxes,
+        runtime: Runtime,
     ) -> None:
         self._fanout = fanout
         self._queue = queue

@@ -17,7 +17,7 @@ logger = get_logger()
 _TTL = timedelta(days=30)
 
 
-class Progress:
+class EnqueuedInboxes:
     def __init__(self, kv: KvStore, key: KvKey, inboxes: list[str]) -> None:
         self._kv = kv
         self._key = key

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
 from fedify_netlify.cli.queue_output import carry_out, count, duration, run_on, say, some, timestamp
-from fedify_netlify.cli.terminal import Progress, add_yes, confirm, note
+from fedify_netlify.cli.terminal import ProgressBar, add_yes, confirm, note
 from fedify_netlify.core.text import printable_json
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def _dispose(site: "Site", letters: "list[DeadLetter]", args: argparse.Namespace
     if plan and not confirm(plan, yes=args.yes):
         return 1
 
-    def work(outcome: "Outcome[DeadLetter]", progress: Progress) -> Awaitable[object]:
+    def work(outcome: "Outcome[DeadLetter]", progress: ProgressBar) -> Awaitable[object]:
         options = {"wait": args.wait, "outcome": outcome, "progress": progress}
         if retrying:
             return retry_dead_letters(site, letters, out_of_order=args.out_of_order, **options)

@@ -14,7 +14,7 @@ from typing import Generic, TypeVar
 from fedify_netlify.cli import kv_reports as texts
 from fedify_netlify.cli.kv_entries import open_store
 from fedify_netlify.cli.options import wrong_call
-from fedify_netlify.cli.terminal import Progress, confirm, note, stoppable
+from fedify_netlify.cli.terminal import ProgressBar, confirm, note, stoppable
 from fedify_netlify.config import Site
 from fedify_netlify.core.text import printable, printable_json
 from fedify_netlify.operations import kv as operations
@@ -38,7 +38,7 @@ class _Run(Generic[R]):
         plan: Callable[[R], list[str]],
         outcome: Callable[[R], list[str]],
     ) -> None:
-        self.progress = Progress("entries")
+        self.progress = ProgressBar("entries")
         self._args = args
         self._plan = plan
         self._outcome = outcome
@@ -173,7 +173,7 @@ async def _export(site: Site, args: argparse.Namespace) -> int:
     plan = [f"Replace {args.file} once the new backup is whole."]
     if replacing and not confirm(plan, yes=args.yes):
         return 1
-    with Progress("entries") as progress:
+    with ProgressBar("entries") as progress:
         report = await _unless_interrupted(
             operations.export_store(
                 kv,

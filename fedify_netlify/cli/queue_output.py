@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from fedify_netlify.cli.terminal import Progress, note
+from fedify_netlify.cli.terminal import ProgressBar, note
 from fedify_netlify.core.durations import format_duration, parse_duration
 from fedify_netlify.core.text import printable, printable_json
 
@@ -25,12 +25,12 @@ def duration(text: str) -> timedelta:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def run_on(site: "Site", work: Callable[[Progress], Awaitable[T]]) -> T:
+def run_on(site: "Site", work: Callable[[ProgressBar], Awaitable[T]]) -> T:
     import asyncio
 
     async def main() -> T:
         async with site:
-            with Progress("items") as progress:
+            with ProgressBar("items") as progress:
                 return await work(progress)
 
     return asyncio.run(main())
@@ -66,7 +66,7 @@ def key_json(waiting: "WaitingKey") -> dict[str, Any]:
 
 def carry_out(
     site: "Site",
-    work: "Callable[[Outcome[T], Progress], Awaitable[object]]",
+    work: "Callable[[Outcome[T], ProgressBar], Awaitable[object]]",
     *,
     verb: str,
     noun: str,

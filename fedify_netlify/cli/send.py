@@ -4,7 +4,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
-from fedify_netlify.cli.terminal import Progress, note
+from fedify_netlify.cli.terminal import ProgressBar, note
 from fedify_netlify.core.text import printable_json
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ async def _send(site: "Site", queue: str, messages: "list[FiledMessage]") -> "Se
     from fedify_netlify.operations.sending import send_messages
 
     async with site:
-        with Progress("messages") as progress:
+        with ProgressBar("messages") as progress:
             return await send_messages(
                 site.queues[queue], messages, lambda sent: progress("sending", sent, len(messages))
             )

@@ -57,7 +57,7 @@ def stoppable() -> Iterator[None]:
         signal.signal(signal.SIGTERM, on_terminate)
 
 
-class Progress:
+class ProgressBar:
     """A context manager: a bar on stderr for each stage in turn, if that is a terminal.
 
     Operations take it as their callback, and call it as `progress(stage, done, total)`.

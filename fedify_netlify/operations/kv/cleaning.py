@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, Protocol, runtime_checkable
 
 from fedify_netlify.core.kv import KvEntry, KvKey, KvStore, as_key
+from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import ContentionError, StoredFormatError
 from fedify_netlify.netlify.blob_format import (
@@ -17,7 +18,7 @@ from fedify_netlify.netlify.blobs import Blob, BlobListing
 from fedify_netlify.netlify.kv import NetlifyBlobsKvStore
 from fedify_netlify.operations.kv.bulk import Bulk, carrying_out
 from fedify_netlify.operations.kv.pacing import PacedStore
-from fedify_netlify.operations.kv.reports import Counter, GcReport, ProgressCallback
+from fedify_netlify.operations.kv.reports import Counter, GcReport
 from fedify_netlify.operations.kv.selection import is_cache
 from fedify_netlify.operations.kv.staging import Staging, State
 from fedify_netlify.operations.kv.tables import lacks_table
@@ -44,7 +45,7 @@ async def collect_garbage(
     prefix: Sequence[str] = (),
     confirm: Callable[[GcReport], bool] | None = None,
     requests_per_minute: float | None = None,
-    progress: ProgressCallback | None = None,
+    progress: OnProgress | None = None,
     runtime: Runtime | None = None,
 ) -> GcReport:
     """Counts expired entries and tombstones, and then may shrink or remove them.

@@ -9,12 +9,13 @@ from typing import Any
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.kv import KvEntry, KvKey, KvStore, as_key
 from fedify_netlify.core.loops import map_ahead
+from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.secrets import REDACTED, redacted
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.operations.kv.bulk import WIDTH, Bulk, carrying_out
 from fedify_netlify.operations.kv.pacing import PacedStore
-from fedify_netlify.operations.kv.reports import Counter, DeleteReport, Findings, ProgressCallback
+from fedify_netlify.operations.kv.reports import Counter, DeleteReport, Findings
 from fedify_netlify.operations.kv.selection import Selection, backlog_of
 from fedify_netlify.operations.kv.staging import Staging, State
 
@@ -62,7 +63,7 @@ async def delete_prefix(
     *,
     confirm: Callable[[DeleteReport], bool] | None = None,
     requests_per_minute: float | None = None,
-    progress: ProgressCallback | None = None,
+    progress: OnProgress | None = None,
     runtime: Runtime | None = None,
 ) -> DeleteReport:
     """Deletes the live entries under a prefix: those that `confirm` was shown, and no later one."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from fedify_netlify.core.kv import KvEntry, KvStore
+from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.errors import StoredFormatError
@@ -21,7 +22,7 @@ from fedify_netlify.operations.kv.backup_format import (
 )
 from fedify_netlify.operations.kv.bulk import Bulk, carrying_out
 from fedify_netlify.operations.kv.pacing import PacedStore
-from fedify_netlify.operations.kv.reports import Counter, ExportReport, ProgressCallback
+from fedify_netlify.operations.kv.reports import Counter, ExportReport
 from fedify_netlify.operations.kv.selection import Selection, backlog_of
 from fedify_netlify.operations.kv.staging import Staging, State
 
@@ -38,7 +39,7 @@ async def export_store(
     overwrite: bool = False,
     resume: bool = False,
     requests_per_minute: float | None = None,
-    progress: ProgressCallback | None = None,
+    progress: OnProgress | None = None,
     runtime: Runtime | None = None,
 ) -> ExportReport:
     """Writes the live entries, private keys included, to a path or a binary stream.

@@ -1,12 +1,9 @@
 """What an operation found and did. A report is kept up to date while its operation runs."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from fedify_netlify.core.kv import KvKey
-
-# Called with a stage's name, the entries that it has done, and their total if that is known.
-ProgressCallback = Callable[[str, int, int | None], None]
+from fedify_netlify.core.progress import OnProgress
 
 MAX_EXAMPLES = 1000
 
@@ -109,9 +106,7 @@ class GcReport(Report):
 class Counter:
     """Tells a progress callback of each entry of one stage."""
 
-    def __init__(
-        self, progress: ProgressCallback | None, stage: str, total: int | None = None
-    ) -> None:
+    def __init__(self, progress: OnProgress | None, stage: str, total: int | None = None) -> None:
         self._progress = progress
         self._stage = stage
         self._total = total

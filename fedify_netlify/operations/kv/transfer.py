@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fedify_netlify.core.kv import KvEntry, KvKey, KvStore
+from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.operations.kv.backup_format import BackupReader, File
 from fedify_netlify.operations.kv.bulk import Bulk, carrying_out
 from fedify_netlify.operations.kv.pacing import PacedStore
-from fedify_netlify.operations.kv.reports import Counter, ProgressCallback, TransferReport
+from fedify_netlify.operations.kv.reports import Counter, TransferReport
 from fedify_netlify.operations.kv.selection import Selection, backlog_of
 from fedify_netlify.operations.kv.staging import Staging, State, difference, expiry_ms
 
@@ -48,7 +49,7 @@ async def copy_store(
     options: TransferOptions | None = None,
     *,
     confirm: Confirm | None = None,
-    progress: ProgressCallback | None = None,
+    progress: OnProgress | None = None,
     runtime: Runtime | None = None,
 ) -> TransferReport:
     """Copies the live entries with their absolute expiries. Nothing is ever deleted.
@@ -71,7 +72,7 @@ async def import_store(
     options: TransferOptions | None = None,
     *,
     confirm: Confirm | None = None,
-    progress: ProgressCallback | None = None,
+    progress: OnProgress | None = None,
     runtime: Runtime | None = None,
 ) -> TransferReport:
     """Like `copy_store`, from a backup. A damaged one raises StoredFormatError before any write."""
@@ -87,7 +88,7 @@ class _Transfer:
         target: KvStore,
         options: TransferOptions,
         staging: Staging,
-        progress: ProgressCallback | None,
+        progress: OnProgress | None,
         runtime: Runtime | None,
     ) -> None:
         self.report = TransferReport()

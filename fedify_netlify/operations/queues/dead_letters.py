@@ -14,6 +14,7 @@ from fedify_netlify.config import Site
 from fedify_netlify.core import settings
 from fedify_netlify.core.durations import Duration, as_timedelta, milliseconds
 from fedify_netlify.core.kv import instant_of
+from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.secrets import REDACTED, redacted, scrub
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import StoredFormatError
@@ -21,7 +22,7 @@ from fedify_netlify.generated.models.cloudflare_formats import CloudflareDeadLet
 from fedify_netlify.invocation.dead_letters import read_reason
 from fedify_netlify.netlify.envelopes import position_of
 from fedify_netlify.operations.queues.key_facts import can_hold, current_view
-from fedify_netlify.operations.queues.outcome import Progress, RefusedError
+from fedify_netlify.operations.queues.outcome import RefusedError
 from fedify_netlify.operations.queues.reading import chosen_queues, on_netlify, read_each
 from fedify_netlify.operations.queues.stored_events import DEAD, EventRef, StateStores
 from fedify_netlify.ordering.record import Turn, View
@@ -86,7 +87,7 @@ async def list_dead_letters(
     older_than: Duration | None = None,
     newer_than: Duration | None = None,
     limit: int | None = None,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> list[DeadLetter]:
     """Those that meet every condition, oldest first. `limit` keeps the newest.
 

@@ -9,6 +9,7 @@ from pydantic_core import MISSING
 
 from fedify_netlify.config import Site
 from fedify_netlify.core.durations import Duration, as_timedelta, format_duration
+from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.errors import (
     FedifyNetlifyError,
     OutcomeUnknownError,
@@ -30,7 +31,6 @@ from fedify_netlify.operations.queues.management import MAX_IDS, Action
 from fedify_netlify.operations.queues.ordering import release_and_wake, still_dead
 from fedify_netlify.operations.queues.outcome import (
     Outcome,
-    Progress,
     note_done,
     note_refused,
     note_unconfirmed,
@@ -63,7 +63,7 @@ async def retry_dead_letters(
     out_of_order: bool = False,
     wait: Duration = _WAIT,
     outcome: Outcome[DeadLetter] | None = None,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> Outcome[DeadLetter]:
     """Gives each letter all its attempts again. It is done once it has left the dead letters.
 
@@ -80,7 +80,7 @@ async def delete_dead_letters(
     *,
     wait: Duration = _WAIT,
     outcome: Outcome[DeadLetter] | None = None,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> Outcome[DeadLetter]:
     """Deletes them for good. A sequence that one still blocks is released first."""
     return await _dispose(site, letters, "delete", False, wait, outcome, progress)
@@ -107,7 +107,7 @@ async def _dispose(
     out_of_order: bool,
     wait: Duration,
     outcome: Outcome[DeadLetter] | None,
-    progress: Progress | None,
+    progress: OnProgress | None,
 ) -> Outcome[DeadLetter]:
     chosen = list(letters)
     if not all(isinstance(letter, DeadLetter) for letter in chosen):

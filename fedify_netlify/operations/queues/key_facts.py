@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from fedify_netlify.config import Site
 from fedify_netlify.core.kv import KvKey, KvStore
+from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.ordering_record import OrderingRecord
@@ -13,7 +14,6 @@ from fedify_netlify.generated.models.ordering_state import OrderingState
 from fedify_netlify.netlify.kv import NetlifyBlobsKvStore
 from fedify_netlify.netlify.queue import NetlifyMessageQueue
 from fedify_netlify.operations.queues.commands import shell_word
-from fedify_netlify.operations.queues.outcome import Progress
 from fedify_netlify.operations.queues.reading import read_each
 from fedify_netlify.operations.queues.stored_events import DEAD, EventRef, Sighting, StateStores
 from fedify_netlify.ordering import record as records
@@ -91,7 +91,7 @@ async def gather_facts(
     queue: str,
     keys: Collection[str],
     events: Iterable[Sighting],
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> list[KeyFacts | tuple[str, str]]:
     """A key whose state is unreadable gives its name and the cause, and hides no other."""
     by_key: dict[str, list[tuple[int, Sighting]]] = defaultdict(list)
@@ -139,7 +139,7 @@ async def facts_now(
 
 
 async def unfinished_keys(
-    queue: NetlifyMessageQueue, *, all_keys: bool, progress: Progress | None
+    queue: NetlifyMessageQueue, *, all_keys: bool, progress: OnProgress | None
 ) -> tuple[set[str], int]:
     """The keys with parked messages or open sequences, and how many states were left unread."""
     assert queue.ordering_kv is not None

@@ -7,13 +7,13 @@ from itertools import compress
 from pydantic_core import MISSING
 
 from fedify_netlify.config import Site
+from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.generated.models.ordering_record import OrderingRecord
 from fedify_netlify.operations.queues.key_facts import KeyFacts, current_view, events_of, facts_now
 from fedify_netlify.operations.queues.outcome import (
     Outcome,
-    Progress,
     RefusedError,
     note_done,
     note_refused,
@@ -71,7 +71,7 @@ async def plan_repair(
     *,
     queue: str | None = None,
     key: str | None = None,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> list[WaitingKey]:
     """The keys that need attention. `repair_ordering` mends those that are `repairable`."""
     if queue is not None:

@@ -1,6 +1,6 @@
 """What became of each thing that an operation was given."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
@@ -8,9 +8,6 @@ from typing import Generic, TypeVar
 from fedify_netlify.errors import FedifyNetlifyError
 
 T = TypeVar("T")
-
-Progress = Callable[[str, int, int | None], None]
-"""Called as `progress(stage, done, total)`."""
 
 
 class RefusedError(FedifyNetlifyError):

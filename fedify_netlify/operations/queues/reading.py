@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from fedify_netlify.config import Site
 from fedify_netlify.core.loops import map_ahead
+from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.errors import DeployContextError
 from fedify_netlify.generated.models.config import NetlifyQueueConfig
-from fedify_netlify.operations.queues.outcome import Progress
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -20,7 +20,7 @@ async def read_each(
     read: Callable[[T], Awaitable[R]],
     items: Collection[T],
     stage: str = "",
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> list[R]:
     """In the order of `items`, several at a time."""
 

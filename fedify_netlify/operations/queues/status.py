@@ -12,6 +12,7 @@ from fedify_netlify.config import Site
 from fedify_netlify.core import settings
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.kv import instant_of
+from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.netlify import limits
 from fedify_netlify.operations.queues.commands import command_line
@@ -22,7 +23,6 @@ from fedify_netlify.operations.queues.key_facts import (
     sight_queue,
     unfinished_keys,
 )
-from fedify_netlify.operations.queues.outcome import Progress
 from fedify_netlify.operations.queues.reading import (
     chosen_queues,
     context_refusal,
@@ -78,7 +78,7 @@ async def read_status(
     *,
     queue: str | None = None,
     all_keys: bool = False,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> Status:
     """Only reads. `all_keys` reads every ordering key's state, however many Blobs holds."""
     names = chosen_queues(site, queue)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Self
 
 from fedify_netlify.core.jsontext import parse
+from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import ServiceError, StoredFormatError
 from fedify_netlify.generated.models.event import RetryRequest, StoredEvent
 from fedify_netlify.netlify.blobs import get_deploy_store, get_store
 from fedify_netlify.netlify.envelopes import Position, position_of
-from fedify_netlify.operations.queues.outcome import Progress
 from fedify_netlify.operations.queues.reading import read_each
 
 WAITING = ("pending", "delayed", "hibernating")
@@ -56,7 +56,7 @@ class StateStores:
     """An async context manager. It remembers what it has read for as long as that is listed."""
 
     def __init__(
-        self, runtime: Runtime, progress: Progress | None = None, *, site_wide: bool = False
+        self, runtime: Runtime, progress: OnProgress | None = None, *, site_wide: bool = False
     ) -> None:
         namespace = runtime.environ.get("AWL_STORAGE_NAMESPACE")
         self.per_deploy = not site_wide and _is_per_deploy(runtime.environ)

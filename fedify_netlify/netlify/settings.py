@@ -6,6 +6,7 @@ from typing import get_args
 
 from pydantic_core import MISSING
 
+from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.settings import StoreConfig
 from fedify_netlify.core.wire import given
@@ -54,3 +55,9 @@ def federation_store(queue: NetlifyQueueConfig, stores: Mapping[str, StoreConfig
     if queue.ordering is not MISSING:
         return queue.ordering.store
     return next(iter(stores)) if len(stores) == 1 else None
+
+
+def netlify_queues(site: SiteView | None) -> dict[str, NetlifyQueueConfig]:
+    """For code that is Netlify's by nature: its functions, its local platform, its worker."""
+    queues = site.queue_configs.items() if site else ()
+    return {name: queue for name, queue in queues if isinstance(queue, NetlifyQueueConfig)}

@@ -63,8 +63,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _skip(site: "Site", args: argparse.Namespace) -> int:
+    from fedify_netlify.core.command_lines import span
     from fedify_netlify.operations import skip_sequence
-    from fedify_netlify.operations.queues.commands import span
 
     queue, key, wanted = args.queue, args.key, args.sequences
     plan = [f"Skip {count(len(wanted), 'sequence')} of {key} in {queue}: {span(wanted)}."]

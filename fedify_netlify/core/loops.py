@@ -3,12 +3,24 @@
 import asyncio
 import os
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Coroutine
-from contextlib import suppress
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Coroutine,
+)
+from contextlib import aclosing, suppress
 from typing import Any, Generic, TypeVar
+
+from fedify_netlify.core.progress import OnProgress
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_READS_AT_ONCE = 32
 
 _background: set["asyncio.Task[Any]"] = set()
 
@@ -77,3 +89,24 @@ async def map_ahead(
         for future in window:
             future.cancel()
         await asyncio.gather(*window, return_exceptions=True)
+
+
+async def read_each(
+    read: Callable[[T], Awaitable[R]],
+    items: Collection[T],
+    stage: str = "",
+    progress: OnProgress | None = None,
+) -> list[R]:
+    """In the order of `items`, several at a time."""
+
+    async def stream() -> AsyncIterator[T]:
+        for item in items:
+            yield item
+
+    results: list[R] = []
+    async with aclosing(map_ahead(read, stream(), _READS_AT_ONCE)) as answers:
+        async for answer in answers:
+            results.append(answer)
+            if progress:
+                progress(stage, len(results), len(items))
+    return results

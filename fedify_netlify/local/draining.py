@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from datetime import timedelta
 
+from fedify_netlify.core.command_lines import ordering_command
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.local.dispatcher import Dispatcher, stall_notice
@@ -11,7 +12,6 @@ from fedify_netlify.local.endless import MAX_GENERATIONS
 from fedify_netlify.local.events import RECURRING, STUCK, Row
 from fedify_netlify.local.lines import event_line
 from fedify_netlify.netlify.envelopes import position_of
-from fedify_netlify.operations.queues.commands import ordering_command
 
 _PROBLEMS_SHOWN = 10
 

@@ -1,30 +1,30 @@
 """Finds dead letters, and the reasons recorded for them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from pydantic_core import MISSING
 
 from fedify_netlify.config import Site
 from fedify_netlify.core import settings
+from fedify_netlify.core.accounting import RefusedError
 from fedify_netlify.core.durations import Duration, as_timedelta, milliseconds
 from fedify_netlify.core.kv import instant_of
+from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.progress import OnProgress
-from fedify_netlify.core.secrets import REDACTED, redacted, scrub
+from fedify_netlify.core.queue_reports import DeadLetter
+from fedify_netlify.core.secrets import scrub
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.cloudflare_formats import CloudflareDeadLetter
 from fedify_netlify.invocation.dead_letters import read_reason
+from fedify_netlify.netlify.admin.stored_events import DEAD, EventRef, StateStores
 from fedify_netlify.netlify.envelopes import position_of
 from fedify_netlify.operations.queues.key_facts import can_hold, current_view
-from fedify_netlify.operations.queues.outcome import RefusedError
-from fedify_netlify.operations.queues.reading import chosen_queues, on_netlify, read_each
-from fedify_netlify.operations.queues.stored_events import DEAD, EventRef, StateStores
+from fedify_netlify.operations.queues.reading import chosen_queues, on_netlify
 from fedify_netlify.ordering.record import Turn, View
 
 if TYPE_CHECKING:
@@ -32,42 +32,6 @@ if TYPE_CHECKING:
 
 # As many as `dev` logs. Any other id must be given whole.
 _SHORTEST_PREFIX = 8
-_NAMES_A_KEY = re.compile(r'"(privateKey|kty)\\*"')
-
-
-@dataclass(frozen=True)
-class DeadLetter:
-    """An event that was given up. `data` may hold private keys: show `redacted_data()`."""
-
-    id: str
-    queue: str
-    died_at: datetime
-    attempts: int
-    reason: str | None = None
-    """Python consumers record one, unless they are killed."""
-    ordering_key: str | None = None
-    sequence: int | None = None
-    released: bool | None = None
-    """Whether its key has gone on without it. None if it has no sequence, or that is unknown."""
-    function: str | None = None
-    data: Any = field(default=None, repr=False, compare=False)
-    _copies: tuple[EventRef, ...] = field(default=(), repr=False, compare=False)
-    _message: Any = field(default=None, repr=False, compare=False)
-
-    @property
-    def subject(self) -> str:
-        """The message's type, with its task's name or its activity's type."""
-        message = self._message if isinstance(self._message, Mapping) else {}
-        activity = message.get("activity")
-        kind = activity.get("type") if isinstance(activity, Mapping) else None
-        words = [message.get("type"), message.get("taskName", kind)]
-        return " ".join(word[:80] for word in words if isinstance(word, str)) or "malformed"
-
-    def redacted_data(self) -> Any:
-        # Text in place of an envelope may hold a key in any encoding.
-        if isinstance(self.data, str):
-            return REDACTED
-        return _without_key_text(redacted(self.data), self._message)
 
 
 @dataclass(frozen=True)
@@ -237,14 +201,3 @@ def _with_ids(found: list[_Candidate], ids: Iterable[str]) -> list[_Candidate]:
 
 def _ago(site: Site, age: Duration | None, name: str) -> int | None:
     return None if age is None else site.runtime.now_ms() - milliseconds(as_timedelta(age, name))
-
-
-def _without_key_text(value: Any, message: Any) -> Any:
-    """A key may also stand inside a string: in a task's data, or a message encoded twice."""
-    if isinstance(value, dict):
-        return {name: _without_key_text(member, message) for name, member in value.items()}
-    if isinstance(value, list):
-        return [_without_key_text(item, message) for item in value]
-    if not isinstance(value, str):
-        return value
-    return REDACTED if _NAMES_A_KEY.search(value) else scrub(value, message)

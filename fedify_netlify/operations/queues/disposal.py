@@ -8,8 +8,18 @@ from datetime import timedelta
 from pydantic_core import MISSING
 
 from fedify_netlify.config import Site
+from fedify_netlify.core.accounting import (
+    Outcome,
+    note_done,
+    note_refused,
+    note_unconfirmed,
+    note_untouched,
+    working_on,
+)
 from fedify_netlify.core.durations import Duration, as_timedelta, format_duration
+from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.progress import OnProgress
+from fedify_netlify.core.queue_reports import DeadLetter
 from fedify_netlify.errors import (
     FedifyNetlifyError,
     OutcomeUnknownError,
@@ -18,32 +28,22 @@ from fedify_netlify.errors import (
 )
 from fedify_netlify.generated.models.config import NetlifyQueueConfig
 from fedify_netlify.netlify import settings as netlify_settings
+from fedify_netlify.netlify.admin import management
+from fedify_netlify.netlify.admin.management import MAX_IDS, Action
+from fedify_netlify.netlify.admin.stored_events import StateStores
 from fedify_netlify.netlify.envelopes import ORDERING_MEMBERS
-from fedify_netlify.operations.queues import management
 from fedify_netlify.operations.queues.dead_letters import (
-    DeadLetter,
     cloudflare_queue,
     is_released,
     view_of,
 )
 from fedify_netlify.operations.queues.key_facts import facts_now
-from fedify_netlify.operations.queues.management import MAX_IDS, Action
 from fedify_netlify.operations.queues.ordering import release_and_wake, still_dead
-from fedify_netlify.operations.queues.outcome import (
-    Outcome,
-    note_done,
-    note_refused,
-    note_unconfirmed,
-    note_untouched,
-    working_on,
-)
 from fedify_netlify.operations.queues.reading import (
     check_context,
     context_refusal,
     on_netlify,
-    read_each,
 )
-from fedify_netlify.operations.queues.stored_events import StateStores
 
 _WAIT = timedelta(minutes=1)
 _GONE = "it is no longer a dead letter"

@@ -5,17 +5,17 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from fedify_netlify.config import Site
+from fedify_netlify.core.command_lines import shell_word
 from fedify_netlify.core.kv import KvKey, KvStore
+from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.ordering_record import OrderingRecord
 from fedify_netlify.generated.models.ordering_state import OrderingState
+from fedify_netlify.netlify.admin.stored_events import DEAD, EventRef, Sighting, StateStores
 from fedify_netlify.netlify.kv import NetlifyBlobsKvStore
 from fedify_netlify.netlify.queue import NetlifyMessageQueue
-from fedify_netlify.operations.queues.commands import shell_word
-from fedify_netlify.operations.queues.reading import read_each
-from fedify_netlify.operations.queues.stored_events import DEAD, EventRef, Sighting, StateStores
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering.ledger import PARKED_PREFIX, RECORD_PREFIX, Ledger, state_prefix
 from fedify_netlify.ordering.record import Turn, View

@@ -7,12 +7,7 @@ from itertools import compress
 from pydantic_core import MISSING
 
 from fedify_netlify.config import Site
-from fedify_netlify.core.progress import OnProgress
-from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
-from fedify_netlify.errors import ServiceError
-from fedify_netlify.generated.models.ordering_record import OrderingRecord
-from fedify_netlify.operations.queues.key_facts import KeyFacts, current_view, events_of, facts_now
-from fedify_netlify.operations.queues.outcome import (
+from fedify_netlify.core.accounting import (
     Outcome,
     RefusedError,
     note_done,
@@ -20,14 +15,19 @@ from fedify_netlify.operations.queues.outcome import (
     note_unconfirmed,
     working_on,
 )
+from fedify_netlify.core.loops import read_each
+from fedify_netlify.core.progress import OnProgress
+from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
+from fedify_netlify.errors import ServiceError
+from fedify_netlify.generated.models.ordering_record import OrderingRecord
+from fedify_netlify.netlify.admin.stored_events import StateStores
+from fedify_netlify.operations.queues.key_facts import KeyFacts, current_view, events_of, facts_now
 from fedify_netlify.operations.queues.reading import (
     check_context,
     chosen_queues,
     is_ordered,
-    read_each,
 )
 from fedify_netlify.operations.queues.status import read_status
-from fedify_netlify.operations.queues.stored_events import StateStores
 from fedify_netlify.operations.queues.waiting import (
     MAX_SKIPPED_AT_ONCE,
     WaitingKey,

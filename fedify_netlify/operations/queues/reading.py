@@ -1,40 +1,8 @@
 """Small things that the queue operations share."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import aclosing
-from typing import TypeVar
-
 from fedify_netlify.config import Site
-from fedify_netlify.core.loops import map_ahead
-from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.errors import DeployContextError
 from fedify_netlify.generated.models.config import NetlifyQueueConfig
-
-T = TypeVar("T")
-R = TypeVar("R")
-
-_WIDTH = 32
-
-
-async def read_each(
-    read: Callable[[T], Awaitable[R]],
-    items: Collection[T],
-    stage: str = "",
-    progress: OnProgress | None = None,
-) -> list[R]:
-    """In the order of `items`, several at a time."""
-
-    async def stream() -> AsyncIterator[T]:
-        for item in items:
-            yield item
-
-    results: list[R] = []
-    async with aclosing(map_ahead(read, stream(), _WIDTH)) as answers:
-        async for answer in answers:
-            results.append(answer)
-            if progress:
-                progress(stage, len(results), len(items))
-    return results
 
 
 def chosen_queues(site: Site, queue: str | None) -> list[str]:

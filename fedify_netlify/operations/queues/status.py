@@ -10,12 +10,19 @@ from datetime import datetime, timedelta
 
 from fedify_netlify.config import Site
 from fedify_netlify.core import settings
+from fedify_netlify.core.command_lines import command_line
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.netlify import limits
-from fedify_netlify.operations.queues.commands import command_line
+from fedify_netlify.netlify.admin.stored_events import (
+    DEAD,
+    STATES,
+    WAITING,
+    EventRef,
+    StateStores,
+)
 from fedify_netlify.operations.queues.dead_letters import list_dead_letters
 from fedify_netlify.operations.queues.key_facts import (
     can_hold,
@@ -28,13 +35,6 @@ from fedify_netlify.operations.queues.reading import (
     context_refusal,
     is_ordered,
     on_netlify,
-)
-from fedify_netlify.operations.queues.stored_events import (
-    DEAD,
-    STATES,
-    WAITING,
-    EventRef,
-    StateStores,
 )
 from fedify_netlify.operations.queues.waiting import WaitingKey, waiting_keys
 

@@ -7,11 +7,11 @@ from datetime import datetime
 from typing import Literal
 
 from fedify_netlify.config import Site
+from fedify_netlify.core.command_lines import ordering_command, span
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.wire import given
-from fedify_netlify.operations.queues.commands import ordering_command, span
+from fedify_netlify.netlify.admin.stored_events import Sighting, StateStores
 from fedify_netlify.operations.queues.key_facts import KeyFacts, events_of, gather_facts
-from fedify_netlify.operations.queues.stored_events import Sighting, StateStores
 
 # An event is in no store while the router passes it on, or before its producer has sent it.
 SECOND_LOOK_SECONDS = 1.0

@@ -3,14 +3,14 @@
 import shlex
 from pathlib import Path
 
-from fedify_netlify.config import Site
+from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
 
 _PROGRAM = "fedify-netlify"
 _FOUND_UNASKED = ("fedify-netlify.yaml", "config/fedify-netlify.yaml")
 
 
-def command_line(site: Site | None, *words: str) -> str:
+def command_line(site: SiteView | None, *words: str) -> str:
     """Advice about the local platform goes through `dev`, so that it cannot reach a real site."""
     start = [_PROGRAM]
     if site and site.path and site.path not in (Path(name).resolve() for name in _FOUND_UNASKED):
@@ -20,7 +20,7 @@ def command_line(site: Site | None, *words: str) -> str:
     return " ".join(map(shell_word, [*start, *words]))
 
 
-def ordering_command(site: Site | None, action: str, queue: str, key: str, *rest: str) -> str:
+def ordering_command(site: SiteView | None, action: str, queue: str, key: str, *rest: str) -> str:
     end_of_options = ["--"] if key.startswith("-") else []
     return command_line(site, "ordering", action, "--queue", queue, *end_of_options, key, *rest)
 

@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from typing import Literal
 
+from fedify_netlify.core.queue_reports import DeadLetter
 from fedify_netlify.errors import OutcomeUnknownError, ServiceError
 from fedify_netlify.generated.calls import Reply
 from fedify_netlify.generated.clients.async_workloads import AsyncWorkloadsApi
 from fedify_netlify.generated.models.event import DeleteRequest, ManagementReceipt, RetryRequest
 from fedify_netlify.http.retries import Doubt, GaveUpError
+from fedify_netlify.netlify.admin.stored_events import DEAD, StateStores
 from fedify_netlify.netlify.workloads import AsyncWorkloadsClient, explain_refusal
-from fedify_netlify.operations.queues.dead_letters import DeadLetter
-from fedify_netlify.operations.queues.stored_events import DEAD, StateStores
 
 # Netlify acts on 300 at a time, and leaves the rest to its scheduler.
 MAX_IDS = 250

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from fedify_netlify.core.jsontext import parse
+from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import given
@@ -14,7 +15,6 @@ from fedify_netlify.errors import ServiceError, StoredFormatError
 from fedify_netlify.generated.models.event import RetryRequest, StoredEvent
 from fedify_netlify.netlify.blobs import get_deploy_store, get_store
 from fedify_netlify.netlify.envelopes import Position, position_of
-from fedify_netlify.operations.queues.reading import read_each
 
 WAITING = ("pending", "delayed", "hibernating")
 DEAD = "dead-lettered"

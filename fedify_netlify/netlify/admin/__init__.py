@@ -1,0 +1,1 @@
+"""Looks into a Netlify queue, and mends it."""

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 WORKERS ?= 4
 
-.PHONY: demo test lint bench simulate drift generate peers
+.PHONY: demo test lint docs bench simulate drift generate peers
 
 demo: .venv/.runtime
 	@$(BIN)/python examples/demo/demo.py
@@ -10,12 +10,16 @@ demo: .venv/.runtime
 test: peers
 	$(BIN)/pytest -n $(WORKERS) --dist loadfile $(ARGS)
 
-lint: .venv/.dev
+lint: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/fedify-netlify generate --check
+
+# The manual, as a searchable site in .site/. A broken link fails it.
+docs: .venv/.dev
+	$(BIN)/zensical build --strict --clean
 
 # ONLY=ordering runs benchmarks/bench_ordering.py alone.
 bench: peers

@@ -1,4 +1,4 @@
-"""Prints results as Markdown tables, the form that they have in docs/performance.md."""
+"""Prints results as Markdown tables, the form that they have in docs/reference/performance.md."""
 
 
 def print_table(title, columns, rows):

@@ -6,11 +6,11 @@ from tests.support.docs import CHECKOUT, run_page
 
 PAGES = sorted(
     str(path.relative_to(CHECKOUT))
-    for pattern in ("*.md", "docs/*.md", "examples/*/README.md")
+    for pattern in ("*.md", "docs/**/*.md", "examples/*/README.md")
     for path in CHECKOUT.glob(pattern)
 )
 # Their back ends' own tests run these, with the servers that they need.
-RUN_ELSEWHERE = {"docs/postgres.md", "docs/cloudflare.md"}
+RUN_ELSEWHERE = {"docs/guides/postgres.md", "docs/guides/cloudflare.md"}
 
 
 def prose(path):

@@ -24,7 +24,7 @@ def generate(checkout: Path, *, check: bool = False) -> list[Path]:
     target = checkout / "generated"
     wanted = {target / name: text for name, text in _render(checkout / "schemas").items()}
     if (config := checkout / "schemas" / "config.schema.json").is_file():
-        wanted[checkout / "docs" / "yaml-reference.md"] = render_reference(config)
+        wanted[checkout / "docs" / "reference" / "yaml.md"] = render_reference(config)
     changed = [
         path
         for path, text in wanted.items()

@@ -174,7 +174,7 @@ def test_the_dead_letters_command_sends_a_letter_to_the_worker_again(app, worker
 
 
 def test_the_pages_examples_run(workerd, tmp_path):
-    output = run_page("docs/cloudflare.md", tmp_path, workerd.environ)
+    output = run_page("docs/guides/cloudflare.md", tmp_path, workerd.environ)
     assert "running welcome" in output
     bodies = [item["body"] for item in workerd.received(2)]
     assert {body["__fedify_payload__"]["taskName"] for body in bodies} == {"welcome"}

@@ -7,7 +7,7 @@ SCHEMA = CHECKOUT / "schemas" / "config.schema.json"
 
 
 def test_the_page_is_fresh():
-    page = (CHECKOUT / "docs" / "yaml-reference.md").read_text("utf-8")
+    page = (CHECKOUT / "docs" / "reference" / "yaml.md").read_text("utf-8")
     assert page == render_reference(SCHEMA), "run `fedify-netlify generate`"
 
 

@@ -1,4 +1,4 @@
-"""The examples of docs/postgres.md, and the commands of both pages, on real servers."""
+"""The examples of docs/guides/postgres.md, and the commands of both pages, on real servers."""
 
 import shlex
 
@@ -9,12 +9,13 @@ from tests.support.docs import CHECKOUT, blocks_of, run_page
 
 
 def test_the_postgres_examples_run(postgres, tmp_path):
-    run_page("docs/postgres.md", tmp_path, postgres.environ)
+    run_page("docs/guides/postgres.md", tmp_path, postgres.environ)
     assert postgres.sql("SELECT value FROM fedify_kv_v2 WHERE key = '{stock,b}'") == [(1,)]
 
 
 @pytest.mark.parametrize(
-    ("page", "source", "target"), [("postgres", "db", "blobs"), ("kv-commands", "main", "spare")]
+    ("page", "source", "target"),
+    [("guides/postgres", "db", "blobs"), ("reference/kv-commands", "main", "spare")],
 )
 def test_a_pages_commands_succeed_in_turn(project, page, source, target):
     project.declare(db={"type": "postgres", "table": project.table}, main={"type": "netlify-blobs"})

@@ -1,4 +1,4 @@
-"""Checks the five promises of docs/ordering.md against the history, at every step."""
+"""Checks the five promises of docs/guides/ordering.md against the history, at every step."""
 
 import json
 import math

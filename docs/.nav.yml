@@ -1,0 +1,7 @@
+# The order of the site's menu. A page that is not named here takes the place of the "*".
+nav:
+  - index.md
+  - tutorial.md
+  - guides
+  - reference
+  - "*"

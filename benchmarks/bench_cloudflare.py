@@ -16,7 +16,7 @@ import httpx
 
 from benchmarks.report import against, print_table
 from fedify_netlify import Runtime, load
-from fedify_netlify.worker.pull import Puller
+from fedify_netlify.cloudflare.pull_consumer import PullConsumer
 from tests.support.cloudflare import Counting, PullApi, Workerd
 from tests.support.messages import task_message
 
@@ -127,7 +127,7 @@ async def pull_row(folder, environ, concurrency):
     config = folder / "pull.yaml"
     config.write_text(PULL_CONFIG % concurrency)
     site = load(config, runtime=Runtime(environ=environ, transport=httpx.MockTransport(answer)))
-    await Puller(site, "jobs").run(stopping)
+    await PullConsumer(site, "jobs").run(stopping)
     if len(api.acknowledged) != PULLED or api.retry_delays:
         sys.exit("Some pulled messages did not run.")
     name = f"pull and acknowledge {PULLED:,}, `concurrency: {concurrency}` (mock)"

@@ -7,7 +7,7 @@ from fedify_netlify.cli.options import add_config, add_json
 
 if TYPE_CHECKING:
     from fedify_netlify.config.checking import Report
-    from fedify_netlify.core.settings import QueueConfig
+    from fedify_netlify.core.rules import QueueRules
 
 # A longer timeline is shown by its ends.
 _MOST_ROWS = 12
@@ -38,8 +38,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _as_json(report: "Report") -> dict[str, Any]:
     from fedify_netlify.config.timeline import retry_timeline
+    from fedify_netlify.core.rules import queue_rules
 
-    queues = report.site.queue_configs if report.site else {}
+    queues = queue_rules(report.site.config) if report.site else {}
     return {
         "file": report.file,
         "ok": not report.problems,
@@ -61,15 +62,15 @@ def _as_json(report: "Report") -> dict[str, Any]:
 
 
 def _print(report: "Report") -> None:
+    from fedify_netlify.core.rules import queue_rules
     from fedify_netlify.core.text import printable
 
     if report.site and not report.problems:
-        queues = report.site.queue_configs
+        queues = queue_rules(report.site.config)
         for name, queue in queues.items():
             _print_timeline(name, queue)
-        if any(queue.type == "netlify" for queue in queues.values()):
-            print("Times count from the first failure. Netlify's scheduler starts retries, every")
-            print("60 s by default, and a wait of 15 s or more can take two of its runs.\n")
+        for note in filter(None, dict.fromkeys(queue.lateness_note for queue in queues.values())):
+            print(f"{note}\n")
     for problem in report.problems:
         print(printable(str(problem)))
     for warning in report.warnings:
@@ -80,7 +81,7 @@ def _print(report: "Report") -> None:
     print(printable(f"{report.file}: {verdict}"))
 
 
-def _print_timeline(name: str, queue: "QueueConfig") -> None:
+def _print_timeline(name: str, queue: "QueueRules[Any]") -> None:
     from fedify_netlify.config.timeline import retry_timeline
     from fedify_netlify.core.durations import format_duration
 
@@ -95,8 +96,7 @@ def _print_timeline(name: str, queue: "QueueConfig") -> None:
         rows[_MOST_ROWS - 2 : -1] = [("...", "", "", "")]
     if rows:
         rows.insert(0, ("retry", "wait", "earliest", "latest"))
-    # Cloudflare has no scheduler to be late.
-    columns = list(zip(*rows, strict=True))[: 4 if queue.type == "netlify" else 3]
+    columns = list(zip(*rows, strict=True))[: 4 if queue.lateness_note else 3]
     widths = [max(map(len, column)) for column in columns]
     for row in rows:
         print("".join(f"  {cell:>{width}}" for cell, width in zip(row, widths, strict=False)))

@@ -23,14 +23,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from fedify_netlify.config import load
+    from fedify_netlify.core.rules import queue_rules
     from fedify_netlify.errors import ConfigError
     from fedify_netlify.worker.process import run_worker
-    from fedify_netlify.worker.pull import pull_queues
     from fedify_netlify.worker.service import remote_queues
 
     site = load(args.config)
-    serves = args.only != "cloudflare" and bool(remote_queues(site))
-    pulled = [] if args.only == "netlify" else pull_queues(site)
+    serves = args.only in (None, "netlify") and bool(remote_queues(site))
+    pulled = [
+        name
+        for name, rules in queue_rules(site.config).items()
+        if rules.is_pulled and args.only in (None, rules.config.type)
+    ]
     if not serves and not pulled:
         if args.only:
             wrong_call(f"no {args.only} queue in the YAML has a consumer that a worker runs.")

@@ -34,4 +34,4 @@ class CloudflarePipeline(Pipeline):
         return replace(verdict, delay=self.policy.wait_after(event.attempt, verdict.delay))
 
     async def note_death(self, event: WorkloadEvent, reason: str) -> None:
-        """The puller keeps the whole letter, with its reason."""
+        """The pull consumer keeps the whole letter, with its reason."""

@@ -49,6 +49,8 @@ class _Page:
         self.sections[heading] = "\n".join(lines) + "\n"
 
     def _value(self, schema: _Schema, path: str, kind: str) -> str:
+        if "oneOf" in self._target(schema):
+            schema = self._target(schema)
         if "$ref" in schema:
             return self._link(schema, path, kind)
         if "oneOf" in schema:

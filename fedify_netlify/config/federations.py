@@ -2,14 +2,14 @@
 
 from pydantic_core import MISSING
 
-from fedify_netlify.config.site import Site
 from fedify_netlify.core import settings
+from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.wire import given
 from fedify_netlify.federation import Federation
 from fedify_netlify.generated.models.config import DeduplicationConfig, DeliveryConfig, SiteAddress
 
 
-def build_federation(site: Site, queue_name: str) -> Federation:
+def build_federation(site: SiteView, queue_name: str) -> Federation:
     config = site.queue_configs[queue_name]
     delivery = given(config.delivery, DeliveryConfig())
     deduplication = given(config.deduplication, None)

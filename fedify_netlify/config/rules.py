@@ -3,26 +3,26 @@
 What works in a test and fails only once deployed is in deployment.py.
 """
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
-
-from pydantic_core import MISSING
+from typing import Any
 
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.hints import KeyPath, quoted, suggestion
+from fedify_netlify.core.rules import Finding as Finding
+from fedify_netlify.core.rules import QueueRules, StoreRules, queue_rules, store_rules
 from fedify_netlify.core.runtime import split_template
-from fedify_netlify.core.settings import QueueConfig, StoreConfig
+from fedify_netlify.core.settings import QueueConfig, StoreConfig, setting, spelled
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import (
-    BlobsStoreConfig,
-    NetlifyQueueConfig,
     SiteConfig,
 )
-from fedify_netlify.netlify import limits
-from fedify_netlify.netlify import settings as netlify_settings
 
-Finding = tuple[KeyPath, str]
-
+_HOSTS_AND_REST = re.compile(r"\w+://(?:[^/]*@)?([^/?#]*)(.*)")
+# A PostgreSQL address may list several hosts, and an IPv6 host has colons of its own.
+_PORT = re.compile(r":([^:,\]]+)(?=,|$)")
+_NAMED_PORT = re.compile(r"(?:^|\s)port\s*=\s*'?([0-9]+)")
 _STORE_SECTIONS = ("ordering", "deduplication", "dead_letters", "delivery", "consumer")
 _POSITIVE_DURATIONS = (
     ("ordering", "retry_delay"),
@@ -34,31 +34,25 @@ _POSITIVE_DURATIONS = (
 
 
 def contradictions(config: SiteConfig) -> Iterator[Finding]:
-    stores, queues = given(config.stores, {}), given(config.queues, {})
+    stores = store_rules(config)
     for name, store in stores.items():
-        yield from within(("stores", name), _store(name, store))
-    for name, queue in queues.items():
+        yield from within(("stores", name), store.contradictions())
+        yield from within(("stores", name), _ttls(store.config))
+    for name, queue in queue_rules(config).items():
         yield from within(("queues", name), _store_references(queue, stores))
         for section, key in _POSITIVE_DURATIONS:
-            if duration := setting(queue, section, key):
+            if duration := setting(queue.config, section, key):
                 yield from _positive(("queues", name, section, key), duration)
-        if isinstance(queue, NetlifyQueueConfig):
-            yield from within(("queues", name), _netlify_queue(name, queue))
-    yield from _shared_names(queues)
+        yield from within(("queues", name), queue.contradictions())
     for path, template in addresses(config):
         if any(isinstance(part, str) and "${" in part for part in split_template(template)):
             yield path, "write a variable as ${NAME} or ${NAME:-default}"
+        elif _has_wrong_port(template):
+            yield path, "its port must be a number from 0 to 65535"
 
 
-def within(prefix: KeyPath, findings: Iterator[Finding]) -> Iterator[Finding]:
+def within(prefix: KeyPath, findings: Iterable[Finding]) -> Iterator[Finding]:
     return (((*prefix, *path), message) for path, message in findings)
-
-
-def setting(owner: object, *keys: str) -> str | None:
-    """Text that only some kinds of store, queue or consumer have."""
-    for key in keys:
-        owner = getattr(owner, key, None)
-    return owner if isinstance(owner, str) else None
 
 
 def store_references(queue: QueueConfig) -> dict[str, str]:
@@ -77,11 +71,7 @@ def addresses(config: SiteConfig) -> Iterator[tuple[KeyPath, str]]:
             yield (*path, "url"), template
 
 
-def _store(name: str, store: StoreConfig) -> Iterator[Finding]:
-    if isinstance(store, BlobsStoreConfig):
-        size = len(given(store.name, name).encode())
-        if size > limits.MAX_STORE_NAME_BYTES:
-            yield ("name",), f"a Blobs store's name takes 64 bytes at most, and this has {size}"
+def _ttls(store: StoreConfig) -> Iterator[Finding]:
     rules = given(store.ttls, [])
     seen: set[tuple[str, ...]] = set()
     for index, rule in enumerate(rules):
@@ -91,58 +81,27 @@ def _store(name: str, store: StoreConfig) -> Iterator[Finding]:
         seen.add(tuple(rule.prefix))
 
 
-def _store_references(queue: QueueConfig, stores: Mapping[str, StoreConfig]) -> Iterator[Finding]:
-    for section, name in store_references(queue).items():
+def _store_references(
+    queue: QueueRules[Any], stores: Mapping[str, StoreRules[Any]]
+) -> Iterator[Finding]:
+    for section, name in store_references(queue.config).items():
         path = (section, "store")
         if name not in stores:
             yield path, f"there is no store {quoted(name)}: {suggestion(name, stores)}"
-        elif section == "ordering" and queue.type == "cloudflare":
-            if stores[name].type != "cloudflare-kv":
-                yield path, f"a cloudflare queue's locks need a cloudflare-kv store, not {name!r}"
-        elif section in ("ordering", "deduplication") and stores[name].type == "cloudflare-kv":
-            advice = "use a netlify-blobs, postgres or cloudflare-d1 store"
-            yield path, f"{section} needs compare-and-set, which {name!r} lacks: {advice}"
+        elif reason := queue.unfit_store(section, stores[name]):
+            yield path, reason
 
 
-def _netlify_queue(name: str, queue: NetlifyQueueConfig) -> Iterator[Finding]:
-    if not queue.event.strip() or max(queue.event) > "\xff":
-        yield ("event",), "Netlify stores only event names in Latin-1 that are not blank"
-    elif queue.event.lower().startswith("awl:"):
-        yield ("event",), "names that start with awl: are Netlify's own: choose another"
-    if given(queue.function, name).endswith("-background") and not queue.background:
-        yield (
-            ("function",),
-            "Netlify runs a function whose name ends in -background as a background function: "
-            "set `background: true`, or give another `function` name",
-        )
-    if queue.filter is not MISSING and queue.ordering is not MISSING:
-        yield (
-            ("filter",),
-            "a filter on an ordered queue would leave gaps, since a dropped event's sequence "
-            "never completes: remove `filter` or `ordering`",
-        )
-
-
-def _shared_names(queues: Mapping[str, QueueConfig]) -> Iterator[Finding]:
-    events: dict[str, str] = {}
-    functions: dict[str, str] = {}
-    for name, queue in queues.items():
-        if not isinstance(queue, NetlifyQueueConfig):
-            continue
-        if (first := events.setdefault(queue.event.lower(), name)) != name:
-            yield (
-                ("queues", name, "event"),
-                f"the queues {first!r} and {name!r} share the event {quoted(queue.event)} (Netlify "
-                "ignores case), so both would get every message: give each its own `event`",
-            )
-        function = netlify_settings.function_name(name, queue)
-        # Names that differ only in case are one file on macOS and Windows.
-        if queue.consumer is not MISSING and functions.setdefault(function.lower(), name) != name:
-            yield (
-                ("queues", name, "function"),
-                f"the queues {functions[function.lower()]!r} and {name!r} share the function "
-                f"{function!r}: give each its own `function`",
-            )
+def _has_wrong_port(template: str) -> bool:
+    address = spelled(template).strip()
+    ports = _NAMED_PORT.findall(address)
+    if url := _HOSTS_AND_REST.match(address):
+        # With an @ still to come, what looks like a port is the start of a password.
+        ports += [port for port in _PORT.findall(url[1]) if port.isdigit() or "@" not in url[2]]
+    return any(
+        "\0" not in port and not (re.fullmatch("0*[0-9]{1,5}", port) and float(port) <= 65535)
+        for port in ports
+    )
 
 
 def _positive(path: KeyPath, duration: str) -> Iterator[Finding]:

@@ -49,7 +49,9 @@ class ShapeReader:
         schema = self._resolved(schema)
         empty = isinstance(node, Scalar) and node.is_null
         self.places[path] = node.place if isinstance(node, Scalar) and not empty else key
-        branches = [self._resolved(branch) for branch in schema.get("oneOf", [schema])]
+        branches = [
+            self._resolved(branch) for branch in self._resolved(schema).get("oneOf", [schema])
+        ]
         by_kind = {branch["type"]: branch for branch in branches}
         if empty and by_kind.keys() & {"object", "array"}:
             node = Members(key, {}) if "object" in by_kind else Items(key, [])
@@ -146,7 +148,7 @@ class ShapeReader:
 
     def _nested_keys(self, known: Schema) -> Iterator[tuple[str, tuple[str, str]]]:
         for section, schema in known.items():
-            for branch in schema.get("oneOf", [schema]):
+            for branch in self._resolved(schema).get("oneOf", [schema]):
                 for key in self._resolved(branch).get("properties", ()):
                     yield f"{section}.{key}", (section, key)
 

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from fedify_netlify.config.user_code import import_consumer
+from fedify_netlify.core.backends import part_of
 from fedify_netlify.core.events import Handler
 from fedify_netlify.core.kv import CasKvStore
 from fedify_netlify.core.runtime import Runtime
@@ -25,17 +24,6 @@ if TYPE_CHECKING:
     from fedify_netlify.netlify.queue import NetlifyMessageQueue
 
 T = TypeVar("T")
-
-# Each module has `build_store(site, name, config)`, or `build_queue` and `build_pipeline`.
-_BACKENDS = {
-    "memory": "memory",
-    "netlify": "netlify",
-    "netlify-blobs": "netlify",
-    "postgres": "postgres",
-    "cloudflare": "cloudflare",
-    "cloudflare-d1": "cloudflare",
-    "cloudflare-kv": "cloudflare",
-}
 
 
 class Site:
@@ -100,7 +88,7 @@ class Site:
         self, kind: str, configs: Mapping[str, StoreConfig | QueueConfig], builder: str
     ) -> "_Declared[Any]":
         def build(name: str) -> Any:
-            return getattr(_backend(configs[name]), builder)(self, name, configs[name])
+            return getattr(part_of(configs[name], "backend"), builder)(self, name, configs[name])
 
         return _Declared(kind, configs, build)
 
@@ -140,12 +128,8 @@ def hosting(site: Site) -> Iterator[None]:
 
 def pipeline_of(site: Site, queue: str, processor: Processor) -> Pipeline:
     config = site.queue_configs[queue]
-    pipeline: Pipeline = _backend(config).build_pipeline(site, queue, config, processor)
+    pipeline: Pipeline = part_of(config, "backend").build_pipeline(site, queue, config, processor)
     return pipeline
-
-
-def _backend(config: StoreConfig | QueueConfig) -> ModuleType:
-    return import_module(f"{__package__}.backends.{_BACKENDS[config.type]}")
 
 
 class _Declared(Mapping[str, T], Generic[T]):

@@ -1,7 +1,11 @@
 """How the rest of the package reaches a back end without knowing which one it is.
 
 A store or queue of `type: NAME` or `type: NAME-KIND` belongs to the folder NAME. Each part of a
-back end is one module there, imported only when it is needed.
+back end is one module there, imported only when it is needed:
+
+- `backend` builds its objects: `build_store`, or `build_queue` and `build_pipeline`.
+- `rules` has `RULES`, a subclass of those in core/rules.py for each of its types.
+- `intake` says what a queue takes, and `pull_consumer` runs a queue that a worker pulls from.
 """
 
 from collections.abc import Mapping
@@ -10,10 +14,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
 
+from fedify_netlify.core.events import Handler
 from fedify_netlify.core.kv import CasKvStore
 from fedify_netlify.core.runtime import Runtime
-from fedify_netlify.core.settings import QueueConfig, StoreConfig
-from fedify_netlify.generated.models.config import SiteConfig
+from fedify_netlify.generated.models.config import QueueConfig, SiteConfig, StoreConfig
 
 
 class SiteView(Protocol):
@@ -31,6 +35,8 @@ class SiteView(Protocol):
 
     @property
     def queues(self) -> Mapping[str, Any]: ...
+
+    def handler(self, queue: str) -> Handler: ...
 
 
 def part_of(config: StoreConfig | QueueConfig, part: str) -> ModuleType:

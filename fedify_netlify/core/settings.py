@@ -4,30 +4,14 @@ import re
 
 from pydantic_core import MISSING
 
+from fedify_netlify.core.backends import part_of
 from fedify_netlify.core.durations import Backoff, parse_duration
 from fedify_netlify.core.kv import Ttls
 from fedify_netlify.core.runtime import Runtime, Setting, split_template
 from fedify_netlify.core.wire import given
-from fedify_netlify.generated.models.config import (
-    BlobsStoreConfig,
-    CloudflareQueueConfig,
-    D1StoreConfig,
-    ExponentialBackoff,
-    MemoryStoreConfig,
-    NetlifyQueueConfig,
-    PostgresStoreConfig,
-    RetriesConfig,
-    WorkersKvStoreConfig,
-)
-
-StoreConfig = (
-    BlobsStoreConfig
-    | PostgresStoreConfig
-    | D1StoreConfig
-    | WorkersKvStoreConfig
-    | MemoryStoreConfig
-)
-QueueConfig = NetlifyQueueConfig | CloudflareQueueConfig
+from fedify_netlify.generated.models.config import ExponentialBackoff, RetriesConfig
+from fedify_netlify.generated.models.config import QueueConfig as QueueConfig
+from fedify_netlify.generated.models.config import StoreConfig as StoreConfig
 
 _PASSWORD = re.compile(
     r"://[^/?#:]*:([^/]*)@|://[^/?#:@]*:(?![0-9\0]*/)(.*)@|password\s*=\s*([^&\s]*)"
@@ -50,9 +34,15 @@ def backoff(queue: QueueConfig) -> Backoff:
 
 
 def dead_letter_store(queue: QueueConfig) -> str | None:
-    ordering = queue.ordering if isinstance(queue, NetlifyQueueConfig) else MISSING
-    sections = (queue.dead_letters, ordering, queue.deduplication)
-    return next((section.store for section in sections if section is not MISSING), None)
+    sections = part_of(queue, "backend").DEAD_LETTER_SECTIONS
+    return next(filter(None, (setting(queue, section, "store") for section in sections)), None)
+
+
+def setting(owner: object, *keys: str) -> str | None:
+    """Text that only some kinds of store, queue or consumer have."""
+    for key in keys:
+        owner = getattr(owner, key, None)
+    return owner if isinstance(owner, str) else None
 
 
 def ttls(store: StoreConfig) -> Ttls:
@@ -67,13 +57,17 @@ def address(template: str | MISSING, runtime: Runtime) -> Setting | None:
     return lambda: runtime.expand(text)
 
 
-def holds_password(template: str) -> bool:
-    """Whether an address spells out a password, even as the default of a `${NAME}`."""
-    spelled = "".join(
+def spelled(template: str) -> str:
+    """An address with each `${NAME}` as its default, or as a NUL if it has none."""
+    return "".join(
         part if isinstance(part, str) else part[1] or "\0" for part in split_template(template)
     )
+
+
+def holds_password(template: str) -> bool:
+    """Whether an address spells out a password, even as the default of a `${NAME}`."""
     return any(
         (password or "").strip("\0'")
-        for match in _PASSWORD.finditer(spelled)
+        for match in _PASSWORD.finditer(spelled(template))
         for password in match.groups()
     )

@@ -8,9 +8,8 @@ from pydantic_core import MISSING
 from fedify_netlify.config import Site
 from fedify_netlify.core import settings
 from fedify_netlify.core.durations import milliseconds, parse_duration
-from fedify_netlify.core.wire import given
-from fedify_netlify.export.files import ExportError
-from fedify_netlify.export.typescript import (
+from fedify_netlify.core.rules import FedifyStore, store_rules
+from fedify_netlify.core.typescript import (
     MARK,
     VARIABLE_FUNCTION,
     address_expression,
@@ -18,12 +17,12 @@ from fedify_netlify.export.typescript import (
     members,
     render,
 )
+from fedify_netlify.core.wire import given
+from fedify_netlify.export.files import ExportError
 from fedify_netlify.export.workload_config import render_workload_config
 from fedify_netlify.generated.models.config import (
-    BlobsStoreConfig,
     FedifyConsumer,
     NetlifyQueueConfig,
-    PostgresStoreConfig,
     SiteAddress,
 )
 from fedify_netlify.netlify import settings as netlify_settings
@@ -31,16 +30,6 @@ from fedify_netlify.netlify import settings as netlify_settings
 # Beside the functions' folder, since Netlify deploys each file inside it as a function.
 SITE_MODULE = "netlify/fedify-netlify.mts"
 
-# Each import, by the text that needs it.
-_IMPORTS = {
-    "new NetlifyBlobsKvStore(": 'import { NetlifyBlobsKvStore } from "@fedify/netlify";',
-    " getStore(": 'import { getStore } from "@netlify/blobs";',
-    " getDeployStore(": 'import { getDeployStore } from "@netlify/blobs";',
-    "new MemoryKvStore(": 'import { MemoryKvStore } from "@fedify/fedify";',
-    "new PostgresKvStore(": 'import { PostgresKvStore } from "@fedify/postgres";',
-    "(getConnectionString())": 'import { getConnectionString } from "@netlify/database";',
-    "(postgres(": 'import postgres from "postgres";',
-}
 # A build script has no request, and so no context.
 _OWN_URL = "(globalThis as any).Netlify?.context?.url ?? process.env.URL"
 _ONCE = """
@@ -58,6 +47,7 @@ def render_fedify_function(
     if consumer.context_data is not MISSING:
         imports.append(_import(consumer.context_data, "contextData", site.root, folder))
     return render(
+        __package__,
         "fedify_function.mts.template",
         mark=MARK,
         imports="\n".join(imports),
@@ -74,59 +64,47 @@ def render_site_module(site: Site) -> str | None:
     """None if no queue has a `fedify` consumer."""
     queues = {
         name: queue
-        for name, queue in site.queue_configs.items()
-        if isinstance(queue, NetlifyQueueConfig) and isinstance(queue.consumer, FedifyConsumer)
+        for name, queue in netlify_settings.netlify_queues(site).items()
+        if isinstance(queue.consumer, FedifyConsumer)
     }
     if not queues:
         return None
     used = {_federation_store(site, name, queue) for name, queue in queues.items()}
     used |= {queue.ordering.store for queue in queues.values() if queue.ordering is not MISSING}
     stores = {name: _store(site, name) for name in site.store_configs if name in used}
-    # Text from the YAML starts at the first quote, and must not decide what is imported.
-    code = "".join(source.partition('"')[0] for source in stores.values())
+    sources = {name: store.source for name, store in stores.items()}
+    imports = {line for store in stores.values() for line in store.imports}
     made = {name: _queue(site, queue) for name, queue in queues.items()}
-    helpers = [_ONCE] * ("once(" in code)
-    if any("variable(" in source for source in (code, *made.values())):
+    helpers = [_ONCE] * any(source.startswith("once(") for source in sources.values())
+    if any("variable(" in source for source in (*sources.values(), *made.values())):
         helpers.append(f"\n{VARIABLE_FUNCTION}\n")
     return render(
+        __package__,
         "site_module.mts.template",
         mark=MARK,
-        imports="\n".join(line for use, line in _IMPORTS.items() if use in code),
+        imports="\n".join(sorted(imports)),
         helpers="".join(helpers),
-        stores=members(stores),
+        stores=members(sources),
         queues=members(made),
         options=members({name: _options(site, name, queue) for name, queue in queues.items()}),
     )
 
 
-def _store(site: Site, name: str) -> str:
-    store = site.store_configs[name]
-    if isinstance(store, BlobsStoreConfig):
-        options = {"name": given(store.name, name), "consistency": store.consistency}
-        if store.region is not MISSING:
-            options["region"] = store.region
-        opener = "getDeployStore" if store.scope == "deploy" else "getStore"
-        return f"() =>\n    new NetlifyBlobsKvStore(\n      {opener}({literal(options)}),\n    )"
-    if isinstance(store, PostgresStoreConfig):
-        url = "getConnectionString()"
-        if store.url is not MISSING:
-            url = _address(store.url, f"stores.{name}.url")
-        # Never `initialized`: with it, Fedify up to 2.4 encodes each value twice.
-        table: dict[str, object] = {"tableName": store.table}
-        if store.unlogged:
-            table["unlogged"] = True
-        return f"once(() =>\n    new PostgresKvStore(postgres({url}), {literal(table)}),\n  )"
-    if store.type == "memory":
-        return "once(() => new MemoryKvStore())"
-    raise ExportError(
-        f"A `fedify` consumer cannot reach the {store.type} store {name!r} from a Netlify "
-        "Function. Give it a netlify-blobs or postgres store."
-    )
+def _store(site: Site, name: str) -> FedifyStore:
+    config = site.store_configs[name]
+    if (store := store_rules(site.config)[name].in_fedify()) is None:
+        raise ExportError(
+            f"A `fedify` consumer cannot reach the {config.type} store {name!r} from a Netlify "
+            "Function. Give it a netlify-blobs or postgres store."
+        )
+    _refuse_password(settings.setting(config, "url") or "", f"stores.{name}.url")
+    return store
 
 
 def _queue(site: Site, queue: NetlifyQueueConfig) -> str:
     url = given(site.config.site, SiteAddress()).url
-    base_url = _OWN_URL if url is MISSING else _address(url, "site.url")
+    _refuse_password(given(url, ""), "site.url")
+    base_url = _OWN_URL if url is MISSING else address_expression(url)
     options = {
         "client": f"new AsyncWorkloadsClient({{\n      baseUrl: {base_url},\n    }})",
         "eventName": literal(queue.event),
@@ -159,13 +137,12 @@ def _federation_store(site: Site, name: str, queue: NetlifyQueueConfig) -> str:
     raise ExportError(f"Fedify needs a store: name one in queues.{name}.consumer.store.")
 
 
-def _address(template: str, where: str) -> str:
+def _refuse_password(template: str, where: str) -> None:
     if settings.holds_password(template):
         raise ExportError(
             f"{where} holds a password, which would be written into {SITE_MODULE}. "
             "Put it in the environment, and refer to it as ${NAME}."
         )
-    return address_expression(template)
 
 
 def _import(reference: str, local_name: str, root: Path, folder: Path) -> str:

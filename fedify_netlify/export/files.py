@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from fedify_netlify.core.typescript import MARK
 from fedify_netlify.errors import FedifyNetlifyError
-from fedify_netlify.export.typescript import MARK
 
 
 class ExportError(FedifyNetlifyError):

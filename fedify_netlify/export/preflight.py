@@ -8,14 +8,14 @@ from pydantic_core import MISSING
 from fedify_netlify.config import Site
 from fedify_netlify.export.files import shown
 from fedify_netlify.export.netlify_toml import NetlifyToml
-from fedify_netlify.generated.models.config import NetlifyQueueConfig
+from fedify_netlify.netlify.settings import netlify_queues
 
 _NO_ROUTER = "so the Async Workloads extension adds no router to this deploy"
 
 
 def build_warnings(site: Site) -> Iterator[str]:
     """Call it before the functions are exported, which makes their folder."""
-    queues = [q for q in site.queue_configs.values() if isinstance(q, NetlifyQueueConfig)]
+    queues = netlify_queues(site).values()
     if all(queue.consumer is MISSING for queue in queues):
         return
     root, environ = site.root, site.runtime.environ

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
 
 from fedify_netlify.config import Site
 from fedify_netlify.core import settings
+from fedify_netlify.core.rules import queue_rules, store_rules
 from fedify_netlify.export.fedify import SITE_MODULE, render_fedify_function, render_site_module
 from fedify_netlify.export.files import ExportError, ExportResult, is_ours, shown, synchronise
 from fedify_netlify.export.netlify_toml import NetlifyToml
@@ -20,7 +20,6 @@ from fedify_netlify.export.verdict_function import (
 )
 from fedify_netlify.generated.models.config import (
     FedifyConsumer,
-    NetlifyQueueConfig,
     PythonConsumer,
     RemoteConsumer,
 )
@@ -69,9 +68,7 @@ def export(
 
 
 def _functions(site: Site, root: Path, folder: Path) -> Iterator[tuple[Path, str]]:
-    for name, queue in site.queue_configs.items():
-        if not isinstance(queue, NetlifyQueueConfig):
-            continue
+    for name, queue in netlify_settings.netlify_queues(site).items():
         path = folder / f"{netlify_settings.function_name(name, queue)}.mts"
         if isinstance(queue.consumer, RemoteConsumer):
             if settings.holds_password(queue.consumer.url):
@@ -94,9 +91,8 @@ def _project_files(site: Site) -> dict[str, str]:
     files = task_model_files(site)
     if module := render_site_module(site):
         files[SITE_MODULE] = module
-    declared = (*site.store_configs.values(), *site.queue_configs.values())
-    if any(config.type.startswith("cloudflare") for config in declared):
-        files |= import_module("fedify_netlify.export.cloudflare").cloudflare_files(site)
+    for rules in (*store_rules(site.config).values(), *queue_rules(site.config).values()):
+        files |= rules.exported_files(site)
     return files
 
 

@@ -2,7 +2,7 @@
 
 from fedify_netlify.config import Site
 from fedify_netlify.core.json_schemas import user_validator
-from fedify_netlify.export.typescript import MARK
+from fedify_netlify.core.typescript import MARK
 from fedify_netlify.payloads.declared import MODELS_PACKAGE, DeclaredTask, declared_tasks
 
 # These stay `str`: pydantic's own types would rewrite the text, or need another package.

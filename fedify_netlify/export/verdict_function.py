@@ -7,8 +7,7 @@ from pydantic_core import MISSING
 
 from fedify_netlify.core.durations import milliseconds, parse_duration
 from fedify_netlify.core.json_schemas import own_schema
-from fedify_netlify.export.packing import PACK_FOLDER
-from fedify_netlify.export.typescript import (
+from fedify_netlify.core.typescript import (
     MARK,
     VARIABLE_FUNCTION,
     address_expression,
@@ -17,6 +16,7 @@ from fedify_netlify.export.typescript import (
     object_type,
     render,
 )
+from fedify_netlify.export.packing import PACK_FOLDER
 from fedify_netlify.export.workload_config import render_workload_config
 from fedify_netlify.generated.models.config import (
     NetlifyQueueConfig,
@@ -35,6 +35,7 @@ SHARED_MODULE = "_fedify-netlify/consumer.mts"
 def render_shared_module() -> str:
     verdict = own_schema("consumer_call")["$defs"]["ConsumerVerdict"]
     return render(
+        __package__,
         "consumer.mts.template",
         mark=MARK,
         verdict_type=f"type Verdict = {object_type(verdict)};",
@@ -72,6 +73,7 @@ def _render(queue: NetlifyQueueConfig, helpers: list[str], ask: str) -> str:
         delay = milliseconds(netlify_settings.ordering_retry_delay(queue))
         options["ordering"] = f"{{ retryDelayMs: {delay} }}"
     return render(
+        __package__,
         "verdict_function.mts.template",
         mark=MARK,
         imports=", ".join(["consume", *helpers]),

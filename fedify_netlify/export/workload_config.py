@@ -6,7 +6,7 @@ from pydantic_core import MISSING
 
 from fedify_netlify.core import settings
 from fedify_netlify.core.durations import milliseconds
-from fedify_netlify.export.typescript import literal
+from fedify_netlify.core.typescript import literal
 from fedify_netlify.generated.models.config import NetlifyQueueConfig
 from fedify_netlify.generated.models.workload_config import AsyncWorkloadConfig
 from fedify_netlify.netlify import settings as netlify_settings

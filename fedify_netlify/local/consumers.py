@@ -10,7 +10,6 @@ from pydantic_core import MISSING
 from fedify_netlify.config import Site
 from fedify_netlify.core.events import Handler
 from fedify_netlify.generated.models.config import (
-    NetlifyQueueConfig,
     PythonConsumer,
     RemoteConsumer,
 )
@@ -31,15 +30,10 @@ class Consumer:
     """The event filter."""
 
 
-def netlify_queues(site: Site | None) -> dict[str, NetlifyQueueConfig]:
-    queues = site.queue_configs.items() if site else ()
-    return {name: queue for name, queue in queues if isinstance(queue, NetlifyQueueConfig)}
-
-
 def consumers_of(site: Site) -> dict[str, Consumer]:
     """By event name in lower case. It imports the user's modules."""
     consumers = {}
-    for name, queue in netlify_queues(site).items():
+    for name, queue in netlify_settings.netlify_queues(site).items():
         in_python = isinstance(queue.consumer, (RemoteConsumer, PythonConsumer))
         consumers[queue.event.lower()] = Consumer(
             name,

@@ -11,17 +11,13 @@ from urllib.parse import unquote
 from fedify_netlify.config import Site
 from fedify_netlify.config.loading import CONFIG_VARIABLE
 from fedify_netlify.core.jsontext import stringify
+from fedify_netlify.core.rules import store_rules
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
+from fedify_netlify.core.settings import setting
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import ConfigError, MissingCredentialsError
 from fedify_netlify.generated.models.blobs import BlobsContext
-from fedify_netlify.generated.models.config import (
-    BlobsStoreConfig,
-    MemoryStoreConfig,
-    NetlifyQueueConfig,
-    PostgresStoreConfig,
-)
-from fedify_netlify.local.consumers import netlify_queues
+from fedify_netlify.netlify.settings import netlify_queues
 
 SITE_ID = "local"
 DEPLOY_ID = "0" * 24
@@ -96,8 +92,8 @@ def is_local(address: str) -> bool:
 def outside_services(site: Site) -> list[str]:
     """What the YAML declares that is neither emulated nor on this machine."""
     stores = [f"the store {name}" for name in site.store_configs if _is_outside(site, name)]
-    queues = site.queue_configs.items()
-    return stores + [f"the queue {n}" for n, q in queues if not isinstance(q, NetlifyQueueConfig)]
+    emulated = netlify_queues(site)
+    return stores + [f"the queue {name}" for name in site.queue_configs if name not in emulated]
 
 
 def refuse_outside_queue_state(site: Site) -> None:
@@ -113,13 +109,9 @@ def refuse_outside_queue_state(site: Site) -> None:
 
 
 def _is_outside(site: Site, name: str) -> bool:
-    store = site.store_configs[name]
-    if isinstance(store, (BlobsStoreConfig, MemoryStoreConfig)):
-        return False
-    template = given(store.url, None)
+    template = setting(site.store_configs[name], "url")
     if template is None:
-        # PostgreSQL's default variable is gone by now, unless it is local.
-        return not isinstance(store, PostgresStoreConfig)
+        return not store_rules(site.config)[name].is_local_without_url
     try:
         return not is_local(site.runtime.expand(template))
     except MissingCredentialsError:

@@ -4,23 +4,30 @@ import asyncio
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Protocol
 
 import uvicorn
 
 from fedify_netlify.config import Site
+from fedify_netlify.core.backends import part_of
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import finish_detached
 from fedify_netlify.errors import FedifyNetlifyError
-from fedify_netlify.worker.pull import Puller
 from fedify_netlify.worker.service import create_asgi_app
 
 logger = get_logger()
 
 
+class PullConsumer(Protocol):
+    async def check(self) -> None: ...
+
+    async def run(self, stopping: asyncio.Event) -> None: ...
+
+
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Leaves signals to the host, which has the pullers to stop as well."""
+        """Leaves signals to the host, which has the pull consumers to stop as well."""
         yield
 
 
@@ -30,26 +37,29 @@ def run_worker(site: Site, *, address: tuple[str, int] | None, pulled: Sequence[
     The first SIGTERM or SIGINT lets the messages in progress finish. A second ends the process.
     """
     # The user's modules are imported before the loop starts: they may make blocking calls.
-    pullers = {name: Puller(site, name) for name in pulled}
+    consumers = {
+        name: part_of(site.queue_configs[name], "pull_consumer").PullConsumer(site, name)
+        for name in pulled
+    }
     server = None
     if address:
         host, port = address
         app = create_asgi_app(site)
         server = _Server(uvicorn.Config(app, host, port, access_log=False, lifespan="off"))
-    asyncio.run(_run(site, server, pullers))
+    asyncio.run(_run(site, server, consumers))
 
 
-async def _run(site: Site, server: _Server | None, pullers: dict[str, Puller]) -> None:
+async def _run(site: Site, server: _Server | None, consumers: dict[str, PullConsumer]) -> None:
     async with site:
-        for puller in pullers.values():
-            await puller.check()
+        for consumer in consumers.values():
+            await consumer.check()
         stopping = asyncio.Event()
         _stop_on_signals(stopping)
-        parts = [asyncio.ensure_future(puller.run(stopping)) for puller in pullers.values()]
+        parts = [asyncio.ensure_future(consumer.run(stopping)) for consumer in consumers.values()]
         if server:
             parts.append(asyncio.ensure_future(_serve(server, stopping)))
-        if pullers:
-            logger.info("Pulling from %s", ", ".join(pullers))
+        if consumers:
+            logger.info("Pulling from %s", ", ".join(consumers))
         # A part that fails stops the others, which still finish what they hold.
         await asyncio.wait(parts, return_when=asyncio.FIRST_COMPLETED)
         stopping.set()

@@ -17,6 +17,7 @@ from fedify_netlify.errors import ConfigError
 from fedify_netlify.generated.models.config import NetlifyQueueConfig, RemoteConsumer
 from fedify_netlify.http.messages import Refusal, Request, Response, json_response
 from fedify_netlify.http.serving import AsgiApp, Service, asgi_app, wsgi_app
+from fedify_netlify.netlify.settings import netlify_queues
 from fedify_netlify.worker import signatures
 
 logger = get_logger()
@@ -45,8 +46,8 @@ def create_wsgi_app(site: AnySite | None = None, *, secret: str | None = None) -
 def remote_queues(site: Site) -> dict[str, NetlifyQueueConfig]:
     return {
         name: queue
-        for name, queue in site.queue_configs.items()
-        if isinstance(queue, NetlifyQueueConfig) and isinstance(queue.consumer, RemoteConsumer)
+        for name, queue in netlify_queues(site).items()
+        if isinstance(queue.consumer, RemoteConsumer)
     }
 
 

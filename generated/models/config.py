@@ -634,6 +634,27 @@ class CloudflareQueueConfig(Model):
     consumer: PullConsumer | MISSING = MISSING
 
 
+StoreConfig = TypeAliasType(
+    "StoreConfig",
+    Annotated[
+        BlobsStoreConfig
+        | PostgresStoreConfig
+        | D1StoreConfig
+        | WorkersKvStoreConfig
+        | MemoryStoreConfig,
+        Field(description='One store, of any type.', discriminator='type'),
+    ],
+)
+
+
+QueueConfig = TypeAliasType(
+    "QueueConfig",
+    Annotated[
+        NetlifyQueueConfig | CloudflareQueueConfig, Field(description='One queue, of any type.')
+    ],
+)
+
+
 class SiteConfig(Model):
     """
     fedify-netlify.yaml: the stores and queues of one site.
@@ -648,11 +669,7 @@ class SiteConfig(Model):
     stores: Annotated[
         dict[
             Annotated[str, StringConstraints(pattern=r'^[A-Za-z0-9][A-Za-z0-9_-]*$', strict=True)],
-            BlobsStoreConfig
-            | PostgresStoreConfig
-            | D1StoreConfig
-            | WorkersKvStoreConfig
-            | MemoryStoreConfig,
+            StoreConfig,
         ]
         | MISSING,
         Field(description='Key-value stores, by name.'),
@@ -660,7 +677,7 @@ class SiteConfig(Model):
     queues: Annotated[
         dict[
             Annotated[str, StringConstraints(pattern=r'^[A-Za-z0-9][A-Za-z0-9_-]*$', strict=True)],
-            NetlifyQueueConfig | CloudflareQueueConfig,
+            QueueConfig,
         ]
         | MISSING,
         Field(description='Queues, by name.'),

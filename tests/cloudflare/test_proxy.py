@@ -7,8 +7,8 @@ import pytest
 
 from fedify_netlify import WorkersD1KvStore, WorkersKvStore, load
 from fedify_netlify.cli.app import main
+from fedify_netlify.cloudflare.exporting import cloudflare_files
 from fedify_netlify.errors import AuthenticationError, ConfigError, ServiceError
-from fedify_netlify.export.cloudflare import cloudflare_files
 from tests.support.cloudflare import CONFIG, TOKEN
 
 QUERY = "/accounts/-/d1/database/database/query"

@@ -15,10 +15,10 @@ from fedify_netlify import (
     WorkersKvStore,
     WorkersMessageQueue,
 )
+from fedify_netlify.cloudflare import pull_consumer, pull_key_turns
 from fedify_netlify.cloudflare.leases import Leases
+from fedify_netlify.cloudflare.pull_setup import check_consumer
 from fedify_netlify.errors import AuthenticationError, ConfigError, ServiceError
-from fedify_netlify.worker import pull, pull_turns
-from fedify_netlify.worker.pull_checks import check_consumer
 from tests.support.cloudflare import refusal, success
 from tests.support.messages import task_message
 from tests.support.pull_stage import STORES, Stage
@@ -184,7 +184,7 @@ async def test_a_dead_letter_outlasts_an_outage_of_its_store_and_a_restart(stage
 
 @pytest.mark.parametrize("raw", [None, "unreadable"])
 async def test_a_dead_letter_that_nothing_will_take_is_held(stage, caplog, monkeypatch, raw):
-    monkeypatch.setattr(pull, "HOLDING_SECONDS", 0.005)
+    monkeypatch.setattr(pull_consumer, "HOLDING_SECONDS", 0.005)
     stage.api.max_retries = 3
     stage.work, stage.refused_path = raising(DoNotRetry("never")), "/d1/"
     stage.routes["batch"].mock(refusal(400), side_effect=None)
@@ -256,7 +256,7 @@ async def test_the_lock_is_renewed_while_a_message_runs(rest):
     released = rest.route("storage/kv/namespaces/ns/bulk/delete").mock(success())
     written = rest.route("storage/kv/namespaces/ns/bulk").mock(success())
     locks = WorkersKvStore("ns", client=rest.client(rate_limit=0))
-    turns = pull_turns.Turns(WorkersMessageQueue("q", ordering_kv=locks).locks, rest.clock)
+    turns = pull_key_turns.KeyTurns(WorkersMessageQueue("q", ordering_kv=locks).locks, rest.clock)
     async with asyncio.timeout(60), turns.take("k") as has_turn:
         assert has_turn
         while written.call_count < 4:
@@ -267,7 +267,7 @@ async def test_the_lock_is_renewed_while_a_message_runs(rest):
 
 
 async def test_a_slow_key_gives_its_places_back(stage, key, monkeypatch):
-    monkeypatch.setattr(pull_turns, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(pull_key_turns, "PATIENCE_SECONDS", 0.05)
     gate = asyncio.Event()
 
     async def work(message):

@@ -11,8 +11,8 @@ from fedify_netlify import (
     Runtime,
     load,
 )
+from fedify_netlify.cloudflare.pull_consumer import PullConsumer
 from fedify_netlify.core.events import current_event
-from fedify_netlify.worker.pull import Puller
 from tests.support.cloudflare import NOWHERE, PullApi, refusal
 from tests.support.messages import task_message
 
@@ -61,7 +61,7 @@ class Stage:
         (self._folder / "fedify-netlify.yaml").write_text(CONFIG % timeout + stores)
         self.site = load(self._folder, runtime=self._runtime)
         self.queue = self.site.queues["jobs"]
-        return Puller(self.site, "jobs")
+        return PullConsumer(self.site, "jobs")
 
     def add(self, name="job", key=None, **options):
         body = {"__fedify_payload__": task_message(name)}

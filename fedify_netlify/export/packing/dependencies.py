@@ -24,7 +24,6 @@ from fedify_netlify.export.packing.toolchain import Toolchain
 
 # What this package imports in a function. tzdata is there because the packed Python has no zones.
 ALWAYS = ("cryptography>=44", "httpx>=0.28,<1", "pydantic>=2.12,<3", "sniffio>=1.3", "tzdata")
-FOR_POSTGRES = ("psycopg>=3.2", "psycopg-binary>=3.2")
 FOR_TASK_SCHEMAS = ("jsonschema-rs>=0.30",)
 
 _PLATFORMS = [

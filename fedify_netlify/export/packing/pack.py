@@ -12,6 +12,7 @@ from pathlib import Path
 
 from fedify_netlify.config import Site
 from fedify_netlify.core import settings
+from fedify_netlify.core.rules import store_rules
 from fedify_netlify.core.wire import given
 from fedify_netlify.export.packing import PACK_FOLDER, BuildError, checks, dependencies, size
 from fedify_netlify.export.packing.cache import Cache, Layer
@@ -20,9 +21,10 @@ from fedify_netlify.export.packing.requirements import Requirements
 from fedify_netlify.export.packing.secrets import secret_by_content
 from fedify_netlify.export.packing.sources import Sources, collect_sources
 from fedify_netlify.export.packing.toolchain import Toolchain, why_pack_cannot_run
-from fedify_netlify.generated.models.config import NetlifyQueueConfig, PythonConfig, PythonConsumer
+from fedify_netlify.generated.models.config import PythonConfig, PythonConsumer
 from fedify_netlify.netlify import settings as netlify_settings
 from fedify_netlify.payloads.declared import MODELS_PACKAGE, declared_tasks
+from fedify_netlify.postgres.rules import PostgresRules
 
 _OWN_PACKAGE = Path(__file__).parents[2]
 # They need tools that only a developer's machine has.
@@ -45,8 +47,8 @@ def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> 
     """Packs all `python` consumers together. None if the site has none."""
     queues = {
         name: (netlify_settings.function_name(name, queue), queue.consumer)
-        for name, queue in site.queue_configs.items()
-        if isinstance(queue, NetlifyQueueConfig) and isinstance(queue.consumer, PythonConsumer)
+        for name, queue in netlify_settings.netlify_queues(site).items()
+        if isinstance(queue.consumer, PythonConsumer)
     }
     folder = site.root / PACK_FOLDER
     if not queues:
@@ -135,14 +137,14 @@ def _dependencies(
     for consumer in consumers:
         wanted.add_list(given(consumer.requirements, ()))
     code = (site.root / file for file in sources.files if file.suffix == ".py")
-    uses_postgres = (
-        wanted.wants_postgres
-        or any(store.type == "postgres" for store in site.store_configs.values())
-        or any(b"PostgresKvStore" in file.read_bytes() for file in code)
+    # A store that the code makes itself is in no YAML.
+    asks_for_postgres = wanted.wants_postgres or any(
+        b"PostgresKvStore" in file.read_bytes() for file in code
     )
+    of_stores = [name for rules in store_rules(site.config).values() for name in rules.packages]
     own = [
         *dependencies.ALWAYS,
-        *(dependencies.FOR_POSTGRES if uses_postgres else ()),
+        *dict.fromkeys([*of_stores, *(PostgresRules.packages if asks_for_postgres else ())]),
         *(dependencies.FOR_TASK_SCHEMAS if declared_tasks(site) else ()),
     ]
     return dependencies.Dependencies(wanted, own, toolchain, site.root)

@@ -7,11 +7,11 @@ from typing import Any
 
 from fedify_netlify.cloudflare import d1_schema
 from fedify_netlify.cloudflare.client import D1_OVERLOADED, D1_TURNED_DOWN, ONLY_ON_REST_API
-from fedify_netlify.config.site import Site
+from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.runtime import split_template
+from fedify_netlify.core.typescript import MARK, literal, render
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import ConfigError
-from fedify_netlify.export.typescript import MARK, literal, render
 from fedify_netlify.generated.models.config import (
     CloudflareQueueConfig,
     D1StoreConfig,
@@ -36,11 +36,9 @@ class _Resource:
     tables: set[str] = field(default_factory=set)
 
 
-def cloudflare_files(site: Site) -> dict[str, str]:
-    """By path from the project's root. Empty if the YAML declares nothing of Cloudflare's."""
+def cloudflare_files(site: SiteView) -> dict[str, str]:
+    """By path from the project's root."""
     resources = _resources(site)
-    if not resources:
-        return {}
     files = {
         f"{FOLDER}/proxy.mjs": _proxy(resources),
         f"{FOLDER}/wrangler.jsonc": _wrangler(resources),
@@ -53,7 +51,7 @@ def cloudflare_files(site: Site) -> dict[str, str]:
     return files
 
 
-def _resources(site: Site) -> list[_Resource]:
+def _resources(site: SiteView) -> list[_Resource]:
     found: dict[tuple[str, str], _Resource] = {}
     for name, config in [*site.store_configs.items(), *site.queue_configs.items()]:
         if isinstance(config, D1StoreConfig):
@@ -94,7 +92,8 @@ def _proxy(resources: list[_Resource]) -> str:
         for r in resources
     ]
     return render(
-        "cloudflare_proxy.mjs.template",
+        __package__,
+        "proxy.mjs.template",
         mark=MARK,
         resources="\n".join(lines),
         only_on_rest_api=ONLY_ON_REST_API,

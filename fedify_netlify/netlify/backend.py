@@ -1,7 +1,9 @@
+"""Builds a site's Blobs stores and Netlify queues."""
+
 from pydantic_core import MISSING
 
-from fedify_netlify.config.site import Site
 from fedify_netlify.core import settings
+from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import (
     BlobsStoreConfig,
@@ -19,8 +21,10 @@ from fedify_netlify.netlify.queue import NetlifyMessageQueue
 from fedify_netlify.netlify.workloads import AsyncWorkloadsClient
 from fedify_netlify.payloads.declared import message_check
 
+DEAD_LETTER_SECTIONS = ("dead_letters", "ordering", "deduplication")
 
-def build_store(site: Site, name: str, config: BlobsStoreConfig) -> NetlifyBlobsKvStore:
+
+def build_store(site: SiteView, name: str, config: BlobsStoreConfig) -> NetlifyBlobsKvStore:
     blobs = (get_deploy_store if config.scope == "deploy" else get_store)(
         given(config.name, name),
         consistency=config.consistency,
@@ -30,7 +34,7 @@ def build_store(site: Site, name: str, config: BlobsStoreConfig) -> NetlifyBlobs
     return NetlifyBlobsKvStore(blobs, ttls=settings.ttls(config))
 
 
-def build_queue(site: Site, name: str, config: NetlifyQueueConfig) -> NetlifyMessageQueue:
+def build_queue(site: SiteView, name: str, config: NetlifyQueueConfig) -> NetlifyMessageQueue:
     url = settings.address(given(site.config.site, SiteAddress()).url, site.runtime)
     return NetlifyMessageQueue(
         AsyncWorkloadsClient(base_url=url, runtime=site.runtime),
@@ -46,7 +50,7 @@ def build_queue(site: Site, name: str, config: NetlifyQueueConfig) -> NetlifyMes
 
 
 def build_pipeline(
-    site: Site, name: str, config: NetlifyQueueConfig, processor: Processor
+    site: SiteView, name: str, config: NetlifyQueueConfig, processor: Processor
 ) -> Pipeline:
     reasons = settings.dead_letter_store(config)
     return NetlifyPipeline(

@@ -1,14 +1,14 @@
+"""Builds a site's Cloudflare stores and queues."""
+
 from pydantic_core import MISSING
 
-from fedify_netlify.cloudflare import (
-    CloudflareClient,
-    WorkersD1KvStore,
-    WorkersKvStore,
-    WorkersMessageQueue,
-)
+from fedify_netlify.cloudflare.client import CloudflareClient
+from fedify_netlify.cloudflare.d1 import WorkersD1KvStore
 from fedify_netlify.cloudflare.handler import CloudflarePipeline
-from fedify_netlify.config.site import Site
+from fedify_netlify.cloudflare.kv import WorkersKvStore
+from fedify_netlify.cloudflare.queue import WorkersMessageQueue
 from fedify_netlify.core import settings
+from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.kv import KvStore
 from fedify_netlify.core.wire import given
@@ -24,8 +24,11 @@ from fedify_netlify.invocation.pipeline import Pipeline
 from fedify_netlify.invocation.policy import RetryPolicy
 from fedify_netlify.payloads.declared import message_check
 
+# The ordering store holds only locks.
+DEAD_LETTER_SECTIONS = ("dead_letters", "deduplication")
 
-def build_store(site: Site, name: str, config: D1StoreConfig | WorkersKvStoreConfig) -> KvStore:
+
+def build_store(site: SiteView, name: str, config: D1StoreConfig | WorkersKvStoreConfig) -> KvStore:
     client, ttls = _client(site, config), settings.ttls(config)
     if isinstance(config, WorkersKvStoreConfig):
         namespace_id = config.namespace_id
@@ -43,7 +46,7 @@ def build_store(site: Site, name: str, config: D1StoreConfig | WorkersKvStoreCon
         raise ConfigError(f"The store {name!r}: {error}") from None
 
 
-def build_queue(site: Site, name: str, config: CloudflareQueueConfig) -> WorkersMessageQueue:
+def build_queue(site: SiteView, name: str, config: CloudflareQueueConfig) -> WorkersMessageQueue:
     ordering = given(config.ordering, CloudflareOrderingConfig(store="-"))
     locks: KvStore | None = None if config.ordering is MISSING else site.stores[ordering.store]
     if locks is not None and not isinstance(locks, WorkersKvStore):
@@ -61,7 +64,7 @@ def build_queue(site: Site, name: str, config: CloudflareQueueConfig) -> Workers
 
 
 def build_pipeline(
-    site: Site, name: str, config: CloudflareQueueConfig, processor: Processor
+    site: SiteView, name: str, config: CloudflareQueueConfig, processor: Processor
 ) -> Pipeline:
     assert config.consumer is not MISSING
     return CloudflarePipeline(
@@ -73,7 +76,7 @@ def build_pipeline(
 
 
 def _client(
-    site: Site, config: D1StoreConfig | WorkersKvStoreConfig | CloudflareQueueConfig
+    site: SiteView, config: D1StoreConfig | WorkersKvStoreConfig | CloudflareQueueConfig
 ) -> CloudflareClient:
     return CloudflareClient(
         account_id=settings.address(config.account_id, site.runtime),

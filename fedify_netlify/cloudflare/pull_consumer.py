@@ -4,14 +4,16 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any, cast
+from typing import Any
 
 from pydantic_core import MISSING
 
-from fedify_netlify.cloudflare import WorkersMessageQueue
+from fedify_netlify.cloudflare import pull_key_turns
 from fedify_netlify.cloudflare.leases import LONGEST_LEASE, Leases
+from fedify_netlify.cloudflare.pull_setup import check_consumer
+from fedify_netlify.cloudflare.queue import WorkersMessageQueue
 from fedify_netlify.cloudflare.wrapper import Unwrapped, decode_pulled, unwrap
-from fedify_netlify.config import Site
+from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.events import Verdict, WorkloadEvent
 from fedify_netlify.core.logs import get_logger
@@ -23,8 +25,6 @@ from fedify_netlify.generated.models.cloudflare_formats import Postponement
 from fedify_netlify.generated.models.config import CloudflareQueueConfig
 from fedify_netlify.http.retries import is_transient
 from fedify_netlify.invocation.policy import RetryPolicy
-from fedify_netlify.worker import pull_turns
-from fedify_netlify.worker.pull_checks import check_consumer
 
 logger = get_logger()
 
@@ -40,14 +40,6 @@ _GATHERING_SECONDS = 0.05
 _REMEMBERED_DEATHS = 10_000
 
 
-def pull_queues(site: Site) -> list[str]:
-    return [
-        name
-        for name, queue in site.queue_configs.items()
-        if isinstance(queue, CloudflareQueueConfig) and queue.consumer is not MISSING
-    ]
-
-
 @dataclass
 class _Leased:
     pulled: PulledMessage
@@ -57,21 +49,21 @@ class _Leased:
     body: Unwrapped | None = None
 
 
-class Puller:
+class PullConsumer:
     """A message is acknowledged only once it has run, is stored as dead, or is enqueued anew."""
 
-    def __init__(self, site: Site, name: str) -> None:
+    def __init__(self, site: SiteView, name: str) -> None:
         config = site.queue_configs[name]
         if not isinstance(config, CloudflareQueueConfig) or config.consumer is MISSING:
             raise ConfigError(f"{name!r} is not a cloudflare queue with a consumer.")
         self.concurrency = config.consumer.concurrency
         self._name = name
-        self._queue = cast(WorkersMessageQueue, site.queues[name])
+        self._queue: WorkersMessageQueue = site.queues[name]
         self._handler = site.handler(name)
         self._policy = RetryPolicy.of(config)
         self._timeout = parse_duration(config.consumer.timeout)
         self._poll_seconds = parse_duration(config.consumer.poll_interval).total_seconds()
-        spare = timedelta(seconds=pull_turns.PATIENCE_SECONDS) + _LEASE_MARGIN
+        spare = timedelta(seconds=pull_key_turns.PATIENCE_SECONDS) + _LEASE_MARGIN
         if not timedelta(0) < self._timeout <= LONGEST_LEASE - spare or self._poll_seconds <= 0:
             raise ConfigError(
                 f"The consumer of {name!r} needs a positive poll_interval, and a positive timeout "
@@ -79,7 +71,7 @@ class Puller:
             )
         self._leases = Leases(self._queue, self._timeout + spare)
         self._runtime = site.runtime
-        self._turns = pull_turns.Turns(self._queue.locks, site.runtime.clock)
+        self._turns = pull_key_turns.KeyTurns(self._queue.locks, site.runtime.clock)
         store = self._queue.dead_letter_kv
         self._has_store = store is not None and store.crash_safe
         self._running: dict[str, tuple[_Leased, asyncio.Task[None]]] = {}

@@ -23,7 +23,7 @@ class _Line:
     renewing: "asyncio.Task[None] | None" = None
 
 
-class Turns:
+class KeyTurns:
     """A line of messages takes the shared lock once: Workers KV allows a key one write a second."""
 
     def __init__(self, locks: OrderingLocks | None, clock: Clock) -> None:

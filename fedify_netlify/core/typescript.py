@@ -26,9 +26,9 @@ class _Template(Template):
     delimiter = "@@"
 
 
-def render(template: str, **parts: object) -> str:
-    """Fills in a file of templates/. The parts are source code: pass text through `literal`."""
-    source = files(__package__).joinpath("templates", template).read_text("utf-8")
+def render(package: str, template: str, /, **parts: object) -> str:
+    """Fills in a file of its templates/. The parts are code: pass text through `literal`."""
+    source = files(package).joinpath("templates", template).read_text("utf-8")
     return _Template(source).substitute(parts)
 
 

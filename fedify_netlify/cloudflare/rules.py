@@ -1,0 +1,85 @@
+"""What the YAML may say of Cloudflare's stores and queues, and what follows from it."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from math import ceil
+from typing import Any
+
+from pydantic_core import MISSING
+
+from fedify_netlify.cloudflare.d1_schema import check_table_name
+from fedify_netlify.cloudflare.exporting import cloudflare_files
+from fedify_netlify.core import settings
+from fedify_netlify.core.backends import SiteView
+from fedify_netlify.core.durations import parse_duration
+from fedify_netlify.core.rules import Finding, QueueRules, StoreRules, unexpanded
+from fedify_netlify.generated.models.config import (
+    CloudflareQueueConfig,
+    D1StoreConfig,
+    WorkersKvStoreConfig,
+)
+
+_MAX_RETRIES = 100
+_SHORTEST_LOCK = timedelta(seconds=60)
+# A lease of 12 hours, less what the worker keeps for waiting and settling.
+_LONGEST_RUN = timedelta(hours=11, minutes=58)
+
+
+class _BehindProxy:
+    def exported_files(self, site: SiteView) -> dict[str, str]:
+        return cloudflare_files(site)
+
+
+class D1Rules(_BehindProxy, StoreRules[D1StoreConfig]):
+    def failures(self) -> Iterator[Finding]:
+        yield from unexpanded(self.config, "table")
+        try:
+            check_table_name(self.config.table)
+        except ValueError as error:
+            yield ("table",), str(error)
+
+
+class WorkersKvRules(_BehindProxy, StoreRules[WorkersKvStoreConfig]):
+    has_cas = False
+
+
+class CloudflareQueueRules(_BehindProxy, QueueRules[CloudflareQueueConfig]):
+    longest_backoff = timedelta(hours=24)
+    longest_backoff_in_words = "24 hours, Cloudflare's limit"
+
+    @property
+    def is_pulled(self) -> bool:
+        return self.config.consumer is not MISSING
+
+    def retry_window(self, backoff: timedelta) -> tuple[timedelta, timedelta]:
+        wait = timedelta(seconds=ceil(min(backoff, self.longest_backoff).total_seconds()))
+        return wait, wait
+
+    def unfit_store(self, section: str, store: StoreRules[Any]) -> str | None:
+        if section != "ordering":
+            return super().unfit_store(section, store)
+        if isinstance(store, WorkersKvRules):
+            return None
+        return f"a cloudflare queue's locks need a cloudflare-kv store, not {store.name!r}"
+
+    def failures(self) -> Iterator[Finding]:
+        if settings.max_retries(self.config) > _MAX_RETRIES:
+            yield ("retries", "max"), f"Cloudflare retries {_MAX_RETRIES} times at most"
+        consumer = self.config.consumer
+        if consumer is not MISSING and parse_duration(consumer.timeout) > _LONGEST_RUN:
+            yield (
+                ("consumer", "timeout"),
+                "it must be 11h58m at most, since Cloudflare leases a message for 12 hours",
+            )
+
+    def doubts(self) -> Iterator[Finding]:
+        ordering = self.config.ordering
+        if ordering is not MISSING and parse_duration(ordering.lock_ttl) < _SHORTEST_LOCK:
+            yield ("ordering", "lock_ttl"), "Workers KV keeps a lock for 60 s at least"
+
+
+RULES = {
+    "cloudflare-d1": D1Rules,
+    "cloudflare-kv": WorkersKvRules,
+    "cloudflare": CloudflareQueueRules,
+}

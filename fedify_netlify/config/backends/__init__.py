@@ -1,1 +1,0 @@
-"""Builds each back end's objects from their part of the config."""

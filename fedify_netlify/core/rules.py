@@ -1,0 +1,113 @@
+"""What a back end says about a store or queue of the YAML, before anything is built.
+
+A contradiction can work nowhere, and `load()` refuses it. A failure may do for a test but fails
+once deployed, and a doubt works though probably not as meant: `check` reports those two.
+"""
+
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from fedify_netlify.core.backends import SiteView, part_of
+from fedify_netlify.core.hints import KeyPath
+from fedify_netlify.core.settings import setting
+from fedify_netlify.core.wire import given
+from fedify_netlify.generated.models.config import SiteConfig
+
+C = TypeVar("C")
+Finding = tuple[KeyPath, str]
+
+
+class FedifyStore(NamedTuple):
+    """A TypeScript function that gives the store. `once(...)` around it keeps the first."""
+
+    source: str
+    imports: tuple[str, ...]
+
+
+class Rules(Generic[C]):
+    """The path of a finding starts below the entry's own name."""
+
+    def __init__(self, site: SiteConfig, name: str, config: C) -> None:
+        self.site = site
+        self.name = name
+        self.config = config
+
+    def contradictions(self) -> Iterable[Finding]:
+        return ()
+
+    def failures(self) -> Iterable[Finding]:
+        return ()
+
+    def doubts(self) -> Iterable[Finding]:
+        return ()
+
+    def exported_files(self, site: SiteView) -> dict[str, str]:
+        """By path from the project's root."""
+        return {}
+
+
+class StoreRules(Rules[C]):
+    has_cas = True
+    is_shared = True
+    """Whether other processes see its entries."""
+    has_web_url = True
+    is_local_without_url = False
+    """Whether `dev` keeps it on this machine when the YAML gives no address."""
+    packages: tuple[str, ...] = ()
+    """What `build` packs for it."""
+
+    def loss(self) -> str | None:
+        """How it can lose entries, in words that follow its name."""
+        return None
+
+    def in_fedify(self) -> FedifyStore | None:
+        """None if a `fedify` consumer cannot reach it."""
+        return None
+
+
+class QueueRules(Rules[C]):
+    longest_backoff: timedelta
+    longest_backoff_in_words: str
+    lateness_note = ""
+    """Why a retry can come later than its wait, if it can."""
+
+    @property
+    def is_pulled(self) -> bool:
+        """Whether `worker` runs its back end's `pull_consumer` for it."""
+        return False
+
+    @property
+    def is_deployed(self) -> bool:
+        return True
+
+    def retry_window(self, backoff: timedelta) -> tuple[timedelta, timedelta]:
+        """The shortest and the longest real wait."""
+        return backoff, backoff
+
+    def unfit_store(self, section: str, store: StoreRules[Any]) -> str | None:
+        """Why that section cannot name that store."""
+        if section in ("ordering", "deduplication") and not store.has_cas:
+            advice = "use a netlify-blobs, postgres or cloudflare-d1 store"
+            return f"{section} needs compare-and-set, which {store.name!r} lacks: {advice}"
+        return None
+
+
+def store_rules(site: SiteConfig) -> dict[str, StoreRules[Any]]:
+    return _rules(site, given(site.stores, {}))
+
+
+def queue_rules(site: SiteConfig) -> dict[str, QueueRules[Any]]:
+    return _rules(site, given(site.queues, {}))
+
+
+def unexpanded(config: object, key: str) -> Iterator[Finding]:
+    if "${" in (setting(config, key) or ""):
+        yield (key,), "${NAME} is read only in addresses: write the value itself here"
+
+
+def _rules(site: SiteConfig, configs: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: part_of(config, "rules").RULES[config.type](site, name, config)
+        for name, config in configs.items()
+    }

@@ -1,0 +1,1 @@
+"""The `memory` store as a back end. MemoryKvStore itself is in core."""

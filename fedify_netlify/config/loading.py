@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from fedify_netlify.config.site import Site, hosted_site
+from fedify_netlify.config.site import Site, hosted_site, view_of
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import ConfigError
 
@@ -15,7 +15,7 @@ CONFIG_VARIABLE = "FEDIFY_NETLIFY_CONFIG"
 def load(path: str | os.PathLike[str] | None = None, *, runtime: Runtime | None = None) -> Site:
     """Reads `path`, or fedify-netlify.yaml here or in config/. It needs no credentials.
 
-    In a handler and in the modules that it imports, it gives the Site that runs the handler.
+    In a handler and in the modules that it imports, the Site shares the host's stores and queues.
     """
     host: Site | None = Runtime().site or _hosted(path)
     if host is None:
@@ -23,9 +23,9 @@ def load(path: str | os.PathLike[str] | None = None, *, runtime: Runtime | None 
 
         file = find_config(path)
         return Site(read_config(file), project_root(file), path=file.absolute(), runtime=runtime)
-    return (
-        host if runtime is None else Site(host.config, host.root, path=host.path, runtime=runtime)
-    )
+    if runtime is None:
+        return view_of(host)
+    return Site(host.config, host.root, path=host.path, runtime=runtime)
 
 
 def _hosted(path: str | os.PathLike[str] | None) -> Site | None:

@@ -46,6 +46,7 @@ class Site:
         self.path = path
         self.runtime = runtime or Runtime()
         self._follows_host = runtime is None
+        self._borrows = False
         self.store_configs: Mapping[str, StoreConfig] = given(config.stores, {})
         self.queue_configs: Mapping[str, QueueConfig] = given(config.queues, {})
         self._stores = self._declared("store", self.store_configs, "build_store")
@@ -74,7 +75,10 @@ class Site:
         return self._handlers[queue]
 
     async def aclose(self) -> None:
-        for declared in (self._federations, self._queues, self._stores):
+        for declared in (
+            self._federations,
+            *(() if self._borrows else (self._queues, self._stores)),
+        ):
             for member in list(declared.built.values()):
                 await member.aclose()
 
@@ -96,7 +100,14 @@ class Site:
         """A module outlives the Site that imported it, as from one test to the next."""
         host = hosted_site.get()
         is_twin = host and self.path and host.path == self.path and name in host.store_configs
-        return (host if host and is_twin and self._follows_host else self)._stores[name]
+        if not (host and is_twin and self._follows_host):
+            return self._stores[name]
+        if host._follows_host and not self._borrows:
+            # The module came first. Whichever of the two has used the store gives it to the other.
+            if name in self._stores.built:
+                host._stores.built.setdefault(name, self._stores[name])
+            self._stores.built.setdefault(name, host._stores[name])
+        return host._stores[name]
 
     def _build_handler(self, queue: str) -> Handler:
         with hosting(self):
@@ -114,7 +125,18 @@ class Site:
 
 
 hosted_site: ContextVar[Site | None] = ContextVar("hosted_site", default=None)
-"""The Site whose handler is being imported, or is running. `load()` gives that very one."""
+"""The Site whose handler is being imported, or is running. `load()` gives a view of it."""
+
+
+def view_of(host: Site) -> Site:
+    """It has the host's stores and queues, and leaves them open. Its federations are its own.
+
+    Code that registers tasks may run twice: in a factory, or when a failed import is tried again.
+    """
+    view = Site(host.config, host.root, path=host.path)
+    view.runtime, view._stores, view._queues = host.runtime, host._stores, host._queues
+    view._borrows = True
+    return view
 
 
 @contextmanager

@@ -5,7 +5,6 @@ import traceback
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from pydantic_core import MISSING
@@ -34,7 +33,7 @@ def import_object(root: Path, reference: str) -> Any:
     if str(root) not in sys.path:
         sys.path.insert(0, str(root))
     try:
-        module = _running_script(root, module_name) or import_module(module_name)
+        module = import_module(module_name)
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(
             f"{error.name}."
@@ -50,12 +49,3 @@ def import_object(root: Path, reference: str) -> Any:
         return reduce(getattr, attributes.split("."), module)
     except AttributeError:
         raise ConfigError(f"{reference}: {module_name} has no {attributes}.") from None
-
-
-def _running_script(root: Path, module_name: str) -> ModuleType | None:
-    """Under `python app.py`, importing `app` would register each task on the Site a second time."""
-    script = sys.modules["__main__"]
-    file = getattr(script, "__file__", None)
-    wanted = root.joinpath(*module_name.split(".")).with_suffix(".py")
-    is_it = file and module_name not in sys.modules and Path(file).resolve() == wanted.resolve()
-    return script if is_it else None

@@ -57,6 +57,10 @@ class ThreadPerCall(ThreadPoolExecutor):
         return future
 
 
+class WouldHangError(TypeError):
+    """A blocking call was made on a loop that must keep running. It has done nothing."""
+
+
 class _Exit(Exception):
     """Carries SystemExit or KeyboardInterrupt, which would stop the loop, to the caller."""
 
@@ -121,7 +125,7 @@ def _refuse_if_it_would_hang() -> None:
     except RuntimeError:
         return
     if running is _loop or current_event.get():
-        raise TypeError(
+        raise WouldHangError(
             "A blocking call here would stop the event loop that has to serve it. In an async "
             "task, await the async object (`.asynchronous`). In a function passed to `update`, "
             "read what you need beforehand."

@@ -75,7 +75,7 @@ class Runtime:
 
     @property
     def site(self) -> Any:
-        """What `load()` returns in a host that has no YAML file to read: a packed function."""
+        """What `load()` goes by in a host that has no YAML file to read: a packed function."""
         return self._site or _defaults[-1]._site
 
     @property

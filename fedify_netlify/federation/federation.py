@@ -18,7 +18,7 @@ from fedify_netlify.activitypub.recipients import Inboxes, gather_inboxes
 from fedify_netlify.activitypub.schemes import Schemes
 from fedify_netlify.activitypub.sending import checked_fanout, messages_for
 from fedify_netlify.activitypub.signatures import RFC_9421, SCHEMES, Scheme
-from fedify_netlify.core.blocking import AdaptedMapping, Blocking, Facade
+from fedify_netlify.core.blocking import AdaptedMapping, Blocking, Facade, unwrap
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.events import current_event
 from fedify_netlify.core.kv import CasKvStore, KvStore
@@ -70,7 +70,11 @@ class PlainContext(Facade[Context], Context):
 
     __setattr__ = object.__setattr__
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context | None = None, **fields: Any) -> None:
+        if context is None:
+            # As `dataclasses.replace` calls it.
+            fields["stores"] = AdaptedMapping(fields["stores"], unwrap)
+            context = Context(**fields | {"federation": unwrap(fields["federation"])})
         vars(self).update(vars(context), asynchronous=context)
         vars(self).update(
             federation=self._adapt(context.federation),

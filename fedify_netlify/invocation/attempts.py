@@ -2,17 +2,19 @@
 
 import asyncio
 import inspect
+import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from fedify_netlify.core.blocking import unwrap
+from fedify_netlify.core.bridge import WouldHangError
 from fedify_netlify.core.events import WorkloadEvent, current_event
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.secrets import guarded, safe_traceback
-from fedify_netlify.invocation.exits import contain_exits, is_interrupt
+from fedify_netlify.invocation.exits import contain_exits, end_if_forked, is_interrupt
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, failure_of
 from fedify_netlify.invocation.user_code import accepts, call_user
 
@@ -51,6 +53,7 @@ class Processor:
         self._federation = federation
         self._context_data = context_data
         self._middleware = tuple(middleware)
+        self._blocking_factories: list[Callable[..., Any]] = []
 
     async def run(self, attempt: Attempt, runtime: Runtime) -> Outcome:
         """The host's middleware comes first. Returns only once the code has really stopped."""
@@ -76,20 +79,39 @@ class Processor:
         return Failure("the handler was cancelled" + f" after {seconds:.3g} s" * bool(unfinished))
 
     async def _call(self, attempt: Attempt) -> Outcome:
-        event = attempt.event
+        event, process_id = attempt.event, os.getpid()
         current_event.set(event)
         try:
             federation, context_data = self._federation, self._context_data
             if inspect.isclass(federation) or not hasattr(federation, "process_queued_task"):
-                federation = await _resolve(federation, event)
+                federation = await self._resolve(federation, event)
             if callable(context_data):
-                context_data = await _resolve(context_data, event)
+                context_data = await self._resolve(context_data, event)
             process = unwrap(federation).process_queued_task
-            return Result(await call_user(process, context_data, guarded(attempt.message)))
+            value = await call_user(process, context_data, guarded(attempt.message))
         except BaseException as error:
+            end_if_forked(process_id, error)
             if is_interrupt(error):
                 raise
             return _logged_failure(error, attempt)
+        end_if_forked(process_id)
+        return Result(value)
+
+    async def _resolve(self, factory: Callable[..., Any], event: WorkloadEvent) -> Any:
+        """Calls a factory with the event, or with nothing if it takes nothing.
+
+        It runs on the loop, to whose thread a session or connection that it makes may be bound.
+        Only one that turns out to make blocking calls moves to a thread.
+        """
+        arguments = (event,) if accepts(factory, 1) else ()
+        if factory not in self._blocking_factories:
+            try:
+                made = factory(*arguments)
+            except WouldHangError:
+                self._blocking_factories.append(factory)
+            else:
+                return await made if inspect.isawaitable(made) else made
+        return await call_user(factory, *arguments)
 
 
 async def _through(middleware: Middleware, call_next: Next, attempt: Attempt) -> Outcome:
@@ -108,8 +130,3 @@ def _logged_failure(error: BaseException, attempt: Attempt) -> Failure:
             "Event %s failed on attempt %d:\n%s", event.event_id, event.attempt + 1, details
         )
     return failure
-
-
-async def _resolve(factory: Callable[..., Any], event: WorkloadEvent) -> Any:
-    """Calls a factory with the event, or with nothing if it takes nothing."""
-    return await (call_user(factory, event) if accepts(factory, 1) else call_user(factory))

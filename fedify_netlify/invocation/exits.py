@@ -5,8 +5,11 @@ around the handler can reach it. The loop may be a web server's, which we cannot
 """
 
 import asyncio
+import os
+import sys
 import threading
 from collections.abc import Callable, Coroutine, Generator
+from contextlib import suppress
 from typing import Any
 
 from fedify_netlify.core.events import current_event
@@ -17,6 +20,17 @@ def is_interrupt(error: BaseException) -> bool:
     if isinstance(error, KeyboardInterrupt):
         return threading.current_thread() is threading.main_thread()
     return isinstance(error, (asyncio.CancelledError, GeneratorExit))
+
+
+def end_if_forked(process_id: int, error: BaseException | None = None) -> None:
+    """A copy that the user's code forked must not go on as a second host, and give verdicts."""
+    if os.getpid() == process_id:
+        return
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()
+    status = error.code if isinstance(error, SystemExit) else error
+    os._exit(status if isinstance(status, int) else status is not None)
 
 
 def contain_exits(loop: asyncio.AbstractEventLoop) -> None:

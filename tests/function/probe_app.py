@@ -28,6 +28,8 @@ from laid_out import GREETING
 from fedify_netlify import blocking, load
 from fedify_netlify.federation import DeliveryHost, Federation, generate_key_pair, load_key_pair
 
+# An import that is tried again registers it again.
+load().federation("main").task("early")(lambda ctx: None)
 if os.environ.get("BREAK_IMPORT"):
     raise RuntimeError("this import is broken")
 
@@ -69,7 +71,7 @@ class Probe:
             ],
             "heavy": sorted({"yaml", "jsonschema", "cryptography", "httpcore"} & set(sys.modules)),
             "version": list(sys.version_info[:2]),
-            "one_site": load() is site,
+            "one_site": load().stores["main"] is site.stores["main"],
         }
 
     async def use_the_system(self):

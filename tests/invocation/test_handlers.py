@@ -1,8 +1,10 @@
 """Odd but honest user code, through the one pipeline."""
 
 import asyncio
+import dataclasses
 import functools
 import logging
+import sqlite3
 import subprocess
 import sys
 from datetime import timedelta
@@ -111,6 +113,47 @@ async def test_context_data_is_any_function(make):
         assert ctx.data == "made"
 
     assert await run(task, context_data=make) == Verdict("done")
+
+
+async def test_plain_context_data_is_made_on_the_thread_of_an_async_task():
+    async def task(ctx):
+        connection, loop = ctx.data
+        connection.close()
+        assert loop is asyncio.get_running_loop()
+
+    def make():
+        return sqlite3.connect(":memory:"), asyncio.get_running_loop()
+
+    assert await run(task, context_data=make) == Verdict("done")
+
+
+async def test_a_plain_tasks_context_can_be_copied_with_a_change():
+    def task(ctx):
+        changed = dataclasses.replace(ctx, data="mine")
+        changed.stores["main"].set(("a",), changed.data)
+        assert ctx.federation.stores["main"].get(("a",)) == "mine"
+
+    assert await run(task) == Verdict("done")
+
+
+FORKING = """
+import asyncio, os, sys
+from tests.invocation.test_handlers import run
+
+async def task(ctx):
+    for leave in (lambda: sys.exit(3), lambda: None):
+        if not (copy := os.fork()):
+            return leave()
+        print(os.waitstatus_to_exitcode(os.waitpid(copy, 0)[1]), flush=True)
+
+print(asyncio.run(run(task)).kind)
+"""
+
+
+def test_a_copy_that_a_task_forked_ends_and_gives_no_verdict(request):
+    command = [sys.executable, "-c", FORKING]
+    result = subprocess.run(command, cwd=request.config.rootpath, capture_output=True, timeout=60)
+    assert result.stdout.split() == [b"3", b"0", b"done"], result.stderr
 
 
 class Abort(BaseException):
@@ -228,3 +271,63 @@ def test_the_module_may_be_the_script_that_is_running(project):
         [sys.executable, "noting_app.py"], cwd=project.root, capture_output=True
     )
     assert result.stdout == b"True\n", result.stderr
+
+
+async def run_note(site):
+    async with LocalPlatform(site) as platform:
+        await site.federation("main").enqueue_task("note")
+        await platform.drain()
+        assert platform.dead_letters == []
+
+
+@pytest.mark.fault("H6")
+@pytest.mark.parametrize("seeds", [[], [("a seed",)]])
+async def test_a_module_that_was_imported_before_its_host_keeps_its_store(
+    project, monkeypatch, seeds
+):
+    monkeypatch.chdir(project.root)
+    monkeypatch.syspath_prepend(project.root)
+    import noting_app
+
+    for key in seeds:
+        await noting_app.site.stores["notes"].set(key, True)
+    await run_note(host := load(project.root))
+    for site in (noting_app.site, host):
+        keys = [key async for key in site.stores["notes"].list_keys()]
+        assert keys == [*seeds, ("ctx",), ("load",), ("module",)]
+
+
+FACTORY = """
+    from fedify_netlify import load
+
+    def federation():
+        made = load().federation("main")
+
+        @made.task("note")
+        async def note(ctx):
+            await ctx.stores["notes"].update(("runs",), lambda runs: runs + 1, default=0)
+
+        return made
+"""
+
+
+async def test_a_factory_may_register_its_tasks_for_each_event(project):
+    project.write("noting_app.py", FACTORY)
+    site = load(project.root)
+    for _ in range(2):
+        await run_note(site)
+    assert await site.stores["notes"].get(("runs",)) == 2
+
+
+async def test_a_task_that_closes_its_site_leaves_the_hosts_stores_open(project, monkeypatch):
+    project.write(
+        "noting_app.py",
+        APP.replace("        for name", "        await load().aclose()\n        for name"),
+    )
+    site, closed = load(project.root), []
+    monkeypatch.setattr(MemoryKvStore, "aclose", lambda kv: asyncio.sleep(0, closed.append(kv)))
+    notes = site.stores["notes"]
+    async with LocalPlatform(site) as platform:
+        await site.federation("main").enqueue_task("note")
+        await platform.drain()
+        assert (await notes.get(("ctx",)), closed) == (True, [])

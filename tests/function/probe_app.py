@@ -33,6 +33,9 @@ load().federation("main").task("early")(lambda ctx: None)
 if os.environ.get("BREAK_IMPORT"):
     raise RuntimeError("this import is broken")
 
+if seen := os.environ.get("SEEN_BY_BUILD"):
+    Path("start.log").write_text(seen)
+
 INTERPRETER = str(uuid.uuid4())
 site = load()
 # A blocking call may come before any task runs.
@@ -53,6 +56,9 @@ class Probe:
 
     async def identify(self):
         return INTERPRETER
+
+    async def process_id(self):
+        return os.getpid()
 
     async def describe(self):
         import linux_only

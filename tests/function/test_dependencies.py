@@ -112,6 +112,57 @@ def test_a_requirements_file_as_tools_write_it(project, encoding):
     )
 
 
+def test_a_requirements_file_means_what_it_does_to_pip(project, monkeypatch):
+    monkeypatch.setenv("GIT_TOKEN", "abc")
+    project.write("base needs.txt", "jinja2")
+    text = (
+        '# from C:\\site\\\npillow\n-r "base needs.txt"\n-e mine\n'
+        "private @ git+https://${GIT_TOKEN}@git.example/p.git\n"
+    )
+    wanted = Requirements()
+    wanted.add_file(project.write("requirements.txt", text))
+    private = "private @ git+https://abc@git.example/p.git"
+    assert wanted.packages == ["pillow", "jinja2", "./mine", private]
+
+
+def test_only_this_package_itself_is_left_out():
+    others = [
+        "/home/me/fedify-netlify/wheels/mine-1.0-py3-none-any.whl",
+        "mine @ git+https://git.example/fedify-netlify/mine.git",
+        "fedify-netlify-2fa",
+    ]
+    own = [
+        "Fedify_Netlify [delivery] >= 0.1",
+        "git+https://git.example/me/fedify-netlify.git@topic/one",
+        "git+ssh://git@git.example/me/f.git@abc#egg=fedify_netlify",
+        "../fedify-netlify/",
+        "..\\fedify-netlify[delivery]",
+        "fedify_netlify-0.2.0-py3-none-any.whl",
+    ]
+    wanted = Requirements()
+    wanted.add_list([*others, *own])
+    assert wanted.packages == others
+
+
+@pytest.mark.parametrize(
+    ("folder", "line"),
+    [
+        ("my wheels", "./my wheels/{name}"),
+        ("wheels", "mine@{uri}"),
+        ("wheels", "--find-links wheels"),
+        ("wheels", "--find-links=./wheels"),
+    ],
+)
+def test_a_changed_wheel_is_noticed_however_it_is_named(project, toolchain, folder, line):
+    wheel = write_wheel(project.root / folder, "mine")
+    wanted = Requirements()
+    wanted.add_file(project.write("needs.txt", line.format(name=wheel.name, uri=wheel.as_uri())))
+    inputs = Dependencies(wanted, [], toolchain, project.root).inputs
+    before = inputs()
+    write_wheel(project.root / folder, "mine", requires=["other"])
+    assert inputs() != before
+
+
 @pytest.mark.fault("D5")
 def test_an_import_that_the_pack_lacks_is_a_warning_wherever_it_stands(project, toolchain):
     project.write("packages/listed/__init__.py", "")

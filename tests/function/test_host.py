@@ -18,7 +18,7 @@ from fedify_netlify.federation import load_key_pair
 from tests.function.caller import Function
 from tests.function.servers import serve, write_certificate
 from tests.scenarios.inboxes import make_key
-from tests.support.function import CACHE, build, prepare
+from tests.support.function import CACHE, prepare, run_build
 from tests.support.processes import wait_until
 from tests.support.wheels import write_wheel
 
@@ -75,8 +75,15 @@ def project(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def report(project):
-    return build(project, environ={"SEEN_BY_BUILD": SECRET})
+def built(project):
+    result = run_build(project, "--json", environ={"SEEN_BY_BUILD": SECRET})
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+@pytest.fixture(scope="module")
+def report(built):
+    return built["pack"]
 
 
 @pytest.fixture(scope="module")
@@ -119,6 +126,10 @@ def test_the_pack_holds_no_secret(project, report):
     files = [file for file in (project / report["folder"]).rglob("*") if file.is_file()]
     assert len(files) > 100
     assert [file for file in files if any(map(file.read_bytes().__contains__, secrets))] == []
+
+
+def test_a_write_at_import_is_a_warning(built):
+    assert any("importing the handler wrote start.log" in text for text in built["warnings"])
 
 
 def test_a_build_whose_handler_cannot_be_imported_fails_and_keeps_the_old_pack(
@@ -298,6 +309,21 @@ def test_an_interpreter_that_exits_is_replaced_and_so_are_its_random_numbers(fun
     assert "The next event gets a new process" in function.ask("leave")["error"]
     assert function.run("identify") != interpreter
     assert function.run("draw") != number
+
+
+def test_an_interpreter_that_died_while_node_was_frozen_costs_no_attempt(function):
+    interpreter, child = function.run("identify"), psutil.Process(function.run("process_id"))
+    node = child.parent()
+    node.suspend()
+    try:
+        wait_until(lambda: node.status() == psutil.STATUS_STOPPED, "Node to freeze")
+        calls = [function.start("identify") for _ in range(3)]
+        child.kill()
+        wait_until(lambda: child.status() == psutil.STATUS_ZOMBIE, "the child to end")
+    finally:
+        node.resume()
+    [successor] = {function.result_of(call) for call in calls}
+    assert successor != interpreter
 
 
 def test_a_handler_that_cannot_be_imported_loses_nothing_and_says_why(

@@ -12,7 +12,7 @@ from fedify_netlify.cli import main
 from fedify_netlify.export import ExportError
 from fedify_netlify.export.netlify_toml import NetlifyToml
 from fedify_netlify.export.packing import BuildError, size
-from fedify_netlify.export.packing.sources import collect_sources
+from fedify_netlify.export.packing.sources import collect_sources, unpacked_data
 
 PEM = f"-----BEGIN RSA PRIVATE KEY-----\n{'QUJD' * 16}\n-----END RSA PRIVATE KEY-----\n"
 JWK = json.dumps({"kty": "RSA", "d": "QUJD" * 16})
@@ -91,6 +91,20 @@ def test_links_lead_to_no_secret_and_no_endless_walk(tmp_path):
     (root / "data" / "loop").symlink_to(root / "data")
     (root / "data" / "broken").symlink_to(root / "nowhere")
     assert packed(root, "data") == ["app.py", "data/a.txt"]
+
+
+def test_data_that_the_code_names_and_the_pack_lacks_is_a_warning(tmp_path):
+    files = {
+        "app.py": "import shop; load('fedify-netlify.yaml'); Loader('./pages/'); 'shop', 'in.txt'",
+        "shop/__init__.py": 'Path(__file__).with_name("prices.json"), "secrets.json", "absent.txt"',
+    }
+    data = ("fedify-netlify.yaml", "pages/a.html", "in.txt", "shop/prices.json", "secrets.json")
+    write(tmp_path, files | dict.fromkeys(data, ""))
+    warnings = unpacked_data(tmp_path, collect_sources(tmp_path, ["app"], ["in.txt"]))
+    assert [warning.partition(",")[0] for warning in warnings] == [
+        "app.py names pages",
+        "shop/__init__.py names shop/prices.json",
+    ]
 
 
 def test_a_module_that_holds_a_key_stops_the_build(tmp_path):

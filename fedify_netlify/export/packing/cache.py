@@ -16,6 +16,7 @@ CACHE_VARIABLE = "FEDIFY_NETLIFY_CACHE"
 
 # Of each kind. Netlify uploads the whole cache after each build.
 _LAYERS_KEPT = 4
+_SHAPE_NO_LAYER = ("checks", "list_imports", "requirements", "secrets", "sources")
 
 
 class Layer(NamedTuple):
@@ -68,5 +69,6 @@ def _publish(draft: Path, entry: Path) -> None:
 @cache
 def _recipe() -> str:
     """Another release may pack differently."""
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    files = Path(__file__).parent.glob("*.py")
+    sources = sorted(file for file in files if file.stem not in _SHAPE_NO_LAYER)
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()

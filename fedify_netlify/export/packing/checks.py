@@ -33,8 +33,10 @@ def unpacked_imports(app: Path, packages: Path, toolchain: Toolchain) -> list[st
     return list(warnings.values())
 
 
-def import_handlers(pack: Path, queues: Sequence[str]) -> None:
-    """In the packed Python, with the build's variables."""
+def import_handlers(pack: Path, queues: Sequence[str]) -> list[str]:
+    """In the packed Python, with the build's variables. Warns of each file that this writes."""
+    app = pack / "app"
+    before = set(app.rglob("*"))
     try:
         result = subprocess.run(
             [pack / "python/bin/python3", "-I", "-B", "-X", "utf8", "-c", _CHECK, *queues],
@@ -56,6 +58,16 @@ def import_handlers(pack: Path, queues: Sequence[str]) -> None:
         )
         cause = problem or f"Python ended with status {result.returncode}."
         raise BuildError(f"The handler cannot be imported in the pack.\n{cause}{hint}")
+    written = sorted(path for path in set(app.rglob("*")) - before if path.is_file())
+    # Such a file, as a log, may hold a value of the build's variables.
+    for file in written:
+        file.unlink()
+    return [
+        f"importing the handler wrote {file.relative_to(app).as_posix()}, and the function's "
+        "folder is read-only. Write under /tmp."
+        for file in written
+        if "__pycache__" not in file.parts
+    ]
 
 
 def _is_test(file: PurePosixPath) -> bool:

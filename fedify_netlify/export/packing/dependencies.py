@@ -95,7 +95,7 @@ class Dependencies:
         for line in lines:
             if re.search(r"\b(git|hg|svn)\+(?!\S+@[0-9a-f]{40})", line):
                 yield uuid.uuid4().hex
-            for word in re.findall(r"[^\s;\[]*[./\\][^\s;\[]*", line):
+            for word in _possible_paths(line):
                 path = url2pathname(urlsplit(word).path) if word.startswith("file:") else word
                 if os.path.isfile(self._root / path):
                     yield hashlib.sha256((self._root / path).read_bytes()).hexdigest()
@@ -134,6 +134,15 @@ class Dependencies:
 def installed_versions(folder: Path) -> dict[str, str]:
     packages = distributions(path=[str(folder)])
     return dict(sorted((package_name(package.name), package.version) for package in packages))
+
+
+def _possible_paths(line: str) -> list[str]:
+    """Its words that look like paths, and the whole of a path that has spaces in it."""
+    links = re.match(r"(-f|--find-links)[\s=]*", line)
+    value = line[links.end() :] if links else re.sub(r"^[\w.-]+(\[.*?\])?\s*@\s*", "", line)
+    whole = re.split(r"[;\[]", value)[0].strip(" \"'")
+    paths = re.findall(r"[^\s;\[]*[./\\][^\s;\[]*", value)
+    return sorted({*paths, whole}) if paths or links else []
 
 
 def _refuse_native_builds(target: Path) -> None:

@@ -19,7 +19,7 @@ from fedify_netlify.export.packing.cache import Cache, Layer
 from fedify_netlify.export.packing.interpreter import write_interpreter
 from fedify_netlify.export.packing.requirements import Requirements
 from fedify_netlify.export.packing.secrets import secret_by_content
-from fedify_netlify.export.packing.sources import Sources, collect_sources
+from fedify_netlify.export.packing.sources import Sources, collect_sources, unpacked_data
 from fedify_netlify.export.packing.toolchain import Toolchain, why_pack_cannot_run
 from fedify_netlify.generated.models.config import PythonConfig, PythonConsumer
 from fedify_netlify.netlify import settings as netlify_settings
@@ -99,10 +99,11 @@ def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> 
         ):
             shutil.copytree(part.folder, place, copy_function=shutil.copy, dirs_exist_ok=True)
         warnings = checks.unpacked_imports(new / "app", site_packages, toolchain)
+        warnings += unpacked_data(site.root, sources)
         if obstacle := why_pack_cannot_run():
             warnings.append(f"skipped the check that each handler can be imported: {obstacle}.")
         else:
-            checks.import_handlers(new, list(queues))
+            warnings += checks.import_handlers(new, list(queues))
         if folder.exists():
             folder.rename(Path(scratch, "old"))
         new.rename(folder)

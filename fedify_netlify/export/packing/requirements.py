@@ -1,5 +1,6 @@
 """Decides what pip is asked for: the user's requirements, and what this package needs to run."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,7 +12,10 @@ from fedify_netlify.export.packing import BuildError
 _OPTION = re.compile(r"(--[\w-]+|-\w)[\s=]*(.*)")
 _HASH = re.compile(r"\s--hash[\s=]\S+")
 _COMMENT = re.compile(r"(^|\s)#.*")
-_OWN = re.compile(r"(?i)(.*[/\\]|.*#egg=)?fedify[-_.]netlify(?![-_.]?[a-z])")
+_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
+_NAME = re.compile(r"([\w.-]+)\s*(?:\[.*?\])?\s*(?:[@<>=!~;(]|$)")
+# What follows a package's name in that of its archive, folder or repository.
+_AFTER_NAME = re.compile(r"(-\d+\.|\.git\b|[@#\[;\s]).*")
 _WEBASSEMBLY = re.compile(r"([\w.]+)-[^/\\]*wasm32\.whl")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s@]+@")
 
@@ -37,11 +41,15 @@ class Requirements:
             raise BuildError(f"{file} includes itself.")
         for line in _lines_of(file):
             option, value = match.groups() if (match := _OPTION.fullmatch(line)) else ("", line)
+            value = value.strip("\"'") if option else value
             if option in ("-r", "--requirement"):
                 self.add_file(file.parent / value, (*including, file.resolve()))
             elif option in ("-c", "--constraint") and "://" not in value:
                 self.options.append(f"-c {(file.parent / value).absolute().as_uri()}")
-            elif option in ("", "-e", "--editable"):
+            elif option in ("-e", "--editable"):
+                # A bare word is a folder here, and must not be fetched from the index.
+                self._add(value if re.match(r"[./\\]|[\w+]+:", value) else f"./{value}")
+            elif not option:
                 self._add(value)
             elif option != "--require-hashes":
                 self.options.append(line)
@@ -53,7 +61,7 @@ class Requirements:
                 f"CPython on Linux. List `{wheel[1]}` in its place, or a manylinux wheel."
             )
         # The pack gets the copy that runs `build`, without the tools that only commands use.
-        if _OWN.match(line):
+        if package_name(_named_by(line)) == "fedify-netlify":
             self.wants_postgres |= bool(re.search(r"\[.*postgres.*\]", line))
         else:
             self.packages.append(line)
@@ -61,6 +69,14 @@ class Requirements:
 
 def package_name(requirement: str) -> str:
     return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
+
+
+def _named_by(line: str) -> str:
+    """The package that a requirement names, or that its path or address ends in."""
+    if named := re.search(r"#egg=([\w.-]+)", line) or _NAME.match(line):
+        return _AFTER_NAME.sub("", named[1])
+    place = re.sub(r"(?<=\.git)@.*|;.*", "", line).strip().rstrip("/\\")
+    return _AFTER_NAME.sub("", re.split(r"[/\\]", place)[-1])
 
 
 def without_credentials(text: str) -> str:
@@ -72,7 +88,10 @@ def _lines_of(file: Path) -> Iterator[str]:
         text = decode_text(file.read_bytes())
     except OSError as error:
         raise BuildError(f"Cannot read the requirements file {file}: {error.strerror}.") from None
-    for line in re.sub(r"\\(\r\n?|\n)", " ", text).splitlines():
+    # Comments go first, since one that ends in a backslash does not go on.
+    text = "\n".join(_COMMENT.sub("", line) for line in text.splitlines())
+    text = _VARIABLE.sub(lambda name: os.environ.get(name[1]) or name[0], text)
+    for line in f"{text}\n".replace("\\\n", " ").splitlines():
         # With one hash, pip would demand them of the packages that `build` adds as well.
-        if line := _HASH.sub("", _COMMENT.sub("", line)).strip():
+        if line := _HASH.sub("", line).strip():
             yield line

@@ -1,10 +1,12 @@
 """Chooses the user's files: what the handlers import, and what `include` names."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
+from fedify_netlify.config.loading import FILE_NAME
 from fedify_netlify.export.packing import BuildError
 from fedify_netlify.export.packing.secrets import secret_by_content, secret_by_name
 
@@ -14,6 +16,7 @@ _IMPORT = re.compile(
     r"""|(?:import_module|__import__)\(\s*["'](\w+)""",
     re.MULTILINE,
 )
+_QUOTED_PATH = re.compile(r"""["'](?:\./)?(\w[\w ./-]{0,200})["']""")
 _FOREIGN_FOLDERS = frozenset({"__pycache__", "node_modules", ".git", ".fedify-netlify", ".netlify"})
 
 
@@ -52,6 +55,29 @@ def collect_sources(root: Path, modules: Iterable[str], patterns: Iterable[str])
     return sources
 
 
+def unpacked_data(root: Path, sources: Sources) -> list[str]:
+    """A warning for each file or folder that the code names in quotes, and the pack lacks."""
+    packed = {place for file in sources.files for place in (file, *file.parents)}
+    warnings: dict[Path, str] = {}
+    for file in sorted(file for file in sources.files if file.suffix == ".py"):
+        for name in _QUOTED_PATH.findall((root / file).read_text("utf-8", errors="replace")):
+            for place in (file.parent / name, Path(name)):
+                if place not in packed and _is_data(root, place):
+                    warnings.setdefault(
+                        place,
+                        f"{file.as_posix()} names {place.as_posix()}, which is not in the pack. "
+                        "If a task reads it, list it under `python.include`.",
+                    )
+    return list(warnings.values())
+
+
+def _is_data(root: Path, place: Path) -> bool:
+    """The YAML is packed in another form, and a secret never is."""
+    path = root / place
+    is_excepted = path.name == FILE_NAME or secret_by_name(place) or _is_foreign(path)
+    return not is_excepted and os.path.exists(path)
+
+
 def _files_of_module(root: Path, name: str) -> list[Path]:
     """In Python's order: a package, a module, then a folder without __init__.py."""
     bases = [root, root / "src"]
@@ -76,7 +102,7 @@ def _imports(file: Path) -> set[str]:
 
 
 def _matches(root: Path, pattern: str) -> list[Path]:
-    if PurePath(pattern).is_absolute() or ".." in PurePath(pattern).parts:
+    if PurePath(pattern).anchor or ".." in PurePath(pattern).parts:
         raise BuildError(f"`include` takes paths inside the project, and not {pattern!r}.")
     try:
         found = sorted(root.glob(pattern)) if PurePath(pattern).parts else [root]

@@ -1,15 +1,26 @@
 import argparse
 from collections import Counter
 from collections.abc import Awaitable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
-from fedify_netlify.cli.queue_output import carry_out, count, duration, run_on, say, some, timestamp
+from fedify_netlify.cli.queue_output import (
+    carry_out,
+    count,
+    duration,
+    print_report,
+    report_of,
+    run_on,
+    say,
+    some,
+    timestamp,
+)
 from fedify_netlify.cli.terminal import ProgressBar, add_yes, confirm, note
 from fedify_netlify.core.text import printable_json
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site
+    from fedify_netlify.generated.base import Model
     from fedify_netlify.operations import DeadLetter, Outcome
 
 _ACTIONS = {
@@ -79,7 +90,7 @@ def run(args: argparse.Namespace) -> int:
     if args.action in ("retry", "delete"):
         return _dispose(site, letters, args)
     if args.json:
-        print(printable_json([_as_json(letter, args) for letter in letters]))
+        print_report([_report(letter, args) for letter in letters])
     else:
         for letter in letters:
             _show(letter, args) if args.action == "show" else say(_line(letter))
@@ -87,6 +98,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _dispose(site: "Site", letters: "list[DeadLetter]", args: argparse.Namespace) -> int:
+    from fedify_netlify.generated.models.queue_reports import LetterName
     from fedify_netlify.operations import delete_dead_letters, retry_dead_letters
 
     retrying = args.action == "retry"
@@ -106,7 +118,7 @@ def _dispose(site: "Site", letters: "list[DeadLetter]", args: argparse.Namespace
         verb="retried" if retrying else "deleted",
         noun="dead letter",
         label=lambda letter: letter.id,
-        identify=(lambda letter: {"id": letter.id, "queue": letter.queue}) if args.json else None,
+        as_json=LetterName if args.json else None,
     )
 
 
@@ -154,7 +166,7 @@ def _place(letter: "DeadLetter") -> str:
 
 
 def _show(letter: "DeadLetter", args: argparse.Namespace) -> None:
-    members = _as_json(letter, args)
+    members = _report(letter, args).to_wire() | {"died_at": timestamp(letter.died_at)}
     data = members.pop("data")
     for name, value in members.items():
         if value is not None:
@@ -162,9 +174,10 @@ def _show(letter: "DeadLetter", args: argparse.Namespace) -> None:
     print(f"data: {printable_json(data, indent=2)}\n")
 
 
-def _as_json(letter: "DeadLetter", args: argparse.Namespace) -> dict[str, Any]:
-    members = {n: v for n, v in vars(letter).items() if n != "data" and not n.startswith("_")}
-    members |= {"died_at": timestamp(letter.died_at), "subject": letter.subject}
-    if args.action == "show":
-        members["data"] = letter.data if args.reveal else letter.redacted_data()
-    return members
+def _report(letter: "DeadLetter", args: argparse.Namespace) -> "Model":
+    from fedify_netlify.generated.models.queue_reports import FullLetterReport, LetterReport
+
+    if args.action != "show":
+        return report_of(LetterReport, letter)
+    data = letter.data if args.reveal else letter.redacted_data()
+    return report_of(FullLetterReport, letter).model_copy(update={"data": data})

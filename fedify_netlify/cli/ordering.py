@@ -3,9 +3,8 @@ import re
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
-from fedify_netlify.cli.queue_output import carry_out, count, key_json, run_on, say, some
+from fedify_netlify.cli.queue_output import carry_out, count, print_report, run_on, say, some
 from fedify_netlify.cli.terminal import add_yes, confirm, note
-from fedify_netlify.core.text import printable_json
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site
@@ -33,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def sequences(text: str) -> range:
-    from fedify_netlify.operations.queues.waiting import MAX_SKIPPED_AT_ONCE
+    from fedify_netlify.core.queue_admin import MAX_SKIPPED_AT_ONCE
 
     if match := re.fullmatch(r"([0-9]{1,16})(?:-([0-9]{1,16}))?", text):
         first, last = int(match[1]), int(match[2] or match[1])
@@ -46,17 +45,17 @@ def sequences(text: str) -> range:
 
 def run(args: argparse.Namespace) -> int:
     from fedify_netlify.config import load
-    from fedify_netlify.operations.queues.reading import is_ordered
+    from fedify_netlify.operations.queues.ordering import ordered_queues
 
     site = load(args.config)
-    ordered = [name for name in site.queues if is_ordered(site, name)]
+    ordered = ordered_queues(site)
     if not ordered:
         wrong_call("no Netlify queue in the YAML has `ordering: {store: NAME}`.")
     if args.queue is not None or args.key is not None:
         args.queue = choose("queue", args.queue, ordered if args.queue is None else site.queues)
     if args.key is not None and args.queue in ordered:
         try:
-            site.queues[args.queue].ledger(args.key)
+            ordered[args.queue].check_key(args.key)
         except (TypeError, ValueError) as error:
             wrong_call(str(error))
     return _skip(site, args) if args.action == "skip" else _repair(site, args)
@@ -64,6 +63,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _skip(site: "Site", args: argparse.Namespace) -> int:
     from fedify_netlify.core.command_lines import span
+    from fedify_netlify.generated.models.queue_reports import SkipReport
     from fedify_netlify.operations import skip_sequence
 
     queue, key, wanted = args.queue, args.key, args.sequences
@@ -74,7 +74,7 @@ def _skip(site: "Site", args: argparse.Namespace) -> int:
         return 1
     skipped = run_on(site, lambda _: skip_sequence(site, queue, key, wanted, force=args.force))
     if args.json:
-        print(printable_json({"queue": queue, "key": key, "skipped": skipped}))
+        print_report(SkipReport(queue=queue, key=key, skipped=skipped))
     elif not skipped:
         say(f"{key} no longer waits for {span(wanted)}: there was nothing to skip")
     else:
@@ -84,6 +84,7 @@ def _skip(site: "Site", args: argparse.Namespace) -> int:
 
 
 def _repair(site: "Site", args: argparse.Namespace) -> int:
+    from fedify_netlify.generated.models.queue_reports import KeyReport
     from fedify_netlify.operations import plan_repair, repair_ordering
 
     plan = run_on(site, lambda bar: plan_repair(site, queue=args.queue, key=args.key, progress=bar))
@@ -98,7 +99,7 @@ def _repair(site: "Site", args: argparse.Namespace) -> int:
         verb="repaired",
         noun="key",
         label=_name,
-        identify=key_json if args.json else None,
+        as_json=KeyReport if args.json else None,
     )
 
 

@@ -11,9 +11,11 @@ from fedify_netlify.core.text import printable, printable_json
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site
-    from fedify_netlify.operations import Outcome, WaitingKey
+    from fedify_netlify.generated.base import Model
+    from fedify_netlify.operations import Outcome
 
 T = TypeVar("T")
+M = TypeVar("M", bound="Model")
 
 LINES_SHOWN = 20
 
@@ -51,17 +53,23 @@ def roughly(span: timedelta) -> str:
     return format_duration(timedelta(seconds=seconds - seconds % step))
 
 
-def timestamp(instant: datetime | None) -> str | None:
-    return instant.isoformat(timespec="milliseconds").replace("+00:00", "Z") if instant else None
+def timestamp(instant: datetime) -> str:
+    return instant.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def report_of(model: "type[M]", source: object) -> "M":
+    """Takes from `source` the attributes that the schema names, and no others."""
+    return model.model_validate(source, from_attributes=True)
+
+
+def print_report(report: "Model | Sequence[Model]") -> None:
+    wire = [item.to_wire() for item in report] if isinstance(report, Sequence) else report.to_wire()
+    print(printable_json(wire, default=timestamp))
 
 
 def some(lines: Sequence[str]) -> list[str]:
     hidden = len(lines) - LINES_SHOWN
     return [*lines[:LINES_SHOWN], *[f"  and {hidden:,} more"] * (hidden > 0)]
-
-
-def key_json(waiting: "WaitingKey") -> dict[str, Any]:
-    return {**vars(waiting), "due_at": timestamp(waiting.due_at)}
 
 
 def carry_out(
@@ -71,9 +79,10 @@ def carry_out(
     verb: str,
     noun: str,
     label: Callable[[T], str],
-    identify: Callable[[T], dict[str, Any]] | None,
+    as_json: "type[Model] | None",
 ) -> int:
-    """Runs the work, and accounts for each item even after Ctrl-C. `identify` asks for JSON."""
+    """Runs the work, and accounts for each item even after Ctrl-C. `as_json` reports one."""
+    from fedify_netlify.generated.models.queue_reports import OutcomeReport
     from fedify_netlify.operations import Outcome
 
     outcome: Outcome[T] = Outcome()
@@ -83,17 +92,19 @@ def carry_out(
     except KeyboardInterrupt:
         interrupted = True
     troubled = {"refused": outcome.refused, "unconfirmed": outcome.unconfirmed}
-    if identify:
-        report = {
-            "done": [identify(item) for item in outcome.done],
-            **{
-                fate: [{**identify(item), "why": why} for item, why in items.items()]
-                for fate, items in troubled.items()
-            },
-            "untouched": [identify(item) for item in outcome.untouched],
-            "error": "interrupted" if interrupted else outcome.error,
-        }
-        print(printable_json(report))
+    if as_json:
+
+        def item(source: T, **why: str) -> Any:
+            return report_of(as_json, source).model_copy(update=why)
+
+        report = OutcomeReport(
+            done=[item(source) for source in outcome.done],
+            refused=[item(source, why=why) for source, why in outcome.refused.items()],
+            unconfirmed=[item(source, why=why) for source, why in outcome.unconfirmed.items()],
+            untouched=[item(source) for source in outcome.untouched],
+            error="interrupted" if interrupted else outcome.error,
+        )
+        print_report(report)
     else:
         others = {**troubled, "untouched": outcome.untouched}
         rest = [f"{len(items):,} {fate}" for fate, items in others.items() if items]

@@ -2,21 +2,20 @@ import argparse
 import sys
 from contextlib import aclosing
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
 from fedify_netlify.cli.queue_output import (
     LINES_SHOWN,
     count,
     duration,
-    key_json,
+    print_report,
+    report_of,
     roughly,
     run_on,
     say,
-    timestamp,
 )
 from fedify_netlify.cli.terminal import note
-from fedify_netlify.core.text import printable_json
 from fedify_netlify.errors import AuthenticationError, ServiceError
 
 if TYPE_CHECKING:
@@ -97,7 +96,9 @@ async def _watch(site: "Site", args: argparse.Namespace) -> None:
 
 def _show(status: "Status", args: argparse.Namespace) -> None:
     if args.json:
-        print(printable_json(_as_json(status)))
+        from fedify_netlify.generated.models.queue_reports import StatusReport
+
+        print_report(report_of(StatusReport, status))
         return
     for queue in status.queues:
         _show_queue(queue, status.read_at, args.all_keys)
@@ -109,9 +110,7 @@ def _show(status: "Status", args: argparse.Namespace) -> None:
 
 
 def _show_queue(queue: "QueueStatus", now: datetime, all_keys: bool) -> None:
-    parts = [", ".join(f"{number:,} {state}" for state, number in queue.counts.items())]
-    if "pending" not in queue.counts:
-        parts.append("its backlog is in Cloudflare's dashboard")
+    parts = [", ".join(f"{n:,} {state}" for state, n in queue.counts.items()), queue.note]
     if queue.oldest_at:
         parts.append(f"the oldest was sent {roughly(now - queue.oldest_at)} ago")
     say(f"{queue.name}: {'; '.join(filter(None, parts))}")
@@ -144,11 +143,3 @@ def _show_key(waiting: "WaitingKey", now: datetime) -> None:
     if waiting.remedy:
         lead = "if it cannot arrive" if waiting.cause == "never-arrived" else "to mend it"
         say(f"    {lead}: {waiting.remedy}")
-
-
-def _as_json(status: "Status") -> dict[str, Any]:
-    queues = [
-        {**vars(q), "oldest_at": timestamp(q.oldest_at), "keys": [key_json(key) for key in q.keys]}
-        for q in status.queues
-    ]
-    return {**vars(status), "read_at": timestamp(status.read_at), "queues": queues}

@@ -52,6 +52,15 @@ def read_message(model: type[M], message: Mapping[str, Any]) -> M:
     raise DoNotRetry(f"The {message['type']} message is malformed: {cause}.")
 
 
+def subject_of(message: object) -> str:
+    """Its type, with its task's name or its activity's type. Empty if it has none of them."""
+    members = message if isinstance(message, Mapping) else {}
+    activity = members.get("activity")
+    kind = activity.get("type") if isinstance(activity, Mapping) else None
+    words = [members.get("type"), members.get("taskName", kind)]
+    return " ".join(word[:80] for word in words if isinstance(word, str))
+
+
 @cache
 def _defaults(model: type[Model]) -> dict[str, Any]:
     names = {field.alias or name for name, field in model.model_fields.items()}

@@ -4,9 +4,16 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
+from fedify_netlify.core.messages import subject_of
 from fedify_netlify.core.secrets import REDACTED, redacted, scrub
+
+DEAD = "dead-lettered"
+
+Cause = Literal[
+    "running", "retrying", "queued", "parked", "dead-letter", "never-arrived", "unreadable"
+]
 
 _NAMES_A_KEY = re.compile(r'"(privateKey|kty)\\*"')
 
@@ -33,17 +40,68 @@ class DeadLetter:
     @property
     def subject(self) -> str:
         """The message's type, with its task's name or its activity's type."""
-        message = self._message if isinstance(self._message, Mapping) else {}
-        activity = message.get("activity")
-        kind = activity.get("type") if isinstance(activity, Mapping) else None
-        words = [message.get("type"), message.get("taskName", kind)]
-        return " ".join(word[:80] for word in words if isinstance(word, str)) or "malformed"
+        return subject_of(self._message) or "malformed"
 
     def redacted_data(self) -> Any:
         # Text in place of an envelope may hold a key in any encoding.
         if isinstance(self.data, str):
             return REDACTED
         return _without_key_text(redacted(self.data), self._message)
+
+
+@dataclass(frozen=True)
+class WaitingKey:
+    """An ordering key with unfinished messages. `cause` is the state of the first, `sequence`."""
+
+    queue: str
+    key: str
+    sequence: int
+    cause: Cause
+    behind: int = 0
+    """Unfinished sequences after it."""
+    event_id: str | None = None
+    due_at: datetime | None = None
+    error: str | None = None
+    dead_sequences: tuple[int, ...] = ()
+    """Those that are provably dead, and not yet released."""
+    lacks_watchdog: bool = False
+    stuck: bool = False
+    """Whether the key needs an operator."""
+    remedy: str | None = field(default=None, compare=False)
+
+    @property
+    def repairable(self) -> bool:
+        return bool(self.dead_sequences) or self.lacks_watchdog or self.cause == "parked"
+
+
+@dataclass(frozen=True)
+class QueueStatus:
+    name: str
+    counts: Mapping[str, int]
+    """By state. Of a Cloudflare queue, only the dead letters that it keeps are known."""
+    oldest_at: datetime | None = None
+    """When the oldest event that is not a dead letter was sent."""
+    keys: tuple[WaitingKey, ...] = ()
+    unread_keys: int = 0
+    """Ordering keys with no stored event or parked message, whose state was not read."""
+    ordered_without_store: bool = False
+    """Its events have ordering keys, but the YAML names no ordering store that knows them."""
+    note: str | None = None
+    """Where to find what `counts` cannot tell."""
+
+
+@dataclass(frozen=True)
+class Status:
+    """`problems` has a sentence for each thing that needs an operator."""
+
+    read_at: datetime
+    queues: tuple[QueueStatus, ...]
+    other_events: Mapping[str, int]
+    """How many events there are of each name that the YAML does not declare."""
+    backlog: int
+    """The most events, of the whole site, that fall due within one minute."""
+    backlog_limit: int
+    problems: tuple[str, ...]
 
 
 def _without_key_text(value: Any, message: Any) -> Any:

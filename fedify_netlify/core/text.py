@@ -16,9 +16,9 @@ def printable(text: object) -> str:
     return _UNSAFE.sub(_escape, str(text))
 
 
-def printable_json(value: Any, *, indent: int | None = None) -> str:
+def printable_json(value: Any, **options: Any) -> str:
     """JSON that reads back unchanged, and holds no raw control character."""
-    return _UNSAFE_IN_JSON.sub(_escape, json.dumps(value, ensure_ascii=False, indent=indent))
+    return _UNSAFE_IN_JSON.sub(_escape, json.dumps(value, ensure_ascii=False, **options))
 
 
 class Lines(str):

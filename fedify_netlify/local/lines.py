@@ -1,24 +1,23 @@
 """The line that the local platform logs for each event."""
 
 import logging
-from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any
 
 from fedify_netlify.core.events import WorkloadEvent
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.logs import get_logger
+from fedify_netlify.core.messages import subject_of
 from fedify_netlify.core.secrets import scrub
 from fedify_netlify.core.text import printable
 from fedify_netlify.invocation.attempts import Attempt, Next
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Result
 from fedify_netlify.local.events import Row
-from fedify_netlify.netlify.envelopes import position_of
+from fedify_netlify.netlify.envelopes import message_of, position_of
 
 logger = get_logger("fedify_netlify.local")
 
-_LONGEST_NAME = 80
+_LONGEST_KEY = 80
 
 
 def log_event(queue: str, row: Row, outcome: str, level: int = logging.INFO) -> None:
@@ -70,24 +69,14 @@ async def log_successors(attempt: Attempt, call_next: Next) -> Outcome:
 
 def event_line(queue: str, row: Row, outcome: str) -> str:
     data = row.event_data()
-    envelope = data if isinstance(data, Mapping) else {}
-    message = envelope.get("message")
-    words = [queue, row.event.event_id[:8], *_subject(message)]
+    message = message_of(data)
+    words = [queue, row.event.event_id[:8], subject_of(message)]
     if position := position_of(data):
-        words.append(f"[{_name(position.key)} #{position.sequence}]")
+        words.append(f"[{_shortened(position.key)} #{position.sequence}]")
     return printable(scrub(f"{' '.join(filter(None, words))}: {outcome}", message))
 
 
-def _subject(message: Any) -> list[str]:
-    if not isinstance(message, Mapping):
-        return []
-    activity = message.get("activity")
-    kind = activity.get("type") if isinstance(activity, Mapping) else None
-    return [_name(message.get("type")), _name(message.get("taskName", kind))]
-
-
-def _name(value: object) -> str:
-    text = value if isinstance(value, str) else ""
+def _shortened(text: str) -> str:
     # A delivery's ordering key ends with the inbox's origin, which tells it from its siblings.
-    half = _LONGEST_NAME // 2
-    return text if len(text) <= _LONGEST_NAME else f"{text[: half - 3]}...{text[-half:]}"
+    half = _LONGEST_KEY // 2
+    return text if len(text) <= _LONGEST_KEY else f"{text[: half - 3]}...{text[-half:]}"

@@ -29,7 +29,7 @@ from fedify_netlify.local.lines import log_successors
 from fedify_netlify.local.router import Router
 from fedify_netlify.local.service import LocalTransport, PlatformService
 from fedify_netlify.netlify import limits
-from fedify_netlify.operations.queues.status import pending_limit
+from fedify_netlify.netlify.admin.status import pending_limit
 from fedify_netlify.worker.signatures import SECRET_VARIABLE
 
 _GRACE_SECONDS = 3.0

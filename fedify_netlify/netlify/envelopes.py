@@ -39,3 +39,11 @@ def read_envelope(data: object) -> tuple[Position | None, str | None]:
 
 def position_of(data: object) -> Position | None:
     return read_envelope(data)[0]
+
+
+def message_of(data: object) -> object:
+    return data.get("message") if isinstance(data, Mapping) else None
+
+
+def without_position(data: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in data.items() if name not in ORDERING_MEMBERS}

@@ -1,16 +1,15 @@
 """What the commands do, as functions of a Site. Those for stores are in `operations.kv`."""
 
 from fedify_netlify.core.accounting import Outcome, RefusedError
-from fedify_netlify.core.queue_reports import DeadLetter
-from fedify_netlify.operations.queues.dead_letters import list_dead_letters
-from fedify_netlify.operations.queues.disposal import (
+from fedify_netlify.core.queue_reports import DeadLetter, QueueStatus, Status, WaitingKey
+from fedify_netlify.operations.queues.dead_letters import (
     delete_dead_letters,
+    list_dead_letters,
     retry_dead_letters,
     retry_refusal,
 )
 from fedify_netlify.operations.queues.ordering import plan_repair, repair_ordering, skip_sequence
-from fedify_netlify.operations.queues.status import QueueStatus, Status, read_status, watch_status
-from fedify_netlify.operations.queues.waiting import WaitingKey
+from fedify_netlify.operations.queues.status import read_status, watch_status
 
 __all__ = [
     "DeadLetter",

@@ -14,8 +14,8 @@ from fedify_netlify import blocking, load
 from fedify_netlify.core.command_lines import shell_word
 from fedify_netlify.http.messages import Response
 from fedify_netlify.local.service import PlatformService
+from fedify_netlify.netlify.admin import key_facts, waiting
 from fedify_netlify.operations import read_status, watch_status
-from fedify_netlify.operations.queues import key_facts, waiting
 from tests.operations.faults import kill_head, lose
 from tests.support.messages import task_message
 from tests.support.operating import CONFIG

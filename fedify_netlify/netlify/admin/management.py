@@ -2,21 +2,19 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Sequence
-from typing import Literal
 
-from fedify_netlify.core.queue_reports import DeadLetter
+from fedify_netlify.core.queue_admin import Action
+from fedify_netlify.core.queue_reports import DEAD, DeadLetter
 from fedify_netlify.errors import OutcomeUnknownError, ServiceError
 from fedify_netlify.generated.calls import Reply
 from fedify_netlify.generated.clients.async_workloads import AsyncWorkloadsApi
 from fedify_netlify.generated.models.event import DeleteRequest, ManagementReceipt, RetryRequest
 from fedify_netlify.http.retries import Doubt, GaveUpError
-from fedify_netlify.netlify.admin.stored_events import DEAD, StateStores
+from fedify_netlify.netlify.admin.stored_events import StateStores
 from fedify_netlify.netlify.workloads import AsyncWorkloadsClient, explain_refusal
 
 # Netlify acts on 300 at a time, and leaves the rest to its scheduler.
 MAX_IDS = 250
-
-Action = Literal["retry", "delete"]
 
 
 async def ask(client: AsyncWorkloadsClient, action: Action, ids: Sequence[str]) -> None:

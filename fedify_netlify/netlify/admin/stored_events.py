@@ -9,6 +9,7 @@ from typing import Self
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.progress import OnProgress
+from fedify_netlify.core.queue_reports import DEAD
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import ServiceError, StoredFormatError
@@ -17,7 +18,6 @@ from fedify_netlify.netlify.blobs import get_deploy_store, get_store
 from fedify_netlify.netlify.envelopes import Position, position_of
 
 WAITING = ("pending", "delayed", "hibernating")
-DEAD = "dead-lettered"
 STATES = (*WAITING, "processing", DEAD)
 
 _NUMBER = r"[0-9]{1,16}(?:\.[0-9]+)?"
@@ -76,6 +76,9 @@ class StateStores:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
         for store in self._stores.values():
             await store.aclose()
 

@@ -4,16 +4,17 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
-from fedify_netlify.config import Site
 from fedify_netlify.core.command_lines import shell_word
 from fedify_netlify.core.kv import KvKey, KvStore
 from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.progress import OnProgress
+from fedify_netlify.core.queue_reports import DEAD
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.ordering_record import OrderingRecord
 from fedify_netlify.generated.models.ordering_state import OrderingState
-from fedify_netlify.netlify.admin.stored_events import DEAD, EventRef, Sighting, StateStores
+from fedify_netlify.netlify.admin.sites import NetlifySite
+from fedify_netlify.netlify.admin.stored_events import EventRef, Sighting, StateStores
 from fedify_netlify.netlify.kv import NetlifyBlobsKvStore
 from fedify_netlify.netlify.queue import NetlifyMessageQueue
 from fedify_netlify.ordering import record as records
@@ -68,12 +69,12 @@ async def current_view(ledger: Ledger, now: int) -> View:
     return View(view.state, records.expire_claim(view.record, now))
 
 
-async def events_of(site: Site, queue: str, stores: StateStores) -> list[Sighting]:
+async def events_of(site: NetlifySite, queue: str, stores: StateStores) -> list[Sighting]:
     return await sight_queue(site, queue, await stores.everything(), stores)
 
 
 async def sight_queue(
-    site: Site, queue: str, refs: Collection[EventRef], stores: StateStores
+    site: NetlifySite, queue: str, refs: Collection[EventRef], stores: StateStores
 ) -> list[Sighting]:
     """Reads the queue's own events among `refs`, which are those of the whole site."""
     name = site.queues[queue].event_name.lower()
@@ -87,7 +88,7 @@ async def sight_queue(
 
 
 async def gather_facts(
-    site: Site,
+    site: NetlifySite,
     queue: str,
     keys: Collection[str],
     events: Iterable[Sighting],
@@ -121,7 +122,7 @@ async def gather_facts(
 
 
 async def facts_now(
-    site: Site, queue: str, keys: Collection[str], stores: StateStores
+    site: NetlifySite, queue: str, keys: Collection[str], stores: StateStores
 ) -> dict[str, KeyFacts]:
     """Raises StoredFormatError for an unreadable key."""
     events = await events_of(site, queue, stores)

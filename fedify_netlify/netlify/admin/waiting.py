@@ -2,55 +2,29 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
-from typing import Literal
+from dataclasses import replace
 
-from fedify_netlify.config import Site
 from fedify_netlify.core.command_lines import ordering_command, span
 from fedify_netlify.core.kv import instant_of
+from fedify_netlify.core.queue_admin import MAX_SKIPPED_AT_ONCE
+from fedify_netlify.core.queue_reports import Cause, WaitingKey
 from fedify_netlify.core.wire import given
+from fedify_netlify.netlify.admin.key_facts import KeyFacts, events_of, gather_facts
+from fedify_netlify.netlify.admin.sites import NetlifySite
 from fedify_netlify.netlify.admin.stored_events import Sighting, StateStores
-from fedify_netlify.operations.queues.key_facts import KeyFacts, events_of, gather_facts
 
 # An event is in no store while the router passes it on, or before its producer has sent it.
 SECOND_LOOK_SECONDS = 1.0
 # Nor while its function starts cold, which a skip must outwait.
 _COLD_START_PAUSES = 10
-MAX_SKIPPED_AT_ONCE = 100_000
-
-Cause = Literal[
-    "running", "retrying", "queued", "parked", "dead-letter", "never-arrived", "unreadable"
-]
-
-
-@dataclass(frozen=True)
-class WaitingKey:
-    """An ordering key with unfinished messages. `cause` is the state of the first, `sequence`."""
-
-    queue: str
-    key: str
-    sequence: int
-    cause: Cause
-    behind: int = 0
-    """Unfinished sequences after it."""
-    event_id: str | None = None
-    due_at: datetime | None = None
-    error: str | None = None
-    dead_sequences: tuple[int, ...] = ()
-    """Those that are provably dead, and not yet released."""
-    lacks_watchdog: bool = False
-    stuck: bool = False
-    """Whether the key needs an operator."""
-    remedy: str | None = field(default=None, compare=False)
-
-    @property
-    def repairable(self) -> bool:
-        return bool(self.dead_sequences) or self.lacks_watchdog or self.cause == "parked"
 
 
 async def waiting_keys(
-    site: Site, queue: str, keys: Collection[str], events: Sequence[Sighting], stores: StateStores
+    site: NetlifySite,
+    queue: str,
+    keys: Collection[str],
+    events: Sequence[Sighting],
+    stores: StateStores,
 ) -> list[WaitingKey]:
     """Stuck keys first. A fault is reported only if it is still there at a second look."""
     first = await _look(site, queue, keys, events, stores)
@@ -70,7 +44,11 @@ async def pause_between_looks(*, cold_start: bool = False) -> None:
 
 
 async def _look(
-    site: Site, queue: str, keys: Collection[str], events: Sequence[Sighting], stores: StateStores
+    site: NetlifySite,
+    queue: str,
+    keys: Collection[str],
+    events: Sequence[Sighting],
+    stores: StateStores,
 ) -> dict[str, WaitingKey]:
     found = {}
     for facts in await gather_facts(site, queue, keys, events, stores.progress):
@@ -82,7 +60,7 @@ async def _look(
     return found
 
 
-def _judge(site: Site, facts: KeyFacts) -> WaitingKey | None:
+def _judge(site: NetlifySite, facts: KeyFacts) -> WaitingKey | None:
     view, state = facts.view, facts.view.caught_up_state
     # A claim on a skipped sequence still keeps its successors waiting.
     sequence = view.head.sequence if view.head and view.claim else view.next_sequence_to_run
@@ -134,7 +112,7 @@ def _gap(facts: KeyFacts, first: int) -> range:
     return range(first, min(ends))
 
 
-def _agreed(site: Site, before: WaitingKey, after: WaitingKey) -> WaitingKey:
+def _agreed(site: NetlifySite, before: WaitingKey, after: WaitingKey) -> WaitingKey:
     if after.cause == "unreadable":
         return after
     same = (before.sequence, before.cause) == (after.sequence, after.cause)
@@ -150,7 +128,7 @@ def _agreed(site: Site, before: WaitingKey, after: WaitingKey) -> WaitingKey:
     )
 
 
-def _concluded(site: Site, waiting: WaitingKey) -> WaitingKey:
+def _concluded(site: NetlifySite, waiting: WaitingKey) -> WaitingKey:
     missing = waiting.cause == "never-arrived"
     remedy = waiting.remedy if missing else None
     if waiting.repairable and not missing:

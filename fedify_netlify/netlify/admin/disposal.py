@@ -1,96 +1,50 @@
 """Retries or deletes dead letters, and checks that it took effect."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from pydantic_core import MISSING
 
-from fedify_netlify.config import Site
 from fedify_netlify.core.accounting import (
     Outcome,
     note_done,
     note_refused,
     note_unconfirmed,
     note_untouched,
-    working_on,
 )
-from fedify_netlify.core.durations import Duration, as_timedelta, format_duration
+from fedify_netlify.core.durations import format_duration
 from fedify_netlify.core.loops import read_each
-from fedify_netlify.core.progress import OnProgress
+from fedify_netlify.core.queue_admin import GONE, MAYBE_SENT, SENT, Action
 from fedify_netlify.core.queue_reports import DeadLetter
 from fedify_netlify.errors import (
     FedifyNetlifyError,
     OutcomeUnknownError,
     ServiceError,
-    StoredFormatError,
 )
-from fedify_netlify.generated.models.config import NetlifyQueueConfig
 from fedify_netlify.netlify import settings as netlify_settings
 from fedify_netlify.netlify.admin import management
-from fedify_netlify.netlify.admin.management import MAX_IDS, Action
-from fedify_netlify.netlify.admin.stored_events import StateStores
-from fedify_netlify.netlify.envelopes import ORDERING_MEMBERS
-from fedify_netlify.operations.queues.dead_letters import (
-    cloudflare_queue,
+from fedify_netlify.netlify.admin.dead_letters import (
     is_released,
     view_of,
 )
-from fedify_netlify.operations.queues.key_facts import facts_now
-from fedify_netlify.operations.queues.ordering import release_and_wake, still_dead
-from fedify_netlify.operations.queues.reading import (
-    check_context,
-    context_refusal,
-    on_netlify,
-)
+from fedify_netlify.netlify.admin.key_facts import facts_now
+from fedify_netlify.netlify.admin.management import MAX_IDS
+from fedify_netlify.netlify.admin.ordering import release_and_wake, still_dead
+from fedify_netlify.netlify.admin.sites import NetlifySite, check_context, context_refusal
+from fedify_netlify.netlify.admin.stored_events import StateStores
+from fedify_netlify.netlify.envelopes import without_position
 
-_WAIT = timedelta(minutes=1)
-_GONE = "it is no longer a dead letter"
 _OUT_OF_REACH = (
     "Netlify finds only the first 1,000 of the site's dead letters, so retry or delete older "
     "ones first"
 )
 _ASKED = "Netlify was asked, but has not been seen to act"
-_SENT = "it was sent as a new event, but its dead letter may remain: delete that, do not retry it"
-_MAYBE_SENT = "it may have been sent, and its dead letter remains"
 
 
-async def retry_dead_letters(
-    site: Site,
-    letters: Iterable[DeadLetter],
-    *,
-    out_of_order: bool = False,
-    wait: Duration = _WAIT,
-    outcome: Outcome[DeadLetter] | None = None,
-    progress: OnProgress | None = None,
-) -> Outcome[DeadLetter]:
-    """Gives each letter all its attempts again. It is done once it has left the dead letters.
-
-    One whose key has gone on without it is refused, unless `out_of_order` lets it run outside
-    its key. `wait` is how long Netlify gets to act. Pass `outcome` to have the counts even after
-    a cancellation.
-    """
-    return await _dispose(site, letters, "retry", out_of_order, wait, outcome, progress)
-
-
-async def delete_dead_letters(
-    site: Site,
-    letters: Iterable[DeadLetter],
-    *,
-    wait: Duration = _WAIT,
-    outcome: Outcome[DeadLetter] | None = None,
-    progress: OnProgress | None = None,
-) -> Outcome[DeadLetter]:
-    """Deletes them for good. A sequence that one still blocks is released first."""
-    return await _dispose(site, letters, "delete", False, wait, outcome, progress)
-
-
-def retry_refusal(site: Site, letter: DeadLetter, *, out_of_order: bool = False) -> str | None:
-    """Why a retry would lose the letter, or break its key's order."""
-    config = site.queue_configs[letter.queue]
-    if not isinstance(config, NetlifyQueueConfig):
-        return None
+def retry_refusal(site: NetlifySite, letter: DeadLetter, *, out_of_order: bool) -> str | None:
+    config = netlify_settings.netlify_queues(site)[letter.queue]
     if not netlify_settings.takes_event(config, letter.data):
         return "the queue's filter does not take it, so Netlify would drop it"
     if _is_out_of_order(letter) and not out_of_order:
@@ -100,49 +54,20 @@ def retry_refusal(site: Site, letter: DeadLetter, *, out_of_order: bool = False)
     return context_refusal(site, letter.queue)
 
 
-async def _dispose(
-    site: Site,
-    letters: Iterable[DeadLetter],
-    action: Action,
-    out_of_order: bool,
-    wait: Duration,
-    outcome: Outcome[DeadLetter] | None,
-    progress: OnProgress | None,
-) -> Outcome[DeadLetter]:
-    chosen = list(letters)
-    if not all(isinstance(letter, DeadLetter) for letter in chosen):
-        raise TypeError("Pass dead letters, as list_dead_letters() returns them.")
-    chosen = list(dict.fromkeys(chosen))
-    outcome = Outcome() if outcome is None else outcome
-    async with StateStores(site.runtime) as stores:
-        work = _Disposal(site, stores, as_timedelta(wait, "wait"), outcome)
-        with working_on(outcome, chosen):
-            async for batch in work.batches(chosen):
-                if not on_netlify(site, batch[0].queue):
-                    await work.on_cloudflare(batch[0], action)
-                elif action == "retry":
-                    await work.retry(batch, out_of_order)
-                else:
-                    await work.delete(batch)
-                if progress:
-                    progress(action, len(outcome.done), len(chosen))
-    return outcome
-
-
 def _is_out_of_order(letter: DeadLetter) -> bool:
     return letter.sequence is not None and letter.released is not False
 
 
 @dataclass
-class _Disposal:
-    site: Site
+class Disposer:
+    site: NetlifySite
     stores: StateStores
     wait: timedelta
     outcome: Outcome[DeadLetter]
 
     async def batches(self, letters: Sequence[DeadLetter]) -> AsyncIterator[list[DeadLetter]]:
         """Those that Netlify can find. Each batch that goes brings later ones within its reach."""
-        left = [letter for letter in letters if on_netlify(self.site, letter.queue)]
+        left = list(letters)
         while left:
             reachable = await self.stores.reachable_dead_letters()
             batch = [letter for letter in left if reachable.intersection(letter._copies)][:MAX_IDS]
@@ -153,10 +78,7 @@ class _Disposal:
             left = [letter for letter in left if letter not in taken]
         listed = await management.still_listed(self.stores, left)
         for letter in left:
-            note_refused(self.outcome, letter, _OUT_OF_REACH if letter in listed else _GONE)
-        for letter in letters:
-            if not on_netlify(self.site, letter.queue):
-                yield [letter]
+            note_refused(self.outcome, letter, _OUT_OF_REACH if letter in listed else GONE)
 
     async def retry(self, letters: list[DeadLetter], out_of_order: bool) -> None:
         in_place, anew = [], []
@@ -164,9 +86,7 @@ class _Disposal:
             if refusal := retry_refusal(self.site, current, out_of_order=out_of_order):
                 note_refused(self.outcome, letter, refusal)
             elif _is_out_of_order(current):
-                anew.append(
-                    (letter, {n: v for n, v in letter.data.items() if n not in ORDERING_MEMBERS})
-                )
+                anew.append((letter, without_position(letter.data)))
             elif self._function_is_gone(letter):
                 anew.append((letter, letter.data))
             else:
@@ -178,9 +98,9 @@ class _Disposal:
                 await self._send(letter, data)
                 sent.append(letter)
         except FedifyNetlifyError:
-            await self._manage("delete", sent, _SENT)
+            await self._manage("delete", sent, SENT)
             raise
-        await self._manage("delete", sent, _SENT)
+        await self._manage("delete", sent, SENT)
 
     async def delete(self, letters: list[DeadLetter]) -> None:
         """The letter is the only proof that its sequence is dead, so the release comes first."""
@@ -195,23 +115,6 @@ class _Disposal:
                 await release_and_wake(self.site, queue, key, dead)
         await self._manage("delete", letters, _ASKED)
 
-    async def on_cloudflare(self, letter: DeadLetter, action: Action) -> None:
-        queue = cloudflare_queue(self.site, letter.queue)
-        retrying = action == "retry"
-        note_unconfirmed(self.outcome, letter, _MAYBE_SENT if retrying else "it may remain")
-        try:
-            act = queue.resend_dead_letter if retrying else queue.delete_dead_letter
-            found = await act(letter.id)
-        except (StoredFormatError, ValueError) as error:
-            note_refused(self.outcome, letter, str(error))
-            return
-        if not found:
-            note_refused(self.outcome, letter, _GONE)
-            return
-        note_unconfirmed(self.outcome, letter, _SENT if retrying else "its store still shows it")
-        if await queue.get_dead_letter(letter.id) is None:
-            note_done(self.outcome, letter)
-
     async def _current(self, letter: DeadLetter) -> DeadLetter:
         """Its sequence may have been released since it was listed."""
         if not (letter.released is False and letter.ordering_key and letter.sequence):
@@ -221,21 +124,21 @@ class _Disposal:
 
     def _function_is_gone(self, letter: DeadLetter) -> bool:
         """Netlify retries an event under its function's name, and drops it after a rename."""
-        config = self.site.queue_configs[letter.queue]
-        if not isinstance(config, NetlifyQueueConfig) or config.consumer is MISSING:
+        config = netlify_settings.netlify_queues(self.site)[letter.queue]
+        if config.consumer is MISSING:
             return False
         return letter.function not in (None, netlify_settings.function_name(letter.queue, config))
 
     async def _send(self, letter: DeadLetter, data: object) -> None:
         queue = self.site.queues[letter.queue]
         event = queue.client.prepare(queue.event_name).event(data)
-        note_unconfirmed(self.outcome, letter, _MAYBE_SENT)
+        note_unconfirmed(self.outcome, letter, MAYBE_SENT)
         status, reason = await queue.client.deliver([event])
         if status == "refused":
             note_untouched(self.outcome, letter)
         if reason:
             raise ServiceError(f"The dead letter {letter.id} could not be sent: {reason}.")
-        note_unconfirmed(self.outcome, letter, _SENT)
+        note_unconfirmed(self.outcome, letter, SENT)
 
     async def _manage(self, action: Action, letters: list[DeadLetter], meanwhile: str) -> None:
         if not letters:

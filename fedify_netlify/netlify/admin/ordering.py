@@ -1,0 +1,170 @@
+"""Lets an ordering key go on: by the operator's word, or by proof."""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+from pydantic_core import MISSING
+
+from fedify_netlify.core.accounting import (
+    Outcome,
+    RefusedError,
+    note_done,
+    note_refused,
+    note_unconfirmed,
+)
+from fedify_netlify.core.loops import read_each
+from fedify_netlify.core.progress import OnProgress
+from fedify_netlify.core.queue_reports import WaitingKey
+from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
+from fedify_netlify.errors import ServiceError
+from fedify_netlify.generated.models.ordering_record import OrderingRecord
+from fedify_netlify.netlify.admin.key_facts import KeyFacts, current_view, events_of, facts_now
+from fedify_netlify.netlify.admin.sites import NetlifySite, check_context
+from fedify_netlify.netlify.admin.status import read_status
+from fedify_netlify.netlify.admin.stored_events import StateStores
+from fedify_netlify.netlify.admin.waiting import (
+    pause_between_looks,
+    waiting_keys,
+)
+from fedify_netlify.ordering import record as records
+from fedify_netlify.ordering import reset
+from fedify_netlify.ordering.producer import release
+from fedify_netlify.ordering.record import Turn
+
+
+@dataclass
+class KeyMender:
+    site: NetlifySite
+    queue: str
+
+    def check_context(self) -> None:
+        check_context(self.site, self.queue)
+
+    def check_key(self, key: str) -> None:
+        self.site.queues[self.queue].ledger(key)
+
+    async def waiting(self, key: str | None, progress: OnProgress | None) -> Sequence[WaitingKey]:
+        site, queue = self.site, self.queue
+        async with StateStores(site.runtime, progress) as stores:
+            if key is None:
+                return (await read_status(site, [queue], stores, all_keys=False)).queues[0].keys
+            self.check_context()
+            events = await events_of(site, queue, stores)
+            return await waiting_keys(site, queue, [key], events, stores)
+
+    async def skip(self, key: str, sequences: range, *, force: bool) -> list[int]:
+        site, queue = self.site, self.queue
+        view = await current_view(site.queues[queue].ledger(key), site.runtime.now_ms())
+        if (reserved := view.state.next_sequence - 1) < sequences[-1]:
+            known = f"its last is {reserved}" if reserved else "the store knows no such key"
+            raise RefusedError(f"Sequence {sequences[-1]} of {key!r} was never reserved: {known}.")
+        wanted = [s for s in sequences if view.turn(s) not in (Turn.RAN, Turn.RELEASED)]
+        if wanted and not force:
+            is_local = site.runtime.environ.get(LOCAL_URL_VARIABLE)
+            async with StateStores(site.runtime) as stores:
+                _check_lost((await facts_now(site, queue, [key], stores))[key], wanted)
+                await pause_between_looks(cold_start=not is_local)
+                facts = (await facts_now(site, queue, [key], stores))[key]
+                _check_lost(facts, wanted)
+                wanted = list(filter(facts.is_open, wanted))
+        await release_and_wake(site, queue, key, wanted)
+        return wanted
+
+    async def repair(self, plan: Sequence[WaitingKey], outcome: Outcome[WaitingKey]) -> None:
+        async with StateStores(self.site.runtime) as stores:
+            facts = await facts_now(self.site, self.queue, {w.key for w in plan}, stores)
+            for waiting in plan:
+                await _repair(self.site, waiting, facts[waiting.key], stores, outcome)
+
+
+async def release_and_wake(
+    site: NetlifySite, queue: str, key: str, sequences: Sequence[int]
+) -> int | None:
+    """Returns the sequence that got a new event, if one did."""
+    sender = site.queues[queue]
+    ledger, now = sender.ledger(key), site.runtime.now_ms
+    if (await ledger.read()).claim:
+        await ledger.update_record(lambda record: records.expire_claim(record, now()))
+    if sequences:
+        await release(ledger, sequences)
+    # A consumer that was killed may have left the shared state behind its record.
+    record = (await ledger.read()).record
+    if records.finished_through(record):
+        await ledger.update_state(lambda state: reset.caught_up(state, record))
+    view = await ledger.read()
+    successor = view.next_sequence_to_run
+    if not (view.needs_carrier(successor, now()) and (message := await ledger.parked(successor))):
+        return None
+    try:
+        await sender.resend(message)
+    except ServiceError as error:
+        raise ServiceError(
+            f"Sequence {successor} of {key!r} is free to run, but waking it failed: {error}. "
+            "Run the command again, or leave it to the key's watchdog."
+        ) from error
+    return successor
+
+
+async def still_dead(
+    site: NetlifySite, facts: KeyFacts, sequences: Iterable[int], stores: StateStores
+) -> list[int]:
+    """The last look before a release: with many keys to go through, `facts` may be minutes old."""
+    proven = sorted(set(sequences).intersection(facts.dead_sequences))
+    if not proven:
+        return []
+
+    async def lies_there(sequence: int) -> bool:
+        return await stores.read(facts.dead[sequence].ref) is not None
+
+    present = await read_each(lies_there, proven)
+    view = await current_view(site.queues[facts.queue].ledger(facts.key), site.runtime.now_ms())
+    return [s for s in compress(proven, present) if view.turn(s) is not Turn.RUNNING]
+
+
+async def _repair(
+    site: NetlifySite,
+    planned: WaitingKey,
+    facts: KeyFacts,
+    stores: StateStores,
+    outcome: Outcome[WaitingKey],
+) -> None:
+    open_still = set(filter(facts.is_open, planned.dead_sequences))
+    if revived := open_still.difference(await still_dead(site, facts, open_still, stores)):
+        note_refused(outcome, planned, f"sequence {min(revived)} is no longer provably dead")
+        return
+    note_unconfirmed(outcome, planned, "its repair was cut short: run it again")
+    woken = await release_and_wake(site, planned.queue, planned.key, sorted(open_still))
+    if planned.lacks_watchdog and facts.lacks_watchdog:
+        await _restore_watchdog(site, facts, woken)
+    note_done(outcome, planned)
+
+
+async def _restore_watchdog(site: NetlifySite, facts: KeyFacts, woken: int | None) -> None:
+    """A parked message that arrives again, and finds its key unwatched, takes the post."""
+    sender = site.queues[facts.queue]
+    ledger, lost, token = sender.ledger(facts.key), facts.view.record.watchdog, str(uuid.uuid4())
+
+    def dismiss(record: OrderingRecord) -> OrderingRecord:
+        if lost is MISSING or record.watchdog != lost:
+            return record
+        return records.retire(records.resign(record, lost.event_id, token), token)
+
+    await ledger.update_record(dismiss)
+    view, parked = await ledger.read(), await ledger.parked_sequences()
+    to_run = [s for s in parked if view.turn(s) not in (Turn.RAN, Turn.RELEASED)]
+    # The last waits longest. One whose turn has passed is cleared, or buried, by its own event.
+    for sequence in {*to_run[-1:], *(set(parked) - set(to_run))} - {woken}:
+        if sequence and (message := await ledger.parked(sequence)):
+            await sender.resend(message)
+
+
+def _check_lost(facts: KeyFacts, sequences: Iterable[int]) -> None:
+    for sequence in sequences:
+        if where := facts.whereabouts(sequence):
+            raise RefusedError(
+                f"Sequence {sequence} of {facts.key!r} can still be delivered: {where}. Nothing "
+                "was skipped. With --force, a Python consumer makes it a dead letter unless it "
+                "has started, and @fedify/netlify discards it."
+            )

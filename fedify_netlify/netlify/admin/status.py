@@ -1,0 +1,126 @@
+"""The state of a site's Netlify queues, and of their scheduler."""
+
+import heapq
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from fedify_netlify.core.kv import instant_of
+from fedify_netlify.core.queue_reports import DEAD, QueueStatus, Status
+from fedify_netlify.errors import ConfigError
+from fedify_netlify.netlify import limits
+from fedify_netlify.netlify.admin.key_facts import (
+    can_hold,
+    is_known,
+    sight_queue,
+    unfinished_keys,
+)
+from fedify_netlify.netlify.admin.sites import NetlifySite, context_refusal
+from fedify_netlify.netlify.admin.stored_events import (
+    STATES,
+    WAITING,
+    EventRef,
+    StateStores,
+)
+from fedify_netlify.netlify.admin.waiting import waiting_keys
+from fedify_netlify.netlify.settings import netlify_queues
+
+_NEAR_THE_LIMIT = 0.8
+_TICK_MS = 60_000
+# Two of the slowest scheduler's ticks, which a long delay takes, and a margin.
+_OVERDUE_MS = 35 * 60_000
+_READ_FOR_AN_AGE = 50
+
+
+async def read_status(
+    site: NetlifySite, names: Sequence[str], stores: StateStores, all_keys: bool
+) -> Status:
+    limit = pending_limit(site.runtime.environ)
+    refs = await stores.everything()
+    now = site.runtime.now_ms()
+    by_name: dict[str, list[EventRef]] = defaultdict(list)
+    for ref in refs:
+        by_name[ref.event_name].append(ref)
+    own = {
+        name: by_name.pop(site.queues[name].event_name.lower(), []) for name in netlify_queues(site)
+    }
+    queues = [await _queue(site, name, own[name], refs, stores, all_keys) for name in names]
+    dues = sorted(max(ref.due, now) for ref in refs if ref.state in WAITING)
+    backlog = max((bisect_left(dues, due + _TICK_MS) - i for i, due in enumerate(dues)), default=0)
+    problems = _scheduler_problems(refs, now, backlog, limit)
+    others = {name: _count(found).total() for name, found in sorted(by_name.items())}
+    return Status(instant_of(now), tuple(queues), others, backlog, limit, tuple(problems))
+
+
+async def _queue(
+    site: NetlifySite,
+    name: str,
+    refs: list[EventRef],
+    site_refs: list[EventRef],
+    stores: StateStores,
+    all_keys: bool,
+) -> QueueStatus:
+    queue = site.queues[name]
+    keys, unread = set[str](), 0
+    judged = queue.ordering_kv is not None and not context_refusal(site, name)
+    if judged:
+        keys, unread = await unfinished_keys(queue, all_keys=all_keys, progress=stores.progress)
+    live = [ref for ref in refs if ref.state != DEAD]
+    earliest = heapq.nsmallest(_READ_FOR_AN_AGE, live, key=lambda ref: ref.stored_at)
+    events = await sight_queue(site, name, site_refs if keys or unread else earliest, stores)
+    in_events = {event.position[0] for event in events if event.position}
+    if unread:
+        keys |= in_events
+    keys = {key for key in keys if can_hold(queue, key)}
+    without_store = bool(in_events) and queue.ordering_kv is None
+    probe = next((e.position[0] for e in events if e.position and e.ref.state != DEAD), None)
+    if judged and probe and can_hold(queue, probe):
+        # With the wrong store in the YAML, every key would look drained.
+        without_store = not await is_known(queue, probe)
+    counted = _count(refs)
+    sent = [event.sent_at for event in events if event.ref.state != DEAD]
+    return QueueStatus(
+        name,
+        {state: counted[state] for state in STATES},
+        instant_of(min([earliest[0].stored_at, *sent])) if live else None,
+        tuple(await waiting_keys(site, name, keys, events, stores)),
+        max(0, unread - len(keys)),
+        without_store,
+    )
+
+
+def _count(refs: Sequence[EventRef]) -> Counter[str]:
+    """By state. Each live copy of an event is delivered, but its dead copies are one letter."""
+    counted = Counter(ref.state for ref in refs)
+    counted[DEAD] = len({ref.event_id for ref in refs if ref.state == DEAD})
+    return counted
+
+
+def _scheduler_problems(refs: Sequence[EventRef], now: int, backlog: int, limit: int) -> list[str]:
+    due = sum(ref.state == "pending" and ref.due <= now for ref in refs)
+    late = sum(ref.state in WAITING and ref.due < now - _OVERDUE_MS for ref in refs)
+    advice = "Raise the limit in the Async Workloads extension (AWL_PENDING_UPPER_LIMIT)."
+    if due > limit:
+        return [
+            f"{due:,} events are due, over the limit of {limit:,}, so Netlify's scheduler "
+            f"delivers none. {advice}"
+        ]
+    problems = []
+    if backlog >= limit * _NEAR_THE_LIMIT:
+        problems.append(
+            f"{backlog:,} events fall due within one minute. With over {limit:,} due at once, "
+            f"Netlify's scheduler delivers none. {advice}"
+        )
+    if late:
+        problems.append(
+            f"Events overdue by more than {_OVERDUE_MS // 60_000} minutes: {late:,}. Check that "
+            "the site's scheduler runs, and that AWL_SCHEDULER_PAUSED is unset."
+        )
+    return problems
+
+
+def pending_limit(environ: Mapping[str, str]) -> int:
+    text = environ.get("AWL_PENDING_UPPER_LIMIT", "").strip() or "0"
+    if not (text.isascii() and text.isdigit() and len(text) < 10):
+        raise ConfigError("AWL_PENDING_UPPER_LIMIT must be a whole number, such as 5000.")
+    return int(text) or limits.MAX_PENDING_EVENTS

@@ -22,6 +22,7 @@ def run(args: argparse.Namespace) -> int:
     from fedify_netlify.export.packing.pack import pack
     from fedify_netlify.export.packing.size import megabytes
     from fedify_netlify.export.preflight import build_warnings
+    from fedify_netlify.generated.models.build_report import BuildReport, PackReport
 
     report = check_config(args.config)
     if report.problems or report.site is None:
@@ -34,24 +35,29 @@ def run(args: argparse.Namespace) -> int:
     files = [shown(path, site.root) for path in (*exported.changed, *exported.unchanged)]
     stale = [shown(path, site.root) for path in exported.stale]
     packed = pack(site, progress=note)
-    excluded = packed and NetlifyToml(site.root).harmful_exclusions(
-        packed.functions, (file for file in packed.folder.rglob("*") if file.is_file())
-    )
+    excluded = None
+    if packed:
+        needed = (file for file in packed.folder.rglob("*") if file.is_file())
+        excluded = NetlifyToml(site.root).harmful_exclusions(packed.functions, needed)
     if args.json:
-        details = packed and {
-            "folder": shown(packed.folder, site.root),
-            "functions": packed.functions,
-            "files": [path.as_posix() for path in sorted(packed.sources.files)],
-            "withheld": {path.as_posix(): why for path, why in packed.sources.withheld.items()},
-            "packages": packed.packages,
-            "zipped_bytes": packed.size.zipped,
-            "unzipped_bytes": packed.size.unzipped,
-            "missing_inclusions": excluded,
-            "python": packed.python,
-        }
+        details = (
+            None
+            if packed is None
+            else PackReport(
+                folder=shown(packed.folder, site.root),
+                functions=packed.functions,
+                files=[path.as_posix() for path in sorted(packed.sources.files)],
+                withheld={path.as_posix(): why for path, why in packed.sources.withheld.items()},
+                packages=packed.packages,
+                zipped_bytes=packed.size.zipped,
+                unzipped_bytes=packed.size.unzipped,
+                missing_inclusions=excluded,
+                python=packed.python,
+            )
+        )
         warnings += packed.warnings if packed else ()
-        result = {"exported": files, "stale": stale, "pack": details, "warnings": warnings}
-        print(json.dumps(result, indent=2))
+        result = BuildReport(exported=files, stale=stale, pack=details, warnings=warnings)
+        print(json.dumps(result.to_wire(), indent=2))
     else:
         for name in files:
             print("exported", name)

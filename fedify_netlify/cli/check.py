@@ -8,6 +8,7 @@ from fedify_netlify.cli.options import add_config, add_json
 if TYPE_CHECKING:
     from fedify_netlify.config.checking import Report
     from fedify_netlify.core.rules import QueueRules
+    from fedify_netlify.generated.models.check_report import CheckReport
 
 # A longer timeline is shown by its ends.
 _MOST_ROWS = 12
@@ -30,35 +31,36 @@ def run(args: argparse.Namespace) -> int:
         return 0
     report = check_config(args.config)
     if args.json:
-        print(json.dumps(_as_json(report), indent=2))
+        print(json.dumps(_as_json(report).to_wire(), indent=2))
     else:
         _print(report)
     return 1 if report.problems else 0
 
 
-def _as_json(report: "Report") -> dict[str, Any]:
+def _as_json(report: "Report") -> "CheckReport":
     from fedify_netlify.config.timeline import retry_timeline
     from fedify_netlify.core.rules import queue_rules
+    from fedify_netlify.generated.models.check_report import CheckReport, Remark, RetryTimes
 
     queues = queue_rules(report.site.config) if report.site else {}
-    return {
-        "file": report.file,
-        "ok": not report.problems,
-        "problems": [asdict(problem) for problem in report.problems],
-        "warnings": [asdict(warning) for warning in report.warnings],
-        "timelines": {
+    return CheckReport(
+        file=report.file,
+        ok=not report.problems,
+        problems=[Remark(**asdict(problem)) for problem in report.problems],
+        warnings=[Remark(**asdict(warning)) for warning in report.warnings],
+        timelines={
             name: [
-                {
-                    "retry": retry.number,
-                    "wait_seconds": retry.wait.total_seconds(),
-                    "earliest_seconds": retry.earliest.total_seconds(),
-                    "latest_seconds": retry.latest.total_seconds(),
-                }
+                RetryTimes(
+                    retry=retry.number,
+                    wait_seconds=retry.wait.total_seconds(),
+                    earliest_seconds=retry.earliest.total_seconds(),
+                    latest_seconds=retry.latest.total_seconds(),
+                )
                 for retry in retry_timeline(queue)
             ]
             for name, queue in queues.items()
         },
-    }
+    )
 
 
 def _print(report: "Report") -> None:

@@ -1,8 +1,13 @@
 """What `check` finds beyond `load()`, and what it prints."""
 
+import httpx
+import jsonschema_rs
 import pytest
 
 from fedify_netlify import load
+from fedify_netlify.core.json_schemas import own_schema
+from fedify_netlify.core.runtime import Runtime
+from fedify_netlify.errors import ConfigError, ServiceError
 
 PYTHON = {"type": "python", "handler": "app:federation"}
 REMOTE = {**PYTHON, "type": "remote"}
@@ -21,6 +26,7 @@ def check(project, store, queue, **more_stores):
     project.configure(stores={"s": store, **more_stores}, queues={"q": queue})
     outcome = project.run("check", "--json")
     report = outcome.json()
+    jsonschema_rs.validate(own_schema("check_report"), report)
     assert (outcome.status, report["ok"]) == ((1, False) if report["problems"] else (0, True))
     return [[found["message"] for found in report[kind]] for kind in ("problems", "warnings")]
 
@@ -132,3 +138,49 @@ def test_without_a_file(project):
     outcome = project.run("check")
     assert (outcome.status, outcome.out) == (1, "")
     assert outcome.err.startswith("error: There is no fedify-netlify.yaml")
+
+
+@pytest.mark.fault("H8")
+@pytest.mark.parametrize(
+    ("sections", "path"),
+    [
+        ({"site": {"url": "https://example.com:99999"}}, "site.url"),
+        ({"site": {"url": "https://example.com:80a/"}}, "site.url"),
+        ({"site": {"url": "https://example.com:99999/@blog"}}, "site.url"),
+        ({"site": {"url": "${URL:-http://[::1]:65536}"}}, "site.url"),
+        ({"stores": {"s": {**D1, "url": "https://${HOST}:99999/"}}}, "stores.s.url"),
+        ({"stores": {"s": {**POSTGRES, "url": "postgres://me@a:99999,b/db"}}}, "stores.s.url"),
+        ({"stores": {"s": {**POSTGRES, "url": "postgres:///db?port=99999"}}}, "stores.s.url"),
+        ({"stores": {"s": {**POSTGRES, "url": "host=a port=99999"}}}, "stores.s.url"),
+        ({"queues": {"q": {"consumer": {**REMOTE, "url": "http://a:-1"}}}}, "consumer.url"),
+    ],
+)
+def test_an_address_with_an_impossible_port_is_refused(project, sections, path):
+    with pytest.raises(ConfigError, match=f"{path}: its port must be a number from 0 to 65535"):
+        load(project.configure(**sections))
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://example.com:65535/a:99999",
+        "https://example.com:/?port=99999",
+        "http://[::1]",
+        "http://localhost:${PORT}",
+        "postgres://me:99999@a:5432,b:5433/db",
+        "postgres://me:pass/word@a/db",
+    ],
+)
+def test_what_only_looks_like_a_wrong_port_loads(project, url):
+    store = {**(POSTGRES if url.startswith("postgres") else D1), "url": url}
+    assert load(project.configure(stores={"s": store})).store_configs["s"].url == url
+
+
+@pytest.mark.fault("H8")
+async def test_an_impossible_port_from_a_variable_is_refused_before_a_request(project):
+    file = project.configure(stores={"s": {**D1, "account_id": "a", "url": "${API}"}})
+    environ = {"API": "http://127.0.0.1:99999", "CLOUDFLARE_API_TOKEN": "t"}
+    transport = httpx.MockTransport(lambda request: pytest.fail("a request was sent"))
+    async with load(file, runtime=Runtime(environ=environ, transport=transport)) as site:
+        with pytest.raises(ServiceError, match="url must be an address like"):
+            await site.stores["s"].get(["k"])

@@ -81,18 +81,19 @@ def run(args: argparse.Namespace) -> int:
             if not args.quiet:
                 note(f"The local platform is at {platform.url}.")
             _warn_of_outside_services(site)
-            return _run_and_drain(platform, command, args) if command else _serve()
+            return _run_and_drain(platform, command, args) if command else _serve(platform)
     except session.Terminated:
         return 128 + signal.SIGTERM
 
 
-def _serve() -> int:
+def _serve(platform: "LocalPlatform") -> int:
     note("Run commands against it with `fedify-netlify dev -- COMMAND`. Ctrl-C stops it.")
     try:
-        while True:
-            time.sleep(3600)
+        while not (failure := platform.failure):
+            time.sleep(0.5)
     except KeyboardInterrupt:
         return 0
+    raise failure
 
 
 def _join(site: "Site", command: list[str]) -> int | None:

@@ -5,18 +5,18 @@ import asyncio
 import os
 import signal
 import sys
-import threading
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from typing import Generic, TypeVar
 
 from fedify_netlify.cli import kv_reports as texts
 from fedify_netlify.cli.kv_entries import open_store
 from fedify_netlify.cli.options import wrong_call
-from fedify_netlify.cli.terminal import ProgressBar, confirm, note, stoppable
+from fedify_netlify.cli.terminal import ProgressBar, confirm, note, on_signal, stoppable
 from fedify_netlify.config import Site
+from fedify_netlify.core.kv_admin import admin_of
 from fedify_netlify.core.text import printable, printable_json
+from fedify_netlify.generated.models import kv_report
 from fedify_netlify.operations import kv as operations
 from fedify_netlify.operations.kv import DeleteReport, ExportReport, GcReport, TransferReport
 from fedify_netlify.operations.kv.cleaning import Action
@@ -27,6 +27,12 @@ from fedify_netlify.validation.records import source_name
 R = TypeVar("R", bound=Report)
 
 _INTERRUPTED = 130
+_JSON_MODELS: dict[type[Report], type[kv_report.BulkResult]] = {
+    DeleteReport: kv_report.DeleteResult,
+    ExportReport: kv_report.ExportResult,
+    GcReport: kv_report.GcResult,
+    TransferReport: kv_report.TransferResult,
+}
 
 
 class _Run(Generic[R]):
@@ -137,14 +143,13 @@ async def _delete(site: Site, args: argparse.Namespace) -> int:
 async def _gc(site: Site, args: argparse.Namespace) -> int:
     name, kv = open_store(site, args.store)
     remove = args.remove or args.writers_stopped
-    on_blobs = site.store_configs[name].type == "netlify-blobs"
     if remove and args.shrink:
         wrong_call(
             "--shrink is for when writers run: give it without --remove or --writers-stopped."
         )
-    if remove and on_blobs and not args.writers_stopped:
+    if remove and admin_of(kv).hidden_entries and not args.writers_stopped:
         wrong_call(
-            "Blobs has no conditional delete, so removal could lose a value that a writer has "
+            f"{name} has no conditional delete, so removal could lose a value that a writer has "
             "just put there. Stop every writer and pass --writers-stopped, or use --shrink."
         )
     action: Action = "remove" if remove else "shrink" if args.shrink else "count"
@@ -237,23 +242,11 @@ async def _unless_interrupted(operation: Awaitable[R]) -> R | None:
     task, loop = asyncio.current_task(), asyncio.get_running_loop()
     assert task
     try:
-        with _on_sigterm(lambda *_: loop.call_soon_threadsafe(task.cancel)):
+        with on_signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(task.cancel)):
             return await operation
     except asyncio.CancelledError:
         task.uncancel()
         return None
-
-
-@contextmanager
-def _on_sigterm(handler: Callable[..., object]) -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 def _print(lines: list[str]) -> None:
@@ -261,7 +254,8 @@ def _print(lines: list[str]) -> None:
 
 
 def _print_json(report: Report) -> None:
-    print(printable_json({"ok": report.ok, **asdict(report)}, indent=2), flush=True)
+    shown = _JSON_MODELS[type(report)].model_validate(report, from_attributes=True)
+    print(printable_json(shown.to_wire(), indent=2), flush=True)
 
 
 def _note_if_empty(store: str, report: TransferReport | ExportReport) -> None:

@@ -18,22 +18,25 @@ from fedify_netlify.core.kv import (
     KvEntry,
     KvKey,
     KvStore,
+    expiry_ms,
     starts_with,
 )
+from fedify_netlify.core.kv_admin import admin_of
 from fedify_netlify.core.text import printable, printable_json
 from fedify_netlify.errors import StoredFormatError
+from fedify_netlify.generated.models.kv_report import KeyDeleted, KeySet, ShownEntry
 from fedify_netlify.operations.kv import list_entries, redact_value
-from fedify_netlify.operations.kv.staging import expiry_ms
-from fedify_netlify.operations.kv.tables import look_up
+from fedify_netlify.operations.kv.entries import look_up
 
 _VALUE_WIDTH = 100
+_MAX_STDIN_BYTES = 32 * 2**20
 
 
 def open_store(site: Site, name: str | None) -> tuple[str, KvStore]:
     name = choose("store", name, site.stores)
-    if site.store_configs[name].type == "memory":
+    if not (admin := admin_of(site.stores[name])).outlives_process:
         wrong_call(f"the store {name!r} is in a process's memory, so no command can reach it.")
-    return name, site.stores[name].strong()
+    return name, admin.kv
 
 
 async def _get(site: Site, args: argparse.Namespace) -> int:
@@ -59,7 +62,11 @@ async def _set(site: Site, args: argparse.Namespace) -> int:
     if not _may_change(key, "Set", yes=args.yes):
         return 1
     await kv.set(key, value, ttl=ttl)
-    print(printable_json({"key": key}) if args.json else f"set {key_text(key)} in {name}")
+    print(
+        printable_json(KeySet(key=list(key)).to_wire())
+        if args.json
+        else f"set {key_text(key)} in {name}"
+    )
     return 0
 
 
@@ -78,7 +85,9 @@ async def _delete(site: Site, args: argparse.Namespace) -> int:
             return 1
         await kv.delete(key)
     if args.json:
-        print(printable_json({"key": key, "found": found, "deleted": int(deleted)}))
+        print(
+            printable_json(KeyDeleted(key=list(key), found=found, deleted=int(deleted)).to_wire())
+        )
     elif found:
         print(f"{'deleted' if deleted else 'would delete'} {key_text(key)} from {name}")
     else:
@@ -132,13 +141,25 @@ def _checked(kv: KvStore, key: KvKey) -> KvKey:
 
 def _read_value(args: argparse.Namespace) -> Any:
     try:
-        with stoppable():
-            text = sys.stdin.buffer.read().decode("utf-8-sig") if args.value == "-" else args.value
+        text = _read_stdin() if args.value == "-" else args.value
         return text if args.text else parse(stringify(parse(text)))
+    except MemoryError:
+        wrong_call("VALUE does not fit in memory. Split it over several keys.")
     except UnicodeDecodeError:
         wrong_call("stdin is not UTF-8 text.")
     except ValueError as error:
         wrong_call(f"VALUE, the last word, is not JSON ({error}). For a string, add --text.")
+
+
+def _read_stdin() -> str:
+    with stoppable():
+        data = sys.stdin.buffer.read(_MAX_STDIN_BYTES + 1)
+    if len(data) > _MAX_STDIN_BYTES:
+        wrong_call(
+            f"stdin holds more than the {_MAX_STDIN_BYTES // 2**20} MiB that `kv set` takes. Split "
+            "the value over several keys, or use `kv import` if it is a backup."
+        )
+    return data.decode("utf-8-sig")
 
 
 def _may_change(key: KvKey, verb: str, *, yes: bool) -> bool:
@@ -149,7 +170,7 @@ def _may_change(key: KvKey, verb: str, *, yes: bool) -> bool:
 
 
 def _as_json(entry: KvEntry, value: Any) -> dict[str, Any]:
-    return {"key": entry.key, "value": value, "expires_at": expiry_ms(entry)}
+    return ShownEntry(key=list(entry.key), value=value, expires_at=expiry_ms(entry)).to_wire()
 
 
 def _as_line(entry: KvEntry, value: Any) -> str:

@@ -1,9 +1,11 @@
 """Confirmation and progress."""
 
 import argparse
+import signal
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 from fedify_netlify.cli.options import wrong_call
@@ -40,27 +42,28 @@ def confirm(plan: Iterable[str], *, yes: bool) -> bool:
 
 
 @contextmanager
+def on_signal(number: int, handler: Callable[..., object] | int) -> Iterator[None]:
+    """Does nothing off the main thread, which alone gets signals."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, number, signal.signal(number, handler))
+        yield
+
+
+@contextmanager
 def stoppable() -> Iterator[None]:
     """Ctrl-C and SIGTERM act at once: a read that blocks the loop would not see a cancellation."""
-    import signal
-    import threading
-
-    if threading.current_thread() is not threading.main_thread():
+    with (
+        on_signal(signal.SIGINT, signal.default_int_handler),
+        on_signal(signal.SIGTERM, signal.SIG_DFL),
+    ):
         yield
-        return
-    on_interrupt = signal.signal(signal.SIGINT, signal.default_int_handler)
-    on_terminate = signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, on_interrupt)
-        signal.signal(signal.SIGTERM, on_terminate)
 
 
 class ProgressBar:
     """A context manager: a bar on stderr for each stage in turn, if that is a terminal.
 
-    Operations take it as their callback, and call it as `progress(stage, done, total)`.
+    Operations take it as their `OnProgress`.
     """
 
     def __init__(self, unit: str) -> None:

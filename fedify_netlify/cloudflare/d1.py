@@ -16,7 +16,7 @@ from fedify_netlify.cloudflare.d1_sql import READ_BYTES, D1Sql, Statement, bound
 from fedify_netlify.cloudflare.keys import decode_key, decode_value, encode_key, utf8_size
 from fedify_netlify.core.atomic import AtomicKvStore, TextSwap, TextWrite
 from fedify_netlify.core.jsontext import stringify
-from fedify_netlify.core.kv import Expiry, KvEntry, KvKey, Ttls, as_key, instant_of
+from fedify_netlify.core.kv import Expired, Expiry, KvEntry, KvKey, Ttls, as_key, instant_of
 from fedify_netlify.core.loops import PerLoop
 from fedify_netlify.core.runtime import Setting
 from fedify_netlify.core.wire import given, read_stored
@@ -31,11 +31,6 @@ MAX_MUTATION_BYTES = 16 * 1024 * 1024
 MAX_TEXT_BYTES = 1_999_000
 
 
-class Expired(NamedTuple):
-    rows: int
-    bytes: int
-
-
 class _Change(NamedTuple):
     key: KvKey
     expected: str | None
@@ -48,6 +43,8 @@ class WorkersD1KvStore(AtomicKvStore):
 
     Unless `initialized` is set, the first call also creates the tables and checks them.
     """
+
+    _admin = "fedify_netlify.cloudflare.kv_admin:D1Admin"
 
     def __init__(
         self,

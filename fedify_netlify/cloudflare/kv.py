@@ -31,6 +31,8 @@ class WorkersKvStore(KvStore):
     Workers KV keeps an entry for 60 s at least, so its true expiry is in its metadata.
     """
 
+    _admin = "fedify_netlify.cloudflare.kv_admin:WorkersKvAdmin"
+
     def __init__(
         self,
         namespace_id: Setting,

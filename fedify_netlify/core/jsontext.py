@@ -14,6 +14,8 @@ from fedify_netlify.generated.base import Model
 
 MAX_SAFE_INTEGER = 2**53 - 1
 
+# JavaScript writes larger numbers with an exponent.
+_MOST_PLAIN_DIGITS = 21
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ARRAY_INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
 
@@ -45,6 +47,19 @@ def parse(text: str | bytes) -> Any:
         return _DECODER.decode(text if isinstance(text, str) else text.decode())
     except RecursionError:
         raise ValueError("The JSON nests too deeply.") from None
+
+
+def parse_long_floats(text: str) -> Any:
+    """Like `parse`, but 1e+30 that was spelled out in 31 digits comes back as a float."""
+    return _LONG_FLOATS_DECODER.decode(text)
+
+
+def _integer_or_float(digits: str) -> int | float:
+    if len(digits.lstrip("-")) > _MOST_PLAIN_DIGITS:
+        number = float(digits)
+        if Decimal(repr(number)) == Decimal(digits):
+            return number
+    return int(digits)
 
 
 def json_equal(left: Any, right: Any) -> bool:
@@ -121,3 +136,4 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 _DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
+_LONG_FLOATS_DECODER = json.JSONDecoder(parse_int=_integer_or_float)

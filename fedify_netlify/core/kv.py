@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any, Final, Self
+from typing import Any, Final, NamedTuple, Self
 
 from fedify_netlify.core.durations import Duration, as_timedelta, milliseconds
 from fedify_netlify.core.jsontext import json_equal, parse, stringify
@@ -49,11 +49,18 @@ class KvEntry:
     expires_at: datetime | None = None
 
 
+class Expired(NamedTuple):
+    rows: int
+    bytes: int
+
+
 class KvStore(ABC):
     """JSON values under keys that are sequences of strings. An expired entry is absent."""
 
     crash_safe = True
     """Whether entries survive a crash of the back end."""
+    # Named, and not imported, since only the `kv` commands need it.
+    _admin = "fedify_netlify.core.kv_admin:StoreAdmin"
 
     def __init__(self, *, ttls: Ttls | None = None, runtime: Runtime | None = None) -> None:
         self._runtime = runtime or Runtime()
@@ -234,6 +241,10 @@ def same_json(left: str | None, right: str | None) -> bool:
     if left is None or right is None or left == right:
         return left == right
     return json_equal(parse(left), parse(right))
+
+
+def expiry_ms(entry: KvEntry) -> int | None:
+    return None if entry.expires_at is None else epoch_ms(entry.expires_at)
 
 
 def epoch_ms(instant: datetime) -> int:

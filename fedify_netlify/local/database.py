@@ -12,6 +12,15 @@ from fedify_netlify.errors import FedifyNetlifyError, StoredFormatError
 FILE_NAME = "local.sqlite3"
 VERSION = 1
 
+_READ_ONLY = "It or its folder is read-only, or another user's: make both writable."
+_DISK_REMEDIES = {
+    sqlite3.SQLITE_FULL: "The disk is full: free some space.",
+    sqlite3.SQLITE_IOERR: "The disk may be full, or a quota used up: free some space.",
+    sqlite3.SQLITE_READONLY: _READ_ONLY,
+    sqlite3.SQLITE_PERM: _READ_ONLY,
+    sqlite3.SQLITE_CANTOPEN: "Its folder may be read-only or its disk full: make it writable.",
+}
+
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL);
@@ -38,22 +47,23 @@ class PlatformBusyError(FedifyNetlifyError):
     """Another local platform has the same directory open."""
 
 
+class DiskError(FedifyNetlifyError, OSError):
+    """The local platform cannot write to its folder."""
+
+
 class Database:
     """One connection that threads take turns at. Without a directory it lives in memory."""
 
     def __init__(self, directory: Path | None, *, fresh: bool = False) -> None:
         self._lock = threading.RLock()
-        path = None if directory is None else _private_file(directory)
+        self._path = None if directory is None else directory / FILE_NAME
+        if self._path:
+            _create_privately(self._path)
         try:
-            self._connection = _connect(path, fresh)
+            with self._explaining():
+                self._connection = _connect(self._path, fresh)
         except sqlite3.Error as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                raise PlatformBusyError(
-                    f"Another local platform is using {directory}. Stop it first."
-                ) from None
-            raise StoredFormatError(
-                f"{path} cannot be opened ({error}). Delete it to start afresh."
-            ) from None
+            raise StoredFormatError(f"{self._path} cannot be opened ({error}).") from None
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -61,17 +71,17 @@ class Database:
             if self._connection.in_transaction:
                 yield
                 return
-            self._connection.execute("BEGIN")
-            with self._connection:
+            self.change("BEGIN")
+            with self._explaining(), self._connection:
                 yield
 
     def rows(self, statement: str, *values: object) -> Sequence[Any]:
-        with self._lock:
+        with self._lock, self._explaining():
             return self._connection.execute(statement, values).fetchall()
 
     def change(self, statement: str, *values: object) -> int:
         """Returns how many rows changed."""
-        with self._lock:
+        with self._lock, self._explaining():
             return self._connection.execute(statement, values).rowcount
 
     def setting(self, name: str, default: Any) -> Any:
@@ -86,16 +96,36 @@ class Database:
         with self._lock:
             self._connection.close()
 
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        """Only a file that is itself at fault may be called one to delete."""
+        try:
+            yield
+        except sqlite3.Error as error:
+            # The low byte is the kind. Errors of Python's own module have no code.
+            code, path = getattr(error, "sqlite_errorcode", 0) & 0xFF, self._path
+            if path and code == sqlite3.SQLITE_BUSY:
+                raise PlatformBusyError(
+                    f"Another local platform is using {path.parent}. Stop it first."
+                ) from None
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise StoredFormatError(
+                    f"{path} is damaged ({error}). Delete it to start afresh."
+                ) from None
+            if remedy := _DISK_REMEDIES.get(code):
+                raise DiskError(f"{path} cannot be written ({error}). {remedy}") from None
+            raise
 
-def _private_file(directory: Path) -> Path:
+
+def _create_privately(path: Path) -> None:
     """Events hold private keys, so neither other users nor git may see them."""
-    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = directory / FILE_NAME
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not path.exists():
-        if not any(directory.iterdir()):
-            (directory / ".gitignore").write_text("*\n")
+        ignore = path.with_name(".gitignore")
+        # A full disk may have left it empty.
+        if all(other == ignore and not other.stat().st_size for other in path.parent.iterdir()):
+            ignore.write_text("*\n")
         path.touch(mode=0o600)
-    return path
 
 
 def _connect(path: Path | None, fresh: bool) -> sqlite3.Connection:

@@ -48,7 +48,7 @@ class Dispatcher:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._woken = asyncio.Event()
         self._changed = asyncio.Event()
-        self._failure: BaseException | None = None
+        self.failure: BaseException | None = None
 
     def accept(self, row: Row, due: int, *, in_process: bool) -> None:
         now = self.clock.now_ms()
@@ -106,15 +106,14 @@ class Dispatcher:
                     async with asyncio.timeout(self._seconds_until_due()):
                         await self._woken.wait()
         except Exception as error:
-            self._failure = error
+            self._fail(error)
             self._changed.set()
-            raise
 
     async def settle(self) -> None:
         """Returns when nothing runs and nothing that can start is due."""
         while True:
-            if self._failure:
-                raise self._failure
+            if self.failure:
+                raise self.failure
             self._start_due_events()
             if not self._running:
                 return
@@ -189,9 +188,13 @@ class Dispatcher:
     def _finished(self, task: "asyncio.Task[None]") -> None:
         self._running.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            logger.error("The local platform failed: %s", describe_error(error, None))
-            self._failure = error
+            self._fail(error)
         self._woken.set()
+
+    def _fail(self, error: BaseException) -> None:
+        if not self.failure:
+            logger.error("The local platform failed: %s", describe_error(error, None))
+            self.failure = error
 
     async def _invoke(self, consumer: Consumer, handler: Handler, row: Row, skipped: float) -> None:
         limit = limits.BACKGROUND_TIMEOUT if consumer.background else self.timeout

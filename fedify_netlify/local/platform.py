@@ -150,6 +150,11 @@ class LocalPlatform:
         return [{**parse(row.text()), "reason": row.reason} for row in rows]
 
     @property
+    def failure(self) -> BaseException | None:
+        """What keeps the platform itself from running events, such as a full disk."""
+        return self._dispatcher.failure
+
+    @property
     def _dispatcher(self) -> Dispatcher:
         if self._opened is None:
             raise TypeError("The platform is not open. Use it in `async with` or `with`.")

@@ -6,11 +6,13 @@ from urllib.parse import parse_qsl
 
 import httpx
 
+from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.http.client import ssl_context
 from fedify_netlify.http.messages import Refusal, Request, Response
 from fedify_netlify.http.serving import Service
 from fedify_netlify.local import router
 from fedify_netlify.local.blobs import API_PREFIX, Blobs
+from fedify_netlify.local.database import DiskError
 from fedify_netlify.local.environment import is_local
 from fedify_netlify.local.lines import logger
 
@@ -36,7 +38,7 @@ class PlatformService(Service):
             refusal = error
         except sqlite3.ProgrammingError:
             refusal = Refusal(410, "the local platform has stopped")
-        except sqlite3.Error as error:
+        except (sqlite3.Error, DiskError, StoredFormatError) as error:
             logger.error("The local database failed: %s", error)
             refusal = Refusal(500, f"the local database failed: {error}")
         return self.refuse(request, refusal)

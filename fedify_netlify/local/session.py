@@ -40,8 +40,8 @@ def announced(directory: Path, environ: Mapping[str, str]) -> Iterator[None]:
     """Lets a second `dev` run its command against this one."""
     path = directory / _SESSION_FILE
     path.touch(mode=0o600)
-    path.write_text(stringify(LocalSession(version=1, environ=dict(environ))), "utf-8")
     try:
+        path.write_text(stringify(LocalSession(version=1, environ=dict(environ))), "utf-8")
         yield
     finally:
         path.unlink(missing_ok=True)

@@ -240,7 +240,9 @@ class BlobStore:
             status = response.status_code
             if is_transient(status) or (step == "signed" and status == 403):
                 in_doubt = status >= 500 and step != "signing"
-                raise TransientError(f"status {status}", status, in_doubt=in_doubt)
+                detail = response.headers.get("x-nf-error")
+                cause = f"status {status}: {detail}" if detail else f"status {status}"
+                raise TransientError(cause, status, in_doubt=in_doubt)
             if step == "signing":
                 raise self._refusal(response)
             return response

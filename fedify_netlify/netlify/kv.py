@@ -37,6 +37,8 @@ class NetlifyBlobsKvStore(CasKvStore):
     behind, hidden from `get` and `list`, until `fedify-netlify kv gc` removes it.
     """
 
+    _admin = "fedify_netlify.netlify.kv_admin:BlobsAdmin"
+
     def __init__(self, store: BlobStore, *, ttls: Ttls | None = None) -> None:
         if not isinstance(store, BlobStore):
             raise TypeError("Pass a Blobs store, as in NetlifyBlobsKvStore(get_store('fedify')).")

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from typing import NamedTuple
 
 from fedify_netlify.core.atomic import AtomicKvStore, TextSwap, TextWrite
 from fedify_netlify.core.kv import (
     SHARED_ORDERING_PREFIX,
+    Expired,
     Expiry,
     KvEntry,
     KvKey,
@@ -32,11 +32,6 @@ _PURGE_EVERY = 60.0
 _SURELY_SHORT_KEY = 2600
 
 
-class Expired(NamedTuple):
-    rows: int
-    bytes: int
-
-
 class PostgresKvStore(AtomicKvStore):
     """Shares its rows with the TypeScript class of the same name.
 
@@ -44,6 +39,8 @@ class PostgresKvStore(AtomicKvStore):
     table is set up at the first write, unless `initialized` says that it exists. Expiry goes by the
     server's clock.
     """
+
+    _admin = "fedify_netlify.postgres.kv_admin:PostgresAdmin"
 
     def __init__(
         self,

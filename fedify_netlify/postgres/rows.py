@@ -1,11 +1,9 @@
 """Keys, values and expiries on their way to and from a row."""
 
-import json
 import re
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
-from typing import Any
 
+from fedify_netlify.core.jsontext import parse_long_floats
 from fedify_netlify.core.kv import Expiry, KvEntry, KvKey, instant_of
 from fedify_netlify.errors import StoredFormatError
 
@@ -15,8 +13,6 @@ _ESCAPE = re.compile(r"\\(?:(u0000)|ud[89ab]..\\ud[c-f]..|(ud[89a-f])|.)")
 _MICROSECOND = timedelta(microseconds=1)
 # A timestamp ends in the year 294276.
 _LONGEST_TTL = timedelta(days=365 * 200_000)
-# JavaScript writes larger numbers with an exponent, which jsonb spells out.
-_MOST_PLAIN_DIGITS = 21
 
 
 def check_parts(key: KvKey) -> KvKey:
@@ -59,26 +55,10 @@ def expiry_parameters(expiry: Expiry) -> tuple[int | None, int | None]:
 
 def entry_of(key: KvKey, text: str, expires_ms: int | None) -> KvEntry:
     try:
-        value = parse_jsonb(text)
+        value = parse_long_floats(text)
     except (ValueError, RecursionError):
         raise StoredFormatError(
             f"The value of {list(key)!r} nests too deeply or holds too long a number. "
             "Set it again, or delete it."
         ) from None
     return KvEntry(key, value, None if expires_ms is None else instant_of(expires_ms))
-
-
-def parse_jsonb(text: str) -> Any:
-    """Like `parse`, but 1e+30 comes back as the float that it was, not as 31 digits."""
-    return _DECODER.decode(text)
-
-
-def _integer(digits: str) -> int | float:
-    if len(digits.lstrip("-")) > _MOST_PLAIN_DIGITS:
-        number = float(digits)
-        if Decimal(repr(number)) == Decimal(digits):
-            return number
-    return int(digits)
-
-
-_DECODER = json.JSONDecoder(parse_int=_integer)

@@ -9,8 +9,9 @@ import pytest
 
 from fedify_netlify import ABSENT, MemoryKvStore, NetlifyBlobsKvStore, Runtime, get_store
 from fedify_netlify.core.kv import KvEntry
+from fedify_netlify.netlify import kv_admin
 from fedify_netlify.netlify.blob_format import encode_key
-from fedify_netlify.operations.kv import TransferOptions, copy_store, pacing
+from fedify_netlify.operations.kv import TransferOptions, copy_store
 from fedify_netlify.postgres.statements import Statements
 from tests.kv.project import (
     as_contents,
@@ -259,7 +260,7 @@ async def test_an_entry_that_expires_while_the_plan_waits_is_left_out():
 
 @pytest.mark.parametrize(("asked", "kept"), [(None, 450), (60, 60)])
 async def test_a_personal_token_keeps_to_a_rate(netlify, monkeypatch, asked, kept):
-    monkeypatch.setattr(pacing, "_NETLIFY_API", netlify.blobs_url)
+    monkeypatch.setattr(kv_admin, "_NETLIFY_API", netlify.blobs_url)
     clock = FakeClock()
     started = clock.time
     netlify.take_requests()

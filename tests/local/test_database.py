@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from fedify_netlify import AsyncWorkloadsClient, Verdict, get_store
-from fedify_netlify.errors import StoredFormatError
+from fedify_netlify.errors import FedifyNetlifyError, StoredFormatError
 from fedify_netlify.local.database import FILE_NAME, PlatformBusyError
 from fedify_netlify.testing import LocalPlatform
 
@@ -118,3 +118,13 @@ async def test_work_costs_the_same_beside_100_000_blobs_and_events(platform, cli
     )
     assert small > 100
     assert await cost() < 2 * small
+
+
+@pytest.mark.fault("H11")
+async def test_a_write_that_finds_the_disk_full_is_told_so(tmp_path):
+    async with LocalPlatform(directory=tmp_path) as platform, get_store("s") as store:
+        await store.set("small", "kept")
+        platform._dispatcher.events.database.rows("PRAGMA max_page_count = 1")
+        with pytest.raises(FedifyNetlifyError, match="The disk is full"):
+            await store.set("large", "x" * 100_000)
+        assert (await store.get("small")).data == b"kept"

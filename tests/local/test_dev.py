@@ -9,6 +9,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from fedify_netlify.testing import LocalPlatform
+from tests.support.limits import bound_by_modes, full_disk
 from tests.support.operating import run_command
 from tests.support.processes import stop, wait_until
 
@@ -187,3 +189,38 @@ def test_the_fixture_serves_a_users_tests(project):
         text=True,
     )
     assert "2 passed" in result.stdout, result.stdout
+
+
+def limited_dev(limit, *words):
+    result = subprocess.run(
+        [*DEV, *words], capture_output=True, text=True, timeout=200, preexec_fn=limit
+    )
+    assert result.returncode == 1
+    assert not re.search("Traceback|Delete|afresh", result.stderr), result.stderr
+    return result.stderr
+
+
+@pytest.mark.fault("H11")
+def test_a_folder_that_cannot_be_written_is_named_and_its_database_stays_whole(project):
+    kv, folder = ("--", sys.executable, "-m", "fedify_netlify", "kv"), project / ".fedify-netlify"
+    assert dev(*kv, "set", "k", '"kept"').returncode == 0
+    assert "disk may be full" in limited_dev(full_disk(0), "--", "true")
+    folder.chmod(0o500)
+    assert "read-only" in limited_dev(bound_by_modes, "--", "true")
+    folder.chmod(0o700)
+    assert dev(*kv, "get", "k").stdout == '"kept"\n'
+
+
+@pytest.mark.fault("H11")
+@pytest.mark.parametrize("command", [(), ("--", "true")])
+def test_a_disk_that_fills_while_an_event_runs_stops_dev_and_keeps_the_event(project, command):
+    fills = "resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))"
+    with LocalPlatform(directory=project / ".fedify-netlify"):
+        subprocess.run([sys.executable, "send.py", "bad"], check=True)
+    (project / "app.py").write_text(
+        "import resource\n" + APP.replace('raise OSError("no luck")', fills)
+    )
+    assert "disk may be full" in limited_dev(None, *command).splitlines()[-1]
+    (project / "app.py").write_text(APP.replace('"bad"', '"none"'))
+    assert dev("--strict", "--", "true").returncode == 0
+    assert (project / "ran").read_text().split() == ["bad", "bad"]

@@ -8,6 +8,7 @@ from typing import Any
 
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.kv import KvEntry, KvKey, KvStore, as_key
+from fedify_netlify.core.kv_admin import admin_of
 from fedify_netlify.core.loops import map_ahead
 from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.runtime import Runtime
@@ -23,6 +24,11 @@ from fedify_netlify.operations.kv.staging import Staging, State
 _BASE64_OBJECT = "eyJ"
 
 
+async def look_up(kv: KvStore, key: KvKey) -> KvEntry | None:
+    """`kv.get_entry`, without creating the store's table."""
+    return await kv.get_entry(key) if await admin_of(kv).is_set_up() else None
+
+
 async def list_entries(
     kv: KvStore,
     prefix: Sequence[str] = (),
@@ -32,10 +38,10 @@ async def list_entries(
     requests_per_minute: float | None = None,
     runtime: Runtime | None = None,
 ) -> AsyncGenerator[KvEntry]:
-    """`kv.list` at a request rate. `unreadable` takes a damaged blob's error in place of you."""
+    """`kv.list` at a request rate. `unreadable` takes a damaged entry's error in place of you."""
     store = PacedStore(kv, Bulk(Findings(), requests_per_minute, runtime))
     selection = Selection(prefix, exclude_caches)
-    if not store.reads_singly:
+    if not store.admin.reads_singly:
         async for entry in store.list(selection.prefix):
             if selection.takes(entry.key):
                 yield entry

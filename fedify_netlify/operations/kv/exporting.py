@@ -95,7 +95,9 @@ async def export_store(
         if resume and partial.exists():
             header = _take_up(partial, header, staging)
         partial.unlink(missing_ok=True)
-        with open(partial, "xb", opener=_privately) as stream, carrying_out(report):
+        stream = open(partial, "xb", opener=_privately)  # noqa: SIM115
+        # Closing writes too, so on a full disk its error belongs in the report.
+        with carrying_out(report), stream:
             await write_to(stream)
             if not report.failed:
                 os.fsync(stream.fileno())

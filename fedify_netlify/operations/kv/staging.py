@@ -5,9 +5,8 @@ import sqlite3
 from collections.abc import Iterator
 from typing import Any, Self
 
-from fedify_netlify.core.jsontext import json_equal, parse, stringify
-from fedify_netlify.core.kv import KvEntry, KvKey, epoch_ms, instant_of
-from fedify_netlify.postgres.rows import parse_jsonb
+from fedify_netlify.core.jsontext import json_equal, parse, parse_long_floats, stringify
+from fedify_netlify.core.kv import KvEntry, KvKey, expiry_ms, instant_of
 
 _PAGE_ROWS = 500
 
@@ -25,6 +24,7 @@ class Staging:
 
     def __init__(self) -> None:
         self._database = sqlite3.connect("", isolation_level=None)
+        self._failure: sqlite3.Error | None = None
         self._run("PRAGMA journal_mode = OFF")
         self._run("CREATE TABLE entries (key TEXT UNIQUE, state INT, expires INT, value TEXT)")
 
@@ -64,24 +64,23 @@ class Staging:
                 yield _entry(*found)
 
     def _run(self, statement: str, *parameters: object) -> list[Any]:
-        try:
-            return self._database.execute(statement, parameters).fetchall()
-        except sqlite3.OperationalError as error:
-            raise OSError(
-                f"The temporary file for the entries failed ({error}). Free some space, or set "
-                "TMPDIR to a folder with more."
-            ) from None
-
-
-def expiry_ms(entry: KvEntry) -> int | None:
-    return None if entry.expires_at is None else epoch_ms(entry.expires_at)
+        # With no journal, a failed write leaves the file damaged: only the first error is true.
+        if not self._failure:
+            try:
+                return self._database.execute(statement, parameters).fetchall()
+            except sqlite3.DatabaseError as error:
+                self._failure = error
+        raise OSError(
+            f"The temporary file for the entries failed ({self._failure}). Its disk may be full: "
+            "free some space, or set TMPDIR to a folder with more."
+        )
 
 
 def difference(left: KvEntry, right: KvEntry) -> str | None:
     """What differs: "value", "expiry" or nothing. It never quotes a value."""
     # PostgreSQL cannot tell 1e+30 from the same number in digits, and neither can JavaScript.
     if not json_equal(left.value, right.value) and not json_equal(
-        parse_jsonb(stringify(left.value)), parse_jsonb(stringify(right.value))
+        parse_long_floats(stringify(left.value)), parse_long_floats(stringify(right.value))
     ):
         return "value"
     return None if expiry_ms(left) == expiry_ms(right) else "expiry"

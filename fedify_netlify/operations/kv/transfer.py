@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fedify_netlify.core.kv import KvEntry, KvKey, KvStore
+from fedify_netlify.core.kv import KvEntry, KvKey, KvStore, expiry_ms
 from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.operations.kv.backup_format import BackupReader, File
@@ -17,7 +17,7 @@ from fedify_netlify.operations.kv.bulk import Bulk, carrying_out
 from fedify_netlify.operations.kv.pacing import PacedStore
 from fedify_netlify.operations.kv.reports import Counter, TransferReport
 from fedify_netlify.operations.kv.selection import Selection, backlog_of
-from fedify_netlify.operations.kv.staging import Staging, State, difference, expiry_ms
+from fedify_netlify.operations.kv.staging import Staging, State, difference
 
 Confirm = Callable[[TransferReport], bool]
 
@@ -59,11 +59,7 @@ async def copy_store(
     """
     if source is target:
         raise ValueError("The source and the target are the same store.")
-    with Staging() as staging:
-        transfer = _Transfer(target, options or TransferOptions(), staging, progress, runtime)
-        paced = PacedStore(source, transfer.bulk)
-        await transfer.stage_store(paced)
-        return await transfer.run(confirm, paced)
+    return await _Transfer(target, options, progress, runtime).run(source, confirm)
 
 
 async def import_store(
@@ -76,30 +72,44 @@ async def import_store(
     runtime: Runtime | None = None,
 ) -> TransferReport:
     """Like `copy_store`, from a backup. A damaged one raises StoredFormatError before any write."""
-    with Staging() as staging:
-        transfer = _Transfer(target, options or TransferOptions(), staging, progress, runtime)
-        await transfer.stage_file(BackupReader(file))
-        return await transfer.run(confirm, None)
+    return await _Transfer(target, options, progress, runtime).run(BackupReader(file), confirm)
 
 
 class _Transfer:
     def __init__(
         self,
         target: KvStore,
-        options: TransferOptions,
-        staging: Staging,
+        options: TransferOptions | None,
         progress: OnProgress | None,
         runtime: Runtime | None,
     ) -> None:
+        self._options = options = options or TransferOptions()
         self.report = TransferReport()
         self.bulk = Bulk(self.report.failed, options.requests_per_minute, runtime)
         self._target = PacedStore(target, self.bulk)
-        self._options = options
         self._selection = Selection(options.prefix, options.exclude_caches)
-        self._staging = staging
+        self._staging = Staging()
         self._progress = progress
 
-    async def stage_store(self, source: PacedStore) -> None:
+    async def run(self, source: KvStore | BackupReader, confirm: Confirm | None) -> TransferReport:
+        report, store = self.report, None
+        with self._staging:
+            if isinstance(source, BackupReader):
+                await self._stage_file(source)
+            else:
+                await self._stage_store(store := PacedStore(source, self.bulk))
+            await self._plan()
+            if report.blocked_by or (report.to_write and confirm and not confirm(report)):
+                return report
+            with carrying_out(report):
+                await self._write()
+                if self._options.verify and report.written:
+                    await self._verify_target()
+                    if store and not report.failed:
+                        await self._verify_source(store)
+        return report
+
+    async def _stage_store(self, source: PacedStore) -> None:
         counter = Counter(self._progress, "reading")
 
         def stage(entry: KvEntry) -> None:
@@ -108,7 +118,7 @@ class _Transfer:
 
         await source.scan(self._selection.prefix, self._selection.takes, stage)
 
-    async def stage_file(self, reader: BackupReader) -> None:
+    async def _stage_file(self, reader: BackupReader) -> None:
         counter = Counter(self._progress, "reading")
         for entry in reader:
             if not self._selection.takes(entry.key):
@@ -121,19 +131,6 @@ class _Transfer:
                 raise reader.mistake("an earlier entry has the same key")
             counter.advance()
             await asyncio.sleep(0)
-
-    async def run(self, confirm: Confirm | None, source: PacedStore | None) -> TransferReport:
-        report = self.report
-        await self._plan()
-        if report.blocked_by or (report.to_write and confirm and not confirm(report)):
-            return report
-        with carrying_out(report):
-            await self._write()
-            if self._options.verify and report.written:
-                await self._verify_target()
-                if source and not report.failed:
-                    await self._verify_source(source)
-        return report
 
     async def _plan(self) -> None:
         report, options, staging = self.report, self._options, self._staging
@@ -177,7 +174,7 @@ class _Transfer:
     async def _check(self, entry: KvEntry) -> None:
         is_new = self._staging.state(entry.key) is State.NEW
         try:
-            await self._target.check(entry)
+            await self._target.admin.check(entry)
         except ValueError as error:
             self.report.unfit.add(entry.key, str(error))
             self.report.to_write -= not is_new
@@ -238,7 +235,7 @@ class _Transfer:
             counter.advance()
 
         # A listing is the cheap way to read most stores, but it may lag behind their writes.
-        if not self._target.reads_singly:
+        if not self._target.admin.reads_singly:
             await self._target.scan(self._selection.prefix, self._is(State.WRITTEN), accept)
         await self.bulk.each(self._staging.entries(State.WRITTEN), look_again)
 

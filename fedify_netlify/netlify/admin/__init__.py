@@ -6,7 +6,7 @@ from functools import cached_property
 from fedify_netlify.core.queue_admin import Candidate, Disposal, OrderingAdmin, QueueAdmin
 from fedify_netlify.core.queue_reports import DeadLetter, Status
 from fedify_netlify.netlify.admin.dead_letters import candidates
-from fedify_netlify.netlify.admin.disposal import Disposer, retry_refusal
+from fedify_netlify.netlify.admin.disposal import dispose, retry_refusal
 from fedify_netlify.netlify.admin.ordering import KeyMender
 from fedify_netlify.netlify.admin.status import read_status
 from fedify_netlify.netlify.admin.stored_events import StateStores
@@ -23,16 +23,8 @@ class Admin(QueueAdmin):
     async def dead_letters(self, *, required: bool) -> list[Candidate]:
         return await candidates(self.site, self.names, self._stores)
 
-    async def dispose(
-        self, letters: Sequence[DeadLetter], disposal: Disposal
-    ) -> AsyncIterator[None]:
-        work = Disposer(self.site, self._stores, disposal.wait, disposal.outcome)
-        async for batch in work.batches(letters):
-            if disposal.action == "retry":
-                await work.retry(batch, disposal.out_of_order)
-            else:
-                await work.delete(batch)
-            yield
+    def dispose(self, letters: Sequence[DeadLetter], disposal: Disposal) -> AsyncIterator[None]:
+        return dispose(self.site, self._stores, letters, disposal)
 
     def retry_refusal(self, letter: DeadLetter, *, out_of_order: bool) -> str | None:
         return retry_refusal(self.site, letter, out_of_order=out_of_order)

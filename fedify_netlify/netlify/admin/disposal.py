@@ -16,19 +16,12 @@ from fedify_netlify.core.accounting import (
 )
 from fedify_netlify.core.durations import format_duration
 from fedify_netlify.core.loops import read_each
-from fedify_netlify.core.queue_admin import GONE, MAYBE_SENT, SENT, Action
+from fedify_netlify.core.queue_admin import GONE, MAYBE_SENT, SENT, Action, Disposal
 from fedify_netlify.core.queue_reports import DeadLetter
-from fedify_netlify.errors import (
-    FedifyNetlifyError,
-    OutcomeUnknownError,
-    ServiceError,
-)
+from fedify_netlify.errors import FedifyNetlifyError, OutcomeUnknownError, ServiceError
 from fedify_netlify.netlify import settings as netlify_settings
 from fedify_netlify.netlify.admin import management
-from fedify_netlify.netlify.admin.dead_letters import (
-    is_released,
-    view_of,
-)
+from fedify_netlify.netlify.admin.dead_letters import is_released, view_of
 from fedify_netlify.netlify.admin.key_facts import facts_now
 from fedify_netlify.netlify.admin.management import MAX_IDS
 from fedify_netlify.netlify.admin.ordering import release_and_wake, still_dead
@@ -54,31 +47,36 @@ def retry_refusal(site: NetlifySite, letter: DeadLetter, *, out_of_order: bool) 
     return context_refusal(site, letter.queue)
 
 
+async def dispose(
+    site: NetlifySite, stores: StateStores, letters: Sequence[DeadLetter], disposal: Disposal
+) -> AsyncIterator[None]:
+    """In batches that Netlify can find. Each one that goes brings later ones within its reach."""
+    work, left = _Disposer(site, stores, disposal.wait, disposal.outcome), list(letters)
+    while left:
+        reachable = await stores.reachable_dead_letters()
+        batch = [letter for letter in left if reachable.intersection(letter._copies)][:MAX_IDS]
+        if not batch:
+            break
+        retrying = disposal.action == "retry"
+        await (work.retry(batch, disposal.out_of_order) if retrying else work.delete(batch))
+        yield
+        taken = set(batch)
+        left = [letter for letter in left if letter not in taken]
+    listed = await management.still_listed(stores, left)
+    for letter in left:
+        note_refused(disposal.outcome, letter, _OUT_OF_REACH if letter in listed else GONE)
+
+
 def _is_out_of_order(letter: DeadLetter) -> bool:
     return letter.sequence is not None and letter.released is not False
 
 
 @dataclass
-class Disposer:
+class _Disposer:
     site: NetlifySite
     stores: StateStores
     wait: timedelta
     outcome: Outcome[DeadLetter]
-
-    async def batches(self, letters: Sequence[DeadLetter]) -> AsyncIterator[list[DeadLetter]]:
-        """Those that Netlify can find. Each batch that goes brings later ones within its reach."""
-        left = list(letters)
-        while left:
-            reachable = await self.stores.reachable_dead_letters()
-            batch = [letter for letter in left if reachable.intersection(letter._copies)][:MAX_IDS]
-            if not batch:
-                break
-            yield batch
-            taken = set(batch)
-            left = [letter for letter in left if letter not in taken]
-        listed = await management.still_listed(self.stores, left)
-        for letter in left:
-            note_refused(self.outcome, letter, _OUT_OF_REACH if letter in listed else GONE)
 
     async def retry(self, letters: list[DeadLetter], out_of_order: bool) -> None:
         in_place, anew = [], []

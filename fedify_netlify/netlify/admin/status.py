@@ -9,19 +9,9 @@ from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.queue_reports import DEAD, QueueStatus, Status
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.netlify import limits
-from fedify_netlify.netlify.admin.key_facts import (
-    can_hold,
-    is_known,
-    sight_queue,
-    unfinished_keys,
-)
+from fedify_netlify.netlify.admin.key_facts import can_hold, is_known, sight_queue, unfinished_keys
 from fedify_netlify.netlify.admin.sites import NetlifySite, context_refusal
-from fedify_netlify.netlify.admin.stored_events import (
-    STATES,
-    WAITING,
-    EventRef,
-    StateStores,
-)
+from fedify_netlify.netlify.admin.stored_events import STATES, WAITING, EventRef, StateStores
 from fedify_netlify.netlify.admin.waiting import waiting_keys
 from fedify_netlify.netlify.settings import netlify_queues
 

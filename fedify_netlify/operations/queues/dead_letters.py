@@ -9,7 +9,7 @@ from fedify_netlify.core.accounting import Outcome, RefusedError, working_on
 from fedify_netlify.core.durations import Duration, as_timedelta, milliseconds
 from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.progress import OnProgress
-from fedify_netlify.core.queue_admin import Action, Candidate, Disposal
+from fedify_netlify.core.queue_admin import Candidate, Disposal
 from fedify_netlify.core.queue_reports import DeadLetter
 from fedify_netlify.operations.queues.admins import admin_of, chosen_queues, open_admins
 
@@ -70,7 +70,8 @@ async def retry_dead_letters(
     its key. `wait` is how long Netlify gets to act. Pass `outcome` to have the counts even after
     a cancellation.
     """
-    return await _dispose(site, letters, "retry", out_of_order, wait, outcome, progress)
+    disposal = Disposal("retry", out_of_order, as_timedelta(wait, "wait"), outcome or Outcome())
+    return await _dispose(site, letters, disposal, progress)
 
 
 async def delete_dead_letters(
@@ -82,7 +83,8 @@ async def delete_dead_letters(
     progress: OnProgress | None = None,
 ) -> Outcome[DeadLetter]:
     """Deletes them for good. A sequence that one still blocks is released first."""
-    return await _dispose(site, letters, "delete", False, wait, outcome, progress)
+    disposal = Disposal("delete", False, as_timedelta(wait, "wait"), outcome or Outcome())
+    return await _dispose(site, letters, disposal, progress)
 
 
 def retry_refusal(site: Site, letter: DeadLetter, *, out_of_order: bool = False) -> str | None:
@@ -91,27 +93,19 @@ def retry_refusal(site: Site, letter: DeadLetter, *, out_of_order: bool = False)
 
 
 async def _dispose(
-    site: Site,
-    letters: Iterable[DeadLetter],
-    action: Action,
-    out_of_order: bool,
-    wait: Duration,
-    outcome: Outcome[DeadLetter] | None,
-    progress: OnProgress | None,
+    site: Site, letters: Iterable[DeadLetter], disposal: Disposal, progress: OnProgress | None
 ) -> Outcome[DeadLetter]:
     chosen = list(letters)
     if not all(isinstance(letter, DeadLetter) for letter in chosen):
         raise TypeError("Pass dead letters, as list_dead_letters() returns them.")
-    chosen = list(dict.fromkeys(chosen))
-    outcome = Outcome() if outcome is None else outcome
-    disposal = Disposal(action, out_of_order, as_timedelta(wait, "wait"), outcome)
+    chosen, outcome = list(dict.fromkeys(chosen)), disposal.outcome
     async with open_admins(site, (letter.queue for letter in chosen)) as admins:
         with working_on(outcome, chosen):
             for admin in admins:
                 own = [letter for letter in chosen if letter.queue in admin.names]
                 async for _ in admin.dispose(own, disposal):
                     if progress:
-                        progress(action, len(outcome.done), len(chosen))
+                        progress(disposal.action, len(outcome.done), len(chosen))
     return outcome
 
 

@@ -20,6 +20,7 @@ COMMANDS = {
     "check": "check the YAML and print each queue's retry timeline",
     "validate": "check payload files",
     "generate": "regenerate this package's bindings, in its checkout",
+    "doctor": "try a deployed site end to end, and name what is wrong",
     "status": "show each queue's events and waiting ordering keys",
     "dead-letters": "list, show, retry or delete dead letters",
     "ordering": "skip a sequence, or repair stuck ordering keys",

@@ -24,7 +24,7 @@ from fedify_netlify.generated.models.config import (
     RemoteConsumer,
 )
 from fedify_netlify.generated.models.consumer_call import ConsumerVerdict
-from fedify_netlify.netlify import limits
+from fedify_netlify.netlify import limits, probes
 from fedify_netlify.netlify import settings as netlify_settings
 from fedify_netlify.ordering.watchdog import LONGEST_SLEEP
 
@@ -47,26 +47,33 @@ def render_shared_module() -> str:
         reserve=milliseconds(limits.FUNCTION_RESERVE),
         retry_delay=milliseconds(parse_duration(OrderingConfig(store="-").retry_delay)),
         longest_sleep=milliseconds(LONGEST_SLEEP),
+        probe=probes.PROBE_MEMBER,
+        answer_event=literal(probes.OWN_EVENT),
+        answer_lifetime=milliseconds(probes.ANSWER_LIFETIME),
+        answer_priority=probes.PRIORITY,
     )
 
 
 def render_python_function(name: str, queue: NetlifyQueueConfig, included: Sequence[str]) -> str:
     """`included` are the patterns of the files to bundle, from the function's own folder."""
     patterns = "".join(f"    {literal(pattern)},\n" for pattern in included)
-    return _render(queue, ["packedPython"], f"packedPython({literal(name)})") + (
+    return _render(name, queue, ["packedPython"], f"packedPython({literal(name)})") + (
         "\n// Netlify's bundler follows only JavaScript's imports. This list replaces\n"
         "// included_files of netlify.toml, so `export` copies that in.\n"
         f"export const config = {{\n  includedFiles: [\n{patterns}  ],\n}};\n"
     )
 
 
-def render_remote_function(queue: NetlifyQueueConfig, consumer: RemoteConsumer) -> str:
+def render_remote_function(name: str, queue: NetlifyQueueConfig, consumer: RemoteConsumer) -> str:
     helpers = ["remoteWorker", *["variable"] * ("${" in consumer.url)]
-    return _render(queue, helpers, f"remoteWorker(() => {address_expression(consumer.url)})")
+    return _render(name, queue, helpers, f"remoteWorker(() => {address_expression(consumer.url)})")
 
 
-def _render(queue: NetlifyQueueConfig, helpers: list[str], ask: str) -> str:
-    options = {"contexts": literal(queue.contexts)}
+def _render(name: str, queue: NetlifyQueueConfig, helpers: list[str], ask: str) -> str:
+    options = {
+        "digest": literal(probes.function_digest(name, queue)),
+        "contexts": literal(queue.contexts),
+    }
     if queue.background:
         options["background"] = "true"
     if queue.ordering is not MISSING:

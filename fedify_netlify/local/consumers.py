@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import MISSING
 
 from fedify_netlify.config import Site
-from fedify_netlify.core.events import Handler
+from fedify_netlify.core.events import DONE, Handler, Verdict, WorkloadEvent
 from fedify_netlify.generated.models.config import (
     PythonConsumer,
     RemoteConsumer,
@@ -28,6 +28,14 @@ class Consumer:
     background: bool = False
     takes: Callable[[Any], bool] | None = None
     """The event filter."""
+
+
+async def _drop(event: WorkloadEvent) -> Verdict:
+    return DONE
+
+
+# Netlify keeps a delayed event that nothing listens to until it is due, and `doctor` relies on it.
+DOCTORS_EVENTS = Consumer("doctor", "doctor", _drop, RetryPolicy.checked(0, ["1s"]))
 
 
 def consumers_of(site: Site) -> dict[str, Consumer]:

@@ -14,12 +14,12 @@ from fedify_netlify.core.events import Handler, Verdict, WorkloadEvent
 from fedify_netlify.core.secrets import describe_error
 from fedify_netlify.core.wire import given
 from fedify_netlify.local.clock import VirtualClock
-from fedify_netlify.local.consumers import Consumer
+from fedify_netlify.local.consumers import DOCTORS_EVENTS, Consumer
 from fedify_netlify.local.endless import MAX_GENERATIONS, EndlessWork
 from fedify_netlify.local.environment import DEPLOY_ID
 from fedify_netlify.local.events import NO_CONSUMER, NOT_HELD, RECURRING, STUCK, EventTable, Row
 from fedify_netlify.local.lines import SuccessorLines, log_event, logger, successor_lines
-from fedify_netlify.netlify import limits
+from fedify_netlify.netlify import limits, probes
 
 MAX_RUNNING = 32
 
@@ -134,7 +134,8 @@ class Dispatcher:
         return consumer.queue if consumer else row.event.event_name
 
     def _consumer(self, row: Row) -> Consumer | None:
-        return self.consumers.get(row.event.event_name.lower())
+        name = row.event.event_name.lower()
+        return DOCTORS_EVENTS if name == probes.OWN_EVENT else self.consumers.get(name)
 
     def _drops(self, row: Row, consumer: Consumer | None) -> bool:
         """Logs why Netlify would drop the event, if it would."""

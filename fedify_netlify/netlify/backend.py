@@ -17,6 +17,7 @@ from fedify_netlify.netlify import settings as netlify_settings
 from fedify_netlify.netlify.blobs import get_deploy_store, get_store
 from fedify_netlify.netlify.handler import NetlifyPipeline
 from fedify_netlify.netlify.kv import NetlifyBlobsKvStore
+from fedify_netlify.netlify.probes import handler_digests
 from fedify_netlify.netlify.queue import NetlifyMessageQueue
 from fedify_netlify.netlify.workloads import AsyncWorkloadsClient
 from fedify_netlify.payloads.declared import message_check
@@ -55,6 +56,7 @@ def build_pipeline(
     reasons = settings.dead_letter_store(config)
     return NetlifyPipeline(
         queue=site.queues[name],
+        digests=lambda: handler_digests(config, site.store_configs),
         processor=processor,
         policy=RetryPolicy.of(config),
         runtime=site.runtime,

@@ -1,6 +1,6 @@
 """Reads an Async Workloads event for the pipeline."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -11,10 +11,13 @@ from fedify_netlify.core.events import Handler, Verdict, WorkloadEvent
 from fedify_netlify.core.kv import KvStore
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.secrets import describe_error
+from fedify_netlify.core.wire import given
+from fedify_netlify.errors import FedifyNetlifyError
+from fedify_netlify.generated.models.probe import Probe, ProbeAnswer
 from fedify_netlify.invocation.attempts import Processor
 from fedify_netlify.invocation.pipeline import Pipeline, Received
 from fedify_netlify.invocation.policy import RetryPolicy
-from fedify_netlify.netlify import limits
+from fedify_netlify.netlify import limits, probes
 from fedify_netlify.netlify.envelopes import read_envelope
 from fedify_netlify.netlify.queue import NetlifyMessageQueue
 from fedify_netlify.ordering.consumer import consume
@@ -61,6 +64,18 @@ def create_netlify_queue_handler(
 @dataclass(kw_only=True)
 class NetlifyPipeline(Pipeline):
     queue: NetlifyMessageQueue
+    digests: Callable[[], list[str]] = list
+    """Of the settings that it was made from, for `doctor` to compare with its own."""
+
+    async def handle(self, event: WorkloadEvent) -> Verdict:
+        if (probe := probes.probe_in(event.event_data)) and not self.refusal(event):
+            return await self._answer(probe, Verdict("done", " ".join(self.digests())))
+        return await super().handle(event)
+
+    async def cannot_run(self, event: WorkloadEvent, reason: str) -> Verdict:
+        if probe := probes.probe_in(event.event_data):
+            return await self._answer(probe, Verdict("dead-letter", reason))
+        return await super().cannot_run(event, reason)
 
     def refusal(self, event: WorkloadEvent) -> str | None:
         if event.event_name.lower() != self.queue.event_name.lower():
@@ -85,6 +100,23 @@ class NetlifyPipeline(Pipeline):
         except (TypeError, ValueError) as error:
             return Received(defect=defect or str(error))
         return Received(in_turn=partial(self._in_turn, event, ledger, position.sequence, defect))
+
+    async def _answer(self, probe: Probe, verdict: Verdict) -> Verdict:
+        """Sends the answer itself on the local platform, and behind a function of 0.1.0."""
+        if given(probe.relayed, False):
+            return verdict
+        answer = ProbeAnswer(
+            answers=probe.doctor_probe, verdict=verdict.kind, reason=verdict.reason or ""
+        )
+        try:
+            sent = await self.queue.client.send(
+                probes.OWN_EVENT, answer, delay=probes.ANSWER_LIFETIME, priority=probes.PRIORITY
+            )
+        except FedifyNetlifyError as error:
+            return Verdict("dead-letter", str(error))
+        if sent.reason:
+            return Verdict("dead-letter", sent.reason)
+        return Verdict("done", "answered a probe of `doctor`")
 
     async def _in_turn(
         self,

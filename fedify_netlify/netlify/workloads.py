@@ -43,6 +43,7 @@ PRIVATE_SITE = (
     "production deploys public, since Netlify's own functions call each other at that address. "
     "If they are public already, check AWL_API_KEY"
 )
+WRONG_KEY = "check that AWL_API_KEY is the site's key"
 NO_ROUTER = (
     "the site has no Async Workloads router. Check its address, that the extension is installed, "
     "and that the last build had AWL_API_KEY and a functions folder"
@@ -246,7 +247,7 @@ def explain_refusal(response: Response) -> str:
     if is_login or (status in (401, 403) and not said):
         advice = PRIVATE_SITE
     elif status in (401, 403):
-        advice = "check that AWL_API_KEY is the site's key"
+        advice = WRONG_KEY
     elif status == _LOOP_DETECTED:
         advice = "Netlify suspects a loop, so send it with a delay"
     elif is_transient(status):

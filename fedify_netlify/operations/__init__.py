@@ -2,6 +2,8 @@
 
 from fedify_netlify.core.accounting import Outcome, RefusedError
 from fedify_netlify.core.queue_reports import DeadLetter, QueueStatus, Status, WaitingKey
+from fedify_netlify.generated.models.doctor_report import DoctorCheck, DoctorReport
+from fedify_netlify.operations.doctor import diagnose
 from fedify_netlify.operations.queues.dead_letters import (
     delete_dead_letters,
     list_dead_letters,
@@ -13,12 +15,15 @@ from fedify_netlify.operations.queues.status import read_status, watch_status
 
 __all__ = [
     "DeadLetter",
+    "DoctorCheck",
+    "DoctorReport",
     "Outcome",
     "QueueStatus",
     "RefusedError",
     "Status",
     "WaitingKey",
     "delete_dead_letters",
+    "diagnose",
     "list_dead_letters",
     "plan_repair",
     "read_status",

@@ -5,13 +5,15 @@ from contextlib import contextmanager
 
 import pytest
 
-from fedify_netlify import Runtime, blocking
+from fedify_netlify import Runtime, blocking, load
 from fedify_netlify.cli import main
 from fedify_netlify.federation import encode_task_data
 from tests.function.servers import serve, write_certificate
 from tests.scenarios.inboxes import Inbox, make_key
+from tests.support.doctor import diagnose_while_ticking
 from tests.support.function import Lambda, netlify_build, prepare, run_build, unpack
 from tests.support.messages import recorded_envelopes, task_message
+from tests.support.netlify import NetlifyServers
 from tests.support.node import CHECKOUT, npm_install
 
 RELEASED = CHECKOUT / "tests/compatibility/releases/0.1.0/starter-python"
@@ -86,6 +88,28 @@ def test_a_private_inbox_gets_no_delivery(function, host):
         function.invoke("fedify:queue", {"message": message})
         assert f"is at a private address ({host})" in function.log()
         assert inbox.accepted == []
+
+
+async def test_doctor_passes_it_and_names_a_pack_that_cannot_import(project, built, tmp_path):
+    main_file = unpack(project / ".netlify/functions", tmp_path)["main"]
+
+    async def doctor():
+        with NetlifyServers([main_file]) as servers:
+            async with load(project, runtime=servers.runtime) as site:
+                checks = await diagnose_while_ticking(site, servers)
+            assert servers.events("dead-lettered") == []
+        return checks
+
+    checks = await doctor()
+    others = [name for name, check in checks.items() if check["status"] != "ok"]
+    assert others == ["function sandbox", "handler sandbox"], checks
+
+    config = tmp_path / "main/.fedify-netlify/pack/config.json"
+    config.chmod(0o644)
+    config.write_text(config.read_text().replace("app:federation", "absent:federation"))
+    handler = (await doctor())["handler main"]
+    assert handler["status"] == "failed"
+    assert "there is no module absent" in handler["detail"]
 
 
 def test_moving_to_a_worker_changes_the_yaml_alone(project, function):

@@ -1,0 +1,282 @@
+"""Each cause that `doctor` names, on Netlify's own router, scheduler and Blobs server."""
+
+import asyncio
+import json
+import shutil
+import subprocess
+import sys
+import threading
+from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import httpx
+import pytest
+
+from fedify_netlify import Runtime, blocking, load
+from fedify_netlify.generated.models.doctor_report import DoctorReport
+from fedify_netlify.invocation.dead_letters import reason_key
+from fedify_netlify.netlify.doctor import platform
+from tests.support.doctor import diagnose_while_ticking
+from tests.support.netlify import WAITING_STATES, WORKER_SECRET, NetlifyServers, link_node_modules
+from tests.support.node import CHECKOUT
+from tests.support.processes import free_port
+from tests.support.project import Project
+from tests.support.worker import WorkerProcess, export_remote_functions
+
+RELEASED = CHECKOUT / "tests/compatibility/releases/0.1.0/starter-remote/netlify/functions/main.mts"
+STORES = {"main": {"type": "netlify-blobs", "name": "fedify"}}
+APP = """
+    from pathlib import Path
+
+    def federation(event):
+        Path("ran").touch()
+"""
+
+
+def queue(name, **settings):
+    consumer = {"type": "remote", "handler": "app:federation", "url": f"${{WORKER_URL}}/{name}"}
+    return {"event": name, "consumer": consumer, **settings}
+
+
+QUEUES = {
+    "main": queue("main", event="fedify:queue", ordering={"store": "main"}),
+    "plain": queue("plain"),
+    "slow": queue("slow", background=True),
+    "picky": queue("picky", filter={"type": ["task"], "task": ["mail"]}),
+    "sandbox": queue("sandbox", contexts=["dev"]),
+}
+
+
+class Deployed:
+    """The function of `main` is the one that 0.1.0 exported."""
+
+    def __init__(self, project, servers, worker):
+        self.project, self.servers, self.worker = project, servers, worker
+
+    async def doctor(self, queues=None, *, ticking=True, timeout=30, **environ):
+        sections = {"stores": STORES, "queues": queues or {"plain": QUEUES["plain"]}}
+        path = self.project.write("local.yaml", {"version": 1, **sections})
+        async with load(path, runtime=Runtime(environ=self.servers.environ | environ)) as site:
+            return await diagnose_while_ticking(
+                site, self.servers, ticking=ticking, timeout=timeout
+            )
+
+    def leftovers(self):
+        self.servers.settle()
+        states = (*WAITING_STATES, "processing", "dead-lettered")
+        listing = httpx.get(
+            f"{self.servers.blobs_url}/site-id/site:fedify",
+            headers={"authorization": "Bearer blobs-token"},
+            trust_env=False,
+        )
+        return [e for state in states for e in self.servers.events(state)] + listing.json()["blobs"]
+
+
+@pytest.fixture(scope="module")
+def deployed(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("site"))
+    project.configure(stores=STORES, queues=QUEUES)
+    project.write("app.py", APP)
+    link_node_modules(project.root)
+    functions, worker = export_remote_functions(project.root), WorkerProcess(project.root)
+    shutil.copy(RELEASED, project.root / "netlify/functions")
+    with (
+        NetlifyServers(functions, environ={"WORKER_URL": worker.url}) as servers,
+        worker.start(servers.environ),
+    ):
+        yield Deployed(project, servers, worker)
+
+
+@pytest.fixture
+def site(deployed, monkeypatch):
+    monkeypatch.setattr(platform, "SCHEDULER_DELAY", timedelta(seconds=1.5))
+    yield deployed
+    deployed.servers.clear_faults()
+    deployed.servers.set_environ(
+        WORKER_URL=deployed.worker.url, FEDIFY_NETLIFY_WORKER_SECRET=WORKER_SECRET
+    )
+    assert not (deployed.project.root / "ran").exists()
+
+
+def having(status, checks):
+    return [name for name, check in checks.items() if check["status"] == status]
+
+
+async def test_two_doctors_at_once_pass_a_sound_site_and_leave_nothing(site):
+    queues = {name: QUEUES[name] for name in ("plain", "slow", "picky", "sandbox")}
+    queues["theirs"] = {"event": "theirs", "deduplication": {"store": "main"}}
+    queues["fedify"] = {"event": "fedify", "consumer": {"type": "fedify"}}
+    for checks in await asyncio.gather(site.doctor(queues), site.doctor(queues, ticking=False)):
+        assert having("failed", checks) == [], checks
+        assert having("ok", checks) == [
+            *("site", "router", "key", "blobs", "scheduler"),
+            *(f"{c} {q}" for q in ("plain", "slow", "picky") for c in ("function", "handler")),
+            *("cas-race main", "cas-large main"),
+        ]
+        assert checks["function sandbox"]["detail"] == "its `contexts` leave out production"
+        assert len(having("not-checked", checks)) == 6
+    assert site.leftovers() == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "failing", "remedy"),
+    [
+        ({"status": 404}, "router", "the extension is installed"),
+        ({"status": 401}, "site", "private"),
+        ({"status": 302, "headers": {"location": "https://app.netlify.com/x"}}, "site", "private"),
+        ({"status": 301, "headers": {"location": "/elsewhere"}}, "router", "the final one"),
+    ],
+)
+async def test_what_stands_in_for_the_router_is_named(site, fault, failing, remedy):
+    site.servers.fault("router", **fault)
+    checks = await site.doctor()
+    assert having("failed", checks) == [failing]
+    assert remedy in checks[failing]["remedy"]
+    assert set(having("ok", checks)) <= {"site"}
+
+
+@pytest.mark.parametrize(
+    ("environ", "failing", "remedy"),
+    [
+        ({"AWL_API_KEY": "not-the-key"}, "key", "AWL_API_KEY"),
+        ({"AWL_API_KEY": ""}, "key", "AWL_API_KEY"),
+        ({"URL": ""}, "site", "URL"),
+        ({"URL": "my site"}, "site", "URL"),
+        ({"NETLIFY_BLOBS_CONTEXT": ""}, "blobs", "NETLIFY_AUTH_TOKEN"),
+        ({"AWL_STORAGE_NAMESPACE": "other"}, "blobs", "AWL_STORAGE_NAMESPACE"),
+    ],
+)
+async def test_a_wrong_variable_is_named_and_the_rest_is_not_called_fine(
+    site, environ, failing, remedy
+):
+    checks = await site.doctor(timeout=1, **environ)
+    assert having("failed", checks) == [failing]
+    assert remedy in checks[failing]["remedy"]
+    assert {"scheduler", "function plain", "handler plain"} <= set(having("not-checked", checks))
+    assert "not-the-key" not in json.dumps(checks)
+    assert site.leftovers() == []
+
+
+async def test_a_stopped_scheduler_and_a_missing_function(site):
+    checks = await site.doctor({"new": queue("new")}, ticking=False, timeout=3)
+    assert having("failed", checks) == ["scheduler", "function new"]
+    assert "AWL_SCHEDULER_PAUSED" in checks["scheduler"]["remedy"]
+    assert "no function answered the event 'new'" in checks["function new"]["detail"]
+    assert site.leftovers() == []
+
+
+async def test_a_yaml_that_was_changed_after_the_deploy(site):
+    checks = await site.doctor(
+        {
+            "plain": queue("plain", retries={"max": 9}),
+            "slow": {**QUEUES["slow"], "deduplication": {"store": "main"}},
+        }
+    )
+    assert having("failed", checks) == ["function plain", "handler plain", "handler slow"]
+    assert checks["handler plain"]["detail"].endswith("in retries")
+    assert checks["handler slow"]["detail"].endswith("in deduplication, stores.main")
+
+
+@pytest.mark.parametrize(
+    ("variable", "cause"),
+    [("WORKER_URL", "ECONNREFUSED"), ("FEDIFY_NETLIFY_WORKER_SECRET", "wrong signature")],
+)
+async def test_a_worker_that_gives_no_verdict(site, variable, cause):
+    site.servers.set_environ(**{variable: f"http://127.0.0.1:{free_port()}"})
+    checks = await site.doctor({name: QUEUES[name] for name in ("plain", "main")})
+    assert having("failed", checks) == ["handler plain", "function main"]
+    assert cause in checks["handler plain"]["detail"]
+    # The function of 0.1.0 asked for a retry of its probe.
+    assert "outdated" in checks["function main"]["detail"]
+    assert site.leftovers() == []
+
+
+async def test_a_released_function_is_outdated_and_its_worker_is_still_checked(site):
+    checks = await site.doctor({"main": QUEUES["main"]})
+    assert having("failed", checks) == ["function main"]
+    assert "outdated" in checks["function main"]["detail"]
+    assert checks["handler main"]["status"] == "ok"
+    assert site.leftovers() == []
+
+
+async def test_a_released_worker_is_named_and_the_reason_that_it_records_is_removed(site):
+    class ReleasedWorker(BaseHTTPRequestHandler):
+        def do_POST(self):
+            call = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            with blocking.load(site.project.root, runtime=site.servers.runtime) as its_site:
+                its_site.stores["main"].set(reason_key(call["eventId"]), "malformed")
+            self.send_response_only(200)
+            self.end_headers()
+            self.wfile.write(b'{"verdict": "dead-letter", "reason": "malformed envelope: message"}')
+
+    with HTTPServer(("127.0.0.1", 0), ReleasedWorker) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        site.servers.set_environ(WORKER_URL=f"http://127.0.0.1:{server.server_port}")
+        try:
+            checks = await site.doctor({"plain": queue("plain", dead_letters={"store": "main"})})
+        finally:
+            server.shutdown()
+    assert checks["handler plain"]["detail"] == "it runs fedify-netlify 0.1.0"
+    assert site.leftovers() == []
+
+
+async def test_a_probe_that_died_is_deleted_or_else_named(site):
+    # The worker cannot send its answer, and so gives the verdict that one of 0.1.0 would.
+    site.servers.fault("router", containing='"answers"', status=400, times=2)
+    checks = await site.doctor({"main": QUEUES["main"]})
+    assert having("failed", checks) == ["function main"]
+    assert site.leftovers() == []
+
+    site.servers.fault("scheduler", method="DELETE", status=400)
+    checks = await site.doctor({"main": QUEUES["main"]}, timeout=4)
+    [dead] = site.servers.events("dead-lettered")
+    assert f"dead-letters delete {dead['eventId']}" in checks["cleanup"]["remedy"]
+    headers = {"authorization": f"Bearer {site.servers.environ['AWL_API_KEY']}"}
+    url = f"{site.servers.url}/.netlify/functions/async-workloads-api/events"
+    ids = [event["eventId"] for event in site.leftovers()]
+    httpx.request("DELETE", url, json={"eventIds": ids}, headers=headers, trust_env=False)
+
+
+@pytest.mark.parametrize(
+    ("fault", "failing", "cause"),
+    [
+        ({"containing": '"0.', "applied": True, "status": 200}, "cas-race", "racing writers won"),
+        ({"containing": "b" * 100, "status": 200}, "cas-large", "could not be replaced"),
+        ({"containing": "a" * 100, "status": 413}, "cas-large", "413"),
+    ],
+)
+async def test_a_store_whose_cas_is_unsound(site, fault, failing, cause):
+    site.servers.fault("blobs", method="PUT", times=100, **fault)
+    checks = await site.doctor({"main": QUEUES["main"]}, AWL_API_KEY="")
+    assert having("failed", checks) == ["key", f"{failing} main"]
+    assert cause in checks[f"{failing} main"]["detail"]
+    assert site.leftovers() == []
+
+
+def test_the_command_prints_remedies_and_its_statuses_tell_the_cases_apart(tmp_path):
+    project = Project(tmp_path)
+    project.configure(queues={"plain": QUEUES["plain"]})
+    result = project.run("doctor")
+    assert (result.status, result.lines[-1]) == (1, "0 ok, 1 failed, 6 not checked")
+    assert result.lines[0].startswith("FAILED       site: Set URL")
+    assert "to mend it: set URL" in result.lines[1]
+    assert project.run("doctor", "--timeout", "0s").status == 2
+    project.configure(stores=STORES)
+    assert project.run("doctor").status == 2
+
+
+def test_it_works_under_dev(tmp_path):
+    project = Project(tmp_path)
+    project.configure(stores=STORES, queues=QUEUES)
+    project.write("app.py", APP)
+    command = [sys.executable, "-m", "fedify_netlify"]
+    result = subprocess.run(
+        [*command, "dev", "--strict", "--", *command, "doctor", "--json"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    checks = DoctorReport.from_wire(json.loads(result.stdout)).checks
+    assert [check.name for check in checks if check.status != "ok"] == ["function"] * len(QUEUES)
+    assert not (tmp_path / "ran").exists()

@@ -76,7 +76,7 @@ def _functions(site: Site, root: Path, folder: Path) -> Iterator[tuple[Path, str
                     f"queues.{name}.consumer.url holds a password, which would be written into "
                     "the function. Remove it: calls to the worker are signed."
                 )
-            yield path, render_remote_function(name, queue, queue.consumer)
+            yield path, render_remote_function(queue, queue.consumer)
         elif isinstance(queue.consumer, PythonConsumer):
             pack = Path(os.path.relpath(root / INCLUDED_FILES, folder)).as_posix()
             included = dict.fromkeys([pack, *NetlifyToml(root).included_files(path.stem, folder)])

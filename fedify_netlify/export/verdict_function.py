@@ -57,21 +57,21 @@ def render_shared_module() -> str:
 def render_python_function(name: str, queue: NetlifyQueueConfig, included: Sequence[str]) -> str:
     """`included` are the patterns of the files to bundle, from the function's own folder."""
     patterns = "".join(f"    {literal(pattern)},\n" for pattern in included)
-    return _render(name, queue, ["packedPython"], f"packedPython({literal(name)})") + (
+    return _render(queue, ["packedPython"], f"packedPython({literal(name)})") + (
         "\n// Netlify's bundler follows only JavaScript's imports. This list replaces\n"
         "// included_files of netlify.toml, so `export` copies that in.\n"
         f"export const config = {{\n  includedFiles: [\n{patterns}  ],\n}};\n"
     )
 
 
-def render_remote_function(name: str, queue: NetlifyQueueConfig, consumer: RemoteConsumer) -> str:
+def render_remote_function(queue: NetlifyQueueConfig, consumer: RemoteConsumer) -> str:
     helpers = ["remoteWorker", *["variable"] * ("${" in consumer.url)]
-    return _render(name, queue, helpers, f"remoteWorker(() => {address_expression(consumer.url)})")
+    return _render(queue, helpers, f"remoteWorker(() => {address_expression(consumer.url)})")
 
 
-def _render(name: str, queue: NetlifyQueueConfig, helpers: list[str], ask: str) -> str:
+def _render(queue: NetlifyQueueConfig, helpers: list[str], ask: str) -> str:
     options = {
-        "digest": literal(probes.function_digest(name, queue)),
+        "digest": literal(probes.function_digest(queue)),
         "contexts": literal(queue.contexts),
     }
     if queue.background:

@@ -35,13 +35,12 @@ def probe_in(event_data: object) -> Probe | None:
         return None
 
 
-def function_digest(name: str, queue: NetlifyQueueConfig) -> str:
+def function_digest(queue: NetlifyQueueConfig) -> str:
     """Of the settings that `export` writes into the queue's function."""
     ordered = queue.ordering is not MISSING
     return _digest(
         [
-            name,
-            netlify_settings.function_name(name, queue),
+            queue.background,
             queue.event,
             queue.contexts,
             settings.max_retries(queue),

@@ -3,11 +3,11 @@
 from datetime import timedelta
 
 from fedify_netlify.core.checks import Checking
+from fedify_netlify.core.queue_reports import DEAD
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.doctor_report import DoctorCheck
 from fedify_netlify.netlify import limits, probes
-from fedify_netlify.netlify.admin.stored_events import DEAD
 from fedify_netlify.netlify.doctor.round import Round
 from fedify_netlify.netlify.workloads import (
     NO_ROUTER,

@@ -81,7 +81,7 @@ def _function(
         if site.runtime.environ.get(LOCAL_URL_VARIABLE):
             return check.not_checked("the local platform calls the handler without it")
         return check.failed("it is outdated (exported by 0.1.0), and cannot be compared", _DEPLOY)
-    if answer.digest != probes.function_digest(name, queue):
+    if answer.digest != probes.function_digest(queue):
         return check.failed("it was exported from other settings than this YAML's", _DEPLOY)
     return check.ok("it answers, and matches the YAML")
 

@@ -19,6 +19,7 @@ from fedify_netlify.http.pinned import PinnedTransport, resolve
 MAX_REDIRECTS = 20
 # Well under the usual limit of 1,024 open files.
 _MOST_AT_ONCE = 256
+_CREDENTIALS = ("authorization", "cookie")
 
 Transport = Callable[[PinnedRequest], Awaitable[Response]]
 """Sends one request to one of its `addresses`, checking TLS against the URL's host. It resolves
@@ -58,8 +59,9 @@ class GuardedClient:
     ) -> tuple[Target, Response]:
         """The last hop and its response. Raises DeliveryError if there is none.
 
-        A redirect keeps the method and the body. With `max_bytes` the response's body is whole,
-        and no longer than that. Without, only its start is read.
+        A redirect keeps the method and the body, and credentials only within their origin. With
+        `max_bytes` the response's body is whole, and no longer than that. Without, only its start
+        is read.
         """
         target = parse_target(url)
         visited = {target}
@@ -69,7 +71,9 @@ class GuardedClient:
                 response = await (headers(target, send) if callable(headers) else send(headers))
                 if not (300 <= response.status < 400 and "location" in response.headers):
                     return target, response
-                target = parse_target(response.headers["location"], target)
+                origin, target = target.origin, parse_target(response.headers["location"], target)
+                if target.origin != origin and not callable(headers):
+                    headers = {n: v for n, v in headers.items() if n.lower() not in _CREDENTIALS}
                 if target in visited or len(visited) > MAX_REDIRECTS:
                     raise DeliveryError(
                         f"{url} redirects in a loop, or over {MAX_REDIRECTS} times.",

@@ -74,3 +74,15 @@ async def test_a_redirect_of_a_get_is_guarded_too():
     with pytest.raises(AddressRefusedError):
         await client.fetch("GET", "https://public.example/", {})
     assert sent == ["https://public.example/"]
+
+
+async def test_credentials_follow_no_redirect_to_another_origin():
+    hops, sent = ["/moved", "https://other.example/", "https://own.example/back"], []
+
+    async def transport(request):
+        sent.append(sorted(request.headers.keys() - {"host"}))
+        return Response(302, {"location": hops.pop(0)}) if hops else Response(200)
+
+    client = GuardedClient(timeout=timedelta(seconds=30), allow_private=True, transport=transport)
+    await client.fetch("GET", "https://own.example/", {"accept": "*/*", "authorization": "a"})
+    assert sent == [["accept", "authorization"]] * 2 + [["accept"]] * 2

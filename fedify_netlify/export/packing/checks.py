@@ -51,8 +51,8 @@ def import_handlers(pack: Path, queues: Sequence[str]) -> list[str]:
     if result.returncode:
         problem = "\n".join(result.stderr.strip().splitlines()[-30:]).replace(f"{pack}/app/", "")
         hint = (
-            "\nList a missing package under `python.requirements`, and a missing file of your own "
-            "under `python.include`."
+            "\nIn the YAML, list a missing package under `python.requirements`, or set that to "
+            "requirements.txt. List a missing file of your own under `python.include`."
             if any(sign in problem for sign in ("No module", "no module", "No such file"))
             else ""
         )

@@ -1,5 +1,6 @@
 """Renders every file of generated/ and the YAML's reference page, and writes those that differ."""
 
+from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
 
@@ -25,12 +26,17 @@ def generate(checkout: Path, *, check: bool = False) -> list[Path]:
     wanted = {target / name: text for name, text in _render(checkout / "schemas").items()}
     if (config := checkout / "schemas" / "config.schema.json").is_file():
         wanted[checkout / "docs" / "reference" / "yaml.md"] = render_reference(config)
+    return write_stale(wanted, target.rglob("*.py"), check=check)
+
+
+def write_stale(wanted: Mapping[Path, str], present: Iterable[Path], *, check: bool) -> list[Path]:
+    """Also removes each file of `present` that is not wanted. Returns both kinds."""
     changed = [
         path
         for path, text in wanted.items()
         if not path.is_file() or path.read_text("utf-8", "replace") != text
     ]
-    orphans = [path for path in target.rglob("*.py") if path not in wanted]
+    orphans = [path for path in present if path not in wanted]
     if not check:
         for path in changed:
             path.parent.mkdir(parents=True, exist_ok=True)

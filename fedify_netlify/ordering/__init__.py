@@ -1,1 +1,1 @@
-"""Runs the messages of one key in order. docs/guides/ordering.md explains the protocol."""
+"""Runs the messages of one key in order. README.md, in this folder, explains the protocol."""

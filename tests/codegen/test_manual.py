@@ -1,0 +1,54 @@
+"""The manual's pages that are written from the code."""
+
+import re
+from importlib import import_module
+
+import pytest
+
+from fedify_netlify.cli.app import COMMANDS, build_parser
+from fedify_netlify.codegen.api_pages import render_api
+from fedify_netlify.codegen.manual import generate_manual
+from fedify_netlify.errors import FedifyNetlifyError
+from tests.compatibility.surface import public_modules
+from tests.support.node import CHECKOUT
+
+REFERENCE = CHECKOUT / "docs" / "reference"
+PACKAGE = '''\
+"""A package."""
+__all__ = ["greet"]
+async def greet(name: str, /, *, loud: bool = False) -> str:
+    {body}
+'''
+
+
+def test_the_pages_are_fresh():
+    parsers = [build_parser([name]) for name in COMMANDS]
+    assert generate_manual(CHECKOUT, parsers, check=True) == [], "run `make generate`"
+
+
+def test_every_public_name_has_a_heading():
+    for module in public_modules():
+        page = (REFERENCE / "api" / f"{module.replace('.', '-')}.md").read_text("utf-8")
+        assert re.findall(r"^## `(\w+)`", page, re.M) == sorted(import_module(module).__all__)
+
+
+def test_every_command_has_a_heading():
+    page = (REFERENCE / "commands.md").read_text("utf-8")
+    assert re.findall(r"^## `fedify-netlify (.+)`", page, re.M) == list(COMMANDS)
+
+
+def test_a_blocking_method_shows_its_signature():
+    page = (REFERENCE / "api" / "fedify_netlify-blocking.md").read_text("utf-8")
+    assert "### `CasKvStore.cas`\n\n```pyi\ndef cas(" in page
+
+
+def test_a_signature_and_its_docstring_reach_the_page(project):
+    project.write("fedify_netlify/__init__.py", PACKAGE.format(body='"""Says hello."""'))
+    signature = "async def greet(name: str, /, *, loud: bool = False) -> str"
+    assert f"{signature}\n```\n\nSays hello.\n" in render_api(project.root)["fedify_netlify.md"]
+
+
+def test_a_missing_docstring_is_named(project):
+    project.write("fedify_netlify/__init__.py", PACKAGE.format(body="pass"))
+    with pytest.raises(FedifyNetlifyError, match=r"fedify_netlify\.greet"):
+        render_api(project.root)

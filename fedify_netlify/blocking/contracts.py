@@ -56,6 +56,8 @@ class MemoryKvStore(AtomicKvStore):
 
 
 class MessageQueue(Face[queue.MessageQueue]):
+    """Takes messages, for a consumer to run at least once."""
+
     native_retrial: bool
     atomic_enqueue_many: bool
     max_message_bytes: int

@@ -42,7 +42,9 @@ def _opener(open_store: Callable[P, blobs.BlobStore]) -> Callable[P, BlobStore]:
 
 
 get_store = _opener(blobs.get_store)
+"""Opens a site-wide Blobs store. It takes the arguments of `fedify_netlify.get_store`."""
 get_deploy_store = _opener(blobs.get_deploy_store)
+"""Opens one deploy's Blobs store, with the arguments of `fedify_netlify.get_deploy_store`."""
 
 
 class NetlifyBlobsKvStore(CasKvStore):

@@ -43,6 +43,8 @@ ABSENT: Final = Absent.ABSENT
 
 @dataclass(frozen=True, slots=True)
 class KvEntry:
+    """A key with its value, and the moment at which it expires, if it does."""
+
     key: KvKey
     # Stores hold private keys.
     value: Any = field(repr=False)

@@ -18,6 +18,8 @@ MessageCheck = Callable[[Mapping[str, Any]], None]
 
 
 class MessageQueue(ABC):
+    """Takes messages, for a consumer to run at least once."""
+
     native_retrial = True
     """The back end retries failures, so a federation must not."""
 

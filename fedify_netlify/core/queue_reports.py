@@ -76,6 +76,8 @@ class WaitingKey:
 
 @dataclass(frozen=True)
 class QueueStatus:
+    """One queue's events, and its ordering keys that have messages waiting."""
+
     name: str
     counts: Mapping[str, int]
     """By state. Of a Cloudflare queue, only the dead letters that it keeps are known."""

@@ -20,6 +20,7 @@ from pydantic_core import from_json
 __all__ = ["STDIN", "Record", "read_records", "source_name"]
 
 STDIN = "-"
+"""The source that stands for standard input."""
 
 _CHUNK_BYTES = 1 << 17
 _LONGEST_QUICK_LINE = 1 << 18
@@ -42,6 +43,7 @@ class Record(NamedTuple):
 
 
 def source_name(source: str | os.PathLike[str]) -> str:
+    """How a source is named in messages."""
     return "<stdin>" if source == STDIN else os.fspath(source)
 
 

@@ -9,7 +9,9 @@ from fedify_netlify.errors import FedifyNetlifyError
 __all__ = ["INCLUDED_FILES", "PACK_FOLDER", "PYODIDE_VERSION", "BuildError"]
 
 PACK_FOLDER = ".fedify-netlify/pack"
+"""Where `build` writes the pack, from the project's root."""
 INCLUDED_FILES = f"{PACK_FOLDER}/**"
+"""The pattern that puts the pack into a function's bundle."""
 PYODIDE_VERSION = "314.0.8"
 """Unused. It stays importable because it was released."""
 

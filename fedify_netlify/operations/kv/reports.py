@@ -10,6 +10,8 @@ MAX_EXAMPLES = 1000
 
 @dataclass(frozen=True)
 class Finding:
+    """A key that a report names, and why."""
+
     key: KvKey
     reason: str
 
@@ -45,6 +47,8 @@ class Report:
 
 @dataclass
 class TransferReport(Report):
+    """The plan of a copy or an import, and what came of it."""
+
     # The plan. Each entry that was read is new, unchanged, conflicting, unfit or failed.
     entries: int = 0
     new: int = 0
@@ -70,6 +74,8 @@ class TransferReport(Report):
 
 @dataclass
 class ExportReport(Report):
+    """What `export_store` wrote."""
+
     entries: int = 0
     # Those of `entries` that an interrupted export had already read.
     resumed: int = 0
@@ -78,12 +84,16 @@ class ExportReport(Report):
 
 @dataclass
 class DeleteReport(Report):
+    """What `delete_prefix` found, and how much of it was deleted."""
+
     entries: Findings = field(default_factory=Findings)
     deleted: int = 0
 
 
 @dataclass
 class GcReport(Report):
+    """The expired entries and tombstones that `collect_garbage` found, and what it did."""
+
     # None where the back end removes expired entries itself, and cannot count them.
     expired: int | None = 0
     expired_bytes: int = 0

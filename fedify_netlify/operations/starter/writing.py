@@ -20,12 +20,15 @@ class StarterError(FedifyNetlifyError):
 
 @dataclass(frozen=True)
 class Starter:
+    """The files that `write_starter` wrote, and those that it kept."""
+
     written: list[str]
     kept: dict[str, str]
     """The files that were there already, each with the text that a new project gets."""
 
 
 def write_starter(folder: Path, consumer: Consumer) -> Starter:
+    """Writes a new project into `folder`, as `init` does. It overwrites no file."""
     folder = Path(os.path.abspath(folder))
     source = source_of_this_release()
     own, shared = own_files(consumer), shared_files(consumer, source.requirement)

@@ -13,7 +13,8 @@ def test_the_page_is_fresh():
 
 def test_every_key_has_one_row():
     schema = json.loads(SCHEMA.read_bytes())
-    keys = [key for part in (schema, *schema["$defs"].values()) for key in part["properties"]]
+    mappings = [part for part in (schema, *schema["$defs"].values()) if "oneOf" not in part]
+    keys = [key for part in mappings for key in part["properties"]]
     lines = render_reference(SCHEMA).splitlines()
     assert sorted(line.split("`")[1] for line in lines if line.startswith("| `")) == sorted(keys)
 

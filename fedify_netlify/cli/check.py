@@ -1,6 +1,7 @@
 import argparse
 import json
 from dataclasses import asdict
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from fedify_netlify.cli.options import add_config, add_json
@@ -40,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
 def _as_json(report: "Report") -> "CheckReport":
     from fedify_netlify.config.timeline import retry_timeline
     from fedify_netlify.core.rules import queue_rules
-    from fedify_netlify.generated.models.check_report import CheckReport, Remark, RetryTimes
+    from fedify_netlify.generated.models.check_report import CheckReport, Remark
 
     queues = queue_rules(report.site.config) if report.site else {}
     return CheckReport(
@@ -48,18 +49,7 @@ def _as_json(report: "Report") -> "CheckReport":
         ok=not report.problems,
         problems=[Remark(**asdict(problem)) for problem in report.problems],
         warnings=[Remark(**asdict(warning)) for warning in report.warnings],
-        timelines={
-            name: [
-                RetryTimes(
-                    retry=retry.number,
-                    wait_seconds=retry.wait.total_seconds(),
-                    earliest_seconds=retry.earliest.total_seconds(),
-                    latest_seconds=retry.latest.total_seconds(),
-                )
-                for retry in retry_timeline(queue)
-            ]
-            for name, queue in queues.items()
-        },
+        timelines={name: retry_timeline(queue) for name, queue in queues.items()},
     )
 
 
@@ -90,10 +80,10 @@ def _print_timeline(name: str, queue: "QueueRules[Any]") -> None:
     retries = retry_timeline(queue)
     attempts = f"{len(retries) + 1} attempts" if retries else "1 attempt"
     print(f"queue {name}: {attempts}, then a dead letter")
-    rows = [
-        (str(retry.number), *map(format_duration, (retry.wait, retry.earliest, retry.latest)))
-        for retry in retries
-    ]
+    rows = []
+    for retry in retries:
+        times = (retry.wait_seconds, retry.earliest_seconds, retry.latest_seconds)
+        rows.append((str(retry.retry), *(format_duration(timedelta(seconds=s)) for s in times)))
     if len(rows) > _MOST_ROWS:
         rows[_MOST_ROWS - 2 : -1] = [("...", "", "", "")]
     if rows:

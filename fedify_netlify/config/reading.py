@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedify_netlify.config.rules import Finding, contradictions
+from fedify_netlify.config.rules import contradictions
 from fedify_netlify.config.shapes import ShapeReader
 from fedify_netlify.config.yaml_nodes import MAX_BYTES, Place, YamlError, parse_yaml
 from fedify_netlify.core.hints import KeyPath, dotted
 from fedify_netlify.core.json_schemas import own_schema
+from fedify_netlify.core.rules import Finding
 from fedify_netlify.errors import ConfigError, ConfigProblem
 from fedify_netlify.generated.models.config import SiteConfig
 

@@ -10,8 +10,7 @@ from typing import Any
 
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.hints import KeyPath, quoted, suggestion
-from fedify_netlify.core.rules import Finding as Finding
-from fedify_netlify.core.rules import QueueRules, StoreRules, queue_rules, store_rules
+from fedify_netlify.core.rules import Finding, QueueRules, StoreRules, queue_rules, store_rules
 from fedify_netlify.core.runtime import split_template
 from fedify_netlify.core.settings import QueueConfig, StoreConfig, setting, spelled
 from fedify_netlify.core.wire import given

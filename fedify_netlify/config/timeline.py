@@ -1,24 +1,14 @@
 """When a failing message really runs again."""
 
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 from fedify_netlify.core import settings
 from fedify_netlify.core.rules import QueueRules
+from fedify_netlify.generated.models.check_report import RetryTimes
 
 
-@dataclass(frozen=True)
-class Retry:
-    """`earliest` and `latest` count from the first failure, without the handler's own time."""
-
-    number: int
-    wait: timedelta
-    earliest: timedelta
-    latest: timedelta
-
-
-def retry_timeline(queue: QueueRules[Any]) -> list[Retry]:
+def retry_timeline(queue: QueueRules[Any]) -> list[RetryTimes]:
     backoff = settings.backoff(queue.config)
     retries = []
     earliest = latest = timedelta(0)
@@ -26,5 +16,12 @@ def retry_timeline(queue: QueueRules[Any]) -> list[Retry]:
         wait, longest = queue.retry_window(backoff.before(number))
         earliest += wait
         latest += longest
-        retries.append(Retry(number, wait, earliest, latest))
+        retries.append(
+            RetryTimes(
+                retry=number,
+                wait_seconds=wait.total_seconds(),
+                earliest_seconds=earliest.total_seconds(),
+                latest_seconds=latest.total_seconds(),
+            )
+        )
     return retries

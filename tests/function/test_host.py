@@ -9,10 +9,12 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
+import jsonschema_rs
 import psutil
 import pytest
 
 from fedify_netlify.cli import main
+from fedify_netlify.core.json_schemas import own_schema
 from fedify_netlify.export.packing.interpreter import LEFT_OUT_MODULES
 from fedify_netlify.federation import load_key_pair
 from tests.function.caller import Function
@@ -78,7 +80,9 @@ def project(tmp_path_factory):
 def built(project):
     result = run_build(project, "--json", environ={"SEEN_BY_BUILD": SECRET})
     assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
+    built = json.loads(result.stdout)
+    jsonschema_rs.validate(own_schema("build_report"), built)
+    return built
 
 
 @pytest.fixture(scope="module")

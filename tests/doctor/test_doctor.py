@@ -16,6 +16,7 @@ from fedify_netlify import Runtime, blocking, load
 from fedify_netlify.generated.models.doctor_report import DoctorReport
 from fedify_netlify.invocation.dead_letters import reason_key
 from fedify_netlify.netlify.doctor import platform
+from tests.support.clock import FakeClock
 from tests.support.doctor import diagnose_while_ticking
 from tests.support.netlify import WAITING_STATES, WORKER_SECRET, NetlifyServers, link_node_modules
 from tests.support.node import CHECKOUT
@@ -157,6 +158,15 @@ async def test_a_wrong_variable_is_named_and_the_rest_is_not_called_fine(
     assert site.leftovers() == []
 
 
+async def test_a_site_that_cannot_be_reached(tmp_path):
+    path = Project(tmp_path).configure(queues={"plain": QUEUES["plain"]})
+    environ = {"URL": f"http://127.0.0.1:{free_port()}", "AWL_API_KEY": "key"}
+    async with load(path, runtime=Runtime(environ=environ, clock=FakeClock())) as site:
+        checks = await diagnose_while_ticking(site, None, ticking=False)
+    assert (having("failed", checks), having("ok", checks)) == (["site"], [])
+    assert "check URL" in checks["site"]["remedy"]
+
+
 async def test_a_stopped_scheduler_and_a_missing_function(site):
     checks = await site.doctor({"new": queue("new")}, ticking=False, timeout=3)
     assert having("failed", checks) == ["scheduler", "function new"]
@@ -279,4 +289,5 @@ def test_it_works_under_dev(tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
     checks = DoctorReport.from_wire(json.loads(result.stdout)).checks
     assert [check.name for check in checks if check.status != "ok"] == ["function"] * len(QUEUES)
+    assert "worker" not in result.stdout
     assert not (tmp_path / "ran").exists()

@@ -90,8 +90,12 @@ def _handler(
     site: SiteView, name: str, queue: NetlifyQueueConfig, answer: ProbeAnswer
 ) -> DoctorCheck:
     check, reason = Checking("handler", name), given(answer.reason, "")
-    is_remote = isinstance(queue.consumer, RemoteConsumer)
+    # The local platform runs a `remote` consumer's handler itself.
+    is_local = site.runtime.environ.get(LOCAL_URL_VARIABLE)
+    is_remote = isinstance(queue.consumer, RemoteConsumer) and not is_local
     renew = "restart the worker" if is_remote else "deploy again, with `fedify-netlify build`,"
+    if is_local:
+        renew = "restart `fedify-netlify dev`"
     if reason.startswith("malformed envelope"):
         return check.failed("it runs fedify-netlify 0.1.0", f"{renew} after upgrading that")
     if answer.verdict != "done":

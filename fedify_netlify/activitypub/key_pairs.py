@@ -8,6 +8,7 @@ from fedify_netlify.activitypub.errors import InvalidKeyError
 from fedify_netlify.activitypub.keys import private_jwk
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.secrets import PrivateJwk
+from fedify_netlify.core.text import decode_text
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,7 @@ def generate_key_pair(bits: int = 2048) -> KeyPair:
 def load_key_pair(private_key: str | bytes | Mapping[str, Any]) -> KeyPair:
     """Reads a private RSA key: a JWK, its JSON text, or PEM (PKCS #1 or #8) with no password."""
     if isinstance(private_key, bytes):
-        utf16 = private_key.startswith((b"\xff\xfe", b"\xfe\xff"))
-        private_key = private_key.decode("utf-16" if utf16 else "utf-8", "replace")
+        private_key = decode_text(private_key)
     if isinstance(private_key, str):
         text = private_key.removeprefix("\ufeff").strip()
         if not text:

@@ -9,10 +9,11 @@ from fedify_netlify.core.text import printable_json
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site
-    from fedify_netlify.operations.message_file import FiledMessage, Mistake
-    from fedify_netlify.operations.sending import SendReport
+    from fedify_netlify.generated.models.send_report import RecordProblem
+    from fedify_netlify.operations.message_file import FiledMessage, MessageFile
+    from fedify_netlify.operations.sending import SendOutcome
 
-_MISTAKES_SHOWN = 20
+_PROBLEMS_SHOWN = 20
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,8 +30,8 @@ def run(args: argparse.Namespace) -> int:
     import asyncio
 
     from fedify_netlify.config import load
-    from fedify_netlify.operations.message_file import check_records
-    from fedify_netlify.validation.records import read_records, source_name
+    from fedify_netlify.operations.message_file import read_message_file
+    from fedify_netlify.validation.records import source_name
 
     site = load(args.config)
     queue = choose("queue", args.queue, site.queues)
@@ -38,10 +39,12 @@ def run(args: argparse.Namespace) -> int:
         os.path.lexists(args.unsent) or not os.access(os.path.dirname(args.unsent) or ".", os.W_OK)
     ):
         wrong_call(f"--unsent needs a new file in a writable folder, not {args.unsent}.")
-    messages, mistakes = check_records(site, queue, read_records(args.file))
-    if mistakes or not messages:
-        _print_mistakes(source_name(args.file), mistakes, len(messages), as_json=args.json)
+    file, source = read_message_file(site, queue, args.file), source_name(args.file)
+    messages = file.messages
+    if file.refusals or not messages:
+        _print_refusal(source, file, as_json=args.json)
         return 1
+    _note_problems(f"warning: {source}", file.warnings)
     report = asyncio.run(_send(site, queue, messages))
     if args.json:
         _print_json(report)
@@ -57,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
     return 130 if report.interrupted else 1
 
 
-async def _send(site: "Site", queue: str, messages: "list[FiledMessage]") -> "SendReport":
+async def _send(site: "Site", queue: str, messages: "list[FiledMessage]") -> "SendOutcome":
     from fedify_netlify.operations.sending import send_messages
 
     async with site:
@@ -67,27 +70,37 @@ async def _send(site: "Site", queue: str, messages: "list[FiledMessage]") -> "Se
             )
 
 
-def _print_mistakes(source: str, mistakes: "list[Mistake]", good: int, *, as_json: bool) -> None:
+def _print_refusal(source: str, file: "MessageFile", *, as_json: bool) -> None:
+    from fedify_netlify.generated.models.send_report import RefusedFile
+    from fedify_netlify.operations.message_file import MAX_REFUSALS
+
     if as_json:
-        found = [{"record": m.number, "line": m.line, "error": m.cause} for m in mistakes]
-        print(printable_json({"sent": 0, "mistakes": found}))
-    for mistake in mistakes[:_MISTAKES_SHOWN]:
-        note(f"{source}:{mistake.line}: record {mistake.number}: {mistake.cause}")
-    if mistakes:
-        note(f"error: nothing was sent: {len(mistakes)} of {len(mistakes) + good} cannot be.")
+        print(printable_json(RefusedFile(sent=0, mistakes=file.refusals).to_wire()))
+    _note_problems(source, file.refusals)
+    if bad := len(file.refusals):
+        first = "the first " * (bad == MAX_REFUSALS)
+        note(f"error: nothing was sent: {bad} of {first}{bad + len(file.messages)} cannot be.")
     else:
         note(f"error: nothing was sent: {source} holds no message.")
 
 
-def _print_json(report: "SendReport") -> None:
-    def places(messages: "list[FiledMessage]") -> list[dict[str, int]]:
-        return [{"record": message.number, "line": message.line} for message in messages]
-
-    outcome = {"unknown": places(report.unknown), "unsent": places(report.unsent)}
-    print(printable_json({"sent": len(report.sent), **outcome, "errors": report.errors}))
+def _note_problems(source: str, problems: "list[RecordProblem]") -> None:
+    for problem in problems[:_PROBLEMS_SHOWN]:
+        note(f"{source}:{problem.line}: record {problem.record}: {problem.error}")
 
 
-def _print_report(queue: str, messages: "list[FiledMessage]", report: "SendReport") -> None:
+def _print_json(report: "SendOutcome") -> None:
+    from fedify_netlify.generated.models.send_report import RecordPlace, SentFile
+
+    unknown, unsent = (
+        [RecordPlace(record=message.number, line=message.line) for message in messages]
+        for messages in (report.unknown, report.unsent)
+    )
+    sent = SentFile(sent=len(report.sent), unknown=unknown, unsent=unsent, errors=report.errors)
+    print(printable_json(sent.to_wire()))
+
+
+def _print_report(queue: str, messages: "list[FiledMessage]", report: "SendOutcome") -> None:
     total, keys = len(messages), {message.ordering_key for message in messages} - {None}
     if len(report.sent) == total:
         ordering = f", under {_count(len(keys), 'ordering key')}" if keys else ""

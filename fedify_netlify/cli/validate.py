@@ -31,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from fedify_netlify.cli.terminal import note
     from fedify_netlify.core.text import printable
+    from fedify_netlify.generated.models.validate_report import ReportedProblem, ValidateReport
 
     if not args.sources and sys.stdin.isatty():
         wrong_call("name the files or folders to check, or pipe records in.")
@@ -47,18 +48,21 @@ def run(args: argparse.Namespace) -> int:
     for count, problem in enumerate(validation.problems(args.sources or ["-"]), 1):
         if args.format == "json":
             # Printed as they come, so that memory stays flat however many there are.
-            print(
-                '{"problems": [' if count == 1 else ",",
-                json.dumps(asdict(problem)),
-                sep="\n",
-                end="",
-            )
+            text = json.dumps(ReportedProblem(**asdict(problem)).to_wire())
+            print('{"problems": [' if count == 1 else ",", text, sep="\n", end="")
         else:
             print(printable(_annotation(problem) if args.format == "github" else problem))
     ok = not count and validation.records > 0
-    totals = {name: getattr(validation, name) for name in ("files", "records", "bad_records")}
     if args.format == "json":
-        print("\n]," if count else '{"problems": [],', json.dumps({**totals, "ok": ok})[1:])
+        totals = ValidateReport(
+            problems=[],
+            files=validation.files,
+            records=validation.records,
+            bad_records=validation.bad_records,
+            ok=ok,
+        )
+        text = json.dumps(totals.to_wire())
+        print(text.replace('{"problems": [', "\n", 1) if count else text)
     if not validation.records:
         note("error: found no records. In a folder, only .json, .jsonl and .ndjson files count.")
     else:

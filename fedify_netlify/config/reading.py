@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedify_netlify.config.rules import contradictions
-from fedify_netlify.config.shapes import ShapeReader
+from fedify_netlify.config.shapes import PlacedFlaw, shape_flaws
 from fedify_netlify.config.yaml_nodes import MAX_BYTES, Place, YamlError, parse_yaml
+from fedify_netlify.config.yaml_values import YamlValues
 from fedify_netlify.core.hints import KeyPath, dotted
 from fedify_netlify.core.json_schemas import own_schema
 from fedify_netlify.core.rules import Finding
@@ -46,17 +47,17 @@ def read_document(file: Path) -> Document:
         raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None
     except YamlError as error:
         raise ConfigError(problems=_problems(file, [(error.place, (), error.message)])) from None
-    reader = ShapeReader(own_schema("config"))
-    value = reader.read(node)
-    if reader.mistakes:
-        raise ConfigError(problems=_problems(file, reader.mistakes))
-    return Document(file, SiteConfig.from_wire(value), reader.places)
+    values = YamlValues(node, own_schema("config"))
+    if problems := _problems(file, shape_flaws(values)):
+        raise ConfigError(problems=problems)
+    places = {path: origin.place for path, origin in values.origins.items()}
+    return Document(file, SiteConfig.from_wire(values.root), places)
 
 
-def _problems(file: Path, mistakes: Iterable[tuple[Place, KeyPath, str]]) -> list[ConfigProblem]:
+def _problems(file: Path, flaws: Iterable[PlacedFlaw]) -> list[ConfigProblem]:
     """In the file's order. A mistake under an anchor is told once, however often it is used."""
     paths: dict[tuple[Place, str], KeyPath] = {}
-    for place, path, message in mistakes:
+    for place, path, message in flaws:
         paths.setdefault((place, message.rstrip()), path)
     return [
         ConfigProblem(str(file), *place, f"{dotted(path)}: {message}" if path else message)

@@ -4,7 +4,6 @@ Scalars stay text, because only the schema knows whether `no` or `010` is a name
 merge keys are resolved here, within limits.
 """
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from fedify_netlify.core.hints import quoted
+from fedify_netlify.core.text import decode_text
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
@@ -72,7 +72,7 @@ def parse_yaml(data: bytes) -> Node:
     """Raises YamlError."""
     if len(data) > MAX_BYTES:
         raise YamlError(Place(1, 1), "the file is over 1 MB, so it is hardly a configuration")
-    text = data.decode(json.detect_encoding(data), "replace")
+    text = decode_text(data)
     text = re.sub(r"\r\n?", "\n", text).lstrip("\ufeff").rstrip("\x1a")
     if control := _CONTROL.search(text):
         before = text[: control.start()]

@@ -34,12 +34,20 @@ def parse_duration(text: str) -> timedelta:
         raise ValueError(f"the duration {text} needs a unit, as in {text}s or {text}m")
     if not parts or any(unit not in _UNIT_SECONDS for _, unit in parts):
         raise ValueError(f"{text!r} is not a duration: write it like 5s, 2 minutes, 1h30m or PT5S")
-    if not iso and re.fullmatch(rf"{_NUMBER}\s*M", text.strip()):
+    if not iso and _may_mean_months(text, [unit for _, unit in parts]):
         raise ValueError(f"{text!r} could mean minutes or months: write {lowered}, or use days")
     try:
         return timedelta(seconds=sum(float(n) * _UNIT_SECONDS[unit] for n, unit in parts))
     except OverflowError:
         raise ValueError(f"the duration {text!r} is too long") from None
+
+
+def _may_mean_months(text: str, units: list[str]) -> bool:
+    """A capital M is minutes only where the units around it say so, as in `1H30M`."""
+    return any(
+        written == "M" and (len(units) == 1 or any(_UNIT_SECONDS[u] >= 60 for u in units[at + 1 :]))
+        for at, written in enumerate(re.findall(r"[0-9]\s*([A-Za-z]+)", text))
+    )
 
 
 def as_timedelta(value: Duration, name: str) -> timedelta:

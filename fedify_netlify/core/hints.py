@@ -6,6 +6,8 @@ from difflib import get_close_matches
 from unicodedata import normalize
 
 KeyPath = tuple[str | int, ...]
+# Something wrong inside a document: the path to it, and the cause.
+Flaw = tuple[KeyPath, str]
 
 _MAY_HOLD_SECRET = re.compile(r"@|://[^/:]*:[^0-9]|password\s*=|PRIVATE KEY")
 _LONGEST_QUOTE = 60

@@ -1,8 +1,15 @@
 """Text as editors save it, and as terminals and logs can safely show it."""
 
+import codecs
 import json
 import re
-from typing import Any
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, BinaryIO, cast
+
+# Half a surrogate pair, which no valid text decodes to.
+UNDECODED = "\udcff"
+codecs.register_error(__name__, lambda error: (UNDECODED, cast(UnicodeDecodeError, error).end))
 
 # C0, DEL and C1; line separators and what reorders text; surrogates, which cannot be encoded.
 _BEYOND_C0 = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
@@ -28,6 +35,13 @@ class Lines(str):
 def decode_text(data: bytes) -> str:
     """UTF-8, or UTF-16 as Windows tools write it. What is not text becomes U+FFFD."""
     return data.decode(json.detect_encoding(data), "replace")
+
+
+def decode_stream(stream: BinaryIO, chunk_bytes: int) -> Iterator[str]:
+    """`decode_text` in parts. What is not text becomes UNDECODED, since data may hold U+FFFD."""
+    head = stream.read(4)
+    chunks = chain([head], iter(lambda: stream.read(chunk_bytes), b""))
+    return codecs.iterdecode(chunks, json.detect_encoding(head), __name__)
 
 
 def _escape(match: re.Match[str]) -> str:

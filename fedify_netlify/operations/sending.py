@@ -22,7 +22,7 @@ _PART_CHARACTERS = 5_000_000
 
 
 @dataclass
-class SendReport:
+class SendOutcome:
     """Each list is in the file's order. An `unknown` message may still run."""
 
     sent: list[FiledMessage] = field(default_factory=list)
@@ -34,44 +34,44 @@ class SendReport:
 
 async def send_messages(
     queue: MessageQueue, messages: Sequence[FiledMessage], progress: Callable[[int], None]
-) -> SendReport:
+) -> SendOutcome:
     """Begins nothing after a failure. If cancelled, it ends what is under way and reports."""
-    report = SendReport()
+    outcome = SendOutcome()
     groups = iter(_groups(messages))
 
     async def send_groups() -> None:
         for part in (part for group in groups for part in _parts(group)):
-            if report.errors or report.interrupted:
+            if outcome.errors or outcome.interrupted:
                 return
-            await _send_part(queue, part, report)
-            progress(len(report.sent))
+            await _send_part(queue, part, outcome)
+            progress(len(outcome.sent))
 
     sending = asyncio.gather(*[send_groups() for _ in range(_KEYS_AT_ONCE)])
     try:
         await asyncio.shield(sending)
     except asyncio.CancelledError:
-        report.interrupted = True
+        outcome.interrupted = True
         await sending
-    tried = {message.number for message in report.sent + report.unknown}
-    report.unsent = [message for message in messages if message.number not in tried]
-    for outcome in (report.sent, report.unknown):
-        outcome.sort(key=lambda message: message.number)
-    return report
+    tried = {message.number for message in outcome.sent + outcome.unknown}
+    outcome.unsent = [message for message in messages if message.number not in tried]
+    for fate in (outcome.sent, outcome.unknown):
+        fate.sort(key=lambda message: message.number)
+    return outcome
 
 
-async def _send_part(queue: MessageQueue, part: list[FiledMessage], report: SendReport) -> None:
+async def _send_part(queue: MessageQueue, part: list[FiledMessage], outcome: SendOutcome) -> None:
     try:
         await queue.enqueue_many(
             [parse(message.text) for message in part], ordering_key=part[0].ordering_key
         )
     except (FedifyNetlifyError, TypeError, ValueError) as error:
         sent, unknown = _fates(part, error)
-        report.sent += sent
-        report.unknown += unknown
-        if str(error) not in report.errors:
-            report.errors.append(str(error))
+        outcome.sent += sent
+        outcome.unknown += unknown
+        if str(error) not in outcome.errors:
+            outcome.errors.append(str(error))
     else:
-        report.sent += part
+        outcome.sent += part
 
 
 def _fates(

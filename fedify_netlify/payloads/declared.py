@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import Any, TypeGuard
 
 from fedify_netlify.core.backends import SiteView
-from fedify_netlify.core.hints import dotted
+from fedify_netlify.core.hints import Flaw, dotted
 from fedify_netlify.core.json_schemas import user_validator
 from fedify_netlify.core.queue import MessageCheck
 from fedify_netlify.core.wire import given
 from fedify_netlify.payloads.plain import plain_payload
-from fedify_netlify.payloads.problems import Mistake, schema_mistakes
+from fedify_netlify.payloads.problems import schema_flaws
 
 MODELS_PACKAGE = "task_models"
 # Names that a module of models may import, and so cannot give to its class.
@@ -65,8 +65,8 @@ def message_check(site: SiteView, queue: str) -> MessageCheck | None:
             return
         from fedify_netlify.payloads.errors import TaskDataError
 
-        if mistakes := schemas.mistakes(name, message.get("data")):
-            causes = "; ".join(f"{dotted(('data', *path))}: {cause}" for path, cause in mistakes)
+        if flaws := schemas.flaws(name, message.get("data")):
+            causes = "; ".join(f"{dotted(('data', *path))}: {cause}" for path, cause in flaws)
             raise TaskDataError(f"The task {name!r} does not fit its declared schema: {causes}.")
 
     return check
@@ -77,7 +77,7 @@ class TaskSchemas:
 
     def __init__(self, site: SiteView, queue: str) -> None:
         self._tasks = {task.name: task for task in declared_tasks(site) if task.queue == queue}
-        self._checks: dict[str, Callable[[Any], list[Mistake]]] = {}
+        self._checks: dict[str, Callable[[Any], list[Flaw]]] = {}
 
     def declares(self, name: object) -> TypeGuard[str]:
         return isinstance(name, str) and name in self._tasks
@@ -85,7 +85,7 @@ class TaskSchemas:
     def read_all(self) -> None:
         self._checks = {name: self._build_check(task) for name, task in self._tasks.items()}
 
-    def mistakes(self, name: str, data: object) -> list[Mistake]:
+    def flaws(self, name: str, data: object) -> list[Flaw]:
         """What is wrong with a declared task's `data`. No cause quotes a value."""
         if name not in self._checks:
             self._checks[name] = self._build_check(self._tasks[name])
@@ -98,8 +98,8 @@ class TaskSchemas:
                 return [((), str(error))]
         return self._checks[name](payload)
 
-    def _build_check(self, task: DeclaredTask) -> Callable[[Any], list[Mistake]]:
-        return partial(schema_mistakes, user_validator(task.schema))
+    def _build_check(self, task: DeclaredTask) -> Callable[[Any], list[Flaw]]:
+        return partial(schema_flaws, user_validator(task.schema))
 
 
 def _identifier(task_name: str) -> str:

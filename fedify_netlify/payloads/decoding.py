@@ -4,6 +4,7 @@ import base64
 import math
 import re
 from array import array
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,8 @@ MAX_SPARSE_LENGTH = 1_000_000
 # what validating or printing it costs.
 MAX_EXPANDED_SIZE = 64_000_000
 _VALUE_SIZE = 32
+# Numbers can be chosen to share a hash, and a set of those takes quadratic time to fill.
+_MOST_EQUAL_HASHES = 32
 
 _CONSTANTS = {
     js.UNDEFINED: None,
@@ -183,11 +186,13 @@ class _Decoder:
         return entries
 
     def _distinct_keys(self, references: list[Any]) -> list[Any] | None:
-        """The values as a set or dict can hold them, or None if it would lose or refuse one."""
+        """The values for a set or dict, or None if it would lose one, refuse one or crawl."""
         if not all(self._is_hashable(reference, len(self._open)) for reference in references):
             return None
         keys = [_frozen(self.value(reference)) for reference in references]
         try:
+            if max(Counter(map(hash, keys)).values(), default=0) > _MOST_EQUAL_HASHES:
+                return None
             return keys if len(set(keys)) == len(keys) else None
         except TypeError:
             return None

@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from fedify_netlify.core.hints import KeyPath, letters, quoted
+from fedify_netlify.core.hints import Flaw, KeyPath, letters, quoted
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
 
-Mistake = tuple[KeyPath, str]
-
 # One wrong item type can be wrong thousands of times.
-_MOST_MISTAKES = 10
+_MOST_FLAWS = 10
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _JSON_TYPES = {
     dict: "an object",
@@ -46,27 +44,27 @@ _CAUSES = {
 }
 
 
-def schema_mistakes(validator: "Validator", value: Any) -> list[Mistake]:
+def schema_flaws(validator: "Validator", value: Any) -> list[Flaw]:
     try:
-        return [] if validator.is_valid(value) else _mistakes(validator, value)
+        return [] if validator.is_valid(value) else _flaws(validator, value)
     except ValueError:
         # JavaScript's strings may hold half a surrogate pair, and the validator's cannot.
         try:
             whole = _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False))
-            return _mistakes(validator, json.loads(whole))
+            return _flaws(validator, json.loads(whole))
         except (ValueError, RecursionError):
             return [((), "nests too deeply to be checked")]
 
 
-def _mistakes(validator: "Validator", value: Any) -> list[Mistake]:
-    found = (mistake for error in validator.iter_errors(value) for mistake in _explained(error))
+def _flaws(validator: "Validator", value: Any) -> list[Flaw]:
+    found = (flaw for error in validator.iter_errors(value) for flaw in _explained(error))
     first_causes: dict[KeyPath, str] = {}
-    for path, cause in islice(found, _MOST_MISTAKES):
+    for path, cause in islice(found, _MOST_FLAWS):
         first_causes.setdefault(path, cause)
     return list(first_causes.items())
 
 
-def _explained(error: "ValidationError") -> Iterator[Mistake]:
+def _explained(error: "ValidationError") -> Iterator[Flaw]:
     path, keyword = tuple(error.instance_path), error.kind.name
     details: dict[str, Any] = error.kind.as_dict()
     if keyword in ("oneOf", "anyOf"):
@@ -75,17 +73,24 @@ def _explained(error: "ValidationError") -> Iterator[Mistake]:
         yield (*path, details["property"]), _missing(details["property"], error.instance)
     elif keyword in ("additionalProperties", "unevaluatedProperties"):
         yield from (((*path, name), "is not allowed") for name in details["unexpected"])
-    elif keyword == "type":
-        found = _JSON_TYPES.get(type(error.instance), "something else")
-        yield path, f"must be {' or '.join(map(_with_article, details['types']))}, not {found}"
-    elif keyword in _CAUSES:
-        shown = {name: _schema_text(name, detail) for name, detail in details.items()}
-        yield path, _CAUSES[keyword].format(**shown).replace(" 1 characters", " 1 character")
     else:
-        yield path, f"fails the schema's `{keyword}`"
+        yield path, keyword_cause(error)
 
 
-def _union(path: KeyPath, branches: list[list["ValidationError"]]) -> Iterator[Mistake]:
+def keyword_cause(error: "ValidationError") -> str:
+    """For a keyword that judges a value as a whole."""
+    keyword = error.kind.name
+    details: dict[str, Any] = error.kind.as_dict()
+    if keyword == "type":
+        found = _JSON_TYPES.get(type(error.instance), "something else")
+        return f"must be {' or '.join(map(_with_article, details['types']))}, not {found}"
+    if keyword not in _CAUSES:
+        return f"fails the schema's `{keyword}`"
+    shown = {name: _schema_text(name, detail) for name, detail in details.items()}
+    return _CAUSES[keyword].format(**shown).replace(" 1 characters", " 1 character")
+
+
+def _union(path: KeyPath, branches: list[list["ValidationError"]]) -> Iterator[Flaw]:
     """Explains the branch that was meant: the one whose type and constant members fit."""
     if not all(branches):
         yield path, "fits more than one of the schema's alternatives"
@@ -93,7 +98,7 @@ def _union(path: KeyPath, branches: list[list["ValidationError"]]) -> Iterator[M
     meant = [errors for errors in branches if not _tags(path, errors)]
     tags = [tag for errors in branches for tag in _tags(path, errors)]
     if len(meant) == 1 or (meant and not _missed_by_all(meant)):
-        yield from (mistake for error in min(meant, key=len) for mistake in _explained(error))
+        yield from (flaw for error in min(meant, key=len) for flaw in _explained(error))
     elif meant:
         yield from _missed_by_all(meant)
     elif all(tag.kind.name == "type" for tag in tags):
@@ -126,9 +131,9 @@ def _is_tag(path: KeyPath, error: "ValidationError") -> bool:
     )
 
 
-def _missed_by_all(branches: list[list["ValidationError"]]) -> list[Mistake]:
+def _missed_by_all(branches: list[list["ValidationError"]]) -> list[Flaw]:
     first, *others = [[m for error in errors for m in _explained(error)] for errors in branches]
-    return [mistake for mistake in first if all(mistake in other for other in others)]
+    return [flaw for flaw in first if all(flaw in other for other in others)]
 
 
 def _missing(name: str, instance: Any) -> str:

@@ -3,13 +3,12 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from fedify_netlify.config import Site
-from fedify_netlify.core.hints import dotted
+from fedify_netlify.core.hints import Flaw, dotted
 from fedify_netlify.core.secrets import scrub
-from fedify_netlify.validation.payloads import QueueRecords, SchemaRecords
-from fedify_netlify.validation.records import read_records, source_name
+from fedify_netlify.validation.records import Record, read_records, source_name
+from fedify_netlify.validation.rules import QueueRules, SchemaRules
 
 _ENDINGS = (".json", ".jsonl", ".ndjson")
 
@@ -40,10 +39,10 @@ class Validation:
     ) -> None:
         if queue is not None and (site is None or queue not in site.queue_configs):
             raise ValueError(f"There is no queue {queue!r} to check payloads for.")
-        self._checker = (
-            QueueRecords(site, queue, max_bytes)
+        self._rules = (
+            QueueRules(site, queue, max_bytes).read_task_schemas()
             if schema is None
-            else SchemaRecords(os.fspath(schema), max_bytes)
+            else SchemaRules(os.fspath(schema), max_bytes)
         )
         self.files = self.records = self.bad_records = 0
 
@@ -58,18 +57,28 @@ class Validation:
                     yield PayloadProblem(file, 1, "$", f"cannot be read: {error.strerror}")
 
     def _of_file(self, file: str) -> Iterator[PayloadProblem]:
-        name = source_name(file)
-        for record in read_records(file, split_arrays=self._checker.split_arrays):
+        name, rules = source_name(file), self._rules
+        for record in read_records(
+            file, split_arrays=rules.split_arrays, max_bytes=rules.max_bytes
+        ):
             self.records += 1
-            if record.error:
+            if flaws := flaws_of(record, rules):
                 self.bad_records += 1
-                yield PayloadProblem(name, record.line, "$", record.error)
-            elif mistakes := self._checker.mistakes(record.value, record.characters):
-                self.bad_records += 1
-                message = _message_in(record.value)
-                for path, cause in mistakes:
-                    where = scrub(dotted(path), message) or "$"
-                    yield PayloadProblem(name, record.line, where, scrub(cause, message))
+                for path, cause in in_safe_words(flaws, record):
+                    yield PayloadProblem(name, record.line, path or "$", cause)
+
+
+def flaws_of(record: Record, rules: QueueRules | SchemaRules) -> list[Flaw]:
+    return [((), record.error)] if record.error else rules.flaws(record.value, record.characters)
+
+
+def in_safe_words(flaws: list[Flaw], record: Record) -> list[tuple[str, str]]:
+    """Each path and cause, without the private keys of the record's message."""
+    message = record.value
+    for member in ("data", "message"):
+        if isinstance(message, dict) and isinstance(message.get(member), dict):
+            message = message[member]
+    return [(scrub(dotted(path), message), scrub(cause, message)) for path, cause in flaws]
 
 
 def _files(source: str) -> Iterator[str]:
@@ -87,10 +96,3 @@ def _files(source: str) -> Iterator[str]:
             yield from _files(entry.path)
         elif name.endswith(_ENDINGS):
             yield entry.path
-
-
-def _message_in(record: Any) -> Any:
-    for member in ("data", "message"):
-        if isinstance(record, dict) and isinstance(record.get(member), dict):
-            record = record[member]
-    return record

@@ -6,28 +6,26 @@
 Memory is bounded by the largest record, and no error quotes the file's content.
 """
 
-import codecs
 import io
 import json
+import math
 import os
 import re
 import sys
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple, NoReturn
+from typing import Any, BinaryIO, NamedTuple
 
-from pydantic_core import from_json
+from fedify_netlify.core.text import UNDECODED, decode_stream
 
 __all__ = ["STDIN", "Record", "read_records", "source_name"]
 
 STDIN = "-"
 """The source that stands for standard input."""
 
-_CHUNK_BYTES = 1 << 17
-_LONGEST_QUICK_LINE = 1 << 18
+_CHUNK_BYTES = 1 << 16
 _LONGEST_RECORD = 32_000_000
 # Joined files keep their byte order marks, and old Windows tools end a file with Ctrl-Z.
 _SPACE = re.compile("[ \t\n\ufeff\x1a]*")
-_UNDECODED = re.compile("[\ud800-\udfff]")
 # A line that starts otherwise goes on with the record above it.
 _RECORD_START = re.compile(r'\n(?=[^\s"\]},])')
 _NOT_TEXT = "not valid text: save the file as UTF-8"
@@ -48,34 +46,22 @@ def source_name(source: str | os.PathLike[str]) -> str:
 
 
 def read_records(
-    source: str | os.PathLike[str] | BinaryIO, *, split_arrays: bool = True
+    source: str | os.PathLike[str] | BinaryIO,
+    *,
+    split_arrays: bool = True,
+    max_bytes: int | None = None,
 ) -> Iterator[Record]:
-    """Goes on after a record that is not JSON. Raises OSError if the file cannot be read."""
+    """Goes on after a record that is not JSON. Raises OSError if the file cannot be read.
+
+    A record with more values than `max_bytes` of JSON could hold is refused before it is built.
+    """
     if source == STDIN:
-        yield from _records(sys.stdin.buffer, split_arrays)
-    elif isinstance(source, (str, os.PathLike)):
-        with open(source, "rb", buffering=_CHUNK_BYTES) as stream:
-            yield from _records(stream, split_arrays)
+        source = sys.stdin.buffer
+    if isinstance(source, (str, os.PathLike)):
+        with open(source, "rb") as stream:
+            yield from _Reader(stream, max_bytes).records(split_arrays)
     else:
-        yield from _records(source, split_arrays)
-
-
-def _records(stream: BinaryIO, split_arrays: bool) -> Iterator[Record]:
-    """The quick way, without decoding, for as long as each line is one object in UTF-8."""
-    line = 1
-    data = stream.readline(_LONGEST_QUICK_LINE).removeprefix(codecs.BOM_UTF8)
-    while data.endswith((b"}\n", b"}\r\n")) and data.startswith(b"{"):
-        try:
-            value = from_json(data, allow_inf_nan=False, cache_strings="keys")
-        except ValueError:
-            # The slow way explains it, or reads what only this parser refuses.
-            break
-        yield Record(line, value, len(data))
-        line += 1
-        data = stream.readline(_LONGEST_QUICK_LINE)
-    data += stream.read(4)
-    encoding = json.detect_encoding(data) if line == 1 else "utf-8"
-    yield from _Reader(_text_chunks(data, stream, encoding), line).records(split_arrays)
+        yield from _Reader(source, max_bytes).records(split_arrays)
 
 
 class _NotJsonError(Exception):
@@ -84,27 +70,48 @@ class _NotJsonError(Exception):
         self.cause = cause
 
 
+class _TooLargeError(_NotJsonError):
+    pass
+
+
 class _Reader:
-    def __init__(self, chunks: Iterator[str], line: int) -> None:
-        self._chunks = chunks
+    def __init__(self, stream: BinaryIO, max_bytes: int | None) -> None:
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
+        self._chunks: Iterator[str] = map(newlines.decode, decode_stream(stream, _CHUNK_BYTES))
+        self._max_bytes = max_bytes or math.inf
         self._text = ""
         self._position = 0
-        self._line = line
+        self._line = 1
         # How much of the buffer's first line has been dropped.
         self._dropped_columns = 0
 
     def records(self, split_arrays: bool) -> Iterator[Record]:
-        while True:
-            first = self._peek()
-            if not first:
-                return
+        while first := self._peek():
             if first == "[" and split_arrays:
                 yield from self._array()
                 continue
             try:
                 yield self._value()
+                yield from self._whole_lines()
             except _NotJsonError as error:
                 yield self._broken_record(error)
+
+    def _whole_lines(self) -> Iterator[Record]:
+        """The usual file needs no search for places: each next line is one object."""
+        while self._text.startswith("\n{", self._position):
+            text, start = self._text, self._position + 1
+            if (end := text.find("\n", start)) < 0:
+                if len(text) - start < _CHUNK_BYTES and self._read_more():
+                    continue
+                return
+            try:
+                value, stop = _DECODER.raw_decode(line := text[start:end])
+            except (ValueError, RecursionError):
+                return
+            if UNDECODED in line:
+                return
+            self._position, self._line = start + stop, self._line + 1
+            yield Record(self._line, value, stop)
 
     def _array(self) -> Iterator[Record]:
         opened_on = self._line
@@ -125,7 +132,7 @@ class _Reader:
                 yield self._broken_record(error)
             else:
                 # Inside a long array, nothing tells where the next record starts.
-                record = self._syntax_error(error.position, error.cause)
+                record = self._described(error)
                 yield record._replace(error=f"{record.error}; what follows was not read")
                 self._abandon()
 
@@ -150,7 +157,7 @@ class _Reader:
         source = self._text[self._position : self._position + length]
         line = self._line
         self._advance(self._position + length)
-        if not source.isascii() and _UNDECODED.search(source):
+        if UNDECODED in source:
             return Record(line, None, error=_NOT_TEXT)
         return Record(line, value, length)
 
@@ -161,7 +168,7 @@ class _Reader:
             end = len(self._text[: following.start()].rstrip())
             record = self._syntax_error(end, "the record is cut short")
         else:
-            record = self._syntax_error(error.position, error.cause)
+            record = self._described(error)
         while not (following := _RECORD_START.search(self._text, self._position)):
             self._advance(max(self._position, len(self._text) - 1))
             if not self._read_more():
@@ -170,11 +177,16 @@ class _Reader:
         self._advance(following.end())
         return record
 
+    def _described(self, error: _NotJsonError) -> Record:
+        if isinstance(error, _TooLargeError):
+            return Record(self._line, None, error=error.cause)
+        return self._syntax_error(error.position, error.cause)
+
     def _syntax_error(self, position: int, cause: str) -> Record:
         if position >= len(self._text):
             position = max(self._position, len(self._text.rstrip()))
         line = self._line + self._text.count("\n", self._position, position)
-        if _UNDECODED.match(self._text, position) or self._text.startswith("\0", position):
+        if self._text.startswith((UNDECODED, "\0"), position):
             return Record(line, None, error=_NOT_TEXT)
         start = self._text.rfind("\n", 0, position) + 1
         column = position - start + 1 + (0 if start else self._dropped_columns)
@@ -197,12 +209,19 @@ class _Reader:
         """Doubles what is unread at least, so that a long record is parsed only a few times."""
         unread = len(self._text) - self._position
         if unread > _LONGEST_RECORD:
-            raise _NotJsonError(self._position, f"a record is over {_LONGEST_RECORD:,} bytes")
+            raise _TooLargeError(self._position, f"the record is over {_LONGEST_RECORD:,} bytes")
+        # A value takes far more memory than text, so values are counted before they are built.
+        counted = unread > _CHUNK_BYTES
+        if counted and _values_in(self._text[self._position :]) > self._max_bytes:
+            cause = f"the record takes more than the limit of {self._max_bytes:,} bytes"
+            raise _TooLargeError(self._position, cause)
         parts: list[str] = []
+        values = 0
         for chunk in self._chunks:
             parts.append(chunk)
             unread -= len(chunk)
-            if unread < 0:
+            values += _values_in(chunk) if counted else 0
+            if unread < 0 or values > self._max_bytes:
                 break
         if not any(parts):
             return False
@@ -217,18 +236,9 @@ class _Reader:
         self._position = len(self._text)
 
 
-def _text_chunks(data: bytes, stream: BinaryIO, encoding: str) -> Iterator[str]:
-    """Every line ends in a line feed, and a byte that is not text becomes a lone surrogate."""
-    errors = "surrogateescape" if encoding.startswith("utf-8") else "surrogatepass"
-    decoder = codecs.getincrementaldecoder(encoding)(errors)
-    lines = io.IncrementalNewlineDecoder(decoder, translate=True)
-    try:
-        while data:
-            yield lines.decode(data)
-            data = stream.read(_CHUNK_BYTES)
-        yield lines.decode(b"", final=True)
-    except UnicodeDecodeError:
-        yield "\udcff"
+def _values_in(text: str) -> int:
+    """About that many, and never more than the bytes that the text takes on the wire."""
+    return sum(map(text.count, "[{,"))
 
 
 def _cause(error: json.JSONDecodeError) -> str:
@@ -239,8 +249,11 @@ def _cause(error: json.JSONDecodeError) -> str:
     return cause[0].lower() + cause[1:]
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(name)
+def _finite(text: str) -> float:
+    """`1e999` would be read as Infinity, which cannot be written again."""
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return number
 
 
-_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
+_DECODER = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)

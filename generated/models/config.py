@@ -395,7 +395,7 @@ class RemoteConsumer(Model):
         Field(
             description='module:name of an object with process_queued_task, or of a factory called with each event.',
             examples=['app:federation'],
-            pattern='^[A-Za-z_][\\w.]*:[A-Za-z_][\\w.]*$',
+            pattern='^[A-Za-z_][\\w.\\x80-\\uffff]*:[A-Za-z_][\\w.\\x80-\\uffff]*$',
         ),
     ]
     context_data: Annotated[
@@ -403,7 +403,7 @@ class RemoteConsumer(Model):
         Field(
             description='module:name of a function called with each event.',
             examples=['app:context'],
-            pattern='^[A-Za-z_][\\w.]*:[A-Za-z_][\\w.]*$',
+            pattern='^[A-Za-z_][\\w.\\x80-\\uffff]*:[A-Za-z_][\\w.\\x80-\\uffff]*$',
         ),
     ] = MISSING
     url: Annotated[
@@ -425,7 +425,7 @@ class PythonConsumer(Model):
         Field(
             description='module:name of an object with process_queued_task, or of a factory called with each event.',
             examples=['app:federation'],
-            pattern='^[A-Za-z_][\\w.]*:[A-Za-z_][\\w.]*$',
+            pattern='^[A-Za-z_][\\w.\\x80-\\uffff]*:[A-Za-z_][\\w.\\x80-\\uffff]*$',
         ),
     ]
     context_data: Annotated[
@@ -433,7 +433,7 @@ class PythonConsumer(Model):
         Field(
             description='module:name of a function called with each event.',
             examples=['app:context'],
-            pattern='^[A-Za-z_][\\w.]*:[A-Za-z_][\\w.]*$',
+            pattern='^[A-Za-z_][\\w.\\x80-\\uffff]*:[A-Za-z_][\\w.\\x80-\\uffff]*$',
         ),
     ] = MISSING
     requirements: Annotated[
@@ -565,7 +565,7 @@ class PullConsumer(Model):
         Field(
             description='module:name of an object with process_queued_task, or of a factory called with each event.',
             examples=['app:federation'],
-            pattern='^[A-Za-z_][\\w.]*:[A-Za-z_][\\w.]*$',
+            pattern='^[A-Za-z_][\\w.\\x80-\\uffff]*:[A-Za-z_][\\w.\\x80-\\uffff]*$',
         ),
     ]
     context_data: Annotated[
@@ -573,7 +573,7 @@ class PullConsumer(Model):
         Field(
             description='module:name of a function called with each event.',
             examples=['app:context'],
-            pattern='^[A-Za-z_][\\w.]*:[A-Za-z_][\\w.]*$',
+            pattern='^[A-Za-z_][\\w.\\x80-\\uffff]*:[A-Za-z_][\\w.\\x80-\\uffff]*$',
         ),
     ] = MISSING
     concurrency: Annotated[StrictInt, Field(description='Messages in progress at once.', ge=1)] = 10

@@ -75,7 +75,7 @@ def test_a_mistake_is_named_by_its_path(site):
     schemas = TaskSchemas(site, "main")
 
     def paths(payload):
-        return [path for path, _ in schemas.mistakes("resize-image", encode_task_data(payload))]
+        return [path for path, _ in schemas.flaws("resize-image", encode_task_data(payload))]
 
     assert [paths(payload) for payload in FITTING] == [[], []]
     assert [paths(payload) for payload, _ in UNFIT] == [[path] for _, path in UNFIT]

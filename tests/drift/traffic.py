@@ -6,7 +6,7 @@ import re
 import jsonschema_rs
 
 from fedify_netlify.core.hints import dotted
-from fedify_netlify.payloads.problems import schema_mistakes
+from fedify_netlify.payloads.problems import schema_flaws
 from tests.drift.members import SCHEMAS, is_described, read_schema, schema_members
 
 # Not parameters in OpenAPI's terms.
@@ -23,7 +23,7 @@ def value_differences(value, reference, name):
         {"$ref": f"file:///{reference}"},
         retriever=lambda uri: json.loads((SCHEMAS / uri.rpartition("/")[2]).read_bytes()),
     )
-    for path, cause in schema_mistakes(validator, value):
+    for path, cause in schema_flaws(validator, value):
         where = dotted((name, *path))
         missing = cause.startswith("is missing")
         yield f"removed  {where}" if missing else f"retyped  {where}: our schema says it {cause}"

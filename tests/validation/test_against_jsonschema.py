@@ -11,7 +11,7 @@ import pytest
 
 from fedify_netlify.core.json_schemas import own_schema, user_validator
 from fedify_netlify.errors import ConfigError
-from fedify_netlify.payloads.problems import schema_mistakes
+from fedify_netlify.payloads.problems import schema_flaws
 
 RECORDED = Path(__file__).parents[1] / "data" / "envelopes.jsonl"
 VALUES = [None, True, 0, -1, 1.0, 1.5, 2**53, "", "task", "2026-01-02T03:04:05Z", [], [{}], {}]
@@ -40,7 +40,7 @@ def test_both_accept_the_same_altered_records(name):
     for envelope in envelopes * 20:
         record = altered(envelope if name == "envelope" else envelope["message"], chance)
         verdicts.add(accepted := reference.is_valid(record))
-        assert (schema_mistakes(ours, record) == []) == accepted, record
+        assert (schema_flaws(ours, record) == []) == accepted, record
     assert verdicts == {True, False}
 
 

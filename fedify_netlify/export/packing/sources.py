@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from fedify_netlify.config.loading import FILE_NAME
+from fedify_netlify.core.text import decode_text
 from fedify_netlify.export.packing import BuildError
 from fedify_netlify.export.packing.secrets import secret_by_content, secret_by_name
 
@@ -96,7 +97,7 @@ def _files_of_module(root: Path, name: str) -> list[Path]:
 
 
 def _imports(file: Path) -> set[str]:
-    text = re.sub(r"\\\r?\n", " ", file.read_text("utf-8-sig", errors="replace"))
+    text = re.sub(r"\r\n?", "\n", decode_text(file.read_bytes())).replace("\\\n", " ")
     named = (name for match in _IMPORT.findall(text) for name in "".join(match).split(","))
     return {words[0] for name in named if (words := re.findall(r"\w+", name))}
 

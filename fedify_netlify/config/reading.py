@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedify_netlify.config.rules import contradictions
-from fedify_netlify.config.shapes import PlacedFlaw, shape_flaws
+from fedify_netlify.config.rules import contradictions
+from fedify_netlify.config.shapes import PlacedFlaw, shape_flaws, validator_of
 from fedify_netlify.config.yaml_nodes import MAX_BYTES, Place, YamlError, parse_yaml
 from fedify_netlify.config.yaml_values import YamlValues
 from fedify_netlify.core.hints import KeyPath, dotted
 from fedify_netlify.core.json_schemas import own_schema
-from fedify_netlify.core.rules import Finding
 from fedify_netlify.errors import ConfigError, ConfigProblem
 from fedify_netlify.generated.models.config import SiteConfig
 
@@ -47,8 +47,9 @@ def read_document(file: Path) -> Document:
         raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None
     except YamlError as error:
         raise ConfigError(problems=_problems(file, [(error.place, (), error.message)])) from None
-    values = YamlValues(node, own_schema("config"))
-    if problems := _problems(file, shape_flaws(values)):
+    schema = own_schema("config")
+    values = YamlValues(node, schema)
+    if problems := _problems(file, shape_flaws(values, validator_of(schema))):
         raise ConfigError(problems=problems)
     places = {path: origin.place for path, origin in values.origins.items()}
     return Document(file, SiteConfig.from_wire(values.root), places)

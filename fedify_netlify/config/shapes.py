@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
 
 import jsonschema_rs
 from jsonschema_rs import ValidationError
@@ -11,7 +10,7 @@ from fedify_netlify.config.yaml_nodes import Members, Place, Scalar
 from fedify_netlify.config.yaml_values import Origin, YamlValues, kinds_of, tag_of
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.hints import KeyPath, nearest, quoted, suggestion
-from fedify_netlify.core.json_schemas import Schema, own_schema
+from fedify_netlify.core.json_schemas import Schema
 from fedify_netlify.payloads.problems import keyword_cause
 
 PlacedFlaw = tuple[Place, KeyPath, str]
@@ -38,18 +37,17 @@ def _duration(text: str) -> None:
 _FORMATS: dict[str, Callable[[str], object]] = {"duration-text": _duration}
 
 
-def shape_flaws(values: YamlValues) -> Iterator[PlacedFlaw]:
-    for error in _validator().iter_errors(values.root):
+def shape_flaws(values: YamlValues, validator: jsonschema_rs.Validator) -> Iterator[PlacedFlaw]:
+    for error in validator.iter_errors(values.root):
         yield from _explained(error, values)
 
 
-@cache
-def _validator() -> jsonschema_rs.Validator:
+def validator_of(schema: Schema) -> jsonschema_rs.Validator:
     def test_of(name: str) -> Callable[[str], bool]:
         return lambda text: not _format_cause(name, text)
 
     formats = {name: test_of(name) for name in _FORMATS}
-    return jsonschema_rs.validator_for(own_schema("config"), formats=formats, validate_formats=True)
+    return jsonschema_rs.validator_for(schema, formats=formats, validate_formats=True)
 
 
 def _format_cause(name: str, text: str) -> str | None:

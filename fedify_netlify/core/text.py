@@ -37,11 +37,13 @@ def decode_text(data: bytes) -> str:
     return data.decode(json.detect_encoding(data), "replace")
 
 
-def decode_stream(stream: BinaryIO, chunk_bytes: int) -> Iterator[str]:
+def decode_stream(
+    head: bytes, stream: BinaryIO, chunk_bytes: int, encoding: str | None
+) -> Iterator[str]:
     """`decode_text` in parts. What is not text becomes UNDECODED, since data may hold U+FFFD."""
-    head = stream.read(4)
+    head += stream.read(4)
     chunks = chain([head], iter(lambda: stream.read(chunk_bytes), b""))
-    return codecs.iterdecode(chunks, json.detect_encoding(head), __name__)
+    return codecs.iterdecode(chunks, encoding or json.detect_encoding(head), __name__)
 
 
 def _escape(match: re.Match[str]) -> str:

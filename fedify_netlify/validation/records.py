@@ -6,6 +6,7 @@
 Memory is bounded by the largest record, and no error quotes the file's content.
 """
 
+import codecs
 import io
 import json
 import math
@@ -13,7 +14,9 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, NoReturn
+
+from pydantic_core import from_json
 
 from fedify_netlify.core.text import UNDECODED, decode_stream
 
@@ -22,7 +25,8 @@ __all__ = ["STDIN", "Record", "read_records", "source_name"]
 STDIN = "-"
 """The source that stands for standard input."""
 
-_CHUNK_BYTES = 1 << 16
+_CHUNK_BYTES = 1 << 17
+_LONGEST_QUICK_LINE = 1 << 18
 _LONGEST_RECORD = 32_000_000
 # Joined files keep their byte order marks, and old Windows tools end a file with Ctrl-Z.
 _SPACE = re.compile("[ \t\n\ufeff\x1a]*")
@@ -58,10 +62,29 @@ def read_records(
     if source == STDIN:
         source = sys.stdin.buffer
     if isinstance(source, (str, os.PathLike)):
-        with open(source, "rb") as stream:
-            yield from _Reader(stream, max_bytes).records(split_arrays)
+        with open(source, "rb", buffering=_CHUNK_BYTES) as stream:
+            yield from _records(stream, split_arrays, max_bytes)
     else:
-        yield from _Reader(source, max_bytes).records(split_arrays)
+        yield from _records(source, split_arrays, max_bytes)
+
+
+def _records(stream: BinaryIO, split_arrays: bool, max_bytes: int | None) -> Iterator[Record]:
+    """Lines of one object each skip decoding and the search for their end: most of the work.
+
+    This refuses nothing. From the first line of any other kind, the reader decides.
+    """
+    line = 1
+    data = stream.readline(_LONGEST_QUICK_LINE).removeprefix(codecs.BOM_UTF8)
+    while data.endswith((b"}\n", b"}\r\n")) and data.startswith(b"{"):
+        try:
+            value = from_json(data, allow_inf_nan=False, cache_strings="keys")
+        except ValueError:
+            break
+        yield Record(line, value, len(data))
+        line += 1
+        data = stream.readline(_LONGEST_QUICK_LINE)
+    chunks = decode_stream(data, stream, _CHUNK_BYTES, "utf-8" if line > 1 else None)
+    yield from _Reader(chunks, line, max_bytes).records(split_arrays)
 
 
 class _NotJsonError(Exception):
@@ -75,13 +98,13 @@ class _TooLargeError(_NotJsonError):
 
 
 class _Reader:
-    def __init__(self, stream: BinaryIO, max_bytes: int | None) -> None:
+    def __init__(self, chunks: Iterator[str], line: int, max_bytes: int | None) -> None:
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
-        self._chunks: Iterator[str] = map(newlines.decode, decode_stream(stream, _CHUNK_BYTES))
+        self._chunks: Iterator[str] = map(newlines.decode, chunks)
         self._max_bytes = max_bytes or math.inf
         self._text = ""
         self._position = 0
-        self._line = 1
+        self._line = line
         # How much of the buffer's first line has been dropped.
         self._dropped_columns = 0
 
@@ -92,26 +115,8 @@ class _Reader:
                 continue
             try:
                 yield self._value()
-                yield from self._whole_lines()
             except _NotJsonError as error:
                 yield self._broken_record(error)
-
-    def _whole_lines(self) -> Iterator[Record]:
-        """The usual file needs no search for places: each next line is one object."""
-        while self._text.startswith("\n{", self._position):
-            text, start = self._text, self._position + 1
-            if (end := text.find("\n", start)) < 0:
-                if len(text) - start < _CHUNK_BYTES and self._read_more():
-                    continue
-                return
-            try:
-                value, stop = _DECODER.raw_decode(line := text[start:end])
-            except (ValueError, RecursionError):
-                return
-            if UNDECODED in line:
-                return
-            self._position, self._line = start + stop, self._line + 1
-            yield Record(self._line, value, stop)
 
     def _array(self) -> Iterator[Record]:
         opened_on = self._line
@@ -249,11 +254,8 @@ def _cause(error: json.JSONDecodeError) -> str:
     return cause[0].lower() + cause[1:]
 
 
-def _finite(text: str) -> float:
-    """`1e999` would be read as Infinity, which cannot be written again."""
-    if not math.isfinite(number := float(text)):
-        raise ValueError(text)
-    return number
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(name)
 
 
-_DECODER = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
+_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)

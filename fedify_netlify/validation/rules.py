@@ -1,6 +1,8 @@
 """The rules for one record, in `validate` and `send`: an envelope, a message or a router event."""
 
 import gc
+import math
+import re
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,7 @@ _ORDERING = ("orderingKey", "orderingSequence")
 # The most that one character of a file can grow on the wire: four bytes, of a key sent twice.
 _MOST_GROWTH = 8
 _WRAPPING_BYTES = 100
+_PLAIN_KEY = re.compile("[ -~]{1,200}")
 
 
 def envelope_in(record: dict[str, Any]) -> Any:
@@ -55,15 +58,19 @@ class _Destination:
         self.intake = part_of(self.config, "intake")
         self.max_bytes: int = self.intake.max_envelope_bytes(self.config)
         self.tasks = TaskSchemas(site, name)
-        self.key_refusal = lru_cache(maxsize=1024)(self._key_refusal)
 
-    def _key_refusal(self, key: str) -> str | None:
+    def key_refusal(self, key: str) -> str | None:
         if not self.intake.takes_ordering_key(self.config):
             return "needs a queue with `ordering` in the YAML"
+        # Building the queue to ask it is slow, and needs the store's driver.
+        if _PLAIN_KEY.fullmatch(key):
+            return None
         try:
             self.intake.check_ordering_key(self._site.queues[self._name], key)
         except ValueError as error:
             return str(error)
+        except ConfigError:
+            pass
         return None
 
 
@@ -150,8 +157,8 @@ class QueueRules:
         if found and any(path[:1] in ((), ("message",)) for path, _ in found):
             return found
         message = envelope["message"]
-        if _nests_too_deeply(message):
-            return [*found, (("message",), f"nests more than {MAX_DEPTH} levels deep")]
+        if cause := _unwritable(message):
+            return [*found, (("message",), cause)]
         if not found and destinations and (key := envelope.get("orderingKey")):
             if ordered := [d for d in destinations if not d.key_refusal(key)]:
                 destinations = ordered
@@ -203,13 +210,15 @@ class SchemaRules:
         return found
 
 
-def _nests_too_deeply(value: Any) -> bool:
+def _unwritable(value: Any) -> str | None:
     """The collector lists a whole level's values in one call, far quicker than a walk."""
     level = [value]
-    depth = 0
-    while depth <= MAX_DEPTH and (level := gc.get_referents(*level)):
-        depth += 1
-    return depth > MAX_DEPTH
+    for _ in range(MAX_DEPTH + 1):
+        if not (level := gc.get_referents(*level)):
+            return None
+        if float in map(type, level) and (math.inf in level or -math.inf in level):
+            return "holds a number that is too large for JSON"
+    return f"nests more than {MAX_DEPTH} levels deep"
 
 
 def _undecodable(data: object) -> list[Flaw]:
@@ -229,7 +238,7 @@ def _size_flaws(value: Any, limit: int) -> list[Flaw]:
     try:
         size = len(stringify(value).encode())
     except ValueError:
-        return [((), "nests too deeply")]
+        return [((), "holds a number that is too large, or nests too deeply")]
     return [((), f"takes {size:,} bytes, and the limit is {limit:,}")] if size > limit else []
 
 

@@ -13,6 +13,7 @@ from fedify_netlify.core.durations import Backoff, format_duration, parse_durati
         ("250ms", 0.25),
         ("1h30m", 5400),
         ("1H30M", 5400),
+        ("2M30S", 150),
         ("1 hour, 30 minutes", 5400),
         ("1.5h", 5400),
         ("2w", 1209600),
@@ -46,6 +47,13 @@ def test_spellings(text, seconds):
 )
 def test_anything_else_is_refused(text):
     with pytest.raises(ValueError, match="duration|months"):
+        parse_duration(text)
+
+
+@pytest.mark.fault("H8")
+@pytest.mark.parametrize("text", ["1M 2d", "1M2w", "1 M and 3 hours", "1w 1M 2d", "1M 30m"])
+def test_a_capital_m_before_a_longer_unit_may_be_months(text):
+    with pytest.raises(ValueError, match="minutes or months"):
         parse_duration(text)
 
 

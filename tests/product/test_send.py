@@ -129,13 +129,13 @@ def test_a_long_key_keeps_its_order_across_parts(send, router):
     ("record", "cause"),
     [
         ('{"type": "task"', "cut short"),
-        ("7", "neither a message"),
-        ('{"type": "Create"}', "type: Input should be 'fanout'"),
+        ("7", "must be an object"),
+        ('{"type": "Create"}', 'type: must be one of "fanout"'),
         ('{"message": null}', "message"),
         ('{"message": {"type": "task"}, "orderingKey": ""}', "orderingKey"),
-        ('{"message": {"type": "task"}, "ordering_key": "k"}', "not 'ordering_key'"),
-        ('{"message": {"type": "task"}, "orderingSequence": 1}', "no orderingKey"),
-        ('{"type": "task", "n": 1e999}', "not JSON"),
+        ('{"message": {"type": "task"}, "ordering_key": "k"}', "write orderingKey"),
+        ('{"message": {"type": "task"}, "orderingSequence": 1}', "orderingKey: is missing"),
+        ('{"type": "task", "n": 1e999}', "too large for JSON"),
         pytest.param(json.dumps(task_message(data="x" * 500_000)), "500,000", id="too large"),
     ],
 )
@@ -149,7 +149,7 @@ def test_one_bad_record_stops_the_whole_file(send, router, record, cause):
 @pytest.mark.parametrize(
     ("queue", "record", "cause"),
     [
-        ("{}", envelope("a"), "ordering: {store"),
+        ("{}", envelope("a"), "needs a queue with `ordering`"),
         ("{filter: {type: [inbox]}}", task_message(), "filter"),
     ],
 )
@@ -159,6 +159,57 @@ def test_what_the_queue_cannot_take_is_found_first(send, router, tmp_path, queue
     [mistake] = json.loads(out)["mistakes"]
     assert (status, mistake["line"], router.envelopes) == (1, 2, [])
     assert cause in mistake["error"]
+
+
+def holding(text):
+    return json.dumps(task_message(extra="?")).replace('"?"', text)
+
+
+EVENT = {
+    "eventId": "0e41463e-dce5-40de-85ea-80d9fec3d0b8",
+    "eventName": "fedify:queue",
+    "baseUrl": "https://example.com",
+    "eventChain": ["fedify:queue"],
+    "data": envelope("a", 1),
+}
+VERDICTS = {
+    "extra member": (lines({"message": task_message(), "note": 1}), 0),
+    "misspelled key": (lines({"message": task_message(), "orderKey": "k"}), 1),
+    "no sequence": (lines(envelope("a")), 0),
+    "null key": (lines(envelope("a", key=None)), 0),
+    "key too long for the store": (lines(envelope("a", 1, "k" * 600)), 1),
+    "a message's own key": (lines(task_message(orderingKey="")), 1),
+    "event": (lines(EVENT), 0),
+    "another queue's event": (lines(EVENT | {"eventName": "other"}), 1),
+    "1e999": (holding("[-1e999]") + "\n", 1),
+    "deepest": (holding('{"a":' * 299 + "1" + "}" * 299), 0),
+    "900 deep": (holding("[" * 900 + "]" * 900), 1),
+}
+
+
+@pytest.mark.fault("H7")
+@pytest.mark.parametrize("case", VERDICTS)
+def test_send_and_validate_agree(send, router, tmp_path, case):
+    content, status = VERDICTS[case]
+    if "store" in case:
+        (tmp_path / "fedify-netlify.yaml").write_text(YAML.replace("memory", "netlify-blobs"))
+    assert (send(content)[0], main(["validate", "in"])) == (status, status)
+    assert len(router.envelopes) == 1 - status
+
+
+def test_what_enqueue_would_take_is_sent_with_a_warning(send, router):
+    status, _, err = send(lines({"type": "inbox"}, {"message": task_message(), "delay": 5}))
+    first, second = err.splitlines()
+    assert (status, len(router.envelopes)) == (0, 2)
+    assert first.startswith("warning: in:1: record 1: id: is missing")
+    assert second == "warning: in:2: record 2: delay: is not sent"
+
+
+@pytest.mark.fault("H9")
+def test_it_stops_reading_a_file_of_endless_bad_records(send):
+    status, out, err = send(json.dumps([[]] * 20_000), "--json")
+    assert (status, len(json.loads(out)["mistakes"])) == (1, 10_000)
+    assert "of the first 10000" in err
 
 
 @pytest.mark.parametrize("content", ["", "\n", "[]"])

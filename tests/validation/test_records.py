@@ -38,6 +38,7 @@ def read(data):
 @pytest.mark.parametrize("form", SAVED)
 def test_a_saved_form_gives_the_same_records(monkeypatch, form, chunk):
     monkeypatch.setattr(records, "_CHUNK_BYTES", chunk)
+    monkeypatch.setattr(records, "_LONGEST_QUICK_LINE", chunk)
     assert [(record.value, record.error) for record in read(SAVED[form])] == [
         (value, None) for value in VALUES
     ]
@@ -97,6 +98,7 @@ def test_a_lone_surrogate_escape_is_read_as_javascript_does():
 def test_a_record_without_end_is_given_up(monkeypatch):
     monkeypatch.setattr(records, "_LONGEST_RECORD", 1000)
     monkeypatch.setattr(records, "_CHUNK_BYTES", 100)
+    monkeypatch.setattr(records, "_LONGEST_QUICK_LINE", 100)
     assert "over 1,000 bytes" in read(b'{"a": "' + b"x" * 10_000)[0].error
 
 
@@ -123,5 +125,6 @@ JSON = st.recursive(
 def test_chunk_boundaries_change_nothing(values, chunk, indent):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(records, "_CHUNK_BYTES", chunk)
+        patch.setattr(records, "_LONGEST_QUICK_LINE", chunk)
         found = read(json.dumps(values, indent=indent, ensure_ascii=False).encode())
     assert [(record.value, record.error) for record in found] == [(v, None) for v in values]

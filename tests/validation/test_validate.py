@@ -4,13 +4,14 @@ import json
 import shlex
 import subprocess
 import sys
+import tracemalloc
 import uuid
 
 import pytest
 import yaml
 
 from fedify_netlify.core.jsontext import stringify
-from fedify_netlify.federation import encode_task_data
+from fedify_netlify.federation import decode_task_data, encode_task_data
 from tests.support.messages import DATA, recorded_envelopes, task_message
 from tests.support.node import CHECKOUT
 
@@ -84,7 +85,13 @@ def test_envelopes_messages_and_events_mix(project):
         (event("slow-job", task_message()), "eventName: no queue has the event 'slow-job': did "),
         (event("slow-jobs", recorded("inbox")), "data.message: the queue's `filter` would drop it"),
         ({**event("slow-jobs", task_message()), "priority": 51}, "priority: must be at most 50"),
-        ({"message": task_message(), "orderingKey": "k"}, "orderingSequence: is missing"),
+        (
+            {
+                **event("fedify:queue", None),
+                "data": {"message": task_message(), "orderingKey": "k"},
+            },
+            "data.orderingSequence: is missing",
+        ),
         ({"message": task_message(), "orderingKey": "k", "orderingSequence": 0}, "orderingSeq"),
         ({"message": task_message(), "ordering_key": "k"}, "ordering_key: is ignored: write order"),
         (task_message(started="today"), "started: must be a time like 2026-01-02T03:04:05Z"),
@@ -149,6 +156,33 @@ def test_no_key_is_echoed(project, form):
     outcome = project.run("validate", "--format", form, stdin=text.encode())
     assert "6 bad" in outcome.err
     assert SECRET[:12] not in outcome.out + outcome.err
+
+
+@pytest.mark.fault("H9")
+@pytest.mark.parametrize("padding", [0, 4_500_000])
+def test_a_record_of_millions_of_values_is_refused_unbuilt(project, padding):
+    huge = b'{"type": "task", "a": "%s", "b": [%s[]]}' % (b"x" * padding, b"[]," * 8_000_000)
+    project.write("p.jsonl", huge + b"\n" + json.dumps(task_message()).encode())
+    tracemalloc.start()
+    outcome = project.run("validate", "p.jsonl")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert outcome.lines == ["p.jsonl:1: $: the record takes more than the limit of 500,000 bytes"]
+    assert (outcome.err, peak < 70_000_000) == ("2 records in 1 file, 1 bad\n", True)
+
+
+@pytest.mark.fault("H9")
+@pytest.mark.parametrize("tag", ["Set", "Map"])
+def test_numbers_of_one_hash_are_never_put_in_a_table(tag):
+    numbers = [n * sys.hash_info.modulus for n in range(200)]
+    slots = [[tag, *range(1, 201)], *(["BigInt", str(number)] for number in numbers)]
+    pairs = list(zip(numbers[::2], numbers[1::2], strict=True))
+    assert decode_task_data(json.dumps(slots)) == (numbers if tag == "Set" else pairs)
+
+
+def test_json_output_survives_a_file_name_that_is_not_text(project):
+    report = project.run("validate", "--json", "caf\udce9.json").json()
+    assert report["problems"][0]["file"] == "caf\udce9.json"
 
 
 def test_json_output(project):

@@ -12,7 +12,8 @@ from fedify_netlify.cloudflare.exporting import cloudflare_files
 from fedify_netlify.core import settings
 from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.durations import parse_duration
-from fedify_netlify.core.rules import Finding, QueueRules, StoreRules, unexpanded
+from fedify_netlify.core.hints import Flaw
+from fedify_netlify.core.rules import QueueRules, StoreRules, unexpanded
 from fedify_netlify.generated.models.config import (
     CloudflareQueueConfig,
     D1StoreConfig,
@@ -31,7 +32,7 @@ class _BehindProxy:
 
 
 class D1Rules(_BehindProxy, StoreRules[D1StoreConfig]):
-    def failures(self) -> Iterator[Finding]:
+    def failures(self) -> Iterator[Flaw]:
         yield from unexpanded(self.config, "table")
         try:
             check_table_name(self.config.table)
@@ -62,7 +63,7 @@ class CloudflareQueueRules(_BehindProxy, QueueRules[CloudflareQueueConfig]):
             return None
         return f"a cloudflare queue's locks need a cloudflare-kv store, not {store.name!r}"
 
-    def failures(self) -> Iterator[Finding]:
+    def failures(self) -> Iterator[Flaw]:
         if settings.max_retries(self.config) > _MAX_RETRIES:
             yield ("retries", "max"), f"Cloudflare retries {_MAX_RETRIES} times at most"
         consumer = self.config.consumer
@@ -72,7 +73,7 @@ class CloudflareQueueRules(_BehindProxy, QueueRules[CloudflareQueueConfig]):
                 "it must be 11h58m at most, since Cloudflare leases a message for 12 hours",
             )
 
-    def doubts(self) -> Iterator[Finding]:
+    def doubts(self) -> Iterator[Flaw]:
         ordering = self.config.ordering
         if ordering is not MISSING and parse_duration(ordering.lock_ttl) < _SHORTEST_LOCK:
             yield ("ordering", "lock_ttl"), "Workers KV keeps a lock for 60 s at least"

@@ -12,8 +12,9 @@ from pydantic_core import MISSING
 from fedify_netlify.config.rules import addresses, store_references, within
 from fedify_netlify.core import settings
 from fedify_netlify.core.durations import format_duration, parse_duration
+from fedify_netlify.core.hints import Flaw
 from fedify_netlify.core.json_schemas import user_validator
-from fedify_netlify.core.rules import Finding, QueueRules, queue_rules, store_rules
+from fedify_netlify.core.rules import QueueRules, queue_rules, store_rules
 from fedify_netlify.core.settings import QueueConfig, setting
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import ConfigError
@@ -25,7 +26,7 @@ from fedify_netlify.generated.models.config import (
 )
 
 
-def failures(config: SiteConfig, root: Path) -> Iterator[Finding]:
+def failures(config: SiteConfig, root: Path) -> Iterator[Flaw]:
     stores = store_rules(config)
     for name, store in stores.items():
         yield from within(("stores", name), store.failures())
@@ -41,7 +42,7 @@ def failures(config: SiteConfig, root: Path) -> Iterator[Finding]:
             yield path, "an address starts with https://, http:// or ${NAME}"
 
 
-def doubts(config: SiteConfig, root: Path) -> Iterator[Finding]:
+def doubts(config: SiteConfig, root: Path) -> Iterator[Flaw]:
     """What works, though probably not as meant."""
     for name, store in store_rules(config).items():
         yield from within(("stores", name), store.doubts())
@@ -51,7 +52,7 @@ def doubts(config: SiteConfig, root: Path) -> Iterator[Finding]:
         yield from within(("queues", name), queue.doubts())
 
 
-def _backoff(queue: QueueRules[Any]) -> Iterator[Finding]:
+def _backoff(queue: QueueRules[Any]) -> Iterator[Flaw]:
     retries = given(queue.config.retries, RetriesConfig())
     longest, cap = queue.longest_backoff, queue.longest_backoff_in_words
     rule = given(retries.backoff, ExponentialBackoff())
@@ -67,7 +68,7 @@ def _backoff(queue: QueueRules[Any]) -> Iterator[Finding]:
             yield ("retries", "backoff", key), f"a backoff of {format_duration(wait)} is over {cap}"
 
 
-def _task_schemas(queue: QueueConfig, root: Path) -> Iterator[Finding]:
+def _task_schemas(queue: QueueConfig, root: Path) -> Iterator[Flaw]:
     for name, task in given(queue.tasks, {}).items():
         try:
             user_validator(root / task.schema_)
@@ -75,7 +76,7 @@ def _task_schemas(queue: QueueConfig, root: Path) -> Iterator[Finding]:
             yield ("tasks", name, "schema"), str(error)
 
 
-def _doubtful_settings(rules: QueueRules[Any]) -> Iterator[Finding]:
+def _doubtful_settings(rules: QueueRules[Any]) -> Iterator[Flaw]:
     queue, stores = rules.config, store_rules(rules.site)
     for section, name in store_references(queue).items():
         if section != "ordering" and (store := stores.get(name)) and not store.is_shared:
@@ -90,7 +91,7 @@ def _doubtful_settings(rules: QueueRules[Any]) -> Iterator[Finding]:
         )
 
 
-def _missing_code(queue: QueueConfig, root: Path) -> Iterator[Finding]:
+def _missing_code(queue: QueueConfig, root: Path) -> Iterator[Flaw]:
     """Looks without importing, since `check` runs none of the user's code."""
     for key in ("handler", "builder", "context_data"):
         source = (setting(queue, "consumer", key) or "").rpartition(":")[0]

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedify_netlify.config.rules import contradictions
-from fedify_netlify.config.rules import contradictions
 from fedify_netlify.config.shapes import PlacedFlaw, shape_flaws, validator_of
 from fedify_netlify.config.yaml_nodes import MAX_BYTES, Place, YamlError, parse_yaml
 from fedify_netlify.config.yaml_values import YamlValues
-from fedify_netlify.core.hints import KeyPath, dotted
+from fedify_netlify.core.hints import Flaw, KeyPath, dotted
 from fedify_netlify.core.json_schemas import own_schema
 from fedify_netlify.errors import ConfigError, ConfigProblem
 from fedify_netlify.generated.models.config import SiteConfig
@@ -23,9 +22,9 @@ class Document:
     config: SiteConfig
     places: Mapping[KeyPath, Place]
 
-    def locate(self, findings: Iterable[Finding]) -> list[ConfigProblem]:
-        """A finding about a default is shown at the section that leaves it out."""
-        return _problems(self.file, ((self._place(path), path, text) for path, text in findings))
+    def locate(self, flaws: Iterable[Flaw]) -> list[ConfigProblem]:
+        """A flaw about a default is shown at the section that leaves it out."""
+        return _problems(self.file, ((self._place(path), path, text) for path, text in flaws))
 
     def _place(self, path: KeyPath) -> Place:
         return self.places[path] if path in self.places else self._place(path[:-1])

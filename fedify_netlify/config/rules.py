@@ -9,8 +9,8 @@ from datetime import timedelta
 from typing import Any
 
 from fedify_netlify.core.durations import parse_duration
-from fedify_netlify.core.hints import KeyPath, quoted, suggestion
-from fedify_netlify.core.rules import Finding, QueueRules, StoreRules, queue_rules, store_rules
+from fedify_netlify.core.hints import Flaw, KeyPath, quoted, suggestion
+from fedify_netlify.core.rules import QueueRules, StoreRules, queue_rules, store_rules
 from fedify_netlify.core.runtime import split_template
 from fedify_netlify.core.settings import QueueConfig, StoreConfig, setting, spelled
 from fedify_netlify.core.wire import given
@@ -32,7 +32,7 @@ _POSITIVE_DURATIONS = (
 )
 
 
-def contradictions(config: SiteConfig) -> Iterator[Finding]:
+def contradictions(config: SiteConfig) -> Iterator[Flaw]:
     stores = store_rules(config)
     for name, store in stores.items():
         yield from within(("stores", name), store.contradictions())
@@ -50,8 +50,8 @@ def contradictions(config: SiteConfig) -> Iterator[Finding]:
             yield path, "its port must be a number from 0 to 65535"
 
 
-def within(prefix: KeyPath, findings: Iterable[Finding]) -> Iterator[Finding]:
-    return (((*prefix, *path), message) for path, message in findings)
+def within(prefix: KeyPath, flaws: Iterable[Flaw]) -> Iterator[Flaw]:
+    return (((*prefix, *path), message) for path, message in flaws)
 
 
 def store_references(queue: QueueConfig) -> dict[str, str]:
@@ -70,7 +70,7 @@ def addresses(config: SiteConfig) -> Iterator[tuple[KeyPath, str]]:
             yield (*path, "url"), template
 
 
-def _ttls(store: StoreConfig) -> Iterator[Finding]:
+def _ttls(store: StoreConfig) -> Iterator[Flaw]:
     rules = given(store.ttls, [])
     seen: set[tuple[str, ...]] = set()
     for index, rule in enumerate(rules):
@@ -82,7 +82,7 @@ def _ttls(store: StoreConfig) -> Iterator[Finding]:
 
 def _store_references(
     queue: QueueRules[Any], stores: Mapping[str, StoreRules[Any]]
-) -> Iterator[Finding]:
+) -> Iterator[Flaw]:
     for section, name in store_references(queue.config).items():
         path = (section, "store")
         if name not in stores:
@@ -103,6 +103,6 @@ def _has_wrong_port(template: str) -> bool:
     )
 
 
-def _positive(path: KeyPath, duration: str) -> Iterator[Finding]:
+def _positive(path: KeyPath, duration: str) -> Iterator[Flaw]:
     if parse_duration(duration) < timedelta(milliseconds=1):
         yield path, "it must be longer than zero"

@@ -9,13 +9,12 @@ from datetime import timedelta
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from fedify_netlify.core.backends import SiteView, part_of
-from fedify_netlify.core.hints import KeyPath
+from fedify_netlify.core.hints import Flaw
 from fedify_netlify.core.settings import setting
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import SiteConfig
 
 C = TypeVar("C")
-Finding = tuple[KeyPath, str]
 
 
 class FedifyStore(NamedTuple):
@@ -26,20 +25,20 @@ class FedifyStore(NamedTuple):
 
 
 class Rules(Generic[C]):
-    """The path of a finding starts below the entry's own name."""
+    """The path of a flaw starts below the entry's own name."""
 
     def __init__(self, site: SiteConfig, name: str, config: C) -> None:
         self.site = site
         self.name = name
         self.config = config
 
-    def contradictions(self) -> Iterable[Finding]:
+    def contradictions(self) -> Iterable[Flaw]:
         return ()
 
-    def failures(self) -> Iterable[Finding]:
+    def failures(self) -> Iterable[Flaw]:
         return ()
 
-    def doubts(self) -> Iterable[Finding]:
+    def doubts(self) -> Iterable[Flaw]:
         return ()
 
     def exported_files(self, site: SiteView) -> dict[str, str]:
@@ -101,7 +100,7 @@ def queue_rules(site: SiteConfig) -> dict[str, QueueRules[Any]]:
     return _rules(site, given(site.queues, {}))
 
 
-def unexpanded(config: object, key: str) -> Iterator[Finding]:
+def unexpanded(config: object, key: str) -> Iterator[Flaw]:
     if "${" in (setting(config, key) or ""):
         yield (key,), "${NAME} is read only in addresses: write the value itself here"
 

@@ -6,10 +6,9 @@ from datetime import timedelta
 
 from pydantic_core import MISSING
 
-from fedify_netlify.core.hints import quoted
+from fedify_netlify.core.hints import Flaw, quoted
 from fedify_netlify.core.rules import (
     FedifyStore,
-    Finding,
     QueueRules,
     StoreRules,
     store_rules,
@@ -47,12 +46,12 @@ _RESERVED_FUNCTION = re.compile(
 class BlobsRules(StoreRules[BlobsStoreConfig]):
     is_local_without_url = True
 
-    def contradictions(self) -> Iterator[Finding]:
+    def contradictions(self) -> Iterator[Flaw]:
         size = len(given(self.config.name, self.name).encode())
         if size > limits.MAX_STORE_NAME_BYTES:
             yield ("name",), f"a Blobs store's name takes 64 bytes at most, and this has {size}"
 
-    def failures(self) -> Iterator[Finding]:
+    def failures(self) -> Iterator[Flaw]:
         yield from unexpanded(self.config, "name")
         yield from unexpanded(self.config, "region")
 
@@ -92,7 +91,7 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
         wait = min(backoff, self.longest_backoff)
         return wait, wait + _SCHEDULER_INTERVAL * (1 if wait < _DELAYED_FROM else 2)
 
-    def contradictions(self) -> Iterator[Finding]:
+    def contradictions(self) -> Iterator[Flaw]:
         name, queue = self.name, self.config
         if not queue.event.strip() or max(queue.event) > "\xff":
             yield ("event",), "Netlify stores only event names in Latin-1 that are not blank"
@@ -112,7 +111,7 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
             )
         yield from self._shared_names()
 
-    def failures(self) -> Iterator[Finding]:
+    def failures(self) -> Iterator[Flaw]:
         queue = self.config
         yield from unexpanded(queue, "event")
         function = function_name(self.name, queue)
@@ -131,7 +130,7 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
         if isinstance(queue.consumer, FedifyConsumer):
             yield from self._fedify_failures()
 
-    def doubts(self) -> Iterator[Finding]:
+    def doubts(self) -> Iterator[Flaw]:
         queue, contexts = self.config, set(self.config.contexts)
         is_shared = "production" in contexts and contexts & _PREVIEW_CONTEXTS
         if queue.ordering is not MISSING and is_shared:
@@ -145,7 +144,7 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
         if isinstance(queue.consumer, FedifyConsumer):
             yield from self._fedify_doubts()
 
-    def _shared_names(self) -> Iterator[Finding]:
+    def _shared_names(self) -> Iterator[Flaw]:
         """With the first of the earlier queues that has the same."""
         event, function = self.config.event, function_name(self.name, self.config)
         events: dict[str, str] = {}
@@ -169,7 +168,7 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
                 f"{function!r}: give each its own `function`",
             )
 
-    def _fedify_failures(self) -> Iterator[Finding]:
+    def _fedify_failures(self) -> Iterator[Flaw]:
         queue, stores = self.config, store_rules(self.site)
         used = {"consumer": federation_store(queue, given(self.site.stores, {}))}
         if used["consumer"] is None:
@@ -184,7 +183,7 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
                     "a netlify-blobs or postgres store",
                 )
 
-    def _fedify_doubts(self) -> Iterator[Finding]:
+    def _fedify_doubts(self) -> Iterator[Flaw]:
         queue, stores = self.config, given(self.site.stores, {})
         if queue.dead_letters is not MISSING:
             yield ("dead_letters",), "a `fedify` consumer does not record why an event died"

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from pydantic_core import MISSING
 
-from fedify_netlify.core.rules import FedifyStore, Finding, StoreRules, unexpanded
+from fedify_netlify.core.hints import Flaw
+from fedify_netlify.core.rules import FedifyStore, StoreRules, unexpanded
 from fedify_netlify.core.typescript import address_expression, literal
 from fedify_netlify.generated.models.config import PostgresStoreConfig
 from fedify_netlify.postgres.statements import Statements
@@ -16,7 +17,7 @@ class PostgresRules(StoreRules[PostgresStoreConfig]):
     is_local_without_url = True
     packages = ("psycopg>=3.2", "psycopg-binary>=3.2")
 
-    def failures(self) -> Iterator[Finding]:
+    def failures(self) -> Iterator[Flaw]:
         yield from unexpanded(self.config, "table")
         try:
             Statements(self.config.table)

@@ -132,7 +132,11 @@ def _without_tag(path: KeyPath, origin: Origin) -> PlacedFlaw:
         if isinstance(given, Scalar) and not given.is_null:
             cause = f"unknown value {quoted(given.text)}: {suggestion(given.text, origin.tags)}"
             return given.place, (*path, "type"), cause
-        return place, (*path, "type"), choice
+        return (
+            place,
+            (*path, "type"),
+            f"it has no value: {choice}" if isinstance(given, Scalar) else choice,
+        )
     for name, (place, _) in keys.items():
         if nearest(name, ["type"]):
             return place, path, f"unknown key {quoted(name)}: did you mean 'type'?"

@@ -28,7 +28,8 @@ _ORDERING = ("orderingKey", "orderingSequence")
 # The most that one character of a file can grow on the wire: four bytes, of a key sent twice.
 _MOST_GROWTH = 8
 _WRAPPING_BYTES = 100
-_PLAIN_KEY = re.compile("[ -~]{1,200}")
+# What every store takes, up to that many bytes.
+_PLAIN_KEY, _PLAIN_KEY_BYTES = re.compile("[^\0\ud800-\udfff]+"), 200
 
 
 def envelope_in(record: dict[str, Any]) -> Any:
@@ -63,7 +64,7 @@ class _Destination:
         if not self.intake.takes_ordering_key(self.config):
             return "needs a queue with `ordering` in the YAML"
         # Building the queue to ask it is slow, and needs the store's driver.
-        if _PLAIN_KEY.fullmatch(key):
+        if _PLAIN_KEY.fullmatch(key) and len(key.encode()) <= _PLAIN_KEY_BYTES:
             return None
         try:
             self.intake.check_ordering_key(self._site.queues[self._name], key)
@@ -93,7 +94,12 @@ class QueueRules:
     ) -> None:
         self._event = jsonschema_rs.validator_for(own_schema("event"))
         self._envelope = jsonschema_rs.validator_for(own_schema("envelope"))
-        self._message = jsonschema_rs.validator_for(own_schema("message"))
+        # Quicker than trying all four types.
+        kinds = own_schema("message")["$defs"]
+        self._message_of = {
+            kind: jsonschema_rs.validator_for({**kinds[f"{kind.title()}Message"], "$defs": kinds})
+            for kind in MESSAGE_TYPES
+        }
         self._whole_messages = whole_messages
         self._knows_events = site is not None
         self._destinations = (
@@ -125,7 +131,7 @@ class QueueRules:
         if not is_message and "message" not in record and "orderingSequence" not in record:
             return [((), "has no `message`, `type` or `eventName`, so it is no queue payload")]
         envelope = envelope_in(record)
-        if "orderingKey" in envelope:
+        if "orderingKey" in envelope and "orderingSequence" not in envelope:
             # Sending gives it one.
             envelope = {"orderingSequence": 1, **envelope}
         found = self._of_envelope(envelope, characters, self._destinations)
@@ -166,7 +172,9 @@ class QueueRules:
                 found.append((("orderingKey",), str(destinations[0].key_refusal(key))))
         if not envelope.keys() <= ENVELOPE_MEMBERS:
             found += _misspelled(envelope)
-        if self._whole_messages and (wrong := schema_flaws(self._message, message)):
+        if self._whole_messages and (
+            wrong := schema_flaws(self._message_of[message["type"]], message)
+        ):
             found += _under("message", _in_words(wrong, "a time like 2026-01-02T03:04:05Z"))
         if taking := [d for d in destinations if d.intake.takes_envelope(d.config, envelope)]:
             destinations = taking

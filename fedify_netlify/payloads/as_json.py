@@ -8,7 +8,7 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from fedify_netlify.payloads import values as js
-from fedify_netlify.payloads.decoding import decode_task_data
+from fedify_netlify.payloads.decoding import decode_task_data, leaf_value
 from fedify_netlify.payloads.errors import TaskDataError
 from fedify_netlify.payloads.times import write_time
 
@@ -26,6 +26,14 @@ def decoded_payload(data: object) -> Any:
 def payload_as_json(data: object) -> Any:
     """Times become ISO text, bytes base64, a set an array, and a map an object or its pairs."""
     return _plain(decoded_payload(data), 0)
+
+
+def leaf_as_json(slot: list[Any]) -> Any:
+    """For a slot that is a tag and its text. Raises ValueError."""
+    tag, text = slot
+    if not isinstance(text, str) or (value := leaf_value(tag, text, [])) is None:
+        raise ValueError("is malformed")
+    return _plain(value, 0)
 
 
 def _plain(value: Any, depth: int) -> Any:

@@ -19,6 +19,8 @@ from fedify_netlify.core.hints import Flaw, dotted
 from fedify_netlify.core.json_schemas import user_validator
 from fedify_netlify.core.queue import MessageCheck
 from fedify_netlify.core.wire import given
+from fedify_netlify.payloads.as_json import payload_as_json
+from fedify_netlify.payloads.errors import TaskDataError
 from fedify_netlify.payloads.plain import plain_payload
 from fedify_netlify.payloads.problems import schema_flaws
 
@@ -63,8 +65,6 @@ def message_check(site: SiteView, queue: str) -> MessageCheck | None:
         name = message.get("taskName")
         if message.get("type") != "task" or not schemas.declares(name):
             return
-        from fedify_netlify.payloads.errors import TaskDataError
-
         if flaws := schemas.flaws(name, message.get("data")):
             causes = "; ".join(f"{dotted(('data', *path))}: {cause}" for path, cause in flaws)
             raise TaskDataError(f"The task {name!r} does not fit its declared schema: {causes}.")
@@ -90,8 +90,6 @@ class TaskSchemas:
         if name not in self._checks:
             self._checks[name] = self._build_check(self._tasks[name])
         if not isinstance(data, str) or (payload := plain_payload(data)) is None:
-            from fedify_netlify.payloads.as_json import payload_as_json
-
             try:
                 payload = payload_as_json(data)
             except ValueError as error:

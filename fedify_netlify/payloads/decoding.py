@@ -140,7 +140,7 @@ class _Decoder:
                 return self._view(index, tag, reference, window)
             case _, [str(text), *rest]:
                 self._charge(len(text))
-                if (leaf := _leaf(tag, text, rest)) is not None:
+                if (leaf := leaf_value(tag, text, rest)) is not None:
                     return leaf
         raise _malformed(f"slot {index} is an unknown or malformed {tag[:40]!r}")
 
@@ -235,7 +235,7 @@ class _Decoder:
         return array(code, buffer[start:end]) if code else buffer[start:end]
 
 
-def _leaf(tag: str, text: str, rest: list[Any]) -> object:
+def leaf_value(tag: str, text: str, rest: list[Any]) -> object:
     """A value that is all in its slot, or None if it is malformed."""
     match tag, rest:
         case "Date", []:

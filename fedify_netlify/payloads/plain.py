@@ -1,11 +1,11 @@
 """The quick way to decode a task's payload, where it is a tree of the usual values."""
 
-import json
 from typing import Any
 
 from pydantic_core import from_json
 
 from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER
+from fedify_netlify.payloads.as_json import leaf_as_json
 
 # Both stay inside the full decoder's limits, so that it alone refuses anything.
 _DEEPEST = 50
@@ -55,15 +55,9 @@ def _fill(container: Any, slots: list[Any], levels_left: int) -> None:
         if kind is dict or kind is list:
             slots[reference] = _TAKEN
             if kind is list and value and value[0] in _LEAF_TAGS:
-                container[key] = _leaf(value)
+                container[key] = leaf_as_json(value)
             else:
                 _fill(value, slots, levels_left - 1)
         # `abs` raises for a taken container: one that is shared, or holds itself.
         elif value is not None and abs(value) > MAX_SAFE_INTEGER:
             raise ValueError
-
-
-def _leaf(slot: list[Any]) -> Any:
-    from fedify_netlify.payloads.as_json import payload_as_json
-
-    return payload_as_json(json.dumps([slot]))

@@ -17,6 +17,7 @@ from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER, stringify
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.netlify.limits import MAX_EVENT_BYTES
 from fedify_netlify.netlify.settings import MESSAGE_TYPES
+from fedify_netlify.payloads.as_json import decoded_payload
 from fedify_netlify.payloads.declared import TaskSchemas
 from fedify_netlify.payloads.plain import plain_payload
 from fedify_netlify.payloads.problems import schema_flaws
@@ -232,9 +233,6 @@ def _unwritable(value: Any) -> str | None:
 def _undecodable(data: object) -> list[Flaw]:
     if not isinstance(data, str) or plain_payload(data) is not None:
         return []
-    # Imported late: it is slow to import, and most files need none of it.
-    from fedify_netlify.payloads.as_json import decoded_payload
-
     try:
         decoded_payload(data)
     except ValueError as error:

@@ -70,6 +70,8 @@ def _backoff(queue: QueueRules[Any]) -> Iterator[Flaw]:
 
 def _task_schemas(queue: QueueConfig, root: Path) -> Iterator[Flaw]:
     for name, task in given(queue.tasks, {}).items():
+        if task.schema_ is MISSING:
+            continue
         try:
             user_validator(root / task.schema_)
         except ConfigError as error:

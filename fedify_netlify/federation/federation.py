@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -63,6 +63,11 @@ class Context:
     """The origin of the application that enqueued the message."""
     recipient: str | None = None
     """In a listener, whose inbox it was. None stands for the shared inbox."""
+
+    def now(self) -> datetime:
+        """The time in UTC. Under `dev` and in the test kit it follows their clock."""
+        clock = unwrap(self.federation)._runtime.clock
+        return datetime.fromtimestamp(clock.now(), UTC)
 
 
 class PlainContext(Facade[Context], Context):

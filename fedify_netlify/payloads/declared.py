@@ -14,6 +14,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeGuard
 
+from pydantic_core import MISSING
+
 from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.hints import Flaw, dotted
 from fedify_netlify.core.json_schemas import user_validator
@@ -39,11 +41,12 @@ class DeclaredTask:
 
 
 def declared_tasks(site: SiteView) -> list[DeclaredTask]:
-    """Where two schemas would share a module, each module's name also tells them apart."""
+    """Those with a schema. Where two would share a module, its name also tells them apart."""
     found = [
         (queue, name, task.schema_)
         for queue, config in site.queue_configs.items()
         for name, task in given(config.tasks, {}).items()
+        if task.schema_ is not MISSING
     ]
     tasks = []
     for queue, name, schema in found:

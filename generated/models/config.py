@@ -356,11 +356,11 @@ class TaskConfig(Model):
         extra='forbid',
     )
     schema_: Annotated[
-        StrictStr,
+        StrictStr | MISSING,
         Field(
             alias='schema', description="A JSON Schema file for the task's payload.", min_length=1
         ),
-    ]
+    ] = MISSING
 
 
 class EventFilter(Model):

@@ -655,6 +655,93 @@ QueueConfig = TypeAliasType(
 )
 
 
+class ActorConfig(Model):
+    """
+    A fediverse account.
+    """
+
+    model_config = ConfigDict(
+        extra='forbid',
+    )
+    queue: Annotated[
+        StrictStr,
+        Field(
+            description='The queue that receives and delivers for it. All actors of a site share one.',
+            min_length=1,
+        ),
+    ]
+    store: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description="Where keys, followers and posts are kept. By default the queue's ordering store. All actors of a site share one.",
+            min_length=1,
+        ),
+    ] = MISSING
+    name: Annotated[
+        StrictStr | MISSING,
+        Field(description='The name that people see. By default, that in the handle.'),
+    ] = MISSING
+    summary: Annotated[StrictStr | MISSING, Field(description='A description, as plain text.')] = (
+        MISSING
+    )
+    type: Annotated[
+        Literal['Person', 'Service', 'Organization', 'Application'],
+        Field(
+            description='The kind of account. Mastodon marks a Service or an Application as automated.'
+        ),
+    ] = 'Person'
+    url: Annotated[
+        StrictStr,
+        Field(
+            description='The page that browsers are sent to, as a path or a URL.',
+            examples=['/about/'],
+            pattern='^(https?://[^\\s/]|/)\\S*$',
+        ),
+    ] = '/'
+    icon: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description='The avatar, as a path or a URL.',
+            examples=['/avatar.png'],
+            pattern='^(https?://[^\\s/]|/)\\S*$',
+        ),
+    ] = MISSING
+    image: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description='The banner, as a path or a URL.',
+            examples=['/banner.png'],
+            pattern='^(https?://[^\\s/]|/)\\S*$',
+        ),
+    ] = MISSING
+    fields: Annotated[
+        dict[str, StrictStr] | MISSING,
+        Field(description="The profile's table: labels with their text or URL."),
+    ] = MISSING
+    follows: Annotated[
+        Literal['accept', 'manual'],
+        Field(description='Whether a follower is accepted at once, or held for approval.'),
+    ] = 'accept'
+    show_followers: Annotated[
+        StrictBool,
+        Field(description='Whether anyone may list the followers. Their number is always shown.'),
+    ] = True
+    reactions: Annotated[
+        StrictBool,
+        Field(
+            description='Keep the likes, boosts and public replies of public posts, and serve them for pages to show.'
+        ),
+    ] = False
+    key_variable: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description='The name of the variable that holds the private RSA key, as PEM or a JWK. By default a key is made once, and kept in the store.',
+            examples=['ACTOR_KEY'],
+            pattern='^[A-Za-z_][A-Za-z0-9_]*$',
+        ),
+    ] = MISSING
+
+
 class SiteConfig(Model):
     """
     fedify-netlify.yaml: the stores and queues of one site.
@@ -681,4 +768,15 @@ class SiteConfig(Model):
         ]
         | MISSING,
         Field(description='Queues, by name.'),
+    ] = MISSING
+    actors: Annotated[
+        dict[
+            Annotated[
+                str,
+                StringConstraints(pattern=r'^[a-z0-9_]([a-z0-9_.-]{0,62}[a-z0-9_])?$', strict=True),
+            ],
+            ActorConfig,
+        ]
+        | MISSING,
+        Field(description='Fediverse accounts, by the name in their handle.'),
     ] = MISSING

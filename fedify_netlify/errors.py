@@ -95,7 +95,8 @@ class NetlifyMessageQueueSendError(FedifyNetlifyError):
     `acknowledged`, `refused` and `unknown` hold positions in the input. A refused message will
     never run and its sequence is released, so send it again. An unknown one may still run, and
     its sequence stays reserved. `reserved_sequences` lists all that stay so; `ordering_sequence`
-    is the first of those, or else the first that was released.
+    is the first of those, or else the first that was released. `event_id` is that of the first
+    event to fail, if any was sent, and `__cause__` is its failure.
     """
 
     def __init__(
@@ -108,8 +109,12 @@ class NetlifyMessageQueueSendError(FedifyNetlifyError):
         acknowledged: Sequence[int] = (),
         refused: Sequence[int] = (),
         unknown: Sequence[int] = (),
+        event_name: str | None = None,
+        event_id: str | None = None,
     ) -> None:
         super().__init__(message)
+        self.event_name = event_name
+        self.event_id = event_id
         self.ordering_key = ordering_key
         self.ordering_sequence = ordering_sequence
         self.reserved_sequences = tuple(reserved_sequences)

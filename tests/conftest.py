@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -7,6 +8,9 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support.netlify import NetlifyServers  # noqa: E402 - after the line above
 
 _CREDENTIALS = ("AWL_", "NETLIFY_", "CLOUDFLARE_", "FEDIFY_NETLIFY_")
+
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True, scope="session")

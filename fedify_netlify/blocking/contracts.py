@@ -59,6 +59,7 @@ class MessageQueue(Face[queue.MessageQueue]):
     """Takes messages, for a consumer to run at least once."""
 
     native_retrial: bool
+    native_deduplication: bool
     atomic_enqueue_many: bool
     max_message_bytes: int
 

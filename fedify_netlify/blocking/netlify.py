@@ -16,6 +16,7 @@ from fedify_netlify.core.kv import Ttls
 from fedify_netlify.core.queue import MessageCheck
 from fedify_netlify.core.runtime import Runtime, Setting
 from fedify_netlify.netlify import blobs, handler, kv, limits, queue, workloads
+from fedify_netlify.netlify.stand_in import Sender
 
 P = ParamSpec("P")
 
@@ -86,7 +87,7 @@ class NetlifyMessageQueue(MessageQueue):
 
     def __init__(
         self,
-        client: AsyncWorkloadsClient | workloads.AsyncWorkloadsClient,
+        client: AsyncWorkloadsClient | workloads.AsyncWorkloadsClient | Sender,
         *,
         event_name: str = "fedify:queue",
         ordering_kv: KvStore | AsyncKvStore | None = None,

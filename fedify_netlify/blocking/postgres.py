@@ -37,6 +37,7 @@ class PostgresKvStore(AtomicKvStore):
         )
 
     initialize = blocking_form(kv.PostgresKvStore.initialize)
+    drop = blocking_form(kv.PostgresKvStore.drop)
     check_entry = blocking_form(kv.PostgresKvStore.check_entry)
     count_expired = blocking_form(kv.PostgresKvStore.count_expired)
     purge_expired = blocking_form(kv.PostgresKvStore.purge_expired)

@@ -15,7 +15,10 @@ from collections.abc import (
 from contextlib import aclosing, suppress
 from typing import Any, Generic, TypeVar
 
+from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.progress import OnProgress
+
+logger = get_logger()
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -51,6 +54,35 @@ def detach(work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
     _background.add(task)
     task.add_done_callback(_forget)
     return task
+
+
+class Commitments:
+    """Work of several steps that must not stop halfway, even if its caller is cancelled."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._abandoned: PerLoop[set[asyncio.Task[Any]]] = PerLoop(set)
+
+    async def keep(self, work: Coroutine[Any, Any, T]) -> T:
+        task = detach(work)
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            abandoned = self._abandoned.get()
+            abandoned.add(task)
+            task.add_done_callback(abandoned.discard)
+            task.add_done_callback(self._log_failure)
+            raise
+        return task.result()
+
+    async def finish(self) -> None:
+        """Waits for the work of cancelled callers. Call it before closing what that work uses."""
+        if abandoned := self._abandoned.get():
+            await asyncio.wait(abandoned)
+
+    def _log_failure(self, task: "asyncio.Task[Any]") -> None:
+        if not task.cancelled() and (error := task.exception()):
+            logger.error("%s failed after its caller was cancelled: %s", self._name, error)
 
 
 async def finish_detached(seconds: float | None = None) -> None:

@@ -23,6 +23,9 @@ class MessageQueue(ABC):
     native_retrial = True
     """The back end retries failures, so a federation must not."""
 
+    native_deduplication = False
+    """The back end runs equal messages twice, so a deduplication key needs a store."""
+
     atomic_enqueue_many = False
     """Part of a batch can be sent while the rest fails."""
 

@@ -142,7 +142,7 @@ class Federation:
         self._on_permanent_failure: Callable[..., Any] | None = None
         self._progress_kv = kv or MemoryKvStore(runtime=self._runtime)
         ttl = _positive(deduplication_ttl, "deduplication_ttl")
-        deduplication = Deduplication(deduplication_kv or kv, ttl)
+        deduplication = self._deduplication = Deduplication(deduplication_kv or kv, ttl)
         self._tasks = Tasks(queue, deduplication, self._origin, self._runtime)
         host = host or DeliveryHost()
         guarded = GuardedClient(
@@ -276,6 +276,7 @@ class Federation:
 
     async def aclose(self) -> None:
         """Closes the connections to inboxes. The queue and the stores are their owner's."""
+        await self._deduplication.finish()
         await self._courier.client.aclose()
 
     async def __aenter__(self) -> Self:

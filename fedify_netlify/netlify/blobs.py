@@ -182,9 +182,11 @@ class BlobStore:
                 ),
                 consistency,
             )
-            if reply.response.status_code in (204, 404):
+            status = reply.response.status_code
+            # Only at the start does that mean an empty store. Later it would hide the rest.
+            if status in (204, 404) and cursor is None:
                 return
-            if not reply.response.is_success:
+            if status == 204 or not reply.response.is_success:
                 raise self._refusal(reply.response)
             try:
                 page = reply.parse()

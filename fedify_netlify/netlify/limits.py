@@ -14,6 +14,9 @@ MAX_PRIORITY = 50
 EVENT_CHAIN_LIMIT = 20
 # With more events than this due at once, the scheduler delivers none.
 MAX_PENDING_EVENTS = 2_000
+SCHEDULER_INTERVAL = timedelta(seconds=60)
+# An event this far ahead rests in another state first, which can cost a second run.
+DELAYED_FROM = timedelta(seconds=15)
 DEFAULT_MAX_RETRIES = 4
 DEFAULT_BACKOFF = tuple(timedelta(seconds=seconds) for seconds in (5, 5, 20, 40))
 FUNCTION_TIMEOUT = timedelta(seconds=26.5)

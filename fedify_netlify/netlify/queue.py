@@ -1,9 +1,8 @@
 """The message queue on Async Workloads."""
 
-import asyncio
-from collections.abc import Collection, Coroutine, Iterable, Iterator, Mapping, Sized
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sized
 from datetime import timedelta
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from pydantic import BaseModel
 
@@ -11,7 +10,7 @@ from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER
 from fedify_netlify.core.kv import CasKvStore, KvStore
 from fedify_netlify.core.logs import get_logger
-from fedify_netlify.core.loops import PerLoop, detach
+from fedify_netlify.core.loops import Commitments
 from fedify_netlify.core.queue import Message, MessageCheck, MessageQueue, check_ordering_key
 from fedify_netlify.errors import (
     DeployContextError,
@@ -22,6 +21,8 @@ from fedify_netlify.errors import (
 from fedify_netlify.generated.models.ordering_record import ParkedMessage
 from fedify_netlify.netlify import limits
 from fedify_netlify.netlify.sending import Shipment, envelope_text
+from fedify_netlify.netlify.spreading import spread
+from fedify_netlify.netlify.stand_in import Sender, as_client
 from fedify_netlify.netlify.workloads import (
     AsyncWorkloadsClient,
     Dispatch,
@@ -43,12 +44,13 @@ _PART_CHARACTERS = 12_000_000
 class NetlifyMessageQueue(MessageQueue):
     """Sends each message as an event, in the envelope that @fedify/netlify uses.
 
-    `contexts` names the deploy contexts in which the queue works; by default, all.
+    `contexts` names the deploy contexts in which the queue works; by default, all. In a test,
+    `client` may be a stand-in that has only `send`.
     """
 
     def __init__(
         self,
-        client: AsyncWorkloadsClient,
+        client: AsyncWorkloadsClient | Sender,
         *,
         event_name: str = "fedify:queue",
         ordering_kv: KvStore | None = None,
@@ -69,7 +71,7 @@ class NetlifyMessageQueue(MessageQueue):
         self.ordering_retry_delay = as_timedelta(ordering_retry_delay, "ordering_retry_delay")
         if self.ordering_retry_delay < timedelta(milliseconds=1):
             raise ValueError("ordering_retry_delay must be positive.")
-        self.client = client
+        self.client = as_client(client)
         self.event_name = event_name
         self.ordering_kv = ordering_kv
         self.background = background
@@ -78,9 +80,10 @@ class NetlifyMessageQueue(MessageQueue):
             limits.MAX_BACKGROUND_EVENT_BYTES if background else limits.MAX_EVENT_BYTES
         )
         self._priority = priority
-        self._batch_size = batch_size
+        self._batch_size = batch_size if self.client is client else 1
         self._reservations = Reservations()
-        self._abandoned: PerLoop[set[asyncio.Task[None]]] = PerLoop(set)
+        # Reserved sequences that a cancelled caller left unsent would be a gap.
+        self._shipping = Commitments("An ordered enqueue")
 
     def __repr__(self) -> str:
         return f"<NetlifyMessageQueue {self.event_name!r}>"
@@ -122,11 +125,10 @@ class NetlifyMessageQueue(MessageQueue):
             parts = list(parts)
         sent = 0
         try:
-            for texts in parts:
-                dispatch = self._dispatch(delay, priority)
+            for dispatch, texts in self._dispatched(parts, delay, priority):
                 unsent = 0 if total is None else total - sent - len(texts)
                 shipping = self._ship(Shipment(texts, sent, ordering_key), dispatch, ledger, unsent)
-                await (self._even_if_cancelled(shipping) if ledger else shipping)
+                await (self._shipping.keep(shipping) if ledger else shipping)
                 sent += len(texts)
         except Exception as error:
             if sent and not isinstance(error, NetlifyMessageQueueSendError):
@@ -155,8 +157,7 @@ class NetlifyMessageQueue(MessageQueue):
 
     async def aclose(self) -> None:
         """Waits for what cancelled calls have reserved to be sent, then closes connections."""
-        if abandoned := self._abandoned.get():
-            await asyncio.wait(abandoned)
+        await self._shipping.finish()
         await self.client.aclose()
 
     def ledger(self, ordering_key: str) -> Ledger:
@@ -188,22 +189,13 @@ class NetlifyMessageQueue(MessageQueue):
         if reason:
             raise ServiceError(reason)
 
-    async def _even_if_cancelled(self, shipping: Coroutine[Any, Any, None]) -> None:
-        """A cancelled caller must not leave reserved sequences unsent: they would be a gap."""
-        task = detach(shipping)
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError:
-            abandoned = self._abandoned.get()
-            abandoned.add(task)
-            task.add_done_callback(abandoned.discard)
-            task.add_done_callback(_log_failure)
-            raise
-        task.result()
-
-    def _dispatch(self, delay: Duration | None, priority: int | None) -> Dispatch:
+    def _dispatched(
+        self, parts: Iterable[list[str]], delay: Duration | None, priority: int | None
+    ) -> Iterator[tuple[Dispatch, list[str]]]:
         priority = self._priority if priority is None else priority
-        return self.client.prepare(self.event_name, delay=delay, priority=priority)
+        for texts in parts:
+            dispatch = self.client.prepare(self.event_name, delay=delay, priority=priority)
+            yield from spread(dispatch, texts, self.client.runtime)
 
     def _checked_parts(
         self, messages: Iterable[Message], ordering_key: str | None
@@ -230,6 +222,7 @@ class NetlifyMessageQueue(MessageQueue):
             try:
                 shipment.sequences = await self._reservations.reserve(ledger, len(shipment.texts))
             except NetlifyMessageQueueSendError as error:
+                error.event_name = self.event_name
                 raise shipment.account(error, unsent) from error.__cause__
         await shipment.send(self.client, dispatch, self._batch_size)
         if shipment.reason is None:
@@ -241,9 +234,6 @@ class NetlifyMessageQueue(MessageQueue):
             except FedifyNetlifyError as error:
                 logger.error("Could not release sequences of %r: %s", ledger.ordering_key, error)
                 released = False
-        raise shipment.account(shipment.failure(released=released), unsent) from shipment.cause
-
-
-def _log_failure(shipping: "asyncio.Task[None]") -> None:
-    if not shipping.cancelled() and (error := shipping.exception()):
-        logger.error("An ordered enqueue failed after its caller was cancelled: %s", error)
+        raise shipment.account(
+            shipment.failure(self.event_name, released=released), unsent
+        ) from shipment.cause

@@ -31,9 +31,6 @@ from fedify_netlify.netlify.settings import (
 )
 
 # How often Netlify's scheduler runs in production, unless the site has changed that.
-_SCHEDULER_INTERVAL = timedelta(seconds=60)
-# A retry this far ahead rests in another state first, which can cost a second run.
-_DELAYED_FROM = timedelta(seconds=15)
 _PREVIEW_CONTEXTS = {"deploy-preview", "branch-deploy", "preview-server"}
 # The extension's own functions, and those that Netlify calls when something happens to the site.
 _RESERVED_FUNCTION = re.compile(
@@ -89,7 +86,7 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
 
     def retry_window(self, backoff: timedelta) -> tuple[timedelta, timedelta]:
         wait = min(backoff, self.longest_backoff)
-        return wait, wait + _SCHEDULER_INTERVAL * (1 if wait < _DELAYED_FROM else 2)
+        return wait, wait + limits.SCHEDULER_INTERVAL * (1 if wait < limits.DELAYED_FROM else 2)
 
     def contradictions(self) -> Iterator[Flaw]:
         name, queue = self.name, self.config

@@ -10,7 +10,7 @@ from fedify_netlify.errors import NetlifyMessageQueueSendError
 from fedify_netlify.generated.models.envelope import Envelope
 from fedify_netlify.http.client import MAX_CONNECTIONS
 from fedify_netlify.netlify import limits
-from fedify_netlify.netlify.workloads import AsyncWorkloadsClient, Dispatch, SendStatus
+from fedify_netlify.netlify.workloads import AsyncWorkloadsClient, Dispatch, SendStatus, submit
 
 # What a router event takes beside its data, at most: ids, names, its chain and the address.
 _EVENT_OVERHEAD_BYTES = 512
@@ -35,6 +35,7 @@ class Shipment:
     sequences: Sequence[int] = ()
     statuses: dict[int, SendStatus] = field(default_factory=dict)
     reason: str | None = None
+    event_id: str | None = None
     cause: Exception | None = field(default=None, repr=False)
 
     async def send(self, client: AsyncWorkloadsClient, dispatch: Dispatch, batch_size: int) -> None:
@@ -47,12 +48,13 @@ class Shipment:
                 if self.reason is None:
                     events = [dispatch.event(RawJson(text)) for text in batch.values()]
                     try:
-                        status, reason = await client.deliver(events)
+                        status, reason, cause = await submit(client, events)
                     except Exception as error:
                         # Whatever failed, the caller must learn what was sent and reserved.
-                        status, reason = "unknown", f"sending raised {type(error).__name__}"
-                        self.cause = self.cause or error
-                    self.reason = self.reason or reason
+                        status, cause = "unknown", error
+                        reason = f"sending raised {type(error).__name__}"
+                    if reason and self.reason is None:
+                        self.reason, self.cause, self.event_id = reason, cause, events[0].event_id
                 self.statuses.update(dict.fromkeys(batch, status))
 
         senders = min(MAX_CONNECTIONS, len(self.texts))
@@ -78,7 +80,7 @@ class Shipment:
         error.unknown = tuple(start + i for i in self.positions("unknown"))
         return error
 
-    def failure(self, *, released: bool) -> NetlifyMessageQueueSendError:
+    def failure(self, event_name: str, *, released: bool) -> NetlifyMessageQueueSendError:
         refused = self.sequences_of("refused")
         reserved = sorted(self.sequences_of("unknown") + ([] if released else refused))
         missed = len(self.texts) - len(self.positions("succeeded"))
@@ -94,6 +96,8 @@ class Shipment:
             )
         return NetlifyMessageQueueSendError(
             text,
+            event_name=event_name,
+            event_id=self.event_id,
             ordering_key=self.ordering_key,
             ordering_sequence=next(iter(reserved or refused), None),
             reserved_sequences=reserved,

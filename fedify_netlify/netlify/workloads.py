@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
 
 from fedify_netlify.core.durations import Duration, milliseconds
 from fedify_netlify.core.events import current_event
@@ -21,6 +21,7 @@ from fedify_netlify.errors import (
     FedifyNetlifyError,
     MissingCredentialsError,
     PayloadTooLargeError,
+    ServiceError,
 )
 from fedify_netlify.generated.calls import Call, Reply
 from fedify_netlify.generated.clients.async_workloads import AsyncWorkloadsApi
@@ -59,6 +60,12 @@ class SendResult:
     event_id: str
     send_status: SendStatus
     reason: str | None = None
+
+
+class Submission(NamedTuple):
+    status: SendStatus
+    reason: str | None = None
+    cause: Exception | None = None
 
 
 @dataclass(frozen=True)
@@ -139,6 +146,10 @@ class AsyncWorkloadsClient:
 
     async def deliver(self, events: list[RouterEvent]) -> tuple[SendStatus, str | None]:
         """Sends one request until it is acknowledged, under the same event ids every time."""
+        status, reason, _ = await self._submit(events)
+        return status, reason
+
+    async def _submit(self, events: list[RouterEvent]) -> Submission:
         # The router ignores this list, and a name for each event could overflow the URL.
         names = stringify(list(dict.fromkeys(event.event_name for event in events)))
         doubt = Doubt()
@@ -148,11 +159,12 @@ class AsyncWorkloadsClient:
                 doubt,
             )
             if reply.response.is_success and reply.response.headers.get("x-awl-ack") == "ack":
-                return "succeeded", None
-            reason = explain_refusal(reply.response)
+                return Submission("succeeded")
+            status = reply.response.status_code
+            cause: Exception = ServiceError(explain_refusal(reply.response), status=status)
         except FedifyNetlifyError as error:
-            reason = str(error).removesuffix(".")
-        return "unknown" if doubt else "refused", reason
+            cause = error
+        return Submission("unknown" if doubt else "refused", str(cause).removesuffix("."), cause)
 
     async def ask(
         self,
@@ -211,6 +223,13 @@ class AsyncWorkloadsClient:
         variable = max(numbered)[1] if numbered else "AWL_API_KEY"
         key = self.runtime.require(variable, f"the site's Async Workloads key, {_OFFLINE}")
         return _checked_key(key, variable)
+
+
+async def submit(client: AsyncWorkloadsClient, events: list[RouterEvent]) -> Submission:
+    """`deliver`, with the cause of a failure unless a user has replaced that method."""
+    if getattr(client.deliver, "__func__", None) is AsyncWorkloadsClient.deliver:
+        return await client._submit(events)
+    return Submission(*await client.deliver(events))
 
 
 def check_event_name(event_name: str) -> None:

@@ -117,6 +117,10 @@ class Database:
         table = await self.look()
         await self._run(work, _Repeat.READ)
 
+    async def drop(self) -> None:
+        await self._run(lambda c: _fetch(c, self._sql.drop_table), _Repeat.WRITE)
+        self._table, self._is_set_up, self._initialized = None, False, False
+
     async def aclose(self) -> None:
         if pool := self._pools.pop():
             await pool.aclose()

@@ -89,6 +89,11 @@ class PostgresKvStore(AtomicKvStore):
         table = await self._database.ready(look_again=True)
         self.crash_safe = table.logged and not self._unlogged
 
+    async def drop(self) -> None:
+        """Removes the table with every entry. A later write sets it up again."""
+        await self._finish_purges()
+        await self._database.drop()
+
     def check_key(self, key: Sequence[str]) -> KvKey:
         return rows.check_parts(as_key(key))
 
@@ -112,9 +117,12 @@ class PostgresKvStore(AtomicKvStore):
         return Expired(*(await self._database.write(self._sql.purge, _prefix(prefix)))[0])
 
     async def aclose(self) -> None:
+        await self._finish_purges()
+        await self._database.aclose()
+
+    async def _finish_purges(self) -> None:
         if purges := self._purges.pop():
             await asyncio.wait(purges)
-        await self._database.aclose()
 
     async def _get(self, key: KvKey) -> KvEntry | None:
         found = await self._database.read(self._sql.get, array_literal(key))

@@ -31,6 +31,7 @@ class Statements:
         self.lock_set_up = f"{lease}; SELECT pg_advisory_xact_lock({int.from_bytes(digest[:7])})"
         self.lock_table = f"{lease}; LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE"
         self.set_logged = f"ALTER TABLE {table} SET LOGGED"
+        self.drop_table = f"DROP TABLE IF EXISTS {table}"
         self.describe = """
             SELECT format('%I.%I', n.nspname, c.relname),
                 c.relpersistence = 'p' AND NOT EXISTS (

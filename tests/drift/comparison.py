@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from datetime import timedelta
 
-from fedify_netlify.config import timeline
 from fedify_netlify.netlify import limits
 from tests.drift.members import differences, read_schema, schema_members
 from tests.drift.traffic import request_differences, value_differences
@@ -165,11 +164,7 @@ def _of_limits(constants, measured):
         (_LIMITS, "storeNameBytes", limits.MAX_STORE_NAME_BYTES),
         (_LIMITS, "metadataBytes", limits.MAX_METADATA_BYTES),
         ("schemas/event.schema.json", "DEFAULT_EVENT_PRIORITY_RANGE", priority["maximum"]),
-        (
-            "fedify_netlify/config/timeline.py",
-            "DELAYED_TIME_LOWER_BOUND",
-            milliseconds(timeline.DELAYED_FROM),
-        ),
+        (_LIMITS, "DELAYED_TIME_LOWER_BOUND", milliseconds(limits.DELAYED_FROM)),
     ):
         if name not in theirs:
             yield place, [f"removed  {name}"]

@@ -1,12 +1,19 @@
 """Deduplication keys: Fedify's marker, its rollback, and its refusal of batches."""
 
 import asyncio
+import os
+import signal
+import subprocess
+import sys
+import time
 
 import pytest
 
-from fedify_netlify import ABSENT, MemoryKvStore, Runtime
+from fedify_netlify import ABSENT, MemoryKvStore, Runtime, load
 from tests.support.clock import FakeClock
 from tests.support.federation import list_federation
+from tests.support.netlify import NetlifyServers
+from tests.support.node import IDLE_WORKLOAD
 
 MARKER = ("_fedify", "taskDeduplication", "k")
 
@@ -102,3 +109,75 @@ async def test_without_a_store_the_key_is_refused_and_not_ignored():
     with pytest.raises(TypeError, match="deduplication: {store: NAME}"):
         await federation.enqueue_task("a", deduplication_key="k")
     assert federation.queue.sent == []
+
+
+SITE = """\
+version: 1
+stores: {marks: {type: netlify-blobs}}
+queues: {main: {deduplication: {store: marks}}}
+"""
+PRODUCER = """
+import asyncio, os, signal, sys
+from fedify_netlify import load
+
+async def main():
+    async with load() as site:
+        federation = site.federation("main")
+        send, marked = federation.queue.enqueue_many, asyncio.Event()
+
+        async def interrupted(*arguments, **options):
+            if sys.argv[1] == "killed":
+                os.kill(os.getpid(), signal.SIGKILL)
+            marked.set()
+            await asyncio.sleep(0.2)
+            await send(*arguments, **options)
+
+        federation.queue.enqueue_many = interrupted
+        call = asyncio.create_task(federation.enqueue_task("a", deduplication_key=sys.argv[1]))
+        await marked.wait()
+        call.cancel()
+        await asyncio.wait([call])
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.fault("L2")
+async def test_an_interrupted_producer_either_sends_or_frees_its_key_within_a_minute(tmp_path):
+    (tmp_path / "fedify-netlify.yaml").write_text(SITE)
+    clock = FakeClock()
+    with NetlifyServers([IDLE_WORKLOAD]) as netlify:
+        for fate, status, sent in (("cancelled", 0, 1), ("killed", -signal.SIGKILL, 0)):
+            command = [sys.executable, "-c", PRODUCER, fate]
+            producer = subprocess.run(command, cwd=tmp_path, env=os.environ | netlify.environ)
+            assert (producer.returncode, netlify.take_counts()["router"]) == (status, sent)
+        clock.time = time.time() + 60
+        async with load(tmp_path, runtime=Runtime(environ=netlify.environ, clock=clock)) as site:
+            assert not await site.federation("main").enqueue_task(
+                "a", deduplication_key="cancelled"
+            )
+            assert await site.federation("main").enqueue_task("a", deduplication_key="killed")
+
+
+async def test_a_send_that_outlasts_its_first_marker_still_holds_the_key():
+    clock = FakeClock()
+    federation = list_federation(kv=MemoryKvStore(runtime=Runtime(clock=clock)))
+
+    async def slowly(messages, ordering_key):
+        clock.time += 100
+
+    federation.queue.before_send = slowly
+    assert await federation.enqueue_task("a", deduplication_key="k")
+    clock.time += 3000
+    assert not await federation.enqueue_task("a", deduplication_key="k")
+
+
+async def test_a_store_that_fails_after_the_send_does_not_fail_the_call(caplog):
+    federation = list_federation()
+
+    async def store_goes_down(messages, ordering_key):
+        federation.kv.cas = refuse
+
+    federation.queue.before_send = store_goes_down
+    assert await federation.enqueue_task("a", deduplication_key="k")
+    assert "holds for only a minute" in caplog.text

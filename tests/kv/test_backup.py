@@ -202,3 +202,22 @@ def test_a_bad_path_is_named(project, words, said):
     result = project.kv(*words, *BLOBS)
     assert result.status == 1
     assert said in result.err
+
+
+@pytest.mark.fault("L6")
+@pytest.mark.parametrize(("times", "said"), [(1, "listed nothing"), (100, "was kept")])
+def test_a_listing_that_answers_404_leaves_the_old_backup(project, netlify, times, said):
+    project.fill("blobs", numbered(3))
+    assert project.kv("export", "backup", *BLOBS).status == 0
+    good = (project.folder / "backup").read_bytes()
+    netlify.fault("blobs", containing="prefix=", status=404, times=times)
+    status, _, errors = project.kv("export", "backup", "--yes", *BLOBS)
+    assert (status, (project.folder / "backup").read_bytes()) == (1, good)
+    assert said in errors
+
+
+@pytest.mark.fault("L6")
+def test_a_listing_that_answers_404_once_does_not_pass_for_a_finished_copy(project, netlify):
+    project.fill("blobs", numbered(3))
+    netlify.fault("blobs", containing="prefix=", status=404, times=1)
+    assert project.kv("copy", "blobs", "pg", "--yes").status == 1

@@ -328,3 +328,12 @@ async def test_missing_credentials_are_an_error_at_first_use(environ, named, res
 async def test_raw_keys_that_would_go_astray_are_refused(kv, key):
     with pytest.raises(ValueError, match="key|URL"):
         await kv.blobs.get(key)
+
+
+@pytest.mark.fault("L6")
+@pytest.mark.parametrize("status", [204, 404])
+async def test_a_missing_later_page_is_an_error_and_not_the_end(kv, respx_mock, status):
+    respx_mock.get(params={"cursor": "2"}).respond(status)
+    respx_mock.get(path="/s/site:fedify").respond(json={"blobs": [], "next_cursor": "2"})
+    with pytest.raises(ServiceError, match=str(status)):
+        await listed(kv, [])

@@ -377,3 +377,13 @@ async def test_the_client_reports_a_failed_send_in_its_result(rig):
     rig.router.mock(return_value=httpx.Response(200))
     result = await rig.client.send("any")
     assert (result.send_status, result.event_id) == ("refused", rig.events[-1]["eventId"])
+
+
+@pytest.mark.parametrize("status", [400, 503])
+async def test_a_send_error_names_its_event_and_cause(rig, status):
+    rig.router.respond(status)
+    with pytest.raises(NetlifyMessageQueueSendError) as caught:
+        await rig.queue().enqueue(task_message())
+    [event] = json.loads(rig.router.calls.last.request.content)
+    assert (caught.value.event_id, caught.value.event_name) == (event["eventId"], "fedify:queue")
+    assert caught.value.__cause__.status == status

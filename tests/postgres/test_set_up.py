@@ -170,3 +170,16 @@ def test_without_the_extra_the_error_names_it():
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "pip install 'fedify-netlify[postgres]'" in result.stdout, result.stderr
+
+
+@pytest.mark.parametrize("initialized", [False, True])
+async def test_drop_removes_the_table_and_a_write_makes_it_again(postgres, table, initialized):
+    await make_unlogged(postgres, table)
+    async with PostgresKvStore(postgres.url, table_name=table, initialized=initialized) as kv:
+        await kv.set(("before",), 1)
+        await kv.drop()
+        await kv.drop()
+        assert postgres.sql("SELECT 1 FROM pg_class WHERE relname = %s", [table]) == []
+        assert await kv.get(("before",)) is None
+        await kv.set(("after",), 2)
+        assert await listed(kv, ()) == {("after",): 2}

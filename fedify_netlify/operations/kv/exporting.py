@@ -11,7 +11,7 @@ from fedify_netlify.core.kv import KvEntry, KvStore
 from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import given, or_missing
-from fedify_netlify.errors import StoredFormatError
+from fedify_netlify.errors import ServiceError, StoredFormatError
 from fedify_netlify.generated.models.kv_backup import BackupHeader
 from fedify_netlify.operations.kv.backup_format import (
     FORMAT,
@@ -100,6 +100,11 @@ async def export_store(
         with carrying_out(report), stream:
             await write_to(stream)
             if not report.failed:
+                if not report.entries and _holds_entries(path):
+                    raise ServiceError(
+                        f"The store gave no entries, so the backup {os.fspath(file)} was kept. "
+                        "Check the site and the store. If it is truly empty, remove that file."
+                    )
                 os.fsync(stream.fileno())
                 _publish(partial, path, Counter(progress, "verifying", report.entries))
         if not report.entries and not report.ok:
@@ -120,6 +125,12 @@ def _destination(file: str | os.PathLike[str], overwrite: bool) -> Path:
     if path.exists() and not overwrite:
         raise FileExistsError(errno.EEXIST, "File exists", os.fspath(file))
     return path
+
+
+def _holds_entries(path: Path) -> bool:
+    with suppress(FileNotFoundError, StoredFormatError):
+        return any(True for _ in BackupReader(path))
+    return False
 
 
 def _privately(path: str, flags: int) -> int:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from fedify_netlify.core.kv import KvEntry, KvKey, KvStore
 from fedify_netlify.core.kv_admin import admin_of
-from fedify_netlify.errors import StoredFormatError
+from fedify_netlify.errors import ServiceError, StoredFormatError
 from fedify_netlify.operations.kv.bulk import Bulk
 
 T = TypeVar("T")
@@ -75,8 +75,16 @@ class PacedStore:
             if failed:
                 failed(key)
 
-        keys = self.paced(self.kv.list_keys(prefix))
-        await self.bulk.each((key async for key in keys if wanted(key)), read)
+        await self.bulk.each((key async for key in self._keys(prefix) if wanted(key)), read)
+
+    async def _keys(self, prefix: KvKey) -> AsyncIterator[KvKey]:
+        """Blobs answers 404 both for an empty store and in a fault, so emptiness is confirmed."""
+        is_empty = True
+        async for key in self.paced(self.kv.list_keys(prefix)):
+            is_empty = False
+            yield key
+        if is_empty and [key async for key in self.paced(self.kv.list_keys(prefix))]:
+            raise ServiceError("The store listed nothing, and then listed entries. Run this again.")
 
     async def get(self, key: KvKey) -> KvEntry | None:
         await self.pace()

@@ -20,6 +20,7 @@ from fedify_netlify.core.loops import detach
 from fedify_netlify.core.messages import first_attempt, new_id, write_message
 from fedify_netlify.core.queue import MessageQueue
 from fedify_netlify.core.runtime import Runtime
+from fedify_netlify.core.traces import current_trace
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.errors import DoNotRetry, NetlifyMessageQueueSendError
 from fedify_netlify.generated.models.message import FanoutMessage, OutboxMessage
@@ -52,7 +53,7 @@ def outbox_message(fanout: FanoutMessage, inbox: str, runtime: Runtime) -> dict[
         ordering_key=or_missing(_ordering_key(fanout, inbox)),
         portable_inbox=entry.portable_inbox,
         gateway_inboxes=entry.gateway_inboxes,
-        trace_context=fanout.trace_context,
+        trace_context=current_trace() or fanout.trace_context,
     )
     # What a later Fedify adds may matter to the worker that takes this message.
     for unknown in (entry.model_extra, fanout.model_extra):

@@ -14,6 +14,7 @@ from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.messages import new_id
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.secrets import guarded
+from fedify_netlify.core.traces import current_trace
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.errors import PayloadTooLargeError
 from fedify_netlify.generated.models.message import FanoutInbox, FanoutMessage, SenderKey
@@ -61,7 +62,7 @@ def checked_fanout(
         inboxes=inboxes,
         collection_sync=or_missing(_checked_collection(collection_sync, inboxes)),
         ordering_key=or_missing(ordering_key),
-        trace_context={},
+        trace_context=current_trace(),
     )
 
 

@@ -16,6 +16,8 @@ from fedify_netlify.core.events import current_event
 P = ParamSpec("P")
 T = TypeVar("T")
 
+CALL_THREAD_NAME = "fedify-netlify-call"
+
 # Long enough to send what an interrupted ordered enqueue has reserved, retries included.
 _FINISHING_SECONDS = 10.0
 _CLOSING_SECONDS = 2.0
@@ -48,7 +50,7 @@ class ThreadPerCall(ThreadPoolExecutor):
                     future.set_exception(error)
 
         try:
-            threading.Thread(target=call, name="fedify-netlify-call", daemon=True).start()
+            threading.Thread(target=call, name=CALL_THREAD_NAME, daemon=True).start()
         except RuntimeError:
             # Python 3.12 and later start no thread for an atexit function.
             if threading.main_thread().is_alive():

@@ -26,6 +26,7 @@ from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import finish_detached
 from fedify_netlify.core.secrets import describe_error, safe_traceback
+from fedify_netlify.core.traces import flush_spans
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.function.environment import Environment
 from fedify_netlify.generated.models.function_channel import FunctionReply, FunctionRequest
@@ -83,6 +84,7 @@ class FunctionHost:
         except Exception as error:
             reply(FunctionReply(id=request.id, kind="failed", reason=describe_error(error, None)))
             return
+        flush_spans()
         left = request.deadline - time.monotonic()
         if overran := left < _OVERRUN_SECONDS:
             # A dead letter's reason is still being written.

@@ -14,8 +14,10 @@ from fedify_netlify.core.events import WorkloadEvent, current_event
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.secrets import guarded, safe_traceback
+from fedify_netlify.invocation.django_care import with_fresh_connections
 from fedify_netlify.invocation.exits import contain_exits, end_if_forked, is_interrupt
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, failure_of
+from fedify_netlify.invocation.tracing import traced
 from fedify_netlify.invocation.user_code import accepts, call_user
 
 logger = get_logger()
@@ -58,7 +60,7 @@ class Processor:
     async def run(self, attempt: Attempt, runtime: Runtime) -> Outcome:
         """The host's middleware comes first. Returns only once the code has really stopped."""
         contain_exits(asyncio.get_running_loop())
-        step: Next = self._within_deadline
+        step: Next = partial(_through, _observed, self._within_deadline)
         for middleware in reversed((*runtime.middleware, *self._middleware)):
             step = partial(_through, middleware, step)
         return await asyncio.ensure_future(step(attempt))
@@ -112,6 +114,12 @@ class Processor:
             else:
                 return await made if inspect.isawaitable(made) else made
         return await call_user(factory, *arguments)
+
+
+async def _observed(attempt: Attempt, call_next: Next) -> Outcome:
+    """Innermost, so that a message that only waits at a gate gets no span."""
+    run = partial(with_fresh_connections, partial(call_next, attempt))
+    return await traced(attempt.message, attempt.event.attempt, run)
 
 
 async def _through(middleware: Middleware, call_next: Next, attempt: Attempt) -> Outcome:

@@ -10,6 +10,7 @@ from fedify_netlify.core.durations import Duration
 from fedify_netlify.core.messages import first_attempt, new_id, write_message
 from fedify_netlify.core.queue import MessageQueue, check_options
 from fedify_netlify.core.runtime import Runtime
+from fedify_netlify.core.traces import current_trace
 from fedify_netlify.core.wire import or_missing
 from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.generated.models.message import TaskMessage
@@ -71,7 +72,10 @@ class Tasks:
                 "One deduplication key cannot cover several tasks, since this queue may take only "
                 "some of them. Enqueue each with its own key, or one task that enqueues the rest."
             )
-        shared = first_attempt(self._runtime) | {"task_name": name, "trace_context": {}}
+        shared = first_attempt(self._runtime) | {
+            "task_name": name,
+            "trace_context": current_trace(),
+        }
         shared |= {"base_url": self._origin(), "ordering_key": or_missing(ordering_key)}
         messages = [
             write_message(TaskMessage, type="task", id=new_id(), data=data, **shared)

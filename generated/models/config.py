@@ -61,6 +61,24 @@ class PythonConfig(Model):
     ] = MISSING
 
 
+class DjangoConfig(Model):
+    """
+    A Django project, which is set up before any handler is imported.
+    """
+
+    model_config = ConfigDict(
+        extra='forbid',
+    )
+    settings: Annotated[
+        StrictStr,
+        Field(
+            description='The settings module, unless DJANGO_SETTINGS_MODULE names another.',
+            examples=['mysite.settings'],
+            pattern='^[A-Za-z_][A-Za-z0-9_]*(\\.[A-Za-z_][A-Za-z0-9_]*)*$',
+        ),
+    ]
+
+
 class TtlRule(Model):
     """
     A lifetime for the keys that start with a prefix.
@@ -360,6 +378,17 @@ class TaskConfig(Model):
         Field(
             alias='schema', description="A JSON Schema file for the task's payload.", min_length=1
         ),
+    ] = MISSING
+    rate: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description='The most runs that may start in a period, across all instances, such as `10/s` or `5/10m`.',
+            min_length=1,
+        ),
+    ] = MISSING
+    concurrency: Annotated[
+        StrictInt | MISSING,
+        Field(description='The most runs at a time, across all instances.', ge=1, le=1000),
     ] = MISSING
 
 
@@ -753,6 +782,7 @@ class SiteConfig(Model):
     version: Annotated[Literal[1], Field(description="The version of this file's format.")]
     site: SiteAddress | MISSING = MISSING
     python: PythonConfig | MISSING = MISSING
+    django: DjangoConfig | MISSING = MISSING
     stores: Annotated[
         dict[
             Annotated[str, StringConstraints(pattern=r'^[A-Za-z0-9][A-Za-z0-9_-]*$', strict=True)],

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fedify_netlify.local import LocalPlatform
 
 _CANNOT_RUN, _NOT_FOUND = 126, 127
+_LOG_FORMAT, _LOG_TIME = "%(asctime)s %(message)s", "%H:%M:%S"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -80,6 +81,9 @@ def run(args: argparse.Namespace) -> int:
             stack.enter_context(session.announced(directory, platform.environ))
             if not args.quiet:
                 note(f"The local platform is at {platform.url}.")
+                _list_apps(site, platform.url)
+            # As in a function, after the user's own set-up. Django's errors reach no other handler.
+            logging.basicConfig(format=_LOG_FORMAT, datefmt=_LOG_TIME)
             _warn_of_outside_services(site)
             return _run_and_drain(platform, command, args) if command else _serve(platform)
     except session.Terminated:
@@ -147,6 +151,13 @@ def _run_and_drain(platform: "LocalPlatform", command: list[str], args: argparse
     return status or int(args.strict and bool(dead or not drained))
 
 
+def _list_apps(site: "Site", url: str) -> None:
+    from fedify_netlify.config.apps import site_apps
+
+    for app in site_apps(site.config):
+        note(f"The app {app.name} answers {', '.join(url + path for path in app.config.paths)}")
+
+
 def _warn_of_outside_services(site: "Site") -> None:
     from fedify_netlify.local.environment import outside_services
 
@@ -156,7 +167,7 @@ def _warn_of_outside_services(site: "Site") -> None:
 
 def _show_logs(level: int) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    handler.setFormatter(logging.Formatter(_LOG_FORMAT, _LOG_TIME))
     # The event's own line says as much.
     handler.addFilter(lambda record: "is a dead letter" not in str(record.msg))
     logger = logging.getLogger("fedify_netlify")

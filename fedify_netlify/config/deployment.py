@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic_core import MISSING
 
+from fedify_netlify.config.apps import app_failures
 from fedify_netlify.config.rules import addresses, store_references, within
 from fedify_netlify.core import settings
 from fedify_netlify.core.durations import format_duration, parse_duration
@@ -34,6 +35,7 @@ def failures(config: SiteConfig, root: Path) -> Iterator[Flaw]:
         yield from within(("queues", name), _backoff(queue))
         yield from within(("queues", name), _task_schemas(queue.config, root))
         yield from within(("queues", name), queue.failures())
+    yield from app_failures(config)
     not_web = {("stores", name) for name, store in stores.items() if not store.has_web_url}
     for path, template in addresses(config):
         if settings.holds_password(template):
@@ -50,6 +52,8 @@ def doubts(config: SiteConfig, root: Path) -> Iterator[Flaw]:
         yield from within(("queues", name), _doubtful_settings(queue))
         yield from within(("queues", name, "consumer"), _missing_code(queue.config, root))
         yield from within(("queues", name), queue.doubts())
+    for name, app in given(config.apps, {}).items():
+        yield from within(("apps", name, "app"), _missing_module(app.app.partition(":")[0], root))
 
 
 def _backoff(queue: QueueRules[Any]) -> Iterator[Flaw]:
@@ -100,8 +104,13 @@ def _missing_code(queue: QueueConfig, root: Path) -> Iterator[Flaw]:
         if isinstance(queue.consumer, FedifyConsumer):
             if source and not (root / source).is_file():
                 yield (key,), f"there is no file {source!r} in the project"
-        elif source and not _is_importable(source, root):
-            yield (key,), f"there is no module {source!r} in the project, nor installed"
+        elif source:
+            yield from within((key,), _missing_module(source, root))
+
+
+def _missing_module(module: str, root: Path) -> Iterator[Flaw]:
+    if not _is_importable(module, root):
+        yield (), f"there is no module {module!r} in the project, nor installed"
 
 
 def _is_importable(module: str, root: Path) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
 from typing import Any
 
+from fedify_netlify.config.apps import app_contradictions
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.hints import Flaw, KeyPath, quoted, suggestion
 from fedify_netlify.core.rules import QueueRules, StoreRules, queue_rules, store_rules
@@ -43,6 +44,7 @@ def contradictions(config: SiteConfig) -> Iterator[Flaw]:
             if duration := setting(queue.config, section, key):
                 yield from _positive(("queues", name, section, key), duration)
         yield from within(("queues", name), queue.contradictions())
+    yield from app_contradictions(config)
     for path, template in addresses(config):
         if any(isinstance(part, str) and "${" in part for part in split_template(template)):
             yield path, "write a variable as ${NAME} or ${NAME:-default}"

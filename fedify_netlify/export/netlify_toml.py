@@ -1,4 +1,4 @@
-"""What netlify.toml says about where functions go, and what their bundles hold."""
+"""What netlify.toml says about the static files, the functions, and what their bundles hold."""
 
 import os
 import re
@@ -35,6 +35,11 @@ class NetlifyToml:
         named = self._named_folder()
         folder = self._root / DEFAULT_FUNCTIONS_FOLDER if named is None else self._base / named
         return Path(os.path.abspath(folder))
+
+    @property
+    def publish_folder(self) -> Path | None:
+        named = _table(self._settings, "build").get("publish")
+        return self._base / named.lstrip("/") if isinstance(named, str) else None
 
     def included_files(self, function: str, start: Path) -> list[str]:
         """A function's patterns, counted from `start`."""

@@ -80,13 +80,18 @@ def wsgi_app(service: Service) -> WSGIApplication:
     return app
 
 
-async def _serve_asgi(service: Service, scope: _Message, receive: _Receive, send: _Send) -> None:
-    request = Request(
+def request_of(scope: _Message) -> Request:
+    """Without its body."""
+    return Request(
         scope["method"],
         scope["path"].removeprefix(scope.get("root_path", "")),
         dict(parse_qsl(scope.get("query_string", b"").decode("latin-1"))),
         {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]},
     )
+
+
+async def _serve_asgi(service: Service, scope: _Message, receive: _Receive, send: _Send) -> None:
+    request = request_of(scope)
     try:
         service.admit(request)
         body = bytearray()

@@ -54,6 +54,14 @@ class Blobs:
                 return json_response({"blobs_deleted": store.clear(), "has_more": False})
         raise Refusal(405, "a store takes GET and DELETE")
 
+    def is_addressed(self, request: Request) -> bool:
+        """By credentials, since an app may have the same paths."""
+        signature = request.query.get("signature")
+        return request.bears(self._token) or (
+            signature is not None
+            and same_secret(signature, self._signature(request.method, request.path))
+        )
+
     def _authorize(self, request: Request, site_id: str) -> None:
         if "signature" in request.query:
             expected = self._signature(request.method, request.path)

@@ -6,17 +6,20 @@ import os
 import secrets
 import socket
 from collections import ChainMap
-from collections.abc import Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import ExitStack, closing
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self
+
+import httpx
 
 from fedify_netlify.config import Site
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.events import Handler
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.runtime import Runtime, default_runtime
+from fedify_netlify.http.client import ssl_context
 from fedify_netlify.invocation.policy import RetryPolicy
 from fedify_netlify.local import draining, environment, server
 from fedify_netlify.local.blobs import Blobs
@@ -25,6 +28,7 @@ from fedify_netlify.local.consumers import Consumer, consumers_of
 from fedify_netlify.local.database import Database
 from fedify_netlify.local.dispatcher import Dispatcher
 from fedify_netlify.local.events import NO_CONSUMER, STATES, EventTable
+from fedify_netlify.local.front import Front
 from fedify_netlify.local.lines import log_successors
 from fedify_netlify.local.router import Router
 from fedify_netlify.local.service import LocalTransport, PlatformService
@@ -37,6 +41,8 @@ _GRACE_SECONDS = 3.0
 
 class LocalPlatform:
     """Netlify's router and Blobs on loopback, running the Site's Python consumers in-process.
+
+    The Site's apps and static files are served at `url`.
 
     While it is open, this process and its children use it instead of any real site. With
     `async with`, handlers run on the caller's event loop; with `with`, on one of their own.
@@ -74,6 +80,7 @@ class LocalPlatform:
         self._opened: Dispatcher | None = None
         self._loop: asyncio.AbstractEventLoop
         self._dispatching: asyncio.Task[None]
+        self._front: Front
 
     async def __aenter__(self) -> Self:
         self._open()
@@ -108,6 +115,14 @@ class LocalPlatform:
         dispatcher.consumers[name] = Consumer(event_name, name, handler, policy)
         dispatcher.events.release(NO_CONSUMER)
         dispatcher.wake()
+
+    def client(self) -> httpx.Client:
+        """A visitor of the site's apps and static files. It keeps cookies."""
+        return httpx.Client(**self._visiting())
+
+    def async_client(self) -> httpx.AsyncClient:
+        """`client`, for code with `await`."""
+        return httpx.AsyncClient(**self._visiting())
 
     async def drain(self, *, within: Duration | None = None) -> None:
         """Runs every event to its end, skipping the clock over delays, backoffs and sleeps.
@@ -160,13 +175,22 @@ class LocalPlatform:
             raise TypeError("The platform is not open. Use it in `async with` or `with`.")
         return self._opened
 
+    def _visiting(self) -> dict[str, Any]:
+        # Each app has a timeout of its own.
+        return {"base_url": self.url, "timeout": None, "trust_env": False, "verify": ssl_context()}
+
     def _draining(self, within: Duration | None) -> Coroutine[Any, Any, None]:
         if within is None:
-            return draining.drain(self._dispatcher)
+            return self._after_apps(draining.drain, self._dispatcher)
         duration = as_timedelta(within, "within")
         if duration < timedelta(0):
             raise ValueError("within must not be negative.")
-        return draining.run_for(self._dispatcher, duration)
+        return self._after_apps(draining.run_for, self._dispatcher, duration)
+
+    async def _after_apps(self, work: Callable[..., Awaitable[None]], *arguments: object) -> None:
+        """What an app does after its response may enqueue."""
+        await self._front.finish_afterwork()
+        await work(*arguments)
 
     def _block_on(self, work: Coroutine[Any, Any, None]) -> None:
         if asyncio._get_running_loop() is self._loop:
@@ -211,7 +235,8 @@ class LocalPlatform:
                 dispatcher.consumers = consumers_of(self.site)
             dispatcher.recover()
             self.clock.on_jump = self._note_jump
-            stack.enter_context(server.serving(service, listener))
+            self._front = stack.enter_context(closing(Front(service, self.site, self.clock)))
+            stack.enter_context(server.serving(self._front, listener))
             self._opened = dispatcher
             stack.callback(setattr, self, "_opened", None)
             self._resources = stack.pop_all()

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 import uvicorn
 
 from fedify_netlify.errors import FedifyNetlifyError
-from fedify_netlify.http.serving import Service, asgi_app
+from fedify_netlify.http.serving import AsgiApp
 
 HOST = "127.0.0.1"
 
@@ -49,9 +49,9 @@ def loop_on_thread(name: str) -> Iterator[asyncio.AbstractEventLoop]:
 
 
 @contextmanager
-def serving(service: Service, listener: socket.socket) -> Iterator[None]:
+def serving(app: AsgiApp, listener: socket.socket) -> Iterator[None]:
     config = uvicorn.Config(
-        asgi_app(service),
+        app,
         interface="asgi3",
         lifespan="off",
         ws="none",

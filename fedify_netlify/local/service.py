@@ -30,6 +30,9 @@ class PlatformService(Service):
     async def respond(self, request: Request) -> Response:
         return self.answer(request)
 
+    def is_addressed(self, request: Request) -> bool:
+        return _is_routed(request) or self._blobs.is_addressed(request)
+
     def answer(self, request: Request) -> Response:
         try:
             self.check_size(len(request.body))
@@ -65,15 +68,22 @@ class LocalTransport(httpx.AsyncBaseTransport):
         if url.netloc != self._netloc and (
             not url.path.startswith((router.PREFIX, API_PREFIX)) or is_local(str(url))
         ):
-            async with httpx.AsyncClient(verify=ssl_context()) as client:
-                return await client.send(request)
+            return await _send(request)
         # As on a network, other tasks get their turn before and after.
         await asyncio.sleep(0)
         query = dict(parse_qsl(url.query.decode()))
         headers = dict(request.headers.items())
         body = await request.aread()
         served = Request(request.method, url.path, query, headers, body, in_process=True)
+        if url.netloc == self._netloc and not self._service.is_addressed(served):
+            # It may be for an app or a static file.
+            return await _send(request)
         answer = self._service.answer(served)
         await asyncio.sleep(0)
         content = b"" if request.method == "HEAD" else answer.body
         return httpx.Response(answer.status, headers=answer.headers, content=content)
+
+
+async def _send(request: httpx.Request) -> httpx.Response:
+    async with httpx.AsyncClient(verify=ssl_context()) as client:
+        return await client.send(request)

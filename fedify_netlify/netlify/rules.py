@@ -33,7 +33,7 @@ from fedify_netlify.netlify.settings import (
 # How often Netlify's scheduler runs in production, unless the site has changed that.
 _PREVIEW_CONTEXTS = {"deploy-preview", "branch-deploy", "preview-server"}
 # The extension's own functions, and those that Netlify calls when something happens to the site.
-_RESERVED_FUNCTION = re.compile(
+RESERVED_FUNCTION = re.compile(
     r"async-workloads-.+|(deploy-(building|succeeded|failed|deleted|locked|unlocked)"
     r"|split-test-(activated|deactivated|modified)|submission-created"
     r"|identity-(validate|signup|login))(-background)?"
@@ -112,7 +112,7 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
         queue = self.config
         yield from unexpanded(queue, "event")
         function = function_name(self.name, queue)
-        if queue.consumer is not MISSING and _RESERVED_FUNCTION.fullmatch(function):
+        if queue.consumer is not MISSING and RESERVED_FUNCTION.fullmatch(function):
             advice = "give another `function`"
             yield ("function",), f"Netlify has its own use for {function!r}: {advice}"
         has_tasks = queue.filter is not MISSING and queue.filter.task is not MISSING

@@ -61,6 +61,82 @@ class PythonConfig(Model):
     ] = MISSING
 
 
+class AppRateLimit(Model):
+    """
+    Netlify answers 429 to requests beyond it, and runs no function for them.
+    """
+
+    model_config = ConfigDict(
+        extra='forbid',
+    )
+    requests: Annotated[StrictInt, Field(description='How many a window allows.', ge=1)]
+    window: Annotated[StrictStr, Field(description='Whole seconds, up to 3 minutes.')] = '1m'
+    per: Annotated[
+        Literal['ip', 'domain'],
+        Field(description="Whether each visitor's address is counted by itself, or all together."),
+    ] = 'ip'
+
+
+Path = TypeAliasType("Path", Annotated[StrictStr, Field(examples=['/api/*'], pattern='^/')])
+
+
+ExcludedPath = TypeAliasType(
+    "ExcludedPath", Annotated[StrictStr, Field(examples=['/api/*'], pattern='^/')]
+)
+
+
+class AppConfig(Model):
+    """
+    An ASGI or WSGI app, in a function of its own.
+    """
+
+    model_config = ConfigDict(
+        extra='forbid',
+    )
+    app: Annotated[
+        StrictStr,
+        Field(
+            description='module:name of the app, or of a function without arguments that returns it.',
+            examples=['web:app'],
+            pattern='^[A-Za-z_][\\w.\\x80-\\uffff]*:[A-Za-z_][\\w.\\x80-\\uffff]*$',
+        ),
+    ]
+    paths: Annotated[
+        list[Path], Field(description='The paths that it answers, as URL patterns.', min_length=1)
+    ]
+    excluded_paths: Annotated[
+        list[ExcludedPath] | MISSING,
+        Field(description='Those among them that it leaves to others.'),
+    ] = MISSING
+    prefer_static: Annotated[
+        StrictBool, Field(description='A static file at the same path wins.')
+    ] = False
+    rate_limit: AppRateLimit | MISSING = MISSING
+    memory: Annotated[
+        StrictInt | MISSING,
+        Field(
+            description="The function's memory, in MB. Netlify gives 1024 by default.",
+            ge=1024,
+            le=4096,
+        ),
+    ] = MISSING
+    region: Annotated[
+        Literal['cmh', 'dub', 'fra', 'gru', 'iad', 'lhr', 'nrt', 'pdx', 'sfo', 'sin', 'syd', 'yul']
+        | MISSING,
+        Field(description="Where the function runs. The site's region by default."),
+    ] = MISSING
+    contexts: Annotated[
+        list[Literal['production', 'deploy-preview', 'branch-deploy', 'preview-server', 'dev']],
+        Field(description='The deploy contexts in which the app runs.', min_length=1),
+    ] = ['production', 'dev']
+    timeout: Annotated[
+        StrictStr,
+        Field(
+            description='The longest that a request may take, with the work after its response. The default is the most.'
+        ),
+    ] = '58s'
+
+
 class DjangoConfig(Model):
     """
     A Django project, which is set up before any handler is imported.
@@ -790,6 +866,14 @@ class SiteConfig(Model):
         ]
         | MISSING,
         Field(description='Key-value stores, by name.'),
+    ] = MISSING
+    apps: Annotated[
+        dict[
+            Annotated[str, StringConstraints(pattern=r'^[A-Za-z0-9][A-Za-z0-9_-]*$', strict=True)],
+            AppConfig,
+        ]
+        | MISSING,
+        Field(description='Web apps, by the name of their function.'),
     ] = MISSING
     queues: Annotated[
         dict[

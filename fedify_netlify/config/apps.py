@@ -1,0 +1,82 @@
+"""The site's apps, and what the YAML may not say of them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
+
+from pydantic_core import MISSING
+
+from fedify_netlify.apps import limits
+from fedify_netlify.apps.declared import SiteApp
+from fedify_netlify.apps.routes import pattern_problem, reserved_for
+from fedify_netlify.core.durations import parse_duration
+from fedify_netlify.core.hints import Flaw
+from fedify_netlify.core.wire import given
+from fedify_netlify.generated.models.config import NetlifyQueueConfig, SiteConfig
+
+# Each gives the apps that another section of the YAML calls for.
+_BUILT_IN: tuple[Callable[[SiteConfig], Iterable[SiteApp]], ...] = ()
+
+
+def site_apps(config: SiteConfig) -> list[SiteApp]:
+    """The built-in ones come first, so that a clash is reported at the user's."""
+    own = (SiteApp(name, app, ("apps", name)) for name, app in given(config.apps, {}).items())
+    return [*(app for apps_of in _BUILT_IN for app in apps_of(config)), *own]
+
+
+def app_contradictions(config: SiteConfig) -> Iterator[Flaw]:
+    routed: list[SiteApp] = []
+    for app in site_apps(config):
+        flaws = list(_patterns(app))
+        if not flaws:
+            flaws += _overlaps(app, routed)
+            routed.append(app)
+        yield from (((*app.place, *path), text) for path, text in (*flaws, *_times(app)))
+
+
+def app_failures(config: SiteConfig) -> Iterator[Flaw]:
+    from fedify_netlify.netlify.rules import RESERVED_FUNCTION
+    from fedify_netlify.netlify.settings import function_name
+
+    # Names that differ only in case are one file on macOS and Windows.
+    owners = {
+        function_name(name, queue).lower(): f"the queue {name!r}"
+        for name, queue in given(config.queues, {}).items()
+        if isinstance(queue, NetlifyQueueConfig) and queue.consumer is not MISSING
+    }
+    for app in site_apps(config):
+        if RESERVED_FUNCTION.fullmatch(app.name) or app.name.endswith("-background"):
+            yield app.place, f"Netlify has its own use for a function {app.name!r}: rename the app"
+        elif owner := owners.get(app.name.lower()):
+            yield app.place, f"{owner} has the function name {app.name!r} too: rename one of them"
+        owners[app.name.lower()] = f"the app {app.name!r}"
+
+
+def _patterns(app: SiteApp) -> Iterator[Flaw]:
+    for key in ("paths", "excluded_paths"):
+        for index, pattern in enumerate(given(getattr(app.config, key), ())):
+            if problem := pattern_problem(pattern):
+                yield (key, index), problem
+            elif key == "paths" and (owner := reserved_for(pattern)):
+                yield (key, index), f"this path is reserved for {owner}: choose another"
+
+
+def _overlaps(app: SiteApp, earlier: list[SiteApp]) -> Iterator[Flaw]:
+    for index, pattern in enumerate(app.config.paths):
+        for other in earlier:
+            if path := app.route.overlap(pattern, other.route):
+                yield (
+                    ("paths", index),
+                    f"the apps {other.name!r} and {app.name!r} would both answer {path!r}: narrow "
+                    "the paths, or list those of one app under the other's `excluded_paths`",
+                )
+
+
+def _times(app: SiteApp) -> Iterator[Flaw]:
+    most = limits.LONGEST_TIMEOUT_SECONDS
+    if not timedelta(seconds=1) <= app.timeout <= timedelta(seconds=most):
+        yield ("timeout",), f"it must be from 1s to {most}s, as Netlify ends a function at 60s"
+    if app.config.rate_limit is not MISSING:
+        seconds = parse_duration(app.config.rate_limit.window).total_seconds()
+        most = limits.LONGEST_RATE_WINDOW_SECONDS
+        if seconds % 1 or not 1 <= seconds <= most:
+            yield ("rate_limit", "window"), f"Netlify takes whole seconds, from 1s to {most}s"

@@ -8,7 +8,8 @@ from urllib.parse import unquote
 from fedify_netlify.http.addresses import parse_target
 from fedify_netlify.http.errors import AddressRefusedError
 
-NAMESPACE = "https://www.w3.org/ns/activitystreams#"
+CONTEXT = "https://www.w3.org/ns/activitystreams"
+NAMESPACE = f"{CONTEXT}#"
 
 _PORTABLE = re.compile(r"ap(?:\+ef61)?://([^/?#]+)|(did:[^/?#]+)", re.IGNORECASE)
 
@@ -43,6 +44,21 @@ def origin_of_id(identifier: str) -> str | None:
         return parse_target(identifier).origin
     except AddressRefusedError:
         return None
+
+
+def canonical_id(identifier: str) -> str:
+    """One spelling for a URL, whose host may be Unicode, escaped or punycode."""
+    address, mark, fragment = identifier.partition("#")
+    try:
+        return parse_target(address).url + mark + fragment
+    except AddressRefusedError:
+        return identifier
+
+
+def same_id(left: str | None, right: str | None) -> bool:
+    if left is None or right is None:
+        return False
+    return left == right or canonical_id(left) == canonical_id(right)
 
 
 def as_list(value: object) -> list[Any]:

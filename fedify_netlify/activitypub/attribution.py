@@ -9,19 +9,25 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from fedify_netlify.activitypub.activities import NAMESPACE, actors_of, as_list, id_of, origin_of_id
+from fedify_netlify.activitypub.activities import (
+    CONTEXT,
+    NAMESPACE,
+    actors_of,
+    as_list,
+    id_of,
+    origin_of_id,
+)
 from fedify_netlify.errors import DoNotRetry
 
 _ACTOR = f"{NAMESPACE}actor"
-_ACTIVITY_STREAMS = NAMESPACE.removesuffix("#")
 
 # Exact addresses, since anyone can register a path at w3id.org or purl.archive.org.
 _KNOWN_CONTEXT = re.compile(
     r"""https?://(
         www\.w3\.org/ns/(activitystreams(\.jsonld)?|did/v1|cid/v1)
         | w3id\.org/(identity/v1|security/(v[12]|data-integrity/v[12]|multikey/v1))
-        | w3id\.org/fep/(22cd|5711|6757|7aa9|ef61)
-        | purl\.archive\.org/(socialweb/webfinger|miscellany)
+        | w3id\.org/fep/(22cd|5711|6757|7aa9|844e|ef61)
+        | purl\.archive\.org/(socialweb/webfinger|miscellany)(/[0-9]+(\.[0-9]+){0,2})?
         | (joinmastodon\.org|gotosocial\.org|funkwhale\.audio|forgefed\.org)/ns
         | join-lemmy\.org/context\.json
         | litepub\.social/(litepub/)?context\.jsonld
@@ -70,9 +76,22 @@ def check_attribution(activity: Any) -> None:
         )
 
 
+def without_unknown_contexts(activity: dict[str, Any]) -> dict[str, Any]:
+    """For an activity that is authenticated by its `actor` member, as our own inbox does it.
+
+    A remote context that we do not know can then be left out, and no consumer reads another actor.
+    """
+    origin = origin_of_id(actors_of(activity)[0])
+    contexts = as_list(activity.get("@context"))
+    kept = [c for c in contexts if not isinstance(c, str) or (origin and _is_trusted(c, origin))]
+    if len(kept) == len(contexts):
+        return activity
+    return {**activity, "@context": kept if CONTEXT in kept else [CONTEXT, *kept]}
+
+
 def _uses_only_core_terms(activity: Mapping[str, Any]) -> bool:
     return (
-        as_list(activity.get("@context"))[-1:] == [_ACTIVITY_STREAMS]
+        as_list(activity.get("@context"))[-1:] == [CONTEXT]
         and activity.keys() <= _CORE_MEMBERS
         and activity.get("type") in _CORE_TYPES
         and isinstance(activity["actor"], str)

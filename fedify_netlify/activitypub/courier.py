@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from fedify_netlify.activitypub.hosting import Signer
+from fedify_netlify.activitypub.hosting import Signer, default_signer
 from fedify_netlify.activitypub.schemes import Schemes
 from fedify_netlify.activitypub.signatures import CAVAGE, RFC_9421, Scheme, SignedPost
 from fedify_netlify.core.logs import get_logger
@@ -49,7 +49,7 @@ class Courier:
 
         if parcel.key is None:
             return await send(parcel.headers)
-        signer = self._signer or _default_signer()
+        signer = self._signer or default_signer()
         post = SignedPost(target, parcel.headers, parcel.body, *parcel.key, signer)
         scheme, response = await self._negotiate(post, send)
         if response.is_success:
@@ -74,9 +74,3 @@ class Courier:
 def asked_wait(response: Response, now: float) -> float | None:
     """The seconds that a 429 or 503 asks for."""
     return retry_after(response.headers, now) if response.status in (429, 503) else None
-
-
-def _default_signer() -> Signer:
-    from fedify_netlify.activitypub.signer import sign
-
-    return sign

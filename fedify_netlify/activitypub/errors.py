@@ -1,6 +1,7 @@
-"""The errors of signing."""
+"""The errors of signing, and of reading other servers' documents."""
 
 from fedify_netlify.errors import DoNotRetry, FedifyNetlifyError
+from fedify_netlify.http.errors import DeliveryError
 
 
 class InvalidKeyError(DoNotRetry, ValueError):
@@ -8,4 +9,8 @@ class InvalidKeyError(DoNotRetry, ValueError):
 
 
 class MissingExtraError(FedifyNetlifyError, ImportError):
-    """Signing needs the `delivery` extra."""
+    """Signing and sanitising need the `delivery` extra."""
+
+
+class DocumentRefusedError(DeliveryError, DoNotRetry):
+    """Another server's answer is no ActivityPub document, or is not of that server's origin."""

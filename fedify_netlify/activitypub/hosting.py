@@ -12,6 +12,12 @@ Signer = Callable[[Mapping[str, Any], bytes], Awaitable[bytes]]
 raises InvalidKeyError for one that it cannot load."""
 
 
+def default_signer() -> Signer:
+    from fedify_netlify.activitypub.signer import sign
+
+    return sign
+
+
 @dataclass(frozen=True)
 class DeliveryHost:
     """Replaces how deliveries are signed, resolved or sent. What is left out has its default."""

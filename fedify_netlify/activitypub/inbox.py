@@ -1,23 +1,24 @@
 """Hands a received activity to its listener, once."""
 
-import hashlib
 from collections.abc import Awaitable, Callable, Iterator
-from datetime import timedelta
 from typing import Any
 
-from fedify_netlify.activitypub.activities import id_of, origin_of_id, short_name, types_of
+from fedify_netlify.activitypub.activities import (
+    actors_of,
+    id_of,
+    origin_of_id,
+    short_name,
+    types_of,
+)
 from fedify_netlify.activitypub.attribution import check_attribution
-from fedify_netlify.core.kv import KvKey, KvStore
-from fedify_netlify.core.logs import get_logger
+from fedify_netlify.activitypub.marks import Mark
+from fedify_netlify.activitypub.shape import standard_form
+from fedify_netlify.core.kv import KvStore
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.generated.models.message import InboxMessage
 from fedify_netlify.invocation.user_code import accepts
 
-logger = get_logger()
-
-_MARK_PREFIX = ("_fedify", "activityIdempotence")
-_MARK_TTL = timedelta(days=1)
 _SUPERTYPES = {
     "TentativeAccept": "Accept",
     "TentativeReject": "Reject",
@@ -31,6 +32,8 @@ _SUPERTYPES = {
 
 class Listeners:
     def __init__(self, kv: KvStore | None) -> None:
+        self.built_in: list[Callable[..., Any]] = []
+        """Run for every activity, before its listener, which one can skip by returning False."""
         self._kv = kv
         self._by_type: dict[str, Callable[..., Any]] = {}
 
@@ -44,37 +47,48 @@ class Listeners:
 
     async def receive(self, message: InboxMessage, call: Callable[..., Awaitable[Any]]) -> None:
         """`call(listener, activity)` calls a listener with its context."""
-        # Where there is a normalised form, it is what the Linked Data signature vouched for.
-        activity = given(message.normalized_activity, None) or message.activity
-        check_attribution(activity)
-        mark = self._mark_key(message.base_url, id_of(activity))
-        if self._kv and mark and await self._kv.strong().get(mark) is True:
+        activity = vouched_form(message)
+        mark = self._mark(message, id_of(activity))
+        handled = await mark.inboxes() if mark else []
+        if handled is None or message.identifier in handled:
             return
         types = types_of(activity)
         name = next((name for name in _lineage(types) if name in self._by_type), None)
-        if name is None:
+        # Where our own inbox takes whatever strangers send, that must not pile up as dead letters.
+        if name is None and not self.built_in:
             raise DoNotRetry(
                 f"There is no listener for {str(types)[:80]}. Add one with @federation.on(TYPE), "
                 'or @federation.on("Activity") for all other types.'
             )
-        await call(self._by_type[name], activity)
-        if self._kv and mark:
-            try:
-                await self._kv.set(mark, True, ttl=_MARK_TTL)
-            except Exception as error:
-                # A retry would surely repeat the listener. Without the mark, only a resend does.
-                logger.warning("Could not mark %r as processed: %s", mark[-1], error)
+        undone = self._mark(message, _undone_id(activity))
+        for hook in self.built_in:
+            if await call(hook, activity) is False:
+                break
+        else:
+            if name is not None:
+                await call(self._by_type[name], activity)
+        if undone:
+            # What this undoes may still be on its way, as when its first delivery failed.
+            await undone.set(None)
+        if mark:
+            await mark.set([*handled, message.identifier])
 
-    def _mark_key(self, base_url: str, activity_id: str | None) -> KvKey | None:
-        if self._kv is None or activity_id is None:
-            return None
-        prefix = (*_MARK_PREFIX, origin_of_id(base_url) or base_url)
-        try:
-            return self._kv.check_key((*prefix, activity_id))
-        except ValueError:
-            # A stranger chose the id, and it is more than this store can hold.
-            digest = hashlib.sha256(activity_id.encode(errors="backslashreplace"))
-            return (*prefix, digest.hexdigest())
+    def _mark(self, message: InboxMessage, activity_id: str | None) -> Mark | None:
+        return Mark(self._kv, message.base_url, activity_id) if self._kv and activity_id else None
+
+
+def vouched_form(message: InboxMessage) -> dict[str, Any]:
+    """The activity as listeners get it. Raises DoNotRetry."""
+    # Where there is a normalised form, it is what the Linked Data signature vouched for.
+    activity = given(message.normalized_activity, None) or message.activity
+    check_attribution(activity)
+    return standard_form(activity)
+
+
+def _undone_id(activity: dict[str, Any]) -> str | None:
+    undone = id_of(activity.get("object")) if "Undo" in types_of(activity) else None
+    is_own = undone and origin_of_id(undone) == origin_of_id(actors_of(activity)[0])
+    return undone if is_own else None
 
 
 def _lineage(types: list[str]) -> Iterator[str]:

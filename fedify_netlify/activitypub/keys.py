@@ -40,6 +40,12 @@ def signing_key(keys: Sequence[SenderKey]) -> tuple[str, PrivateJwk] | None:
     return None
 
 
+def rsa_key(keys: Iterable[Mapping[str, Any] | SenderKey]) -> tuple[str, PrivateJwk]:
+    if key := signing_key(sender_keys(keys)):
+        return key
+    raise InvalidKeyError("HTTP signatures need an RSA key.")
+
+
 def private_jwk(jwk: object) -> PrivateJwk:
     if not isinstance(jwk, Mapping):
         raise InvalidKeyError(f"A private key is a JWK, not a {type(jwk).__name__}. {_HOW}")

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,16 +16,9 @@ RFC_9421: Final = "rfc9421"
 CAVAGE: Final = "draft-cavage-http-signatures-12"
 SCHEMES: tuple[Scheme, Scheme] = (RFC_9421, CAVAGE)
 
-_ALGORITHM = '"rsa-v1_5-sha256"'
+_ALGORITHM = "rsa-v1_5-sha256"
 _COMPONENTS = ("@method", "@target-uri", "@authority", "host", "date", "content-digest")
 _LIFETIME_SECONDS = 300
-
-# The part of RFC 8941's dictionaries that `Accept-Signature` uses.
-_NAME = r"[a-z*][a-z0-9_.*-]*"
-_STRING = r'"(?:[ !#-\[\]-~]|\\["\\])*"'
-_PARAMETER = re.compile(rf"; *({_NAME})(?:=({_STRING}|[^;,\s\"]+))?")
-_MEMBER = re.compile(rf"(?:^|,)\s*({_NAME})=\(([^()]*)\)((?:{_PARAMETER.pattern})*)")
-_PLAIN_COMPONENT = re.compile(r'"(@?[a-z0-9_-]+)"')
 _MAX_CHALLENGE_LENGTH = 2048
 
 
@@ -35,14 +27,14 @@ class Challenge:
     """What an RFC 9421 signature covers. A server can ask for its own with `Accept-Signature`."""
 
     label: str = "sig1"
-    components: Sequence[str] = _COMPONENTS
-    # Values as they are written in the header.
-    parameters: Mapping[str, str] = field(default_factory=dict)
+    components: Sequence[str] = ()
+    """Beside the usual ones: whatever is asked for, it must not fit another request or body."""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class SignedPost:
-    """One POST, ready to be signed in either scheme. `headers` have lower-case names."""
+    """One POST or GET, ready to be signed in either scheme. `headers` have lower-case names."""
 
     target: Target
     headers: Mapping[str, str]
@@ -50,21 +42,28 @@ class SignedPost:
     key_id: str
     jwk: Mapping[str, Any] = field(repr=False)
     signer: Signer
+    method: Literal["POST", "GET"] = "POST"
 
-    async def headers_in(self, scheme: Scheme) -> dict[str, str]:
-        return await (self.rfc_9421(Challenge()) if scheme == RFC_9421 else self._cavage())
+    async def headers_in(self, scheme: Scheme, with_query: bool = False) -> dict[str, str]:
+        """The draft signs a URL's query, but Fedify and older Mastodon want it left out."""
+        if scheme == RFC_9421:
+            return await self.rfc_9421(Challenge())
+        return await self._cavage(with_query)
 
     async def rfc_9421(self, challenge: Challenge) -> dict[str, str]:
+        import http_sf
+
         headers = self._headers("content-digest", "sha-256=:{}:")
-        values = headers | self._derived_components()
+        values = headers | derived_components(self.method, self.target)
         created = int(time.time())
-        parameters = {"alg": _ALGORITHM, "keyid": f'"{self.key_id}"', "created": str(created)}
+        parameters: dict[str, Any] = {"alg": _ALGORITHM, "keyid": self.key_id, "created": created}
         if "expires" in challenge.parameters:
-            parameters["expires"] = str(created + _LIFETIME_SECONDS)
+            parameters["expires"] = created + _LIFETIME_SECONDS
         parameters |= {n: v for n, v in challenge.parameters.items() if n in ("nonce", "tag")}
-        names = " ".join(f'"{name}"' for name in challenge.components)
-        covered = f"({names})" + "".join(f";{name}={value}" for name, value in parameters.items())
-        lines = [f'"{name}": {values[name]}' for name in challenge.components]
+        names = dict.fromkeys([*challenge.components, *self._usual_components()])
+        member: Any = ([(name, {}) for name in names], parameters)
+        covered = http_sf.ser([member])
+        lines = [f'"{name}": {values[name]}' for name in names]
         signature = await self._sign([*lines, f'"@signature-params": {covered}'])
         return headers | {
             "signature-input": f"{challenge.label}={covered}",
@@ -73,48 +72,58 @@ class SignedPost:
 
     def challenge_in(self, accept_signature: str) -> Challenge | None:
         """The first request in an `Accept-Signature` header that this key can meet."""
-        known = {*_COMPONENTS, *self.headers, *self._derived_components()}
-        for member in _MEMBER.finditer(accept_signature[:_MAX_CHALLENGE_LENGTH]):
-            asked = dict(_PARAMETER.findall(member[3]))
-            items = [_PLAIN_COMPONENT.fullmatch(item) for item in member[2].split()]
-            names = [item[1] for item in items if item and item[1] in known]
-            ours = {"alg": _ALGORITHM, "keyid": f'"{self.key_id}"'}
+        import http_sf
+
+        derived = derived_components(self.method, self.target)
+        known = {*self._usual_components(), *self.headers, *derived}
+        ours = {"alg": _ALGORITHM, "keyid": self.key_id}
+        try:
+            text = accept_signature[:_MAX_CHALLENGE_LENGTH].encode("ascii")
+            members: Any = http_sf.parse(text, tltype="dictionary")
+        except (ValueError, OverflowError):
+            return None
+        for label, (items, asked) in members.items():
             if (
-                len(names) == len(items)
+                isinstance(items, list)
+                and all(type(name) is str and name in known and not more for name, more in items)
                 and all(asked.get(name, value) == value for name, value in ours.items())
-                and all(re.fullmatch(_STRING, asked.get(name, '""')) for name in ("nonce", "tag"))
+                and all(type(asked.get(name, "")) is str for name in ("nonce", "tag"))
             ):
-                # Whatever is asked for, the signature must not fit another request or body.
-                return Challenge(member[1], tuple(dict.fromkeys([*names, *_COMPONENTS])), asked)
+                return Challenge(label, [name for name, _ in items], asked)
         return None
 
-    async def _cavage(self) -> dict[str, str]:
+    async def _cavage(self, with_query: bool) -> dict[str, str]:
         headers = self._headers("digest", "SHA-256={}")
-        # Without the query, as Mastodon and Fedify check it.
-        signed = {"(request-target)": f"post {self.target.path}", **dict(sorted(headers.items()))}
+        target = f"{self.method.lower()} {self.target.path}{self.target.query * with_query}"
+        signed = {"(request-target)": target, **dict(sorted(headers.items()))}
         signature = await self._sign([f"{name}: {value}" for name, value in signed.items()])
         return headers | {
             "signature": f'keyId="{self.key_id}",algorithm="rsa-sha256",'
             f'headers="{" ".join(signed)}",signature="{signature}"'
         }
 
-    def _headers(self, digest_name: str, digest_form: str) -> dict[str, str]:
-        digest = base64.b64encode(hashlib.sha256(self.body).digest()).decode()
-        # The real time, not the runtime's: it is another server's clock that judges it.
-        date = formatdate(usegmt=True)
-        host = self.target.authority
-        return {**self.headers, "host": host, "date": date, digest_name: digest_form.format(digest)}
+    def _usual_components(self) -> Sequence[str]:
+        return _COMPONENTS if self.method == "POST" else _COMPONENTS[:-1]
 
-    def _derived_components(self) -> dict[str, str]:
-        return {
-            "@method": "POST",
-            "@target-uri": self.target.url,
-            "@authority": self.target.authority,
-            "@scheme": self.target.scheme,
-            "@request-target": self.target.path + self.target.query,
-            "@path": self.target.path,
-            "@query": self.target.query or "?",
-        }
+    def _headers(self, digest_name: str, digest_form: str) -> dict[str, str]:
+        # The real time, not the runtime's: it is another server's clock that judges it.
+        headers = {**self.headers, "host": self.target.authority, "date": formatdate(usegmt=True)}
+        if self.method == "POST":
+            digest = base64.b64encode(hashlib.sha256(self.body).digest()).decode()
+            headers[digest_name] = digest_form.format(digest)
+        return headers
 
     async def _sign(self, lines: Sequence[str]) -> str:
         return base64.b64encode(await self.signer(self.jwk, "\n".join(lines).encode())).decode()
+
+
+def derived_components(method: str, target: Target) -> dict[str, str]:
+    return {
+        "@method": method,
+        "@target-uri": target.url,
+        "@authority": target.authority,
+        "@scheme": target.scheme,
+        "@request-target": target.path + target.query,
+        "@path": target.path,
+        "@query": target.query or "?",
+    }

@@ -1,7 +1,8 @@
 """Tasks, inbox listeners and delivery, blocking."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
+from typing import TYPE_CHECKING, Any
 
 from fedify_netlify import federation as original
 from fedify_netlify.activitypub.signatures import RFC_9421, Scheme
@@ -13,6 +14,7 @@ from fedify_netlify.core.kv import KvStore as AsyncKvStore
 from fedify_netlify.core.queue import MessageQueue as AsyncMessageQueue
 from fedify_netlify.core.runtime import Runtime, Setting
 from fedify_netlify.federation.federation import PlainContext
+from fedify_netlify.generated.models.message import SenderKey
 
 __all__ = ["Context", "Federation"]
 
@@ -26,6 +28,12 @@ class Context(PlainContext):
     stores: Mapping[str, CasKvStore]  # type: ignore[assignment]
 
     _adapt = staticmethod(wrap)
+
+    if TYPE_CHECKING:
+
+        def lookup(  # type: ignore[override]
+            self, name: str, *, keys: Iterable[Mapping[str, Any] | SenderKey] | None = None
+        ) -> dict[str, Any] | None: ...
 
 
 class Federation(Face[original.Federation]):
@@ -79,4 +87,5 @@ class Federation(Face[original.Federation]):
     enqueue_task = blocking_form(original.Federation.enqueue_task)
     enqueue_task_many = blocking_form(original.Federation.enqueue_task_many)
     send_activity = blocking_form(original.Federation.send_activity)
+    lookup = blocking_form(original.Federation.lookup)
     process_queued_task = blocking_form(original.Federation.process_queued_task)

@@ -1,9 +1,15 @@
 """The queue side of Fedify: tasks, inbox listeners and ActivityPub delivery."""
 
-from fedify_netlify.activitypub.errors import InvalidKeyError, MissingExtraError
+from fedify_netlify.activitypub.errors import (
+    DocumentRefusedError,
+    InvalidKeyError,
+    MissingExtraError,
+)
 from fedify_netlify.activitypub.hosting import DeliveryHost
 from fedify_netlify.activitypub.key_pairs import KeyPair, generate_key_pair, load_key_pair
 from fedify_netlify.activitypub.outbox import PermanentFailure
+from fedify_netlify.activitypub.reactions import Reaction
+from fedify_netlify.activitypub.sanitizing import sanitize_html
 from fedify_netlify.federation.federation import Context, Federation
 from fedify_netlify.http.errors import AddressRefusedError, DeliveryError
 from fedify_netlify.http.messages import PinnedRequest as DeliveryRequest
@@ -21,6 +27,7 @@ __all__ = [
     "DeliveryHost",
     "DeliveryRequest",
     "DeliveryResponse",
+    "DocumentRefusedError",
     "Federation",
     "Instant",
     "InvalidKeyError",
@@ -29,6 +36,7 @@ __all__ = [
     "KeyPair",
     "MissingExtraError",
     "PermanentFailure",
+    "Reaction",
     "TaskDataError",
     "Url",
     "Vocab",
@@ -36,4 +44,5 @@ __all__ = [
     "encode_task_data",
     "generate_key_pair",
     "load_key_pair",
+    "sanitize_html",
 ]

@@ -1,20 +1,23 @@
 """The object that a user decorates functions with, and that a queue's handler calls."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
-from functools import partial
-from typing import Any, Self, TypeVar
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from pydantic import BaseModel
 
 from fedify_netlify.activitypub.courier import Courier
 from fedify_netlify.activitypub.fanout import fan_out
 from fedify_netlify.activitypub.hosting import DeliveryHost
-from fedify_netlify.activitypub.inbox import Listeners
+from fedify_netlify.activitypub.inbox import Listeners, vouched_form
+from fedify_netlify.activitypub.keys import rsa_key
 from fedify_netlify.activitypub.outbox import deliver
+from fedify_netlify.activitypub.reactions import Reaction, reaction_in
 from fedify_netlify.activitypub.recipients import Inboxes, gather_inboxes
+from fedify_netlify.activitypub.remote import Remote
 from fedify_netlify.activitypub.schemes import Schemes
 from fedify_netlify.activitypub.sending import checked_fanout, messages_for
 from fedify_netlify.activitypub.signatures import RFC_9421, SCHEMES, Scheme
@@ -41,6 +44,9 @@ from fedify_netlify.invocation.user_code import accepts, call_user, check_name, 
 from fedify_netlify.tasks.deduplication import Deduplication
 from fedify_netlify.tasks.registry import Tasks
 
+if TYPE_CHECKING:
+    from fedify_netlify.activitypub.endpoint import InboxEndpoint
+
 logger = get_logger()
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -63,6 +69,23 @@ class Context:
     """The origin of the application that enqueued the message."""
     recipient: str | None = None
     """In a listener, whose inbox it was. None stands for the shared inbox."""
+    _received: InboxMessage | None = field(default=None, repr=False, compare=False, kw_only=True)
+
+    @property
+    def reaction(self) -> Reaction | None:
+        """In a listener, the like of, boost of or reply to a post of this site, if it is one."""
+        return reaction_in(vouched_form(self._received), self.base_url) if self._received else None
+
+    @property
+    def raw_activity(self) -> Any:
+        """In a listener, the activity as it was enqueued, for passing on. It is not checked."""
+        return self._received and self._received.activity
+
+    def lookup(
+        self, name: str, *, keys: Iterable[Mapping[str, Any] | SenderKey] | None = None
+    ) -> Awaitable[dict[str, Any] | None]:
+        """As `Federation.lookup`. In a listener, the recipient's key signs."""
+        return self.federation.lookup(name, keys=keys, actor=self.recipient)
 
     def now(self) -> datetime:
         """The time in UTC. Under `dev` and in the test kit it follows their clock."""
@@ -151,9 +174,9 @@ class Federation:
             resolver=host.resolver,
             transport=host.transport,
         )
-        self._courier = Courier(
-            guarded, Schemes(kv, self._runtime), first_knock=first_knock, signer=host.signer
-        )
+        self._schemes = Schemes(kv, self._runtime)
+        self._remote = Remote(guarded, self._schemes, host.signer, local=allow_private_address)
+        self._courier = Courier(guarded, self._schemes, first_knock=first_knock, signer=host.signer)
 
     def __repr__(self) -> str:
         return f"<Federation on {self.queue!r} tasks={list(self._tasks.by_name)}>"
@@ -254,6 +277,21 @@ class Federation:
         if messages := messages_for(whole, self.queue.max_message_bytes, self._runtime):
             await self.queue.enqueue_many(messages, delay=delay, ordering_key=ordering_key)
 
+    async def lookup(
+        self,
+        name: str,
+        *,
+        keys: Iterable[Mapping[str, Any] | SenderKey] | None = None,
+        actor: str | None = None,
+    ) -> dict[str, Any] | None:
+        """Fetches an actor or post by its handle or URL. None means that it is missing or deleted.
+
+        The request is signed with `keys`, else with the key of `actor` or of any of the site's
+        actors. Any other failure raises DeliveryError.
+        """
+        key = None if keys is None else rsa_key(keys)
+        return await self._remote.lookup(name, recipient=actor, key=key)
+
     async def process_queued_task(self, context_data: Any, message: Mapping[str, Any]) -> None:
         """Runs one message. What can never succeed raises DoNotRetry: nothing is dropped."""
         match message.get("type") if isinstance(message, Mapping) else None:
@@ -269,7 +307,8 @@ class Federation:
                 await fan_out(fanout, self.queue, self._progress_kv, self._runtime)
             case "inbox":
                 received = read_message(InboxMessage, message)
-                call = partial(self._call, self._context(context_data, received))
+                context = replace(self._context(context_data, received), _received=received)
+                call = partial(self._call, context)
                 await self._listeners.receive(received, call)
             case other:
                 raise DoNotRetry(f"Nothing handles a message of the type {str(other)[:40]!r}.")
@@ -284,6 +323,15 @@ class Federation:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
+
+    @cached_property
+    def _inbox(self) -> "InboxEndpoint":
+        # It needs `cryptography`, which a site with only tasks never loads.
+        from fedify_netlify.activitypub.endpoint import InboxEndpoint
+
+        return InboxEndpoint(
+            self.queue, self.kv, self._remote, self._schemes, self._origin, self._runtime
+        )
 
     async def _deliver(self, context_data: Any, message: OutboxMessage) -> None:
         context = self._context(context_data, message)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from urllib.parse import unquote
 
 from fedify_netlify.http.errors import AddressRefusedError
 
@@ -29,6 +30,8 @@ _MAX_URL_LENGTH = 4096
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 # Most inboxes need no normalising, which takes ten times as long as the rest.
 _PLAIN_URL = re.compile(r"(https?)://([a-z0-9.-]+)(?::([0-9]{1,5}))?((?:/(?!\.)[\w.~@-]*)+)", re.A)
+_ESCAPED_HOST = re.compile(r"\s*(?:https?:)?//([^/?#@:\[]*%[^/?#@:]*)(?=[/?#:]|$)", re.IGNORECASE)
+_DELIMITER = re.compile(r"[\s/\\?#@:%\[\]]")
 _CREDENTIALS = re.compile(r"(?<=//)[^/?#]*@")
 
 
@@ -80,7 +83,8 @@ def _normalized_parts(url: str, base: Target | None) -> tuple[str, str, int | No
     import httpx
 
     try:
-        parsed = httpx.URL(base.url).join(url) if base else httpx.URL(url.strip())
+        plain = _with_unescaped_host(url)
+        parsed = httpx.URL(base.url).join(plain) if base else httpx.URL(plain.strip())
         host = parsed.raw_host.decode("ascii").lower()
         raw_path = parsed.raw_path.decode("ascii")
     except (httpx.InvalidURL, ValueError):
@@ -90,6 +94,16 @@ def _normalized_parts(url: str, base: Target | None) -> tuple[str, str, int | No
     if parsed.userinfo:
         raise _malformed(url, "it holds a user name or password")
     return parsed.scheme, host, parsed.port, raw_path
+
+
+def _with_unescaped_host(url: str) -> str:
+    """As browsers and Fedify read it. Raises ValueError."""
+    if not (match := _ESCAPED_HOST.match(url)):
+        return url
+    host = unquote(match[1], errors="strict")
+    if _DELIMITER.search(host):
+        raise ValueError(host)
+    return url[: match.start(1)] + host + url[match.end(1) :]
 
 
 @lru_cache(maxsize=1024)

@@ -18,6 +18,8 @@ class Request:
     headers: Mapping[str, str] = field(repr=False)
     body: bytes = field(default=b"", repr=False)
     in_process: bool = False
+    raw_target: str = ""
+    """The whole path and the query as they were sent, which is what a signature covers."""
 
     @property
     def declared_length(self) -> int | None:

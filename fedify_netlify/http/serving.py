@@ -6,7 +6,7 @@ from dataclasses import replace
 from http import HTTPStatus
 from itertools import chain
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from fedify_netlify.core import bridge
@@ -87,6 +87,7 @@ def request_of(scope: _Message) -> Request:
         scope["path"].removeprefix(scope.get("root_path", "")),
         dict(parse_qsl(scope.get("query_string", b"").decode("latin-1"))),
         {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]},
+        raw_target=_raw_target(scope),
     )
 
 
@@ -113,6 +114,11 @@ async def _serve_asgi(service: Service, scope: _Message, receive: _Receive, send
         async for chunk in response.stream:
             await send({"type": "http.response.body", "body": chunk, "more_body": True})
         await send({"type": "http.response.body"})
+
+
+def _raw_target(scope: _Message) -> str:
+    path = (scope.get("raw_path") or b"").decode("latin-1") or quote(scope["path"], "/@:")
+    return f"{path.partition('?')[0]}?{scope.get('query_string', b'').decode('latin-1')}"
 
 
 def _read_wsgi_body(service: Service, request: Request, environ: WSGIEnvironment) -> bytes:

@@ -23,7 +23,15 @@ from fedify_netlify.export.packing.requirements import (
 from fedify_netlify.export.packing.toolchain import Toolchain
 
 # What this package imports in a function. tzdata is there because the packed Python has no zones.
-ALWAYS = ("cryptography>=44", "httpx>=0.28,<1", "pydantic>=2.12,<3", "sniffio>=1.3", "tzdata")
+ALWAYS = (
+    "cryptography>=44",
+    "http-sf>=1.5,<2",
+    "httpx>=0.28,<1",
+    "pydantic>=2.12,<3",
+    "sniffio>=1.3",
+    "tzdata",
+)
+FOR_REMOTE_HTML = ("nh3>=0.3",)
 FOR_TASK_SCHEMAS = ("jsonschema-rs>=0.30",)
 
 _PLATFORMS = [

@@ -137,15 +137,17 @@ def _dependencies(
         wanted.add_list(given(python.requirements, ()))
     for consumer in consumers:
         wanted.add_list(given(consumer.requirements, ()))
-    code = (site.root / file for file in sources.files if file.suffix == ".py")
+    code = [(site.root / file).read_bytes() for file in sources.files if file.suffix == ".py"]
     # A store that the code makes itself is in no YAML.
-    asks_for_postgres = wanted.wants_postgres or any(
-        b"PostgresKvStore" in file.read_bytes() for file in code
+    asks_for_postgres = wanted.wants_postgres or any(b"PostgresKvStore" in text for text in code)
+    shows_remote_html = bool(given(site.config.actors, None)) or any(
+        b"sanitize_html" in text or b".reaction" in text for text in code
     )
     of_stores = [name for rules in store_rules(site.config).values() for name in rules.packages]
     own = [
         *dependencies.ALWAYS,
         *dict.fromkeys([*of_stores, *(PostgresRules.packages if asks_for_postgres else ())]),
+        *(dependencies.FOR_REMOTE_HTML if shows_remote_html else ()),
         *(dependencies.FOR_TASK_SCHEMAS if declared_tasks(site) else ()),
     ]
     return dependencies.Dependencies(wanted, own, toolchain, site.root)

@@ -84,6 +84,7 @@ class NetlifyMessageQueue(MessageQueue):
     event_name: str
     ordering_kv: KvStore | None
     ordering_retry_delay: timedelta
+    ordering_gap_timeout: timedelta | None
 
     def __init__(
         self,
@@ -92,6 +93,7 @@ class NetlifyMessageQueue(MessageQueue):
         event_name: str = "fedify:queue",
         ordering_kv: KvStore | AsyncKvStore | None = None,
         ordering_retry_delay: Duration = timedelta(seconds=5),
+        ordering_gap_timeout: Duration | None = None,
         priority: int | None = None,
         batch_size: int = 1,
         background: bool = False,
@@ -104,6 +106,7 @@ class NetlifyMessageQueue(MessageQueue):
                 event_name=event_name,
                 ordering_kv=unwrap(ordering_kv),
                 ordering_retry_delay=ordering_retry_delay,
+                ordering_gap_timeout=ordering_gap_timeout,
                 priority=priority,
                 batch_size=batch_size,
                 background=background,

@@ -16,6 +16,7 @@ from fedify_netlify.cli.queue_output import (
     say,
 )
 from fedify_netlify.cli.terminal import note
+from fedify_netlify.core.command_lines import span
 from fedify_netlify.errors import AuthenticationError, ServiceError
 
 if TYPE_CHECKING:
@@ -121,6 +122,12 @@ def _show_queue(queue: "QueueStatus", now: datetime, all_keys: bool) -> None:
         say(f"  and {count(hidden, 'more waiting key')} (see --all-keys)")
     if queue.unread_keys:
         say(f"  not read: {count(queue.unread_keys, 'key')} with no stored event (see --all-keys)")
+    gaps = queue.released_gaps if all_keys else queue.released_gaps[:LINES_SHOWN]
+    for gap in gaps:
+        sequences, ago = span(range(gap.first, gap.last + 1)), roughly(now - gap.released_at)
+        say(f"  {gap.key}: gap_timeout released sequence {sequences} {ago} ago")
+    if hidden := len(queue.released_gaps) - len(gaps):
+        say(f"  and {count(hidden, 'more released gap')} (see --all-keys)")
 
 
 def _show_key(waiting: "WaitingKey", now: datetime) -> None:
@@ -140,6 +147,8 @@ def _show_key(waiting: "WaitingKey", now: datetime) -> None:
         say(f"    later dead letters that will block it: {', '.join(later[:LINES_SHOWN])}")
     if waiting.lacks_watchdog:
         say("    its watchdog is missing, so its parked messages may wait for ever")
+    if waiting.times_out:
+        say("    gap_timeout will let later messages go on without it")
     if waiting.remedy:
         lead = "if it cannot arrive" if waiting.cause == "never-arrived" else "to mend it"
         say(f"    {lead}: {waiting.remedy}")

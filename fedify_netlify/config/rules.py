@@ -26,6 +26,7 @@ _NAMED_PORT = re.compile(r"(?:^|\s|^postgres.*[?&])port\s*=\s*'?([0-9]+)")
 _STORE_SECTIONS = ("ordering", "deduplication", "dead_letters", "delivery", "consumer")
 _POSITIVE_DURATIONS = (
     ("ordering", "retry_delay"),
+    ("ordering", "gap_timeout"),
     ("deduplication", "ttl"),
     ("delivery", "timeout"),
     ("consumer", "timeout"),

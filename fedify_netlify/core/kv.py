@@ -192,6 +192,9 @@ class CasKvStore(KvStore):
             "Nothing was written: try again, or spread the writes over more keys."
         )
 
+    def _expect_absent(self, key: KvKey) -> None:
+        """A hint, with which a back end may spare the next `update` its read."""
+
     async def _try_update(
         self, key: KvKey, decide: Callable[[str | None], str | Absent | None], expiry: Expiry
     ) -> bool:

@@ -68,10 +68,23 @@ class WaitingKey:
     stuck: bool = False
     """Whether the key needs an operator."""
     remedy: str | None = field(default=None, compare=False)
+    times_out: bool = False
+    """Whether `gap_timeout` releases what it waits for, so that it needs no operator."""
 
     @property
     def repairable(self) -> bool:
         return bool(self.dead_sequences) or self.lacks_watchdog or self.cause == "parked"
+
+
+@dataclass(frozen=True)
+class ReleasedGap:
+    """The sequences from `first` to `last`, which had not arrived when `gap_timeout` ran out."""
+
+    key: str
+    first: int
+    last: int
+    due_at: datetime
+    released_at: datetime
 
 
 @dataclass(frozen=True)
@@ -90,6 +103,8 @@ class QueueStatus:
     """Its events have ordering keys, but the YAML names no ordering store that knows them."""
     note: str | None = None
     """Where to find what `counts` cannot tell."""
+    released_gaps: tuple[ReleasedGap, ...] = ()
+    """Those of the last 7 days, newest first, and 200 at most."""
 
 
 @dataclass(frozen=True)

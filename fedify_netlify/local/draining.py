@@ -12,6 +12,7 @@ from fedify_netlify.local.endless import MAX_GENERATIONS
 from fedify_netlify.local.events import RECURRING, STUCK, Row
 from fedify_netlify.local.lines import event_line
 from fedify_netlify.netlify.envelopes import position_of
+from fedify_netlify.ordering.gaps import split_end
 
 _PROBLEMS_SHOWN = 10
 
@@ -53,6 +54,7 @@ async def run_for(dispatcher: Dispatcher, duration: timedelta) -> None:
 async def drain(dispatcher: Dispatcher) -> None:
     """Endless events are held back while all the others finish, and then reported."""
     events, endless = dispatcher.events, dispatcher.endless
+    awaited: set[tuple[int | None, str]] = set()
     dispatcher.holds_endless_work = True
     try:
         while True:
@@ -60,7 +62,9 @@ async def drain(dispatcher: Dispatcher) -> None:
             while await _step(dispatcher, None):
                 pass
             # What ran meanwhile may be what a sleeper was waiting for.
-            if not (endless.progressed and events.release(STUCK)):
+            if endless.progressed and events.release(STUCK):
+                continue
+            if not _await_gap_timeouts(dispatcher, awaited):
                 break
         problems = [_stuck(dispatcher.queue_of(row), row) for row in events.held(STUCK)]
         problems += [_recurring(dispatcher.queue_of(row), row) for row in events.held(RECURRING)]
@@ -72,6 +76,18 @@ async def drain(dispatcher: Dispatcher) -> None:
             endless.note_sent(events.schedule(row, now + wait, now), 0)
     if problems:
         raise DrainError(problems)
+
+
+def _await_gap_timeouts(dispatcher: Dispatcher, awaited: set[tuple[int | None, str]]) -> bool:
+    """Lets watchdogs sleep until their gaps end. Once each: an endless event puts that off."""
+    now, before = dispatcher.clock.now_ms(), len(awaited)
+    for row in dispatcher.events.held(STUCK):
+        cause, end = split_end(row.reason)
+        if end is not None and (row.id, cause) not in awaited:
+            awaited.add((row.id, cause))
+            dispatcher.endless.start_afresh(row)
+            dispatcher.events.schedule(row, max(end, now), now)
+    return len(awaited) > before
 
 
 async def _step(dispatcher: Dispatcher, end: int | None) -> bool:
@@ -93,7 +109,7 @@ def _skip_to(dispatcher: Dispatcher, instant: int) -> None:
 
 def _stuck(queue: str, row: Row) -> str:
     position = position_of(row.event_data())
-    _, waits, sequence = row.reason.partition("waits for sequence ")
+    _, waits, sequence = split_end(row.reason)[0].partition("waits for sequence ")
     advice = ""
     if position and waits:
         command = ordering_command(None, "skip", queue, position.key, sequence)

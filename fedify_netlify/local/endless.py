@@ -3,6 +3,7 @@
 from contextvars import ContextVar
 
 from fedify_netlify.local.events import Row
+from fedify_netlify.ordering.gaps import split_end
 from fedify_netlify.ordering.record import LATENESS_MS
 
 MAX_GENERATIONS = 25
@@ -39,10 +40,14 @@ class EndlessWork:
         if finished:
             self._generations.pop(row.id, None)
 
+    def start_afresh(self, row: Row) -> None:
+        self._asleep.pop(row.id, None)
+
     def is_stuck(self, row: Row, now: int) -> bool:
         """For an event that goes to sleep: whether it has long been doing so for one reason."""
+        cause, _ = split_end(row.reason)
         reason, since = self._asleep.get(row.id, (None, now))
-        if reason != row.reason:
-            self._asleep[row.id] = (row.reason, now)
+        if reason != cause:
+            self._asleep[row.id] = (cause, now)
             return False
         return now - since >= STUCK_AFTER_MS

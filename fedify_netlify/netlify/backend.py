@@ -42,6 +42,7 @@ def build_queue(site: SiteView, name: str, config: NetlifyQueueConfig) -> Netlif
         event_name=config.event,
         ordering_kv=None if config.ordering is MISSING else site.stores[config.ordering.store],
         ordering_retry_delay=netlify_settings.ordering_retry_delay(config),
+        ordering_gap_timeout=settings.setting(config, "ordering", "gap_timeout"),
         priority=given(config.priority, None),
         batch_size=config.batch_size,
         background=config.background,

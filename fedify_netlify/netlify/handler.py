@@ -1,7 +1,7 @@
 """Reads an Async Workloads event for the pipeline."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -20,9 +20,11 @@ from fedify_netlify.invocation.policy import RetryPolicy
 from fedify_netlify.netlify import limits, probes
 from fedify_netlify.netlify.envelopes import read_envelope
 from fedify_netlify.netlify.queue import NetlifyMessageQueue
+from fedify_netlify.ordering.backlogs import Backlogs
 from fedify_netlify.ordering.consumer import consume
+from fedify_netlify.ordering.gaps import GapPolicy
 from fedify_netlify.ordering.ledger import Ledger
-from fedify_netlify.ordering.runner import Runner
+from fedify_netlify.ordering.runner import QueueRules, Runner
 
 logger = get_logger()
 
@@ -66,6 +68,7 @@ class NetlifyPipeline(Pipeline):
     queue: NetlifyMessageQueue
     digests: Callable[[], list[str]] = list
     """Of the settings that it was made from, for `doctor` to compare with its own."""
+    backlogs: Backlogs = field(default_factory=Backlogs)
 
     async def handle(self, event: WorkloadEvent) -> Verdict:
         if (probe := probes.probe_in(event.event_data)) and not self.refusal(event):
@@ -118,6 +121,12 @@ class NetlifyPipeline(Pipeline):
             return Verdict("dead-letter", sent.reason)
         return Verdict("done", "answered a probe of `doctor`")
 
+    async def _held(self, key: str) -> dict[int, int] | None:
+        # Imported here, since few invocations ever find a gap.
+        from fedify_netlify.netlify.held_events import held_sequences
+
+        return await held_sequences(self.runtime, self.queue.event_name, key)
+
     async def _in_turn(
         self,
         event: WorkloadEvent,
@@ -127,7 +136,10 @@ class NetlifyPipeline(Pipeline):
         seconds: float,
     ) -> tuple[Verdict, int]:
         queue = self.queue
-        runner = Runner(self, queue.resend, queue.ordering_retry_delay, ledger, event, seconds)
+        timeout = queue.ordering_gap_timeout
+        gaps = GapPolicy(timeout, self._held) if timeout else None
+        rules = QueueRules(queue.resend, queue.ordering_retry_delay, gaps, self.backlogs)
+        runner = Runner(self, rules, ledger, event, seconds)
         try:
             return await consume(runner, sequence, defect=defect), runner.attempt
         except Exception as error:

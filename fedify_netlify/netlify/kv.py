@@ -122,6 +122,9 @@ class NetlifyBlobsKvStore(CasKvStore):
             "written: try again."
         )
 
+    def _expect_absent(self, key: KvKey) -> None:
+        self._guesses.note_read(encode_key(key), None)
+
     async def _try_update(self, key: KvKey, decide: _Decide, expiry: Expiry) -> bool:
         name = encode_key(key)
         if guess := self._guesses.usable(name):

@@ -45,7 +45,8 @@ class NetlifyMessageQueue(MessageQueue):
     """Sends each message as an event, in the envelope that @fedify/netlify uses.
 
     `contexts` names the deploy contexts in which the queue works; by default, all. In a test,
-    `client` may be a stand-in that has only `send`.
+    `client` may be a stand-in that has only `send`. With `ordering_gap_timeout`, a sequence that
+    has not arrived that long after it was due is released: give it to producers and consumers.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class NetlifyMessageQueue(MessageQueue):
         event_name: str = "fedify:queue",
         ordering_kv: KvStore | None = None,
         ordering_retry_delay: Duration = timedelta(seconds=5),
+        ordering_gap_timeout: Duration | None = None,
         priority: int | None = None,
         batch_size: int = 1,
         background: bool = False,
@@ -71,6 +73,11 @@ class NetlifyMessageQueue(MessageQueue):
         self.ordering_retry_delay = as_timedelta(ordering_retry_delay, "ordering_retry_delay")
         if self.ordering_retry_delay < timedelta(milliseconds=1):
             raise ValueError("ordering_retry_delay must be positive.")
+        self.ordering_gap_timeout = None
+        if ordering_gap_timeout is not None:
+            self.ordering_gap_timeout = as_timedelta(ordering_gap_timeout, "ordering_gap_timeout")
+            if self.ordering_gap_timeout < timedelta(milliseconds=1):
+                raise ValueError("ordering_gap_timeout must be positive, or None for no timeout.")
         self.client = as_client(client)
         self.event_name = event_name
         self.ordering_kv = ordering_kv
@@ -224,9 +231,21 @@ class NetlifyMessageQueue(MessageQueue):
             except NetlifyMessageQueueSendError as error:
                 error.event_name = self.event_name
                 raise shipment.account(error, unsent) from error.__cause__
+        due_at = dispatch.delay_until
+        if (
+            ledger
+            and due_at
+            and (failure := await self._note_due(ledger, shipment.sequences, due_at))
+        ):
+            # Without its note, a delayed message could be taken for a gap.
+            shipment.reason = f"the ordering store did not note when it is due ({failure})"
+            shipment.cause = failure
         await shipment.send(self.client, dispatch, self._batch_size)
         if shipment.reason is None:
             return
+        if ledger and not due_at and (unknown := shipment.sequences_of("unknown")):
+            # The timeout then runs from now, and not from when a later message begins to wait.
+            await self._note_due(ledger, unknown, self.client.runtime.now_ms())
         released = True
         if ledger and (refused := shipment.sequences_of("refused")):
             try:

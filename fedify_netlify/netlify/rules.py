@@ -167,6 +167,11 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
 
     def _fedify_failures(self) -> Iterator[Flaw]:
         queue, stores = self.config, store_rules(self.site)
+        if setting(queue, "ordering", "gap_timeout"):
+            yield (
+                ("ordering", "gap_timeout"),
+                "a `fedify` consumer releases no gaps: remove this, or use a Python consumer",
+            )
         used = {"consumer": federation_store(queue, given(self.site.stores, {}))}
         if used["consumer"] is None:
             yield ("consumer",), "Fedify needs a store: declare one, and name it here as `store`"

@@ -92,7 +92,8 @@ class Shipment:
             text += (
                 f" Sequence {', '.join(map(str, reserved[:10]))}{', ...' * (len(reserved) > 10)}"
                 f" of {self.ordering_key!r} stays reserved, and later messages wait for it. Once"
-                " it surely cannot arrive, call skip_ordering_sequence."
+                " it surely cannot arrive, call skip_ordering_sequence, or leave it to gap_timeout"
+                " if that is set."
             )
         return NetlifyMessageQueueSendError(
             text,

@@ -1,7 +1,13 @@
 """What the commands do, as functions of a Site. Those for stores are in `operations.kv`."""
 
 from fedify_netlify.core.accounting import Outcome, RefusedError
-from fedify_netlify.core.queue_reports import DeadLetter, QueueStatus, Status, WaitingKey
+from fedify_netlify.core.queue_reports import (
+    DeadLetter,
+    QueueStatus,
+    ReleasedGap,
+    Status,
+    WaitingKey,
+)
 from fedify_netlify.generated.models.doctor_report import DoctorCheck, DoctorReport
 from fedify_netlify.operations.doctor import diagnose
 from fedify_netlify.operations.queues.dead_letters import (
@@ -20,6 +26,7 @@ __all__ = [
     "Outcome",
     "QueueStatus",
     "RefusedError",
+    "ReleasedGap",
     "Status",
     "WaitingKey",
     "delete_dead_letters",

@@ -16,8 +16,8 @@ from fedify_netlify.generated.models.ordering_record import (
     OrderingRecord,
     ParkedMessage,
 )
+from fedify_netlify.ordering import backlogs, reset, watchdog
 from fedify_netlify.ordering import record as records
-from fedify_netlify.ordering import reset, watchdog
 from fedify_netlify.ordering import state as shared
 from fedify_netlify.ordering.record import Turn, View
 from fedify_netlify.ordering.runner import Runner
@@ -32,7 +32,19 @@ _WAIT_FOR_TWIN = Verdict("sleep", "another invocation is running it")
 
 async def consume(runner: Runner, sequence: int, *, defect: str | None = None) -> Verdict:
     """`defect` says why the message can never run. Its sequence is then released."""
-    view, copy = await asyncio.gather(runner.look(), runner.ledger.parked(sequence, strict=False))
+    ledger, now, seen = runner.ledger, runner.now(), runner.backlogs
+    record = seen.recall(ledger.record_key, now)
+    if record is None or defect or not _may_join(runner, record, sequence):
+        record = await ledger.read_record()
+        seen.note(ledger.record_key, record, now)
+    if not defect and _may_join(runner, record, sequence):
+        is_new = await ledger.park_if_new(sequence, _as_parked(runner))
+        if is_new and backlogs.has_joined(record, await ledger.read_state(), sequence):
+            return watchdog.PARKED
+        record = await ledger.read_record()
+        seen.note(ledger.record_key, record, now)
+    state, copy = await asyncio.gather(ledger.read_state(), ledger.parked(sequence, strict=False))
+    view = await runner.without_expired_claim(View(state, record))
     is_watchdog = records.watchdog_of(view.record, runner.event.event_id) is not None
     if is_watchdog and copy is None:
         # Its own message is over, so its sequence says nothing about a state that was reset since.
@@ -57,6 +69,12 @@ async def consume(runner: Runner, sequence: int, *, defect: str | None = None) -
     if copy and records.digest_of(copy.event_data) != runner.digest:
         return _reused(sequence)
     return await _carry(runner, view, sequence, has_copy=copy is not None)
+
+
+def _may_join(runner: Runner, record: OrderingRecord, sequence: int) -> bool:
+    # Any further, and it may never have been reserved.
+    is_near = sequence <= records.finished_through(record) + _FURTHEST_UNRESERVED
+    return is_near and backlogs.may_join(record, sequence, runner.event.event_id, runner.now())
 
 
 async def _carry(runner: Runner, view: View, sequence: int, *, has_copy: bool) -> Verdict:

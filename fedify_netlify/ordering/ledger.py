@@ -3,15 +3,29 @@
 import asyncio
 import hashlib
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from fedify_netlify.core.jsontext import parse, stringify
-from fedify_netlify.core.kv import ABSENT, OWN_PREFIX, SHARED_ORDERING_PREFIX, CasKvStore, KvKey
+from fedify_netlify.core.kv import (
+    ABSENT,
+    OWN_PREFIX,
+    SHARED_ORDERING_PREFIX,
+    CasKvStore,
+    KvKey,
+    KvStore,
+)
+from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.wire import read_stored
 from fedify_netlify.errors import OutcomeUnknownError, StoredFormatError
 from fedify_netlify.generated.base import Model
 from fedify_netlify.generated.models.envelope import Envelope
-from fedify_netlify.generated.models.ordering_record import OrderingRecord, ParkedMessage
+from fedify_netlify.generated.models.ordering_record import (
+    DueNote,
+    GapRecord,
+    OrderingRecord,
+    ParkedMessage,
+)
 from fedify_netlify.generated.models.ordering_state import OrderingState
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering import state as shared
@@ -21,11 +35,29 @@ M = TypeVar("M", bound=Model)
 
 RECORD_PREFIX = (*OWN_PREFIX, "ordering")
 PARKED_PREFIX = (*OWN_PREFIX, "parked")
+DUE_PREFIX = (*OWN_PREFIX, "due")
+GAP_PREFIX = (*OWN_PREFIX, "gap")
+GAP_RETENTION = timedelta(days=7)
 _TRIES_IN_DOUBT = 8
 
 
 def state_prefix(event_name: str) -> KvKey:
     return (*SHARED_ORDERING_PREFIX, event_name.lower())
+
+
+def digest_of_key(*parts: str) -> str:
+    """Hashed, so that our keys fit wherever the shared one does."""
+    return hashlib.sha256(stringify(list(parts)).encode()).hexdigest()[:32]
+
+
+async def recent_gaps(kv: KvStore, event_name: str, most: int) -> list[GapRecord]:
+    """Newest first. Their keys tell their order, so no others are read."""
+    kv, prefix = kv.strong(), (*GAP_PREFIX, digest_of_key(event_name.lower()))
+    keys = sorted([key async for key in kv.list_keys(prefix)], reverse=True)[:most]
+    values = filter(None, await read_each(kv.get, keys))
+    gaps = [read_stored(GapRecord, value, "The record of a gap") for value in values]
+    # A release that was cut short and repeated has two records.
+    return list({(gap.ordering_key, gap.first): gap for gap in reversed(gaps)}.values())[::-1]
 
 
 class Ledger:
@@ -36,10 +68,9 @@ class Ledger:
         self._kv = kv.strong()
         self._event_name = event_name.lower()
         self.state_key = kv.check_key((*state_prefix(event_name), ordering_key))
-        # Hashed, so that our keys fit wherever the shared one does.
-        digest = hashlib.sha256(stringify([self._event_name, ordering_key]).encode()).hexdigest()
-        self.record_key = (*RECORD_PREFIX, digest[:32])
-        self._parked_prefix = (*PARKED_PREFIX, digest[:32])
+        self._digest = digest_of_key(self._event_name, ordering_key)
+        self.record_key = (*RECORD_PREFIX, self._digest)
+        self._parked_prefix = (*PARKED_PREFIX, self._digest)
 
     async def read(self) -> View:
         """Two reads at once, so either may be the older."""
@@ -50,6 +81,9 @@ class Ledger:
 
     async def read_state(self) -> OrderingState:
         return self._state(await self._kv.get(self.state_key, ABSENT))
+
+    async def read_record(self) -> OrderingRecord:
+        return self._record(await self._kv.get(self.record_key, ABSENT))
 
     async def update_state(
         self, change: Callable[[OrderingState], OrderingState], *, repeatable: bool = True
@@ -63,18 +97,29 @@ class Ledger:
 
     async def park(self, sequence: int, message: ParkedMessage) -> bool:
         """False if a different message is parked under this sequence, which then stays."""
-        # As text: PostgreSQL refuses some characters in JSON, and rewrites numbers and order.
-        stored = message.model_copy(update={"event_data": stringify(message.event_data)})
         digest, is_taken = records.digest_of(message.event_data), False
 
         def replace(value: Any) -> Any:
             nonlocal is_taken
-            copy = self._readable_copy(sequence, value)
-            is_taken = copy is not None and records.digest_of(copy.event_data) != digest
-            return value if is_taken else stored.to_wire()
+            before = self._readable_copy(sequence, value)
+            if is_taken := before is not None and records.digest_of(before.event_data) != digest:
+                return value
+            # As text: PostgreSQL refuses some characters in JSON, and rewrites numbers and order.
+            data, since = stringify(message.event_data), (before or message).parked_at
+            return message.model_copy(update={"event_data": data, "parked_at": since}).to_wire()
 
         await self._write(self._parked_key(sequence), replace, _TRIES_IN_DOUBT)
         return not is_taken
+
+    async def park_if_new(self, sequence: int, message: ParkedMessage) -> bool:
+        """In one request. False if anything is there, or the outcome is not known."""
+        stored = message.model_copy(update={"event_data": stringify(message.event_data)})
+        key = self._parked_key(sequence)
+        self._kv._expect_absent(key)
+        try:
+            return await self._kv.cas(key, ABSENT, stored.to_wire())
+        except OutcomeUnknownError:
+            return False
 
     async def unpark(self, sequence: int) -> None:
         await self._kv.delete(self._parked_key(sequence))
@@ -86,6 +131,39 @@ class Ledger:
 
     async def parked_sequences(self) -> list[int]:
         return sorted([int(key[-1]) async for key in self._kv.list_keys(self._parked_prefix)])
+
+    async def note_due(self, note: DueNote, ttl: timedelta) -> None:
+        key = (*DUE_PREFIX, self._digest, str(note.first), str(note.last))
+        await self._kv.set(key, note, ttl=ttl)
+
+    async def due_notes(self, sequences: range) -> list[DueNote]:
+        """Those that name any of `sequences`."""
+        keys = [
+            key
+            async for key in self._kv.list_keys((*DUE_PREFIX, self._digest))
+            if int(key[-2]) < sequences.stop and int(key[-1]) >= sequences.start
+        ]
+        values = filter(None, await read_each(self._kv.get, keys))
+        what = f"A due time of {self.ordering_key!r}"
+        return [read_stored(DueNote, value, what) for value in values]
+
+    async def record_gap(self, sequences: range, due_at: int, now: int) -> None:
+        gap = GapRecord.model_construct(
+            version=1,
+            event_name=self._event_name,
+            ordering_key=self.ordering_key,
+            first=sequences[0],
+            last=sequences[-1],
+            due_at=due_at,
+            released_at=now,
+        )
+        queue = digest_of_key(self._event_name)
+        key = (*GAP_PREFIX, queue, f"{now:016}", self._digest, str(gap.first))
+        await self._kv.set(key, gap, ttl=GAP_RETENTION)
+
+    async def disconnect(self) -> None:
+        """Closes the running loop's connections."""
+        await self._kv.aclose()
 
     def _readable_copy(self, sequence: int, value: Any) -> ParkedMessage | None:
         try:
@@ -124,12 +202,16 @@ class Ledger:
     async def _update(
         self, key: KvKey, read: Callable[[Any], M], change: Callable[[M], M], repeatable: bool
     ) -> M:
+        after: M
+
         def apply(value: Any) -> Any:
+            nonlocal after
             before = read(value)
             after = change(before)
-            return value if after == before else after.to_wire()
+            return value if after is before or after == before else after.to_wire()
 
-        return read(await self._write(key, apply, _TRIES_IN_DOUBT if repeatable else 1))
+        await self._write(key, apply, _TRIES_IN_DOUBT if repeatable else 1)
+        return after
 
     async def _write(self, key: KvKey, change: Callable[[Any], Any], tries_left: int) -> Any:
         while True:

@@ -1,7 +1,8 @@
 """Notices that the shared state was deleted or rolled back, so that sequences are being reused.
 
 A message is started only once the state has caught up with its predecessor. A state that is read
-after the record therefore lags it by one sequence at most, unless someone has reset it.
+after the record therefore lags it by one sequence at most, unless someone has reset it. In a run
+of parked messages the two are written side by side, and the record says that the lag may be two.
 """
 
 from pydantic_core import MISSING
@@ -16,13 +17,15 @@ from fedify_netlify.ordering.record import View
 
 logger = get_logger()
 
+MOST_LAG = 2
 WAS_RESET = "the key's shared state was reset while the key was in use"
 
 
 def is_reused(state: OrderingState, record: OrderingRecord) -> bool:
     """Whether a reset state has given out sequences that the record holds for finished."""
     finished = records.finished_through(record)
-    is_behind = state.next_sequence <= finished or state.completed_sequence < finished - 1
+    lag = MOST_LAG if record.outran == finished else 1
+    is_behind = state.next_sequence <= finished or state.completed_sequence < finished - lag
     return is_behind and state.next_sequence > state.completed_sequence + 1
 
 
@@ -40,6 +43,7 @@ def rewound(record: OrderingRecord, completed: int) -> OrderingRecord:
         "ran": [[first, min(last, completed)] for first, last in record.ran if first <= completed],
         "deaths": [death for death in record.deaths if death.sequence <= completed],
         "fingerprints": marks,
+        "outran": MISSING,
         "refused": MISSING,
         "hand_overs": MISSING,
     }

@@ -3,9 +3,10 @@
 import asyncio
 import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 
 from pydantic_core import MISSING
 
@@ -18,8 +19,11 @@ from fedify_netlify.generated.models.ordering_record import Claim, OrderingRecor
 from fedify_netlify.generated.models.ordering_state import OrderingState
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, Suspension
 from fedify_netlify.invocation.pipeline import Pipeline
+from fedify_netlify.ordering import keeper, reset
 from fedify_netlify.ordering import record as records
-from fedify_netlify.ordering import reset
+from fedify_netlify.ordering import state as shared
+from fedify_netlify.ordering.backlogs import Backlogs
+from fedify_netlify.ordering.gaps import GapPolicy
 from fedify_netlify.ordering.handover import Resend, hand_over_once
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.record import View
@@ -29,12 +33,24 @@ logger = get_logger()
 # A claim outlasts its handler's time by this much: past the function's deadline, with ten
 # seconds to spare for clocks that disagree.
 CLAIM_MARGIN_SECONDS = 15
-_RENEWAL_SECONDS = 2
 _COMMIT_TRIES = 10
 # A successor runs in the same invocation only while it would get nearly a whole one's time.
 _SHARE_FOR_A_SUCCESSOR = 0.85
 # With less than this left after a slow store, a message waits for a new invocation.
 _LEAST_SHARE = 0.5
+
+
+Settle = Callable[[OrderingRecord], OrderingRecord]
+
+
+@dataclass(frozen=True)
+class QueueRules:
+    """What all the keys of a queue have in common."""
+
+    resend: Resend
+    retry_delay: timedelta
+    gaps: GapPolicy | None
+    backlogs: Backlogs
 
 
 class Runner:
@@ -43,16 +59,15 @@ class Runner:
     def __init__(
         self,
         pipeline: Pipeline,
-        resend: Resend,
-        retry_delay: timedelta,
+        rules: QueueRules,
         ledger: Ledger,
         event: WorkloadEvent,
         seconds: float,
     ) -> None:
         self._pipeline = pipeline
         self.policy = pipeline.policy
-        self.resend = resend
-        self.retry_delay = retry_delay
+        self.resend, self.retry_delay = rules.resend, rules.retry_delay
+        self.gaps, self.backlogs = rules.gaps, rules.backlogs
         self.ledger = ledger
         self.event = event
         self.now = pipeline.runtime.now_ms
@@ -76,7 +91,9 @@ class Runner:
         return records.digest_of(self.event.event_data)
 
     async def look(self) -> View:
-        view = await self.ledger.read()
+        return await self.without_expired_claim(await self.ledger.read())
+
+    async def without_expired_claim(self, view: View) -> View:
         if view.claim and view.claim.expires_at <= self.now():
             record = await self.ledger.update_record(lambda r: records.expire_claim(r, self.now()))
             return View(view.state, record)
@@ -96,6 +113,9 @@ class Runner:
         wait = self.policy.wait_after(self.event.attempt, wait)
         return self._claim_expiry() + milliseconds(wait) + records.LATENESS_MS
 
+    def has_time_for_more(self) -> bool:
+        return self._seconds_left() >= self._seconds * _LEAST_SHARE
+
     async def can_start(self, claim: Claim) -> bool:
         """Gives the claim back if the store took so long that the message would be cut short."""
         if self._has_time(_LEAST_SHARE):
@@ -107,16 +127,20 @@ class Runner:
         self, event: WorkloadEvent, sequence: int, claim: Claim
     ) -> tuple[Outcome, OrderingRecord]:
         """Runs the claimed message, and commits the outcome to the record."""
+        with self._keeping(claim):
+            outcome, settle = await self._attempt(event, sequence, claim)
+            return outcome, await self._commit(settle)
+
+    async def _attempt(
+        self, event: WorkloadEvent, sequence: int, claim: Claim
+    ) -> tuple[Outcome, Settle]:
         digest = records.digest_of(event.event_data)
         # The user's code may change what it is given, and a hand-over sends the original.
         envelope = parse(stringify(event.event_data))
-        keeper = asyncio.ensure_future(self._keep_claim(claim.token))
-        try:
+        with keeper.on_the_loop(partial(self._renew, claim), self._seconds_left()):
             outcome = await self._pipeline.attempt(
                 replace(event, event_data=envelope), envelope["message"], self._seconds_left()
             )
-        finally:
-            keeper.cancel()
         has_own_event = event is self.event
 
         def settle(record: OrderingRecord) -> OrderingRecord:
@@ -140,7 +164,7 @@ class Runner:
                 expected_by=self.expected_back(wait) if has_own_event else None,
             )
 
-        return outcome, await self._commit(settle)
+        return outcome, settle
 
     async def move_on(
         self, record: OrderingRecord, *, finished: int | None = None, may_run: bool = True
@@ -166,7 +190,7 @@ class Runner:
     async def hand_over(self, messages: Mapping[int, ParkedMessage]) -> None:
         await hand_over_once(self.ledger, self.resend, messages, self.now())
 
-    async def _commit(self, settle: Callable[[OrderingRecord], OrderingRecord]) -> OrderingRecord:
+    async def _commit(self, settle: Settle) -> OrderingRecord:
         """Outlasts a short outage of the store: an outcome that is not recorded runs again."""
         for failures in range(1, _COMMIT_TRIES):
             try:
@@ -181,36 +205,67 @@ class Runner:
     ) -> tuple[OrderingRecord, int | None]:
         """Runs parked messages while all goes well. Returns a sequence that is left to unpark.
 
-        Each takes two round trips, as it is claimed while its predecessor is tidied away.
+        Each takes one round trip. A single write commits it and claims the next, while its
+        predecessor is tidied away.
         """
-        sequence, state, record = view.next_sequence_to_run, view.state, view.record
-        finished = None
+        sequence, state = view.next_sequence_to_run, view.state
+        token, finished = str(uuid.uuid4()), None
+        step = self._claiming(state, sequence, message, token)
+        writing, before = self.ledger.update_record(step), view.record
         while True:
-            claiming = asyncio.ensure_future(self._claim_successor(state, sequence, message))
+            written = asyncio.ensure_future(writing)
             # A damaged copy further on is no reason not to run this one.
             tidying = asyncio.ensure_future(
-                self._tidy(record, finished, sequence + 1, strict=False)
+                self._tidy(before, finished, sequence + 1, strict=False)
             )
-            await asyncio.gather(claiming, tidying, return_exceptions=True)
-            record, claim = claiming.result()
+            await asyncio.gather(written, tidying, return_exceptions=True)
+            record = written.result()
+            claim = records.claim_of(record)
+            claim = claim if claim and claim.token == token else None
             if claim and tidying.exception():
                 await self._give_up(claim)
             state, following = tidying.result()
+            # In the first round nothing has run yet.
+            finished = None if before is view.record else sequence - 1
             if claim is None:
-                return record, None
+                return record, finished
             # The claim went by an older state, in which the sequence may not yet have been skipped.
-            if state.completed_sequence != sequence - 1 or not self._has_time(_LEAST_SHARE):
-                return await self._give_up(claim), None
-            event = self._event_of(message)
-            outcome, record = await self.run(event, sequence, claim)
-            if isinstance(outcome, Failure) and outcome.permanent:
-                # Only an event can be a dead letter. It finds the reason in the record.
-                await self.hand_over({sequence: message})
-            if not isinstance(outcome, Result):
-                return record, None
-            if following is None or not self._can_run_successor():
-                return record, sequence
-            finished, sequence, message = sequence, sequence + 1, following
+            is_due = state.completed_sequence >= records.finished_through(before)
+            if (
+                not is_due
+                or shared.is_released(state, sequence)
+                or not self._has_time(_LEAST_SHARE)
+            ):
+                return await self._give_up(claim), finished
+            with self._keeping(claim):
+                outcome, settle = await self._attempt(self._event_of(message), sequence, claim)
+                if not (isinstance(outcome, Result) and following and self._can_run_successor()):
+                    record = await self._commit_last(settle, record, finished, sequence)
+                    break
+            token = str(uuid.uuid4())
+            step = self._claiming(state, sequence + 1, following, token)
+            writing, before = self._commit(_outrunning(sequence, settle, step)), record
+            sequence, message = sequence + 1, following
+        if isinstance(outcome, Failure) and outcome.permanent:
+            # Only an event can be a dead letter. It finds the reason in the record.
+            await self.hand_over({sequence: message})
+        return record, sequence if isinstance(outcome, Result) else None
+
+    async def _commit_last(
+        self, settle: Settle, before: OrderingRecord, finished: int | None, sequence: int
+    ) -> OrderingRecord:
+        """Ends a run of successors, and leaves the state no more than one behind."""
+        if finished is None:
+            return await self._commit(settle)
+        try:
+            await self.ledger.update_state(lambda state: reset.caught_up(state, before))
+        except FedifyNetlifyError:
+            settle = _outrunning(sequence, settle)
+        record = await self._commit(settle)
+        # The watchdog clears a copy that is left.
+        with suppress(FedifyNetlifyError):
+            await self.ledger.unpark(finished)
+        return record
 
     async def _tidy(
         self, record: OrderingRecord, finished: int | None, wanted: int, *, strict: bool = True
@@ -230,6 +285,7 @@ class Runner:
         self, record: OrderingRecord, finished: int | None
     ) -> tuple[View, ParkedMessage | None]:
         through = records.finished_through(record)
+        self.backlogs.note(self.ledger.record_key, record, self.now())
         state, message = await self._tidy(record, finished, through + 1)
         view = View(state, record)
         if state.completed_sequence < through:
@@ -238,10 +294,10 @@ class Runner:
             message = await self.ledger.parked(view.next_sequence_to_run)
         return view, message
 
-    async def _claim_successor(
-        self, state: OrderingState, sequence: int, message: ParkedMessage
-    ) -> tuple[OrderingRecord, Claim | None]:
-        token, digest = str(uuid.uuid4()), records.digest_of(message.event_data)
+    def _claiming(
+        self, state: OrderingState, sequence: int, message: ParkedMessage, token: str
+    ) -> Settle:
+        digest = records.digest_of(message.event_data)
 
         def take(record: OrderingRecord) -> OrderingRecord:
             current = View(state, record)
@@ -250,9 +306,7 @@ class Runner:
                 return record
             return records.take_claim(record, sequence, digest, self.new_claim(token, 0), None)
 
-        record = await self.ledger.update_record(take)
-        claim = records.claim_of(record)
-        return record, claim if claim and claim.token == token else None
+        return take
 
     def _can_run_successor(self) -> bool:
         return self.can_afford_a_kill and self._has_time(_SHARE_FOR_A_SUCCESSOR)
@@ -276,14 +330,32 @@ class Runner:
     def _claim_expiry(self) -> int:
         return self.now() + int((self._seconds_left() + CLAIM_MARGIN_SECONDS) * 1000)
 
-    async def _keep_claim(self, token: str) -> None:
-        """Holds the claim for code that outlives its time, such as a plain function's thread."""
-        await asyncio.sleep(self._seconds_left())
-        while True:
-            await asyncio.sleep(_RENEWAL_SECONDS)
-            try:
-                await self.ledger.update_record(
-                    lambda record: records.renew_claim(record, token, self._claim_expiry())
-                )
-            except Exception as error:
-                logger.error("Could not renew the claim on %r: %s", self.ledger.ordering_key, error)
+    def _keeping(self, claim: Claim) -> AbstractContextManager[None]:
+        renew = partial(self._renew, claim)
+        return keeper.beside_the_loop(renew, self._seconds_left(), self.ledger.disconnect)
+
+    async def _renew(self, claim: Claim) -> None:
+        """For code that has outlived its time. Any thread may call it."""
+
+        def renew(record: OrderingRecord) -> OrderingRecord:
+            return records.renew_claim(
+                record, claim.token, self.now() + CLAIM_MARGIN_SECONDS * 1000
+            )
+
+        try:
+            await self.ledger.update_record(renew)
+        except Exception as error:
+            logger.error("Could not renew the claim on %r: %s", self.ledger.ordering_key, error)
+
+
+def _outrunning(sequence: int, *steps: Settle) -> Settle:
+    """For the commit of `sequence`, when the state may not yet have passed its predecessor."""
+
+    def settle(record: OrderingRecord) -> OrderingRecord:
+        for step in steps:
+            record = step(record)
+        if records.finished_through(record) != sequence:
+            return record
+        return record.model_copy(update={"outran": sequence})
+
+    return settle

@@ -8,8 +8,9 @@ from pydantic_core import MISSING
 
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.events import Verdict
-from fedify_netlify.core.wire import given
+from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.ordering_record import OrderingRecord, ParkedMessage, Watchdog
+from fedify_netlify.ordering import gaps
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering.handover import hand_over
 from fedify_netlify.ordering.record import Turn, View
@@ -23,7 +24,7 @@ _WAKES_A_DOUBLING = 16
 # A day of the longest sleeps, which add 8 KB to the event.
 _MOST_WAKES = 96
 
-_PARKED = Verdict("done", "parked until its turn")
+PARKED = Verdict("done", "parked until its turn")
 _RELIEVED = Verdict("done", "its key needs no more watching")
 
 
@@ -34,9 +35,9 @@ async def ensure_watched(runner: Runner, view: View, sequence: int) -> Verdict |
     ended it, and the key must not come to rely on an event that is gone.
     """
     event_id = runner.event.event_id
-    watchdog, sleep = _next_sleep(runner, view)
+    watchdog, sleep = _next_sleep(runner, view, sequence)
     if not records.has_use_for(view.record, watchdog, runner.now()):
-        return _PARKED
+        return PARKED
 
     def is_over(record: OrderingRecord) -> bool:
         return View(view.state, record).turn(sequence) in (Turn.RAN, Turn.RELEASED)
@@ -44,16 +45,16 @@ async def ensure_watched(runner: Runner, view: View, sequence: int) -> Verdict |
     record = await runner.ledger.update_record(
         lambda record: record if is_over(record) else records.enlist(record, watchdog, runner.now())
     )
+    runner.backlogs.note(runner.ledger.record_key, record, runner.now())
     if records.watchdog_of(record, event_id):
         return sleep
-    return None if is_over(record) else _PARKED
+    return None if is_over(record) else PARKED
 
 
 async def make_rounds(runner: Runner, view: View) -> Verdict:
     """For the watchdog when it wakes. Its own message is by now one of the parked."""
     ledger, event_id = runner.ledger, runner.event.event_id
-    view = await runner.move_on(view.record)
-    parked = await _clear_leftovers(runner, view)
+    view, parked, gap_end = await _move_past_gaps(runner, view)
     if not parked:
         # Stop being relied on first, and only then check that nobody parked meanwhile.
         token = str(uuid.uuid4())
@@ -62,7 +63,7 @@ async def make_rounds(runner: Runner, view: View) -> Verdict:
             record = await ledger.update_record(lambda record: records.retire(record, token))
             if not records.watchdog_of(record, event_id):
                 return _RELIEVED
-    watchdog, sleep = _next_sleep(runner, view)
+    watchdog, sleep = _next_sleep(runner, view, gap_end=gap_end)
     record = await ledger.update_record(lambda record: records.stay_on(record, watchdog))
     if not records.watchdog_of(record, event_id):
         return _RELIEVED
@@ -71,6 +72,21 @@ async def make_rounds(runner: Runner, view: View) -> Verdict:
     if given(watchdog.worn, False) and waiters and (message := await ledger.parked(waiters[-1])):
         await hand_over(runner.resend, message)
     return sleep
+
+
+async def _move_past_gaps(runner: Runner, view: View) -> tuple[View, list[int], int | None]:
+    """Also gives the sequences still parked, and when the gap before them will be released."""
+    record = view.record
+    while True:
+        view = await runner.move_on(record)
+        parked, now = await _clear_leftovers(runner, view), runner.now()
+        if runner.gaps and runner.has_time_for_more():
+            end = await gaps.release_overdue(runner.ledger, runner.gaps, view, parked, now)
+        else:
+            end = None
+        if end != now:
+            return view, parked, end
+        record = await runner.ledger.read_record()
 
 
 async def _clear_leftovers(runner: Runner, view: View) -> list[int]:
@@ -98,7 +114,9 @@ async def _clear_leftovers(runner: Runner, view: View) -> list[int]:
     return parked
 
 
-def _next_sleep(runner: Runner, view: View) -> tuple[Watchdog, Verdict]:
+def _next_sleep(
+    runner: Runner, view: View, sequence: int | None = None, gap_end: int | None = None
+) -> tuple[Watchdog, Verdict]:
     event_id, retry_delay = runner.event.event_id, runner.retry_delay
     waits_for = view.next_sequence_to_run
     before = records.watchdog_of(view.record, event_id)
@@ -112,6 +130,10 @@ def _next_sleep(runner: Runner, view: View) -> tuple[Watchdog, Verdict]:
     if view.claim:
         delay = min(delay, timedelta(milliseconds=view.claim.expires_at - runner.now()))
     delay = max(delay, doubled(wakes // _WAKES_A_DOUBLING))
+    reason = _what_holds_up(view)
+    if gap_end is not None:
+        delay = min(delay, timedelta(milliseconds=max(1, gap_end - runner.now())))
+        reason = gaps.with_end(reason, gap_end)
     # One more kill would end this event, where a new one would have attempts to spare.
     is_frail = runner.on_last_attempt and runner.event.attempt > 0
     watchdog = Watchdog.model_construct(
@@ -121,8 +143,10 @@ def _next_sleep(runner: Runner, view: View) -> tuple[Watchdog, Verdict]:
         wakes=wakes,
         waits_for=waits_for,
         worn=True if is_frail or wakes >= _MOST_WAKES else MISSING,
+        sequence=before.sequence if before else or_missing(sequence),
+        grace_until=or_missing(runner.gaps and gaps.grace_until(view.record, runner.now())),
     )
-    return watchdog, Verdict("sleep", _what_holds_up(view), delay)
+    return watchdog, Verdict("sleep", reason, delay)
 
 
 def _what_holds_up(view: View) -> str:

@@ -377,6 +377,12 @@ class OrderingConfig(Model):
     retry_delay: Annotated[StrictStr, Field(description='The first sleep of a waiting event.')] = (
         '5s'
     )
+    gap_timeout: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description='Releases a sequence that has not arrived this long after it was due. Without it, the key waits until you skip the sequence.'
+        ),
+    ] = MISSING
 
 
 class DeduplicationConfig(Model):

@@ -95,6 +95,17 @@ class Watchdog(Model):
             description='Its event is on its last attempt, or has slept very often. The next waiter takes over.'
         ),
     ] = MISSING
+    sequence: Annotated[
+        StrictInt | MISSING,
+        Field(description="That of its event's own message.", ge=1, le=9007199254740991),
+    ] = MISSING
+    grace_until: Annotated[
+        StrictInt | MISSING,
+        Field(
+            alias='graceUntil',
+            description='It woke late, so other events may have been held up too. No gap is released before this.',
+        ),
+    ] = MISSING
 
 
 class ParkedMessage(Model):
@@ -120,6 +131,31 @@ class HandOver(Model):
     sequence: Annotated[StrictInt, Field(ge=1, le=9007199254740991)]
     token: StrictStr
     sent_at: Annotated[StrictInt, Field(alias='sentAt')]
+
+
+class DueNote(Model):
+    """
+    When a run of sequences is due, inclusive. Written only with a gap timeout, for messages that are delayed or whose send is in doubt.
+    """
+
+    version: Literal[1]
+    first: Annotated[StrictInt, Field(ge=1, le=9007199254740991)]
+    last: Annotated[StrictInt, Field(ge=1, le=9007199254740991)]
+    due_at: Annotated[StrictInt, Field(alias='dueAt')]
+
+
+class GapRecord(Model):
+    """
+    A run of sequences, inclusive, that the gap timeout released.
+    """
+
+    version: Literal[1]
+    event_name: Annotated[StrictStr, Field(alias='eventName')]
+    ordering_key: Annotated[StrictStr, Field(alias='orderingKey')]
+    first: Annotated[StrictInt, Field(ge=1, le=9007199254740991)]
+    last: Annotated[StrictInt, Field(ge=1, le=9007199254740991)]
+    due_at: Annotated[StrictInt, Field(alias='dueAt')]
+    released_at: Annotated[StrictInt, Field(alias='releasedAt')]
 
 
 class OrderingRecord(Model):
@@ -161,5 +197,13 @@ class OrderingRecord(Model):
         list[StrictStr] | MISSING,
         Field(
             description='The latest events that may return long after their message has run: replaced watchdogs, and those whose claim expired.'
+        ),
+    ] = MISSING
+    outran: Annotated[
+        StrictInt | MISSING,
+        Field(
+            description='While this is the last sequence that finished, the shared state may be two behind it instead of one.',
+            ge=1,
+            le=9007199254740991,
         ),
     ] = MISSING

@@ -9,6 +9,18 @@ from pydantic_core import MISSING
 from typing_extensions import TypeAliasType
 
 
+class GapReport(Model):
+    """
+    Sequences that `gap_timeout` released, from `first` to `last`.
+    """
+
+    key: StrictStr
+    first: StrictInt
+    last: StrictInt
+    due_at: AwareDatetime
+    released_at: AwareDatetime
+
+
 class KeyReport(Model):
     """
     An ordering key with unfinished messages.
@@ -28,6 +40,7 @@ class KeyReport(Model):
     lacks_watchdog: StrictBool
     stuck: StrictBool
     remedy: StrictStr | None
+    times_out: StrictBool
     why: Annotated[
         StrictStr | MISSING,
         Field(description="Among an outcome's refused and unconfirmed items only."),
@@ -108,6 +121,7 @@ class QueueReport(Model):
     keys: list[KeyReport]
     unread_keys: StrictInt
     ordered_without_store: StrictBool
+    released_gaps: list[GapReport]
 
 
 class StatusReport(Model):

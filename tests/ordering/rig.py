@@ -48,9 +48,11 @@ class Rig:
         self.sent, self.waiting = [], []
         self.configure()
 
-    def configure(self, *, kv=None, max_retries=2, federation=None, **options):
+    def configure(self, *, kv=None, max_retries=2, federation=None, gap_timeout=None, **options):
         self.kv = kv or MemoryKvStore(runtime=self.runtime)
-        self.queue = NetlifyMessageQueue(self.client, ordering_kv=self.kv)
+        self.queue = NetlifyMessageQueue(
+            self.client, ordering_kv=self.kv, ordering_gap_timeout=gap_timeout
+        )
         self.ledger = self.queue.ledger(KEY)
         self._max_retries = max_retries
         self.handler = create_netlify_queue_handler(

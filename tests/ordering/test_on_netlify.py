@@ -45,7 +45,8 @@ async def run_reversed(site, key, count):
     site.servers.take_requests()
     for sequence in range(count, 0, -1):
         await send(site.main, key, sequence)
-        if sequence == 2:
+        # The first becomes the watchdog, and the last finds all the others parked.
+        if sequence in (count, 2):
             site.servers.settle()
     wait_until(lambda: len(site.ran(key)) >= count, "the messages to run", 200)
     site.servers.settle()
@@ -58,7 +59,8 @@ async def test_reversed_messages_run_with_no_scheduler_in_linear_requests(site, 
     many = await run_reversed(site, f"{key} 2", 200)
     assert few["scheduler"] == many["scheduler"] == 0
     assert few["function"] <= 60
-    assert few["blobs"] <= 300
+    assert few["blobs"] <= 7 * 20
+    assert many["blobs"] <= 7 * 200
     assert many.total() <= 11 * few.total()
     site.servers.drain()
 

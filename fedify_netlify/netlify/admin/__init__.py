@@ -9,7 +9,7 @@ from fedify_netlify.netlify.admin.dead_letters import candidates
 from fedify_netlify.netlify.admin.disposal import dispose, retry_refusal
 from fedify_netlify.netlify.admin.ordering import KeyMender
 from fedify_netlify.netlify.admin.status import read_status
-from fedify_netlify.netlify.admin.stored_events import StateStores
+from fedify_netlify.netlify.stored_events import StateStores
 
 
 class Admin(QueueAdmin):

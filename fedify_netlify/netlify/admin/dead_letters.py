@@ -14,8 +14,8 @@ from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.invocation.dead_letters import read_reason
 from fedify_netlify.netlify.admin.key_facts import can_hold, current_view
 from fedify_netlify.netlify.admin.sites import NetlifySite
-from fedify_netlify.netlify.admin.stored_events import EventRef, StateStores
 from fedify_netlify.netlify.envelopes import message_of, position_of
+from fedify_netlify.netlify.stored_events import EventRef, StateStores
 from fedify_netlify.ordering.record import Turn, View
 
 

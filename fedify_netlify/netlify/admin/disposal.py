@@ -26,8 +26,8 @@ from fedify_netlify.netlify.admin.key_facts import facts_now
 from fedify_netlify.netlify.admin.management import MAX_IDS
 from fedify_netlify.netlify.admin.ordering import release_and_wake, still_dead
 from fedify_netlify.netlify.admin.sites import NetlifySite, check_context, context_refusal
-from fedify_netlify.netlify.admin.stored_events import StateStores
 from fedify_netlify.netlify.envelopes import without_position
+from fedify_netlify.netlify.stored_events import StateStores
 
 _OUT_OF_REACH = (
     "Netlify finds only the first 1,000 of the site's dead letters, so retry or delete older "

@@ -14,9 +14,9 @@ from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.ordering_record import OrderingRecord
 from fedify_netlify.generated.models.ordering_state import OrderingState
 from fedify_netlify.netlify.admin.sites import NetlifySite
-from fedify_netlify.netlify.admin.stored_events import EventRef, Sighting, StateStores
 from fedify_netlify.netlify.kv import NetlifyBlobsKvStore
 from fedify_netlify.netlify.queue import NetlifyMessageQueue
+from fedify_netlify.netlify.stored_events import EventRef, Sighting, StateStores
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering.ledger import PARKED_PREFIX, RECORD_PREFIX, Ledger, state_prefix
 from fedify_netlify.ordering.record import Turn, View

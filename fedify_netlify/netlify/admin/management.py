@@ -10,7 +10,7 @@ from fedify_netlify.generated.calls import Reply
 from fedify_netlify.generated.clients.async_workloads import AsyncWorkloadsApi
 from fedify_netlify.generated.models.event import DeleteRequest, ManagementReceipt, RetryRequest
 from fedify_netlify.http.retries import Doubt, GaveUpError
-from fedify_netlify.netlify.admin.stored_events import StateStores
+from fedify_netlify.netlify.stored_events import StateStores
 from fedify_netlify.netlify.workloads import AsyncWorkloadsClient, explain_refusal
 
 # Netlify acts on 300 at a time, and leaves the rest to its scheduler.

@@ -23,8 +23,8 @@ from fedify_netlify.generated.models.ordering_record import OrderingRecord
 from fedify_netlify.netlify.admin.key_facts import KeyFacts, current_view, events_of, facts_now
 from fedify_netlify.netlify.admin.sites import NetlifySite, check_context
 from fedify_netlify.netlify.admin.status import read_status
-from fedify_netlify.netlify.admin.stored_events import StateStores
 from fedify_netlify.netlify.admin.waiting import pause_between_looks, waiting_keys
+from fedify_netlify.netlify.stored_events import StateStores
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering import reset
 from fedify_netlify.ordering.producer import release

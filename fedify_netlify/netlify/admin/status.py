@@ -6,15 +6,18 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from fedify_netlify.core.kv import instant_of
-from fedify_netlify.core.queue_reports import DEAD, QueueStatus, Status
+from fedify_netlify.core.queue_reports import DEAD, QueueStatus, ReleasedGap, Status
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.netlify import limits
 from fedify_netlify.netlify.admin.key_facts import can_hold, is_known, sight_queue, unfinished_keys
 from fedify_netlify.netlify.admin.sites import NetlifySite, context_refusal
-from fedify_netlify.netlify.admin.stored_events import STATES, WAITING, EventRef, StateStores
 from fedify_netlify.netlify.admin.waiting import waiting_keys
+from fedify_netlify.netlify.queue import NetlifyMessageQueue
 from fedify_netlify.netlify.settings import netlify_queues
+from fedify_netlify.netlify.stored_events import STATES, WAITING, EventRef, StateStores
+from fedify_netlify.ordering.ledger import recent_gaps
 
+_GAPS_SHOWN = 200
 _NEAR_THE_LIMIT = 0.8
 _TICK_MS = 60_000
 # Two of the slowest scheduler's ticks, which a long delay takes, and a margin.
@@ -76,6 +79,19 @@ async def _queue(
         tuple(await waiting_keys(site, name, keys, events, stores)),
         max(0, unread - len(keys)),
         without_store,
+        released_gaps=await _released_gaps(queue) if judged else (),
+    )
+
+
+async def _released_gaps(queue: NetlifyMessageQueue) -> tuple[ReleasedGap, ...]:
+    if queue.ordering_kv is None or queue.ordering_gap_timeout is None:
+        return ()
+    gaps = await recent_gaps(queue.ordering_kv, queue.event_name, _GAPS_SHOWN)
+    return tuple(
+        ReleasedGap(
+            g.ordering_key, g.first, g.last, instant_of(g.due_at), instant_of(g.released_at)
+        )
+        for g in gaps
     )
 
 

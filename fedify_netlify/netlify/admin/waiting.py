@@ -11,7 +11,7 @@ from fedify_netlify.core.queue_reports import Cause, WaitingKey
 from fedify_netlify.core.wire import given
 from fedify_netlify.netlify.admin.key_facts import KeyFacts, events_of, gather_facts
 from fedify_netlify.netlify.admin.sites import NetlifySite
-from fedify_netlify.netlify.admin.stored_events import Sighting, StateStores
+from fedify_netlify.netlify.stored_events import Sighting, StateStores
 
 # An event is in no store while the router passes it on, or before its producer has sent it.
 SECOND_LOOK_SECONDS = 1.0
@@ -28,7 +28,9 @@ async def waiting_keys(
 ) -> list[WaitingKey]:
     """Stuck keys first. A fault is reported only if it is still there at a second look."""
     first = await _look(site, queue, keys, events, stores)
-    suspects = [key for key, found in first.items() if found.stuck or found.repairable]
+    suspects = [
+        key for key, found in first.items() if found.stuck or found.times_out or found.repairable
+    ]
     if suspects:
         await pause_between_looks()
         second = await _look(site, queue, suspects, await events_of(site, queue, stores), stores)
@@ -134,4 +136,6 @@ def _concluded(site: NetlifySite, waiting: WaitingKey) -> WaitingKey:
     if waiting.repairable and not missing:
         remedy = ordering_command(site, "repair", waiting.queue, waiting.key)
     stuck = missing or bool(waiting.dead_sequences) or waiting.lacks_watchdog
-    return replace(waiting, stuck=stuck, remedy=remedy)
+    has_timeout = site.queues[waiting.queue].ordering_gap_timeout is not None
+    times_out = stuck and has_timeout and not waiting.lacks_watchdog
+    return replace(waiting, stuck=stuck and not times_out, remedy=remedy, times_out=times_out)

@@ -7,10 +7,10 @@ from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.checks import Checking
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.doctor_report import DoctorCheck
-from fedify_netlify.netlify.admin.stored_events import StateStores
 from fedify_netlify.netlify.doctor.platform import check_blobs, check_router, check_scheduler
 from fedify_netlify.netlify.doctor.queues import check_queue, unchecked_queue
 from fedify_netlify.netlify.doctor.round import Round
+from fedify_netlify.netlify.stored_events import StateStores
 
 
 async def check_queues(site: SiteView, names: Sequence[str], seconds: float) -> list[DoctorCheck]:

@@ -14,7 +14,7 @@ from fedify_netlify.generated.models.event import DeleteRequest
 from fedify_netlify.generated.models.probe import ProbeAnswer
 from fedify_netlify.http.retries import Doubt
 from fedify_netlify.netlify import probes
-from fedify_netlify.netlify.admin.stored_events import STATES, EventRef, StateStores
+from fedify_netlify.netlify.stored_events import STATES, EventRef, StateStores
 from fedify_netlify.netlify.workloads import AsyncWorkloadsClient
 
 T = TypeVar("T")

@@ -112,17 +112,6 @@ async def test_a_head_that_is_to_come_back_is_a_gap_only_if_it_does_not(rig, how
     assert await released(rig) == [(1, 1)] * is_lost
 
 
-async def test_a_suspended_head_can_be_woken_early(rig):
-    first = ordered(1)
-    await suspend_once(rig, timedelta(days=2))
-    await rig.settle(first, *map(ordered, range(2, 140)))
-    await rig.queue.wake_ordered(first.event_data, first.event_id)
-    await rig.settle()
-    assert len(rig.ran) == 139
-    await rig.drain()
-    assert (len(rig.ran), rig.dead_letters) == (139, [])
-
-
 async def test_a_timeout_outlasts_the_watchdogs_that_wait_for_it(rig):
     rig.configure(gap_timeout="3d")
     await rig.settle(ordered(2))

@@ -1,6 +1,6 @@
 """The message queue on Async Workloads."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sized
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from datetime import timedelta
 from typing import NoReturn
 
@@ -30,6 +30,7 @@ from fedify_netlify.netlify.workloads import (
     check_event_size,
     check_priority,
 )
+from fedify_netlify.ordering.gaps import note_due
 from fedify_netlify.ordering.handover import wake
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.producer import Reservations, release
@@ -256,3 +257,13 @@ class NetlifyMessageQueue(MessageQueue):
         raise shipment.account(
             shipment.failure(self.event_name, released=released), unsent
         ) from shipment.cause
+
+    async def _note_due(
+        self, ledger: Ledger, sequences: Sequence[int], due_at: int
+    ) -> FedifyNetlifyError | None:
+        if timeout := self.ordering_gap_timeout:
+            try:
+                await note_due(ledger, sequences, due_at, timeout, self.client.runtime.now_ms())
+            except FedifyNetlifyError as error:
+                return error
+        return None

@@ -1,7 +1,8 @@
 """The Blobs store and the producer, on Netlify's own servers with 20 ms added to each request.
 
 Single calls are medians of 100, beside Netlify's JavaScript clients in the same run. Bulk calls
-are medians of 5 on open connections. The router acknowledges each event and runs nothing.
+are medians of 5 on open connections, beside those clients at the same concurrency.
+ The router acknowledges each event and runs nothing.
 The original's figures are as stated for @fedify/netlify on the same servers: it is not run here.
 """
 
@@ -20,6 +21,8 @@ from fedify_netlify import (
     Runtime,
     get_store,
 )
+from fedify_netlify.http.client import MAX_CONNECTIONS
+from fedify_netlify.netlify.kv import _READS_AHEAD
 from tests.support.messages import task_message
 from tests.support.netlify import NetlifyServers
 from tests.support.node import IDLE_WORKLOAD, run_node
@@ -47,6 +50,41 @@ JAVASCRIPT = """
     }
     console.log(JSON.stringify(times));
 """
+JAVASCRIPT_BULK = """
+    import { AsyncWorkloadsClient } from "@netlify/async-workloads";
+    import { getStore } from "@netlify/blobs";
+    globalThis.Netlify = { env: { get: (name) => process.env[name] } };
+    const { work, width, message } = JSON.parse(process.env.WORK);
+    const store = getStore("bench-list");
+    const client = new AsyncWorkloadsClient({ baseUrl: process.env.URL });
+    const each = (items, call) => {
+      const rest = items.values();
+      const lane = async () => { for (const item of rest) await call(item); };
+      return Promise.all(Array.from({ length: width }, lane));
+    };
+    const run = {
+      enqueue: () => each(Array(200), () => client.send("fedify:queue", { data: { message } })),
+      list: async () =>
+        each((await store.list()).blobs, ({ key }) => store.getWithMetadata(key, { type: "json" })),
+    }[work];
+    await run();
+    const times = [];
+    for (let i = 0; i < 5; i++) {
+      const start = performance.now();
+      await run();
+      times.push((performance.now() - start) / 1000);
+    }
+    console.log(JSON.stringify(times));
+"""
+
+
+def beside_javascript(netlify, seconds, work, width):
+    """The time and target cells of bulk work that Netlify's client does at the same width."""
+    order = json.dumps({"work": work, "width": width, "message": task_message()})
+    times = run_node("netlify", JAVASCRIPT_BULK, environ={**netlify.environ, "WORK": order})
+    theirs = statistics.median(json.loads(times))
+    took = f"{seconds:.2f} s ({seconds / theirs:.2f} x JavaScript's {theirs:.2f})"
+    return [took, against("1.3 x", seconds <= 1.3 * theirs)]
 
 
 def open_queue(environ, **options):
@@ -109,23 +147,22 @@ async def single_calls(netlify):
 
 async def batches(netlify):
     messages, rows = [task_message() for _ in range(200)], []
-    for ordered, batch_size, limit in ((1, 1, 0.9), (1, 100, 0.25), (0, 1, 0.5), (0, 100, 0.1)):
+    # The first is judged beside JavaScript, and the others as a share of the first.
+    for ordered, batch_size, share in ((0, 1, None), (0, 100, 0.5), (1, 1, 1.8), (1, 100, 1)):
         queue = open_queue(netlify.environ, batch_size=batch_size)
 
         def work(queue=queue, ordered=ordered):
             return queue.enqueue_many(messages, ordering_key=fresh_key() if ordered else None)
 
         seconds, counts = await measure(netlify, work, 5)
+        if share is None:
+            plain, cells = seconds, beside_javascript(netlify, seconds, "enqueue", MAX_CONNECTIONS)
+        else:
+            met = seconds <= share * plain and counts["blobs"] <= 2
+            cells = [f"{seconds:.2f} s", against(f"{share} x unordered", met)]
         name = f"`enqueue_many` of 200, {'one key' if ordered else 'unordered'}"
-        rows.append(
-            [
-                name + (f", `batch_size: {batch_size}`" if batch_size > 1 else ""),
-                "600 blobs, 18.8 s" if ordered else "0.2 s",
-                requests(counts),
-                f"{seconds:.2f} s",
-                against(f"{limit} s", seconds <= limit and counts["blobs"] <= 2),
-            ]
-        )
+        name += f", `batch_size: {batch_size}`" if batch_size > 1 else ""
+        rows.append([name, "600 blobs, 18.8 s" if ordered else "0.2 s", requests(counts), *cells])
     return rows
 
 
@@ -175,7 +212,7 @@ async def listing(netlify):
         assert sum([1 async for _ in kv.list(["entry"])]) == 500
 
     seconds, counts = await measure(netlify, work, 5)
-    cells = [requests(counts), f"{seconds:.2f} s", against("1.2 s", seconds <= 1.2)]
+    cells = [requests(counts), *beside_javascript(netlify, seconds, "list", _READS_AHEAD)]
     return [["list of 500 entries", "501 blobs, 11.7 s", *cells]]
 
 

@@ -10,8 +10,9 @@ import logging
 import ssl
 from collections.abc import Mapping
 from contextvars import ContextVar
-from functools import cache
-from typing import TYPE_CHECKING
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Protocol
+from urllib.parse import urlencode
 
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.loops import PerLoop
@@ -19,6 +20,7 @@ from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.generated.calls import Call
 from fedify_netlify.http.errors import NoResponseError
+from fedify_netlify.http.outgoing import Outgoing
 
 if TYPE_CHECKING:
     import httpx
@@ -44,7 +46,9 @@ class Http:
         if call.json is not None:
             headers["content-type"] = "application/json"
             content = stringify(call.json).encode()
-        return await self.send(call.method, base_url + call.path, headers, content, call.query)
+        base = _parsed_base(base_url)
+        path = base.raw_path.rstrip(b"/") + call.path.encode()
+        return await self._send(call.method, base, _with_query(path, call.query), headers, content)
 
     async def send(
         self,
@@ -55,58 +59,81 @@ class Http:
         query: Mapping[str, str] | None = None,
     ) -> httpx.Response:
         """Returns the answer, whatever its status, with the body read to its end."""
-        import httpx
-
-        if not all(map(fits_a_header, headers.values())):
-            # The HTTP library's own error would quote the value, which may be a token.
-            raise ServiceError("A credential holds a line break or other stray text. Set it again.")
-        try:
-            request = httpx.Request(
-                method,
-                url,
-                params=query or None,
-                headers={"user-agent": "fedify-netlify", **headers},
-                content=content,
-                extensions={"timeout": self._timeout},
-            )
-        except httpx.InvalidURL as error:
-            raise ServiceError(f"An address is not a valid URL: {error}") from None
-        try:
-            if transport := self._runtime.transport:
-                response = await transport.handle_async_request(request)
-                await response.aread()
-                return response
-            return await self._lanes.get().send(request)
-        except (httpx.RequestError, ssl.SSLError) as error:
-            unconnected = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
-            never_sent = (*unconnected, httpx.ProxyError, httpx.UnsupportedProtocol)
-            raise NoResponseError(
-                f"no answer from {request.url.host}: {str(error) or type(error).__name__}",
-                maybe_received=not isinstance(error, never_sent),
-            ) from None
+        parsed = _parsed(url)
+        target = _with_query(parsed.raw_path, query)
+        return await self._send(method, parsed, target, headers, content)
 
     async def aclose(self) -> None:
         if lanes := self._lanes.pop():
             await lanes.aclose()
 
+    async def _send(
+        self,
+        method: str,
+        origin: httpx.URL,
+        target: bytes,
+        headers: Mapping[str, str],
+        content: bytes | None,
+    ) -> httpx.Response:
+        import httpx
+
+        if not all(map(fits_a_header, headers.values())):
+            # The HTTP library's own error would quote the value, which may be a token.
+            raise ServiceError("A credential holds a line break or other stray text. Set it again.")
+        headers = {"user-agent": "fedify-netlify", **headers}
+        outgoing = Outgoing(method, origin, target, headers, content, self._timeout)
+        try:
+            if transport := self._runtime.transport:
+                response = await transport.handle_async_request(outgoing.for_httpx())
+                await response.aread()
+                return response
+            return await self._lanes.get().send(outgoing)
+        except (httpx.RequestError, ssl.SSLError) as error:
+            unconnected = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+            never_sent = (*unconnected, httpx.ProxyError, httpx.UnsupportedProtocol)
+            raise NoResponseError(
+                f"no answer from {origin.host}: {str(error) or type(error).__name__}",
+                maybe_received=not isinstance(error, never_sent),
+            ) from None
+
+
+def _parsed(url: str) -> httpx.URL:
+    import httpx
+
+    try:
+        return httpx.URL(url)
+    except httpx.InvalidURL as error:
+        raise ServiceError(f"An address is not a valid URL: {error}") from None
+
+
+_parsed_base = lru_cache(maxsize=16)(_parsed)
+
+
+def _with_query(path: bytes, query: Mapping[str, str] | None) -> bytes:
+    return b"%s?%s" % (path, urlencode(query).encode()) if query else path
+
+
+class _Lane(Protocol):
+    async def send(self, outgoing: Outgoing) -> httpx.Response: ...
+
+    async def aclose(self) -> None: ...
+
 
 class _Lanes:
-    """Many clients of one connection each: httpx's own pool slows down as it grows."""
+    """Many pools of one connection each: a pool of httpcore's slows down as it grows."""
 
     def __init__(self) -> None:
         self._free = asyncio.Semaphore(MAX_CONNECTIONS)
-        self._idle: dict[bytes, list[httpx.AsyncClient]] = {}
+        self._idle: dict[bytes, list[_Lane]] = {}
         self._closed = False
 
-    async def send(self, request: httpx.Request) -> httpx.Response:
+    async def send(self, outgoing: Outgoing) -> httpx.Response:
         async with self._free:
-            idle = self._idle.setdefault(request.url.netloc, [])
+            idle = self._idle.setdefault(outgoing.origin.netloc, [])
             lane = idle.pop() if idle else _new_lane()
-            mark = _sending.set(True)
             try:
-                return await lane.send(request)
+                return await lane.send(outgoing)
             finally:
-                _sending.reset(mark)
                 if self._closed:
                     await lane.aclose()
                 else:
@@ -119,11 +146,35 @@ class _Lanes:
                 await idle.pop().aclose()
 
 
-def _new_lane() -> httpx.AsyncClient:
+class _ProxiedLane:
+    """httpx decides whether a request takes one of the environment's proxies."""
+
+    def __init__(self) -> None:
+        import httpx
+
+        self._client = httpx.AsyncClient(verify=ssl_context())
+
+    async def send(self, outgoing: Outgoing) -> httpx.Response:
+        mark = _sending.set(True)
+        try:
+            return await self._client.send(outgoing.for_httpx())
+        finally:
+            _sending.reset(mark)
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+
+def _new_lane() -> _Lane:
+    from urllib.request import getproxies
+
     import httpx
 
+    from fedify_netlify.http.direct import DirectLane
+
     try:
-        return httpx.AsyncClient(verify=ssl_context())
+        has_proxy = getproxies().keys() & {"http", "https", "all"}
+        return _ProxiedLane() if has_proxy else DirectLane(ssl_context())
     except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
         # A proxy's address, which a ValueError quotes, may hold a password.
         cause = error if isinstance(error, (ImportError, OSError)) else "a proxy's URL is not valid"

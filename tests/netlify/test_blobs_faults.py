@@ -243,7 +243,9 @@ async def test_failing_to_get_a_signed_url_puts_no_write_in_doubt(api_kv, respx_
     assert await api_kv.cas(["k"], ABSENT, 1) is False
 
 
-async def test_a_signed_urls_query_is_not_logged(api_kv, respx_mock, caplog):
+async def test_a_signed_urls_query_is_not_logged(api_kv, respx_mock, caplog, monkeypatch):
+    # Only requests that may take a proxy go through the client that logs.
+    monkeypatch.setenv("HTTPS_PROXY", "http://proxy.invalid")
     respx_mock.get(API).mock(return_value=SIGNED)
     read = respx_mock.get(host="s3.test").respond(404)
     with caplog.at_level(logging.INFO):

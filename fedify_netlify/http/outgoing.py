@@ -1,0 +1,36 @@
+"""A request to a back end, in a form that costs less to make than httpx's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import httpx
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Outgoing:
+    method: str
+    origin: httpx.URL
+    # The path and query, escaped.
+    target: bytes
+    headers: Mapping[str, str]
+    content: bytes | None
+    timeout: Mapping[str, float]
+
+    def body(self) -> bytes | None:
+        """Servers refuse a write that states no length, even an empty one."""
+        return self.content or (b"" if self.method in ("POST", "PUT", "PATCH") else None)
+
+    def for_httpx(self) -> httpx.Request:
+        import httpx
+
+        return httpx.Request(
+            self.method,
+            self.origin.copy_with(raw_path=self.target),
+            headers=self.headers,
+            content=self.content,
+            extensions={"timeout": self.timeout},
+        )

@@ -1,0 +1,102 @@
+"""Requests to a back end, on real sockets."""
+
+import asyncio
+import gzip
+import socket
+import ssl
+from contextlib import AsyncExitStack
+
+import pytest
+
+from fedify_netlify import Runtime
+from fedify_netlify.http import client
+from fedify_netlify.http.errors import NoResponseError
+from tests.function.servers import write_certificate
+
+
+def answer(body, extra=b""):
+    return b"HTTP/1.1 200 OK\r\n%sContent-Length: %d\r\n\r\n%s" % (extra, len(body), body)
+
+
+@pytest.fixture
+async def http():
+    http = client.Http(Runtime(), timeout=5)
+    yield http
+    await http.aclose()
+
+
+@pytest.fixture
+async def serve():
+    """Gives a server's port and its connections. It echoes each body unless `reply` is given."""
+
+    async def start(reply=answer, tls=None):
+        writers = []
+
+        async def talk(reader, writer):
+            writers.append(writer)
+            stack.callback(writer.transport.abort)
+            try:
+                while head := (await reader.readuntil(b"\r\n\r\n")).lower():
+                    length = int(head.partition(b"content-length: ")[2].split(b"\r")[0] or 0)
+                    writer.write(reply(await reader.readexactly(length)))
+            except (asyncio.IncompleteReadError, OSError):
+                writer.close()
+
+        server = await asyncio.start_server(talk, "127.0.0.1", 0, ssl=tls)
+        await stack.enter_async_context(server)
+        return server.sockets[0].getsockname()[1], writers
+
+    async with AsyncExitStack() as stack:
+        yield start
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+async def test_bodies_of_any_size_share_one_connection(http, serve, scheme, tmp_path, monkeypatch):
+    tls = None
+    if scheme == "https":
+        file, tls = write_certificate(tmp_path / "pem"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(file)
+        monkeypatch.setattr(client, "ssl_context", lambda: ssl.create_default_context(cafile=file))
+    port, connections = await serve(tls=tls)
+    for body in (b"", b"x", bytes(range(256)) * 40_000, b"y"):
+        assert (await http.send("PUT", f"{scheme}://localhost:{port}/", {}, body)).content == body
+    assert len(connections) == 1
+    if tls:
+        with pytest.raises(NoResponseError, match="mismatch") as caught:
+            await http.send("GET", f"https://127.0.0.1:{port}/", {})
+        assert not caught.value.maybe_received
+
+
+async def test_a_compressed_answer_is_decoded(http, serve):
+    port, _ = await serve(lambda _: answer(gzip.compress(b"text"), b"Content-Encoding: gzip\r\n"))
+    assert (await http.send("GET", f"http://127.0.0.1:{port}/", {})).text == "text"
+
+
+async def test_a_connection_that_closed_while_the_loop_stood_still_is_not_used(http, serve):
+    port, connections = await serve()
+    await http.send("PUT", f"http://127.0.0.1:{port}/", {}, b"1")
+    connections[0].get_extra_info("socket").shutdown(socket.SHUT_RDWR)
+    assert (await http.send("PUT", f"http://127.0.0.1:{port}/", {}, b"2")).content == b"2"
+    assert len(connections) == 2
+
+
+@pytest.mark.parametrize("sent", [b"", answer(b"whole")[:-1], b"220 mail ready\r\n\r\n"])
+async def test_a_missing_or_broken_answer_leaves_the_request_in_doubt(serve, sent):
+    port, _ = await serve(lambda _: sent)
+    with pytest.raises(NoResponseError) as caught:
+        await client.Http(Runtime(), timeout=0.5).send("PUT", f"http://127.0.0.1:{port}/", {})
+    assert caught.value.maybe_received
+
+
+async def test_a_refused_connection_leaves_no_doubt(http):
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        with pytest.raises(NoResponseError) as caught:
+            await http.send("PUT", f"http://127.0.0.1:{bound.getsockname()[1]}/", {})
+    assert not caught.value.maybe_received
+
+
+async def test_the_environments_proxy_is_used(http, serve, monkeypatch):
+    port, _ = await serve(lambda _: answer(b"from the proxy"))
+    monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{port}")
+    assert (await http.send("GET", "http://site.invalid/", {})).text == "from the proxy"

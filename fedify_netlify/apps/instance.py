@@ -8,6 +8,7 @@ from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import finish_detached
 from fedify_netlify.core.secrets import describe_error, safe_traceback, scrub
 from fedify_netlify.core.text import Lines
+from fedify_netlify.core.traces import flush_spans
 
 logger = get_logger()
 
@@ -38,6 +39,7 @@ class Instance:
             if isinstance(error, GeneratorExit) or (task and task.cancelling()):
                 raise
             report_failure(exchange, error)
+        flush_spans()
         await finish_detached()
 
     async def _start(self) -> None:

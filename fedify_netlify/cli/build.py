@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
             print("  files:", _abridged([path.as_posix() for path in sorted(packed.sources.files)]))
             print("  packages:", ", ".join(map(" ".join, packed.packages.items())))
         else:
-            print("nothing to pack: no queue has a `python` consumer")
+            print("nothing to pack: no queue has a `python` consumer, and there is no app")
     for path, why in packed.sources.withheld.items() if packed else ():
         note(f"left out {path.as_posix()}: {why}")
     for warning in packed.warnings if packed else ():

@@ -76,7 +76,8 @@ class Runtime:
     @property
     def site(self) -> Any:
         """What `load()` goes by in a host that has no YAML file to read: a packed function."""
-        return self._site or _defaults[-1]._site
+        site = self._site or _defaults[-1]._site
+        return site() if callable(site) else site
 
     @property
     def middleware(self) -> Sequence[Any]:

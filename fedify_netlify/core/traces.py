@@ -5,7 +5,6 @@ import sys
 from collections.abc import Mapping
 from contextvars import ContextVar
 
-from fedify_netlify.core.bridge import ThreadPerCall
 from fedify_netlify.core.loops import detach
 
 received_trace: ContextVar[Mapping[str, str] | None] = ContextVar("received_trace", default=None)
@@ -33,6 +32,8 @@ def flush_spans() -> None:
     if not is_traced():
         return
     from opentelemetry import trace
+
+    from fedify_netlify.core.bridge import ThreadPerCall
 
     async def flush() -> None:
         if force_flush := getattr(trace.get_tracer_provider(), "force_flush", None):

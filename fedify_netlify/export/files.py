@@ -45,7 +45,7 @@ def synchronise(
         names = ", ".join(shown(path, root) for path in foreign)
         raise ExportError(
             f"Nothing was written: `export` would overwrite {names}, which it did not write. "
-            "Move that away, or give the queue another `function` name."
+            "Move that away, give the queue another `function` name, or rename the app."
         )
     for folder in sorted({folder for path in wanted for folder in path.parents}):
         if os.path.lexists(folder) and not folder.is_dir():

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fedify_netlify.config import Site
+from fedify_netlify.config.apps import site_apps
 from fedify_netlify.core import settings
 from fedify_netlify.core.rules import queue_rules, store_rules
+from fedify_netlify.export.app_function import render_app_function
 from fedify_netlify.export.fedify import SITE_MODULE, render_fedify_function, render_site_module
 from fedify_netlify.export.files import ExportError, ExportResult, is_ours, shown, synchronise
 from fedify_netlify.export.netlify_toml import NetlifyToml
-from fedify_netlify.export.packing import INCLUDED_FILES
+from fedify_netlify.export.packed_function import included_files
 from fedify_netlify.export.task_models import task_model_files
 from fedify_netlify.export.verdict_function import (
     SHARED_MODULE,
@@ -68,6 +70,9 @@ def export(
 
 
 def _functions(site: Site, root: Path, folder: Path) -> Iterator[tuple[Path, str]]:
+    for app in site_apps(site.config):
+        path = folder / f"{app.name}.mts"
+        yield path, render_app_function(app, included_files(root, path))
     for name, queue in netlify_settings.netlify_queues(site).items():
         path = folder / f"{netlify_settings.function_name(name, queue)}.mts"
         if isinstance(queue.consumer, RemoteConsumer):
@@ -78,9 +83,7 @@ def _functions(site: Site, root: Path, folder: Path) -> Iterator[tuple[Path, str
                 )
             yield path, render_remote_function(queue, queue.consumer)
         elif isinstance(queue.consumer, PythonConsumer):
-            pack = Path(os.path.relpath(root / INCLUDED_FILES, folder)).as_posix()
-            included = dict.fromkeys([pack, *NetlifyToml(root).included_files(path.stem, folder)])
-            yield path, render_python_function(name, queue, list(included))
+            yield path, render_python_function(name, queue, included_files(root, path))
         elif isinstance(queue.consumer, FedifyConsumer):
             if folder == (root / SITE_MODULE).parent:
                 raise ExportError(f"{SITE_MODULE} is no function: choose another folder for them.")
@@ -102,5 +105,6 @@ def _refuse_namesakes(functions: list[Path], root: Path) -> None:
             if rival.exists() and not is_ours(rival):
                 raise ExportError(
                     f"Nothing was written: {shown(rival, root)} already has the function name "
-                    f"{function.stem!r}. Move it away, or give the queue another `function` name."
+                    f"{function.stem!r}. Move it away, give the queue another `function` name, "
+                    "or rename the app."
                 )

@@ -16,7 +16,7 @@ from fedify_netlify.core.typescript import (
     object_type,
     render,
 )
-from fedify_netlify.export.packing import PACK_FOLDER
+from fedify_netlify.export.packed_function import render_config, render_from_pack
 from fedify_netlify.export.workload_config import render_workload_config
 from fedify_netlify.generated.models.config import (
     NetlifyQueueConfig,
@@ -41,7 +41,7 @@ def render_shared_module() -> str:
         verdict_type=f"type Verdict = {object_type(verdict)};",
         verdicts=literal(get_args(ConsumerVerdict.model_fields["verdict"].annotation)),
         variable=f"export {VARIABLE_FUNCTION}",
-        host=literal(f"{PACK_FOLDER}/host.mjs"),
+        from_pack=render_from_pack(),
         limit=milliseconds(limits.FUNCTION_TIMEOUT),
         background_limit=milliseconds(limits.BACKGROUND_TIMEOUT),
         reserve=milliseconds(limits.FUNCTION_RESERVE),
@@ -55,13 +55,8 @@ def render_shared_module() -> str:
 
 
 def render_python_function(name: str, queue: NetlifyQueueConfig, included: Sequence[str]) -> str:
-    """`included` are the patterns of the files to bundle, from the function's own folder."""
-    patterns = "".join(f"    {literal(pattern)},\n" for pattern in included)
-    return _render(queue, ["packedPython"], f"packedPython({literal(name)})") + (
-        "\n// Netlify's bundler follows only JavaScript's imports. This list replaces\n"
-        "// included_files of netlify.toml, so `export` copies that in.\n"
-        f"export const config = {{\n  includedFiles: [\n{patterns}  ],\n}};\n"
-    )
+    function = _render(queue, ["packedPython"], f"packedPython({literal(name)})")
+    return f"{function}\n{render_config(included)}"
 
 
 def render_remote_function(queue: NetlifyQueueConfig, consumer: RemoteConsumer) -> str:

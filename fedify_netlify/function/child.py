@@ -8,21 +8,27 @@ import os
 import signal
 import socket
 import sys
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
-from fedify_netlify.config import Site
 from fedify_netlify.core.runtime import Runtime, default_runtime
+from fedify_netlify.core.secrets import describe_error
+from fedify_netlify.errors import ConfigError
 from fedify_netlify.function.environment import Environment
-from fedify_netlify.function.host import FunctionHost
-from fedify_netlify.generated.models.config import SiteConfig
-from fedify_netlify.generated.models.function_channel import FunctionReply, FunctionRequest
+from fedify_netlify.function.host import FunctionHost, Line
 
+HostType = Callable[[Path, Environment], FunctionHost[Any]]
+
+_PACK = Path(sys.prefix).parent
+_ROOT = _PACK / "app"
 _CHANNEL, _LIFELINE = 3, 4
 # Well over the largest event, with every character escaped twice.
 _LONGEST_LINE = 64_000_000
 
 
-def serve() -> None:
+def serve(host_type: HostType) -> None:
     """Answers the requests of host.mjs until Node ends."""
     _end_with_parent()
     # Moved, so that code which writes to a descriptor by its number cannot reach the channel.
@@ -30,41 +36,61 @@ def serve() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(line_buffering=True, errors="backslashreplace")
-    environment, site = Environment(), _enter_pack()
-    host = FunctionHost(site, environment)
-    with default_runtime(Runtime(site=site)):
+    environment = Environment()
+    _enter_pack()
+    with default_runtime(Runtime(site=_packed_site)):
+        host = host_type(_ROOT, environment)
         host.run(_listen(channel, host))
     # Threads that the user's code has left must not keep the process.
     os._exit(0)
 
 
-def check() -> None:
-    """For `build`: imports the handlers of the queues in the arguments, as the function will."""
-    environment, site = Environment(), _enter_pack()
+def check(host_type: HostType) -> None:
+    """For `build`: imports what the arguments name, as the function will.
+
+    Problems go to stderr. Warnings are the last line of stdout, as JSON.
+    """
+    environment = Environment()
+    _enter_pack()
     environment.follow(dict(os.environ))
-    host = FunctionHost(site, environment)
-    with default_runtime(Runtime(site=site)):
-        problems = dict.fromkeys(filter(None, map(host.import_problem, sys.argv[1:])))
-    print(*problems, sep="\n", file=sys.stderr, flush=True)
+    problems: list[str] = []
+    warnings: list[str] = []
+    with default_runtime(Runtime(site=_packed_site)):
+        host = host_type(_ROOT, environment)
+        for name in sys.argv[1:]:
+            try:
+                warnings += host.inspect(name)
+            except BaseException as error:
+                is_worded = isinstance(error, ConfigError)
+                problems.append(str(error) if is_worded else describe_error(error, None))
+    print(*dict.fromkeys(problems), sep="\n", file=sys.stderr, flush=True)
+    os.write(1, f"\n{json.dumps(warnings)}".encode())
     os._exit(bool(problems))
 
 
-async def _listen(channel: socket.socket, host: FunctionHost) -> None:
+async def _listen(channel: socket.socket, host: FunctionHost[Any]) -> None:
     reader, writer = await asyncio.open_connection(sock=channel, limit=_LONGEST_LINE)
 
-    def reply(message: FunctionReply) -> None:
-        writer.write(json.dumps(message.to_wire()).encode() + b"\n")
+    def reply(id: int, members: Line) -> None:
+        writer.write(json.dumps({"id": id, **members}).encode() + b"\n")
 
     while line := await reader.readline():
-        host.start(FunctionRequest.from_wire(json.loads(line)), reply)
+        request = json.loads(line)
+        host.start(request, partial(reply, request["id"]))
 
 
-def _enter_pack() -> Site:
-    pack = Path(sys.prefix).parent
-    root = pack / "app"
-    os.chdir(root)
-    sys.path[:0] = [str(folder) for folder in (root, root / "src") if folder.is_dir()]
-    return Site(SiteConfig.from_wire(json.loads((pack / "config.json").read_bytes())), root)
+def _enter_pack() -> None:
+    os.chdir(_ROOT)
+    sys.path[:0] = [str(folder) for folder in (_ROOT, _ROOT / "src") if folder.is_dir()]
+
+
+@cache
+def _packed_site() -> object:
+    """Made at the first `load()`, which an app may never call."""
+    from fedify_netlify.config import Site
+    from fedify_netlify.generated.models.config import SiteConfig
+
+    return Site(SiteConfig.from_wire(json.loads((_PACK / "config.json").read_bytes())), _ROOT)
 
 
 def _end_with_parent() -> None:

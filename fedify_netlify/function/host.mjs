@@ -8,20 +8,26 @@ import { setFlagsFromString } from "node:v8";
 const PACK = fileURLToPath(new URL(".", import.meta.url));
 const PYTHON = `${PACK}python/bin/python3`;
 const LOADER = "/lib64/ld-linux-x86-64.so.2";
-// Collecting during the imports would only find that everything is still in use.
-const START = "import gc; gc.disable(); from fedify_netlify.function.child import serve; serve()";
-let current;
+const HOSTS = { queues: "QueueHost", apps: "AppHost" };
+const children = {};
+
+export class Overdue extends Error {}
 
 // Netlify's SDK holds each invocation for 10 s, and V8 would let the heap grow to four times that.
 setFlagsFromString("--heap-growing-percent=30 --semi-space-growth-factor=1");
 
 // The verdict of a queue's handler on a call. Rejects if Python gives none in time.
 export async function ask(queue, call, timeoutMs) {
+  return (await request("queues", { queue, call }, timeoutMs)).verdict;
+}
+
+// The child's last reply. `onPart` gets each earlier one, with a function that says it is unwanted.
+export async function request(host, members, timeoutMs, onPart) {
   const deadline = now() + timeoutMs / 1000;
   for (;;) {
-    if (!current?.usable) current = new Child();
-    const reply = await current.request({ queue, call }, deadline);
-    if (reply) return reply.verdict;
+    if (!children[host]?.usable) children[host] = new Child(host);
+    const reply = await children[host].request(members, deadline, onPart);
+    if (reply) return reply;
   }
 }
 
@@ -30,12 +36,13 @@ class Child {
   #calls = new Map();
   #nextId = 0;
   #environ;
-  #process = start();
-  #channel = this.#process.stdio?.[3];
+  #process;
+  #channel;
   #flushes = [];
 
-  constructor() {
-    const child = this.#process;
+  constructor(host) {
+    const child = (this.#process = start(host));
+    this.#channel = child.stdio?.[3];
     child.on("error", (error) => this.#stop(`Python could not start: ${error.message}`));
     child.on("exit", async (status, signal) => {
       this.usable = false;
@@ -52,13 +59,14 @@ class Child {
   }
 
   // Resolves to null if the child ended before this request began, through no fault of its own.
-  request(members, deadline) {
+  request(members, deadline, onPart) {
     const id = this.#nextId++;
     const overdue = () => this.#stop("Python gave no verdict by the function's deadline", id);
     const timer = setTimeout(overdue, (deadline - now()) * 1000);
-    const answered = new Promise((resolve, reject) => this.#calls.set(id, { resolve, reject }));
-    const request = { id, deadline, ...members, ...this.#changedEnvironment() };
-    this.#channel?.write(`${JSON.stringify(request)}\n`);
+    const answered = new Promise((resolve, reject) => {
+      this.#calls.set(id, { resolve, reject, onPart });
+    });
+    this.#send({ id, deadline, ...members, ...this.#changedEnvironment() });
     return answered.finally(async () => {
       clearTimeout(timer);
       this.#calls.delete(id);
@@ -68,13 +76,19 @@ class Child {
     });
   }
 
+  #send(request) {
+    this.#channel?.write(`${JSON.stringify(request)}\n`);
+  }
+
   #receive(line) {
     const reply = JSON.parse(line);
-    const call = this.#calls.get(reply.id);
+    const { id } = reply;
+    const call = this.#calls.get(id);
     if (!call) return;
     // Left alone, the handler would go on during some later invocation, beside its own retry.
     if (reply.overran) this.usable = false;
     if (reply.kind === "began") this.hasWorked = call.began = true;
+    else if (reply.kind === "part") call.onPart(reply, () => this.#send({ id, abandon: true }));
     else if (reply.kind === "failed") call.reject(new Error(reply.reason));
     else call.resolve(reply);
   }
@@ -97,10 +111,10 @@ class Child {
   #stop(reason, overdueId) {
     this.usable = false;
     this.#kill();
-    const error = new Error(`${reason}. The next event gets a new process.`);
+    const message = `${reason}. The next event gets a new process.`;
     for (const [id, call] of this.#calls) {
       if (this.hasWorked && !call.began && id !== overdueId) call.resolve(null);
-      else call.reject(error);
+      else call.reject(id === overdueId ? new Overdue(message) : new Error(message));
     }
   }
 
@@ -117,8 +131,12 @@ class Child {
   }
 }
 
-function start() {
-  const command = [PYTHON, "-I", "-B", "-X", "utf8", "-c", START];
+function start(host) {
+  // Collecting during the imports would only find that everything is still in use.
+  const code = `import gc; gc.disable()
+from fedify_netlify.function import child, ${host}
+child.serve(${host}.${HOSTS[host]})`;
+  const command = [PYTHON, "-I", "-B", "-X", "utf8", "-c", code];
   try {
     accessSync(PYTHON, constants.X_OK);
   } catch {

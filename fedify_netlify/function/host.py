@@ -1,56 +1,37 @@
-"""Answers the function's requests, inside its Python process."""
+"""What a function's Python process does with any request, be it for a queue or for an app."""
 
 import asyncio
 import gc
 import logging
 import sys
-import time
-from collections.abc import Callable, Coroutine
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
-from dataclasses import replace
-from datetime import timedelta
-from typing import Any
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
-from pydantic_core import MISSING
-
-from fedify_netlify.config import Site
-from fedify_netlify.config.site import pipeline_of
-from fedify_netlify.core.events import (
-    Handler,
-    Verdict,
-    WorkloadEvent,
-    event_from_call,
-    verdict_to_wire,
-)
-from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.logs import get_logger
-from fedify_netlify.core.loops import finish_detached
-from fedify_netlify.core.secrets import describe_error, safe_traceback
-from fedify_netlify.core.traces import flush_spans
-from fedify_netlify.errors import ConfigError
+from fedify_netlify.core.secrets import describe_error
 from fedify_netlify.function.environment import Environment
-from fedify_netlify.generated.models.function_channel import FunctionReply, FunctionRequest
-from fedify_netlify.invocation.attempts import Processor
-from fedify_netlify.invocation.pipeline import ANSWERING_SECONDS
 
 logger = get_logger()
 
-# The pipeline gives up on code that will not stop just before its time ends.
-_OVERRUN_SECONDS = ANSWERING_SECONDS + 0.05
-_LAST_WORDS_SECONDS = 0.15
+T = TypeVar("T")
+# Plain JSON, since an app's start would otherwise pay for pydantic.
+Line = dict[str, Any]
+Reply = Callable[[Line], None]
 
-Reply = Callable[[FunctionReply], None]
 
+class FunctionHost(ABC, Generic[T]):
+    """`T` is what importing the user's code gives."""
 
-class FunctionHost:
-    def __init__(self, site: Site, environment: Environment) -> None:
-        self._site = site
+    def __init__(self, root: Path, environment: Environment) -> None:
+        self._root = root
         self._environment = environment
         self._loop = asyncio.new_event_loop()
-        self._handlers: dict[str, Handler] = {}
-        self._imports: list[tuple[str, asyncio.Future[Handler | BaseException]]] = []
+        self._loaded: dict[str, T] = {}
+        self._imports: list[tuple[str, asyncio.Future[T | BaseException]]] = []
         self._answering: set[asyncio.Task[None]] = set()
-        self._running = 0
 
     def run(self, listening: Coroutine[Any, Any, None]) -> None:
         """Stops the loop for each import: a module may set signals, or call `asyncio.run`."""
@@ -60,67 +41,50 @@ class FunctionHost:
             with suppress(SystemExit, KeyboardInterrupt):
                 self._loop.run_forever()
             while self._imports:
-                queue, imported = self._imports.pop(0)
-                imported.set_result(self._import(queue))
+                name, imported = self._imports.pop(0)
+                imported.set_result(self._import(name))
         listener.result()
 
-    def start(self, request: FunctionRequest, reply: Reply) -> None:
-        task = self._loop.create_task(self._answer(request, reply))
+    def start(self, request: Line, reply: Reply) -> None:
+        task = self._loop.create_task(self._begin(request, reply))
         self._answering.add(task)
         task.add_done_callback(self._answering.discard)
 
-    def import_problem(self, queue: str) -> str | None:
-        error = self._import(queue)
-        if not isinstance(error, BaseException):
-            return None
-        return str(error) if isinstance(error, ConfigError) else describe_error(error, None)
+    def inspect(self, name: str) -> Iterable[str]:
+        """For `build`: imports the code, and gives warnings. It raises what the import raises."""
+        if isinstance(error := self._import(name), BaseException):
+            raise error
+        return ()
 
-    async def _answer(self, request: FunctionRequest, reply: Reply) -> None:
-        reply(FunctionReply(id=request.id, kind="began"))
+    @abstractmethod
+    def _load(self, name: str) -> T: ...
+
+    @abstractmethod
+    async def _answer(self, request: Line, reply: Reply) -> Line:
+        """Gives the last reply."""
+
+    async def _begin(self, request: Line, reply: Reply) -> None:
+        reply({"kind": "began"})
         try:
-            if request.environ is not MISSING:
-                self._environment.follow(request.environ)
-            verdict = await self._decide(request)
+            if "environ" in request:
+                self._environment.follow(request["environ"])
+            last = await self._answer(request, reply)
         except Exception as error:
-            reply(FunctionReply(id=request.id, kind="failed", reason=describe_error(error, None)))
-            return
-        flush_spans()
-        left = request.deadline - time.monotonic()
-        if overran := left < _OVERRUN_SECONDS:
-            # A dead letter's reason is still being written.
-            await finish_detached(min(_LAST_WORDS_SECONDS, left / 2))
-        elif not self._running:
-            # Netlify freezes the process after the last verdict, even amid a cancelled call's send.
-            await finish_detached(left - _OVERRUN_SECONDS)
+            last = {"kind": "failed", "reason": describe_error(error, None)}
         _flush_unfinished_lines()
-        members = {"verdict": verdict_to_wire(verdict), "overran": overran}
-        reply(FunctionReply.from_wire({"id": request.id, "kind": "verdict", **members}))
+        reply(last)
 
-    async def _decide(self, request: FunctionRequest) -> Verdict:
-        queue, event = request.queue, event_from_call(parse(request.call))
-        self._environment.set_deploy_context(event.deploy_context)
-        handler = self._handlers.get(queue) or await self._imported(queue)
-        if isinstance(handler, BaseException):
-            verdict = await self._without_handler(queue, event, handler)
-        else:
-            # Starting and importing have used some of the function's time.
-            left = timedelta(seconds=max(request.deadline - time.monotonic(), 0.001))
-            self._running += 1
-            try:
-                verdict = await handler(replace(event, timeout=left))
-            finally:
-                self._running -= 1
-        logger.info("%s %s attempt %d: %s", queue, event.event_id, event.attempt + 1, verdict.kind)
-        return verdict
-
-    def _imported(self, queue: str) -> "asyncio.Future[Handler | BaseException]":
-        self._imports.append((queue, self._loop.create_future()))
+    async def _imported(self, name: str) -> T | BaseException:
+        if name in self._loaded:
+            return self._loaded[name]
+        self._imports.append((name, self._loop.create_future()))
         self._loop.stop()
-        return self._imports[-1][1]
+        return await self._imports[-1][1]
 
-    def _import(self, queue: str) -> Handler | BaseException:
+    def _import(self, name: str) -> T | BaseException:
         try:
-            handler = self._handlers[queue] = self._site.handler(queue)
+            if name not in self._loaded:
+                self._loaded[name] = self._load(name)
         except BaseException as error:
             return error
         finally:
@@ -129,17 +93,7 @@ class FunctionHost:
             gc.enable()
         # Not after a failure, whose garbage would then stay for good, once for each event.
         gc.freeze()
-        return handler
-
-    async def _without_handler(
-        self, queue: str, event: WorkloadEvent, error: BaseException
-    ) -> Verdict:
-        reason = f"the handler cannot be imported: {describe_error(error, None)}"
-        logger.error(
-            "Event %s cannot run, as %s\n%s", event.event_id, reason, safe_traceback(error, None)
-        )
-        never_called = Processor(self._site.handler)
-        return await pipeline_of(self._site, queue, never_called).cannot_run(event, reason)
+        return self._loaded[name]
 
 
 def _start_logging() -> None:

@@ -67,9 +67,16 @@ def netlify_build(project, *, environ=None):
 
 def deploy(project, elsewhere):
     """Bundles the functions, and unpacks them."""
-    result = _run([node(), peer("function") / "bundle.mjs", project, elsewhere / "zips"], project)
-    assert result.returncode == 0, result.stderr
+    bundle(project, elsewhere / "zips")
     return unpack(elsewhere / "zips", elsewhere)
+
+
+def bundle(project, destination, archive="zip"):
+    """What the bundler says of each function, by its name. The archive "none" is a folder."""
+    result = _run([node(), peer("function") / "bundle.mjs", project, destination, archive], project)
+    assert result.returncode == 0, result.stderr
+    manifest = json.loads((destination / "manifest.json").read_bytes())
+    return {function["name"]: function for function in manifest["functions"]}
 
 
 def unpack(zips, elsewhere):
@@ -102,6 +109,8 @@ class Lambda:
     As on Netlify, the Blobs context and the deploy context come with each invocation.
     """
 
+    _program = "lambda.mjs"
+
     def __init__(self, elsewhere, name, servers, *, environ=None):
         self._servers = servers
         self._url = f"{servers.url}/.netlify/functions/{name}"
@@ -109,7 +118,7 @@ class Lambda:
         environ = {name: servers.environ[name] for name in ("URL", "AWL_API_KEY")} | (environ or {})
         with self._log.open("w") as log:
             self._process = subprocess.Popen(
-                [node(), peer("function") / "lambda.mjs", elsewhere / name],
+                [node(), peer("function") / self._program, elsewhere / name],
                 cwd=elsewhere / name,
                 env=environ,
                 stdin=subprocess.PIPE,
@@ -128,8 +137,6 @@ class Lambda:
         return self._log.read_text()
 
     def invoke(self, event_name, data, *, context="production"):
-        url = self._servers.blobs_url
-        blobs = {"url": url, "url_uncached": url, "token": "blobs-token"}
         event = {"eventName": event_name, "eventId": str(uuid.uuid4()), "data": data}
         invocation = {
             "httpMethod": "POST",
@@ -140,14 +147,33 @@ class Lambda:
                 "x-nf-deploy-context": context,
             },
             "body": json.dumps([{**event, "eventChain": [event_name], "fnContext": "production"}]),
-            "blobs": base64.b64encode(json.dumps(blobs).encode()).decode(),
         }
+        assert self._ask(invocation)["status"] == 200, self.log()
+
+    def visit(self, path):
+        invocation = {"httpMethod": "GET", "rawUrl": self._servers.url + path, "headers": {}}
+        assert self._ask(invocation)["status"] == 200, self.log()
+
+    def _ask(self, invocation):
+        url = self._servers.blobs_url
+        blobs = json.dumps({"url": url, "url_uncached": url, "token": "blobs-token"})
+        invocation = {**invocation, "blobs": base64.b64encode(blobs.encode()).decode()}
         print(json.dumps(invocation), file=self._process.stdin, flush=True)
         answer = self._process.stdout.readline()
         assert answer, self.log()
-        assert json.loads(answer)["status"] == 200, self.log()
+        return json.loads(answer)
 
     def processes(self):
         """Node, and its children."""
         process = psutil.Process(self._process.pid)
         return [process, *process.children(recursive=True)]
+
+
+class AppLambda(Lambda):
+    """An app's function, behind a stand-in for Netlify's edge at `url`."""
+
+    _program = "edge.mjs"
+
+    def __enter__(self):
+        self.url = self._ask({})["url"]
+        return self

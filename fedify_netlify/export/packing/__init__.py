@@ -1,6 +1,6 @@
-"""Packs `python` consumers, into a folder that each function's bundle includes.
+"""Packs apps and `python` consumers, into a folder that each function's bundle includes.
 
-host.mjs      the Node side of the host     config.json   the checked config
+*.mjs         the Node side of the host     config.json   the checked config
 python/       CPython, with the packages    app/          the user's files
 """
 
@@ -17,4 +17,4 @@ PYODIDE_VERSION = "314.0.8"
 
 
 class BuildError(FedifyNetlifyError):
-    """A `python` consumer cannot be packed. The pack of an earlier build is left as it was."""
+    """An app or a `python` consumer cannot be packed. An earlier build's pack is left as it was."""

@@ -9,7 +9,7 @@ from fedify_netlify.export.packing import BuildError
 from fedify_netlify.export.packing.interpreter import LEFT_OUT_MODULES
 from fedify_netlify.export.packing.toolchain import Toolchain
 
-_CHECK = "from fedify_netlify.function.child import check; check()"
+_CHECK = "from fedify_netlify.function import child, {0}; child.check({0}.{1})"
 _TIMEOUT_SECONDS = 120
 
 
@@ -34,12 +34,21 @@ def unpacked_imports(app: Path, packages: Path, toolchain: Toolchain) -> list[st
 
 
 def import_handlers(pack: Path, queues: Sequence[str]) -> list[str]:
+    return _import(pack, "handler", _CHECK.format("queues", "QueueHost"), queues) if queues else []
+
+
+def import_app(pack: Path, reference: str) -> list[str]:
+    """By itself, as its function has no other app."""
+    return _import(pack, "app", _CHECK.format("apps", "AppHost"), [reference])
+
+
+def _import(pack: Path, what: str, code: str, names: Sequence[str]) -> list[str]:
     """In the packed Python, with the build's variables. Warns of each file that this writes."""
     app = pack / "app"
     before = set(app.rglob("*"))
     try:
         result = subprocess.run(
-            [pack / "python/bin/python3", "-I", "-B", "-X", "utf8", "-c", _CHECK, *queues],
+            [pack / "python/bin/python3", "-I", "-B", "-X", "utf8", "-c", code, *names],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
@@ -47,7 +56,7 @@ def import_handlers(pack: Path, queues: Sequence[str]) -> list[str]:
             timeout=_TIMEOUT_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        raise BuildError(f"Importing the handler took over {_TIMEOUT_SECONDS} s.") from None
+        raise BuildError(f"Importing the {what} took over {_TIMEOUT_SECONDS} s.") from None
     if result.returncode:
         problem = "\n".join(result.stderr.strip().splitlines()[-30:]).replace(f"{pack}/app/", "")
         hint = (
@@ -57,13 +66,15 @@ def import_handlers(pack: Path, queues: Sequence[str]) -> list[str]:
             else ""
         )
         cause = problem or f"Python ended with status {result.returncode}."
-        raise BuildError(f"The handler cannot be imported in the pack.\n{cause}{hint}")
+        raise BuildError(f"The {what} cannot be imported in the pack.\n{cause}{hint}")
     written = sorted(path for path in set(app.rglob("*")) - before if path.is_file())
     # Such a file, as a log, may hold a value of the build's variables.
     for file in written:
         file.unlink()
-    return [
-        f"importing the handler wrote {file.relative_to(app).as_posix()}, and the function's "
+    said = result.stdout.rpartition("\n")[2]
+    warnings: list[str] = json.loads(said) if said.startswith('["') else []
+    return warnings + [
+        f"importing the {what} wrote {file.relative_to(app).as_posix()}, and the function's "
         "folder is read-only. Write under /tmp."
         for file in written
         if "__pycache__" not in file.parts

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedify_netlify.config import Site
+from fedify_netlify.config.apps import site_apps
 from fedify_netlify.core import settings
 from fedify_netlify.core.rules import store_rules
 from fedify_netlify.core.wire import given
@@ -19,7 +20,12 @@ from fedify_netlify.export.packing.cache import Cache, Layer
 from fedify_netlify.export.packing.interpreter import write_interpreter
 from fedify_netlify.export.packing.requirements import Requirements
 from fedify_netlify.export.packing.secrets import secret_by_content
-from fedify_netlify.export.packing.sources import Sources, collect_sources, unpacked_data
+from fedify_netlify.export.packing.sources import (
+    Sources,
+    collect_sources,
+    template_folders,
+    unpacked_data,
+)
 from fedify_netlify.export.packing.toolchain import Toolchain, why_pack_cannot_run
 from fedify_netlify.generated.models.config import PythonConfig, PythonConsumer
 from fedify_netlify.netlify import settings as netlify_settings
@@ -44,14 +50,15 @@ class Pack:
 
 
 def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> Pack | None:
-    """Packs all `python` consumers together. None if the site has none."""
+    """Packs all apps and `python` consumers together. None if the site has none."""
     queues = {
         name: (netlify_settings.function_name(name, queue), queue.consumer)
         for name, queue in netlify_settings.netlify_queues(site).items()
         if isinstance(queue.consumer, PythonConsumer)
     }
     folder = site.root / PACK_FOLDER
-    if not queues:
+    apps = site_apps(site.config)
+    if not queues and not apps:
         shutil.rmtree(folder, ignore_errors=True)
         return None
     consumers = [consumer for _, consumer in queues.values()]
@@ -85,7 +92,8 @@ def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> 
         (new / "app").mkdir(parents=True)
         _copy_files({place: site.root / place for place in sources.files}, new / "app")
         toolchain.compile(new / "app")
-        shutil.copyfile(_OWN_PACKAGE / "function" / "host.mjs", new / "host.mjs")
+        for module in (_OWN_PACKAGE / "function").glob("*.mjs"):
+            shutil.copyfile(module, new / module.name)
         for name, text in settings_files.items():
             (new / name).parent.mkdir(exist_ok=True)
             (new / name).write_text(text)
@@ -104,11 +112,13 @@ def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> 
             warnings.append(f"skipped the check that each handler can be imported: {obstacle}.")
         else:
             warnings += checks.import_handlers(new, list(queues))
+            for reference in dict.fromkeys(app.config.app for app in apps):
+                warnings += checks.import_app(new, reference)
         if folder.exists():
             folder.rename(Path(scratch, "old"))
         new.rename(folder)
 
-    functions = [function for function, _ in queues.values()]
+    functions = [function for function, _ in queues.values()] + [app.name for app in apps]
     versions = dependencies.installed_versions(packages.folder)
     return Pack(folder, toolchain.version, functions, sources, versions, bundle_size, warnings)
 
@@ -120,7 +130,12 @@ def _sources(site: Site, python: PythonConfig, consumers: list[PythonConsumer]) 
         references = (consumer.handler, given(consumer.context_data, None))
         modules += [reference.partition(":")[0] for reference in references if reference]
         patterns += given(consumer.include, ())
-    return collect_sources(site.root, modules, patterns)
+    apps = given(site.config.apps, {}).values()
+    modules += [app.app.partition(":")[0] for app in apps]
+    sources = collect_sources(site.root, modules, patterns)
+    if apps and (templates := template_folders(site.root, sources)):
+        return collect_sources(site.root, modules, [*patterns, *templates])
+    return sources
 
 
 def _dependencies(
@@ -149,6 +164,8 @@ def _dependencies(
         *dict.fromkeys([*of_stores, *(PostgresRules.packages if asks_for_postgres else ())]),
         *(dependencies.FOR_REMOTE_HTML if shows_remote_html else ()),
         *(dependencies.FOR_TASK_SCHEMAS if declared_tasks(site) else ()),
+        *(dependencies.FOR_APPS if given(site.config.apps, {}) else ()),
+        *(name for app in site_apps(site.config) for name in app.packages),
     ]
     return dependencies.Dependencies(wanted, own, toolchain, site.root)
 

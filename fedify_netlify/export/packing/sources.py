@@ -1,5 +1,6 @@
 """Chooses the user's files: what the handlers import, and what `include` names."""
 
+import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -56,6 +57,12 @@ def collect_sources(root: Path, modules: Iterable[str], patterns: Iterable[str])
     return sources
 
 
+def template_folders(root: Path, sources: Sources) -> list[str]:
+    """As patterns. Flask and Django find those beside the code, which need not name them."""
+    folders = {file.parent / "templates" for file in sources.files if file.suffix == ".py"}
+    return [glob.escape(f.as_posix()) for f in sorted(folders) if next(_walk(root / f), None)]
+
+
 def unpacked_data(root: Path, sources: Sources) -> list[str]:
     """A warning for each file or folder that the code names in quotes, and the pack lacks."""
     packed = {place for file in sources.files for place in (file, *file.parents)}
@@ -67,7 +74,7 @@ def unpacked_data(root: Path, sources: Sources) -> list[str]:
                     warnings.setdefault(
                         place,
                         f"{file.as_posix()} names {place.as_posix()}, which is not in the pack. "
-                        "If a task reads it, list it under `python.include`.",
+                        "If the code reads it, list it under `python.include`.",
                     )
     return list(warnings.values())
 

@@ -1,0 +1,61 @@
+import common
+from django.conf import settings
+from django.core.wsgi import get_wsgi_application
+from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
+from django.urls import path
+
+settings.configure(
+    ROOT_URLCONF=__name__,
+    SECRET_KEY="for tests",
+    ALLOWED_HOSTS=["*"],
+    DATA_UPLOAD_MAX_MEMORY_SIZE=None,
+)
+
+
+def describe(request, rest):
+    return JsonResponse(
+        {
+            "method": request.method,
+            "rest": rest,
+            "query": request.GET.getlist("q"),
+            "tags": request.headers.get("x-tag"),
+            "cookies": request.COOKIES,
+            "client": request.META["REMOTE_ADDR"],
+            "origin": request.build_absolute_uri("/").rstrip("/"),
+            "finished": common.finished,
+        }
+    )
+
+
+def respond(request):
+    size, status = int(request.GET["size"]), int(request.GET["status"])
+    response = HttpResponse(bytes(size), status=status, headers={"x-name": "café"})
+    for name, value in common.COOKIES.items():
+        response.set_cookie(name, value, max_age=3600)
+    return response
+
+
+def after(request):
+    class Closing(HttpResponse):
+        def close(self):
+            super().close()
+            common.afterwork(request.GET["gate"])
+
+    return Closing('"answered"')
+
+
+def fail(request):
+    raise RuntimeError(request.GET["word"][::-1])
+
+
+urlpatterns = [
+    path("django/describe/<path:rest>", describe),
+    path("django/echo", lambda request: HttpResponse(request.body)),
+    path("django/respond", respond),
+    path("django/stream", lambda r: StreamingHttpResponse(common.chunks(**r.GET.dict()))),
+    path("django/after", after),
+    path("django/fail", fail),
+    path("django/webhook", lambda r: HttpResponse(status=common.take_webhook(r.body, r.headers))),
+    path("django/recorded", lambda r: JsonResponse(common.recorded(r.GET["customer"]), safe=False)),
+]
+application = get_wsgi_application()

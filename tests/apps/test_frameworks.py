@@ -1,0 +1,317 @@
+"""One suite for FastAPI, Flask and Django: through Netlify's bundler and entry point, and in `dev`.
+
+Deployed, the queue's function runs behind Netlify's own router.
+"""
+
+import json
+import os
+import random
+import re
+import shutil
+import subprocess
+import sys
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+import httpx
+import pytest
+from standardwebhooks import Webhook
+
+from tests.support.function import AppLambda, build, bundle, prepare
+from tests.support.netlify import WORKER_SECRET, NetlifyServers
+from tests.support.processes import stop, wait_until
+
+APPS = ("fastapi", "flask", "django", "bare")
+
+
+@dataclass
+class Host:
+    scheme: str
+    urls: dict[str, str]
+    gates: Path
+    log: Callable[[], str]
+    servers: NetlifyServers | None = None
+    functions: dict = field(default_factory=dict)
+
+    def __post_init__(self):
+        self._transport = httpx.HTTPTransport(limits=httpx.Limits(max_keepalive_connections=0))
+
+    def client(self, app):
+        url = f"{self.urls[app]}/{app}"
+        return httpx.Client(base_url=url, timeout=90, trust_env=False, transport=self._transport)
+
+    def wait_for_log(self, text):
+        wait_until(lambda: text in self.log(), f"{text!r} in the log", 30)
+
+
+def copy_site(folder):
+    shutil.copytree(Path(__file__).with_name("site"), folder / "site")
+    (folder / "gates").mkdir()
+    return folder / "site", {"GATES": str(folder / "gates"), "WEBHOOK_SECRET": WORKER_SECRET}
+
+
+@pytest.fixture(scope="module")
+def deployed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("deployed")
+    project, environ = copy_site(folder)
+    assert sorted(build(prepare(project))["functions"]) == sorted([*APPS, "main"])
+    # As folders, since zipping Django five times would take a minute.
+    functions = bundle(project, folder / "functions", "none")
+    shutil.rmtree(project)
+    with ExitStack() as stack:
+        [consumer] = (folder / "functions/main").glob("**/functions/main.mjs")
+        servers = stack.enter_context(NetlifyServers([consumer]))
+        lambdas = {
+            app: stack.enter_context(AppLambda(folder / "functions", app, servers, environ=environ))
+            for app in APPS
+        }
+        urls = {app: function.url for app, function in lambdas.items()}
+
+        def log():
+            return "".join(function.log() for function in lambdas.values())
+
+        yield Host("https", urls, folder / "gates", log, servers, functions)
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module")
+def dev(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dev")
+    (project, environ), log = copy_site(folder), folder / "log"
+    with log.open("w") as stream:
+        command = [sys.executable, "-m", "fedify_netlify", "dev"]
+        process = subprocess.Popen(command, cwd=project, env=os.environ | environ, stderr=stream)
+    try:
+        wait_until(lambda: "Ctrl-C" in log.read_text() or process.poll(), "dev to start", 120)
+        assert process.poll() is None, log.read_text()
+        url = re.search(r"The app flask answers (\S+)/flask/\*", log.read_text())[1]
+        yield Host("http", dict.fromkeys(APPS, url), folder / "gates", log.read_text)
+    finally:
+        stop(process)
+
+
+@pytest.fixture(params=["deployed", "dev"])
+def host(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=APPS[:3])
+def app(request, host):
+    return host.client(request.param)
+
+
+@pytest.fixture
+def gate(host):
+    path = host.gates / uuid.uuid4().hex
+    yield path
+    path.touch()
+
+
+def wait_until_finished(app, gate):
+    wait_until(lambda: gate.name in app.get("/describe/x").json()["finished"], "its end", 30)
+
+
+def test_a_request_arrives_exactly(host, app):
+    headers = [
+        *(("x-tag", "a"), ("x-tag", "b"), ("x_tag", "posing")),
+        *(("cookie", "one=1"), ("cookie", "two=2")),
+        *(("host", "shop.example"), ("x-nf-client-connection-ip", "192.0.2.1")),
+    ]
+    answer = app.patch("/describe/caf%C3%A9/a%20b%2Fc%2541?q=1%262&q=%C3%A9+x", headers=headers)
+    assert answer.json() | {"finished": None} == {
+        "method": "PATCH",
+        "rest": "café/a b/c%41",
+        "query": ["1&2", "é x"],
+        "tags": "a, b",
+        "cookies": {"one": "1", "two": "2"},
+        "client": "127.0.0.1",
+        "origin": f"{host.scheme}://shop.example",
+        "finished": None,
+    }
+
+
+def test_binary_bodies_pass_both_ways(app):
+    body = random.Random(1).randbytes(3_000_000)
+    assert app.post("/echo", content=body).content == body
+    assert app.post("/echo", content=iter([b"\0\xff", b"\r\n"])).content == b"\0\xff\r\n"
+    assert app.post("/echo").content == b""
+
+
+@pytest.mark.parametrize(("status", "size"), [(201, 5), (204, 0), (304, 0), (404, 0)])
+def test_a_response_keeps_its_status_and_each_cookie(app, status, size):
+    answer = app.get("/respond", params={"status": status, "size": size})
+    assert (answer.status_code, answer.content) == (status, bytes(size))
+    assert (b"x-name", b"caf\xe9") in answer.headers.raw
+    cookies = answer.headers.get_list("set-cookie")
+    assert [cookie.partition(";")[0] for cookie in cookies] == ["first=1", "second=2"]
+    assert all(re.search(r"(?i)expires=\w+, \d", cookie) for cookie in cookies)
+
+
+def test_head_has_the_headers_and_no_body(app):
+    head, get = app.head("/describe/x"), app.get("/describe/x")
+    assert (head.status_code, head.content) == (200, b"")
+    assert head.headers["content-type"] == "application/json"
+    if length := get.headers.get("content-length"):
+        assert int(head.headers["content-length"]) == int(length) + len("HEAD") - len("GET")
+
+
+def test_a_stream_arrives_as_it_is_made(app, gate):
+    with app.stream("GET", "/stream", params={"kind": "plain", "gate": gate.name}) as answer:
+        lines = answer.iter_lines()
+        assert next(lines) == "first"
+        gate.touch()
+        assert list(lines) == ["second"]
+
+
+def test_an_endless_stream_stops_when_the_visitor_leaves(host, app, gate):
+    gate.touch()
+    with app.stream("GET", "/stream", params={"kind": "endless", "gate": gate.name}) as answer:
+        assert next(answer.iter_lines()) == "first"
+    assert app.get("/describe/x", timeout=30).status_code == 200
+    # Starlette leaves a plain generator to the garbage collector.
+    if "fastapi" not in app.base_url.path:
+        wait_until_finished(app, gate)
+
+
+@pytest.mark.parametrize("kind", ["failing", "huge"])
+def test_a_stream_that_cannot_go_on_is_broken_off(host, app, gate, kind):
+    with app.stream("GET", "/stream", params={"kind": kind, "gate": gate.name}) as answer:
+        chunks = answer.iter_raw()
+        assert next(chunks) == b"first\n"
+        gate.touch()
+        with pytest.raises(httpx.RemoteProtocolError):
+            list(chunks)
+    too_large = f"{app.base_url.path}stream: The response is over Netlify's limit of 20 MB."
+    host.wait_for_log(too_large if kind == "huge" else f"the stream failed at {gate.name}")
+    assert app.get("/describe/x").status_code == 200
+
+
+def test_work_after_the_response_finishes(host, app, gate):
+    assert app.get("/after", params={"gate": gate.name}).json() == "answered"
+    if host.servers:
+        # Without waitUntil, the invocation would be over and the process frozen.
+        with pytest.raises(httpx.ReadTimeout):
+            app.get("/describe/x", timeout=0.2)
+        assert app.get(app.base_url.join("/busy")).json() is True
+    gate.touch()
+    wait_until_finished(app, gate)
+
+
+def test_an_exception_is_a_500_and_a_log_line(host, app):
+    word = uuid.uuid4().hex
+    answer = app.get("/fail", params={"word": word})
+    assert answer.status_code == 500
+    assert not re.search(f"{word[::-1]}|Traceback|RuntimeError", answer.text)
+    host.wait_for_log(f"RuntimeError: {word[::-1]}")
+
+
+def test_a_response_over_the_limit_is_refused(app):
+    answer = app.get("/respond", params={"status": 200, "size": 20_000_001})
+    assert answer.status_code == 502
+    assert answer.text == "The response is over Netlify's limit of 20 MB.\n"
+    assert len(app.get("/respond", params={"status": 200, "size": 7_000_000}).content) == 7_000_000
+
+
+def test_a_signed_webhook_enqueues_an_ordered_task(host, app):
+    customer, now = uuid.uuid4().hex, datetime.now(UTC)
+
+    def deliver(number, suffix=""):
+        body = json.dumps({"customer": customer, "number": number, "note": "é"}, ensure_ascii=False)
+        headers = {
+            "webhook-id": str(number),
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": Webhook(WORKER_SECRET).sign(str(number), now, body),
+        }
+        return app.post("/webhook", content=body + suffix, headers=headers).status_code
+
+    def recorded():
+        return app.get("/recorded", params={"customer": customer}).json()
+
+    assert [deliver(1), deliver(9, " "), deliver(2), deliver(3)] == [202, 401, 202, 202]
+    if host.servers:
+        host.servers.drain()
+        assert host.servers.take_counts()["router"] >= 3
+    wait_until(lambda: len(recorded()) >= 3, "the tasks to run", 60)
+    assert recorded() == [1, 2, 3]
+
+
+def test_lifespan_runs_once(host):
+    app = host.client("fastapi")
+    assert [app.get("/lifespan").json() for _ in range(2)] == [[1, "hello"]] * 2
+
+
+def test_templates_need_no_listing(host):
+    assert host.client("flask").get("/page?name=<b>").text == "<p>Hello, &lt;b&gt;</p>"
+
+
+def test_repeated_response_headers_are_joined(host):
+    assert host.client("bare").get("/repeat").headers.get_list("link") == ["<a>, <b>"]
+
+
+@pytest.mark.fault("H4")
+@pytest.mark.parametrize(
+    ("action", "logged"),
+    [
+        ("exit", "SystemExit: 3"),
+        ("silent", "RuntimeError: The app returned without finishing its response."),
+        ("split", "ValueError: The header 'x-name' holds a character"),
+        ("short", "RuntimeError: The body has"),
+    ],
+)
+def test_a_mistake_that_no_framework_catches_is_a_500(host, action, logged):
+    app = host.client("bare")
+    instance = app.get("/ok").text
+    answer = app.get(f"/{action}")
+    assert (answer.status_code, answer.text) == (500, "Internal Server Error\n")
+    host.wait_for_log(f"bare GET /bare/{action} failed: {logged}")
+    assert app.get("/ok").text == instance
+
+
+def test_an_overrun_is_a_504_and_the_next_request_gets_a_new_instance(host):
+    app = host.client("bare")
+    instance, answer = app.get("/ok").text, app.get("/block")
+    assert (answer.status_code, answer.text) == (504, "The app did not finish within 3 s.\n")
+    host.wait_for_log("bare GET /bare/block: The app did not finish within 3 s.")
+    assert app.get("/ok").raise_for_status().text != instance
+
+
+def test_a_dead_child_is_a_502_and_the_next_request_works(deployed):
+    app = deployed.client("bare")
+    answer = app.get("/die")
+    assert (answer.status_code, answer.text) == (
+        502,
+        "The app's process ended before it answered.\n",
+    )
+    deployed.wait_for_log("bare GET /bare/die: Python exited with status 3.")
+    assert app.get("/ok").status_code == 200
+
+
+def test_an_app_does_not_run_in_a_preview(deployed):
+    answer = deployed.client("bare").get("/die", headers={"x-nf-deploy-context": "deploy-preview"})
+    assert answer.status_code == 403
+    assert "does not run in deploy-preview" in answer.text
+
+
+def test_an_app_starts_without_the_libraries_of_queues(deployed):
+    folder = deployed.gates.parent / "functions"
+    with AppLambda(folder, "flask", deployed.servers) as function:
+        modules = httpx.get(f"{function.url}/flask/modules", trust_env=False, timeout=90).json()
+    assert "fedify_netlify.apps.instance" in modules
+    assert not {"pydantic", "pydantic_core", "httpx", "fedify_netlify.generated"} & set(modules)
+
+
+def test_netlifys_bundler_reads_every_option(deployed):
+    function = deployed.functions["fastapi"]
+    [route] = function["routes"]
+    assert (route["pattern"], route["prefer_static"]) == ("/fastapi/*", True)
+    assert [route["pattern"] for route in function["excludedRoutes"]] == ["/fastapi/private/*"]
+    assert (function["memory"], function["region"]) == (2048, "fra")
+    assert function["invocationMode"] == "stream"
+    assert function["trafficRules"]["action"]["config"] == {
+        "rateLimitConfig": {"windowLimit": 1000, "windowSize": 120, "algorithm": "sliding_window"},
+        "aggregate": {"keys": [{"type": "ip"}, {"type": "domain"}]},
+    }

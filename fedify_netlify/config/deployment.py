@@ -25,6 +25,7 @@ from fedify_netlify.generated.models.config import (
     RetriesConfig,
     SiteConfig,
 )
+from fedify_netlify.throttling import rules as limit_rules
 
 
 def failures(config: SiteConfig, root: Path) -> Iterator[Flaw]:
@@ -35,6 +36,7 @@ def failures(config: SiteConfig, root: Path) -> Iterator[Flaw]:
         yield from within(("queues", name), _backoff(queue))
         yield from within(("queues", name), _task_schemas(queue.config, root))
         yield from within(("queues", name), queue.failures())
+        yield from within(("queues", name), limit_rules.failures(config, queue.config))
     yield from app_failures(config)
     not_web = {("stores", name) for name, store in stores.items() if not store.has_web_url}
     for path, template in addresses(config):

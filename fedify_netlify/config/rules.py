@@ -18,6 +18,7 @@ from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import (
     SiteConfig,
 )
+from fedify_netlify.throttling import rules as limit_rules
 
 _HOSTS_AND_REST = re.compile(r"\w+://(?:[^/]*@)?([^/?#]*)(.*)")
 # A PostgreSQL address may list several hosts, and an IPv6 host has colons of its own.
@@ -45,6 +46,7 @@ def contradictions(config: SiteConfig) -> Iterator[Flaw]:
             if duration := setting(queue.config, section, key):
                 yield from _positive(("queues", name, section, key), duration)
         yield from within(("queues", name), queue.contradictions())
+        yield from within(("queues", name), limit_rules.contradictions(config, queue.config))
     yield from app_contradictions(config)
     for path, template in addresses(config):
         if any(isinstance(part, str) and "${" in part for part in split_template(template)):

@@ -15,9 +15,10 @@ from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.settings import QueueConfig, StoreConfig
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import SiteConfig
-from fedify_netlify.invocation.attempts import Attempt, Next, Processor
+from fedify_netlify.invocation.attempts import Attempt, Middleware, Next, Processor
 from fedify_netlify.invocation.outcomes import Outcome
 from fedify_netlify.invocation.pipeline import Pipeline
+from fedify_netlify.throttling.limits import Limits
 
 if TYPE_CHECKING:
     from fedify_netlify.federation import Federation
@@ -112,7 +113,12 @@ class Site:
     def _build_handler(self, queue: str) -> Handler:
         with hosting(self):
             federation, context_data = import_consumer(self.root, queue, self.queue_configs[queue])
-        return pipeline_of(self, queue, Processor(federation, context_data, [self._hosting])).handle
+        middleware: list[Middleware] = [self._hosting]
+        if (limits := Limits.of(self, queue)).by_task:
+            from fedify_netlify.throttling.gate import Gate
+
+            middleware.append(Gate(limits, self.runtime))
+        return pipeline_of(self, queue, Processor(federation, context_data, middleware)).handle
 
     async def _hosting(self, attempt: Attempt, call_next: Next) -> Outcome:
         with hosting(self):

@@ -23,6 +23,9 @@ class VirtualClock:
     otherwise expire beneath it. No other handler starts until it has finished.
     """
 
+    wakes_events_on_time = True
+    """So a wait for a task's rate is a sleep, which a drain can skip."""
+
     def __init__(self, *, flowing: bool = False) -> None:
         self.skipped = 0.0
         self.on_jump: Callable[[], None] = lambda: None

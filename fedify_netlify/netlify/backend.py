@@ -21,6 +21,7 @@ from fedify_netlify.netlify.probes import handler_digests
 from fedify_netlify.netlify.queue import NetlifyMessageQueue
 from fedify_netlify.netlify.workloads import AsyncWorkloadsClient
 from fedify_netlify.payloads.declared import message_check
+from fedify_netlify.throttling.limits import Limits
 
 DEAD_LETTER_SECTIONS = ("dead_letters", "ordering", "deduplication")
 
@@ -58,6 +59,7 @@ def build_pipeline(
     return NetlifyPipeline(
         queue=site.queues[name],
         digests=lambda: handler_digests(config, site.store_configs),
+        task_limits=Limits.of(site, name),
         processor=processor,
         policy=RetryPolicy.of(config),
         runtime=site.runtime,

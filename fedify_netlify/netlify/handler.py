@@ -13,6 +13,7 @@ from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.secrets import describe_error
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import FedifyNetlifyError
+from fedify_netlify.generated.models.ordering_record import ParkedMessage
 from fedify_netlify.generated.models.probe import Probe, ProbeAnswer
 from fedify_netlify.invocation.attempts import Processor
 from fedify_netlify.invocation.pipeline import Pipeline, Received
@@ -25,6 +26,7 @@ from fedify_netlify.ordering.consumer import consume
 from fedify_netlify.ordering.gaps import GapPolicy
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.runner import QueueRules, Runner
+from fedify_netlify.throttling.limits import Limits, has_ticket
 
 logger = get_logger()
 
@@ -68,16 +70,25 @@ class NetlifyPipeline(Pipeline):
     queue: NetlifyMessageQueue
     digests: Callable[[], list[str]] = list
     """Of the settings that it was made from, for `doctor` to compare with its own."""
+    task_limits: Limits = field(default_factory=Limits)
     backlogs: Backlogs = field(default_factory=Backlogs)
 
     async def handle(self, event: WorkloadEvent) -> Verdict:
         if (probe := probes.probe_in(event.event_data)) and not self.refusal(event):
             return await self._answer(probe, Verdict("done", " ".join(self.digests())))
+        may_wait = self.task_limits.by_task and isinstance(event.event_data, dict)
+        if (may_wait or has_ticket(event.event_data)) and not self.refusal(event):
+            from fedify_netlify.throttling.parking import Parking
+
+            return await Parking(self, self.task_limits, self._send, event).handle(super().handle)
         return await super().handle(event)
 
     async def cannot_run(self, event: WorkloadEvent, reason: str) -> Verdict:
         if probe := probes.probe_in(event.event_data):
             return await self._answer(probe, Verdict("dead-letter", reason))
+        if has_ticket(event.event_data) and not self.refusal(event):
+            # A whole line depends on it.
+            return Verdict("sleep", reason)
         return await super().cannot_run(event, reason)
 
     def refusal(self, event: WorkloadEvent) -> str | None:
@@ -103,6 +114,11 @@ class NetlifyPipeline(Pipeline):
         except (TypeError, ValueError) as error:
             return Received(defect=defect or str(error))
         return Received(in_turn=partial(self._in_turn, event, ledger, position.sequence, defect))
+
+    async def _send(self, envelope: dict[str, Any], chain: Sequence[str]) -> None:
+        await self.queue.resend(
+            ParkedMessage.model_construct(event_data=envelope, event_chain=list(chain))
+        )
 
     async def _answer(self, probe: Probe, verdict: Verdict) -> Verdict:
         """Sends the answer itself on the local platform, and behind a function of 0.1.0."""

@@ -1,0 +1,86 @@
+"""What a queue's tasks are limited to, and in which store that is counted."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import NamedTuple
+
+from fedify_netlify.core.backends import SiteView
+from fedify_netlify.core.durations import milliseconds, parse_duration
+from fedify_netlify.core.kv import CasKvStore
+from fedify_netlify.core.rules import store_rules
+from fedify_netlify.core.settings import QueueConfig, setting
+from fedify_netlify.core.wire import given
+from fedify_netlify.generated.models.config import SiteConfig, TaskConfig
+
+TICKET = "throttled"
+"""The member of an envelope that says why a line has sent it."""
+STORE_SECTIONS = ("jobs", "ordering", "deduplication")
+
+_RATE = re.compile(r"([0-9]{1,9})\s*(?:/|per\s)\s*(.+)", re.IGNORECASE)
+_LONGEST_PERIOD = timedelta(days=31)
+
+
+class Rate(NamedTuple):
+    starts: int
+    period_ms: int
+
+
+def parse_rate(text: str) -> Rate:
+    """Reads `10/s`, `5/10m` or `100 per hour`. Raises ValueError."""
+    unreadable = ValueError(f"{text!r} is not a rate: write it like 10/s, 100/hour or 5/10m")
+    if not (match := _RATE.fullmatch(text.strip())):
+        raise unreadable
+    try:
+        period = parse_duration(match[2] if re.search("[0-9]", match[2]) else f"1{match[2]}")
+    except ValueError:
+        raise unreadable from None
+    if not int(match[1]):
+        raise ValueError(f"at a rate of {text}, the task would never run")
+    if not timedelta(milliseconds=1) <= period <= _LONGEST_PERIOD:
+        raise ValueError(f"the period of the rate {text} must be from 1ms to 31 days")
+    return Rate(int(match[1]), milliseconds(period))
+
+
+@dataclass(frozen=True)
+class Limit:
+    rate: Rate | None = None
+    concurrency: int | None = None
+
+
+def limits_in(tasks: Mapping[str, TaskConfig]) -> dict[str, Limit]:
+    limits = {}
+    for name, task in tasks.items():
+        rate, concurrency = given(task.rate, None), given(task.concurrency, None)
+        if rate or concurrency:
+            limits[name] = Limit(parse_rate(rate) if rate else None, concurrency)
+    return limits
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Those of one queue. `scope` tells it from others that share the store."""
+
+    scope: str = ""
+    by_task: Mapping[str, Limit] = field(default_factory=dict)
+    store: str = ""
+    find_store: Callable[[str], CasKvStore | None] = lambda _: None
+
+    @classmethod
+    def of(cls, site: SiteView, queue: str) -> "Limits":
+        config = site.queue_configs[queue]
+        by_task = limits_in(given(config.tasks, {}))
+        store = store_of(site.config, config) if by_task else None
+        scope = (setting(config, "event") or queue).lower()
+        return cls(scope, by_task, store or "", site.stores.get)
+
+
+def store_of(site: SiteConfig, queue: QueueConfig) -> str | None:
+    stores = store_rules(site)
+    names = (setting(queue, section, "store") for section in STORE_SECTIONS)
+    return next((name for name in names if name in stores and stores[name].has_cas), None)
+
+
+def has_ticket(event_data: object) -> bool:
+    return isinstance(event_data, Mapping) and TICKET in event_data

@@ -1,0 +1,133 @@
+"""The changes to a limit's record. They do no I/O, and each may be made twice."""
+
+from itertools import pairwise
+
+from fedify_netlify.core.wire import given
+from fedify_netlify.generated.models.limit_record import Call, Holder, Keeper, LimitRecord, Starts
+from fedify_netlify.ordering.handover import ON_ITS_WAY_MS
+from fedify_netlify.throttling.limits import Limit, Rate
+
+# All who are called write to the one record, so more at once would only get in each other's way.
+_MOST_CALLS = 16
+_MOST_UPCOMING = 100
+_MOST_STARTS = 64
+
+
+def initial() -> LimitRecord:
+    return LimitRecord(version=1, starts=[], holders=[], calls=[], upcoming=[])
+
+
+def slack_ms(rate: Rate) -> int:
+    """How late a run may start. Each counts for that much longer, so the rate holds even so."""
+    return min(max(rate.period_ms // 20, 50), 1000)
+
+
+class Permits:
+    """A record at the moment `now`, as whoever has `token` changes it."""
+
+    def __init__(self, record: LimitRecord, limit: Limit, now: int, token: str) -> None:
+        self.record, self.limit, self.now, self.token = record, limit, now, token
+        record.starts = [starts for starts in record.starts if starts.until > now]
+        record.holders = [holder for holder in record.holders if holder.until > now]
+        record.upcoming[:0] = [call.place for call in record.calls if call.until <= now]
+        record.calls = [call for call in record.calls if call.until > now]
+
+    @property
+    def keeper(self) -> Keeper | None:
+        return given(self.record.keeper, None)
+
+    @property
+    def has_line(self) -> bool:
+        return bool(self.record.calls or self.record.upcoming)
+
+    @property
+    def is_full(self) -> bool:
+        others = sum(holder.token != self.token for holder in self.record.holders)
+        return self.limit.concurrency is not None and others >= self.limit.concurrency
+
+    @property
+    def own_calls(self) -> list[str]:
+        return [call.place for call in self.record.calls if call.token == self.token]
+
+    def is_called(self, place: str | None) -> bool:
+        return any(call.place == place for call in self.record.calls)
+
+    def next_start(self, earliest: int) -> int:
+        """The first moment, from `earliest`, at which the rate allows another run."""
+        if self.limit.rate:
+            counted = 0
+            for starts in reversed(self.record.starts):
+                counted += starts.count
+                if counted >= self.limit.rate.starts:
+                    return max(earliest, starts.until)
+        return earliest
+
+    def count_start(self, at: int) -> None:
+        if not (rate := self.limit.rate):
+            return
+        starts = self.record.starts
+        starts.append(Starts(until=at + rate.period_ms + slack_ms(rate), count=1))
+        starts.sort(key=lambda each: each.until)
+        if len(starts) > _MOST_STARTS:
+            # Counting a start for longer is always safe. This merges where it costs least.
+            costs = [
+                (later.until - earlier.until) * earlier.count for earlier, later in pairwise(starts)
+            ]
+            merged = starts.pop(index := costs.index(min(costs)))
+            starts[index].count += merged.count
+
+    def hold(self, until: int) -> None:
+        self.let_go()
+        if self.limit.concurrency:
+            self.record.holders.append(Holder(token=self.token, until=until))
+
+    def let_go(self) -> None:
+        self.record.holders = [each for each in self.record.holders if each.token != self.token]
+
+    def forget(self, place: str | None) -> None:
+        self.record.calls = [call for call in self.record.calls if call.place != place]
+        self.record.upcoming = [other for other in self.record.upcoming if other != place]
+
+    def keep_call(self, place: str, due: int) -> None:
+        """For the head of the line, whose own event waits for the rate."""
+        self.forget(place)
+        self.record.calls.append(Call(place=place, token="", until=due + ON_ITS_WAY_MS))
+
+    def refill(self, places: list[str]) -> None:
+        if not self.record.upcoming:
+            called = {call.place for call in self.record.calls}
+            self.record.upcoming = [each for each in places if each not in called][:_MOST_UPCOMING]
+
+    def wanted_calls(self, by: int) -> int:
+        """How many more waiters could start by then. One is always there to wait for the rate."""
+        room = _MOST_CALLS
+        if self.limit.concurrency:
+            room = min(room, self.limit.concurrency - len(self.record.holders))
+        if self.limit.rate:
+            counted = sum(starts.count for starts in self.record.starts if starts.until > by)
+            room = min(room, max(1, self.limit.rate.starts - counted))
+        return max(0, room - len(self.record.calls))
+
+    def call_next(self, by: int) -> None:
+        record, count = self.record, self.wanted_calls(by)
+        until = self.now + ON_ITS_WAY_MS
+        record.calls += [
+            Call(place=p, token=self.token, until=until) for p in record.upcoming[:count]
+        ]
+        del record.upcoming[:count]
+
+    def appoint_keeper(self, sender: str) -> None:
+        due_at = self.now + ON_ITS_WAY_MS
+        self.record.keeper = Keeper(token=self.token, due_at=due_at, wakes=0, sender=sender)
+
+    def is_unwatched(self, event_id: str) -> bool:
+        """An event that finds its own keeper still missing may have been killed before sending."""
+        keeper = self.keeper
+        if keeper is None or keeper.due_at <= self.now:
+            return True
+        return keeper.sender == event_id and keeper.token != self.token
+
+    def next_expiry(self) -> int:
+        """Until then, whoever is running or on the way will move the line on."""
+        expiries = [holder.until for holder in self.record.holders]
+        return min(expiries + [call.until for call in self.record.calls], default=self.now)

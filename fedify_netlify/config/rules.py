@@ -24,7 +24,7 @@ _HOSTS_AND_REST = re.compile(r"\w+://(?:[^/]*@)?([^/?#]*)(.*)")
 # A PostgreSQL address may list several hosts, and an IPv6 host has colons of its own.
 _PORT = re.compile(r":([^:,\]]+)(?=,|$)")
 _NAMED_PORT = re.compile(r"(?:^|\s|^postgres.*[?&])port\s*=\s*'?([0-9]+)")
-_STORE_SECTIONS = ("ordering", "deduplication", "dead_letters", "delivery", "consumer")
+_STORE_SECTIONS = ("ordering", "deduplication", "dead_letters", "limits", "delivery", "consumer")
 _POSITIVE_DURATIONS = (
     ("ordering", "retry_delay"),
     ("ordering", "gap_timeout"),

@@ -86,7 +86,7 @@ class QueueRules(Rules[C]):
 
     def unfit_store(self, section: str, store: StoreRules[Any]) -> str | None:
         """Why that section cannot name that store."""
-        if section in ("ordering", "deduplication") and not store.has_cas:
+        if section in ("ordering", "limits", "deduplication") and not store.has_cas:
             advice = "use a netlify-blobs, postgres or cloudflare-d1 store"
             return f"{section} needs compare-and-set, which {store.name!r} lacks: {advice}"
         return None

@@ -16,7 +16,7 @@ from fedify_netlify.generated.models.config import SiteConfig, TaskConfig
 
 TICKET = "throttled"
 """The member of an envelope that says why a line has sent it."""
-STORE_SECTIONS = ("jobs", "ordering", "deduplication")
+STORE_SECTIONS = ("limits", "jobs", "ordering", "deduplication")
 
 _RATE = re.compile(r"([0-9]{1,9})\s*(?:/|per\s)\s*(.+)", re.IGNORECASE)
 _LONGEST_PERIOD = timedelta(days=31)

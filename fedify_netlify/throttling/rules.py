@@ -21,7 +21,7 @@ def contradictions(site: SiteConfig, queue: QueueConfig) -> Iterator[Flaw]:
                 yield ("tasks", name, "rate"), str(error)
     for path in _limit_paths(queue):
         if store_of(site, queue) is None:
-            yield path, "it is counted in a store: give the queue `jobs: {store: NAME}`"
+            yield path, "it is counted in a store: give the queue `limits: {store: NAME}`"
 
 
 def failures(site: SiteConfig, queue: QueueConfig) -> Iterator[Flaw]:

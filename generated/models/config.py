@@ -403,6 +403,17 @@ class DeduplicationConfig(Model):
     ttl: Annotated[StrictStr, Field(description='How long a deduplication key holds.')] = '1h'
 
 
+class LimitsConfig(Model):
+    """
+    Where the tasks' `rate` and `concurrency` are counted. Without it, that is the store of `jobs`, `ordering` or `deduplication`.
+    """
+
+    model_config = ConfigDict(
+        extra='forbid',
+    )
+    store: Annotated[StrictStr, Field(description='A store with compare-and-set.')]
+
+
 class DeadLettersConfig(Model):
     """
     What is kept about dead letters.
@@ -615,6 +626,7 @@ class NetlifyQueueConfig(Model):
     deduplication: DeduplicationConfig | MISSING = MISSING
     delivery: DeliveryConfig | MISSING = MISSING
     dead_letters: DeadLettersConfig | MISSING = MISSING
+    limits: LimitsConfig | MISSING = MISSING
     tasks: Annotated[
         dict[str, TaskConfig] | MISSING, Field(description='Task payload schemas, by task name.')
     ] = MISSING
@@ -738,6 +750,7 @@ class CloudflareQueueConfig(Model):
     deduplication: DeduplicationConfig | MISSING = MISSING
     delivery: DeliveryConfig | MISSING = MISSING
     dead_letters: DeadLettersConfig | MISSING = MISSING
+    limits: LimitsConfig | MISSING = MISSING
     tasks: Annotated[
         dict[str, TaskConfig] | MISSING, Field(description='Task payload schemas, by task name.')
     ] = MISSING

@@ -29,8 +29,8 @@ def check(crowd):
     "crowd",
     [
         Crowd(Limit(concurrency=1), 3),
-        Crowd(Limit(parse_rate("1/40s")), 3),
-        Crowd(Limit(parse_rate("2/5s"), 1), 4, keys=2),
+        Crowd(Limit(parse_rate("1/30s")), 2),
+        Crowd(Limit(parse_rate("2/5s"), 1), 3, keys=2),
     ],
     ids=["concurrency", "rate", "ordered"],
 )

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from fedify_netlify.activitypub.hosting import Signer, default_signer
-from fedify_netlify.activitypub.schemes import Schemes
+from fedify_netlify.activitypub.schemes import DRAFT_WITH_QUERY, Knock, Schemes, scheme_of
 from fedify_netlify.activitypub.signatures import CAVAGE, RFC_9421, Scheme, SignedPost
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.http.addresses import Target
@@ -15,6 +14,10 @@ from fedify_netlify.http.messages import Response
 from fedify_netlify.http.retries import retry_after
 
 logger = get_logger()
+
+_REFUSALS = (400, 401, 403)
+# From here on, it is a proxy that answers, and it has not looked at the signature.
+_BAD_GATEWAY = 502
 
 
 @dataclass(frozen=True)
@@ -32,43 +35,61 @@ class Courier:
         self, client: GuardedClient, schemes: Schemes, *, first_knock: Scheme, signer: Signer | None
     ) -> None:
         self.client = client
-        self._schemes = schemes
+        self.schemes = schemes
         self._first_knock = first_knock
         self._signer = signer
 
-    async def post(self, inbox: str, parcel: Parcel) -> Response:
+    async def post(
+        self, inbox: str, parcel: Parcel, *, alone: bool = True, is_probe: bool = False
+    ) -> Response:
         """The answer that decides. Raises DeliveryError if there is none."""
-        _, response = await self.client.fetch(
-            "POST", inbox, partial(self._knock, parcel), parcel.body
-        )
+
+        async def knock(target: Target, send_as_is: Send) -> Response:
+            async def send(headers: Mapping[str, str]) -> Response:
+                return await send_as_is({"user-agent": parcel.user_agent, **headers})
+
+            if parcel.key is None:
+                return await send(parcel.headers)
+            signer = self._signer or default_signer()
+            post = SignedPost(target, parcel.headers, parcel.body, *parcel.key, signer)
+            first = await self.schemes.first_knock(target.origin, self._first_knock, alone=alone)
+            response = await send(await _signed(post, first))
+            # Servers meet a scheme that they do not know with any error, even 404 or 500.
+            if response.status < 400 or asked_wait(response, 0) is not None:
+                return response
+            if is_probe and response.status >= _BAD_GATEWAY:
+                return response
+            taken, last = await _knock_again(post, send, first, response)
+            # A hiccup must not move a server to RFC 9421, which it may accept and then discard.
+            is_proof = taken != RFC_9421 or response.status in _REFUSALS
+            if last.is_success and taken != first and is_proof:
+                await self.schemes.learn(target.origin, taken, alone=alone)
+            return last
+
+        _, response = await self.client.fetch("POST", inbox, knock, parcel.body)
         return response
 
-    async def _knock(self, parcel: Parcel, target: Target, send_as_is: Send) -> Response:
-        async def send(headers: Mapping[str, str]) -> Response:
-            return await send_as_is({"user-agent": parcel.user_agent, **headers})
 
-        if parcel.key is None:
-            return await send(parcel.headers)
-        signer = self._signer or default_signer()
-        post = SignedPost(target, parcel.headers, parcel.body, *parcel.key, signer)
-        scheme, response = await self._negotiate(post, send)
-        if response.is_success:
-            await self._schemes.remember(target.origin, scheme)
-        return response
+async def _knock_again(
+    post: SignedPost, send: Send, first: Knock, refusal: Response
+) -> tuple[Knock, Response]:
+    logger.debug("%s answered %d to %s", post.target.origin, refusal.status, first)
+    if challenge := post.challenge_in(refusal.headers.get("accept-signature", "")):
+        response = await send(await post.rfc_9421(challenge))
+        if response.status not in (400, 401):
+            return RFC_9421, response
+    second: Knock = CAVAGE if first == RFC_9421 else RFC_9421
+    response = await send(await _signed(post, second))
+    to_draft = response if first == RFC_9421 else refusal
+    if response.status < 400 or not post.target.query or to_draft.status not in _REFUSALS:
+        return second, response
+    # The draft says to sign the query. Fedify refuses that, and others demand it.
+    third: Knock = CAVAGE if first == DRAFT_WITH_QUERY else DRAFT_WITH_QUERY
+    return third, await send(await _signed(post, third))
 
-    async def _negotiate(self, post: SignedPost, send: Send) -> tuple[Scheme, Response]:
-        scheme = await self._schemes.recall(post.target.origin) or self._first_knock
-        response = await send(await post.headers_in(scheme))
-        # Servers meet a scheme that they do not know with any error, even 404 or 500.
-        if response.status < 400 or asked_wait(response, 0) is not None:
-            return scheme, response
-        if challenge := post.challenge_in(response.headers.get("accept-signature", "")):
-            response = await send(await post.rfc_9421(challenge))
-            if response.status not in (400, 401):
-                return RFC_9421, response
-        other: Scheme = CAVAGE if scheme == RFC_9421 else RFC_9421
-        logger.debug("%s answered %d to %s", post.target.origin, response.status, scheme)
-        return other, await send(await post.headers_in(other))
+
+async def _signed(post: SignedPost, knock: Knock) -> dict[str, str]:
+    return await post.headers_in(scheme_of(knock), with_query=knock == DRAFT_WITH_QUERY)
 
 
 def asked_wait(response: Response, now: float) -> float | None:

@@ -1,4 +1,4 @@
-"""Which inboxes of an unfinished fanout have their outbox message."""
+"""Which inboxes of an unfinished fanout have the activity, or an outbox message."""
 
 import hashlib
 from datetime import timedelta
@@ -17,13 +17,13 @@ logger = get_logger()
 _TTL = timedelta(days=30)
 
 
-class EnqueuedInboxes:
+class FinishedInboxes:
     def __init__(self, kv: KvStore, key: KvKey, inboxes: list[str]) -> None:
         self._kv = kv
         self._key = key
         self._inboxes = inboxes
         self._stored = False
-        self.enqueued: set[str] = set()
+        self.finished: set[str] = set()
 
     @classmethod
     async def load(cls, kv: KvStore, fanout: FanoutMessage) -> Self:
@@ -35,17 +35,17 @@ class EnqueuedInboxes:
         if (stored := await kv.strong().get(key)) is not None:
             record = read_stored(FanoutProgress, stored, "A fan-out's progress")
             marks = zip(inboxes, record.enqueued, strict=False)
-            progress.enqueued = {inbox for inbox, mark in marks if mark == "1"}
+            progress.finished = {inbox for inbox, mark in marks if mark == "1"}
             progress._stored = True
         return progress
 
     def waiting(self) -> list[str]:
-        return [inbox for inbox in self._inboxes if inbox not in self.enqueued]
+        return [inbox for inbox in self._inboxes if inbox not in self.finished]
 
     async def save(self) -> None:
-        if not self.enqueued:
+        if not self.finished:
             return
-        marks = "".join("1" if inbox in self.enqueued else "0" for inbox in self._inboxes)
+        marks = "".join("1" if inbox in self.finished else "0" for inbox in self._inboxes)
         self._stored = True
         try:
             await self._kv.set(self._key, FanoutProgress(version=1, enqueued=marks), ttl=_TTL)

@@ -80,7 +80,7 @@ class KeyCache:
                 known.stored = await self._store(key)
             within_quota = known.stored or self._kv is None
             if within_quota and spare_request and (origin := origin_of_id(key.owner)):
-                await self._schemes.remember(origin, claim.scheme)
+                await self._schemes.shown(origin, claim.scheme)
             return key.owner
 
     def _entry(self, key_id: str) -> _Known:

@@ -41,7 +41,13 @@ class PermanentFailure:
 
 
 async def deliver(
-    message: OutboxMessage, courier: Courier, runtime: Runtime, attempt: int
+    message: OutboxMessage,
+    courier: Courier,
+    runtime: Runtime,
+    attempt: int,
+    *,
+    alone: bool = True,
+    is_probe: bool = False,
 ) -> PermanentFailure | None:
     """Returns if the message is finished with. Otherwise it raises, as a handler does."""
     parcel = _parcel(message)
@@ -53,7 +59,7 @@ async def deliver(
             failures.append(_wait(held, f"{inbox} asked for a pause that is not over."))
             continue
         try:
-            response = await courier.post(inbox, parcel)
+            response = await courier.post(inbox, parcel, alone=alone, is_probe=is_probe)
         except DeliveryError as error:
             failures.append(error)
             continue

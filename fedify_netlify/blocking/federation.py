@@ -54,6 +54,7 @@ class Federation(Face[original.Federation]):
         allow_private_address: bool = False,
         first_knock: Scheme = RFC_9421,
         timeout: Duration = timedelta(seconds=10),
+        circuit_breaker: bool = False,
         host: original.DeliveryHost | None = None,
         runtime: Runtime | None = None,
     ) -> None:
@@ -68,6 +69,7 @@ class Federation(Face[original.Federation]):
                 allow_private_address=allow_private_address,
                 first_knock=first_knock,
                 timeout=timeout,
+                circuit_breaker=circuit_breaker,
                 host=host,
                 runtime=runtime,
             )
@@ -84,6 +86,7 @@ class Federation(Face[original.Federation]):
     task = blocking_form(original.Federation.task)
     on = blocking_form(original.Federation.on)
     on_permanent_failure = blocking_form(original.Federation.on_permanent_failure)
+    on_host_given_up = blocking_form(original.Federation.on_host_given_up)
     enqueue_task = blocking_form(original.Federation.enqueue_task)
     enqueue_task_many = blocking_form(original.Federation.enqueue_task_many)
     send_activity = blocking_form(original.Federation.send_activity)

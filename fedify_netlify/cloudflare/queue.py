@@ -142,8 +142,7 @@ class WorkersMessageQueue(MessageQueue):
             raise ValueError("Cloudflare Queues can delay a message by 24 hours at most.")
         if ordering_key is not None:
             check_ordering_key(ordering_key)
-            if self.locks:
-                self.locks.name(ordering_key)
+            self._check_key_fits(ordering_key)
         batches: Iterable[list[str]] = _batches(
             self._body_text(Unwrapped(RawJson(self._message_text(message)), ordering_key))
             for message in messages
@@ -159,6 +158,10 @@ class WorkersMessageQueue(MessageQueue):
             if sent and not isinstance(error, WorkersQueueSendError):
                 error.add_note(f"The first {sent} messages were enqueued, and no others.")
             raise
+
+    def _check_key_fits(self, ordering_key: str) -> None:
+        if self.locks:
+            self.locks.name(ordering_key)
 
     async def process_message(self, body: Any) -> ProcessMessageResult:
         """Unwraps a received body, and takes the lock of its ordering key if there is one."""

@@ -63,6 +63,11 @@ class CloudflareQueueRules(_BehindProxy, QueueRules[CloudflareQueueConfig]):
             return None
         return f"a cloudflare queue's locks need a cloudflare-kv store, not {store.name!r}"
 
+    def contradictions(self) -> Iterator[Flaw]:
+        yield from super().contradictions()
+        if getattr(self.config.delivery, "circuit_breaker", None) is True:
+            yield ("delivery", "circuit_breaker"), "only a netlify queue can hold messages in order"
+
     def failures(self) -> Iterator[Flaw]:
         if settings.max_retries(self.config) > _MAX_RETRIES:
             yield ("retries", "max"), f"Cloudflare retries {_MAX_RETRIES} times at most"

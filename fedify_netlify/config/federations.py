@@ -26,5 +26,6 @@ def build_federation(site: SiteView, queue_name: str) -> Federation:
         allow_private_address=delivery.allow_private_address,
         first_knock=delivery.first_knock,
         timeout=delivery.timeout,
+        circuit_breaker=given(delivery.circuit_breaker, False),
         runtime=site.runtime,
     )

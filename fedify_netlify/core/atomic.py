@@ -1,13 +1,15 @@
 """Stores that can change several entries as one unit."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, NamedTuple
 
 from fedify_netlify.core.durations import Duration
 from fedify_netlify.core.kv import CasKvStore, KvEntry, KvKey, value_text
+
+_KEYS_A_READ = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +74,11 @@ class AtomicKvStore(CasKvStore):
         items = [item if isinstance(item, KvSwap) else KvSwap(*item) for item in swaps]
         prepared = [TextSwap(*self._prepare_cas(s.key, s.expected, s.new, s.ttl)) for s in items]
         return not _distinct([swap.key for swap in prepared]) or await self._cas_many(prepared)
+
+    async def _possibly_present(self, keys: Collection[KvKey]) -> Sequence[KvKey]:
+        wanted = list(keys)
+        parts = [wanted[n : n + _KEYS_A_READ] for n in range(0, len(wanted), _KEYS_A_READ)]
+        return [entry.key for part in parts for entry in await self._get_many(part) if entry]
 
     @abstractmethod
     async def _get_many(self, keys: Sequence[KvKey]) -> Sequence[KvEntry | None]: ...

@@ -3,7 +3,7 @@
 import copy
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, Final, NamedTuple, Self
@@ -117,6 +117,10 @@ class KvStore(ABC):
 
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
+
+    async def _possibly_present(self, keys: Collection[KvKey]) -> Sequence[KvKey]:
+        """Leaves out keys that have no entry, if the store can tell without reading each."""
+        return list(keys)
 
     def _lifetime(self, key: KvKey, ttl: Duration | None) -> timedelta | None:
         if ttl is not None:

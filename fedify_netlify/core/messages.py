@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Mapping
+from datetime import datetime
 from functools import cache
 from typing import Any, TypeVar
 
@@ -34,8 +35,12 @@ def new_id() -> str:
 
 
 def first_attempt(runtime: Runtime) -> dict[str, Any]:
-    started = instant_of(runtime.now_ms()).isoformat(timespec="milliseconds")
-    return {"started": started.replace("+00:00", "Z"), "attempt": 0}
+    return {"started": instant_text(instant_of(runtime.now_ms())), "attempt": 0}
+
+
+def instant_text(instant: datetime) -> str:
+    """An instant in UTC, as JavaScript writes it."""
+    return instant.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def write_message(model: type[Model], **members: Any) -> dict[str, Any]:

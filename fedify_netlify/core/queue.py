@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.jsontext import parse, stringify
+from fedify_netlify.core.lanes import Lanes
 from fedify_netlify.core.wire import explain
 from fedify_netlify.generated.models.envelope import OpaqueMessage
 
@@ -31,6 +32,9 @@ class MessageQueue(ABC):
 
     max_message_bytes: int
     """The largest event, as JSON, with its envelope."""
+
+    # Each event is an invocation, so a consumer had better do small work than enqueue it.
+    _charges_for_events = False
 
     def __init__(self, *, check_message: MessageCheck | None = None) -> None:
         self._check_message = check_message
@@ -63,6 +67,21 @@ class MessageQueue(ABC):
 
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
+
+    @property
+    def _lanes(self) -> Lanes | None:
+        """None if the queue cannot tell what waits under an ordering key."""
+        return None
+
+    def _takes_ordering_key(self, ordering_key: str) -> bool:
+        try:
+            self._check_key_fits(ordering_key)
+        except ValueError:
+            return False
+        return True
+
+    def _check_key_fits(self, ordering_key: str) -> None:  # noqa: B027 - most keys have no limit
+        """Raises ValueError if the queue's store cannot hold the key."""
 
     def _message_text(self, message: Message) -> str:
         """Checks a message as its consumer will, and writes it as JSON."""

@@ -1,5 +1,6 @@
 """The queue side of Fedify: tasks, inbox listeners and ActivityPub delivery."""
 
+from fedify_netlify.activitypub.circuits import FailingServer
 from fedify_netlify.activitypub.errors import (
     DocumentRefusedError,
     InvalidKeyError,
@@ -28,6 +29,7 @@ __all__ = [
     "DeliveryRequest",
     "DeliveryResponse",
     "DocumentRefusedError",
+    "FailingServer",
     "Federation",
     "Instant",
     "InvalidKeyError",

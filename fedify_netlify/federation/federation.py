@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from pydantic import BaseModel
 
 from fedify_netlify.activitypub.courier import Courier
-from fedify_netlify.activitypub.fanout import fan_out
+from fedify_netlify.activitypub.delivery import Delivery
 from fedify_netlify.activitypub.hosting import DeliveryHost
 from fedify_netlify.activitypub.inbox import Listeners, vouched_form
 from fedify_netlify.activitypub.keys import rsa_key
-from fedify_netlify.activitypub.outbox import deliver
 from fedify_netlify.activitypub.reactions import Reaction, reaction_in
 from fedify_netlify.activitypub.recipients import Inboxes, gather_inboxes
 from fedify_netlify.activitypub.remote import Remote
@@ -26,7 +25,6 @@ from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.events import current_event
 from fedify_netlify.core.kv import CasKvStore, KvStore
 from fedify_netlify.core.logs import get_logger
-from fedify_netlify.core.memory import MemoryKvStore
 from fedify_netlify.core.messages import read_message
 from fedify_netlify.core.queue import MessageQueue, check_options
 from fedify_netlify.core.runtime import Runtime, Setting, resolve
@@ -127,7 +125,8 @@ class Federation:
 
     `kv` remembers signature schemes, handled activities and unfinished fan-outs, and holds the
     deduplication markers unless `deduplication_kv` does. `stores` becomes `ctx.stores`.
-    `base_url` is the application's origin, by default the URL variable.
+    `base_url` is the application's origin, by default the URL variable. `circuit_breaker` holds
+    all that is meant for a failing host, and probes it now and then.
     """
 
     _plain_context = PlainContext
@@ -144,6 +143,7 @@ class Federation:
         allow_private_address: bool = False,
         first_knock: Scheme = RFC_9421,
         timeout: Duration = timedelta(seconds=10),
+        circuit_breaker: bool = False,
         host: DeliveryHost | None = None,
         runtime: Runtime | None = None,
     ) -> None:
@@ -163,7 +163,6 @@ class Federation:
         self._base_url = base_url
         self._listeners = Listeners(kv)
         self._on_permanent_failure: Callable[..., Any] | None = None
-        self._progress_kv = kv or MemoryKvStore(runtime=self._runtime)
         ttl = _positive(deduplication_ttl, "deduplication_ttl")
         deduplication = self._deduplication = Deduplication(deduplication_kv or kv, ttl)
         self._tasks = Tasks(queue, deduplication, self._origin, self._runtime)
@@ -177,6 +176,14 @@ class Federation:
         self._schemes = Schemes(kv, self._runtime)
         self._remote = Remote(guarded, self._schemes, host.signer, local=allow_private_address)
         self._courier = Courier(guarded, self._schemes, first_knock=first_knock, signer=host.signer)
+        self._delivery = Delivery(
+            queue,
+            kv,
+            self._courier,
+            self._runtime,
+            timeout=_positive(timeout, "timeout"),
+            circuit_breaker=circuit_breaker,
+        )
 
     def __repr__(self) -> str:
         return f"<Federation on {self.queue!r} tasks={list(self._tasks.by_name)}>"
@@ -211,6 +218,14 @@ class Federation:
         if self._on_permanent_failure:
             raise ValueError("There is a hook for permanent failures already.")
         self._on_permanent_failure = hook
+        self._delivery.on_gone.append(hook)
+        return hook
+
+    def on_host_given_up(self, hook: F) -> F:
+        """Registers a function of `(ctx, server)`, called when the circuit breaker gives one up."""
+        if not accepts(hook, 2):
+            raise TypeError("The hook must be a function of (ctx, server).")
+        self._delivery.on_given_up.append(hook)
         return hook
 
     async def enqueue_task(
@@ -301,10 +316,14 @@ class Federation:
                 context = self._context(context_data, task)
                 await self._call(context, known.function, *known.arguments(task.data))
             case "outbox":
-                await self._deliver(context_data, read_message(OutboxMessage, message))
+                outbox = read_message(OutboxMessage, message)
+                attempt = self._context(context_data, outbox).attempt
+                await self._delivery.run_outbox(
+                    outbox, attempt, partial(self._call_hook, context_data)
+                )
             case "fanout":
                 fanout = read_message(FanoutMessage, message)
-                await fan_out(fanout, self.queue, self._progress_kv, self._runtime)
+                await self._delivery.run_fanout(fanout, partial(self._call_hook, context_data))
             case "inbox":
                 received = read_message(InboxMessage, message)
                 context = replace(self._context(context_data, received), _received=received)
@@ -333,12 +352,10 @@ class Federation:
             self.queue, self.kv, self._remote, self._schemes, self._origin, self._runtime
         )
 
-    async def _deliver(self, context_data: Any, message: OutboxMessage) -> None:
-        context = self._context(context_data, message)
-        if failure := await deliver(message, self._courier, self._runtime, context.attempt):
-            logger.warning("%r answered %d, so it is given up.", failure.inbox, failure.status)
-            if self._on_permanent_failure:
-                await self._call(context, self._on_permanent_failure, failure)
+    async def _call_hook(
+        self, data: Any, message: OutboxMessage, hook: Callable[..., Any], argument: Any
+    ) -> Any:
+        return await self._call(self._context(data, message), hook, argument)
 
     def _context(self, data: Any, message: TaskMessage | OutboxMessage | InboxMessage) -> Context:
         event = current_event.get()

@@ -16,7 +16,14 @@ from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.secrets import guarded, safe_traceback
 from fedify_netlify.invocation.django_care import with_fresh_connections
 from fedify_netlify.invocation.exits import contain_exits, end_if_forked, is_interrupt
-from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, failure_of
+from fedify_netlify.invocation.outcomes import (
+    Failure,
+    Outcome,
+    Result,
+    Snooze,
+    failure_of,
+    outcome_of,
+)
 from fedify_netlify.invocation.tracing import traced
 from fedify_netlify.invocation.user_code import accepts, call_user
 
@@ -95,6 +102,8 @@ class Processor:
             end_if_forked(process_id, error)
             if is_interrupt(error):
                 raise
+            if isinstance(error, Snooze):
+                return outcome_of(error, attempt.message)
             return _logged_failure(error, attempt)
         end_if_forked(process_id)
         return Result(value)

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
+from fedify_netlify.core.durations import Duration, as_timedelta, format_duration
 from fedify_netlify.core.secrets import describe_error
-from fedify_netlify.errors import DoNotRetry, EventChainError, RetryAfter
+from fedify_netlify.errors import DoNotRetry, EventChainError, FedifyNetlifyError, RetryAfter
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Failure:
     permanent: bool = False
     retry_after: timedelta | None = None
     error: BaseException | None = field(default=None, repr=False, compare=False)
+    timed_out: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,42 @@ class Suspension:
 Outcome = Result | Failure | Suspension
 
 
+class Snooze(FedifyNetlifyError):
+    """Raise it in a task to run it again after `delay`. It uses no attempt."""
+
+    def __init__(self, delay: Duration) -> None:
+        super().__init__(delay)
+        self.delay = as_timedelta(delay, "delay")
+        if not timedelta(0) <= self.delay < timedelta(days=365):
+            raise ValueError("delay is from zero to under a year.")
+
+    def __str__(self) -> str:
+        return f"it snoozes for {format_duration(self.delay)}"
+
+
+class Concluded(Exception):
+    """Carries an outcome that a federation's own middleware has already dealt with."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(getattr(outcome, "reason", ""))
+        self.outcome = outcome
+
+
+def outcome_of(error: BaseException, message: object) -> Outcome:
+    """In a group, any failure outranks Snooze."""
+    if isinstance(error, Concluded):
+        return error.outcome
+    causes = leaves_of(error)
+    snoozes = [cause for cause in causes if isinstance(cause, Snooze)]
+    if len(snoozes) < len(causes):
+        return failure_of(error, message)
+    longest = max(snoozes, key=lambda snooze: snooze.delay)
+    return Suspension(str(longest), longest.delay)
+
+
 def failure_of(error: BaseException, message: object) -> Failure:
     """In a group, as a TaskGroup raises, DoNotRetry outranks RetryAfter, and that all others."""
-    causes = _leaves(error)
+    causes = leaves_of(error)
     for cause in causes:
         if isinstance(cause, (DoNotRetry, EventChainError)):
             return Failure(describe_error(cause, message), permanent=True, error=cause)
@@ -46,7 +81,7 @@ def failure_of(error: BaseException, message: object) -> Failure:
     return Failure(describe_error(causes[0], message), error=error)
 
 
-def _leaves(error: BaseException) -> list[BaseException]:
+def leaves_of(error: BaseException) -> list[BaseException]:
     if isinstance(error, BaseExceptionGroup):
-        return [leaf for member in error.exceptions for leaf in _leaves(member)]
+        return [leaf for member in error.exceptions for leaf in leaves_of(member)]
     return [error]

@@ -1,8 +1,9 @@
 """The key-value store on Netlify Blobs."""
 
 import copy
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import aclosing, suppress
+from os.path import commonprefix
 from typing import Self
 
 from fedify_netlify.core.jsontext import stringify
@@ -26,6 +27,8 @@ from fedify_netlify.netlify.blob_guesses import Guesses
 from fedify_netlify.netlify.blobs import Blob, BlobStore, Consistency
 
 _READS_AHEAD = 32
+# Reading these costs no more than listing them first.
+_FEW_KEYS = 2
 
 _Decide = Callable[[str | None], str | Absent | None]
 
@@ -75,6 +78,14 @@ class NetlifyBlobsKvStore(CasKvStore):
 
     async def aclose(self) -> None:
         await self.blobs.aclose()
+
+    async def _possibly_present(self, keys: Collection[KvKey]) -> Sequence[KvKey]:
+        if len(keys) <= _FEW_KEYS:
+            return list(keys)
+        by_name = {encode_key(key): key for key in keys}
+        start = commonprefix(list(by_name))  # noqa: RUF071 - names are not paths
+        blobs = self.blobs.list(start, consistency=self._consistency)
+        return [by_name[blob.key] async for blob in blobs if blob.key in by_name]
 
     async def _get(self, key: KvKey) -> KvEntry | None:
         blob = await self._read(encode_key(key), self._consistency)

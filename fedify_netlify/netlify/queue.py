@@ -20,6 +20,7 @@ from fedify_netlify.errors import (
 )
 from fedify_netlify.generated.models.ordering_record import ParkedMessage
 from fedify_netlify.netlify import limits
+from fedify_netlify.netlify.lanes import NetlifyLanes, Send
 from fedify_netlify.netlify.sending import Shipment, envelope_text
 from fedify_netlify.netlify.spreading import spread
 from fedify_netlify.netlify.stand_in import Sender, as_client
@@ -49,6 +50,8 @@ class NetlifyMessageQueue(MessageQueue):
     `client` may be a stand-in that has only `send`. With `ordering_gap_timeout`, a sequence that
     has not arrived that long after it was due is released: give it to producers and consumers.
     """
+
+    _charges_for_events = True
 
     def __init__(
         self,
@@ -196,6 +199,34 @@ class NetlifyMessageQueue(MessageQueue):
         _, reason = await self.client.deliver([dispatch.event(message.event_data)])
         if reason:
             raise ServiceError(reason)
+
+    @property
+    def _lanes(self) -> NetlifyLanes | None:
+        if not isinstance(self.ordering_kv, CasKvStore):
+            return None
+        kv, skip = self.ordering_kv.strong(), self.skip_ordering_sequence
+        return NetlifyLanes(kv, self.client.runtime, self.ledger, self._prepare_append, skip)
+
+    def _check_key_fits(self, ordering_key: str) -> None:
+        if isinstance(self.ordering_kv, CasKvStore):
+            self.ledger(ordering_key)
+
+    def _prepare_append(
+        self, messages: Iterable[Message], ordering_key: str, delay: timedelta | None
+    ) -> Send:
+        texts = [text for part in self._checked_parts(messages, ordering_key) for text in part]
+        dispatch = self.client.prepare(self.event_name, delay=delay, priority=self._priority)
+
+        async def send_reserved(sequences: Sequence[int]) -> None:
+            shipment = Shipment(texts, 0, ordering_key, sequences)
+            due_at, ledger = dispatch.delay_until, self.ledger(ordering_key)
+            if due_at and (failure := await self._note_due(ledger, sequences, due_at)):
+                raise failure
+            await shipment.send(self.client, dispatch, self._batch_size)
+            if shipment.reason:
+                raise ServiceError(f"A message was not acknowledged: {shipment.reason}.")
+
+        return send_reserved
 
     def _dispatched(
         self, parts: Iterable[list[str]], delay: Duration | None, priority: int | None

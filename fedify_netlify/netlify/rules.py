@@ -106,6 +106,11 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
                 "a filter on an ordered queue would leave gaps, since a dropped event's sequence "
                 "never completes: remove `filter` or `ordering`",
             )
+        if getattr(queue.delivery, "circuit_breaker", None) is True and queue.ordering is MISSING:
+            yield (
+                ("delivery", "circuit_breaker"),
+                "it holds messages in the ordering store: add `ordering: {store: NAME}`",
+            )
         yield from self._shared_names()
 
     def failures(self) -> Iterator[Flaw]:

@@ -1,5 +1,6 @@
 """What the commands do, as functions of a Site. Those for stores are in `operations.kv`."""
 
+from fedify_netlify.activitypub.circuits import FailingServer
 from fedify_netlify.core.accounting import Outcome, RefusedError
 from fedify_netlify.core.queue_reports import (
     DeadLetter,
@@ -18,11 +19,13 @@ from fedify_netlify.operations.queues.dead_letters import (
 )
 from fedify_netlify.operations.queues.ordering import plan_repair, repair_ordering, skip_sequence
 from fedify_netlify.operations.queues.status import read_status, watch_status
+from fedify_netlify.operations.servers import failing_servers
 
 __all__ = [
     "DeadLetter",
     "DoctorCheck",
     "DoctorReport",
+    "FailingServer",
     "Outcome",
     "QueueStatus",
     "RefusedError",
@@ -31,6 +34,7 @@ __all__ = [
     "WaitingKey",
     "delete_dead_letters",
     "diagnose",
+    "failing_servers",
     "list_dead_letters",
     "plan_repair",
     "read_status",

@@ -449,9 +449,17 @@ class DeliveryConfig(Model):
             min_length=1,
         ),
     ] = MISSING
+    circuit_breaker: Annotated[
+        StrictBool | MISSING,
+        Field(
+            description='Hold all that is meant for a failing host, and probe it every 30 minutes for up to 7 days. It needs `ordering`. By default it is on only for a queue with actors.'
+        ),
+    ] = MISSING
     first_knock: Annotated[
         Literal['rfc9421', 'draft-cavage-http-signatures-12'],
-        Field(description='The signature scheme tried first with an unknown server.'),
+        Field(
+            description='The signature scheme tried first, unless a server has refused it or has only shown draft signatures.'
+        ),
     ] = 'rfc9421'
     timeout: Annotated[
         StrictStr, Field(description='The longest that one request to an inbox may take.')

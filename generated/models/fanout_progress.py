@@ -16,7 +16,7 @@ class FanoutProgress(Model):
     enqueued: Annotated[
         StrictStr,
         Field(
-            description='A digit for each inbox URL, in code point order: 1 if its outbox message is enqueued.',
+            description='A digit for each inbox URL, in code point order: 1 if it is delivered to, or its outbox message is enqueued.',
             pattern='^[01]*$',
         ),
     ]

@@ -1,5 +1,6 @@
 import pytest
 
+from fedify_netlify.testing import LocalPlatform
 from tests.support.fedify import FedifyServer
 
 
@@ -13,6 +14,13 @@ def fedify_server():
 def fedify(fedify_server):
     server = fedify_server
     server.refuse_scheme(None)
+    server.answer_with(None)
     for take in (server.take_received, server.take_requests, server.take_ran, server.take_enqueued):
         take()
     return server
+
+
+@pytest.fixture
+async def platform():
+    async with LocalPlatform() as platform:
+        yield platform

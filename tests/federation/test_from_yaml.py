@@ -3,7 +3,6 @@
 import pytest
 
 from fedify_netlify import load
-from fedify_netlify.activitypub.signatures import CAVAGE
 from fedify_netlify.federation import AddressRefusedError
 from fedify_netlify.testing import LocalPlatform
 from tests.support.federation import FakeNetwork, outbox_message
@@ -38,9 +37,11 @@ async def test_delivery_is_guarded_unless_the_yaml_says_otherwise(site, monkeypa
     message = outbox_message("http://10.0.0.1/inbox")
     with pytest.raises(AddressRefusedError):
         await site.federation("plain").process_queued_task(None, message)
+    network.answers[message["inbox"]] = [401, 202]
     await site.federation("tuned").process_queued_task(None, message)
-    assert [request.timeout for request in network.requests] == [3]
-    assert [entry.value async for entry in site.stores["schemes"].list()] == [CAVAGE]
+    assert [request.timeout for request in network.requests] == [3, 3]
+    assert "signature-input" not in network.requests[0].headers
+    assert [entry.value async for entry in site.stores["schemes"].list(["_fedify"])] == ["rfc9421"]
 
 
 async def test_deduplication_has_its_own_store_and_lifetime(site):

@@ -9,6 +9,7 @@ from email.utils import formatdate
 import pytest
 
 from fedify_netlify import DoNotRetry, MemoryKvStore, RetryAfter, Runtime
+from fedify_netlify.activitypub import servers
 from fedify_netlify.activitypub.signatures import CAVAGE, RFC_9421
 from fedify_netlify.federation import DeliveryError, DeliveryHost, DeliveryResponse
 from tests.support.clock import FakeClock
@@ -93,6 +94,61 @@ async def test_a_remembered_scheme_that_stops_working_is_replaced(federation, ne
     await deliver(federation)
     assert schemes(network) == [CAVAGE, RFC_9421]
     assert await federation.kv.get(SCHEME_KEY) == RFC_9421
+
+
+@pytest.mark.fault("F3")
+async def test_first_knock_outranks_a_scheme_that_was_merely_accepted(federation, network):
+    await deliver(federation)
+    # As 0.1.0 and Fedify write it after any 2xx.
+    await federation.kv.set(SCHEME_KEY, RFC_9421)
+    changed = list_federation(host=network.host, kv=federation.kv, first_knock=CAVAGE)
+    await deliver(changed)
+    network.answers[INBOX] = [500, 202]
+    await deliver(changed)
+    await deliver(changed)
+    assert schemes(network) == [RFC_9421, CAVAGE, CAVAGE, RFC_9421, CAVAGE]
+
+
+@pytest.mark.fault("F3")
+@pytest.mark.parametrize(
+    ("shown", "first"),
+    [([CAVAGE], CAVAGE), ([CAVAGE, RFC_9421], RFC_9421), ([RFC_9421, CAVAGE], RFC_9421)],
+)
+async def test_a_server_that_has_shown_only_draft_signatures_gets_those(network, shown, first):
+    kv = MemoryKvStore()
+    for scheme in shown:
+        await list_federation(kv=kv)._courier.schemes.shown("https://a.example", scheme)
+    await deliver(list_federation(host=network.host, kv=kv))
+    assert schemes(network) == [first]
+
+
+async def test_the_record_of_servers_keeps_only_the_newest(monkeypatch):
+    monkeypatch.setattr(servers, "MAX_SERVERS", 3)
+    federation = list_federation()
+    for n in range(5):
+        await federation._courier.schemes.shown(f"https://s{n}.example", CAVAGE)
+    [entry] = [entry async for entry in federation.kv.list()]
+    assert list(entry.value["servers"]) == [f"https://s{n}.example" for n in (2, 3, 4)]
+    assert entry.expires_at
+
+
+@pytest.mark.fault("F2")
+async def test_a_server_that_wants_the_query_in_a_draft_signature_gets_it():
+    inbox, signed = "https://a.example/index.php?rest_route=/inbox", []
+
+    async def signer(jwk, data):
+        signed.append(data.decode().splitlines()[0])
+        return b"signature"
+
+    async def wants_the_query(request):
+        is_right = signed[-1] == "(request-target): post /index.php?rest_route=/inbox"
+        return DeliveryResponse(202 if is_right else 401)
+
+    host, kv = DeliveryHost(signer, FakeNetwork().resolve, wants_the_query), MemoryKvStore()
+    for knocks in (3, 1):
+        signed.clear()
+        await list_federation(host=host, kv=kv).process_queued_task(None, outbox_message(inbox))
+        assert len(signed) == knocks
 
 
 async def test_a_store_that_is_down_does_not_fail_a_delivery(network):

@@ -95,6 +95,13 @@ async def test_the_scheme_is_remembered_under_the_key_that_fedify_uses(fedify, f
     assert fedify.kv_get(key) == await federation.kv.get(key) == CAVAGE
 
 
+@pytest.mark.fault("F2")
+async def test_it_gets_a_draft_signature_without_the_query(fedify, federation):
+    fedify.refuse_scheme(RFC_9421)
+    await deliver(federation, fedify, f"{fedify.inbox()}?rest_route=/inbox")
+    assert knocks(fedify) == [(RFC_9421, 401), (CAVAGE, 202)]
+
+
 async def test_its_nonce_challenge_is_met(fedify, federation):
     await deliver(federation, fedify, fedify.inbox(site="challenging"))
     first, second = fedify.take_requests()

@@ -77,6 +77,10 @@ class FedifyServer:
         """Answers 401 to one signature scheme, as a server that knows only the other does."""
         self._order("refuse", scheme=scheme)
 
+    def answer_with(self, status):
+        """As a proxy in front of it would while it is down. None brings it back."""
+        self._order("answerWith", status=status)
+
     def enqueue_task(self, source, **options):
         """Enqueues "echo" with the value of a JavaScript expression."""
         self._order("enqueueTask", source=source, options=options)

@@ -60,6 +60,7 @@ const orders = {
   take: ({ what }) => state[what].splice(0),
   enqueued: () => queue.sent.splice(0),
   refuse: ({ scheme }) => void (state.refusedScheme = scheme),
+  answerWith: ({ status }) => void (state.proxyStatus = status),
   kvGet: ({ key }) => kv.get(key),
   kvSet: ({ key, value }) => kv.set(key, value),
   process: ({ message }) =>
@@ -98,7 +99,7 @@ async function route(request) {
   const { headers } = request;
   const signed = headers.has("signature") ? "draft-cavage-http-signatures-12" : "unsigned";
   const scheme = headers.has("signature-input") ? "rfc9421" : signed;
-  const response = scheme === state.refusedScheme
+  const response = state.proxyStatus ? new Response(null, { status: state.proxyStatus }) : scheme === state.refusedScheme
     ? new Response("unknown signature scheme", { status: 401 })
     : await (sites[pathname.split("/")[1]] ?? plain).fetch(request, { contextData: null });
   state.requests.push({ path: pathname + search, scheme, status: response.status, headers: Object.fromEntries(headers) });

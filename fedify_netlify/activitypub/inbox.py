@@ -33,7 +33,10 @@ _SUPERTYPES = {
 class Listeners:
     def __init__(self, kv: KvStore | None) -> None:
         self.built_in: list[Callable[..., Any]] = []
-        """Run for every activity, before its listener, which one can skip by returning False."""
+        """Run for every activity, before its listener, which one can skip by returning False.
+
+        For an Undo, True says that what it undoes had arrived.
+        """
         self._kv = kv
         self._by_type: dict[str, Callable[..., Any]] = {}
 
@@ -60,15 +63,12 @@ class Listeners:
                 f"There is no listener for {str(types)[:80]}. Add one with @federation.on(TYPE), "
                 'or @federation.on("Activity") for all other types.'
             )
-        undone = self._mark(message, _undone_id(activity))
-        for hook in self.built_in:
-            if await call(hook, activity) is False:
-                break
-        else:
-            if name is not None:
-                await call(self._by_type[name], activity)
-        if undone:
-            # What this undoes may still be on its way, as when its first delivery failed.
+        verdicts = [await call(hook, activity) for hook in self.built_in]
+        if name is not None and False not in verdicts:
+            await call(self._by_type[name], activity)
+        # What an Undo finds missing may still be on its way, as when its first delivery failed.
+        overtaken = _undone_id(activity) if verdicts and True not in verdicts else None
+        if undone := self._mark(message, overtaken):
             await undone.set(None)
         if mark:
             await mark.set([*handled, message.identifier])

@@ -12,7 +12,7 @@ from datetime import timedelta
 from typing import Any
 from weakref import WeakValueDictionary
 
-from fedify_netlify.activitypub.activities import origin_of_id
+from fedify_netlify.activitypub.activities import CONTEXT, as_list, origin_of_id
 from fedify_netlify.activitypub.claims import Claim
 from fedify_netlify.activitypub.key_owners import OwnedKey, fetch_key, owned_key, owner_of
 from fedify_netlify.activitypub.public_keys import holds
@@ -39,6 +39,10 @@ _REFETCH_SECONDS = 60
 _BRIEF_FAILURE_SECONDS = 5
 _MOST_IN_PROCESS = 2000
 _STORE_SECONDS = 2
+
+_SECURITY = "https://w3id.org/security"
+_PEM_CONTEXT, _MULTIKEY_CONTEXT = f"{_SECURITY}/v1", f"{_SECURITY}/multikey/v1"
+_KEY_MEMBERS = ({"owner", "publicKeyPem"}, {"controller", "publicKeyMultibase"})
 
 
 @dataclass
@@ -116,7 +120,7 @@ class KeyCache:
     async def _read(self, key_id: str) -> OwnedKey | None:
         async with _only_a_cache("read", key_id):
             if kv := self._store_for(key_id):
-                value = await kv.get((*KEY_PREFIX, key_id))
+                value = _plain_form(await kv.get((*KEY_PREFIX, key_id)))
                 return owned_key(key_id, owner_of(value), value)
         return None
 
@@ -165,10 +169,29 @@ async def _only_a_cache(verb: str, key_id: str) -> AsyncIterator[None]:
         logger.warning("Could not %s the public key %r: %r", verb, key_id[:120], error)
 
 
+def _plain_form(value: Any) -> dict[str, Any] | None:
+    """Fedify stores a key expanded, or as its server wrote it.
+
+    With any other context or member, Fedify may have checked another owner than we would read.
+    """
+    if not isinstance(value, dict):
+        return None
+    if "@context" not in value:
+        value = {
+            name.removeprefix(f"{_SECURITY}#"): items[0].get("@id", items[0].get("@value"))
+            for name, items in value.items()
+            if name.startswith(f"{_SECURITY}#") and len(items) == 1
+        }
+    contexts = as_list(value.get("@context", []))
+    is_plain = value.keys() - {"@context", "id", "type"} in _KEY_MEMBERS and all(
+        context in (CONTEXT, _PEM_CONTEXT, _MULTIKEY_CONTEXT) for context in contexts
+    )
+    return value if is_plain else None
+
+
 def _stored_form(key: OwnedKey) -> Any:
     if key.text.startswith("z"):
         members = {"type": "Multikey", "controller": key.owner, "publicKeyMultibase": key.text}
-        context = "https://w3id.org/security/multikey/v1"
-        return StoredMultikey.from_wire({"@context": context, "id": key.id, **members})
+        return StoredMultikey.from_wire({"@context": _MULTIKEY_CONTEXT, "id": key.id, **members})
     members = {"type": "CryptographicKey", "owner": key.owner, "publicKeyPem": key.text}
-    return PemKey.from_wire({"@context": "https://w3id.org/security/v1", "id": key.id, **members})
+    return PemKey.from_wire({"@context": _PEM_CONTEXT, "id": key.id, **members})

@@ -1,7 +1,7 @@
 import pytest
 
 from fedify_netlify.testing import LocalPlatform
-from tests.support.fedify import FedifyServer
+from tests.support.fedify import FedifyAccount, FedifyServer
 
 
 @pytest.fixture(scope="session")
@@ -24,3 +24,16 @@ def fedify(fedify_server):
 async def platform():
     async with LocalPlatform() as platform:
         yield platform
+
+
+@pytest.fixture(scope="session")
+def fedify_account():
+    with FedifyAccount() as account:
+        yield account
+
+
+@pytest.fixture
+def account(fedify_account):
+    fedify_account.demand_signed_fetches(False)
+    fedify_account.take_fetches()
+    return fedify_account

@@ -108,3 +108,14 @@ async def test_every_context_that_fedify_preloads_is_accepted(fedify):
     activity = follow(*fedify.preloaded_contexts(), actor={"id": BOB, "type": "Person"})
     assert len(activity["@context"]) > 10
     assert await hear(activity) == [activity]
+
+
+@pytest.mark.fault("F5")
+@pytest.mark.parametrize(
+    "context", ["https://purl.archive.org/miscellany/1.0", "https://w3id.org/fep/844e"]
+)
+async def test_a_well_known_context_is_heard_unless_another_renames_the_actor(context):
+    activity = follow(AS, context, type="Like", extra=1)
+    assert await hear(activity) == [activity]
+    with pytest.raises(DoNotRetry, match="another actor"):
+        await hear(follow(AS, context, ALIAS, type="Like", aa=EVE))

@@ -11,7 +11,7 @@ from fedify_netlify import MemoryKvStore, Runtime
 from fedify_netlify.activitypub import endpoint, key_cache
 from fedify_netlify.activitypub.signatures import CAVAGE, RFC_9421, SCHEMES
 from fedify_netlify.errors import ServiceError
-from fedify_netlify.federation import generate_key_pair
+from fedify_netlify.federation import AddressRefusedError, generate_key_pair
 from fedify_netlify.http.messages import Response
 from tests.support.clock import FakeClock
 from tests.support.federation import SITE, run_all
@@ -274,14 +274,29 @@ async def test_one_actors_activities_share_one_of_a_fixed_number_of_ordering_key
     assert len({endpoint.lane_of(f"{BOB}{n}") for n in range(20_000)}) == endpoint.LANES
 
 
-async def test_a_follow_that_arrives_after_its_undo_does_nothing(rig):
+@pytest.mark.parametrize("had_arrived", [None, True])
+async def test_a_follow_that_its_undo_has_overtaken_does_nothing(rig, had_arrived):
     heard = []
+    rig.federation._listeners.built_in.append(lambda ctx, activity: had_arrived)
     rig.federation.on("Activity")(lambda ctx, activity: heard.append(activity["id"]))
     undo, again = sent("Undo", object=sent()), sent(id=f"{BOB}/2")
     for activity in (undo, sent(), again):
         assert await rig.post(activity) == 202
     await run_all(rig.federation)
-    assert heard == [undo["id"], again["id"]]
+    # Some servers use one id for every Follow between two actors.
+    same_id_again = [sent()["id"]] if had_arrived else []
+    assert heard == [undo["id"], *same_id_again, again["id"]]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"@context": {"owner": "urn:other"}}, {"sec:owner": {"id": EVE}}, {"publicKeyPem": "?"}],
+    ids=str,
+)
+async def test_a_stored_key_that_could_be_read_two_ways_is_fetched_anew(rig, change):
+    key = {"@context": "https://w3id.org/security/v1", **person(pair=other_pair())["publicKey"]}
+    await rig.kv.set(STORED_KEY, key | change)
+    assert (await rig.post(sent(), pair=other_pair()), rig.network.urls) == (401, [BOB])
 
 
 @pytest.mark.fault("F5")
@@ -319,3 +334,14 @@ async def test_the_signer_of_a_get(rig, scheme):
     request = await signed(b"", scheme, method="GET")
     assert await rig.federation._inbox.signer_of(request) == BOB
     assert await rig.federation._inbox.signer_of(replace(request, raw_target="/other")) is None
+
+
+@pytest.mark.fault("F6")
+@pytest.mark.parametrize(
+    "host",
+    ["%31%30.0.0.1", "%6Cocalhost", "a.example%2F@b.example", "a.example%2Fb", "%FF.example"],
+)
+async def test_an_escaped_host_is_guarded_as_what_it_spells(rig, host):
+    with pytest.raises(AddressRefusedError):
+        await rig.federation.lookup(f"https://{host}/bob")
+    assert rig.network.requests == []

@@ -104,3 +104,41 @@ def test_a_second_or_misshapen_listener_is_refused():
         federation.on("as:Follow")(lambda ctx, activity: None)
     with pytest.raises(TypeError, match="ctx, activity"):
         federation.on("Like")(lambda activity: None)
+
+
+@pytest.mark.fault("F4")
+async def test_an_activity_is_heard_once_in_each_inbox():
+    federation, heard = list_federation(), []
+    federation.on("Follow")(lambda ctx, activity: heard.append(ctx.recipient))
+    for recipient in ("alice", "bob", None) * 2:
+        await federation.process_queued_task(None, received() | {"identifier": recipient})
+    assert heard == ["alice", "bob", None]
+
+
+async def test_a_mark_that_fedify_left_holds_for_every_inbox():
+    federation, heard = listening("Follow")
+    await federation.kv.set(("_fedify", "activityIdempotence", SITE, ID), True)
+    await federation.process_queued_task(None, received())
+    assert heard == []
+
+
+async def test_an_undo_cannot_silence_another_servers_activity():
+    federation, heard = listening("Follow", "Undo")
+    federation._listeners.built_in.append(lambda ctx, activity: None)
+    eve = "https://other.example/eve"
+    await federation.process_queued_task(None, received("Undo", id=eve, actor=eve, object=ID))
+    await federation.process_queued_task(None, received())
+    assert heard == ["Undo", "Follow"]
+
+
+async def test_built_in_handling_comes_first_and_leaves_no_dead_letter():
+    federation, heard = listening("Follow", "Block", kv=None)
+
+    async def built_in(ctx, activity):
+        heard.append("built in")
+        return activity["type"] != "Block"
+
+    federation._listeners.built_in.append(built_in)
+    for kind in ("Follow", "Block", "Like"):
+        await federation.process_queued_task(None, received(kind))
+    assert heard == ["built in", "Follow", "built in", "built in"]

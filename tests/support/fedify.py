@@ -18,7 +18,28 @@ def key_pair():
     return generate_key_pair()
 
 
-class FedifyServer:
+class _Peer:
+    def __init__(self, script, **variables):
+        self._process = start_script(script, **variables)
+        self.url = self._process.stdout.readline().strip()
+        assert self.url, "Fedify did not start"
+        self._http = httpx.Client(timeout=60, trust_env=False)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self._http.close()
+        stop(self._process)
+
+    def _order(self, order, **details):
+        body = json.dumps({"order": order, **details})
+        response = self._http.post(f"{self.url}/control", content=body)
+        assert response.is_success, response.text
+        return response.json()
+
+
+class FedifyServer(_Peer):
     """A context manager. It serves `actor`, whose `keys` its inboxes accept.
 
     await federation.send_activity(
@@ -29,19 +50,9 @@ class FedifyServer:
     """
 
     def __init__(self):
-        self._process = start_script("server.mjs", PUBLIC_KEY_PEM=key_pair().public_pem)
-        self.url = self._process.stdout.readline().strip()
-        assert self.url, "Fedify did not start"
+        super().__init__("server.mjs", PUBLIC_KEY_PEM=key_pair().public_pem)
         self.actor = f"{self.url}/actors/alice"
         self.keys = [key_pair().sender_key(f"{self.actor}#main-key")]
-        self._http = httpx.Client(timeout=60, trust_env=False)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *exception):
-        self._http.close()
-        stop(self._process)
 
     def inbox(self, name="bob", site=""):
         """Any name has an inbox. The site "challenging" wants a nonce, and "queueing" enqueues."""
@@ -105,11 +116,41 @@ class FedifyServer:
     def kv_set(self, key, value):
         self._order("kvSet", key=key, value=value)
 
-    def _order(self, order, **details):
-        body = json.dumps({"order": order, **details})
-        response = self._http.post(f"{self.url}/control", content=body)
-        assert response.is_success, response.text
-        return response.json()
+
+class FedifyAccount(_Peer):
+    """A context manager: the account `actor`, as Fedify serves it and sends for it."""
+
+    def __init__(self, pair=None):
+        jwk = dict((pair or key_pair()).private_jwk)
+        super().__init__("account.mjs", PRIVATE_JWK=json.dumps(jwk))
+        self.actor = f"{self.url}/users/bob"
+        self.handle = f"@bob@{self.url.removeprefix('http://')}"
+
+    def demand_signed_fetches(self, demand=True, *, refused_scheme=None):
+        self._order("set", signedFetches=demand, refusedScheme=refused_scheme)
+
+    def take_fetches(self):
+        """The path, scheme and status of each request since the last call."""
+        return [tuple(fetch) for fetch in self._order("fetches")]
+
+    def send(self, activity, inbox, scheme):
+        """Returns once the inbox has accepted it."""
+        self._order("send", activity=activity, inbox=inbox, scheme=scheme)
+
+    def ed25519_jwk(self):
+        """The private half of `#multikey-2`."""
+        return self._order("ed25519")
+
+    def sign_linked_data(self, activity):
+        return self._order("signLinkedData", activity=activity)
+
+    def sign_requests(self, bodies, url, scheme):
+        signed = self._order("signRequests", bodies=bodies, url=url, scheme=scheme)
+        return [{"headers": h, "body": body} for h, body in zip(signed, bodies, strict=True)]
+
+    def receive(self, requests, url):
+        """Its own inbox takes them. Gives the `cpu` seconds, and the enqueued `messages`."""
+        return self._order("receive", requests=requests, url=url)
 
 
 class InboxSink:

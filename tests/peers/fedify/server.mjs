@@ -1,20 +1,14 @@
 // Real Fedify on loopback: inboxes that verify signatures, a producer and a worker. It prints its
 // address, takes orders as JSON at /control, and exits when stdin closes.
-import { createServer } from "node:http";
 import { inspect } from "node:util";
 import { createFederation, importJwk, MemoryKvStore } from "@fedify/fedify";
 import * as vocab from "@fedify/vocab";
 import { preloadedContexts } from "@fedify/vocab-runtime";
 import { deliveringLocally, listQueue, loaders, recipient } from "./loopback.mjs";
+import { serve } from "./serving.mjs";
 
-const announce = console.log;
-console.log = console.info = console.error;
-process.stdin.on("end", () => process.exit()).resume();
-
-const server = createServer((incoming, outgoing) =>
-  answer(incoming, outgoing).catch((error) => outgoing.writeHead(500).end(error.stack)));
-await new Promise((listening) => server.listen({ port: 0, host: "127.0.0.1", backlog: 4096 }, listening));
-const origin = `http://127.0.0.1:${server.address().port}`;
+const orders = {};
+const origin = await serve(orders, route);
 const actor = `${origin}/actors/alice`;
 const state = { requests: [], received: [], ran: [], refusedScheme: null };
 
@@ -56,7 +50,7 @@ const echo = producer.defineTask("echo", {
   },
 });
 
-const orders = {
+Object.assign(orders, {
   take: ({ what }) => state[what].splice(0),
   enqueued: () => queue.sent.splice(0),
   refuse: ({ scheme }) => void (state.refusedScheme = scheme),
@@ -79,7 +73,7 @@ const orders = {
     const parsed = await vocab.Activity.fromJsonLd(activity, context);
     await context.sendActivity(sender, recipients.map(recipient), parsed, options);
   },
-};
+});
 
 const actorDocument = {
   "@context": ["https://www.w3.org/ns/activitystreams", "https://w3id.org/security/v1"],
@@ -89,16 +83,10 @@ const actorDocument = {
   publicKey: { id: `${actor}#main-key`, owner: actor, publicKeyPem: process.env.PUBLIC_KEY_PEM },
 };
 
-async function route(request) {
+async function route(request, scheme) {
   const { pathname, search } = new URL(request.url);
-  if (pathname === "/actors/alice") return Response.json(actorDocument);
-  if (pathname === "/control") {
-    const { order, ...details } = await request.json();
-    return Response.json((await orders[order](details)) ?? null);
-  }
+  if (pathname === "/actors/alice") return Response.json(actorDocument, { headers: { "content-type": "application/activity+json" } });
   const { headers } = request;
-  const signed = headers.has("signature") ? "draft-cavage-http-signatures-12" : "unsigned";
-  const scheme = headers.has("signature-input") ? "rfc9421" : signed;
   const response = state.proxyStatus ? new Response(null, { status: state.proxyStatus }) : scheme === state.refusedScheme
     ? new Response("unknown signature scheme", { status: 401 })
     : await (sites[pathname.split("/")[1]] ?? plain).fetch(request, { contextData: null });
@@ -106,13 +94,4 @@ async function route(request) {
   return response;
 }
 
-async function answer(incoming, outgoing) {
-  const chunks = await Array.fromAsync(incoming);
-  const body = chunks.length ? Buffer.concat(chunks) : undefined;
-  const url = `http://${incoming.headers.host}${incoming.url}`;
-  const response = await route(new Request(url, { method: incoming.method, headers: incoming.headers, body }));
-  outgoing.writeHead(response.status, Object.fromEntries(response.headers));
-  outgoing.end(Buffer.from(await response.arrayBuffer()));
-}
-
-announce(origin);
+process.stdout.write(`${origin}\n`);

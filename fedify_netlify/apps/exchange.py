@@ -61,8 +61,10 @@ class Exchange:
         self._url = urlsplit(call.url)
         self._emit = emit
         self.label = f"{app_name} {call.method} {self._url.path}"
-        self.is_answered = False
-        self.is_abandoned = False
+        self._is_answered = False
+        self.was_interrupted = False
+        """`send` has raised Disconnected, so what the app raises is no fault of its own."""
+        self._is_abandoned = False
         self._over = asyncio.Event()
         self._was_read = False
         self._has_begun = False
@@ -99,7 +101,8 @@ class Exchange:
         return {"type": "http.disconnect"}
 
     async def send(self, message: Message) -> None:
-        if self.is_abandoned:
+        if self._is_abandoned:
+            self.was_interrupted = True
             raise Disconnected("Nobody takes the rest of the response.")
         kind = message["type"]
         if kind == "http.response.start" and self._status is None:
@@ -115,14 +118,18 @@ class Exchange:
         else:
             raise RuntimeError(f"The ASGI message {kind!r} is out of place.")
 
+    @property
+    def is_left_unfinished(self) -> bool:
+        return not (self._is_answered or self._is_abandoned)
+
     def abandon(self) -> None:
         """Tells the app that the visitor has gone."""
-        self.is_abandoned = True
+        self._is_abandoned = True
         self._over.set()
 
     def fail(self, status: int, text: str) -> None:
         """Answers in the app's place, or breaks off what it has begun."""
-        if not self.is_answered:
+        if not self._is_answered:
             self._pass_on(
                 Part(b"", False, broken=True) if self._has_begun else plain_answer(status, text)
             )
@@ -150,7 +157,7 @@ class Exchange:
         self._size += len(body)
         size, declared = self._size, self._declared
         if self._call.method == "HEAD" or self._status in _BODILESS:
-            if not self.is_answered:
+            if not self._is_answered:
                 self._pass_on(Part(b"", False))
             elif more and declared is None:
                 # A stream may be endless.
@@ -161,7 +168,7 @@ class Exchange:
             self.fail(502, text)
         elif declared is not None and (size > declared or (size < declared and not more)):
             raise RuntimeError(f"The body has {size} bytes, and Content-Length says {declared}.")
-        elif not self.is_answered:
+        elif not self._is_answered:
             more = more and size != declared
             # An empty part still sends the headers, which a stream of events begins with.
             for start in range(0, len(body) or 1, PART_BYTES):
@@ -171,7 +178,7 @@ class Exchange:
     def _pass_on(self, part: Part) -> None:
         if not self._has_begun and part.status is None:
             part = part._replace(status=self._status, headers=self._headers)
-        self._has_begun, self.is_answered = True, not part.more
+        self._has_begun, self._is_answered = True, not part.more
         self._emit(part)
 
 

@@ -1,6 +1,7 @@
 """An app within one instance of its function: its lifespan, and its requests."""
 
 import asyncio
+import logging
 from typing import Any
 
 from fedify_netlify.apps.exchange import Asgi, Exchange, Message
@@ -32,7 +33,7 @@ class Instance:
             await self._start()
             scope = {**exchange.scope(), "state": dict(self._state)}
             await self._app(scope, exchange.receive, exchange.send)
-            if not exchange.is_answered:
+            if exchange.is_left_unfinished:
                 raise RuntimeError("The app returned without finishing its response.")
         except BaseException as error:
             task = asyncio.current_task()
@@ -84,7 +85,8 @@ class Instance:
             settle(StartupFailed(describe_error(error, None)))
         except Exception as error:
             # By ASGI's rules, this is how an app says that it has no lifespan.
-            logger.debug("The app has no lifespan: %s", describe_error(error, None))
+            level = logging.WARNING if was_asked and not started.done() else logging.DEBUG
+            logger.log(level, "The app runs without a lifespan: %s", describe_error(error, None))
         finally:
             settle(None)
 
@@ -92,14 +94,10 @@ class Instance:
 def report_failure(exchange: Exchange, error: BaseException) -> None:
     """The log gets the cause, and the visitor does not."""
     if isinstance(error, StartupFailed):
-        reason = str(error).splitlines()[-1]
-        logger.error("%s: the app did not start: %s\n%s", exchange.label, reason, _lines(error))
-    elif not exchange.is_abandoned:
+        # Frameworks put a whole traceback into the message.
+        said = Lines(scrub(str(error), None))
+        logger.error("%s failed: the app did not start.\n%s", exchange.label, said)
+    elif not exchange.was_interrupted:
         reason = describe_error(error, None)
         logger.error("%s failed: %s\n%s", exchange.label, reason, safe_traceback(error, None))
     exchange.fail(500, "Internal Server Error")
-
-
-def _lines(error: StartupFailed) -> str:
-    """Frameworks put a whole traceback into the message."""
-    return Lines(scrub(str(error), None))

@@ -10,11 +10,8 @@ from fedify_netlify.core.secrets import describe_error
 from fedify_netlify.errors import ConfigError
 
 
-def load_app(root: Path, reference: str) -> Asgi:
-    return as_asgi(import_app(root, reference), reference)
-
-
 def import_app(root: Path, reference: str) -> Any:
+    """What a factory returns, or else the object itself."""
     found = import_object(root, reference)
     if not (inspect.isroutine(found) and _takes(found, 0) and not _takes(found, 3)):
         return found

@@ -1,5 +1,6 @@
 """A WSGI app as an ASGI one, through a2wsgi."""
 
+import asyncio
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, cast
@@ -7,7 +8,7 @@ from urllib.parse import unquote
 
 from a2wsgi import WSGIMiddleware
 
-from fedify_netlify.apps.exchange import Asgi, Message, Receive, Send
+from fedify_netlify.apps.exchange import Asgi, Disconnected, Message, Receive, Send
 
 _FAILURES = "fedify_netlify.failures"
 
@@ -28,7 +29,11 @@ def from_wsgi(app: Callable[..., Any]) -> Asgi:
 
         # In WSGI, X_Name could pose as X-Name.
         headers = [field for field in scope.get("headers", ()) if b"_" not in field[0]]
-        await adapter({**scope, "headers": headers, _FAILURES: failures}, receive, send_or_note)
+        try:
+            await adapter({**scope, "headers": headers, _FAILURES: failures}, receive, send_or_note)
+        except asyncio.CancelledError:
+            failures.append(Disconnected())
+            raise
         if failures:
             raise failures[0]
 

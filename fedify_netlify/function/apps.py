@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fedify_netlify.apps.exchange import Call, Exchange, Part
 from fedify_netlify.apps.instance import Instance, report_failure
-from fedify_netlify.apps.loading import as_asgi, import_app, load_app
+from fedify_netlify.apps.loading import as_asgi, import_app
 from fedify_netlify.function.environment import Environment
 from fedify_netlify.function.host import FunctionHost, Line, Reply
 
@@ -44,7 +44,7 @@ class AppHost(FunctionHost[Instance]):
         return any(sign in file.read_bytes() for file in files for sign in signs)
 
     def _load(self, name: str) -> Instance:
-        return Instance(load_app(self._root, name))
+        return Instance(as_asgi(import_app(self._root, name), name))
 
     async def _answer(self, request: Line, reply: Reply) -> Line:
         http = request["http"]

@@ -12,7 +12,7 @@ from pydantic_core import MISSING
 from fedify_netlify.apps.declared import SiteApp
 from fedify_netlify.apps.exchange import Call, Exchange, Part, plain_answer
 from fedify_netlify.apps.instance import Instance
-from fedify_netlify.apps.loading import load_app
+from fedify_netlify.apps.loading import as_asgi, import_app
 from fedify_netlify.config.site import Site, hosting
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.runtime import Clock
@@ -32,7 +32,8 @@ class LocalApp:
         self._site = site
         self._clock = clock
         with hosting(site):
-            self._app = load_app(site.root, declared.config.app)
+            self._app = import_app(site.root, declared.config.app)
+        self._instance = self._new_instance()
         self._threads = ExitStack()
         self._running: tuple[asyncio.AbstractEventLoop, Instance] | None = None
         self._arrivals: defaultdict[str, deque[float]] = defaultdict(deque)
@@ -86,7 +87,7 @@ class LocalApp:
                 loop.call_soon_threadsafe(exchange.abandon)
                 pass_on(Part(b"", False, broken=True) if last else plain_answer(504, text))
                 if self._running is running:
-                    self._running = None
+                    self._running, self._instance = None, self._new_instance()
         finally:
             work.cancel()
             leaving.cancel()
@@ -102,7 +103,10 @@ class LocalApp:
 
     def _start(self) -> tuple[asyncio.AbstractEventLoop, Instance]:
         thread = loop_on_thread(f"fedify-netlify-app-{self.declared.name}")
-        return self._threads.enter_context(thread), Instance(self._app)
+        return self._threads.enter_context(thread), self._instance
+
+    def _new_instance(self) -> Instance:
+        return Instance(as_asgi(self._app, self.declared.config.app))
 
     async def _serve(self, instance: Instance, exchange: Exchange) -> None:
         with hosting(self._site):

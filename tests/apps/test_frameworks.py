@@ -21,6 +21,7 @@ import httpx
 import pytest
 from standardwebhooks import Webhook
 
+from fedify_netlify.export.packing import PACK_FOLDER, BuildError, checks
 from tests.support.function import AppLambda, build, bundle, prepare
 from tests.support.netlify import WORKER_SECRET, NetlifyServers
 from tests.support.processes import stop, wait_until
@@ -302,6 +303,26 @@ def test_an_app_starts_without_the_libraries_of_queues(deployed):
         modules = httpx.get(f"{function.url}/flask/modules", trust_env=False, timeout=90).json()
     assert "fedify_netlify.apps.instance" in modules
     assert not {"pydantic", "pydantic_core", "httpx", "fedify_netlify.generated"} & set(modules)
+
+
+def test_an_app_that_cannot_be_imported_is_a_500(deployed):
+    folder, environ = deployed.gates.parent / "functions", {"UNIMPORTABLE": "1"}
+    with AppLambda(folder, "bare", deployed.servers, environ=environ) as function:
+        answer = httpx.get(f"{function.url}/bare/ok", trust_env=False, timeout=90)
+        assert (answer.status_code, answer.text) == (500, "Internal Server Error\n")
+        wait_until(lambda: "LookupError: a variable is missing" in function.log(), "the log", 30)
+
+
+def test_build_tells_what_would_go_wrong_once_deployed(deployed):
+    [pack] = deployed.gates.parent.glob(f"functions/flask/**/{PACK_FOLDER}")
+    assert checks.import_app(pack, "bare:app") == []
+    debug, static = checks.import_app(pack, "careless:with_flask")
+    assert "is in debug mode" in debug
+    assert "static/ is not in the pack" in static
+    [debug] = checks.import_app(pack, "careless:with_django")
+    assert "has Django's DEBUG on" in debug
+    with pytest.raises(BuildError, match="The app cannot be imported in the pack.\n.* is no ASGI"):
+        checks.import_app(pack, "bare:starts")
 
 
 def test_netlifys_bundler_reads_every_option(deployed):

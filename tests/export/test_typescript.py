@@ -53,6 +53,7 @@ QUEUES = {
         for store in ("blobs", "deploy", "other-db", "memory")
     },
 }
+APPS = {"web": {"app": "web:app", "paths": ["/*"], "rate_limit": {"requests": 5}}}
 FEDERATION = """
     import { createFederationBuilder } from "@fedify/fedify";
     import type { AsyncWorkloadEvent } from "@netlify/async-workloads";
@@ -91,7 +92,7 @@ def site(tmp_path_factory):
     project.write("src/plain.ts", PLAIN)
     (project.root / "node_modules").symlink_to(peer("typescript") / "node_modules")
     # As YAML in JSON's style, where an emoji cannot be written as two escapes.
-    document = {"version": 1, "stores": STORES, "queues": QUEUES}
+    document = {"version": 1, "stores": STORES, "queues": QUEUES, "apps": APPS}
     text = json.dumps(document).replace("\\ud83d\\ude00", "😀")
     site = load(project.write("fedify-netlify.yaml", text))
     export(site)

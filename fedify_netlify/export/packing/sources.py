@@ -59,7 +59,8 @@ def collect_sources(root: Path, modules: Iterable[str], patterns: Iterable[str])
 
 def template_folders(root: Path, sources: Sources) -> list[str]:
     """As patterns. Flask and Django find those beside the code, which need not name them."""
-    folders = {file.parent / "templates" for file in sources.files if file.suffix == ".py"}
+    places = {Path(), *(file.parent for file in sources.files if file.suffix == ".py")}
+    folders = [place / "templates" for place in places]
     return [glob.escape(f.as_posix()) for f in sorted(folders) if next(_walk(root / f), None)]
 
 

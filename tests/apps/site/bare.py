@@ -4,6 +4,9 @@ import os
 import sys
 import time
 
+if "UNIMPORTABLE" in os.environ:
+    raise LookupError("a variable is missing")
+
 starts = []
 HEADERS = {
     "repeat": [(b"Link", b"<a>"), (b"link", b"<b>")],

@@ -1,5 +1,5 @@
 version: 1
-python: {requirements: [django, fastapi, flask, standardwebhooks]}
+python: {requirements: [django, fastapi, flask, standardwebhooks], include: [careless.py]}
 stores: {main: {type: netlify-blobs}}
 apps:
   fastapi:

@@ -21,6 +21,11 @@ if TYPE_CHECKING:
         RetryAfter,
     )
     from fedify_netlify.federation import Federation
+    from fedify_netlify.generated.models.task_events import (
+        DeploySucceeded,
+        FormSubmitted,
+        ScheduledRun,
+    )
     from fedify_netlify.netlify.blobs import get_deploy_store, get_store
     from fedify_netlify.netlify.handler import create_netlify_queue_handler
     from fedify_netlify.netlify.kv import NetlifyBlobsKvStore
@@ -41,6 +46,7 @@ _MODULES = {
     "errors": "ConfigError DoNotRetry FedifyNetlifyError NetlifyMessageQueueSendError "
     "OutcomeUnknownError RetryAfter",
     "federation": "Federation",
+    "generated.models.task_events": "DeploySucceeded FormSubmitted ScheduledRun",
     "netlify.blobs": "get_deploy_store get_store",
     "netlify.handler": "create_netlify_queue_handler",
     "netlify.kv": "NetlifyBlobsKvStore",
@@ -55,9 +61,11 @@ __all__ = [
     "AtomicKvStore",
     "CasKvStore",
     "ConfigError",
+    "DeploySucceeded",
     "DoNotRetry",
     "Federation",
     "FedifyNetlifyError",
+    "FormSubmitted",
     "KvEntry",
     "KvStore",
     "KvSwap",
@@ -71,6 +79,7 @@ __all__ = [
     "PostgresKvStore",
     "RetryAfter",
     "Runtime",
+    "ScheduledRun",
     "Site",
     "Verdict",
     "WorkersD1KvStore",

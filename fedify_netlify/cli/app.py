@@ -17,13 +17,14 @@ COMMANDS = {
     "worker": "serve the remote consumers, and pull Cloudflare queues",
     "export": "write the function files",
     "build": "export, and pack the python consumers",
-    "check": "check the YAML and print each queue's retry timeline",
+    "check": "check the YAML and print retry timelines and next runs",
     "validate": "check payload files",
     "generate": "regenerate this package's bindings, in its checkout",
     "doctor": "try a deployed site end to end, and name what is wrong",
     "status": "show each queue's events and waiting ordering keys",
     "dead-letters": "list, show, retry or delete dead letters",
     "ordering": "skip a sequence, or repair stuck ordering keys",
+    "schedules": "list schedules, run one now, or fire a trigger",
     "kv": "read, write, back up, copy or clean a store",
 }
 

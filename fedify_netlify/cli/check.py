@@ -1,7 +1,7 @@
 import argparse
 import json
 from dataclasses import asdict
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from fedify_netlify.cli.options import add_config, add_json
@@ -9,10 +9,11 @@ from fedify_netlify.cli.options import add_config, add_json
 if TYPE_CHECKING:
     from fedify_netlify.config.checking import Report
     from fedify_netlify.core.rules import QueueRules
-    from fedify_netlify.generated.models.check_report import CheckReport
+    from fedify_netlify.generated.models.check_report import CheckReport, NextRuns
 
 # A longer timeline is shown by its ends.
 _MOST_ROWS = 12
+_RUNS_SHOWN = 3
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +51,27 @@ def _as_json(report: "Report") -> "CheckReport":
         problems=[Remark(**asdict(problem)) for problem in report.problems],
         warnings=[Remark(**asdict(warning)) for warning in report.warnings],
         timelines={name: retry_timeline(queue) for name, queue in queues.items()},
+        schedules=_next_runs(report),
     )
+
+
+def _next_runs(report: "Report") -> "list[NextRuns]":
+    from fedify_netlify.generated.models.check_report import NextRuns
+    from fedify_netlify.tasks.schedules import scheduled_tasks
+
+    if report.site is None:
+        return []
+    now = report.site.runtime.clock.now()
+    return [
+        NextRuns(
+            queue=task.queue,
+            task=task.name,
+            cron=task.cron.expression,
+            timezone=task.cron.zone.key,
+            next_runs=[run.isoformat() for run in task.cron.next_runs(now, _RUNS_SHOWN)],
+        )
+        for task in scheduled_tasks(report.site.config)
+    ]
 
 
 def _print(report: "Report") -> None:
@@ -63,6 +84,12 @@ def _print(report: "Report") -> None:
             _print_timeline(name, queue)
         for note in filter(None, dict.fromkeys(queue.lateness_note for queue in queues.values())):
             print(f"{note}\n")
+        for runs in _next_runs(report):
+            title = f"task {runs.task} of queue {runs.queue}: {runs.cron} in {runs.timezone}"
+            print(printable(f"{title}, next at"))
+            for run in map(datetime.fromisoformat, runs.next_runs):
+                print(f"  {run:%a %Y-%m-%d %H:%M %z}")
+            print()
     for problem in report.problems:
         print(printable(str(problem)))
     for warning in report.warnings:

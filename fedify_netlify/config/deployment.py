@@ -11,6 +11,7 @@ from pydantic_core import MISSING
 
 from fedify_netlify.config.apps import app_failures
 from fedify_netlify.config.rules import addresses, store_references, within
+from fedify_netlify.config.schedule_rules import schedule_doubts
 from fedify_netlify.core import settings
 from fedify_netlify.core.durations import format_duration, parse_duration
 from fedify_netlify.core.hints import Flaw
@@ -54,6 +55,7 @@ def doubts(config: SiteConfig, root: Path) -> Iterator[Flaw]:
         yield from within(("queues", name), _doubtful_settings(queue))
         yield from within(("queues", name, "consumer"), _missing_code(queue.config, root))
         yield from within(("queues", name), queue.doubts())
+        yield from within(("queues", name), schedule_doubts(queue))
     for name, app in given(config.apps, {}).items():
         yield from within(("apps", name, "app"), _missing_module(app.app.partition(":")[0], root))
 

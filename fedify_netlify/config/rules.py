@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import Any
 
 from fedify_netlify.config.apps import app_contradictions
+from fedify_netlify.config.schedule_rules import schedule_contradictions
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.hints import Flaw, KeyPath, quoted, suggestion
 from fedify_netlify.core.rules import QueueRules, StoreRules, queue_rules, store_rules
@@ -47,6 +48,7 @@ def contradictions(config: SiteConfig) -> Iterator[Flaw]:
                 yield from _positive(("queues", name, section, key), duration)
         yield from within(("queues", name), queue.contradictions())
         yield from within(("queues", name), limit_rules.contradictions(config, queue.config))
+        yield from within(("queues", name), schedule_contradictions(queue))
     yield from app_contradictions(config)
     for path, template in addresses(config):
         if any(isinstance(part, str) and "${" in part for part in split_template(template)):

@@ -24,6 +24,16 @@ class FedifyStore(NamedTuple):
     imports: tuple[str, ...]
 
 
+class ProducerStore(NamedTuple):
+    """A store for the exported producer: a call of `opener`, which the module `file` exports."""
+
+    file: str
+    module: str
+    """That file's text."""
+    opener: str
+    arguments: str
+
+
 class Rules(Generic[C]):
     """The path of a flaw starts below the entry's own name."""
 
@@ -64,12 +74,18 @@ class StoreRules(Rules[C]):
         """None if a `fedify` consumer cannot reach it."""
         return None
 
+    def in_producer(self) -> ProducerStore | None:
+        """None if the exported TypeScript cannot keep ordering state in it."""
+        return None
+
 
 class QueueRules(Rules[C]):
     longest_backoff: timedelta
     longest_backoff_in_words: str
     lateness_note = ""
     """Why a retry can come later than its wait, if it can."""
+    takes_site_events = False
+    """Whether the site's own functions can enqueue its scheduled and triggered tasks."""
 
     @property
     def is_pulled(self) -> bool:

@@ -38,10 +38,11 @@ def literal(value: object) -> str:
 
 def members(sources: Mapping[str, str], indent: str = "  ") -> str:
     """The lines of an object whose values are source code."""
-    return "\n".join(
-        f"{indent}{name if _IDENTIFIER.fullmatch(name) else literal(name)}: {source},"
-        for name, source in sources.items()
-    )
+    return "\n".join(f"{indent}{member_name(name)}: {source}," for name, source in sources.items())
+
+
+def member_name(name: str) -> str:
+    return name if _IDENTIFIER.fullmatch(name) else literal(name)
 
 
 def object_type(schema: Mapping[str, Any]) -> str:

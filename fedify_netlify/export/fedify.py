@@ -18,7 +18,7 @@ from fedify_netlify.core.typescript import (
     render,
 )
 from fedify_netlify.core.wire import given
-from fedify_netlify.export.files import ExportError
+from fedify_netlify.export.files import ExportError, refuse_password
 from fedify_netlify.export.workload_config import render_workload_config
 from fedify_netlify.generated.models.config import (
     FedifyConsumer,
@@ -97,13 +97,13 @@ def _store(site: Site, name: str) -> FedifyStore:
             f"A `fedify` consumer cannot reach the {config.type} store {name!r} from a Netlify "
             "Function. Give it a netlify-blobs or postgres store."
         )
-    _refuse_password(settings.setting(config, "url") or "", f"stores.{name}.url")
+    refuse_password(settings.setting(config, "url") or "", f"stores.{name}.url", SITE_MODULE)
     return store
 
 
 def _queue(site: Site, queue: NetlifyQueueConfig) -> str:
     url = given(site.config.site, SiteAddress()).url
-    _refuse_password(given(url, ""), "site.url")
+    refuse_password(given(url, ""), "site.url", SITE_MODULE)
     base_url = _OWN_URL if url is MISSING else address_expression(url)
     options = {
         "client": f"new AsyncWorkloadsClient({{\n      baseUrl: {base_url},\n    }})",
@@ -135,14 +135,6 @@ def _federation_store(site: Site, name: str, queue: NetlifyQueueConfig) -> str:
     if store := netlify_settings.federation_store(queue, site.store_configs):
         return store
     raise ExportError(f"Fedify needs a store: name one in queues.{name}.consumer.store.")
-
-
-def _refuse_password(template: str, where: str) -> None:
-    if settings.holds_password(template):
-        raise ExportError(
-            f"{where} holds a password, which would be written into {SITE_MODULE}. "
-            "Put it in the environment, and refer to it as ${NAME}."
-        )
 
 
 def _import(reference: str, local_name: str, root: Path, folder: Path) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from fedify_netlify.core import settings
 from fedify_netlify.core.typescript import MARK
 from fedify_netlify.errors import FedifyNetlifyError
 
@@ -70,6 +71,14 @@ def synchronise(
             path.unlink()
     unchanged = sorted(set(wanted) - set(changed))
     return ExportResult(tuple(changed), tuple(unchanged), tuple(stale), tuple(removed), diff)
+
+
+def refuse_password(template: str, where: str, file: str) -> None:
+    if settings.holds_password(template):
+        raise ExportError(
+            f"{where} holds a password, which would be written into {file}. "
+            "Put it in the environment, and refer to it as ${NAME}."
+        )
 
 
 def shown(path: Path, root: Path) -> str:

@@ -13,6 +13,8 @@ from fedify_netlify.export.fedify import SITE_MODULE, render_fedify_function, re
 from fedify_netlify.export.files import ExportError, ExportResult, is_ours, shown, synchronise
 from fedify_netlify.export.netlify_toml import NetlifyToml
 from fedify_netlify.export.packed_function import included_files
+from fedify_netlify.export.producer import producer_files
+from fedify_netlify.export.site_events import site_event_functions
 from fedify_netlify.export.task_models import task_model_files
 from fedify_netlify.export.verdict_function import (
     SHARED_MODULE,
@@ -50,9 +52,11 @@ def export(
     if functions.exists() and not functions.is_dir():
         raise ExportError(f"{functions} is not a folder.")
     wanted = dict(_functions(site, root, functions))
+    wanted |= site_event_functions(site, functions, taken=wanted)
     _refuse_namesakes(list(wanted), root)
     if any(SHARED_MODULE in text for text in wanted.values()):
         wanted[functions / SHARED_MODULE] = render_shared_module()
+    wanted |= producer_files(site, functions)
     wanted |= {root / path: text for path, text in _project_files(site).items()}
     if root / MODELS_PACKAGE / "__init__.py" in wanted and (root / f"{MODELS_PACKAGE}.py").exists():
         raise ExportError(
@@ -61,7 +65,7 @@ def export(
         )
     candidates = [
         *functions.glob("*.mts"),
-        functions / SHARED_MODULE,
+        *(functions / SHARED_MODULE).parent.glob("*.mts"),
         root / SITE_MODULE,
         *(root / MODELS_PACKAGE).glob("*.py"),
         *(root / "cloudflare").glob("*"),

@@ -4,9 +4,11 @@ import asyncio
 import json
 import logging
 import uuid
+from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from typing import Any
 
 from fedify_netlify.core import loops
 from fedify_netlify.core.durations import format_duration, milliseconds
@@ -19,6 +21,7 @@ from fedify_netlify.local.endless import MAX_GENERATIONS, EndlessWork
 from fedify_netlify.local.environment import DEPLOY_ID
 from fedify_netlify.local.events import NO_CONSUMER, NOT_HELD, RECURRING, STUCK, EventTable, Row
 from fedify_netlify.local.lines import SuccessorLines, log_event, logger, successor_lines
+from fedify_netlify.local.schedules import LocalSchedules
 from fedify_netlify.netlify import limits, probes
 
 MAX_RUNNING = 32
@@ -41,6 +44,7 @@ class Dispatcher:
         self.consumers: dict[str, Consumer] = {}
         self.endless = EndlessWork()
         self.holds_endless_work = False
+        self.schedules = LocalSchedules(None, clock)
         self.stalled = False
         self.overrunning: dict[int | None, Row] = {}
         self._running: set[asyncio.Task[None]] = set()
@@ -129,6 +133,11 @@ class Dispatcher:
         await asyncio.gather(*self._running, return_exceptions=True)
         self.events.database.change("UPDATE events SET started = 0 WHERE state = 'processing'")
 
+    def next_due(self) -> int | None:
+        """When the next event or scheduled run is."""
+        times = (self.events.next_due(), self.schedules.next_due())
+        return min((time for time in times if time is not None), default=None)
+
     def queue_of(self, row: Row) -> str:
         consumer = self._consumer(row)
         return consumer.queue if consumer else row.event.event_name
@@ -158,7 +167,7 @@ class Dispatcher:
     def _seconds_until_due(self) -> float | None:
         if not self.clock.flowing:
             return None
-        due = self.events.next_due()
+        due = self.next_due()
         # At least once a second, as the machine may have slept.
         return None if due is None else min(1, max(0.01, due / 1000 - self.clock.now()))
 
@@ -166,6 +175,8 @@ class Dispatcher:
         if self._running and self._running_since_skip != self.clock.skipped:
             return
         self._running_since_skip = self.clock.skipped
+        for enqueueing in self.schedules.take_due():
+            self._launch(enqueueing)
         flowing = self.events.tick(self.clock.now_ms(), self.pending_limit)
         if not flowing and not self.stalled:
             logger.error("%s", stall_notice(self.pending_limit))
@@ -181,10 +192,12 @@ class Dispatcher:
         elif consumer is None or consumer.handler is None:
             self._hold_for_consumer(row, self.clock.now_ms())
         else:
-            work = self._invoke(consumer, consumer.handler, row, self.clock.skipped)
-            task = asyncio.create_task(work)
-            self._running.add(task)
-            task.add_done_callback(self._finished)
+            self._launch(self._invoke(consumer, consumer.handler, row, self.clock.skipped))
+
+    def _launch(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._finished)
 
     def _finished(self, task: "asyncio.Task[None]") -> None:
         self._running.discard(task)

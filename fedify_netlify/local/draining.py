@@ -52,6 +52,12 @@ async def run_for(dispatcher: Dispatcher, duration: timedelta) -> None:
 
 
 async def drain(dispatcher: Dispatcher) -> None:
+    """A schedule never ends, so its slots in the skipped time are passed over."""
+    with dispatcher.schedules.paused():
+        await _drain_events(dispatcher)
+
+
+async def _drain_events(dispatcher: Dispatcher) -> None:
     """Endless events are held back while all the others finish, and then reported."""
     events, endless = dispatcher.events, dispatcher.endless
     awaited: set[tuple[int | None, str]] = set()
@@ -95,7 +101,7 @@ async def _step(dispatcher: Dispatcher, end: int | None) -> bool:
     await settle(dispatcher)
     if dispatcher.stalled:
         raise DrainError([stall_notice(dispatcher.pending_limit)])
-    due = dispatcher.events.next_due()
+    due = dispatcher.next_due()
     if due is None or (end is not None and due > end):
         return False
     _skip_to(dispatcher, due)

@@ -6,7 +6,7 @@ import os
 import secrets
 import socket
 from collections import ChainMap
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import ExitStack, closing
 from datetime import timedelta
 from pathlib import Path
@@ -31,9 +31,11 @@ from fedify_netlify.local.events import NO_CONSUMER, STATES, EventTable
 from fedify_netlify.local.front import Front
 from fedify_netlify.local.lines import log_successors
 from fedify_netlify.local.router import Router
+from fedify_netlify.local.schedules import LocalSchedules
 from fedify_netlify.local.service import LocalTransport, PlatformService
 from fedify_netlify.netlify import limits
 from fedify_netlify.netlify.admin.status import pending_limit
+from fedify_netlify.operations.schedules import fire_trigger
 from fedify_netlify.worker.signatures import SECRET_VARIABLE
 
 _GRACE_SECONDS = 3.0
@@ -129,7 +131,7 @@ class LocalPlatform:
 
         Raises DrainError, after all else has run, for events that would never end: the watchdog
         of a gap, or a recurring task. With `within`, exactly that much time passes instead, and
-        later events stay waiting.
+        later events stay waiting. Only then do schedules run in the time that is skipped.
         """
         work = self._draining(within)
         if asyncio.get_running_loop() is self._loop:
@@ -147,6 +149,22 @@ class LocalPlatform:
     def settle_blocking(self) -> None:
         """`settle`, for code without `await`."""
         self.drain_blocking(within=timedelta(0))
+
+    async def trigger(self, event: str, payload: Mapping[str, Any] | None = None) -> None:
+        """Enqueues the tasks of "deploy-succeeded" or "form-submitted", as Netlify would.
+
+        `payload` is as for `operations.fire_trigger`: the form's fields, or members of the deploy.
+        """
+        await self._triggering(event, payload)
+
+    def trigger_blocking(self, event: str, payload: Mapping[str, Any] | None = None) -> None:
+        """`trigger`, for code without `await`."""
+        self._block_on(self._triggering(event, payload))
+
+    async def _triggering(self, event: str, payload: Mapping[str, Any] | None) -> None:
+        if self.site is None or self._opened is None:
+            raise TypeError("A trigger needs a Site, on a platform that is open.")
+        await fire_trigger(self.site, event, payload)
 
     def events(self, state: str) -> list[dict[str, Any]]:
         """The events in one of Netlify's states, oldest first, in the shape that it stores."""
@@ -233,6 +251,7 @@ class LocalPlatform:
             if self.site:
                 self._check_site(self.site)
                 dispatcher.consumers = consumers_of(self.site)
+                dispatcher.schedules = LocalSchedules(self.site, self.clock)
             dispatcher.recover()
             self.clock.on_jump = self._note_jump
             self._front = stack.enter_context(closing(Front(service, self.site, self.clock)))

@@ -9,13 +9,14 @@ from pydantic_core import MISSING
 from fedify_netlify.core.hints import Flaw, quoted
 from fedify_netlify.core.rules import (
     FedifyStore,
+    ProducerStore,
     QueueRules,
     StoreRules,
     store_rules,
     unexpanded,
 )
 from fedify_netlify.core.settings import setting
-from fedify_netlify.core.typescript import literal
+from fedify_netlify.core.typescript import MARK, literal, render
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import (
     BlobsStoreConfig,
@@ -71,8 +72,21 @@ class BlobsRules(StoreRules[BlobsStoreConfig]):
             ),
         )
 
+    def in_producer(self) -> ProducerStore | None:
+        store = self.config
+        if store.scope == "deploy":
+            return None
+        return blobs_in_producer(given(store.name, self.name), given(store.region, None))
+
+
+def blobs_in_producer(name: str, region: str | None = None) -> ProducerStore:
+    module = render(__package__, "blobs.mts.template", mark=MARK, key_bytes=limits.MAX_KEY_BYTES)
+    arguments = ", ".join(literal(value) for value in (name, region) if value)
+    return ProducerStore("blobs.mts", module, "blobsStore", arguments)
+
 
 class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
+    takes_site_events = True
     longest_backoff = limits.MAX_BACKOFF
     longest_backoff_in_words = "a week, Netlify's limit"
     lateness_note = (

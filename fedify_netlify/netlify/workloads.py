@@ -134,7 +134,7 @@ class AsyncWorkloadsClient:
         wait = checked_delay(delay)
         if wait >= limits.MAX_DELAY:
             raise ValueError("Netlify delays an event by less than a year.")
-        base_url = self._origin()
+        base_url = self.origin()
         self._key()
         return Dispatch(
             event_name,
@@ -203,9 +203,9 @@ class AsyncWorkloadsClient:
 
     async def _send(self, call: Call) -> Response:
         headers = {"authorization": f"Bearer {self._key()}"}
-        return await self._http.call(self._origin(), call, headers)
+        return await self._http.call(self.origin(), call, headers)
 
-    def _origin(self) -> str:
+    def origin(self) -> str:
         purpose = f"the address of the Netlify site, {_OFFLINE}"
         url = self.runtime.environ.get(LOCAL_URL_VARIABLE) or resolve(self._base_url)
         return _site_origin(url or self.runtime.require("URL", purpose))

@@ -19,6 +19,12 @@ from fedify_netlify.operations.queues.dead_letters import (
 )
 from fedify_netlify.operations.queues.ordering import plan_repair, repair_ordering, skip_sequence
 from fedify_netlify.operations.queues.status import read_status, watch_status
+from fedify_netlify.operations.schedules import (
+    ScheduleStatus,
+    fire_trigger,
+    list_schedules,
+    run_schedule,
+)
 from fedify_netlify.operations.servers import failing_servers
 
 __all__ = [
@@ -30,17 +36,21 @@ __all__ = [
     "QueueStatus",
     "RefusedError",
     "ReleasedGap",
+    "ScheduleStatus",
     "Status",
     "WaitingKey",
     "delete_dead_letters",
     "diagnose",
     "failing_servers",
+    "fire_trigger",
     "list_dead_letters",
+    "list_schedules",
     "plan_repair",
     "read_status",
     "repair_ordering",
     "retry_dead_letters",
     "retry_refusal",
+    "run_schedule",
     "skip_sequence",
     "watch_status",
 ]

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pydantic_core import MISSING
 
 from fedify_netlify.core.hints import Flaw
-from fedify_netlify.core.rules import FedifyStore, StoreRules, unexpanded
-from fedify_netlify.core.typescript import address_expression, literal
+from fedify_netlify.core.rules import FedifyStore, ProducerStore, StoreRules, unexpanded
+from fedify_netlify.core.typescript import MARK, address_expression, literal, render
+from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import PostgresStoreConfig
 from fedify_netlify.postgres.statements import Statements
 
@@ -44,6 +45,12 @@ class PostgresRules(StoreRules[PostgresStoreConfig]):
             table["unlogged"] = True
         store = f"new PostgresKvStore(postgres({url}), {literal(table)})"
         return FedifyStore(f"once(() =>\n    {store},\n  )", tuple(imports))
+
+    def in_producer(self) -> ProducerStore:
+        url = address_expression(given(self.config.url, "${NETLIFY_DB_URL}"))
+        table = literal(Statements(self.config.table).table)
+        module = render(__package__, "postgres.mts.template", mark=MARK)
+        return ProducerStore("postgres.mts", module, "postgresStore", f"() => {url}, {table}")
 
 
 RULES = {"postgres": PostgresRules}

@@ -29,6 +29,20 @@ class RetryTimes(Model):
     latest_seconds: float
 
 
+class NextRuns(Model):
+    """
+    A scheduled task, and when it runs next.
+    """
+
+    queue: StrictStr
+    task: StrictStr
+    cron: StrictStr
+    timezone: StrictStr
+    next_runs: Annotated[
+        list[StrictStr], Field(description="In ISO 8601, with the time zone's offset.")
+    ]
+
+
 class CheckReport(Model):
     """
     What `check --json` prints.
@@ -44,3 +58,4 @@ class CheckReport(Model):
         dict[str, list[RetryTimes]],
         Field(description='The retries of a failing message, by queue.'),
     ]
+    schedules: Annotated[list[NextRuns], Field(description='The scheduled tasks.')]

@@ -466,31 +466,16 @@ class DeliveryConfig(Model):
     ] = '10s'
 
 
-class TaskConfig(Model):
-    """
-    A declared task.
-    """
-
-    model_config = ConfigDict(
-        extra='forbid',
-    )
-    schema_: Annotated[
-        StrictStr | MISSING,
+Schedule = TypeAliasType(
+    "Schedule",
+    Annotated[
+        StrictStr,
         Field(
-            alias='schema', description="A JSON Schema file for the task's payload.", min_length=1
-        ),
-    ] = MISSING
-    rate: Annotated[
-        StrictStr | MISSING,
-        Field(
-            description='The most runs that may start in a period, across all instances, such as `10/s` or `5/10m`.',
+            description='When the task runs by itself: a cron expression in UTC, or one with its time zone.',
             min_length=1,
         ),
-    ] = MISSING
-    concurrency: Annotated[
-        StrictInt | MISSING,
-        Field(description='The most runs at a time, across all instances.', ge=1, le=1000),
-    ] = MISSING
+    ],
+)
 
 
 class EventFilter(Model):
@@ -509,6 +494,26 @@ class EventFilter(Model):
         list[StrictStr] | MISSING,
         Field(description='Of task messages, take only these names.', min_length=1),
     ] = MISSING
+
+
+class ScheduleConfig(Model):
+    """
+    A cron schedule.
+    """
+
+    model_config = ConfigDict(
+        extra='forbid',
+    )
+    cron: Annotated[
+        StrictStr,
+        Field(
+            description='Minute, hour, day, month and weekday, as in `0 9 * * MON`. Or a name such as `@daily`.',
+            min_length=1,
+        ),
+    ]
+    timezone: Annotated[
+        StrictStr, Field(description='An IANA name, such as Europe/Berlin.', min_length=1)
+    ] = 'UTC'
 
 
 class RemoteConsumer(Model):
@@ -610,59 +615,6 @@ class FedifyConsumer(Model):
     ] = MISSING
 
 
-class NetlifyQueueConfig(Model):
-    """
-    Netlify Async Workloads.
-    """
-
-    model_config = ConfigDict(
-        extra='forbid',
-    )
-    type: Literal['netlify'] = 'netlify'
-    event: Annotated[StrictStr, Field(description='The event name, in Latin-1.', min_length=1)] = (
-        'fedify:queue'
-    )
-    function: Annotated[
-        StrictStr | MISSING,
-        Field(
-            description="The function's name; the queue's by default. A rename strands waiting events.",
-            examples=['main-2'],
-            pattern='^[A-Za-z0-9][A-Za-z0-9_-]*$',
-        ),
-    ] = MISSING
-    retries: RetriesConfig | MISSING = MISSING
-    deduplication: DeduplicationConfig | MISSING = MISSING
-    delivery: DeliveryConfig | MISSING = MISSING
-    dead_letters: DeadLettersConfig | MISSING = MISSING
-    limits: LimitsConfig | MISSING = MISSING
-    tasks: Annotated[
-        dict[str, TaskConfig] | MISSING, Field(description='Task payload schemas, by task name.')
-    ] = MISSING
-    ordering: OrderingConfig | MISSING = MISSING
-    contexts: Annotated[
-        list[Literal['production', 'deploy-preview', 'branch-deploy', 'preview-server', 'dev']],
-        Field(description='The deploy contexts in which the queue runs.', min_length=1),
-    ] = ['production', 'dev']
-    background: Annotated[
-        StrictBool,
-        Field(description='Run as a background function: 15 minutes, and events of 256 KB.'),
-    ] = False
-    batch_size: Annotated[
-        StrictInt, Field(description='Events in one router request.', ge=1, le=1000)
-    ] = 1
-    priority: Annotated[
-        StrictInt | MISSING, Field(description='The priority of its events.', ge=-50, le=50)
-    ] = MISSING
-    filter: EventFilter | MISSING = MISSING
-    consumer: Annotated[
-        Annotated[RemoteConsumer | PythonConsumer | FedifyConsumer, Field(discriminator='type')]
-        | MISSING,
-        Field(
-            description='What runs the messages. Without it, the queue is only sent to and operated.'
-        ),
-    ] = MISSING
-
-
 class CloudflareOrderingConfig(Model):
     """
     Best-effort ordering, by a lock for each key.
@@ -714,58 +666,6 @@ class PullConsumer(Model):
     ] = '5s'
 
 
-class CloudflareQueueConfig(Model):
-    """
-    Cloudflare Queues.
-    """
-
-    model_config = ConfigDict(
-        extra='forbid',
-    )
-    type: Literal['cloudflare']
-    queue_id: Annotated[StrictStr, Field(description="The queue's id, not its name.", min_length=1)]
-    queue_name: Annotated[
-        StrictStr | MISSING,
-        Field(
-            description="The queue's name at Cloudflare, for the exported proxy Worker's binding. This entry's name by default.",
-            min_length=1,
-        ),
-    ] = MISSING
-    account_id: Annotated[
-        StrictStr | MISSING,
-        Field(description='The Cloudflare account. CLOUDFLARE_ACCOUNT_ID by default.'),
-    ] = MISSING
-    url: Annotated[
-        StrictStr | MISSING,
-        Field(description="The API's base URL, or that of the exported proxy Worker."),
-    ] = MISSING
-    rate_limit: Annotated[
-        StrictInt | MISSING,
-        Field(
-            description="Calls allowed in five minutes; 0 for no limit. By default, under the REST API's limit, and none for a proxy.",
-            ge=0,
-        ),
-    ] = MISSING
-    binding: Annotated[
-        StrictStr | MISSING,
-        Field(
-            description='The name of the binding in the exported proxy Worker.',
-            examples=['FEDIFY_MAIN'],
-            pattern='^[A-Za-z_][A-Za-z0-9_]*$',
-        ),
-    ] = MISSING
-    retries: RetriesConfig | MISSING = MISSING
-    deduplication: DeduplicationConfig | MISSING = MISSING
-    delivery: DeliveryConfig | MISSING = MISSING
-    dead_letters: DeadLettersConfig | MISSING = MISSING
-    limits: LimitsConfig | MISSING = MISSING
-    tasks: Annotated[
-        dict[str, TaskConfig] | MISSING, Field(description='Task payload schemas, by task name.')
-    ] = MISSING
-    ordering: CloudflareOrderingConfig | MISSING = MISSING
-    consumer: PullConsumer | MISSING = MISSING
-
-
 StoreConfig = TypeAliasType(
     "StoreConfig",
     Annotated[
@@ -775,14 +675,6 @@ StoreConfig = TypeAliasType(
         | WorkersKvStoreConfig
         | MemoryStoreConfig,
         Field(description='One store, of any type.', discriminator='type'),
-    ],
-)
-
-
-QueueConfig = TypeAliasType(
-    "QueueConfig",
-    Annotated[
-        NetlifyQueueConfig | CloudflareQueueConfig, Field(description='One queue, of any type.')
     ],
 )
 
@@ -872,6 +764,156 @@ class ActorConfig(Model):
             pattern='^[A-Za-z_][A-Za-z0-9_]*$',
         ),
     ] = MISSING
+
+
+class TaskConfig(Model):
+    """
+    A declared task.
+    """
+
+    model_config = ConfigDict(
+        extra='forbid',
+    )
+    schema_: Annotated[
+        StrictStr | MISSING,
+        Field(
+            alias='schema', description="A JSON Schema file for the task's payload.", min_length=1
+        ),
+    ] = MISSING
+    rate: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description='The most runs that may start in a period, across all instances, such as `10/s` or `5/10m`.',
+            min_length=1,
+        ),
+    ] = MISSING
+    concurrency: Annotated[
+        StrictInt | MISSING,
+        Field(description='The most runs at a time, across all instances.', ge=1, le=1000),
+    ] = MISSING
+    schedule: Annotated[
+        Schedule | ScheduleConfig | MISSING,
+        Field(
+            description='When the task runs by itself: a cron expression in UTC, or one with its time zone.'
+        ),
+    ] = MISSING
+    trigger: Annotated[
+        Literal['deploy-succeeded', 'form-submitted'] | MISSING,
+        Field(description='The site event that enqueues the task.'),
+    ] = MISSING
+
+
+class NetlifyQueueConfig(Model):
+    """
+    Netlify Async Workloads.
+    """
+
+    model_config = ConfigDict(
+        extra='forbid',
+    )
+    type: Literal['netlify'] = 'netlify'
+    event: Annotated[StrictStr, Field(description='The event name, in Latin-1.', min_length=1)] = (
+        'fedify:queue'
+    )
+    function: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description="The function's name; the queue's by default. A rename strands waiting events.",
+            examples=['main-2'],
+            pattern='^[A-Za-z0-9][A-Za-z0-9_-]*$',
+        ),
+    ] = MISSING
+    retries: RetriesConfig | MISSING = MISSING
+    deduplication: DeduplicationConfig | MISSING = MISSING
+    delivery: DeliveryConfig | MISSING = MISSING
+    dead_letters: DeadLettersConfig | MISSING = MISSING
+    limits: LimitsConfig | MISSING = MISSING
+    tasks: Annotated[
+        dict[str, TaskConfig] | MISSING, Field(description='Task payload schemas, by task name.')
+    ] = MISSING
+    ordering: OrderingConfig | MISSING = MISSING
+    contexts: Annotated[
+        list[Literal['production', 'deploy-preview', 'branch-deploy', 'preview-server', 'dev']],
+        Field(description='The deploy contexts in which the queue runs.', min_length=1),
+    ] = ['production', 'dev']
+    background: Annotated[
+        StrictBool,
+        Field(description='Run as a background function: 15 minutes, and events of 256 KB.'),
+    ] = False
+    batch_size: Annotated[
+        StrictInt, Field(description='Events in one router request.', ge=1, le=1000)
+    ] = 1
+    priority: Annotated[
+        StrictInt | MISSING, Field(description='The priority of its events.', ge=-50, le=50)
+    ] = MISSING
+    filter: EventFilter | MISSING = MISSING
+    consumer: Annotated[
+        Annotated[RemoteConsumer | PythonConsumer | FedifyConsumer, Field(discriminator='type')]
+        | MISSING,
+        Field(
+            description='What runs the messages. Without it, the queue is only sent to and operated.'
+        ),
+    ] = MISSING
+
+
+class CloudflareQueueConfig(Model):
+    """
+    Cloudflare Queues.
+    """
+
+    model_config = ConfigDict(
+        extra='forbid',
+    )
+    type: Literal['cloudflare']
+    queue_id: Annotated[StrictStr, Field(description="The queue's id, not its name.", min_length=1)]
+    queue_name: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description="The queue's name at Cloudflare, for the exported proxy Worker's binding. This entry's name by default.",
+            min_length=1,
+        ),
+    ] = MISSING
+    account_id: Annotated[
+        StrictStr | MISSING,
+        Field(description='The Cloudflare account. CLOUDFLARE_ACCOUNT_ID by default.'),
+    ] = MISSING
+    url: Annotated[
+        StrictStr | MISSING,
+        Field(description="The API's base URL, or that of the exported proxy Worker."),
+    ] = MISSING
+    rate_limit: Annotated[
+        StrictInt | MISSING,
+        Field(
+            description="Calls allowed in five minutes; 0 for no limit. By default, under the REST API's limit, and none for a proxy.",
+            ge=0,
+        ),
+    ] = MISSING
+    binding: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description='The name of the binding in the exported proxy Worker.',
+            examples=['FEDIFY_MAIN'],
+            pattern='^[A-Za-z_][A-Za-z0-9_]*$',
+        ),
+    ] = MISSING
+    retries: RetriesConfig | MISSING = MISSING
+    deduplication: DeduplicationConfig | MISSING = MISSING
+    delivery: DeliveryConfig | MISSING = MISSING
+    dead_letters: DeadLettersConfig | MISSING = MISSING
+    limits: LimitsConfig | MISSING = MISSING
+    tasks: Annotated[
+        dict[str, TaskConfig] | MISSING, Field(description='Task payload schemas, by task name.')
+    ] = MISSING
+    ordering: CloudflareOrderingConfig | MISSING = MISSING
+    consumer: PullConsumer | MISSING = MISSING
+
+
+QueueConfig = TypeAliasType(
+    "QueueConfig",
+    Annotated[
+        NetlifyQueueConfig | CloudflareQueueConfig, Field(description='One queue, of any type.')
+    ],
+)
 
 
 class SiteConfig(Model):

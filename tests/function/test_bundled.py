@@ -40,7 +40,7 @@ def stage(tmp_path_factory):
         tmp_path_factory.mktemp("zips"),
     )
     assert main(["init", str(project)]) == 0
-    (project / "netlify/functions/sandbox.mts").unlink()
+    shutil.rmtree(project / "netlify/functions")
     prepare(write_project(project, consumer="python"))
     with (project / f"{APP}.py").open("a") as app:
         app.write(CRASHING_TASK)

@@ -28,9 +28,9 @@ def project(tmp_path_factory):
     config["stores"]["db"] = {"type": "postgres"}
     config["queues"]["main"]["ordering"]["store"] = "db"
     config["queues"]["main"]["consumer"]["handler"] = "shop_tasks:federation"
-    # Bundling it would only take time.
-    del config["queues"]["sandbox"]["consumer"]
-    (folder / "netlify/functions/sandbox.mts").unlink()
+    # Bundling them would only take time.
+    del config["queues"]["sandbox"]["consumer"], config["queues"]["main"]["tasks"], config["apps"]
+    shutil.rmtree(folder / "netlify/functions")
     (folder / "fedify-netlify.yaml").write_text(yaml.safe_dump(config))
     shutil.copy(Path(__file__).with_name("shop_tasks.py"), folder)
     assert "\nwarning:" not in netlify_build(prepare(folder), environ={"AWL_API_KEY": "a key"})

@@ -1,8 +1,11 @@
 """The project that `init` makes, built, bundled and run through Netlify's own entry point."""
 
+import json
+import re
 import shutil
 from contextlib import contextmanager
 
+import httpx
 import pytest
 
 from fedify_netlify import Runtime, blocking, load
@@ -11,7 +14,7 @@ from fedify_netlify.federation import encode_task_data
 from tests.function.servers import serve, write_certificate
 from tests.scenarios.inboxes import Inbox, make_key
 from tests.support.doctor import diagnose_while_ticking
-from tests.support.function import Lambda, netlify_build, prepare, run_build, unpack
+from tests.support.function import AppLambda, Lambda, netlify_build, prepare, run_build, unpack
 from tests.support.messages import recorded_envelopes, task_message
 from tests.support.netlify import NetlifyServers
 from tests.support.node import CHECKOUT, npm_install
@@ -34,9 +37,15 @@ def built(project):
 
 
 @pytest.fixture(scope="module")
-def function(project, built, netlify, tmp_path_factory):
-    elsewhere = tmp_path_factory.mktemp("deployed")
-    assert sorted(unpack(project / ".netlify/functions", elsewhere)) == ["main", "sandbox"]
+def elsewhere(project, built, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("deployed")
+    names = sorted(unpack(project / ".netlify/functions", folder))
+    assert names == ["main", "sandbox", "schedule-main-headcount", "web"]
+    return folder
+
+
+@pytest.fixture(scope="module")
+def function(elsewhere, netlify):
     with Lambda(elsewhere, "main", netlify) as function:
         yield function
 
@@ -53,13 +62,31 @@ def welcome(name):
 
 @pytest.mark.fault("D1")
 def test_it_builds_with_no_warning_and_packs_only_the_handlers_code(built):
-    assert "  files: app.py\n" in built
+    assert "  files: app.py, web.py\n" in built
     assert "\nwarning:" not in built
 
 
 def test_its_npm_packages_are_few(project):
     files = [file for file in (project / "node_modules").rglob("*") if file.is_file()]
     assert sum(file.stat().st_size for file in files) < 5_000_000
+
+
+def test_the_pages_form_starts_a_task(project, elsewhere):
+    page = (project / "public/index.html").read_text()
+    action, field = re.search(r'(?s)action="(.*?)".*<input name="(.*?)"', page).groups()
+    with (
+        NetlifyServers(elsewhere.glob("main/**/functions/main.mjs")) as servers,
+        AppLambda(elsewhere, "web", servers) as web,
+        blocking.load(project, runtime=servers.runtime) as site,
+    ):
+        assert httpx.post(web.url + action, data={field: "Zoë"}, timeout=60).status_code == 202
+        servers.settle()
+        assert site.stores["main"].get(("welcomed", "Zoë")) is True
+
+
+def test_netlifys_build_finds_the_schedule(project, built):
+    functions = json.loads((project / ".netlify/functions/manifest.json").read_text())["functions"]
+    assert [f["schedule"] for f in functions if f.get("schedule")] == ["0 7-8 * * 1"]
 
 
 def test_importing_the_function_starts_nothing(function):
@@ -102,7 +129,7 @@ async def test_doctor_passes_it_and_names_a_pack_that_cannot_import(project, bui
 
     checks = await doctor()
     others = [name for name, check in checks.items() if check["status"] != "ok"]
-    assert others == ["function sandbox", "handler sandbox"], checks
+    assert others == ["function sandbox", "handler sandbox", "schedule main.headcount"], checks
 
     config = tmp_path / "main/.fedify-netlify/pack/config.json"
     config.chmod(0o644)
@@ -114,7 +141,9 @@ async def test_doctor_passes_it_and_names_a_pack_that_cannot_import(project, bui
 
 def test_moving_to_a_worker_changes_the_yaml_alone(project, function):
     config = project / "fedify-netlify.yaml"
-    config.write_text(config.read_text().replace("type: python", "type: remote"))
+    # Without its app, the site then needs no Python of its own.
+    text = re.sub(r"apps:\n.*\n", "", config.read_text())
+    config.write_text(text.replace("type: python", "type: remote"))
     result = run_build(project)
     assert result.returncode == 0, result.stderr
     assert "WORKER_URL" in (project / "netlify/functions/main.mts").read_text()

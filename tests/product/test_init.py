@@ -61,7 +61,7 @@ def test_it_is_ready_to_deploy_and_a_deploy_keeps_the_address_guard(tmp_path):
     assert main(["init"]) == 0
     queues = load(tmp_path).queue_configs
     assert {queue.consumer.type for queue in queues.values()} == {"python"}
-    assert "delivery" not in queues["main"].model_fields_set
+    assert queues["main"].delivery.allow_private_address is False
     assert queues["sandbox"].contexts == ["dev"]
     published = tomllib.loads((tmp_path / "netlify.toml").read_text())["build"]["publish"]
     assert os.listdir(published) == ["index.html"]
@@ -74,7 +74,7 @@ def test_a_remote_project_runs_on_netlifys_router(tmp_path):
     assert main(["init", "--consumer", "remote"]) == 0
     link_node_modules(tmp_path)
     worker = WorkerProcess(tmp_path)
-    functions = sorted(tmp_path.glob("netlify/functions/*.mts"))
+    functions = [tmp_path / "netlify/functions/main.mts"]
     with (
         NetlifyServers(functions, environ={"WORKER_URL": worker.url}) as servers,
         worker.start(servers.environ),

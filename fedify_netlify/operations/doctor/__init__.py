@@ -9,6 +9,7 @@ from fedify_netlify.config import Site
 from fedify_netlify.core.backends import part_of
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.generated.models.doctor_report import DoctorReport
+from fedify_netlify.operations.doctor.schedules import check_schedules
 from fedify_netlify.operations.doctor.stores import check_store, coordinating_stores
 
 # Netlify's scheduler runs each minute.
@@ -31,6 +32,7 @@ async def diagnose(site: Site, *, timeout: Duration = DEFAULT_TIMEOUT) -> Doctor
     groups = await asyncio.gather(
         *(backend.check_queues(site, names, seconds) for backend, names in queues.items()),
         *(check_store(site, name, seconds) for name in coordinating_stores(site)),
+        check_schedules(site, seconds),
     )
     checks = [check for group in groups for check in group]
     return DoctorReport(passed=all(check.status != "failed" for check in checks), checks=checks)

@@ -12,7 +12,7 @@ WORKLOADS_VERSION = "0.0.106"
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _PYTHON = "{}.{}".format(*sys.version_info)
-_BUILD_COMMANDS = {"python": "fedify-netlify build", "remote": "fedify-netlify export --check"}
+_PROGRAMS = ("app.py", "web.py", "producer.py", "inboxes.py", "test_app.py")
 # The workloads package lists the tools that its extension was made with: some 600 MB that no
 # function imports. npm cannot leave a dependency out, so each becomes one that it needs anyway.
 _NEVER_IMPORTED = (
@@ -23,12 +23,10 @@ _NEVER_IMPORTED = (
     "@tanstack/react-query",
 )
 _STAND_IN = "npm:@lukeed/ms@2.0.2"
-_BUILD_STEPS = """\
-      - run: fedify-netlify build"""
 _DEPLOY_STEPS = {
     "python": """\
-3. Deploy. The build packs `app.py` and Python itself into the functions. List any package that
-   your tasks import under `python.requirements` in the YAML.""",
+3. Deploy. The build packs your code and Python itself into the functions. List any package that
+   your code imports in `requirements.txt`.""",
     "remote": """\
 3. Make a secret with `echo "whsec_$(openssl rand -base64 32)"`.
 4. On a host of your own, run `fedify-netlify worker --host 0.0.0.0` behind HTTPS, with that
@@ -48,10 +46,8 @@ def own_files(consumer: Consumer) -> dict[str, str]:
             main_url="      url: ${WORKER_URL}/main\n" if remote else "",
             sandbox_url="      url: ${WORKER_URL}/sandbox" if remote else "",
         ),
-        **{name: _render(name) for name in ("app.py", "producer.py", "inboxes.py", "test_app.py")},
-        ".github/workflows/queues.yml": _render(
-            "workflow.yml", python=_PYTHON, build_steps="" if remote else _BUILD_STEPS
-        ),
+        **{name: _render(name) for name in _PROGRAMS},
+        ".github/workflows/queues.yml": _render("workflow.yml", python=_PYTHON),
     }
 
 
@@ -64,7 +60,7 @@ def shared_files(consumer: Consumer, requirement: str) -> dict[str, str]:
         "overrides": {"@netlify/async-workloads": dict.fromkeys(_NEVER_IMPORTED, _STAND_IN)},
     }
     return {
-        "netlify.toml": _render("netlify.toml", command=_BUILD_COMMANDS[consumer], python=_PYTHON),
+        "netlify.toml": _render("netlify.toml", python=_PYTHON),
         "package.json": json.dumps(manifest, indent=2) + "\n",
         "requirements.txt": requirement + "\n",
         ".gitignore": _render("gitignore"),

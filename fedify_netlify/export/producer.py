@@ -1,0 +1,175 @@
+"""The typed module with which JavaScript enqueues the declared tasks, and those that it imports."""
+
+from pathlib import Path, PurePosixPath
+
+from pydantic_core import MISSING
+
+from fedify_netlify.config import Site
+from fedify_netlify.core import settings
+from fedify_netlify.core.durations import milliseconds, parse_duration
+from fedify_netlify.core.json_schemas import own_schema, user_validator
+from fedify_netlify.core.kv import OWN_PREFIX, SHARED_ORDERING_PREFIX
+from fedify_netlify.core.rules import ProducerStore, store_rules
+from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
+from fedify_netlify.core.typescript import (
+    MARK,
+    VARIABLE_FUNCTION,
+    address_expression,
+    literal,
+    member_name,
+    members,
+    object_type,
+    render,
+)
+from fedify_netlify.core.wire import given
+from fedify_netlify.export.files import refuse_password
+from fedify_netlify.export.payload_types import declarations
+from fedify_netlify.export.verdict_function import SHARED_MODULE
+from fedify_netlify.generated.models.config import NetlifyQueueConfig, SiteAddress
+from fedify_netlify.http.retries import MAX_TRIES
+from fedify_netlify.netlify import limits
+from fedify_netlify.netlify.rules import blobs_in_producer
+from fedify_netlify.netlify.settings import netlify_queues
+from fedify_netlify.ordering.ledger import DUE_PREFIX, GAP_RETENTION
+from fedify_netlify.payloads.declared import declared_tasks
+from fedify_netlify.tasks.schedules import LATENESS, RECORD_STORE, ScheduledTask, scheduled_tasks
+
+SHARED_FOLDER = str(PurePosixPath(SHARED_MODULE).parent)
+TASKS_MODULE = "tasks.mts"
+
+
+def deployed_schedules(site: Site) -> list[ScheduledTask]:
+    """Netlify fires only the published deploy's."""
+    live = [name for name, queue in netlify_queues(site).items() if "production" in queue.contexts]
+    return [task for task in scheduled_tasks(site.config) if task.queue in live]
+
+
+def producer_files(site: Site, functions: Path) -> dict[Path, str]:
+    queues = {name: q for name, q in netlify_queues(site).items() if given(q.tasks, {})}
+    if not queues:
+        return {}
+    stores = {name: _ordering_store(site, queue) for name, queue in queues.items()}
+    types, type_names = _payload_types(site, list(queues))
+    made = {
+        name: _typed_queue(name, queue, stores[name], type_names.get(name, {}))
+        for name, queue in queues.items()
+    }
+    used = [store for store in stores.values() if store]
+    names = "queue, variable" if any("variable(" in s.arguments for s in used) else "queue"
+    imports = {store.file: store.opener for store in used}
+    imports |= {"producer.mts": names, "queues.mts": "settings"}
+    text = render(
+        __package__,
+        "tasks_module.mts.template",
+        mark=MARK,
+        imports="\n".join(
+            f"import {{ {names} }} from {literal(f'./{file}')};"
+            for file, names in sorted(imports.items())
+        ),
+        types="".join(f"{declaration}\n\n" for declaration in types),
+        queues=members(made),
+    )
+    files = _shared_modules(site, queues) | {store.file: store.module for store in used}
+    files[TASKS_MODULE] = text
+    return {functions / SHARED_FOLDER / name: source for name, source in files.items()}
+
+
+def _shared_modules(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[str, str]:
+    sources = members({name: _settings(site, queue) for name, queue in queues.items()})
+    files = {
+        "queues.mts": render(
+            __package__,
+            "queues.mts.template",
+            mark=MARK,
+            imports='import { variable } from "./producer.mts";\n' * ("variable(" in sources),
+            queues=sources,
+        ),
+        "ordering.mts": render(
+            __package__,
+            "ordering.mts.template",
+            mark=MARK,
+            ordering_prefix=literal(SHARED_ORDERING_PREFIX),
+            due_prefix=literal(DUE_PREFIX),
+            retention=milliseconds(GAP_RETENTION),
+        ),
+        "requests.mts": render(__package__, "requests.mts.template", mark=MARK, tries=MAX_TRIES),
+        "encoding.mts": render(__package__, "encoding.mts.template", mark=MARK),
+        "producer.mts": render(
+            __package__,
+            "producer.mts.template",
+            mark=MARK,
+            variable=f"export {VARIABLE_FUNCTION}",
+            local_url=LOCAL_URL_VARIABLE,
+            max_delay=milliseconds(limits.MAX_DELAY),
+            max_priority=limits.MAX_PRIORITY,
+        ),
+    }
+    if deployed_schedules(site):
+        records = blobs_in_producer(RECORD_STORE)
+        files[records.file] = records.module
+        files["schedule.mts"] = render(
+            __package__,
+            "schedule.mts.template",
+            mark=MARK,
+            record_type=object_type(own_schema("schedule_record")),
+            store=records.arguments,
+            prefix=literal((*OWN_PREFIX, "schedule")),
+            lateness=milliseconds(LATENESS),
+        )
+    return files
+
+
+def _ordering_store(site: Site, queue: NetlifyQueueConfig) -> ProducerStore | None:
+    if queue.ordering is MISSING:
+        return None
+    name = queue.ordering.store
+    url = settings.setting(site.store_configs[name], "url") or ""
+    refuse_password(url, f"stores.{name}.url", TASKS_MODULE)
+    return store_rules(site.config)[name].in_producer()
+
+
+def _payload_types(site: Site, queues: list[str]) -> tuple[list[str], dict[str, dict[str, str]]]:
+    """The declarations, and each type's name by queue and task."""
+    from fedify_netlify.export.schema_bundle import bundled_schema
+
+    declared: dict[str, list[str]] = {}
+    names: dict[str, dict[str, str]] = {}
+    for task in declared_tasks(site):
+        if task.queue in queues:
+            user_validator(task.schema)
+            # The ending keeps a task named `date` from hiding JavaScript's own type.
+            name = f"{task.module.title().replace('_', '')}Payload"
+            declared[name] = list(declarations(name, bundled_schema(task.schema, task.class_name)))
+            names.setdefault(task.queue, {})[task.name] = name
+    return [text for texts in declared.values() for text in texts], names
+
+
+def _settings(site: Site, queue: NetlifyQueueConfig) -> str:
+    largest = limits.MAX_BACKGROUND_EVENT_BYTES if queue.background else limits.MAX_EVENT_BYTES
+    tasks = given(queue.tasks, {})
+    options = {
+        "eventName": literal(queue.event),
+        "tasks": "[\n" + "".join(f"      {literal(name)},\n" for name in tasks) + "    ]",
+        "contexts": literal(queue.contexts),
+        "maxBytes": str(largest),
+    }
+    if queue.priority is not MISSING:
+        options["priority"] = str(queue.priority)
+    if url := given(given(site.config.site, SiteAddress()).url, None):
+        refuse_password(url, "site.url", TASKS_MODULE)
+        options["url"] = f"() => {address_expression(url)}"
+    if gap_timeout := settings.setting(queue, "ordering", "gap_timeout"):
+        options["gapTimeoutMs"] = str(milliseconds(parse_duration(gap_timeout)))
+    return f"{{\n{members(options, '    ')}\n  }}"
+
+
+def _typed_queue(
+    name: str, queue: NetlifyQueueConfig, store: ProducerStore | None, types: dict[str, str]
+) -> str:
+    tasks = given(queue.tasks, {})
+    payloads = "".join(f"    {member_name(n)}: {types.get(n, 'unknown')};\n" for n in tasks)
+    keys, options = "never", f"settings[{literal(name)}]"
+    if store:
+        ordering = f"ordering: {store.opener}({store.arguments})"
+        keys, options = "string", f"{{\n    ...{options},\n    {ordering},\n  }}"
+    return f"queue<{{\n{payloads}  }}, {keys}>({options})"

@@ -1,0 +1,87 @@
+"""The functions that Netlify calls on a schedule or at a site event. They only enqueue."""
+
+import textwrap
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from fedify_netlify.config import Site
+from fedify_netlify.core.typescript import MARK, literal, members, render
+from fedify_netlify.export.files import ExportError
+from fedify_netlify.export.producer import SHARED_FOLDER, deployed_schedules
+from fedify_netlify.tasks.schedules import TRIGGERS, ScheduledTask, triggered_tasks
+
+TRIGGERS_FUNCTION = "task-triggers"
+
+
+def site_event_functions(site: Site, folder: Path, *, taken: Collection[Path]) -> dict[Path, str]:
+    sources = {task.function: _scheduled(site, task) for task in deployed_schedules(site)}
+    if handlers := _handlers(site):
+        sources[TRIGGERS_FUNCTION] = render(
+            __package__,
+            "triggers_function.mts.template",
+            mark=MARK,
+            handlers=handlers,
+            shared=SHARED_FOLDER,
+        )
+    for path in taken:
+        if path.stem.lower() in sources:
+            raise ExportError(
+                f"Nothing was written: a schedule or trigger needs the function {path.stem!r}. "
+                "Give the queue or app that has it another."
+            )
+    return {folder / f"{name}.mts": source for name, source in sources.items()}
+
+
+def _scheduled(site: Site, task: ScheduledTask) -> str:
+    from fedify_netlify.export.utc_cron import utc_cron
+
+    fields = task.cron.fields
+    last = {fields.LAST: "L", fields.LAST_WEEKDAY: "LW"}
+    weekdays = {
+        str(day % 7) if isinstance(day, int) else f"{day[0] % 7}#{last.get(day[1], day[1])}"
+        for day in fields.weekdays
+    }
+    narrowed: dict[str, tuple[Iterable[object], bool]] = {
+        "minutes": (sorted(fields.minutes), len(fields.minutes) == 60),
+        "hours": (sorted(fields.hours), task.cron.is_hourly),
+        "days": ([last.get(d, d) for d in sorted(fields.days)], fields.days >= {*range(1, 32)}),
+        "months": (sorted(fields.months), len(fields.months) == 12),
+        "weekdays": ([int(d) if d.isdigit() else d for d in sorted(weekdays)], _all(weekdays)),
+    }
+    options = {
+        "task": literal(task.name),
+        "record": literal(task.function),
+        "cron": literal(task.cron.expression),
+        "timeZone": literal(task.cron.zone.key),
+        **{name: _listed(values) for name, (values, is_all) in narrowed.items() if not is_all},
+        **({} if fields.day_and else {"eitherDay": "true"}),
+    }
+    return render(
+        __package__,
+        "scheduled_function.mts.template",
+        mark=MARK,
+        queue=literal(task.queue),
+        members=members(options),
+        utc_cron=literal(utc_cron(task.cron, site.runtime.clock.now())),
+        shared=SHARED_FOLDER,
+    )
+
+
+def _all(weekdays: set[str]) -> bool:
+    return weekdays >= set("0123456")
+
+
+def _listed(values: Iterable[object]) -> str:
+    return textwrap.fill(literal(list(values)), 86, subsequent_indent="    ")
+
+
+def _handlers(site: Site) -> str:
+    handlers = {}
+    for trigger, handler in TRIGGERS.items():
+        tasks = [
+            f"    [settings[{literal(queue)}], {literal(name)}],\n"
+            for queue, name in triggered_tasks(site.config, trigger)
+        ]
+        if tasks:
+            handlers[handler] = f"triggered([\n{''.join(tasks)}  ])"
+    return members(handlers)

@@ -34,6 +34,7 @@ from fedify_netlify.http.messages import Refusal, Request, Response
 logger = get_logger()
 
 MAX_BODY_BYTES = 256 * 1024
+MAX_ACTORS = 10
 # For all fetches together. Mastodon waits ten seconds for our answer.
 FETCH_SECONDS = 8
 # Each ordering key leaves a record, so senders share a fixed number of them.
@@ -187,6 +188,8 @@ def lane_of(actor: str) -> str:
 def _checked(activity: dict[str, Any]) -> dict[str, Any]:
     if not types_of(activity) or not actors_of(activity):
         raise Refusal(400, "an activity needs a `type` and an `actor`")
+    if len(actors_of(activity)) > MAX_ACTORS:
+        raise Refusal(400, f"an activity may have {MAX_ACTORS} actors")
     activity = without_unknown_contexts(activity)
     try:
         check_attribution(activity)

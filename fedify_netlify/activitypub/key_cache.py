@@ -50,6 +50,7 @@ class _Known:
     until: float
     key: OwnedKey | None = None
     stored: bool = False
+    just_fetched: bool = False
     failure: DeliveryError | None = None
     next_fetch: float = 0
 
@@ -71,20 +72,19 @@ class KeyCache:
         # One fetch for a burst of requests, which also go on in the order in which they came.
         async with self._locks.get().setdefault(claim.key_id, asyncio.Lock()):
             known = self._entry(claim.key_id)
-            # With the key cached, a request may use the store once before it is enqueued.
-            spare_request = known.key is not None or known.failure is not None
-            if not spare_request and (stored := await self._read(claim.key_id)):
+            is_new = known.key is None and known.failure is None
+            if is_new and (stored := await self._read(claim.key_id)):
                 known.key, known.stored = stored, True
             key = known.key
             if key is None or not holds(claim, key.loaded):
-                key, spare_request = await self._fetch(known, claim.key_id, recipient), True
+                key = await self._fetch(known, claim.key_id, recipient)
                 if key is None or not holds(claim, key.loaded):
                     return None
-            if not known.stored:
-                known.stored = await self._store(key)
-            within_quota = known.stored or self._kv is None
-            if within_quota and spare_request and (origin := origin_of_id(key.owner)):
-                await self._schemes.shown(origin, claim.scheme)
+            # Only once after a fetch, so that a cached key costs no write.
+            if known.just_fetched:
+                known.just_fetched = False
+                known.stored = known.stored or await self._store(key)
+                await self._schemes.shown(origin_of_id(key.owner) or "", claim.scheme)
             return key.owner
 
     def _entry(self, key_id: str) -> _Known:
@@ -111,7 +111,7 @@ class KeyCache:
             if known.stored and key != known.key:
                 # The old key may have been stolen, so it goes whether or not the request holds.
                 await self._store(key, replacing=True)
-            known.key = key
+            known.key, known.just_fetched = key, True
             return key
         if known.failure:
             raise known.failure.with_traceback(None)

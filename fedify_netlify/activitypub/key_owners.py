@@ -10,6 +10,7 @@ from fedify_netlify.activitypub.public_keys import PublicKey, load_public_key
 from fedify_netlify.activitypub.remote import Remote
 
 MAX_OWNER_LENGTH = 2048
+_MOST_KEYS = 32
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ async def fetch_key(remote: Remote, key_id: str, recipient: str | None) -> Owned
 
 def _listed(actor: Mapping[str, Any], key_id: str) -> Any:
     main = as_list(actor.get("publicKey", []))
-    for key in (*main, *as_list(actor.get("assertionMethod", []))):
+    for key in (*main, *as_list(actor.get("assertionMethod", [])))[:_MOST_KEYS]:
         if same_id(id_of(key), key_id):
             return key
     # Some servers sign with the actor's own id, and mean its only key.

@@ -6,23 +6,40 @@ from typing import Any
 
 from fedify_netlify.activitypub.errors import MissingExtraError
 
-_TAGS = {
-    *("p", "br", "span", "a", "del", "s", "pre", "code", "em", "strong", "b", "i", "u"),
-    *("ul", "ol", "li", "blockquote", "ruby", "rt", "rp", "sub", "sup"),
-}
+_TAGS = frozenset(
+    {
+        *("p", "br", "span", "a", "del", "s", "pre", "code", "em", "strong", "b", "i", "u"),
+        *("ul", "ol", "li", "blockquote", "ruby", "rt", "rp", "sub", "sup"),
+    }
+)
 _CLASSES = {"h-card", "u-url", "mention", "hashtag", "ellipsis", "invisible"}
+# Parsing takes time by the square of the nesting: 60,000 open tags take over ten seconds.
+MAX_TAGS = 1000
+MAX_LENGTH = 65_536
+_MOST_GROWTH = 16
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def sanitize_html(html: str | None) -> str:
-    """Keeps text, simple formatting and http(s) links, and drops the rest. None gives ""."""
+    """Keeps text, simple formatting and http(s) links, and drops the rest.
+
+    None gives "". What follows the first 1,000 tags or 65,536 characters is cut off.
+    """
     if html is not None and not isinstance(html, str):
         raise TypeError(f"HTML is a string, not a {type(html).__name__}.")
-    return str(_cleaner().clean(_SURROGATE.sub("\ufffd", html))) if html else ""
+    if not html:
+        return ""
+    start = "<".join(html[:MAX_LENGTH].split("<", MAX_TAGS + 1)[: MAX_TAGS + 1])
+    start = _SURROGATE.sub("\ufffd", start)
+    safe: str = _cleaner(_TAGS).clean(start)
+    # A tag that is left open is repeated in every later paragraph.
+    if len(safe) > _MOST_GROWTH * len(start):
+        safe = _cleaner(frozenset()).clean(start)
+    return safe
 
 
 @cache
-def _cleaner() -> Any:
+def _cleaner(tags: frozenset[str]) -> Any:
     try:
         import nh3
     except ImportError as error:
@@ -31,7 +48,7 @@ def _cleaner() -> Any:
             "'fedify-netlify[delivery]', or add nh3 to `python.requirements` in the YAML."
         ) from error
     return nh3.Cleaner(
-        tags=_TAGS,
+        tags=set(tags),
         attributes={"*": set(), "a": {"href"}, "ol": {"start", "reversed"}},
         allowed_classes={"a": _CLASSES, "span": _CLASSES},
         url_schemes={"http", "https"},

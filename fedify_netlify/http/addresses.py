@@ -30,7 +30,7 @@ _MAX_URL_LENGTH = 4096
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 # Most inboxes need no normalising, which takes ten times as long as the rest.
 _PLAIN_URL = re.compile(r"(https?)://([a-z0-9.-]+)(?::([0-9]{1,5}))?((?:/(?!\.)[\w.~@-]*)+)", re.A)
-_ESCAPED_HOST = re.compile(r"\s*(?:https?:)?//([^/?#@:\[]*%[^/?#@:]*)(?=[/?#:]|$)", re.IGNORECASE)
+_ESCAPED_HOST = re.compile(r"\s*(?:https?:)?//([^/?#@:\[%]*%[^/?#@:]*+)(?=[/?#:]|$)", re.IGNORECASE)
 _DELIMITER = re.compile(r"[\s/\\?#@:%\[\]]")
 _CREDENTIALS = re.compile(r"(?<=//)[^/?#]*@")
 

@@ -64,11 +64,13 @@ def nested(depth):
         (sent(type=None), 400),
         (sent() | {"actor": None}, 400),
         (sent(content="x" * endpoint.MAX_BODY_BYTES), 413),
+        (sent() | {"actor": [BOB] * 11}, 400),
+        (sent() | {"actor": f"https://{'%' * 200_000}@remote.example/"}, 401),
         (sent(id=f"{EVE}/1"), 401),
         (sent() | {"actor": [BOB, EVE]}, 401),
         (sent(aa=EVE) | {"@context": [AS, {"aa": "as:actor"}]}, 401),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 async def test_a_bad_body_is_refused_before_any_fetch(rig, body, status):
     assert await rig.post(body) == status
@@ -212,12 +214,11 @@ async def test_strangers_can_store_only_so_many_keys_a_day(monkeypatch):
             rig, actor = Rig(kv=kv, runtime=Runtime(clock=clock)), f"https://s{number}.example/u"
             rig.serve(person(actor))
             assert await rig.post(sent(actor=actor), key_id=f"{actor}#main-key") == 202
-        return len([entry async for entry in kv.list()])
+        return len([entry async for entry in kv.list(key_cache.KEY_PREFIX)])
 
-    full = await stored_after(range(2))
-    assert await stored_after(range(2, 6)) == full
+    assert await stored_after(range(6)) == 2
     clock.time += 86_400
-    assert await stored_after([6]) > full
+    assert await stored_after([6]) == 3
 
 
 async def test_a_forwarded_activity_is_taken_from_its_own_origin(rig):

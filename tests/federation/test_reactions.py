@@ -113,3 +113,9 @@ async def test_what_is_no_reaction_of_its_actor_to_our_post(activity):
 )
 def test_sanitising(html, safe):
     assert sanitize_html(html) == safe.replace("REL", "nofollow noopener noreferrer ugc")
+
+
+def test_html_that_is_made_to_be_costly_is_cut_or_reduced_to_text():
+    assert sanitize_html("<div>x" * 1000) == sanitize_html("<div>x" * 60_000) == "x" * 1000
+    assert sanitize_html("x" * 100_000) == "x" * 65_536
+    assert sanitize_html(f'<p><a href="https://a.example/{"a" * 999}">' + "<p>x" * 99) == "x" * 99

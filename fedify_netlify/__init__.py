@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         FormSubmitted,
         ScheduledRun,
     )
+    from fedify_netlify.invocation.outcomes import Snooze
     from fedify_netlify.netlify.blobs import get_deploy_store, get_store
     from fedify_netlify.netlify.handler import create_netlify_queue_handler
     from fedify_netlify.netlify.kv import NetlifyBlobsKvStore
@@ -47,6 +48,7 @@ _MODULES = {
     "OutcomeUnknownError RetryAfter",
     "federation": "Federation",
     "generated.models.task_events": "DeploySucceeded FormSubmitted ScheduledRun",
+    "invocation.outcomes": "Snooze",
     "netlify.blobs": "get_deploy_store get_store",
     "netlify.handler": "create_netlify_queue_handler",
     "netlify.kv": "NetlifyBlobsKvStore",
@@ -81,6 +83,7 @@ __all__ = [
     "Runtime",
     "ScheduledRun",
     "Site",
+    "Snooze",
     "Verdict",
     "WorkersD1KvStore",
     "WorkersKvStore",

@@ -13,6 +13,10 @@ __all__ = [
     "DoNotRetry",
     "EventChainError",
     "FedifyNetlifyError",
+    "JobCancelledError",
+    "JobFailedError",
+    "JobNotFoundError",
+    "JobTimeoutError",
     "MissingCredentialsError",
     "NetlifyMessageQueueSendError",
     "OutcomeUnknownError",
@@ -125,6 +129,22 @@ class NetlifyMessageQueueSendError(FedifyNetlifyError):
 
 class ReservationInDoubtError(NetlifyMessageQueueSendError, OutcomeUnknownError):
     """Sequences may have been reserved, by this call or by a rival. Their messages are unsent."""
+
+
+class JobNotFoundError(FedifyNetlifyError, LookupError):
+    """No job has this id, or its record has passed `keep`."""
+
+
+class JobFailedError(FedifyNetlifyError):
+    """The job has failed for good, so it has no result. Its status has the traceback."""
+
+
+class JobCancelledError(FedifyNetlifyError):
+    """The job was cancelled, so it has no result."""
+
+
+class JobTimeoutError(FedifyNetlifyError, TimeoutError):
+    """The job did not end in the time given to `result`. It goes on."""
 
 
 class DoNotRetry(FedifyNetlifyError):

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         OutcomeUnknownError,
         RetryAfter,
         Runtime,
+        Snooze,
         Verdict,
         WorkloadEvent,
     )
@@ -68,6 +69,7 @@ __all__ = [
     "RetryAfter",
     "Runtime",
     "Site",
+    "Snooze",
     "Verdict",
     "WorkersD1KvStore",
     "WorkersKvStore",

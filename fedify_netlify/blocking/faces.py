@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any
 from weakref import WeakValueDictionary
 
-from fedify_netlify.core.blocking import A, Blocking, Facade
+from fedify_netlify.core.blocking import A, Blocking, Facade, HasBlockingForm
 
 _NAMES = {
     "cloudflare": "WorkersD1KvStore WorkersKvStore WorkersMessageQueue",
@@ -38,6 +38,8 @@ class Face(Blocking[A]):
 
 def wrap(value: Any) -> Any:
     """The face of one of the package's objects. Anything else is returned as it is."""
+    if isinstance(value, HasBlockingForm):
+        return value.blocking
     if isinstance(value, Facade) or not hasattr(value, "aclose"):
         return value
     if (known := _faces.get(id(value))) is not None:

@@ -15,8 +15,10 @@ from fedify_netlify.core.queue import MessageQueue as AsyncMessageQueue
 from fedify_netlify.core.runtime import Runtime, Setting
 from fedify_netlify.federation.federation import PlainContext
 from fedify_netlify.generated.models.message import SenderKey
+from fedify_netlify.tasks.jobs.handle import BlockingJob
+from fedify_netlify.tasks.task import BlockingTask, BlockingTaskDecorator
 
-__all__ = ["Context", "Federation"]
+__all__ = ["BlockingJob", "BlockingTask", "Context", "Federation"]
 
 _AnyStore = KvStore | AsyncKvStore
 
@@ -51,6 +53,9 @@ class Federation(Face[original.Federation]):
         base_url: Setting | None = None,
         deduplication_kv: _AnyStore | None = None,
         deduplication_ttl: Duration = timedelta(hours=1),
+        jobs_kv: _AnyStore | None = None,
+        jobs_keep: Duration = timedelta(days=7),
+        task_timeouts: Mapping[str, Duration] | None = None,
         allow_private_address: bool = False,
         first_knock: Scheme = RFC_9421,
         timeout: Duration = timedelta(seconds=10),
@@ -66,6 +71,9 @@ class Federation(Face[original.Federation]):
                 base_url=base_url,
                 deduplication_kv=unwrap(deduplication_kv),
                 deduplication_ttl=deduplication_ttl,
+                jobs_kv=unwrap(jobs_kv),
+                jobs_keep=jobs_keep,
+                task_timeouts=task_timeouts,
                 allow_private_address=allow_private_address,
                 first_knock=first_knock,
                 timeout=timeout,
@@ -83,7 +91,20 @@ class Federation(Face[original.Federation]):
         super()._face(asynchronous)
         asynchronous._plain_context = Context
 
-    task = blocking_form(original.Federation.task)
+    def task(self, name: str) -> BlockingTaskDecorator:
+        """As the async federation's, but the task that it gives is enqueued without `await`."""
+        register = self.asynchronous.task(name)
+
+        def register_blocking(function: Any, /) -> Any:
+            return register(function).blocking
+
+        return register_blocking
+
+    def job(self, id: str) -> BlockingJob[Any]:
+        """The job with this id, whichever process enqueued it."""
+        return self.asynchronous.job(id).blocking
+
+    on_task_failure = blocking_form(original.Federation.on_task_failure)
     on = blocking_form(original.Federation.on)
     on_permanent_failure = blocking_form(original.Federation.on_permanent_failure)
     on_host_given_up = blocking_form(original.Federation.on_host_given_up)

@@ -1,7 +1,7 @@
 """Netlify's store, queue and clients, blocking."""
 
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, ParamSpec
 
@@ -129,6 +129,7 @@ def create_netlify_queue_handler(
     backoff: Sequence[Duration] = limits.DEFAULT_BACKOFF,
     timeout: Duration | None = None,
     dead_letter_kv: KvStore | AsyncKvStore | None = None,
+    task_retries: Mapping[str, int] | None = None,
 ) -> Callable[[WorkloadEvent], Verdict]:
     """Makes the function from an event to its verdict. See the async function of this name."""
     handle = handler.create_netlify_queue_handler(
@@ -139,5 +140,6 @@ def create_netlify_queue_handler(
         backoff=backoff,
         timeout=timeout,
         dead_letter_kv=unwrap(dead_letter_kv),
+        task_retries=task_retries,
     )
     return lambda event: bridge.wait(lambda: handle(event), unwrap(queue))

@@ -11,7 +11,7 @@ from pydantic_core import MISSING
 from fedify_netlify.cloudflare import pull_key_turns
 from fedify_netlify.cloudflare.leases import LONGEST_LEASE, Leases
 from fedify_netlify.cloudflare.pull_setup import check_consumer
-from fedify_netlify.cloudflare.queue import WorkersMessageQueue
+from fedify_netlify.cloudflare.queue import LONGEST_DELAY, WorkersMessageQueue
 from fedify_netlify.cloudflare.wrapper import Unwrapped, decode_pulled, unwrap
 from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.durations import parse_duration
@@ -185,11 +185,21 @@ class PullConsumer:
             return Verdict("dead-letter", reason)
         event = WorkloadEvent(self._name, leased.id, body, leased.attempt, timeout=self._timeout)
         if unwrapped.ordering_key is None or self._policy.is_last(leased.attempt - 1):
-            return await self._handler(event)
+            return await self._run(leased, event)
         async with self._turns.take(unwrapped.ordering_key) as has_turn:
             if has_turn and not stopping.is_set():
-                return await self._handler(event)
-        if await self._enqueue_copy(leased, POSTPONEMENT):
+                return await self._run(leased, event)
+        return await self._postpone(leased, POSTPONEMENT)
+
+    async def _run(self, leased: _Leased, event: WorkloadEvent) -> Verdict:
+        verdict = await self._handler(event)
+        if verdict.kind != "sleep":
+            return verdict
+        wait = POSTPONEMENT if verdict.delay is None else verdict.delay
+        return await self._postpone(leased, min(wait, LONGEST_DELAY))
+
+    async def _postpone(self, leased: _Leased, delay: timedelta) -> Verdict:
+        if await self._enqueue_copy(leased, delay):
             return Verdict("sleep")
         return Verdict("retry", delay=STORE_RETRY_DELAY)
 

@@ -90,6 +90,7 @@ class WorkersMessageQueue(MessageQueue):
 
     # Cloudflare's 128,000 bytes include about 100 of its own.
     max_message_bytes = 128_000 - MESSAGE_OVERHEAD_BYTES
+    _longest_delay = LONGEST_DELAY
 
     def __init__(
         self,
@@ -123,6 +124,10 @@ class WorkersMessageQueue(MessageQueue):
     @property
     def queue_id(self) -> str:
         return resolve_id(self._queue_id, "queue_id")
+
+    @property
+    def _identity(self) -> str:
+        return self.queue_id
 
     async def enqueue_many(
         self,

@@ -69,7 +69,7 @@ class CloudflareQueueRules(_BehindProxy, QueueRules[CloudflareQueueConfig]):
             yield ("delivery", "circuit_breaker"), "only a netlify queue can hold messages in order"
 
     def failures(self) -> Iterator[Flaw]:
-        if settings.max_retries(self.config) > _MAX_RETRIES:
+        if settings.most_retries(self.config) > _MAX_RETRIES:
             yield ("retries", "max"), f"Cloudflare retries {_MAX_RETRIES} times at most"
         consumer = self.config.consumer
         if consumer is not MISSING and parse_duration(consumer.timeout) > _LONGEST_RUN:

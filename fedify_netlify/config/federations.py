@@ -6,13 +6,19 @@ from fedify_netlify.core import settings
 from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.wire import given
 from fedify_netlify.federation import Federation
-from fedify_netlify.generated.models.config import DeduplicationConfig, DeliveryConfig, SiteAddress
+from fedify_netlify.generated.models.config import (
+    DeduplicationConfig,
+    DeliveryConfig,
+    JobsConfig,
+    SiteAddress,
+)
 
 
 def build_federation(site: SiteView, queue_name: str) -> Federation:
     config = site.queue_configs[queue_name]
     delivery = given(config.delivery, DeliveryConfig())
     deduplication = given(config.deduplication, None)
+    jobs = given(config.jobs, None)
     sections = (delivery, config.deduplication, config.ordering)
     names = [section.store for section in sections if section is not MISSING]
     store = next((name for name in names if name is not MISSING), None)
@@ -23,6 +29,13 @@ def build_federation(site: SiteView, queue_name: str) -> Federation:
         base_url=settings.address(given(site.config.site, SiteAddress()).url, site.runtime),
         deduplication_kv=site.stores[deduplication.store] if deduplication else None,
         deduplication_ttl=(deduplication or DeduplicationConfig(store="-")).ttl,
+        jobs_kv=site.stores[jobs.store] if jobs else None,
+        jobs_keep=(jobs or JobsConfig(store="-")).keep,
+        task_timeouts={
+            name: task.timeout
+            for name, task in given(config.tasks, {}).items()
+            if task.timeout is not MISSING
+        },
         allow_private_address=delivery.allow_private_address,
         first_knock=delivery.first_knock,
         timeout=delivery.timeout,

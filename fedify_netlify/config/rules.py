@@ -25,11 +25,20 @@ _HOSTS_AND_REST = re.compile(r"\w+://(?:[^/]*@)?([^/?#]*)(.*)")
 # A PostgreSQL address may list several hosts, and an IPv6 host has colons of its own.
 _PORT = re.compile(r":([^:,\]]+)(?=,|$)")
 _NAMED_PORT = re.compile(r"(?:^|\s|^postgres.*[?&])port\s*=\s*'?([0-9]+)")
-_STORE_SECTIONS = ("ordering", "deduplication", "dead_letters", "limits", "delivery", "consumer")
+_STORE_SECTIONS = (
+    "ordering",
+    "deduplication",
+    "jobs",
+    "dead_letters",
+    "limits",
+    "delivery",
+    "consumer",
+)
 _POSITIVE_DURATIONS = (
     ("ordering", "retry_delay"),
     ("ordering", "gap_timeout"),
     ("deduplication", "ttl"),
+    ("jobs", "keep"),
     ("delivery", "timeout"),
     ("consumer", "timeout"),
     ("consumer", "poll_interval"),
@@ -46,6 +55,9 @@ def contradictions(config: SiteConfig) -> Iterator[Flaw]:
         for section, key in _POSITIVE_DURATIONS:
             if duration := setting(queue.config, section, key):
                 yield from _positive(("queues", name, section, key), duration)
+        for task, options in given(queue.config.tasks, {}).items():
+            if duration := setting(options, "timeout"):
+                yield from _positive(("queues", name, "tasks", task, "timeout"), duration)
         yield from within(("queues", name), queue.contradictions())
         yield from within(("queues", name), limit_rules.contradictions(config, queue.config))
         yield from within(("queues", name), schedule_contradictions(queue))

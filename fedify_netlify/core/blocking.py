@@ -28,6 +28,14 @@ class Facade(Generic[A]):
     """The async object that does the work. The two share all their state."""
 
 
+class HasBlockingForm:
+    """An object whose blocking form is written out, since it is generic."""
+
+    @property
+    def blocking(self) -> Any:
+        raise NotImplementedError
+
+
 def unwrap(value: Any) -> Any:
     """The async object behind a blocking one. Anything else is returned as it is."""
     return value.asynchronous if isinstance(value, Facade) else value
@@ -55,6 +63,8 @@ class Blocking(Facade[A]):
     @classmethod
     def _adapt(cls, value: Any) -> Any:
         """The blocking form of what an async object gives. Only those with I/O have `aclose`."""
+        if isinstance(value, HasBlockingForm):
+            return value.blocking
         return Blocking(value) if hasattr(value, "aclose") else value
 
     if not TYPE_CHECKING:
@@ -120,9 +130,7 @@ def blocking_form(method: Callable[..., Any], name: str = "") -> Callable[..., A
             return _call(self, bound, given.args, given.kwargs)
 
         # Never read on the loop: an iterable may hold a database cursor, or block on us.
-        items = {
-            key: given.arguments[key] for key in batches if _is_batch(given.arguments.get(key))
-        }
+        items = {key: given.arguments[key] for key in batches if is_batch(given.arguments.get(key))}
         for key, batch in items.items():
             if name == _TAKES_PARTS and not hasattr(batch, "__len__"):
                 return _send_in_parts(iter(batch), lambda part, key=key: call_with(**{key: part}))  # type: ignore[misc]
@@ -153,7 +161,7 @@ def _batch_parameters(method: Callable[..., Any]) -> tuple[str, ...]:
     return tuple(p.name for p in parameters if "Iterable" in str(p.annotation))
 
 
-def _is_batch(items: object) -> bool:
+def is_batch(items: object) -> bool:
     """Anything else goes on as it is, for the async method to refuse in its own words."""
     return isinstance(items, Iterable) and not isinstance(items, (Mapping, BaseModel, str, bytes))
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 Duration = timedelta | str
 
@@ -63,6 +63,15 @@ def as_timedelta(value: Duration, name: str) -> timedelta:
 
 def milliseconds(duration: timedelta) -> int:
     return duration // timedelta(milliseconds=1)
+
+
+def time_until(instant: datetime, now_ms: int, name: str) -> timedelta:
+    """Checks an argument. It is zero for a time that has passed."""
+    if not isinstance(instant, datetime):
+        raise TypeError(f"{name} must be a datetime, not {type(instant).__name__}.")
+    if instant.utcoffset() is None:
+        raise ValueError(f"{name} needs a time zone, as in datetime.now(UTC).")
+    return max(instant - datetime.fromtimestamp(now_ms / 1000, UTC), timedelta(0))
 
 
 def format_duration(duration: timedelta) -> str:

@@ -1,9 +1,9 @@
 """The queue contract."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, NoReturn, Self
+from typing import Any, Literal, NoReturn, Self
 
 from pydantic import BaseModel, ValidationError
 
@@ -35,6 +35,7 @@ class MessageQueue(ABC):
 
     # Each event is an invocation, so a consumer had better do small work than enqueue it.
     _charges_for_events = False
+    _longest_delay = timedelta(days=360)
 
     def __init__(self, *, check_message: MessageCheck | None = None) -> None:
         self._check_message = check_message
@@ -82,6 +83,36 @@ class MessageQueue(ABC):
 
     def _check_key_fits(self, ordering_key: str) -> None:  # noqa: B027 - most keys have no limit
         """Raises ValueError if the queue's store cannot hold the key."""
+
+    # What jobs need. Only a queue that numbers the messages of a key has turns.
+
+    @property
+    def _identity(self) -> str:
+        """The same in every process that uses this queue."""
+        return "queue"
+
+    async def _enqueue_numbered(
+        self,
+        messages: Sequence[Message],
+        *,
+        delay: Duration | None,
+        ordering_key: str | None,
+        priority: int | None,
+    ) -> Sequence[int]:
+        """Returns the messages' sequences, if they have any."""
+        if priority is not None:
+            raise TypeError("This queue has no priorities. Leave priority out.")
+        await self.enqueue_many(messages, delay=delay, ordering_key=ordering_key)
+        return ()
+
+    def _position_of(self, event_data: object) -> tuple[str, int] | None:
+        return None
+
+    async def _turn_of(self, ordering_key: str, sequence: int) -> Literal["due", "busy", "over"]:
+        return "due"
+
+    async def _give_up_turn(self, ordering_key: str, sequence: int) -> None:
+        return None
 
     def _message_text(self, message: Message) -> str:
         """Checks a message as its consumer will, and writes it as JSON."""

@@ -96,13 +96,18 @@ class QueueRules(Rules[C]):
     def is_deployed(self) -> bool:
         return True
 
+    @property
+    def longest_run(self) -> timedelta | None:
+        """The time that one invocation gives a task, if it is known."""
+        return None
+
     def retry_window(self, backoff: timedelta) -> tuple[timedelta, timedelta]:
         """The shortest and the longest real wait."""
         return backoff, backoff
 
     def unfit_store(self, section: str, store: StoreRules[Any]) -> str | None:
         """Why that section cannot name that store."""
-        if section in ("ordering", "limits", "deduplication") and not store.has_cas:
+        if section in ("ordering", "limits", "jobs", "deduplication") and not store.has_cas:
             advice = "use a netlify-blobs, postgres or cloudflare-d1 store"
             return f"{section} needs compare-and-set, which {store.name!r} lacks: {advice}"
         return None

@@ -53,8 +53,12 @@ def scrub(text: str, message: object) -> str:
 def describe_error(error: BaseException, message: object) -> str:
     """A short, safe reason for a failure of `message`."""
     text = scrub(f"{type(error).__name__}: {error}".removesuffix(": "), message)
-    text = _UNSTORABLE.sub("\ufffd", text)
+    text = storable(text)
     return text if len(text) <= _MAX_REASON else text[: _MAX_REASON - 3] + "..."
+
+
+def storable(text: str) -> str:
+    return _UNSTORABLE.sub("\ufffd", text)
 
 
 def safe_traceback(error: BaseException, message: object) -> str:

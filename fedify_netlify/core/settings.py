@@ -22,6 +22,17 @@ def max_retries(queue: QueueConfig) -> int:
     return given(queue.retries, RetriesConfig()).max
 
 
+def task_retries(queue: QueueConfig) -> dict[str, int]:
+    """Of the tasks that have a number of their own. A `fedify` consumer knows only the queue's."""
+    tasks = {} if setting(queue, "consumer", "type") == "fedify" else given(queue.tasks, {})
+    return {name: task.retries for name, task in tasks.items() if task.retries is not MISSING}
+
+
+def most_retries(queue: QueueConfig) -> int:
+    """What the platform must allow, so that every task gets its own."""
+    return max([max_retries(queue), *task_retries(queue).values()])
+
+
 def backoff(queue: QueueConfig) -> Backoff:
     retries = given(queue.retries, RetriesConfig())
     rule = given(retries.backoff, ExponentialBackoff())
@@ -30,7 +41,7 @@ def backoff(queue: QueueConfig) -> Backoff:
     initial, longest = parse_duration(rule.initial), parse_duration(rule.max_delay)
     if "max_delay" not in rule.model_fields_set:
         longest = max(longest, initial)
-    return Backoff.exponential(initial, rule.factor, longest, retries.max)
+    return Backoff.exponential(initial, rule.factor, longest, most_retries(queue))
 
 
 def dead_letter_store(queue: QueueConfig) -> str | None:

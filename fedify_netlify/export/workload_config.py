@@ -25,7 +25,7 @@ def workload_config(queue: NetlifyQueueConfig) -> AsyncWorkloadConfig:
     return AsyncWorkloadConfig.from_wire(
         {
             "events": [queue.event],
-            "maxRetries": settings.max_retries(queue),
+            "maxRetries": settings.most_retries(queue),
             "backoffSchedule": schedule,
             **_event_filter(queue),
         }

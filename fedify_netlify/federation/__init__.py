@@ -19,6 +19,10 @@ from fedify_netlify.payloads.decoding import decode_task_data
 from fedify_netlify.payloads.encoding import encode_task_data
 from fedify_netlify.payloads.errors import TaskDataError
 from fedify_netlify.payloads.values import BigInt, Instant, JsMap, JsValue, Url, Vocab
+from fedify_netlify.tasks.jobs.handle import Job
+from fedify_netlify.tasks.jobs.status import JobProgress, JobRun, JobStatus
+from fedify_netlify.tasks.running import TaskFailure
+from fedify_netlify.tasks.task import Task
 
 __all__ = [
     "AddressRefusedError",
@@ -33,13 +37,19 @@ __all__ = [
     "Federation",
     "Instant",
     "InvalidKeyError",
+    "Job",
+    "JobProgress",
+    "JobRun",
+    "JobStatus",
     "JsMap",
     "JsValue",
     "KeyPair",
     "MissingExtraError",
     "PermanentFailure",
     "Reaction",
+    "Task",
     "TaskDataError",
+    "TaskFailure",
     "Url",
     "Vocab",
     "decode_task_data",

@@ -38,9 +38,16 @@ from fedify_netlify.generated.models.message import (
 )
 from fedify_netlify.http.client import origin_of
 from fedify_netlify.http.guarded import GuardedClient
+from fedify_netlify.invocation.attempts import Attempt
 from fedify_netlify.invocation.user_code import accepts, call_user, check_name, is_async
 from fedify_netlify.tasks.deduplication import Deduplication
-from fedify_netlify.tasks.registry import Tasks
+from fedify_netlify.tasks.jobs.context import JOB_METHODS, JobContext, PlainJobContext
+from fedify_netlify.tasks.jobs.handle import Job
+from fedify_netlify.tasks.jobs.run import Run
+from fedify_netlify.tasks.jobs.store import Jobs
+from fedify_netlify.tasks.registry import Sending, Tasks
+from fedify_netlify.tasks.running import TaskRunner
+from fedify_netlify.tasks.task import Task, TaskDecorator, function_of
 
 if TYPE_CHECKING:
     from fedify_netlify.activitypub.endpoint import InboxEndpoint
@@ -51,7 +58,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
-class Context:
+class Context(JobContext):
     """What a task, listener or hook gets as its first argument."""
 
     federation: "Federation" = field(repr=False)
@@ -67,6 +74,7 @@ class Context:
     """The origin of the application that enqueued the message."""
     recipient: str | None = None
     """In a listener, whose inbox it was. None stands for the shared inbox."""
+    _job: Run | None = field(default=None, repr=False, compare=False, kw_only=True)
     _received: InboxMessage | None = field(default=None, repr=False, compare=False, kw_only=True)
 
     @property
@@ -91,7 +99,7 @@ class Context:
         return datetime.fromtimestamp(clock.now(), UTC)
 
 
-class PlainContext(Facade[Context], Context):
+class PlainContext(Facade[Context], PlainJobContext, Context):
     """What a plain function gets, since it cannot await: its federation and stores block."""
 
     __setattr__ = object.__setattr__
@@ -117,6 +125,7 @@ class PlainContext(Facade[Context], Context):
         # A plain decorator around an async function returns a coroutine, which awaits for itself.
         if inspect.isawaitable(result):
             vars(self).update(vars(self.asynchronous))
+            vars(self).update({name: getattr(self.asynchronous, name) for name in JOB_METHODS})
         return result
 
 
@@ -127,6 +136,8 @@ class Federation:
     deduplication markers unless `deduplication_kv` does. `stores` becomes `ctx.stores`.
     `base_url` is the application's origin, by default the URL variable. `circuit_breaker` holds
     all that is meant for a failing host, and probes it now and then.
+    `jobs_kv` holds a record of each task, until `jobs_keep` after its end. `task_timeouts` goes by
+    the tasks' names.
     """
 
     _plain_context = PlainContext
@@ -140,6 +151,9 @@ class Federation:
         base_url: Setting | None = None,
         deduplication_kv: KvStore | None = None,
         deduplication_ttl: Duration = timedelta(hours=1),
+        jobs_kv: KvStore | None = None,
+        jobs_keep: Duration = timedelta(days=7),
+        task_timeouts: Mapping[str, Duration] | None = None,
         allow_private_address: bool = False,
         first_knock: Scheme = RFC_9421,
         timeout: Duration = timedelta(seconds=10),
@@ -165,7 +179,11 @@ class Federation:
         self._on_permanent_failure: Callable[..., Any] | None = None
         ttl = _positive(deduplication_ttl, "deduplication_ttl")
         deduplication = self._deduplication = Deduplication(deduplication_kv or kv, ttl)
-        self._tasks = Tasks(queue, deduplication, self._origin, self._runtime)
+        keep = _positive(jobs_keep, "jobs_keep")
+        jobs = None if jobs_kv is None else Jobs(jobs_kv, keep, queue, self._runtime)
+        timeouts = {n: _positive(t, "A task's timeout") for n, t in (task_timeouts or {}).items()}
+        self._tasks = Tasks(queue, deduplication, self._origin, self._runtime, jobs, timeouts)
+        self._runner = TaskRunner(self._tasks)
         host = host or DeliveryHost()
         guarded = GuardedClient(
             timeout=_positive(timeout, "timeout"),
@@ -188,18 +206,26 @@ class Federation:
     def __repr__(self) -> str:
         return f"<Federation on {self.queue!r} tasks={list(self._tasks.by_name)}>"
 
-    def task(self, name: str) -> Callable[[F], F]:
+    def task(self, name: str) -> TaskDecorator:
         """Registers an async or plain function of `(ctx, payload)`, or of `(ctx)`.
 
         If `payload` has a type annotation, it is validated when enqueued and when run.
         """
         check_name(name, '@federation.task("resize")')
 
-        def register(function: F) -> F:
-            self._tasks.add(name, function)
-            return function
+        def register(function: Any, /) -> Any:
+            return Task(self._tasks, self._tasks.add(name, function_of(function)))
 
         return register
+
+    def job(self, id: str) -> Job[Any]:
+        """The job with this id, whichever process enqueued it."""
+        return self._tasks.job(id)
+
+    def on_task_failure(self, hook: F) -> F:
+        """Registers a function of `(ctx, failure)`, called when a task has failed for good."""
+        self._runner.set_hook(hook)
+        return hook
 
     def on(self, activity_type: str) -> Callable[[F], F]:
         """Registers a listener of `(ctx, activity)`. That of "Activity" gets all other types."""
@@ -256,13 +282,10 @@ class Federation:
         deduplication_key: str | None = None,
     ) -> bool:
         """Checks every payload, and then enqueues a task for each. False means none was."""
-        return await self._tasks.enqueue(
-            task,
-            payloads,
-            delay=delay,
-            ordering_key=ordering_key,
-            deduplication_key=deduplication_key,
+        sending = Sending(
+            delay=delay, ordering_key=ordering_key, deduplication_key=deduplication_key
         )
+        return any(not job.duplicate for job in await self._tasks.enqueue(task, payloads, sending))
 
     async def send_activity(
         self,
@@ -311,10 +334,7 @@ class Federation:
         """Runs one message. What can never succeed raises DoNotRetry: nothing is dropped."""
         match message.get("type") if isinstance(message, Mapping) else None:
             case "task":
-                task = read_message(TaskMessage, message)
-                known = self._tasks.named(task.task_name)
-                context = self._context(context_data, task)
-                await self._call(context, known.function, *known.arguments(task.data))
+                await self._runner.run(message, partial(self._call_for_task, context_data))
             case "outbox":
                 outbox = read_message(OutboxMessage, message)
                 attempt = self._context(context_data, outbox).attempt
@@ -356,6 +376,23 @@ class Federation:
         self, data: Any, message: OutboxMessage, hook: Callable[..., Any], argument: Any
     ) -> Any:
         return await self._call(self._context(data, message), hook, argument)
+
+    async def _call_for_task(
+        self, data: Any, task: TaskMessage, run: Run | None, *call: Any
+    ) -> Any:
+        context = self._context(data, task)
+        if run:
+            attempt = task.attempt + run.attempt
+            context = replace(context, _job=run, attempt=attempt, message_id=run.job_id)
+        return await self._call(context, *call)
+
+    async def _review_death(
+        self, data: Callable[[], Awaitable[Any]], attempt: Attempt, reason: str
+    ) -> bool:
+        async def call(*arguments: Any) -> Any:
+            return await self._call_for_task(await data(), *arguments)
+
+        return await self._runner.review_death(attempt, reason, call)
 
     def _context(self, data: Any, message: TaskMessage | OutboxMessage | InboxMessage) -> Context:
         event = current_event.get()

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -13,17 +14,11 @@ from fedify_netlify.core.bridge import WouldHangError
 from fedify_netlify.core.events import WorkloadEvent, current_event
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.runtime import Runtime
-from fedify_netlify.core.secrets import guarded, safe_traceback
+from fedify_netlify.core.secrets import describe_error, guarded, safe_traceback
 from fedify_netlify.invocation.django_care import with_fresh_connections
 from fedify_netlify.invocation.exits import contain_exits, end_if_forked, is_interrupt
-from fedify_netlify.invocation.outcomes import (
-    Failure,
-    Outcome,
-    Result,
-    Snooze,
-    failure_of,
-    outcome_of,
-)
+from fedify_netlify.invocation.outcomes import Concluded, Failure, Outcome, Result, outcome_of
+from fedify_netlify.invocation.policy import NO_RETRIES, RetryPolicy
 from fedify_netlify.invocation.tracing import traced
 from fedify_netlify.invocation.user_code import accepts, call_user
 
@@ -41,8 +36,19 @@ class Attempt:
     message: Mapping[str, Any] = field(repr=False)
     deadline: float
     """When its code is cancelled, by the event loop's clock."""
+    policy: RetryPolicy = NO_RETRIES
+
+    @property
+    def retries(self) -> int:
+        return self.policy.retries_of(self.message)
+
+    def is_fatal(self, failure: Failure) -> bool:
+        return failure.permanent or self.event.attempt >= self.retries
 
 
+current_attempt: ContextVar[Attempt | None] = ContextVar("current_attempt", default=None)
+
+Code = Callable[[Attempt], Awaitable[Any]]
 Next = Callable[[Attempt], Awaitable[Outcome]]
 Middleware = Callable[[Attempt, Next], Awaitable[Outcome]]
 """Runs around the user's code, in a context of the attempt's own. What it raises is a failure."""
@@ -67,46 +73,46 @@ class Processor:
     async def run(self, attempt: Attempt, runtime: Runtime) -> Outcome:
         """The host's middleware comes first. Returns only once the code has really stopped."""
         contain_exits(asyncio.get_running_loop())
-        step: Next = partial(_through, _observed, self._within_deadline)
-        for middleware in reversed((*runtime.middleware, *self._middleware)):
-            step = partial(_through, middleware, step)
-        return await asyncio.ensure_future(step(attempt))
+        middleware = (*runtime.middleware, *self._middleware, _observed)
+        return await asyncio.ensure_future(run_through(middleware, self._call, attempt))
 
-    async def _within_deadline(self, attempt: Attempt) -> Outcome:
-        seconds = max(attempt.deadline - asyncio.get_running_loop().time(), 0)
-        work = asyncio.ensure_future(self._call(attempt))
-        try:
-            _, unfinished = await asyncio.wait([work], timeout=seconds)
-            if unfinished:
-                work.cancel()
-                await asyncio.wait([work])
-        except asyncio.CancelledError:
-            work.cancel()
-            raise
-        if not work.cancelled():
-            return work.result()
-        return Failure("the handler was cancelled" + f" after {seconds:.3g} s" * bool(unfinished))
+    async def is_spare(self, attempt: Attempt, reason: str) -> bool:
+        """Tells the federation of a message that dies without having run in this invocation.
 
-    async def _call(self, attempt: Attempt) -> Outcome:
-        event, process_id = attempt.event, os.getpid()
-        current_event.set(event)
+        True if its job has ended by another event, so that this one is no dead letter.
+        """
+
+        async def ask() -> bool:
+            current_event.set(attempt.event)
+            federation = unwrap(await self._own_federation(attempt.event))
+            if not hasattr(federation, "_review_death"):
+                return False
+            data = partial(self._own_context_data, attempt.event)
+            return await federation._review_death(data, attempt, reason) is True
+
         try:
-            federation, context_data = self._federation, self._context_data
-            if inspect.isclass(federation) or not hasattr(federation, "process_queued_task"):
-                federation = await self._resolve(federation, event)
-            if callable(context_data):
-                context_data = await self._resolve(context_data, event)
-            process = unwrap(federation).process_queued_task
-            value = await call_user(process, context_data, guarded(attempt.message))
-        except BaseException as error:
-            end_if_forked(process_id, error)
-            if is_interrupt(error):
-                raise
-            if isinstance(error, Snooze):
-                return outcome_of(error, attempt.message)
-            return _logged_failure(error, attempt)
-        end_if_forked(process_id)
-        return Result(value)
+            return await asyncio.ensure_future(ask())
+        except Exception as error:
+            cause = describe_error(error, attempt.message)
+            logger.error("Could not look for the job of %s: %s", attempt.event.event_id, cause)
+            return False
+
+    async def _call(self, attempt: Attempt) -> Any:
+        current_event.set(attempt.event)
+        current_attempt.set(attempt)
+        process = unwrap(await self._own_federation(attempt.event)).process_queued_task
+        context_data = await self._own_context_data(attempt.event)
+        return await call_user(process, context_data, guarded(attempt.message))
+
+    async def _own_federation(self, event: WorkloadEvent) -> Any:
+        federation = self._federation
+        if inspect.isclass(federation) or not hasattr(federation, "process_queued_task"):
+            return await self._resolve(federation, event)
+        return federation
+
+    async def _own_context_data(self, event: WorkloadEvent) -> Any:
+        data = self._context_data
+        return await self._resolve(data, event) if callable(data) else data
 
     async def _resolve(self, factory: Callable[..., Any], event: WorkloadEvent) -> Any:
         """Calls a factory with the event, or with nothing if it takes nothing.
@@ -131,15 +137,55 @@ async def _observed(attempt: Attempt, call_next: Next) -> Outcome:
     return await traced(attempt.message, attempt.event.attempt, run)
 
 
+async def run_through(middleware: Sequence[Middleware], code: Code, attempt: Attempt) -> Outcome:
+    """The first middleware is the outermost."""
+    step: Next = partial(_within_deadline, code)
+    for layer in reversed(middleware):
+        step = partial(_through, layer, step)
+    return await step(attempt)
+
+
+async def _within_deadline(code: Code, attempt: Attempt) -> Outcome:
+    seconds = max(attempt.deadline - asyncio.get_running_loop().time(), 0)
+    work = asyncio.ensure_future(_outcome_of(code, attempt))
+    try:
+        _, unfinished = await asyncio.wait([work], timeout=seconds)
+        if unfinished:
+            work.cancel()
+            await asyncio.wait([work])
+    except asyncio.CancelledError:
+        work.cancel()
+        raise
+    if not work.cancelled():
+        return work.result()
+    reason = "the handler was cancelled" + f" after {seconds:.3g} s" * bool(unfinished)
+    return Failure(reason, timed_out=bool(unfinished))
+
+
+async def _outcome_of(code: Code, attempt: Attempt) -> Outcome:
+    process_id = os.getpid()
+    try:
+        value = await code(attempt)
+    except BaseException as error:
+        end_if_forked(process_id, error)
+        if is_interrupt(error):
+            raise
+        return _logged_outcome(error, attempt)
+    end_if_forked(process_id)
+    return Result(value)
+
+
 async def _through(middleware: Middleware, call_next: Next, attempt: Attempt) -> Outcome:
     try:
         return await middleware(attempt, call_next)
     except Exception as error:
-        return _logged_failure(error, attempt)
+        return _logged_outcome(error, attempt)
 
 
-def _logged_failure(error: BaseException, attempt: Attempt) -> Failure:
-    failure, event = failure_of(error, attempt.message), attempt.event
+def _logged_outcome(error: BaseException, attempt: Attempt) -> Outcome:
+    failure, event = outcome_of(error, attempt.message), attempt.event
+    if not isinstance(failure, Failure) or isinstance(error, Concluded):
+        return failure
     was_asked_for = failure.permanent or failure.retry_after is not None
     if not was_asked_for or failure.error is not error:
         details = safe_traceback(error, attempt.message)

@@ -21,7 +21,7 @@ from fedify_netlify.core.loops import detach
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.invocation.attempts import Attempt, Processor
 from fedify_netlify.invocation.dead_letters import record_reason
-from fedify_netlify.invocation.outcomes import Failure, Outcome, Suspension
+from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, Suspension
 from fedify_netlify.invocation.policy import RetryPolicy
 
 logger = get_logger()
@@ -31,6 +31,7 @@ _BOOKKEEPING_SECONDS = 2.0
 ANSWERING_SECONDS = 0.3
 # Only a new deploy or a changed variable mends such code, so there is no hurry.
 _WAIT_FOR_MENDED_CODE = timedelta(minutes=1)
+_NO_ATTEMPT_LEFT = "it has no attempt left, and its last one was killed or never reported"
 
 
 @dataclass(frozen=True)
@@ -98,8 +99,22 @@ class Pipeline(ABC):
     async def attempt(
         self, event: WorkloadEvent, message: Mapping[str, Any], seconds: float
     ) -> Outcome:
+        attempt = self._attempt_at(event, message, seconds)
+        # The platform retries a killed invocation by its own limit, which may be another task's.
+        if attempt.retries < min(event.attempt, self.policy.max_retries):
+            is_spare = await self.processor.is_spare(attempt, _NO_ATTEMPT_LEFT)
+            return Result() if is_spare else Failure(_NO_ATTEMPT_LEFT, permanent=True)
+        outcome = await self.processor.run(attempt, self.runtime)
+        has_fewer = attempt.retries < self.policy.max_retries
+        if has_fewer and isinstance(outcome, Failure) and attempt.is_fatal(outcome):
+            return replace(outcome, permanent=True)
+        return outcome
+
+    def _attempt_at(
+        self, event: WorkloadEvent, message: Mapping[str, Any], seconds: float
+    ) -> Attempt:
         deadline = asyncio.get_running_loop().time() + self.within_timeout(seconds)
-        return await self.processor.run(Attempt(event, message, deadline), self.runtime)
+        return Attempt(event, message, deadline, self.policy)
 
     def within_timeout(self, seconds: float) -> float:
         return min(seconds, self.timeout.total_seconds()) if self.timeout else seconds
@@ -108,6 +123,8 @@ class Pipeline(ABC):
         if received.in_turn:
             verdict, attempt = await received.in_turn(seconds)
             event = replace(event, attempt=attempt)
+            if verdict.kind == "dead-letter" and await self._is_spare(event, received, verdict):
+                return Verdict("done", "its job has ended")
         elif received.defect:
             verdict = self.policy.verdict(Failure(received.defect, permanent=True), event.attempt)
         else:
@@ -115,6 +132,14 @@ class Pipeline(ABC):
             verdict = self.policy.verdict(outcome, event.attempt)
         await self._note(event, verdict)
         return verdict
+
+    async def _is_spare(self, event: WorkloadEvent, received: Received, death: Verdict) -> bool:
+        """A job that is woken or cancelled frees its key, long before its own event returns."""
+        message = received.message
+        if not isinstance(message, Mapping) or message.get("type") != "task":
+            return False
+        attempt = self._attempt_at(event, message, 0)
+        return await self.processor.is_spare(attempt, death.reason or "")
 
     def _without_outcome(
         self, event: WorkloadEvent, received: Received, wait: Suspension

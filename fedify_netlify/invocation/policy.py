@@ -1,7 +1,7 @@
 """What follows an outcome. Every host and back end asks here."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 from fedify_netlify.core import settings
@@ -15,20 +15,39 @@ class RetryPolicy:
     """Attempts count from 0."""
 
     max_retries: int
+    """The platform's limit: the most that any message gets."""
     backoff: Backoff
+    task_retries: Mapping[str, int] = field(default_factory=dict)
+    other_retries: int | None = None
+    """For any other message, if that is less than the most."""
 
     @classmethod
-    def checked(cls, max_retries: int, backoff: Sequence[Duration]) -> "RetryPolicy":
+    def checked(
+        cls,
+        max_retries: int,
+        backoff: Sequence[Duration],
+        task_retries: Mapping[str, int] | None = None,
+    ) -> "RetryPolicy":
         """From a caller's arguments."""
         if not isinstance(max_retries, int) or isinstance(max_retries, bool) or max_retries < 0:
             raise ValueError("max_retries is an integer from 0.")
         if isinstance(backoff, str) or not backoff:
             raise ValueError("backoff is a list of one or more durations.")
-        return cls(max_retries, Backoff(tuple(as_timedelta(d, "backoff") for d in backoff)))
+        own = dict(task_retries or {})
+        if not all(type(count) is int and 0 <= count <= max_retries for count in own.values()):
+            raise ValueError("task_retries has an integer from 0 to max_retries for each task.")
+        return cls(max_retries, Backoff(tuple(as_timedelta(d, "backoff") for d in backoff)), own)
 
     @classmethod
     def of(cls, queue: settings.QueueConfig) -> "RetryPolicy":
-        return cls(settings.max_retries(queue), settings.backoff(queue))
+        most, usual = settings.most_retries(queue), settings.max_retries(queue)
+        return cls(most, settings.backoff(queue), settings.task_retries(queue), usual)
+
+    def retries_of(self, message: Mapping[str, object]) -> int:
+        name = message.get("taskName") if message.get("type") == "task" else None
+        if isinstance(name, str) and name in self.task_retries:
+            return self.task_retries[name]
+        return self.max_retries if self.other_retries is None else self.other_retries
 
     def is_last(self, attempt: int) -> bool:
         return attempt >= self.max_retries
@@ -49,3 +68,6 @@ class RetryPolicy:
         if self.is_fatal(outcome, attempt):
             return Verdict("dead-letter", outcome.reason)
         return Verdict("retry", outcome.reason, outcome.retry_after)
+
+
+NO_RETRIES = RetryPolicy(0, Backoff((timedelta(0),)))

@@ -2,11 +2,13 @@
 
 from contextvars import ContextVar
 
+from fedify_netlify.core.wire import given
 from fedify_netlify.local.events import Row
 from fedify_netlify.ordering.gaps import split_end
 from fedify_netlify.ordering.record import LATENESS_MS
 
 MAX_GENERATIONS = 25
+MAX_SLEEPS = 1000
 # Longer than a key takes to give up on a lost event, so that whatever can heal has healed.
 STUCK_AFTER_MS = LATENESS_MS + 30 * 60_000
 
@@ -45,6 +47,8 @@ class EndlessWork:
 
     def is_stuck(self, row: Row, now: int) -> bool:
         """For an event that goes to sleep: whether it has long been doing so for one reason."""
+        if len(given(row.event.step_results, ())) >= MAX_SLEEPS:
+            return True
         cause, _ = split_end(row.reason)
         reason, since = self._asleep.get(row.id, (None, now))
         if reason != cause:

@@ -1,6 +1,6 @@
 """Reads an Async Workloads event for the pipeline."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
@@ -40,6 +40,7 @@ def create_netlify_queue_handler(
     backoff: Sequence[Duration] = limits.DEFAULT_BACKOFF,
     timeout: Duration | None = None,
     dead_letter_kv: KvStore | None = None,
+    task_retries: Mapping[str, int] | None = None,
 ) -> Handler:
     """Makes the async function from an event to its verdict.
 
@@ -49,6 +50,7 @@ def create_netlify_queue_handler(
     `max_retries` and `backoff` must be those of the function's `asyncWorkloadConfig`; a handler
     made from the YAML has them already. `timeout` shortens the time that a message may run.
     Reasons for dead letters go to `dead_letter_kv`, by default the queue's ordering store.
+    `task_retries` gives tasks, by name, fewer retries than `max_retries`.
     """
     if not isinstance(queue, NetlifyMessageQueue):
         raise TypeError("queue must be a NetlifyMessageQueue.")
@@ -58,7 +60,7 @@ def create_netlify_queue_handler(
     return NetlifyPipeline(
         queue=queue,
         processor=Processor(federation, context_data),
-        policy=RetryPolicy.checked(max_retries, backoff),
+        policy=RetryPolicy.checked(max_retries, backoff, task_retries),
         runtime=queue.client.runtime,
         timeout=limit,
         reasons=dead_letter_kv or queue.ordering_kv,
@@ -113,7 +115,10 @@ class NetlifyPipeline(Pipeline):
             ledger = self.queue.ledger(position.key)
         except (TypeError, ValueError) as error:
             return Received(defect=defect or str(error))
-        return Received(in_turn=partial(self._in_turn, event, ledger, position.sequence, defect))
+        return Received(
+            event.event_data.get("message"),
+            in_turn=partial(self._in_turn, event, ledger, position.sequence, defect),
+        )
 
     async def _send(self, envelope: dict[str, Any], chain: Sequence[str]) -> None:
         await self.queue.resend(

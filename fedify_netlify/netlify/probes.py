@@ -43,7 +43,7 @@ def function_digest(queue: NetlifyQueueConfig) -> str:
             queue.background,
             queue.event,
             queue.contexts,
-            settings.max_retries(queue),
+            settings.most_retries(queue),
             [delay.total_seconds() for delay in settings.backoff(queue).delays],
             None if queue.filter is MISSING else queue.filter.to_wire(),
             ordered and netlify_settings.ordering_retry_delay(queue).total_seconds(),

@@ -1,8 +1,9 @@
 """The message queue on Async Workloads."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
 from datetime import timedelta
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 from pydantic import BaseModel
 
@@ -20,6 +21,7 @@ from fedify_netlify.errors import (
 )
 from fedify_netlify.generated.models.ordering_record import ParkedMessage
 from fedify_netlify.netlify import limits
+from fedify_netlify.netlify.envelopes import position_of
 from fedify_netlify.netlify.lanes import NetlifyLanes, Send
 from fedify_netlify.netlify.sending import Shipment, envelope_text
 from fedify_netlify.netlify.spreading import spread
@@ -35,6 +37,7 @@ from fedify_netlify.ordering.gaps import note_due
 from fedify_netlify.ordering.handover import wake
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.producer import Reservations, release
+from fedify_netlify.ordering.record import Turn
 
 logger = get_logger()
 
@@ -125,6 +128,18 @@ class NetlifyMessageQueue(MessageQueue):
         A list is checked whole before anything is sent. An iterator is checked and sent a part at
         a time, and is not read past a failure.
         """
+        await self._enqueue_numbered(
+            messages, delay=delay, ordering_key=ordering_key, priority=priority
+        )
+
+    async def _enqueue_numbered(
+        self,
+        messages: Iterable[Message],
+        *,
+        delay: Duration | None,
+        ordering_key: str | None,
+        priority: int | None,
+    ) -> list[int]:
         if isinstance(messages, (Mapping, BaseModel, str, bytes)):
             raise TypeError("enqueue_many takes a list or iterator of messages. Use enqueue.")
         ledger = None if ordering_key is None else self.ledger(ordering_key)
@@ -135,16 +150,20 @@ class NetlifyMessageQueue(MessageQueue):
         if total is not None:
             parts = list(parts)
         sent = 0
+        sequences: list[int] = []
         try:
             for dispatch, texts in self._dispatched(parts, delay, priority):
                 unsent = 0 if total is None else total - sent - len(texts)
-                shipping = self._ship(Shipment(texts, sent, ordering_key), dispatch, ledger, unsent)
+                shipment = Shipment(texts, sent, ordering_key)
+                shipping = self._ship(shipment, dispatch, ledger, unsent)
                 await (self._shipping.keep(shipping) if ledger else shipping)
                 sent += len(texts)
+                sequences += shipment.sequences if total else ()
         except Exception as error:
             if sent and not isinstance(error, NetlifyMessageQueueSendError):
                 error.add_note(f"The first {sent} messages were enqueued, and no others.")
             raise
+        return sequences
 
     async def skip_ordering_sequence(self, ordering_key: str, sequence: int) -> None:
         """Lets a key go on without one message, and wakes its successor.
@@ -227,6 +246,22 @@ class NetlifyMessageQueue(MessageQueue):
                 raise ServiceError(f"A message was not acknowledged: {shipment.reason}.")
 
         return send_reserved
+
+    @property
+    def _identity(self) -> str:
+        return self.event_name.lower()
+
+    def _position_of(self, event_data: object) -> tuple[str, int] | None:
+        return position_of(event_data)
+
+    async def _turn_of(self, ordering_key: str, sequence: int) -> Literal["due", "busy", "over"]:
+        turn = (await self.ledger(ordering_key).read()).turn(sequence)
+        return "due" if turn is Turn.DUE else "busy" if turn is Turn.RUNNING else "over"
+
+    async def _give_up_turn(self, ordering_key: str, sequence: int) -> None:
+        # A key whose state was removed has no such sequence, and so nothing to free.
+        with suppress(ValueError):
+            await self.skip_ordering_sequence(ordering_key, sequence)
 
     def _dispatched(
         self, parts: Iterable[list[str]], delay: Duration | None, priority: int | None

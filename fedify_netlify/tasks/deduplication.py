@@ -22,23 +22,29 @@ class Deduplication:
         # A caller that is cancelled between the steps must not leave a marker with no task.
         self._sending = Commitments("An enqueue with a deduplication key")
 
-    async def once(self, deduplication_key: str, send: Callable[[], Awaitable[None]]) -> bool:
-        """Calls `send` unless the key is taken, and says whether it did."""
+    async def once(
+        self, deduplication_key: str, send: Callable[[], Awaitable[None]], token: str = ""
+    ) -> bool:
+        """Calls `send` unless the key is taken, and says whether it did. `token` is the mark."""
         if not isinstance(self._kv, CasKvStore):
             raise TypeError(
                 "A deduplication key needs a store with compare-and-set (cas). Set "
                 "`deduplication: {store: NAME}` for the queue in the YAML, or pass one as kv."
             )
         key = self._kv.check_key((*_PREFIX, deduplication_key))
-        return await self._sending.keep(self._mark_and_send(self._kv, key, send))
+        return await self._sending.keep(self._mark_and_send(self._kv, key, send, token or new_id()))
+
+    async def holder(self, deduplication_key: str) -> str | None:
+        """The token that has taken the key."""
+        token = self._kv and await self._kv.strong().get((*_PREFIX, deduplication_key))
+        return token if isinstance(token, str) else None
 
     async def finish(self) -> None:
         await self._sending.finish()
 
     async def _mark_and_send(
-        self, kv: CasKvStore, key: KvKey, send: Callable[[], Awaitable[None]]
+        self, kv: CasKvStore, key: KvKey, send: Callable[[], Awaitable[None]], token: str
     ) -> bool:
-        token = new_id()
         try:
             if not await kv.cas(key, ABSENT, token, ttl=min(self._ttl, _UNCONFIRMED_TTL)):
                 return False

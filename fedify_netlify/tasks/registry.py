@@ -1,22 +1,50 @@
-"""The tasks of one queue: registering, enqueueing and running them."""
+"""The tasks of one queue: registering and enqueueing them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
 
-from fedify_netlify.core.durations import Duration
+from fedify_netlify.core.durations import Duration, time_until
 from fedify_netlify.core.messages import first_attempt, new_id, write_message
-from fedify_netlify.core.queue import MessageQueue, check_options
+from fedify_netlify.core.queue import MessageQueue, check_options, checked_delay
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.traces import current_trace
 from fedify_netlify.core.wire import or_missing
 from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.generated.models.message import TaskMessage
 from fedify_netlify.invocation.user_code import check_name
+from fedify_netlify.tasks.codec import encode_undeclared
 from fedify_netlify.tasks.deduplication import Deduplication, check_deduplication_key
-from fedify_netlify.tasks.definition import TaskDefinition, encode_undeclared
+from fedify_netlify.tasks.definition import TaskDefinition
+from fedify_netlify.tasks.jobs.enqueueing import enqueue_jobs
+from fedify_netlify.tasks.jobs.handle import Job
+from fedify_netlify.tasks.jobs.store import Jobs, new_job_id
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sending:
+    """The options of an enqueue."""
+
+    delay: Duration | None = None
+    at: datetime | None = None
+    priority: int | None = None
+    ordering_key: str | None = None
+    deduplication_key: str | None = None
+
+    def __post_init__(self) -> None:
+        check_options(self.delay, self.ordering_key)
+        if self.delay is not None and self.at is not None:
+            raise TypeError("Give delay or at, not both.")
+        if self.deduplication_key is not None:
+            check_deduplication_key(self.deduplication_key)
+
+    def wait(self, now_ms: int) -> timedelta:
+        return checked_delay(self.delay) if self.at is None else time_until(self.at, now_ms, "at")
 
 
 class Tasks:
@@ -28,17 +56,22 @@ class Tasks:
         deduplication: Deduplication,
         origin: Callable[[], str],
         runtime: Runtime,
+        jobs: Jobs | None,
+        timeouts: Mapping[str, timedelta],
     ) -> None:
         self.by_name: dict[str, TaskDefinition] = {}
-        self._queue = queue
+        self.queue = queue
+        self.jobs = jobs
+        self.timeouts = timeouts
         self._deduplication = deduplication
         self._origin = origin
         self._runtime = runtime
 
-    def add(self, name: str, function: Callable[..., Any]) -> None:
+    def add(self, name: str, function: Callable[..., Any]) -> TaskDefinition:
         if name in self.by_name:
             raise ValueError(f"There is a task {name!r} already.")
         self.by_name[name] = TaskDefinition(name, function)
+        return self.by_name[name]
 
     def named(self, name: str) -> TaskDefinition:
         """For a consumer."""
@@ -48,52 +81,75 @@ class Tasks:
         hint = f"Did you mean {nearest[0]!r}?" if nearest else "Define it with @federation.task."
         raise DoNotRetry(f"The consumer has no task {name[:200]!r}. {hint}")
 
+    def job(self, job_id: str, *, duplicate: bool = False) -> Job[Any]:
+        return Job(job_id, self.jobs, self.by_name, duplicate=duplicate)
+
     async def enqueue(
-        self,
-        task: str | Callable[..., Any],
-        payloads: Iterable[object],
-        *,
-        delay: Duration | None,
-        ordering_key: str | None,
-        deduplication_key: str | None,
-    ) -> bool:
-        name = self._name_of(task)
+        self, task: str | Callable[..., Any], payloads: Iterable[object], sending: Sending
+    ) -> list[Job[Any]]:
+        name, key = self._name_of(task), sending.deduplication_key
         if isinstance(payloads, (str, bytes, Mapping, BaseModel)):
-            raise TypeError("enqueue_task_many takes a list of payloads. Use enqueue_task.")
-        check_options(delay, ordering_key)
-        if deduplication_key is not None:
-            check_deduplication_key(deduplication_key)
+            raise TypeError(
+                "enqueue_task_many takes a list of payloads, and so does enqueue_many. Use "
+                "enqueue_task, or enqueue."
+            )
         encode = self.by_name[name].encode if name in self.by_name else encode_undeclared
         encoded = [encode(payload) for payload in payloads]
         if not encoded:
-            return False
-        if deduplication_key and len(encoded) > 1 and not self._queue.atomic_enqueue_many:
+            return []
+        if key and len(encoded) > 1 and not self.queue.atomic_enqueue_many:
             raise TypeError(
                 "One deduplication key cannot cover several tasks, since this queue may take only "
                 "some of them. Enqueue each with its own key, or one task that enqueues the rest."
             )
+        messages = self._messages(name, encoded, sending.ordering_key)
+        send = partial(self._send, messages, sending)
+        if not key:
+            await send()
+        elif not await self._deduplication.once(key, send, messages[0]["id"] if self.jobs else ""):
+            holder = await self._deduplication.holder(key) if self.jobs else None
+            return [self.job(holder or messages[0]["id"], duplicate=True)]
+        return [self.job(message["id"]) for message in messages]
+
+    def _messages(
+        self, name: str, encoded: Sequence[str], ordering_key: str | None
+    ) -> list[dict[str, Any]]:
         shared = first_attempt(self._runtime) | {
             "task_name": name,
             "trace_context": current_trace(),
         }
         shared |= {"base_url": self._origin(), "ordering_key": or_missing(ordering_key)}
-        messages = [
-            write_message(TaskMessage, type="task", id=new_id(), data=data, **shared)
+        make_id = partial(new_job_id, self._runtime.now_ms()) if self.jobs else new_id
+        return [
+            write_message(TaskMessage, type="task", id=make_id(), data=data, **shared)
             for data in encoded
         ]
 
-        async def send() -> None:
-            await self._queue.enqueue_many(messages, delay=delay, ordering_key=ordering_key)
+    async def _send(self, messages: Sequence[dict[str, Any]], sending: Sending) -> None:
+        key, priority = sending.ordering_key, sending.priority
 
-        if deduplication_key:
-            return await self._deduplication.once(deduplication_key, send)
-        await send()
-        return True
+        def send_numbered() -> Awaitable[Sequence[int]]:
+            delay = sending.wait(self._runtime.now_ms()) or None
+            return self.queue._enqueue_numbered(
+                messages, delay=delay, ordering_key=key, priority=priority
+            )
+
+        if self.jobs:
+            wait = sending.wait(self._runtime.now_ms())
+            await enqueue_jobs(self.jobs, messages, wait, send_numbered)
+        elif priority is not None or sending.at is not None:
+            await send_numbered()
+        else:
+            await self.queue.enqueue_many(messages, delay=sending.delay, ordering_key=key)
 
     def _name_of(self, task: str | Callable[..., Any]) -> str:
         if not callable(task):
             check_name(task, 'enqueue_task("resize", payload)')
             return task
+        for name, known in self.by_name.items():
+            if getattr(task, "_definition", None) is known:
+                return name
+        task = getattr(getattr(task, "_definition", None), "function", task)
         for name, known in self.by_name.items():
             if task in (known.function, getattr(known.function, "__wrapped__", None)):
                 return name

@@ -403,6 +403,23 @@ class DeduplicationConfig(Model):
     ttl: Annotated[StrictStr, Field(description='How long a deduplication key holds.')] = '1h'
 
 
+class JobsConfig(Model):
+    """
+    Keeps a record of each task: its state, progress, steps and result.
+    """
+
+    model_config = ConfigDict(
+        extra='forbid',
+    )
+    store: Annotated[
+        StrictStr,
+        Field(description='The store of the records. It needs compare-and-set.', min_length=1),
+    ]
+    keep: Annotated[
+        StrictStr, Field(description='How long a record stays after its job has ended.')
+    ] = '7d'
+
+
 class LimitsConfig(Model):
     """
     Where the tasks' `rate` and `concurrency` are counted. Without it, that is the store of `jobs`, `ordering` or `deduplication`.
@@ -801,6 +818,20 @@ class TaskConfig(Model):
         Literal['deploy-succeeded', 'form-submitted'] | MISSING,
         Field(description='The site event that enqueues the task.'),
     ] = MISSING
+    retries: Annotated[
+        StrictInt | MISSING,
+        Field(
+            description="How often it is retried, in place of the queue's `retries.max`.",
+            ge=0,
+            le=1000,
+        ),
+    ] = MISSING
+    timeout: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description="The longest that it may run at a stretch. It cannot lengthen the function's own limit."
+        ),
+    ] = MISSING
 
 
 class NetlifyQueueConfig(Model):
@@ -828,8 +859,10 @@ class NetlifyQueueConfig(Model):
     delivery: DeliveryConfig | MISSING = MISSING
     dead_letters: DeadLettersConfig | MISSING = MISSING
     limits: LimitsConfig | MISSING = MISSING
+    jobs: JobsConfig | MISSING = MISSING
     tasks: Annotated[
-        dict[str, TaskConfig] | MISSING, Field(description='Task payload schemas, by task name.')
+        dict[str, TaskConfig] | MISSING,
+        Field(description="Each task's payload schema and options, by its name."),
     ] = MISSING
     ordering: OrderingConfig | MISSING = MISSING
     contexts: Annotated[
@@ -901,8 +934,10 @@ class CloudflareQueueConfig(Model):
     delivery: DeliveryConfig | MISSING = MISSING
     dead_letters: DeadLettersConfig | MISSING = MISSING
     limits: LimitsConfig | MISSING = MISSING
+    jobs: JobsConfig | MISSING = MISSING
     tasks: Annotated[
-        dict[str, TaskConfig] | MISSING, Field(description='Task payload schemas, by task name.')
+        dict[str, TaskConfig] | MISSING,
+        Field(description="Each task's payload schema and options, by its name."),
     ] = MISSING
     ordering: CloudflareOrderingConfig | MISSING = MISSING
     consumer: PullConsumer | MISSING = MISSING

@@ -1,0 +1,210 @@
+"""A job, as any process can ask after it, send to it and cancel it."""
+
+import asyncio
+import math
+import uuid
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
+
+from pydantic_core import MISSING
+
+from fedify_netlify.core import bridge
+from fedify_netlify.core.blocking import Facade, HasBlockingForm
+from fedify_netlify.core.durations import Duration, as_timedelta, format_duration
+from fedify_netlify.core.logs import get_logger
+from fedify_netlify.core.text import printable
+from fedify_netlify.errors import (
+    FedifyNetlifyError,
+    JobCancelledError,
+    JobFailedError,
+    JobNotFoundError,
+    JobTimeoutError,
+)
+from fedify_netlify.generated.models.job_record import JobRecord, StoredEvent
+from fedify_netlify.payloads.decoding import decode_task_data
+from fedify_netlify.tasks.codec import encode_undeclared
+from fedify_netlify.tasks.definition import TaskDefinition
+from fedify_netlify.tasks.jobs import records, store
+from fedify_netlify.tasks.jobs.context import ADD_JOBS, NoJobError
+from fedify_netlify.tasks.jobs.status import JobStatus, status_of
+from fedify_netlify.tasks.jobs.steps import check_job_name
+from fedify_netlify.tasks.jobs.store import Entry, Jobs
+from fedify_netlify.tasks.jobs.waking import send_wake_up
+
+logger = get_logger()
+
+R = TypeVar("R")
+
+_RECEIPTS_KEPT = 16
+# What an event takes in the mailbox beside its name and data.
+_EVENT_OVERHEAD_BYTES = 50
+
+
+class Job(HasBlockingForm, Generic[R]):
+    """One enqueued task. It holds only the id: each method asks the store."""
+
+    id: str
+    duplicate: bool
+    """Whether `enqueue` found its deduplication key taken, and so gave an earlier job."""
+
+    def __init__(
+        self,
+        id: str,
+        jobs: Jobs | None,
+        definitions: Mapping[str, TaskDefinition],
+        *,
+        duplicate: bool = False,
+    ) -> None:
+        if not isinstance(id, str):
+            raise TypeError(f"A job's id is a string, not {type(id).__name__}.")
+        self.id = id
+        self.duplicate = duplicate
+        self._kept = jobs
+        self._definitions = definitions
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id!r}>"
+
+    async def status(self) -> JobStatus[R]:
+        """Raises JobNotFoundError for an unknown id, or one whose record has passed `keep`."""
+        record = await self._jobs.seen(self.id)
+        if record is None:
+            raise not_found(self.id)
+        if record.result is MISSING:
+            return status_of(record)
+        known = self._definitions.get(record.message["taskName"])
+        return status_of(
+            record, (known.result.decode if known else decode_task_data)(record.result)
+        )
+
+    async def result(self, timeout: Duration | None = None) -> R:
+        """Waits for the job to end. Raises JobFailedError, JobCancelledError or JobTimeoutError."""
+        limit = None if timeout is None else as_timedelta(timeout, "timeout")
+        loop = asyncio.get_running_loop()
+        started = loop.time()
+        while (status := await self.status()).finished_at is None:
+            waited = loop.time() - started
+            left = math.inf if limit is None else limit.total_seconds() - waited
+            if limit is not None and left <= 0:
+                raise JobTimeoutError(
+                    f"The job {self.id} is still {status.state} after {format_duration(limit)}."
+                )
+            await asyncio.sleep(min(max(waited / 5, 0.01), 2, left))
+        if status.state == "failed":
+            error = JobFailedError(f"The job {self.id} failed: {printable(status.error)}")
+            if status.traceback:
+                error.add_note(status.traceback)
+            raise error
+        if status.state == "cancelled":
+            raise JobCancelledError(f"The job {self.id} was cancelled.")
+        result: Any = status.result
+        return result  # type: ignore[no-any-return]
+
+    async def send(self, name: str, data: object = True) -> bool:
+        """Gives an event to `ctx.wait_for`, now or later. False if the job has ended."""
+        check_job_name(name, 'job.send("confirmed", data)')
+        text = store.check_size(encode_undeclared(data), store.MAX_EVENT_BYTES, "The event")
+        now, receipt = self._jobs.runtime.now_ms(), uuid.uuid4().hex[:12]
+        event = StoredEvent.model_construct(name=name, data=text, sent_at=now)
+
+        def deliver(record: JobRecord) -> JobRecord:
+            if receipt in record.received or self._has_ended(record):
+                return record
+            events = [*record.events, event]
+            unread = "".join(e.name + e.data + " " * _EVENT_OVERHEAD_BYTES for e in events)
+            store.check_size(
+                unread, store.MAX_MAILBOX_BYTES, "With this event, the job's unread mail"
+            )
+            received = [*record.received, receipt][-_RECEIPTS_KEPT:]
+            return records.changed(record, events=events, received=received)
+
+        record = await (await self._entry()).change(deliver)
+        if record is None or receipt not in record.received:
+            return False
+        if record.state == "waiting" and records.has_awaited_event(record):
+            try:
+                await send_wake_up(self._jobs, record)
+            except FedifyNetlifyError as error:
+                # To raise would make the caller send it twice.
+                logger.error("Job %s has the event, but will see it late: %s", self.id, error)
+        return True
+
+    async def cancel(self) -> bool:
+        """Ends the job, and frees its ordering key. False if it is done or has failed.
+
+        One that runs stops within seconds if it is async, and otherwise at its next use of `ctx`.
+        """
+        jobs, entry = self._jobs, await self._entry()
+
+        def cancel(record: JobRecord) -> JobRecord:
+            if self._has_ended(record):
+                return record
+            return records.cancel(record, jobs.runtime.now_ms(), jobs.keep_ms)
+
+        record = await entry.change(cancel)
+        if record and record.state == "cancelled":
+            await entry.tidy()
+        return record is not None and (record.state == "cancelled" or record.cancelling is True)
+
+    @property
+    def blocking(self) -> "BlockingJob[R]":
+        """The same job without `await`, for plain functions."""
+        return BlockingJob(self)
+
+    @property
+    def _jobs(self) -> Jobs:
+        if self._kept is None:
+            raise NoJobError(f"This queue keeps no record of its jobs. {ADD_JOBS}")
+        return self._kept
+
+    def _seen(self, record: JobRecord) -> JobRecord | None:
+        return records.as_seen(record, self._jobs.runtime.now_ms(), self._jobs.keep_ms)
+
+    def _has_ended(self, record: JobRecord) -> bool:
+        return records.has_ended(self._seen(record) or record)
+
+    async def _entry(self) -> Entry:
+        entry = self._jobs.entry(self.id)
+        record = await entry.read() if store.is_storable_id(self.id) else None
+        if record is None or self._seen(record) is None:
+            raise not_found(self.id)
+        return entry
+
+
+class BlockingJob(Facade[Job[R]], Generic[R]):
+    """A Job without `await`."""
+
+    def __init__(self, job: Job[R]) -> None:
+        self.asynchronous = job
+        self.id = job.id
+        self.duplicate = job.duplicate
+
+    def __repr__(self) -> str:
+        return f"<blocking Job {self.id!r}>"
+
+    def status(self) -> JobStatus[R]:
+        """See the async method."""
+        return bridge.wait(self.asynchronous.status, self._store)
+
+    def result(self, timeout: Duration | None = None) -> R:
+        """See the async method."""
+        return bridge.wait(lambda: self.asynchronous.result(timeout), self._store)
+
+    def send(self, name: str, data: object = True) -> bool:
+        """See the async method."""
+        return bridge.wait(lambda: self.asynchronous.send(name, data), self._store)
+
+    def cancel(self) -> bool:
+        """See the async method."""
+        return bridge.wait(self.asynchronous.cancel, self._store)
+
+    @property
+    def _store(self) -> object:
+        return self.asynchronous._jobs.kv
+
+
+def not_found(job_id: str) -> JobNotFoundError:
+    return JobNotFoundError(
+        f"There is no job {job_id[:200]!r}. Its record may have passed `keep`, and one that "
+        "Python did not enqueue has none until it starts."
+    )

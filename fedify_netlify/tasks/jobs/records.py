@@ -1,0 +1,161 @@
+"""Pure transitions of a job's record. Times are epoch milliseconds."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from pydantic_core import MISSING
+
+from fedify_netlify.core.secrets import safe_traceback, storable
+from fedify_netlify.core.wire import given, or_missing
+from fedify_netlify.generated.models.job_record import JobLease, JobRecord, StoredRun, StoredStep
+from fedify_netlify.invocation.outcomes import Failure
+
+# A wait this short is waited out in the process: Netlify's scheduler would take a minute.
+SHORT_WAIT_MS = 2000
+CUT_SHORT = "the process was killed, or timed out, while it ran the job"
+
+_MAX_RUNS = 20
+_MAX_TRACEBACKS = 3
+_MAX_TRACEBACK_LENGTH = 4000
+
+
+def changed(record: JobRecord, **members: Any) -> JobRecord:
+    return record.model_copy(update=members)
+
+
+def queued(job_id: str, message: Mapping[str, Any], now: int, due: int | None = None) -> JobRecord:
+    return JobRecord.model_construct(
+        version=1,
+        id=job_id,
+        message={**message, "id": job_id},
+        state="queued",
+        enqueued_at=now,
+        due_at=or_missing(due),
+        event_away=True,
+        failures=0,
+        runs=[],
+        steps=[],
+        pages=0,
+        step_count=0,
+        events=[],
+        received=[],
+        alarms=[],
+        sleeps=0,
+    )
+
+
+def has_ended(record: JobRecord) -> bool:
+    return record.state in ("done", "failed", "cancelled")
+
+
+def is_of(record: JobRecord, message: Mapping[str, Any]) -> bool:
+    return all(record.message.get(name) == message.get(name) for name in ("taskName", "data"))
+
+
+def live_lease(record: JobRecord, now: int) -> JobLease | None:
+    lease = given(record.lease, None)
+    return lease if lease and lease.expires_at > now else None
+
+
+def is_held(record: JobRecord, token: str) -> bool:
+    return record.lease is not MISSING and record.lease.token == token
+
+
+def has_awaited_event(record: JobRecord) -> bool:
+    return any(event.name in given(record.waiting_for, ()) for event in record.events)
+
+
+def is_due(record: JobRecord, now: int) -> bool:
+    is_time = record.due_at is not MISSING and record.due_at - now <= SHORT_WAIT_MS
+    return is_time or has_awaited_event(record)
+
+
+def start(record: JobRecord, lease: JobLease, now: int) -> JobRecord:
+    run = StoredRun.model_construct(attempt=record.failures, started_at=now)
+    return changed(
+        record,
+        state="running",
+        lease=lease,
+        started_at=given(record.started_at, now),
+        due_at=MISSING,
+        waiting_for=MISSING,
+        runs=[*record.runs, run][-_MAX_RUNS:],
+    )
+
+
+def revive(record: JobRecord) -> JobRecord:
+    """For a dead letter that is retried. It keeps its steps, and gets its attempts again."""
+    ended = dict.fromkeys(("finished_at", "kept_until", "failed_in", "turn"), MISSING)
+    return changed(record, state="queued", failures=0, **ended)
+
+
+def suspend(record: JobRecord, now: int, due: int | None, names: Collection[str]) -> JobRecord:
+    return changed(
+        _close_run(record, now, outcome="suspended"),
+        state="waiting",
+        due_at=or_missing(due),
+        waiting_for=or_missing(sorted(names) or None),
+    )
+
+
+def use_attempt(record: JobRecord, now: int, failure: Failure) -> JobRecord:
+    details: dict[str, str] = {"error": storable(failure.reason)}
+    if error := failure.error:
+        traceback = storable(safe_traceback(error, record.message))
+        details["traceback"] = traceback[-_MAX_TRACEBACK_LENGTH:]
+        details["error_type"] = f"{type(error).__module__}.{type(error).__qualname__}"
+    if record.lease is MISSING:
+        run = StoredRun.model_construct(attempt=record.failures, started_at=now)
+        record = changed(record, runs=[*record.runs, run][-_MAX_RUNS:])
+    record = _close_run(record, now, outcome="failed", **details)
+    traced = [run for run in record.runs if run.traceback is not MISSING][:-_MAX_TRACEBACKS]
+    runs = [r.model_copy(update={"traceback": MISSING}) if r in traced else r for r in record.runs]
+    return changed(record, state="queued", failures=record.failures + 1, runs=runs)
+
+
+def end(record: JobRecord, state: str, now: int, keep_ms: int, **members: Any) -> JobRecord:
+    if record.lease is not MISSING:
+        record = _close_run(record, now, outcome=state)
+    over = dict.fromkeys(("due_at", "waiting_for", "cancelling", "own_alarm"), MISSING)
+    return changed(
+        record, state=state, finished_at=now, kept_until=now + keep_ms, alarms=[], **over, **members
+    )
+
+
+def cancel(record: JobRecord, now: int, keep_ms: int) -> JobRecord:
+    """One that runs keeps its turn until it has stopped."""
+    if has_ended(record):
+        return record
+    if not live_lease(record, now):
+        return end(record, "cancelled", now, keep_ms)
+    return record if record.cancelling is True else changed(record, cancelling=True)
+
+
+def as_seen(record: JobRecord, now: int, keep_ms: int) -> JobRecord | None:
+    """What users are told. Nothing comes back to record a kill on the last attempt."""
+    if (lease := given(record.lease, None)) and lease.expires_at <= now:
+        if record.cancelling is True:
+            record = end(record, "cancelled", lease.expires_at, keep_ms)
+        else:
+            record = use_attempt(record, lease.expires_at, Failure(CUT_SHORT))
+            record = end(record, "failed", lease.expires_at, keep_ms) if lease.last else record
+    return None if given(record.kept_until, now + 1) <= now else record
+
+
+def last_failure(record: JobRecord) -> StoredRun | None:
+    return next((run for run in reversed(record.runs) if run.outcome == "failed"), None)
+
+
+def identity(step: StoredStep) -> tuple[str, str, int, str]:
+    return step.kind, step.name, step.number, step.digest
+
+
+def with_step(record: JobRecord, step: StoredStep, *, is_new: bool) -> JobRecord:
+    others = [other for other in record.steps if identity(other) != identity(step)]
+    count = record.step_count + (is_new and len(others) == len(record.steps))
+    return changed(record, steps=[*others, step], step_count=count)
+
+
+def _close_run(record: JobRecord, now: int, **members: str) -> JobRecord:
+    last = record.runs[-1].model_copy(update={"ended_at": now, **members})
+    return changed(record, lease=MISSING, runs=[*record.runs[:-1], last])

@@ -1,0 +1,281 @@
+"""What one event does about its job: run it, wait with it, or end."""
+
+import hashlib
+import uuid
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from datetime import timedelta
+
+from pydantic_core import MISSING
+
+from fedify_netlify.core.durations import milliseconds
+from fedify_netlify.core.logs import get_logger
+from fedify_netlify.core.secrets import describe_error
+from fedify_netlify.core.wire import given
+from fedify_netlify.errors import FedifyNetlifyError
+from fedify_netlify.generated.models.job_record import JobLease, JobRecord, JobTurn
+from fedify_netlify.invocation.attempts import Attempt
+from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, Suspension
+from fedify_netlify.tasks.jobs import records, waking
+from fedify_netlify.tasks.jobs.run import Run, lease_expiry
+from fedify_netlify.tasks.jobs.store import Jobs, is_storable_id
+
+logger = get_logger()
+
+_LOST_ITS_TURN = "its ordering key went on without it: its event was skipped, or is a dead letter"
+_LOOKS_AT_A_BUSY_TURN = 8
+# An outcome that is not recorded runs again, so a short outage of the store is outlasted.
+_TRIES_WHILE_RUNNING = 8
+
+
+class Tracker:
+    """`tell` is called with the job's id and its final failure."""
+
+    def __init__(
+        self, jobs: Jobs, attempt: Attempt, tell: Callable[[str, Failure], Awaitable[None]]
+    ) -> None:
+        self._jobs = jobs
+        self._attempt = attempt
+        self._tell = tell
+        self._now = jobs.runtime.now_ms
+        self._position = jobs.queue._position_of(attempt.event.event_data)
+        self._entry = jobs.entry(self._job_id())
+        self._wake_time = waking.wake_time(attempt.message)
+        self._is_own = not self._wake_time
+        # One that has been retried may have been killed before it did what it had noted.
+        self._is_fresh = attempt.event.attempt == 0
+        self._token = uuid.uuid4().hex[:16]
+        self._alarm: int | None = None
+        """When the wake-up that this event has to send is due."""
+
+    async def track(self, execute: Callable[[Run], Awaitable[Outcome]]) -> Outcome:
+        try:
+            return await self._track(execute)
+        except FedifyNetlifyError as error:
+            # The task is not at fault, so it keeps its attempts.
+            reason = describe_error(error, self._attempt.message)
+            logger.error("Job %s waits, as its store failed: %s", self._entry.id, reason)
+            return Suspension(reason)
+
+    async def review_death(self, reason: str) -> bool:
+        """Fails the job, unless it has ended. True if the event then is no dead letter."""
+        self._entry.tries = 3
+        record = await self._entry.read()
+        if record is None or not records.is_of(record, self._attempt.message):
+            return record is None and not self._is_own
+        record = await self._fail_from_outside(reason, self._wake_time)
+        return record is None or given(record.failed_in, None) != self._wake_time
+
+    async def _track(self, execute: Callable[[Run], Awaitable[Outcome]]) -> Outcome:
+        entry = self._entry
+        found = await entry.read()
+        if found and not records.is_of(found, self._attempt.message):
+            reason = f"another job has the id {entry.id}: give each message an id of its own"
+            return Failure(reason, permanent=True)
+        if outcome := await self._check_turn():
+            return outcome
+        record = await entry.change_or_create(self._arrive)
+        if record is None or not records.is_held(record, self._token):
+            return await self._leave(record, None)
+        entry.tries = _TRIES_WHILE_RUNNING
+        if found and records.has_ended(found):
+            await entry.renew_pages()
+        run = Run(entry, self._token, self._attempt.deadline, await entry.journal())
+        async with run.watched():
+            outcome = await execute(run)
+        record = await entry.change(lambda record: self._close(record, run, outcome))
+        if record and record.state == "waiting" and records.is_due(record, self._now()):
+            await self._try_to_wake(record, None)
+        return await self._leave(record, outcome)
+
+    async def _check_turn(self) -> Outcome | None:
+        """A wake-up runs outside the ordering protocol, so only while its job's turn lasts.
+
+        A turn that is due and unclaimed cannot end within one invocation's time.
+        """
+        for looks in range(1, _LOOKS_AT_A_BUSY_TURN):
+            record = self._entry.record
+            if self._is_own or record is None or record.turn is MISSING:
+                return None
+            if records.has_ended(record):
+                return None
+            if records.live_lease(record, self._now()):
+                return self._busy()
+            turn = await self._jobs.queue._turn_of(record.turn.key, record.turn.sequence)
+            if turn == "due":
+                return None
+            if turn == "over":
+                await self._fail_from_outside(_LOST_ITS_TURN, 0)
+                return Result()
+            await self._jobs.runtime.back_off(looks, first=0.05, longest=1)
+            await self._entry.read()
+        return Suspension("its job's own event has not yet let go of its turn")
+
+    def _busy(self) -> Outcome:
+        """Whoever runs the job sees to its next wait, unless that was this event, now killed."""
+        return Result() if self._is_fresh else Suspension("another invocation is running its job")
+
+    def _arrive(self, record: JobRecord | None) -> JobRecord | None:
+        now, self._alarm = self._now(), None
+        if record is None and self._is_own:
+            record = records.queued(self._entry.id, self._attempt.message, now)
+        if record is None or records.is_held(record, self._token):
+            return record
+        if self._is_fresh and given(record.failed_in, None) == self._wake_time:
+            record = records.revive(record)
+        if records.has_ended(record):
+            return self._without_own_event(record)
+        if self._wake_time in record.alarms:
+            alarms = [alarm for alarm in record.alarms if alarm != self._wake_time]
+            record = records.changed(record, alarms=alarms)
+        if records.live_lease(record, now):
+            return self._set_alarm(record, now) if self._is_own else record
+        if record.lease is not MISSING and record.lease.last and self._is_own and self._is_fresh:
+            # The kill made it a dead letter, which has now been retried.
+            record = records.revive(records.use_attempt(record, now, Failure(records.CUT_SHORT)))
+        elif record.lease is not MISSING:
+            record = self._fail(record, Failure(records.CUT_SHORT), now, is_last=False)
+            if records.has_ended(record):
+                return record
+        elif record.state == "waiting" and not records.is_due(record, now):
+            return self._set_alarm(record, now)
+        elif record.state == "queued" and not self._is_own and self._is_fresh and record.failures:
+            # The event that failed brings it back, after the backoff.
+            return record
+        if self._is_own:
+            key, sequence = self._position or (None, None)
+            turn = JobTurn.model_construct(key=key, sequence=sequence) if key else MISSING
+            record = records.changed(record, turn=turn, own_alarm=MISSING, event_away=True)
+        lease = JobLease.model_construct(
+            token=self._token,
+            expires_at=lease_expiry(now, self._attempt.deadline),
+            last=self._is_own and self._attempt.event.attempt >= self._attempt.retries,
+        )
+        return records.start(record, lease, now)
+
+    def _close(self, record: JobRecord, run: Run, outcome: Outcome) -> JobRecord:
+        now, self._alarm = self._now(), None
+        if not records.is_held(record, self._token):
+            return record
+        record = run.with_progress(record)
+        if record.cancelling is True:
+            return self._end(record, "cancelled", now)
+        if isinstance(outcome, Suspension):
+            due = now + milliseconds(outcome.delay or timedelta(0))
+            # It takes the scheduler's way however short, or it could spin.
+            record = records.suspend(record, now, max(due, now + 2 * records.SHORT_WAIT_MS), ())
+        elif isinstance(outcome, Result) and run.halted:
+            record = records.suspend(record, now, *run.wait(now))
+        elif isinstance(outcome, Result):
+            return self._end(record, "done", now, result=outcome.value)
+        elif outcome.timed_out and run.has_advanced and run.seconds_left() <= 0.05:
+            record = records.suspend(record, now, now, ())
+        else:
+            return self._fail(record, outcome, now, is_last=self._attempt.is_fatal(outcome))
+        return self._set_alarm(record, now)
+
+    def _fail(self, record: JobRecord, failure: Failure, now: int, *, is_last: bool) -> JobRecord:
+        if record.cancelling is True:
+            return self._end(record, "cancelled", now)
+        record = records.use_attempt(record, now, failure)
+        if is_last or record.failures > self._attempt.retries:
+            return self._end(record, "failed", now, failed_in=self._wake_time)
+        wait = self._attempt.policy.wait_after(record.failures - 1, failure.retry_after)
+        return records.changed(record, due_at=now + milliseconds(wait))
+
+    def _end(self, record: JobRecord, state: str, now: int, **members: object) -> JobRecord:
+        record = records.end(record, state, now, self._jobs.keep_ms, **members)
+        return self._without_own_event(record)
+
+    def _without_own_event(self, record: JobRecord) -> JobRecord:
+        """Its verdict frees the key."""
+        if self._is_own and (record.event_away or record.turn is not MISSING):
+            return records.changed(record, event_away=False, turn=MISSING)
+        return record
+
+    def _set_alarm(self, record: JobRecord, now: int) -> JobRecord:
+        look = waking.next_look(self._jobs, record, now)
+        if self._is_own:
+            own, sleeps = look, record.sleeps + 1
+            if sleeps > waking.MOST_SLEEPS:
+                longest = milliseconds(self._jobs.queue._longest_delay)
+                own = max(look, now + min(now - record.enqueued_at, longest))
+            record = records.changed(record, own_alarm=own, sleeps=sleeps)
+            if own == look:
+                return record
+        if self._is_fresh and waking.has_alarm(record, now, look):
+            return record
+        self._alarm = look
+        return waking.with_alarm(record, now, look)
+
+    async def _leave(self, record: JobRecord | None, ran: Outcome | None) -> Outcome:
+        """This event's outcome follows from the record, whoever wrote that."""
+        if record is None:
+            return Result()
+        if records.has_ended(record):
+            return await self._leave_ended(record, ran)
+        if record.state == "queued" and isinstance(ran, Failure):
+            if record.failures - 1 == self._attempt.event.attempt:
+                return ran
+            # Other events have used attempts, so the platform's own backoff would be too short.
+            wait = self._attempt.policy.wait_after(record.failures - 1, ran.retry_after)
+            return replace(ran, retry_after=wait)
+        now = self._now()
+        until = given(record.own_alarm, now) if self._is_own else None
+        if self._alarm and not await self._try_to_wake(record, self._alarm):
+            until = self._alarm
+        if until is None:
+            return self._busy() if record.state == "running" else Result()
+        delay = timedelta(milliseconds=until - now) if until > now else None
+        return Suspension(waking.describe_wait(record, now), delay)
+
+    async def _leave_ended(self, record: JobRecord, ran: Outcome | None) -> Outcome:
+        if given(record.failed_in, None) != self._wake_time:
+            await self._entry.tidy()
+            return Result()
+        last = records.last_failure(record)
+        failure = (
+            ran if isinstance(ran, Failure) else Failure(given(last.error, "") if last else "")
+        )
+        await self._tell(record.id, failure)
+        try:
+            await self._entry.tidy()
+        except FedifyNetlifyError as error:
+            # To sleep and come back would look like a retry of the dead letter.
+            logger.error("Job %s frees its key when its own event returns: %s", record.id, error)
+        return replace(failure, permanent=True)
+
+    async def _fail_from_outside(self, reason: str, failed_in: int) -> JobRecord | None:
+        was_open = False
+
+        def fail(record: JobRecord) -> JobRecord:
+            nonlocal was_open
+            now, was_open = self._now(), not records.has_ended(record)
+            if not was_open:
+                return self._without_own_event(record)
+            failed = records.use_attempt(record, now, Failure(reason))
+            return self._end(failed, "failed", now, failed_in=failed_in)
+
+        record = await self._entry.change(fail)
+        if was_open:
+            await self._tell(self._entry.id, Failure(reason, permanent=True))
+        await self._entry.tidy()
+        return record
+
+    async def _try_to_wake(self, record: JobRecord, at: int | None) -> bool:
+        try:
+            await waking.send_wake_up(self._jobs, record, at)
+        except (FedifyNetlifyError, ValueError) as error:
+            logger.warning("Job %s is left to a sleeping event: %s", record.id, error)
+            return False
+        return True
+
+    def _job_id(self) -> str:
+        """A lean producer may give a message no id, and a hand-over changes its event's."""
+        given_id = str(self._attempt.message.get("id") or "")
+        if is_storable_id(given_id):
+            return given_id
+        message, event = self._attempt.message, self._attempt.event
+        facts = (self._position, message.get("started"), message.get("data"))
+        source = given_id or (facts if self._position else event.event_id)
+        return hashlib.sha256(ascii(source).encode()).hexdigest()[:32]

@@ -4,22 +4,33 @@ Each side starts from a new federation, with its queue and store in memory. It s
 and works off the outbox messages 64 at once. The runs alternate, after one of each to warm up,
 and the figures are medians of 3. CPU time is the sender's, on all of its threads. Fedify's
 circuit breaker is off, and it also makes a Linked Data signature, once a run.
+
+Then it counts what two posts cost on Netlify's own servers, with 20 ms added to each request,
+behind the exported function and a worker that has just started.
 """
 
 import asyncio
 import json
 import statistics
+import tempfile
 import time
+from pathlib import Path
 
 from benchmarks.report import against, print_table
 from fedify_netlify.federation import generate_key_pair
+from tests.support.delivery_costs import (
+    delivery_stage,
+    post_to_healthy_servers,
+    posts_to_a_failing_server,
+)
 from tests.support.federation import list_federation
-from tests.support.fedify import InboxSink, start_script
+from tests.support.fedify import FedifyServer, InboxSink, start_script
 from tests.support.processes import stop
 
 INBOXES = 1000
 WIDTH = 64
 RUNS = 3
+OUTAGE_HOURS = 2
 
 
 def job_for(sink, key_pair):
@@ -82,6 +93,40 @@ def compare(servers, bits, fedify):
     ]
 
 
+def count_costs():
+    with tempfile.TemporaryDirectory() as project, delivery_stage(Path(project)) as stage:
+        stage.servers.set_latency(20)
+        post = post_to_healthy_servers(stage, INBOXES)
+        stage.servers.set_latency(0)
+        with FedifyServer() as fedify:
+            outage = posts_to_a_failing_server(stage, fedify, OUTAGE_HOURS)
+    counts = [
+        ("Invocations", "1,006", post.invocations, 20),
+        ("Blobs requests", "10,856", post.blobs_requests, 100),
+        ("Lasting blobs", "2,002", post.lasting_blobs, 10),
+    ]
+    columns = ["Count", "0.1.0", "Now", "Target"]
+    print_table(
+        f"An ordered post to {INBOXES:,} healthy servers ({post.seconds:.1f} s)",
+        columns,
+        [
+            [name, old, new, against(f"at most {most}", new <= most)]
+            for name, old, new, most in counts
+        ],
+    )
+    is_cheap, in_order = outage.probes <= 2 * OUTAGE_HOURS, outage.arrived == outage.sent
+    print_table(
+        "Five posts to a server that keeps answering 502",
+        columns,
+        [
+            ["Requests before it is only probed", 90, outage.first_requests, ""],
+            [f"Probes in {OUTAGE_HOURS} hours", "", outage.probes, against("2 an hour", is_cheap)],
+            ["Dead letters", 5, outage.dead_letters, against("none", not outage.dead_letters)],
+            ["Delivered on its return", 0, len(outage.arrived), against("all, in order", in_order)],
+        ],
+    )
+
+
 def main():
     fedify = start_script("deliver.mjs")
     try:
@@ -91,6 +136,7 @@ def main():
         stop(fedify)
     columns = ["Servers", "RSA key", "Fedify 2.4.5", "fedify-netlify", "Target"]
     print_table(f"One activity to {INBOXES:,} inboxes, each exactly once", columns, rows)
+    count_costs()
 
 
 if __name__ == "__main__":

@@ -77,6 +77,14 @@ async def test_a_slow_server_is_waited_for_once_and_keeps_its_order(world, platf
     assert world.events == ["fanout"]
 
 
+async def test_the_schemes_of_many_servers_share_one_record(world):
+    world.answers = {url: [401, 202] for url in HEALTHY}
+    await world.post("Create", HEALTHY, None)
+    await world.post("Delete", HEALTHY, None)
+    assert world.asked == {url: ["Create", "Create", "Delete"] for url in HEALTHY}
+    assert [entry.key async for entry in world.kv.list()] == [("fedify-netlify", "servers")]
+
+
 async def test_retry_after_is_obeyed(world, platform):
     world.answers[ODD] = [DeliveryResponse(429, {"retry-after": "7200"}), 202]
     for kind in KINDS:

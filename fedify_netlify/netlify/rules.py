@@ -120,11 +120,12 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
                 "a filter on an ordered queue would leave gaps, since a dropped event's sequence "
                 "never completes: remove `filter` or `ordering`",
             )
-        if getattr(queue.delivery, "circuit_breaker", None) is True and queue.ordering is MISSING:
-            yield (
-                ("delivery", "circuit_breaker"),
-                "it holds messages in the ordering store: add `ordering: {store: NAME}`",
-            )
+        if getattr(queue.delivery, "circuit_breaker", None) is True:
+            path = ("delivery", "circuit_breaker")
+            if queue.ordering is MISSING:
+                yield path, "it holds messages in the ordering store: add `ordering: {store: NAME}`"
+            elif isinstance(queue.consumer, FedifyConsumer):
+                yield path, "a `fedify` consumer has Fedify's own, set in its code: remove this key"
         yield from self._shared_names()
 
     def failures(self) -> Iterator[Flaw]:

@@ -129,7 +129,11 @@ async def test_failing_servers_are_listed_with_what_is_held(tmp_path):
 
 @pytest.mark.parametrize(
     ("queue", "advice"),
-    [("", "add `ordering"), ("type: cloudflare, queue_id: q, ", "only a netlify queue")],
+    [
+        ("", "add `ordering"),
+        ("type: cloudflare, queue_id: q, ", "only a netlify queue"),
+        ("ordering: {store: main}, consumer: {type: fedify, module: f.mts}, ", "Fedify's own"),
+    ],
 )
 def test_a_queue_that_cannot_hold_messages_is_refused(tmp_path, queue, advice):
     with pytest.raises(ConfigError, match=advice):

@@ -37,7 +37,8 @@ from fedify_netlify.generated.models.message import FanoutMessage, OutboxMessage
 
 logger = get_logger()
 
-_SERVERS_AT_ONCE = 100
+# Few enough that our own signing does not make a server look slow.
+_SERVERS_AT_ONCE = 50
 # No server is tried after this, which leaves a function the time to enqueue the rest.
 _POSTING_SECONDS = 10
 _HOOK_SECONDS = 3

@@ -132,7 +132,7 @@ async def test_failing_servers_are_listed_with_what_is_held(tmp_path):
     [
         ("", "add `ordering"),
         ("type: cloudflare, queue_id: q, ", "only a netlify queue"),
-        ("ordering: {store: main}, consumer: {type: fedify, module: f.mts}, ", "Fedify's own"),
+        ("ordering: {store: main}, consumer: {type: fedify}, ", "Fedify's own"),
     ],
 )
 def test_a_queue_that_cannot_hold_messages_is_refused(tmp_path, queue, advice):

@@ -1,5 +1,7 @@
 """The circuit breaker."""
 
+import asyncio
+
 import pytest
 
 from fedify_netlify import ConfigError, load
@@ -46,6 +48,15 @@ async def test_a_dead_server_costs_one_probe_each_half_hour_and_gets_all_in_orde
     await platform.drain()
     assert (world.accepted[DOWN], platform.dead_letters) == (POSTS, [])
     assert (await world.kv.get(CIRCUIT), world.given_up) == (None, [])
+
+
+async def test_posts_that_are_held_at_the_same_moment_all_arrive_once(world, platform):
+    kinds = [f"Post{n:02}" for n in range(12)]
+    await asyncio.gather(*[world.post(kind, [DOWN], kind) for kind in kinds])
+    world.answers[DOWN] = [202]
+    await platform.drain()
+    assert (sorted(world.accepted[DOWN]), platform.dead_letters) == (kinds, [])
+    assert [entry async for entry in world.kv.list(["fedify-netlify", "appending"])] == []
 
 
 async def test_after_a_week_the_hook_is_told_once_and_what_was_held_is_dropped(world, platform):

@@ -4,6 +4,7 @@ import asyncio
 from datetime import timedelta
 from itertools import count, groupby
 
+import httpx
 import pytest
 
 from fedify_netlify import NetlifyBlobsKvStore, get_store
@@ -144,6 +145,27 @@ async def test_any_key_that_is_accepted_is_delivered_in_order(
         assert (world.accepted[url], platform.dead_letters) == (KINDS, [])
         with pytest.raises(ValueError, match="Shorten"):
             await world.post("Like", [url], key * 2)
+
+
+@pytest.mark.fault("L1")
+async def test_a_message_that_the_router_refuses_leaves_no_gap_and_repeats_no_other_server(
+    world, platform, monkeypatch
+):
+    send = platform.runtime.transport.handle_async_request
+
+    async def refuse_once(request):
+        if b'"outbox"' not in request.content:
+            return await send(request)
+        monkeypatch.undo()
+        return httpx.Response(400)
+
+    monkeypatch.setattr(platform.runtime.transport, "handle_async_request", refuse_once)
+    world.answers[ODD] = [502] * 4 + [202]
+    for kind in KINDS:
+        await world.post(kind, [*HEALTHY, ODD])
+    assert world.accepted == {url: ["Create"] for url in HEALTHY}
+    await platform.drain()
+    assert (world.accepted, platform.dead_letters) == (dict.fromkeys([*HEALTHY, ODD], KINDS), [])
 
 
 async def after_each_kill(platform, scenario, **options):

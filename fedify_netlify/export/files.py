@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,8 +40,12 @@ def synchronise(
     *,
     check: bool,
     remove_stale: bool,
+    must_go: Callable[[Path], bool],
 ) -> ExportResult:
-    """`candidates` are the files that an earlier export may have left."""
+    """`candidates` are the files that an earlier export may have left.
+
+    A stale one that `must_go` is removed unasked.
+    """
     if foreign := [path for path in wanted if os.path.lexists(path) and not is_ours(path)]:
         names = ", ".join(shown(path, root) for path in foreign)
         raise ExportError(
@@ -65,8 +69,8 @@ def synchronise(
     if not check:
         for path in changed:
             _write(path, wanted[path])
-        if remove_stale:
-            removed, stale = stale, []
+        removed = [path for path in stale if remove_stale or must_go(path)]
+        stale = [path for path in stale if path not in removed]
         for path in removed:
             path.unlink()
     unchanged = sorted(set(wanted) - set(changed))

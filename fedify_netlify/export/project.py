@@ -14,7 +14,7 @@ from fedify_netlify.export.files import ExportError, ExportResult, is_ours, show
 from fedify_netlify.export.netlify_toml import NetlifyToml
 from fedify_netlify.export.packed_function import included_files
 from fedify_netlify.export.producer import producer_files
-from fedify_netlify.export.site_events import site_event_functions
+from fedify_netlify.export.site_events import site_event_functions, starts_tasks
 from fedify_netlify.export.task_models import task_model_files
 from fedify_netlify.export.verdict_function import (
     SHARED_MODULE,
@@ -70,7 +70,9 @@ def export(
         *(root / MODELS_PACKAGE).glob("*.py"),
         *(root / "cloudflare").glob("*"),
     ]
-    return synchronise(wanted, candidates, root, check=check, remove_stale=remove_stale)
+    return synchronise(
+        wanted, candidates, root, check=check, remove_stale=remove_stale, must_go=starts_tasks
+    )
 
 
 def _functions(site: Site, root: Path, folder: Path) -> Iterator[tuple[Path, str]]:

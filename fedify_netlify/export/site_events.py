@@ -32,6 +32,11 @@ def site_event_functions(site: Site, folder: Path, *, taken: Collection[Path]) -
     return {folder / f"{name}.mts": source for name, source in sources.items()}
 
 
+def starts_tasks(function: Path) -> bool:
+    """No event waits for such a function, and a stale one would go on enqueueing."""
+    return f'"./{SHARED_FOLDER}/queues.mts"'.encode() in function.read_bytes()
+
+
 def _scheduled(site: Site, task: ScheduledTask) -> str:
     from fedify_netlify.export.utc_cron import utc_cron
 

@@ -39,7 +39,8 @@ def built(project):
 @pytest.fixture(scope="module")
 def elsewhere(project, built, tmp_path_factory):
     folder = tmp_path_factory.mktemp("deployed")
-    names = sorted(unpack(project / ".netlify/functions", folder))
+    unpack(project / ".netlify/functions", folder)
+    names = sorted(path.name for path in folder.iterdir())
     assert names == ["main", "sandbox", "schedule-main-headcount", "web"]
     return folder
 

@@ -134,7 +134,7 @@ def test_check_prints_the_next_runs(project):
     assert runs["next_runs"][0].endswith("T09:00:00+05:45")
 
 
-def test_a_changed_schedule_fails_the_check_and_a_removed_one_is_stale(project):
+def test_a_changed_schedule_fails_the_check_and_a_removed_one_loses_its_function(project):
     def configure(**tasks):
         project.configure(queues={"main": {"tasks": tasks}} if tasks else {"main": {}})
 
@@ -144,5 +144,7 @@ def test_a_changed_schedule_fails_the_check_and_a_removed_one_is_stale(project):
     configure(**{"a b": {"schedule": "@daily"}, "a-b": {"schedule": "@hourly"}})
     assert project.run("export", "--check").status == 1
     configure()
+    export(load())
+    assert list(project.root.glob("netlify/functions/*.mts")) == []
     export(load(), remove_stale=True)
     assert list(project.files()) == ["fedify-netlify.yaml"]

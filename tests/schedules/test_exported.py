@@ -235,6 +235,31 @@ def test_python_reads_what_it_encodes(project):
     assert decode_task_data(nothing) in (None, ABSENT)
 
 
+def test_fedify_runs_what_it_sends(project, servers):
+    evaluate(project, servers.environ, "queues.plain.enqueue('any', [new Date(0)], {delayMs: 6e4})")
+    servers.settle()
+    [event] = servers.events("delayed")
+    script = """
+        import { createFederation, InProcessMessageQueue, MemoryKvStore } from "@fedify/fedify";
+        const options = { queue: new InProcessMessageQueue(), manuallyStartQueue: true };
+        const federation = createFederation({ kv: new MemoryKvStore(), ...options });
+        const validate = (value) => ({ value });
+        const schema = { "~standard": { version: 1, vendor: "", validate } };
+        federation.defineTask("any", { schema, handler: (_, [at]) => console.log(at.getTime()) });
+        await federation.processQueuedTask(null, JSON.parse(process.argv[1]));"""
+    message = json.dumps(event["eventData"]["message"])
+    result = run(project.root, "--input-type=module", "-e", script, message)
+    assert result.stdout == "0\n", result.stderr
+
+
+def test_an_ordering_key_works_from_outside_netlify(project, servers, store):
+    api = {"siteID": "site-id", "token": "blobs-token", "apiURL": servers.blobs_url}
+    context = base64.b64encode(json.dumps(api).encode()).decode()
+    environ = {**servers.environ, "NETLIFY_BLOBS_CONTEXT": context}
+    evaluate(project, environ, order(1, "api"), order(2, "api"))
+    assert seen(servers, store) == [[1], [2]]
+
+
 def test_rival_processes_reserve_in_postgres(project, servers):
     with PostgresServer() as database, ThreadPoolExecutor() as threads:
         environ = servers.environ | database.environ

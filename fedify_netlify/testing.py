@@ -11,8 +11,9 @@ from fedify_netlify.config import Site, load
 from fedify_netlify.config.loading import find_config
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.local import DrainError, LocalPlatform, VirtualClock
+from fedify_netlify.local.remote_server import RemoteAccount, RemoteServer
 
-__all__ = ["DrainError", "LocalPlatform", "VirtualClock"]
+__all__ = ["DrainError", "LocalPlatform", "RemoteAccount", "RemoteServer", "VirtualClock"]
 
 if find_spec("pytest"):
     import pytest

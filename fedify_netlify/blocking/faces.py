@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 from fedify_netlify.core.blocking import A, Blocking, Facade, HasBlockingForm
 
 _NAMES = {
+    "actors": "Actor",
     "cloudflare": "WorkersD1KvStore WorkersKvStore WorkersMessageQueue",
     "contracts": "AtomicKvStore CasKvStore KvStore MemoryKvStore MessageQueue",
     "federation": "Federation",

@@ -8,8 +8,10 @@ from fedify_netlify import federation as original
 from fedify_netlify.activitypub.signatures import RFC_9421, Scheme
 from fedify_netlify.blocking.contracts import CasKvStore, KvStore, MessageQueue
 from fedify_netlify.blocking.faces import Face, wrap
+from fedify_netlify.core import bridge
 from fedify_netlify.core.blocking import AdaptedMapping, blocking_form, unwrap
 from fedify_netlify.core.durations import Duration
+from fedify_netlify.core.kv import CasKvStore as AsyncCasKvStore
 from fedify_netlify.core.kv import KvStore as AsyncKvStore
 from fedify_netlify.core.queue import MessageQueue as AsyncMessageQueue
 from fedify_netlify.core.runtime import Runtime, Setting
@@ -17,6 +19,9 @@ from fedify_netlify.federation.federation import PlainContext
 from fedify_netlify.generated.models.message import SenderKey
 from fedify_netlify.tasks.jobs.handle import BlockingJob
 from fedify_netlify.tasks.task import BlockingTask, BlockingTaskDecorator
+
+if TYPE_CHECKING:
+    from fedify_netlify.blocking.actors import Actor
 
 __all__ = ["BlockingJob", "BlockingTask", "Context", "Federation"]
 
@@ -60,6 +65,8 @@ class Federation(Face[original.Federation]):
         first_knock: Scheme = RFC_9421,
         timeout: Duration = timedelta(seconds=10),
         circuit_breaker: bool = False,
+        actors: Mapping[str, Mapping[str, Any]] | None = None,
+        actor_store: CasKvStore | AsyncCasKvStore | None = None,
         host: original.DeliveryHost | None = None,
         runtime: Runtime | None = None,
     ) -> None:
@@ -78,6 +85,8 @@ class Federation(Face[original.Federation]):
                 first_knock=first_knock,
                 timeout=timeout,
                 circuit_breaker=circuit_breaker,
+                actors=actors,
+                actor_store=unwrap(actor_store),
                 host=host,
                 runtime=runtime,
             )
@@ -86,6 +95,17 @@ class Federation(Face[original.Federation]):
     @property
     def stores(self) -> Mapping[str, CasKvStore]:
         return AdaptedMapping(self.asynchronous.stores, wrap)
+
+    @property
+    def actors(self) -> Mapping[str, "Actor"]:
+        return AdaptedMapping(self.asynchronous.actors, wrap)
+
+    def find_actor(self, name: str) -> "Actor | None":
+        """A listed actor, or one that the `actor_source` supplies."""
+        actor: Actor | None = wrap(
+            bridge.wait(lambda: self.asynchronous.find_actor(name), self.asynchronous)
+        )
+        return actor
 
     def _face(self, asynchronous: original.Federation) -> None:
         super()._face(asynchronous)
@@ -112,4 +132,6 @@ class Federation(Face[original.Federation]):
     enqueue_task_many = blocking_form(original.Federation.enqueue_task_many)
     send_activity = blocking_form(original.Federation.send_activity)
     lookup = blocking_form(original.Federation.lookup)
+    actor_source = blocking_form(original.Federation.actor_source)
+    actor_routes = blocking_form(original.Federation.actor_routes)
     process_queued_task = blocking_form(original.Federation.process_queued_task)

@@ -16,6 +16,7 @@ from fedify_netlify.core.settings import QueueConfig, StoreConfig
 from fedify_netlify.generated.models.config import SiteConfig
 
 if TYPE_CHECKING:
+    from fedify_netlify.blocking.actors import Actor
     from fedify_netlify.blocking.federation import Federation
     from fedify_netlify.blocking.netlify import NetlifyMessageQueue
 
@@ -47,6 +48,10 @@ class Site(Face[original.Site]):
     @property
     def queues(self) -> Mapping[str, "NetlifyMessageQueue"]:
         return AdaptedMapping(self.asynchronous.queues, wrap)
+
+    @property
+    def actors(self) -> Mapping[str, "Actor"]:
+        return AdaptedMapping(self.asynchronous.actors, wrap)
 
     def federation(self, queue: str) -> "Federation":
         """The federation bound to a queue: the same object on every call."""

@@ -8,13 +8,14 @@ from pydantic_core import MISSING
 from fedify_netlify.apps import limits
 from fedify_netlify.apps.declared import SiteApp
 from fedify_netlify.apps.routes import pattern_problem, reserved_for
+from fedify_netlify.config.actors import actor_apps
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.hints import Flaw
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import NetlifyQueueConfig, SiteConfig
 
 # Each gives the apps that another section of the YAML calls for.
-_BUILT_IN: tuple[Callable[[SiteConfig], Iterable[SiteApp]], ...] = ()
+_BUILT_IN: tuple[Callable[[SiteConfig], Iterable[SiteApp]], ...] = (actor_apps,)
 
 
 def site_apps(config: SiteConfig) -> list[SiteApp]:

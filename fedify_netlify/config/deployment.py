@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic_core import MISSING
 
+from fedify_netlify.config.actors import actor_failures
 from fedify_netlify.config.apps import app_failures
 from fedify_netlify.config.rules import addresses, store_references, within
 from fedify_netlify.config.schedule_rules import schedule_doubts
@@ -39,6 +40,7 @@ def failures(config: SiteConfig, root: Path) -> Iterator[Flaw]:
         yield from within(("queues", name), queue.failures())
         yield from within(("queues", name), limit_rules.failures(config, queue.config))
     yield from app_failures(config)
+    yield from actor_failures(config)
     not_web = {("stores", name) for name, store in stores.items() if not store.has_web_url}
     for path, template in addresses(config):
         if settings.holds_password(template):

@@ -2,6 +2,7 @@
 
 from pydantic_core import MISSING
 
+from fedify_netlify.config.actors import actors_on, actors_store
 from fedify_netlify.core import settings
 from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.wire import given
@@ -22,6 +23,8 @@ def build_federation(site: SiteView, queue_name: str) -> Federation:
     sections = (delivery, config.deduplication, config.ordering)
     names = [section.store for section in sections if section is not MISSING]
     store = next((name for name in names if name is not MISSING), None)
+    actors, actor_store = actors_on(site.config, queue_name), actors_store(site.config, queue_name)
+    holds = bool(actors) and site.queues[queue_name]._lanes is not None
     return Federation(
         site.queues[queue_name],
         kv=site.stores[store] if store else None,
@@ -39,6 +42,8 @@ def build_federation(site: SiteView, queue_name: str) -> Federation:
         allow_private_address=delivery.allow_private_address,
         first_knock=delivery.first_knock,
         timeout=delivery.timeout,
-        circuit_breaker=given(delivery.circuit_breaker, False),
+        circuit_breaker=given(delivery.circuit_breaker, holds),
+        actors=actors,
+        actor_store=site.stores[actor_store] if actor_store else None,
         runtime=site.runtime,
     )

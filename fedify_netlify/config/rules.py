@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
 from typing import Any
 
+from fedify_netlify.config.actors import actor_contradictions
 from fedify_netlify.config.apps import app_contradictions
 from fedify_netlify.config.schedule_rules import schedule_contradictions
 from fedify_netlify.core.durations import parse_duration
@@ -62,6 +63,7 @@ def contradictions(config: SiteConfig) -> Iterator[Flaw]:
         yield from within(("queues", name), limit_rules.contradictions(config, queue.config))
         yield from within(("queues", name), schedule_contradictions(queue))
     yield from app_contradictions(config)
+    yield from actor_contradictions(config)
     for path, template in addresses(config):
         if any(isinstance(part, str) and "${" in part for part in split_template(template)):
             yield path, "write a variable as ${NAME} or ${NAME:-default}"

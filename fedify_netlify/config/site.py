@@ -22,6 +22,7 @@ from fedify_netlify.throttling.limits import Limits
 
 if TYPE_CHECKING:
     from fedify_netlify.federation import Federation
+    from fedify_netlify.federation.actors import Actor
     from fedify_netlify.netlify.queue import NetlifyMessageQueue
 
 T = TypeVar("T")
@@ -66,6 +67,14 @@ class Site:
     @property
     def queues(self) -> Mapping[str, "NetlifyMessageQueue"]:
         return self._queues
+
+    @property
+    def actors(self) -> Mapping[str, "Actor"]:
+        """The fediverse accounts that the YAML declares."""
+        configs = given(self.config.actors, {})
+        return _Declared(
+            "actor", configs, lambda name: self.federation(configs[name].queue).actors[name]
+        )
 
     def federation(self, queue: str) -> "Federation":
         """The federation bound to a queue: the same object on every call."""

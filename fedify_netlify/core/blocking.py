@@ -76,7 +76,7 @@ class Blocking(Facade[A]):
             if inspect.ismethod(value):
                 return blocking_form(value.__func__, name).__get__(self)
             # A Site builds each of these only when it is asked for.
-            if name in ("stores", "queues"):
+            if name in ("stores", "queues", "actors"):
                 return AdaptedMapping(value, self._adapt)
             return self._adapt(value)
 

@@ -11,6 +11,7 @@ from collections.abc import (
     Callable,
     Collection,
     Coroutine,
+    Iterable,
 )
 from contextlib import aclosing, suppress
 from typing import Any, Generic, TypeVar
@@ -123,6 +124,11 @@ async def map_ahead(
         await asyncio.gather(*window, return_exceptions=True)
 
 
+async def each(items: Iterable[T]) -> AsyncIterator[T]:
+    for item in items:
+        yield item
+
+
 async def read_each(
     read: Callable[[T], Awaitable[R]],
     items: Collection[T],
@@ -130,13 +136,8 @@ async def read_each(
     progress: OnProgress | None = None,
 ) -> list[R]:
     """In the order of `items`, several at a time."""
-
-    async def stream() -> AsyncIterator[T]:
-        for item in items:
-            yield item
-
     results: list[R] = []
-    async with aclosing(map_ahead(read, stream(), _READS_AT_ONCE)) as answers:
+    async with aclosing(map_ahead(read, each(items), _READS_AT_ONCE)) as answers:
         async for answer in answers:
             results.append(answer)
             if progress:

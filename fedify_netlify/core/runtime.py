@@ -51,8 +51,10 @@ class Runtime:
         transport: "AsyncBaseTransport | None" = None,
         site: Any = None,
         middleware: Sequence[Any] = (),
+        stand_ins: Mapping[str, Any] | None = None,
     ) -> None:
         self._middleware = middleware
+        self._stand_ins = stand_ins
         self._site = site
         self._clock = clock
         self._environ = environ
@@ -83,6 +85,11 @@ class Runtime:
     def middleware(self) -> Sequence[Any]:
         """What a host runs around each attempt at a message: see invocation/attempts.py."""
         return self._middleware or _defaults[-1]._middleware
+
+    @property
+    def stand_ins(self) -> Mapping[str, Any]:
+        """By host, the transports that answer in place of other servers: the test kit's."""
+        return self._stand_ins or _defaults[-1]._stand_ins or {}
 
     def now_ms(self) -> int:
         return int(self.clock.now() * 1000)

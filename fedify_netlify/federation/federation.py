@@ -50,7 +50,10 @@ from fedify_netlify.tasks.running import TaskRunner
 from fedify_netlify.tasks.task import Task, TaskDecorator, function_of
 
 if TYPE_CHECKING:
+    from fedify_netlify.activitypub.actors.actor import Actor
+    from fedify_netlify.activitypub.actors.directory import Directory, Profile
     from fedify_netlify.activitypub.endpoint import InboxEndpoint
+    from fedify_netlify.http.serving import AsgiApp
 
 logger = get_logger()
 
@@ -138,6 +141,7 @@ class Federation:
     all that is meant for a failing host, and probes it now and then.
     `jobs_kv` holds a record of each task, until `jobs_keep` after its end. `task_timeouts` goes by
     the tasks' names.
+    `actors` has profiles by name, with the YAML's keys. Their state is in `actor_store`, or `kv`.
     """
 
     _plain_context = PlainContext
@@ -158,6 +162,8 @@ class Federation:
         first_knock: Scheme = RFC_9421,
         timeout: Duration = timedelta(seconds=10),
         circuit_breaker: bool = False,
+        actors: "Mapping[str, Profile] | None" = None,
+        actor_store: CasKvStore | None = None,
         host: DeliveryHost | None = None,
         runtime: Runtime | None = None,
     ) -> None:
@@ -190,6 +196,7 @@ class Federation:
             allow_private=allow_private_address,
             resolver=host.resolver,
             transport=host.transport,
+            runtime=self._runtime,
         )
         self._schemes = Schemes(kv, self._runtime)
         self._remote = Remote(guarded, self._schemes, host.signer, local=allow_private_address)
@@ -202,6 +209,8 @@ class Federation:
             timeout=_positive(timeout, "timeout"),
             circuit_breaker=circuit_breaker,
         )
+        self._profiles, self._actor_store = actors or {}, actor_store or kv
+        self.actors: Mapping[str, Actor] = self._directory.listed if actors else {}
 
     def __repr__(self) -> str:
         return f"<Federation on {self.queue!r} tasks={list(self._tasks.by_name)}>"
@@ -330,6 +339,24 @@ class Federation:
         key = None if keys is None else rsa_key(keys)
         return await self._remote.lookup(name, recipient=actor, key=key)
 
+    def actor_source(self, source: F) -> F:
+        """Registers a function of `(name)` that supplies actors which are not listed.
+
+        It is async or plain, and returns a profile with the YAML's keys, or None for no such actor.
+        """
+        self._directory.set_source(source)
+        return source
+
+    async def find_actor(self, name: str) -> "Actor | None":
+        """A listed actor, or one that the `actor_source` supplies."""
+        return await self._directory.find(name)
+
+    def actor_routes(self, app: "AsgiApp | None" = None) -> "AsgiApp":
+        """An ASGI app that serves the actors, and passes all other requests on to `app`."""
+        from fedify_netlify.activitypub.actors.routes import Routes, in_front_of
+
+        return in_front_of(app, Routes(self._directory, self._inbox))
+
     async def process_queued_task(self, context_data: Any, message: Mapping[str, Any]) -> None:
         """Runs one message. What can never succeed raises DoNotRetry: nothing is dropped."""
         match message.get("type") if isinstance(message, Mapping) else None:
@@ -362,6 +389,13 @@ class Federation:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
+
+    @cached_property
+    def _directory(self) -> "Directory":
+        # Like the next, it is never loaded by a site with only tasks.
+        from fedify_netlify.activitypub.actors.wiring import install
+
+        return install(self, self._profiles, self._actor_store)
 
     @cached_property
     def _inbox(self) -> "InboxEndpoint":

@@ -11,6 +11,7 @@ from datetime import timedelta
 
 from fedify_netlify.core.durations import format_duration
 from fedify_netlify.core.loops import PerLoop
+from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.http.addresses import Resolver, Target, checked_addresses, parse_target
 from fedify_netlify.http.errors import DeliveryError
 from fedify_netlify.http.messages import MAX_RESPONSE_BYTES, PinnedRequest, Response
@@ -40,7 +41,9 @@ class GuardedClient:
         allow_private: bool = False,
         resolver: Resolver | None = None,
         transport: Transport | None = None,
+        runtime: Runtime | None = None,
     ) -> None:
+        self._runtime = runtime or Runtime()
         self._timeout = timeout
         self._allow_private = allow_private
         self._resolver = resolver
@@ -85,7 +88,8 @@ class GuardedClient:
         await self._own_transport.aclose()
 
     async def _sender(self, method: str, target: Target, body: bytes, limit: int | None) -> Send:
-        addresses = await self._addresses(target)
+        stand_in: Transport | None = self._runtime.stand_ins.get(target.host)
+        addresses = () if stand_in else await self._addresses(target)
         framing = {"host": target.authority}
         if body or method in ("POST", "PUT", "PATCH"):
             framing["content-length"] = str(len(body))
@@ -102,7 +106,7 @@ class GuardedClient:
                 whole_body=limit is not None,
             )
             async with self._bounded(target):
-                return await self._transport(request)
+                return await (stand_in or self._transport)(request)
 
         return send
 

@@ -30,6 +30,7 @@ from fedify_netlify.local.dispatcher import Dispatcher
 from fedify_netlify.local.events import NO_CONSUMER, STATES, EventTable
 from fedify_netlify.local.front import Front
 from fedify_netlify.local.lines import log_successors
+from fedify_netlify.local.remote_server import RemoteServer
 from fedify_netlify.local.router import Router
 from fedify_netlify.local.schedules import LocalSchedules
 from fedify_netlify.local.service import LocalTransport, PlatformService
@@ -79,6 +80,7 @@ class LocalPlatform:
         self._fresh = fresh
         self._port = port
         self._resources = ExitStack()
+        self._stand_ins: dict[str, Any] = {}
         self._opened: Dispatcher | None = None
         self._loop: asyncio.AbstractEventLoop
         self._dispatching: asyncio.Task[None]
@@ -125,6 +127,13 @@ class LocalPlatform:
     def async_client(self) -> httpx.AsyncClient:
         """`client`, for code with `await`."""
         return httpx.AsyncClient(**self._visiting())
+
+    def remote_server(self, host: str = "remote.test") -> RemoteServer:
+        """A stand-in for the fediverse server at `host`: the same object on every call."""
+        if host not in self._stand_ins:
+            self._stand_ins[host] = RemoteServer(host, self.url, self.client, self.clock)
+        stand_in: RemoteServer = self._stand_ins[host]
+        return stand_in
 
     async def drain(self, *, within: Duration | None = None) -> None:
         """Runs every event to its end, skipping the clock over delays, backoffs and sleeps.
@@ -245,6 +254,7 @@ class LocalPlatform:
                 environ=ChainMap(self.environ, os.environ),
                 transport=LocalTransport(service, self.url),
                 middleware=[log_successors],
+                stand_ins=self._stand_ins,
             )
             stack.enter_context(environment.local_environment(self.environ))
             stack.enter_context(default_runtime(self.runtime))

@@ -10,6 +10,14 @@ from fedify_netlify.core.queue_reports import (
     WaitingKey,
 )
 from fedify_netlify.generated.models.doctor_report import DoctorCheck, DoctorReport
+from fedify_netlify.operations.actors import (
+    ActorStatus,
+    approve_follow,
+    list_actors,
+    list_follow_requests,
+    list_followers,
+    reject_follow,
+)
 from fedify_netlify.operations.doctor import diagnose
 from fedify_netlify.operations.queues.dead_letters import (
     delete_dead_letters,
@@ -28,6 +36,7 @@ from fedify_netlify.operations.schedules import (
 from fedify_netlify.operations.servers import failing_servers
 
 __all__ = [
+    "ActorStatus",
     "DeadLetter",
     "DoctorCheck",
     "DoctorReport",
@@ -39,14 +48,19 @@ __all__ = [
     "ScheduleStatus",
     "Status",
     "WaitingKey",
+    "approve_follow",
     "delete_dead_letters",
     "diagnose",
     "failing_servers",
     "fire_trigger",
+    "list_actors",
     "list_dead_letters",
+    "list_follow_requests",
+    "list_followers",
     "list_schedules",
     "plan_repair",
     "read_status",
+    "reject_follow",
     "repair_ordering",
     "retry_dead_letters",
     "retry_refusal",

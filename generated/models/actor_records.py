@@ -80,7 +80,10 @@ class FeedEntryRecord(Model):
     url: StrictStr | MISSING = MISSING
     digest: Annotated[StrictStr, Field(description='Of the post that was made of it.')]
     checked: Annotated[
-        float, Field(description='When it was last known to exist, in epoch seconds.')
+        float, Field(description='When it was last stored or checked, in epoch seconds.')
+    ]
+    unlisted: Annotated[
+        StrictBool, Field(description='Whether its page has been checked since it left the feed.')
     ]
 
 
@@ -99,6 +102,10 @@ class FeedRecord(Model):
     entries: Annotated[
         dict[str, FeedEntryRecord], Field(description="By the digest of the entry's id.")
     ]
+    archive: Annotated[
+        list[StrictStr],
+        Field(description="The digests of the first run's entries that are not stored yet."),
+    ]
 
 
 class StoredReaction(Model):
@@ -109,8 +116,10 @@ class StoredReaction(Model):
     kind: Literal['like', 'boost', 'reply']
     id: Annotated[StrictStr, Field(description='Of the activity, or of the reply.')]
     actor: StrictStr
-    name: Annotated[StrictStr, Field(description='Plain text.')]
-    handle: StrictStr
+    name: Annotated[
+        StrictStr | MISSING, Field(description="Of a reply's author, as plain text.")
+    ] = MISSING
+    handle: StrictStr | MISSING = MISSING
     url: Annotated[StrictStr, Field(description='The page of the reply, or else of its actor.')]
     published: StrictStr
     content: Annotated[StrictStr | MISSING, Field(description="A reply's sanitised HTML.")] = (

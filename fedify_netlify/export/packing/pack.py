@@ -156,13 +156,14 @@ def _dependencies(
     # A store that the code makes itself is in no YAML.
     asks_for_postgres = wanted.wants_postgres or any(b"PostgresKvStore" in text for text in code)
     shows_remote_html = bool(given(site.config.actors, None)) or any(
-        b"sanitize_html" in text or b".reaction" in text for text in code
+        word in text for text in code for word in (b"sanitize_html", b".reaction", b"actor_source")
     )
     of_stores = [name for rules in store_rules(site.config).values() for name in rules.packages]
     own = [
         *dependencies.ALWAYS,
         *dict.fromkeys([*of_stores, *(PostgresRules.packages if asks_for_postgres else ())]),
         *(dependencies.FOR_REMOTE_HTML if shows_remote_html else ()),
+        *(dependencies.FOR_FEEDS if any(b"sync_feed" in text for text in code) else ()),
         *(dependencies.FOR_TASK_SCHEMAS if declared_tasks(site) else ()),
         *(dependencies.FOR_APPS if given(site.config.apps, {}) else ()),
         *(name for app in site_apps(site.config) for name in app.packages),

@@ -1,0 +1,1 @@
+"""Fediverse accounts: their keys, followers, posts and routes."""

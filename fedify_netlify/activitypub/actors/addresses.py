@@ -1,0 +1,58 @@
+"""The URLs of a site's actors and posts. Other servers remember them, so they never change."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import quote, unquote, urljoin
+
+# No page lives under these, since a function cannot pass a request on to a static file.
+PATHS = ("/.well-known/webfinger", "/.well-known/nodeinfo", "/ap/*")
+MAX_SLUG_BYTES = 200
+
+_NAME = re.compile(r"[a-z0-9_]([a-z0-9_.-]{0,62}[a-z0-9_])?")
+
+
+@dataclass(frozen=True)
+class Addresses:
+    origin: str
+
+    @property
+    def host(self) -> str:
+        return self.origin.partition("://")[2]
+
+    @property
+    def shared_inbox(self) -> str:
+        return f"{self.origin}/ap/inbox"
+
+    def actor(self, name: str) -> str:
+        return f"{self.origin}/ap/actors/{name}"
+
+    def post(self, slug: str) -> str:
+        return f"{self.origin}/ap/posts/{quote(slug)}"
+
+    def absolute(self, path_or_url: str) -> str:
+        return urljoin(f"{self.origin}/", path_or_url)
+
+    def name_in(self, url: str | None) -> str | None:
+        """The name of the local actor that `url` would be the id of."""
+        name = _after(self.actor(""), url)
+        return name if is_name(name) else None
+
+    def slug_in(self, url: str | None) -> str | None:
+        slug = unquote(_after(self.post(""), url))
+        return slug if is_slug(slug) else None
+
+
+def is_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
+def is_slug(slug: str) -> bool:
+    return (
+        slug.isprintable()
+        and len(slug.encode()) <= MAX_SLUG_BYTES
+        and all(part not in ("", ".", "..") for part in slug.split("/"))
+    )
+
+
+def _after(prefix: str, url: str | None) -> str:
+    return url[len(prefix) :] if url and url.startswith(prefix) else ""

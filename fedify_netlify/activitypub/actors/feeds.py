@@ -1,0 +1,134 @@
+"""Reads an Atom, RSS or JSON feed as posts."""
+
+import io
+from calendar import timegm
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from html import unescape
+from typing import Any
+from urllib.parse import urljoin
+
+import feedparser  # type: ignore[import-untyped]
+import nh3
+
+from fedify_netlify.activitypub.actors.documents import paragraphs
+from fedify_netlify.activitypub.actors.errors import FeedError
+from fedify_netlify.activitypub.actors.followers import web_url
+from fedify_netlify.activitypub.actors.home import Json
+from fedify_netlify.core.jsontext import parse
+from fedify_netlify.core.kv import instant_of
+from fedify_netlify.core.text import decode_text
+
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    url: str | None
+    published: datetime | None
+    title: str
+    content: str
+    summary: str
+
+    def as_post(self) -> Json:
+        """Without its date, which is no change worth an Update."""
+        post = {"name": self.title, "content": self.content or self.summary, "url": self.url}
+        if self.title and self.content and self.summary != self.content:
+            # On a Note it would be a content warning.
+            post["summary"] = self.summary
+        kind = "Article" if self.title else "Note"
+        return {"type": kind, **{name: value for name, value in post.items() if value}}
+
+
+def read_feed(body: bytes, url: str, content_type: str = "") -> list[Entry]:
+    """Each entry once. Raises FeedError unless all of the feed can be read."""
+    # Templates often leave a blank line before the XML declaration.
+    body = body.removeprefix(_BYTE_ORDER_MARK).lstrip(b" \t\r\n")
+    is_json = decode_text(body[:64]).lstrip().startswith("{")
+    entries = _json_feed(body, url) if is_json else _xml_feed(body, url, content_type)
+    if not all(entry.id for entry in entries):
+        raise FeedError(f"An entry of {url} has neither an id nor a link. Give each one of them.")
+    first: dict[str, Entry] = {}
+    for entry in entries:
+        first.setdefault(entry.id, entry)
+    return list(first.values())
+
+
+def _xml_feed(body: bytes, url: str, content_type: str) -> list[Entry]:
+    headers = {"content-type": content_type if "charset" in content_type else "application/xml"}
+    # As a stream, or it would take the bytes for a file's name.
+    feed = feedparser.parse(io.BytesIO(body), response_headers=headers | {"content-location": url})
+    if not feed.get("version"):
+        raise FeedError(f"{url} is no Atom, RSS or JSON feed. Check its address.")
+    if feed.bozo and not isinstance(feed.bozo_exception, feedparser.ThingsNobodyCaresAboutButMe):
+        raise FeedError(f"{url} is not well-formed: {feed.bozo_exception}")
+    return [_xml_entry(dict(entry), url) for entry in feed.entries]
+
+
+def _xml_entry(entry: Mapping[str, Any], feed_url: str) -> Entry:
+    link = _link(entry.get("link"), feed_url)
+    date = entry.get("published_parsed") or entry.get("updated_parsed")
+    title = entry.get("title_detail", {})
+    return Entry(
+        entry.get("id") or link or "",
+        link,
+        instant_of(timegm(date) * 1000) if date else None,
+        _plain(title.get("value", ""))
+        if "html" in title.get("type", "")
+        else entry.get("title", ""),
+        _html(next(iter(entry.get("content", ())), {})),
+        _html(entry.get("summary_detail", {})),
+    )
+
+
+def _html(text: Mapping[str, str]) -> str:
+    value = text.get("value", "")
+    return paragraphs(value) if text.get("type") == "text/plain" else value
+
+
+def _plain(html: str) -> str:
+    return unescape(nh3.clean(html, tags=set()))
+
+
+def _json_feed(body: bytes, url: str) -> list[Entry]:
+    try:
+        feed = parse(decode_text(body))
+    except ValueError as error:
+        raise FeedError(f"{url} is not JSON: {error}") from None
+    items = feed.get("items")
+    if "jsonfeed.org" not in str(feed.get("version")) or not isinstance(items, list):
+        raise FeedError(f"{url} is JSON, but no JSON Feed: that has a `version` and `items`.")
+    if not all(isinstance(item, dict) for item in items):
+        raise FeedError(f"An item of {url} is no JSON object.")
+    return [_json_entry(item, url) for item in items]
+
+
+def _json_entry(item: Json, feed_url: str) -> Entry:
+    def text(name: str) -> str:
+        return str(value) if isinstance(value := item.get(name), (str, int)) else ""
+
+    link = _link(text("url"), feed_url)
+    date = text("date_published") or text("date_modified")
+    try:
+        published = datetime.fromisoformat(date.upper()) if date else None
+    except ValueError:
+        raise FeedError(f"{feed_url} has the date {date[:40]!r}, which is not RFC 3339.") from None
+    # Other servers cannot follow a relative link.
+    html = nh3.clean(text("content_html"), url_relative=("rewrite_with_base", link or feed_url))
+    return Entry(
+        text("id") or link or "",
+        link,
+        published and published.replace(tzinfo=published.tzinfo or UTC),
+        text("title"),
+        html or paragraphs(text("content_text")),
+        paragraphs(text("summary")),
+    )
+
+
+def _link(link: str | None, feed_url: str) -> str | None:
+    try:
+        return web_url(urljoin(feed_url, link.strip())) if link else None
+    except ValueError:
+        return None

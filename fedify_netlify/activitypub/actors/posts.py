@@ -1,0 +1,48 @@
+"""Reads stored posts, and keeps the list of an actor's public ones."""
+
+import asyncio
+from datetime import datetime
+
+from fedify_netlify.activitypub.actors.audience import is_public
+from fedify_netlify.activitypub.actors.home import PREFIX, Home, Json
+from fedify_netlify.core.kv import KvKey, epoch_ms
+from fedify_netlify.generated.models.actor_records import PostRecord
+
+# Later than any date, so that newer posts sort first.
+_END_OF_TIME_MS = 10**15
+
+
+def post_key(slug: str) -> KvKey:
+    return ("posts", slug)
+
+
+def is_deleted(record: PostRecord) -> bool:
+    return record.object.get("type") == "Tombstone"
+
+
+async def read_post(home: Home, slug: str | None) -> PostRecord | None:
+    return await home.read(PostRecord, post_key(slug)) if slug else None
+
+
+class Outbox:
+    """Its keys alone give the order, so a page reads no posts but its own."""
+
+    def __init__(self, home: Home, name: str) -> None:
+        self._home = home
+        self._prefix = ("outbox", name)
+
+    async def places(self) -> list[KvKey]:
+        """A rank and a slug for each post, newest first."""
+        return await self._home.keys_under(self._prefix)
+
+    async def posts_at(self, places: list[KvKey]) -> list[Json]:
+        records = await asyncio.gather(*[read_post(self._home, slug) for _, slug in places])
+        return [r.object for r in records if r and not is_deleted(r) and is_public(r.object)]
+
+    async def follow(self, slug: str, record: PostRecord) -> None:
+        """Lists a public post, and unlists a deleted one."""
+        if not is_public(record.object):
+            return
+        rank = _END_OF_TIME_MS - epoch_ms(datetime.fromisoformat(record.object["published"]))
+        key = (*PREFIX, *self._prefix, f"{rank:016}", slug)
+        await (self._home.kv.delete(key) if is_deleted(record) else self._home.kv.set(key, True))

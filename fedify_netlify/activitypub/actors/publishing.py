@@ -1,0 +1,228 @@
+"""Stores a post's changes, and sends each of them.
+
+A change is stored together with its activity, which is struck off once it is enqueued. Whoever
+changes the post next sends what is still there first. So a failure or a rival can repeat an
+activity, under its own id, but cannot lose one or let a later one overtake it.
+"""
+
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from fedify_netlify.activitypub.actors import audience
+from fedify_netlify.activitypub.actors.addresses import MAX_SLUG_BYTES, is_slug
+from fedify_netlify.activitypub.actors.documents import wrapping
+from fedify_netlify.activitypub.actors.errors import NotFoundError
+from fedify_netlify.activitypub.actors.home import Json
+from fedify_netlify.activitypub.actors.posts import Outbox, is_deleted, post_key, read_post
+from fedify_netlify.activitypub.actors.reactions import forget_post
+from fedify_netlify.activitypub.actors.sender import Sender
+from fedify_netlify.core.jsontext import parse, stringify
+from fedify_netlify.core.messages import new_id
+from fedify_netlify.errors import PayloadTooLargeError
+from fedify_netlify.generated.models.actor_records import PostRecord, RemoteInbox
+
+Post = Mapping[str, Any] | BaseModel
+
+_MAX_UNSENT = 4
+# For the key, the envelope and some inboxes.
+_MESSAGE_OVERHEAD_BYTES = 16_000
+_FIXED = ("id", "type", "attributedTo", "published")
+_NO_POSTS = ("Create", "Update", "Delete", "Announce", "Like", "Follow", "Undo", "Tombstone")
+
+
+class Publisher:
+    def __init__(self, sender: Sender) -> None:
+        self._sender = sender
+        self._home = sender.home
+        self.outbox = Outbox(sender.home, sender.name)
+
+    @property
+    def max_post_bytes(self) -> int:
+        return self._home.max_message_bytes - _MESSAGE_OVERHEAD_BYTES
+
+    async def publish(
+        self,
+        post: Post,
+        *,
+        slug: str | None = None,
+        visibility: audience.Visibility | None = None,
+        announce: bool = True,
+    ) -> Json:
+        self._home.refuse_preview()
+        members = {"type": "Note", **_members(post)}
+        slug = _checked_slug(new_id() if slug is None else slug)
+        if not isinstance(members["type"], str) or members["type"] in _NO_POSTS:
+            raise ValueError("publish takes the post itself, such as a Note or an Article.")
+        own = {"id": self._home.urls.post(slug), "attributedTo": self._sender.id}
+        for name, value in own.items():
+            if members.setdefault(name, value) != value:
+                raise ValueError(f"Leave `{name}` out: it is made from the actor and the slug.")
+        members["published"] = _instant(members.get("published") or self._home.now())
+        members = audience.with_visibility(members, visibility, self._sender.followers_url)
+        members, recipients = await audience.resolve(self._home, self._sender.name, members, {})
+        members = {name: value for name, value in members.items() if value is not None}
+        self._check_size(members)
+        if announce:
+            # A missing key is then noticed before anything is stored.
+            await self._sender.key.pair()
+
+        def change(record: PostRecord | None) -> PostRecord:
+            if record is None:
+                return PostRecord(
+                    version=1,
+                    actor=self._sender.name,
+                    object=members,
+                    revision=0,
+                    recipients=recipients,
+                    unsent=[wrapping("Create", "create", members)] if announce else [],
+                )
+            if record.actor != self._sender.name or is_deleted(record):
+                whose = "a deleted post's" if is_deleted(record) else f"{record.actor}'s"
+                raise ValueError(f"The slug {slug!r} is {whose}. Choose another.")
+            kept = {name: record.object[name] for name in _FIXED}
+            return self._revised(record, members | kept, recipients, announce)
+
+        return await self._apply(slug, change)
+
+    async def update(self, post_id: str, changes: Post) -> Json:
+        members = _members(changes)
+        slug, record = await self.own(post_id)
+        for name in _FIXED:
+            if members.get(name, record.object[name]) != record.object[name]:
+                raise ValueError(f"A post's `{name}` cannot change. Publish a new post.")
+        merged, recipients = await audience.resolve(
+            self._home, self._sender.name, record.object | members, record.recipients
+        )
+        changed = {name: merged.get(name) for name in (*members, "to", "cc")}
+
+        def change(record: PostRecord | None) -> PostRecord:
+            if record is None or is_deleted(record):
+                raise NotFoundError(f"The post {post_id} has been deleted.")
+            after = {n: v for n, v in (record.object | changed).items() if v is not None}
+            return self._revised(record, after, recipients, True)
+
+        return await self._apply(slug, change)
+
+    async def delete(self, post_id: str) -> None:
+        slug, _ = await self.own(post_id)
+
+        def change(record: PostRecord | None) -> PostRecord | None:
+            if record is None or is_deleted(record):
+                return record
+            post = record.object
+            record.object = {name: post[name] for name in (*_FIXED, "to", "cc")}
+            record.object |= {"type": "Tombstone", "formerType": post["type"]}
+            record.object["deleted"] = self._home.now()
+            # What was never sent need not be, and its text must not outlive the post.
+            record.unsent = [wrapping("Delete", "delete", record.object)]
+            return record
+
+        await self._apply(slug, change)
+        await forget_post(self._home, slug)
+
+    async def own(self, post_id: str) -> tuple[str, PostRecord]:
+        if not isinstance(post_id, str):
+            raise TypeError('A post is named by its id, as in post["id"].')
+        slug = self._home.urls.slug_in(post_id)
+        record = await read_post(self._home, slug)
+        if not slug or not record or record.actor != self._sender.name:
+            raise NotFoundError(
+                f"{self._sender.name} has no post {post_id[:200]!r}. Give the `id` that publish "
+                "returned."
+            )
+        return slug, record
+
+    def _revised(
+        self, record: PostRecord, post: Json, recipients: dict[str, RemoteInbox], announce: bool
+    ) -> PostRecord:
+        if _content(post) == _content(record.object) and recipients.keys() <= {*record.recipients}:
+            return record
+        if self._reach(post) != self._reach(record.object):
+            raise ValueError(
+                "A post's visibility cannot change, since other servers keep the first. Delete "
+                "it, and publish a new one."
+            )
+        record.revision += 1
+        record.object = post | {"updated": self._home.now()}
+        self._check_size(record.object)
+        record.recipients |= recipients
+        if announce:
+            update = wrapping("Update", f"update-{record.revision}", record.object)
+            record.unsent = [*record.unsent[: _MAX_UNSENT - 1], update]
+        return record
+
+    def _reach(self, post: Json) -> tuple[bool, bool]:
+        followers = self._sender.followers_url
+        return audience.is_public(post), audience.reaches_followers(post, followers)
+
+    async def _apply(
+        self, slug: str, change: Callable[[PostRecord | None], PostRecord | None]
+    ) -> Json:
+        record = await self._home.edit(PostRecord, post_key(slug), change)
+        if record is None:
+            raise NotFoundError(f"The post {slug!r} has been removed from the store.")
+        try:
+            await self.outbox.follow(slug, record)
+            await self._send_unsent(slug, record)
+        except Exception as error:
+            error.add_note(
+                f"{record.object['id']} is stored, but perhaps not sent. Its next change sends it, "
+                f"and so does repeating this call, for publish with slug={slug!r}."
+            )
+            raise
+        return record.object
+
+    async def _send_unsent(self, slug: str, record: PostRecord) -> None:
+        sent = {activity["id"] for activity in record.unsent}
+        _, to_followers = self._reach(record.object)
+        for activity in record.unsent:
+            await self._sender.send(activity, to_followers=to_followers, others=record.recipients)
+
+        def strike_off(current: PostRecord | None) -> PostRecord | None:
+            if current:
+                current.unsent = [a for a in current.unsent if a["id"] not in sent]
+            return current
+
+        if sent:
+            await self._home.edit(PostRecord, post_key(slug), strike_off)
+
+    def _check_size(self, post: Json) -> None:
+        if (size := len(stringify(post).encode())) > self.max_post_bytes:
+            raise PayloadTooLargeError(
+                f"The post takes {size:,} bytes, and the queue allows {self.max_post_bytes:,}. "
+                "Link to its bulk instead of embedding it."
+            )
+
+
+def _members(post: Post) -> Json:
+    if not isinstance(post, (Mapping, BaseModel)):
+        raise TypeError('A post is a mapping, such as {"type": "Note", "content": "<p>Hi</p>"}.')
+    if isinstance(post, Mapping):
+        post = {n: _instant(v) if isinstance(v, datetime) else v for n, v in post.items()}
+    members: Json = parse(stringify(post))
+    return members
+
+
+def _content(post: Json) -> Json:
+    return {name: value for name, value in post.items() if name != "updated"}
+
+
+def _checked_slug(slug: str) -> str:
+    if not isinstance(slug, str) or not is_slug(slug):
+        raise ValueError(
+            f'A slug is a path of at most {MAX_SLUG_BYTES} bytes, such as "hello" or "2026/hello".'
+        )
+    return slug
+
+
+def _instant(value: object) -> str:
+    try:
+        moment = value if isinstance(value, datetime) else datetime.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError("`published` is a datetime, or text like 2026-01-05T09:00:00Z.") from None
+    moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    precision = "milliseconds" if moment.microsecond else "seconds"
+    return moment.isoformat(timespec=precision).replace("+00:00", "Z")

@@ -1,0 +1,210 @@
+"""Serves a site's actors."""
+
+import re
+from collections.abc import Awaitable, Callable, MutableMapping
+from typing import Any
+from urllib.parse import quote, unquote
+
+from fedify_netlify.activitypub.activities import origin_of_id
+from fedify_netlify.activitypub.actors import collections
+from fedify_netlify.activitypub.actors.actor import Actor
+from fedify_netlify.activitypub.actors.addresses import PATHS, is_slug
+from fedify_netlify.activitypub.actors.audience import is_public, reaches_followers
+from fedify_netlify.activitypub.actors.directory import Directory
+from fedify_netlify.activitypub.actors.documents import (
+    ACTIVITY_JSON,
+    webfinger_document,
+    with_context,
+)
+from fedify_netlify.activitypub.actors.followers import web_url
+from fedify_netlify.activitypub.actors.home import Json
+from fedify_netlify.activitypub.actors.negotiation import answer, caching, wanted
+from fedify_netlify.activitypub.actors.posts import is_deleted, read_post
+from fedify_netlify.activitypub.actors.reactions import read_reactions
+from fedify_netlify.activitypub.endpoint import MAX_BODY_BYTES, InboxEndpoint
+from fedify_netlify.generated.models.actor_records import PostRecord, ReactionsRecord
+from fedify_netlify.http.messages import Refusal, Request, Response
+from fedify_netlify.http.serving import AsgiApp, Service, asgi_app
+
+_NODEINFO = "http://nodeinfo.diaspora.software/ns/schema/2.1"
+_ACTOR_PATH = re.compile(r"/ap/actors/([^/]+)(?:/(inbox|outbox|followers|following))?")
+_POST_PATH = re.compile(r"/ap/(posts|reactions)/(.+)")
+_MINUTE, _HOUR = 60, 3600
+
+
+class Routes(Service):
+    max_body_bytes = MAX_BODY_BYTES
+
+    def __init__(self, directory: Directory, inbox: InboxEndpoint) -> None:
+        self._directory = directory
+        self._home = directory.home
+        self._inbox = inbox
+
+    async def respond(self, request: Request) -> Response:
+        if not self._home.federates:
+            raise Refusal(404, "previews do not federate")
+        path = request.path
+        of_actor = _ACTOR_PATH.fullmatch(path)
+        if path == "/ap/inbox":
+            return await self._inbox.receive(request, None)
+        if of_actor and of_actor[2] == "inbox":
+            return await self._inbox.receive(request, (await self._actor(of_actor[1])).name)
+        if request.method not in ("GET", "HEAD"):
+            return Response(405, {"allow": "GET, HEAD"})
+        if of_actor:
+            return await self._of_actor(request, await self._actor(of_actor[1]), of_actor[2])
+        if of_post := _POST_PATH.fullmatch(path):
+            serve = self._post if of_post[1] == "posts" else self._reactions
+            return await serve(request, of_post[2])
+        if path == "/.well-known/webfinger":
+            return await self._webfinger(request.query.get("resource", "").strip())
+        if path == "/.well-known/nodeinfo":
+            link = {"rel": _NODEINFO, "href": f"{self._home.origin()}/ap/nodeinfo/2.1"}
+            return answer({"links": [link]}, "application/jrd+json", shared_seconds=_HOUR)
+        if path == "/ap/nodeinfo/2.1":
+            return await self._nodeinfo()
+        raise Refusal(404, "there is nothing here")
+
+    def refuse(self, request: Request, refusal: Refusal) -> Response:
+        return answer({"error": str(refusal)}, "application/json", status=refusal.status)
+
+    async def _actor(self, name: str | None) -> Actor:
+        if actor := await self._directory.find(name):
+            return actor
+        raise Refusal(404, "there is no such actor")
+
+    async def _of_actor(self, request: Request, actor: Actor, part: str | None) -> Response:
+        if redirect := self._for_browser(request, actor._profile.url):
+            return redirect
+        cursor = request.query.get("cursor")
+        if part == "followers" and "base-url" in request.query:
+            return await self._synchronisation(request, actor)
+        if part == "followers":
+            document = await collections.followers(actor, cursor)
+        elif part == "outbox":
+            document = await collections.outbox(actor, cursor)
+        elif part == "following":
+            document = collections.collection(
+                f"{actor.id}/following", totalItems=0, orderedItems=[]
+            )
+        else:
+            document = await actor._document()
+        return answer(with_context(document), ACTIVITY_JSON, shared_seconds=_MINUTE)
+
+    async def _synchronisation(self, request: Request, actor: Actor) -> Response:
+        origin = origin_of_id(request.query["base-url"])
+        if origin is None:
+            raise Refusal(400, "base-url is a server's origin, such as https://example.com/")
+        if not actor._profile.show_followers:
+            signer = await self._inbox.signer_of(request)
+            if origin_of_id(signer or "") != origin:
+                raise Refusal(401, "only that server may list its followers, by a signed request")
+        return answer(with_context(await collections.followers_at(actor, origin)), ACTIVITY_JSON)
+
+    async def _post(self, request: Request, slug: str) -> Response:
+        record, author = await self._stored(slug)
+        public = is_public(record.object)
+        if not public and not await self._is_addressee(request, record, author):
+            raise Refusal(404, "there is no such post")
+        status, seconds = 410 if is_deleted(record) else 200, _MINUTE if public else 0
+        if public and status == 200:
+            page = _page_of(record.object) or author._profile.url
+            if redirect := self._for_browser(request, page):
+                return redirect
+        document = with_context(record.object)
+        return answer(document, ACTIVITY_JSON, status=status, shared_seconds=seconds)
+
+    async def _reactions(self, request: Request, slug: str) -> Response:
+        record, author = await self._stored(slug)
+        if is_deleted(record) or not is_public(record.object) or not author._profile.reactions:
+            raise Refusal(404, "there is no such post")
+        kept = ReactionsRecord(version=1, reactions=await read_reactions(self._home, slug))
+        return answer(kept, "application/json", shared_seconds=_MINUTE)
+
+    async def _stored(self, slug: str) -> tuple[PostRecord, Actor]:
+        record = await read_post(self._home, slug if is_slug(slug) else None)
+        if record and (author := await self._directory.find(record.actor)):
+            return record, author
+        raise Refusal(404, "there is no such post")
+
+    async def _is_addressee(self, request: Request, record: PostRecord, author: Actor) -> bool:
+        signer = await self._inbox.signer_of(request)
+        if signer is None or signer in record.recipients:
+            return signer is not None
+        follower = await author._followers.get(signer)
+        is_for_followers = reaches_followers(record.object, author._sender.followers_url)
+        return bool(is_for_followers and follower and follower.approved)
+
+    def _for_browser(self, request: Request, page: str) -> Response | None:
+        form = wanted(request.headers.get("accept", ""))
+        if form is None:
+            raise Refusal(406, f"ask for {ACTIVITY_JSON}")
+        location = quote(self._home.urls.absolute(page), safe="%/:?#[]@!$&'()*+,;=")
+        if form == "json" or is_served(location.removeprefix(self._home.origin())):
+            return None
+        return Response(302, {"location": location, **caching(_MINUTE)})
+
+    async def _webfinger(self, resource: str) -> Response:
+        urls = self._home.urls
+        if resource.lower().startswith(("http://", "https://")):
+            pages = {urls.absolute(a._profile.url): n for n, a in self._directory.listed.items()}
+            name = urls.name_in(resource) or pages.get(resource) or pages.get(f"{resource}/")
+        else:
+            user, _, host = resource.lower().removeprefix("acct:").lstrip("@").rpartition("@")
+            if not user or not host:
+                raise Refusal(400, "give a resource, as in ?resource=acct:name@host")
+            scheme = urls.origin.partition(":")[0]
+            name = unquote(user) if origin_of_id(f"{scheme}://{host}") == urls.origin else None
+        actor = await self._actor(name)
+        document = webfinger_document(urls, actor.name, actor._profile)
+        return answer(document, "application/jrd+json", shared_seconds=_MINUTE)
+
+    async def _nodeinfo(self) -> Response:
+        names = {key[0] for key in await self._home.keys_under(("keys",))}
+        usage = {
+            "users": {"total": len(names | {*self._directory.listed})},
+            "localPosts": len(await self._home.keys_under(("outbox",))),
+        }
+        document = {
+            "version": "2.1",
+            "software": {"name": "fedify-netlify", "version": _version()},
+            "protocols": ["activitypub"],
+            "services": {"inbound": [], "outbound": []},
+            "openRegistrations": False,
+            "usage": usage,
+            "metadata": {},
+        }
+        return answer(document, f'application/json; profile="{_NODEINFO}#"', shared_seconds=_HOUR)
+
+
+def is_served(path: str) -> bool:
+    return any(path.startswith(own[:-1]) if own[-1] == "*" else path == own for own in PATHS)
+
+
+def in_front_of(app: AsgiApp | None, routes: Routes) -> AsgiApp:
+    ours = asgi_app(routes)
+
+    async def both(
+        scope: MutableMapping[str, Any],
+        receive: Callable[[], Awaitable[Any]],
+        send: Callable[[Any], Awaitable[None]],
+    ) -> None:
+        is_ours = scope["type"] == "http" and is_served(scope["path"])
+        await (app if app and not is_ours else ours)(scope, receive, send)
+
+    return both
+
+
+def _version() -> str:
+    from importlib.metadata import PackageNotFoundError, version
+
+    try:
+        return version("fedify-netlify")
+    except PackageNotFoundError:
+        # A function's pack has this package's code, but not its metadata.
+        return "unknown"
+
+
+def _page_of(post: Json) -> str | None:
+    url = post.get("url")
+    return web_url(url.get("href") if isinstance(url, dict) else url)

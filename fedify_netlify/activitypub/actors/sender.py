@@ -1,0 +1,63 @@
+"""Sends an actor's activities. They share one ordering key, so each server gets them in order."""
+
+from collections.abc import Mapping
+
+from fedify_netlify.activitypub.actors.followers import Followers, as_recipient
+from fedify_netlify.activitypub.actors.home import Home, Json
+from fedify_netlify.activitypub.actors.keys import ActorKey
+from fedify_netlify.core.messages import new_id
+from fedify_netlify.core.wire import given
+from fedify_netlify.generated.models.actor_records import RemoteInbox, StoredFollower
+
+
+class Sender:
+    def __init__(self, home: Home, name: str, key: ActorKey, followers: Followers) -> None:
+        self.home = home
+        self.name = name
+        self.key = key
+        self.followers = followers
+
+    @property
+    def id(self) -> str:
+        return self.home.urls.actor(self.name)
+
+    @property
+    def key_id(self) -> str:
+        return f"{self.id}#main-key"
+
+    @property
+    def followers_url(self) -> str:
+        return f"{self.id}/followers"
+
+    def activity(self, kind: str, **members: object) -> Json:
+        return {"id": f"{self.id}#{new_id()}", "type": kind, "actor": self.id, **members}
+
+    async def send(
+        self,
+        activity: Json,
+        *,
+        to_followers: bool = False,
+        others: Mapping[str, RemoteInbox | StoredFollower] | None = None,
+    ) -> None:
+        keys = [(await self.key.pair()).sender_key(self.key_id)]
+        options = {"keys": keys, "ordering_key": f"actor/{self.name}"}
+        followers = {i: f async for i, f in self.followers.all()} if to_followers else {}
+        if followers:
+            await self.home.send_activity(
+                activity,
+                inboxes=[as_recipient(*follower) for follower in followers.items()],
+                prefer_shared_inbox=True,
+                collection_sync=self.followers_url,
+                **options,
+            )
+        # Apart, since the digest that goes to a shared inbox must cover followers alone.
+        if rest := [as_recipient(i, at) for i, at in (others or {}).items() if i not in followers]:
+            await self.home.send_activity(activity, inboxes=rest, **options)
+
+    async def answer(self, kind: str, actor_id: str, follower: StoredFollower) -> None:
+        """Accepts or rejects a Follow."""
+        follow = {"type": "Follow", "actor": actor_id, "object": self.id}
+        if follow_id := given(follower.follow, None):
+            follow["id"] = follow_id
+        activity = self.activity(kind, object=follow, to=[actor_id])
+        await self.send(activity, others={actor_id: follower})

@@ -1,0 +1,27 @@
+"""The app that serves the YAML's actors."""
+
+from fedify_netlify.config.actors import actors_queue
+from fedify_netlify.config.loading import load
+from fedify_netlify.config.user_code import import_consumer
+from fedify_netlify.core.blocking import unwrap
+from fedify_netlify.errors import ConfigError
+from fedify_netlify.federation import Federation
+from fedify_netlify.generated.models.config import PythonConsumer
+from fedify_netlify.http.serving import AsgiApp
+
+
+def create_app() -> AsgiApp:
+    """With the consumer's own federation if it is at hand, since that may supply more actors."""
+    site = load()
+    queue = actors_queue(site.config) or ""
+    federation = site.federation(queue)
+    if isinstance(site.queue_configs[queue].consumer, PythonConsumer):
+        own = unwrap(import_consumer(site.root, queue, site.queue_configs[queue])[0])
+        if isinstance(own, Federation):
+            if not own.actors:
+                raise ConfigError(
+                    f"The consumer of {queue!r} makes a Federation of its own, which would ignore "
+                    f"the YAML's actors. Use `federation = load().federation({queue!r})`."
+                )
+            federation = own
+    return federation.actor_routes()

@@ -1,0 +1,57 @@
+"""A site's actors, their followers and their follow requests."""
+
+from dataclasses import dataclass
+
+from fedify_netlify.config import Site
+from fedify_netlify.core.wire import given
+from fedify_netlify.federation.actors import Follower
+
+
+@dataclass(frozen=True)
+class ActorStatus:
+    """One actor of the YAML."""
+
+    name: str
+    id: str
+    handle: str
+    follows: str
+    """`accept` or `manual`."""
+    followers: int
+    follow_requests: int
+
+
+async def list_actors(site: Site) -> list[ActorStatus]:
+    """The YAML's actors, with their numbers of followers and of follow requests."""
+    return [
+        ActorStatus(
+            name,
+            site.actors[name].id,
+            site.actors[name].handle,
+            config.follows,
+            len(await list_followers(site, name)),
+            len(await list_follow_requests(site, name)),
+        )
+        for name, config in given(site.config.actors, {}).items()
+    ]
+
+
+async def list_followers(site: Site, actor: str) -> list[Follower]:
+    """An actor's followers, newest first."""
+    followers = [follower async for follower in site.actors[actor].followers()]
+    return sorted(followers, key=lambda follower: follower.since, reverse=True)
+
+
+async def list_follow_requests(site: Site, actor: str) -> list[Follower]:
+    """Those who wait for an actor's approval, oldest first."""
+    requests = [request async for request in site.actors[actor].follow_requests()]
+    return sorted(requests, key=lambda request: request.since)
+
+
+async def approve_follow(site: Site, actor: str, follower_id: str) -> None:
+    """Accepts a follow request. It signs, so it needs the actor's `key_variable`, if it has one."""
+    await site.actors[actor].approve(follower_id)
+
+
+async def reject_follow(site: Site, actor: str, follower_id: str) -> None:
+    """Refuses a follow request, or removes a follower. It signs too."""
+    await site.actors[actor].reject(follower_id)

@@ -11,9 +11,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks import bench_function
-from benchmarks.bench_function import cpu_seconds, medians
+from benchmarks.bench_function import build_project, cpu_seconds, medians
 from benchmarks.report import against, print_table
-from tests.support.function import Lambda, build, bundle, prepare
+from tests.support.function import Lambda, bundle_with_one_pack
 from tests.support.netlify import NetlifyServers
 
 COLD_STARTS = 7
@@ -79,11 +79,8 @@ def warm_times(deployed, servers):
 
 def main(scratch):
     project, deployed = scratch / "project", scratch / "deployed"
-    for name, text in FILES.items():
-        (project / name).parent.mkdir(parents=True, exist_ok=True)
-        (project / name).write_text(text)
-    version = build(prepare(project))["python"]
-    bundle(project, deployed, "none")
+    version = build_project(project, FILES)
+    bundle_with_one_pack(project, deployed, "flask")
     with NetlifyServers() as servers:
         starts = ([cold_cpu(deployed, n, servers) for n in FUNCTIONS] for _ in range(COLD_STARTS))
         js_cpu, plain_cpu, *cpus = medians(starts)

@@ -111,12 +111,17 @@ def medians(rows):
     return [statistics.median(column) for column in zip(*rows, strict=True)]
 
 
-def main(scratch):
-    project, deployed = scratch / "project", scratch / "deployed"
-    for name, text in FILES.items():
+def build_project(project, files):
+    """The version of the packed Python."""
+    for name, text in files.items():
         (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).write_text(text)
-    version = build(prepare(project))["python"]
+    return build(prepare(project))["python"]
+
+
+def main(scratch):
+    project, deployed = scratch / "project", scratch / "deployed"
+    version = build_project(project, FILES)
     start = time.perf_counter()
     build(project)
     rebuild = time.perf_counter() - start

@@ -6,14 +6,21 @@ from pathlib import Path
 from urllib.parse import quote
 
 from fedify_netlify.apps.exchange import Part, plain_answer
+from fedify_netlify.export.files import ExportError
 from fedify_netlify.export.netlify_toml import NetlifyToml
+from fedify_netlify.local.lines import logger
 
 
 class StaticFiles:
     """Those of netlify.toml's `publish` folder. Paths are unescaped."""
 
     def __init__(self, root: Path | None) -> None:
-        self._folder = NetlifyToml(root).publish_folder if root else None
+        self._folder: Path | None = None
+        try:
+            self._folder = NetlifyToml(root).publish_folder if root else None
+        except (ExportError, OSError) as error:
+            # Queues and apps do not need the file.
+            logger.warning("No static files are served: %s", error)
 
     def find(self, path: str) -> Path | None:
         names = [name for name in path.split("/") if name]

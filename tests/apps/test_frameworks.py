@@ -22,7 +22,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from fedify_netlify.export.packing import PACK_FOLDER, BuildError, checks
-from tests.support.function import AppLambda, build, bundle, prepare
+from tests.support.function import AppLambda, build, bundle_with_one_pack, prepare
 from tests.support.netlify import WORKER_SECRET, NetlifyServers
 from tests.support.processes import stop, wait_until
 
@@ -60,9 +60,8 @@ def deployed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("deployed")
     project, environ = copy_site(folder)
     assert sorted(build(prepare(project))["functions"]) == sorted([*APPS, "main"])
-    # As folders, since zipping Django five times would take a minute.
-    functions = bundle(project, folder / "functions", "none")
-    shutil.rmtree(project)
+    functions = bundle_with_one_pack(project, folder / "functions", "flask")
+    project.rename(folder / "out-of-reach")
     with ExitStack() as stack:
         [consumer] = (folder / "functions/main").glob("**/functions/main.mjs")
         servers = stack.enter_context(NetlifyServers([consumer]))
@@ -76,7 +75,6 @@ def deployed(tmp_path_factory):
             return "".join(function.log() for function in lambdas.values())
 
         yield Host("https", urls, folder / "gates", log, servers, functions)
-    shutil.rmtree(folder)
 
 
 @pytest.fixture(scope="module")
@@ -314,7 +312,7 @@ def test_an_app_that_cannot_be_imported_is_a_500(deployed):
 
 
 def test_build_tells_what_would_go_wrong_once_deployed(deployed):
-    [pack] = deployed.gates.parent.glob(f"functions/flask/**/{PACK_FOLDER}")
+    pack = deployed.gates.parent / "functions/flask" / PACK_FOLDER
     assert checks.import_app(pack, "bare:app") == []
     debug, static = checks.import_app(pack, "careless:with_flask")
     assert "is in debug mode" in debug

@@ -92,6 +92,13 @@ def test_without_a_publish_folder_no_file_is_served(serve):
     assert visitor.get("/fedify-netlify.yaml").status_code == 404
 
 
+def test_a_broken_netlify_toml_costs_only_the_static_files(serve, project, caplog):
+    project.write("netlify.toml", "[build")
+    _, visitor = serve(says_path)
+    assert visitor.get("/a").text == "app /a"
+    assert "No static files are served" in caplog.text
+
+
 async def test_an_app_on_every_path_leaves_the_platform_its_own(serve):
     platform, visitor = serve(says_path)
     await platform.site.stores["blobs"].set(("a",), 1)
@@ -109,6 +116,10 @@ def test_a_path_is_normalised_as_in_a_function(serve):
     connection = http.client.HTTPConnection(platform.url.removeprefix("http://"))
     connection.request("GET", '/a/../b/%2E/"c"%2f')
     assert connection.getresponse().read() == b"app /b/%22c%22%2f"
+    connection.request("GET", "//a//b")
+    assert connection.getresponse().read() == b"app //a//b"
+    connection.request("OPTIONS", "*")
+    assert connection.getresponse().read() == b"Not Found\n"
     connection.request("GET", "/", headers={"host": "a:b/c"})
     assert connection.getresponse().status == 400
     connection.close()

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import psutil
 
+from fedify_netlify.export.packing import PACK_FOLDER
 from tests.support.node import TOOLS, exclusively, node, node_environ, peer
 from tests.support.processes import stop
 
@@ -77,6 +78,19 @@ def bundle(project, destination, archive="zip"):
     assert result.returncode == 0, result.stderr
     manifest = json.loads((destination / "manifest.json").read_bytes())
     return {function["name"]: function for function in manifest["functions"]}
+
+
+def bundle_with_one_pack(project, destination, carrier):
+    """Into folders. Only `carrier` gets the pack's many files, and the rest link to them."""
+    pack, functions = project / PACK_FOLDER, project / "netlify/functions"
+    aside = pack.rename(pack.with_name("aside"))
+    bundled = bundle(project, destination, "none")
+    aside.rename(pack)
+    for name in bundled.keys() - {carrier}:
+        (functions / f"{name}.mts").unlink()
+        (destination / name / PACK_FOLDER).parent.mkdir(exist_ok=True)
+        (destination / name / PACK_FOLDER).symlink_to(destination / carrier / PACK_FOLDER)
+    return bundled | bundle(project, destination, "none")
 
 
 def unpack(zips, elsewhere):

@@ -118,6 +118,11 @@ def _gc(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shrink", action="store_true", help="turn expired values into tombstones, as writers run"
     )
+    parser.add_argument(
+        "--idle-keys",
+        action="store_true",
+        help="count idle ordering keys instead; --writers-stopped removes them",
+    )
     _add_prefix(parser, _PREFIX_HELP)
     _add_rate(parser)
     _add_consent(parser)

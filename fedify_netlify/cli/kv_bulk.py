@@ -18,7 +18,13 @@ from fedify_netlify.core.kv_admin import admin_of
 from fedify_netlify.core.text import printable, printable_json
 from fedify_netlify.generated.models import kv_report
 from fedify_netlify.operations import kv as operations
-from fedify_netlify.operations.kv import DeleteReport, ExportReport, GcReport, TransferReport
+from fedify_netlify.operations.kv import (
+    DeleteReport,
+    ExportReport,
+    GcReport,
+    IdleKeysReport,
+    TransferReport,
+)
 from fedify_netlify.operations.kv.cleaning import Action
 from fedify_netlify.operations.kv.exporting import partial_path
 from fedify_netlify.operations.kv.reports import Report
@@ -31,6 +37,7 @@ _JSON_MODELS: dict[type[Report], type[kv_report.BulkResult]] = {
     DeleteReport: kv_report.DeleteResult,
     ExportReport: kv_report.ExportResult,
     GcReport: kv_report.GcResult,
+    IdleKeysReport: kv_report.IdleKeysResult,
     TransferReport: kv_report.TransferResult,
 }
 
@@ -142,6 +149,8 @@ async def _delete(site: Site, args: argparse.Namespace) -> int:
 
 async def _gc(site: Site, args: argparse.Namespace) -> int:
     name, kv = open_store(site, args.store)
+    if args.idle_keys:
+        return await _gc_idle_keys(site, name, args)
     remove = args.remove or args.writers_stopped
     if remove and args.shrink:
         wrong_call(
@@ -160,6 +169,29 @@ async def _gc(site: Site, args: argparse.Namespace) -> int:
             action,
             writers_stopped=args.writers_stopped,
             prefix=args.prefix,
+            confirm=run.consent,
+            requests_per_minute=args.rate,
+            progress=run.progress,
+        )
+    )
+
+
+async def _gc_idle_keys(site: Site, name: str, args: argparse.Namespace) -> int:
+    if args.shrink or args.prefix:
+        wrong_call("--idle-keys takes neither --shrink nor --prefix.")
+    if args.remove and not args.writers_stopped:
+        wrong_call(
+            "a key that is removed while in use gives out its sequences again. Stop every producer "
+            "and consumer, and pass --writers-stopped."
+        )
+    run = _Run[IdleKeysReport](
+        args, lambda report: texts.idle_keys_plan(name, report), texts.idle_keys_outcome
+    )
+    return await run.finish(
+        operations.collect_idle_keys(
+            site,
+            name,
+            writers_stopped=args.writers_stopped,
             confirm=run.consent,
             requests_per_minute=args.rate,
             progress=run.progress,

@@ -11,6 +11,7 @@ from fedify_netlify.operations.kv import (
     ExportReport,
     Findings,
     GcReport,
+    IdleKeysReport,
     TransferReport,
 )
 
@@ -139,3 +140,16 @@ def gc_outcome(report: GcReport) -> list[str]:
     if report.unsafe:
         lines.append(f"left {report.unsafe:,} that a TypeScript writer could replace unnoticed")
     return lines
+
+
+def idle_keys_plan(store: str, report: IdleKeysReport) -> list[str]:
+    lines = [f"{store} has {report.keys:,} ordering keys, of which {report.idle:,} idle."]
+    if report.to_remove:
+        lines.append("Remove the state and the record of each idle key.")
+    elif report.idle:
+        lines.append("--writers-stopped removes them, once no producer or consumer runs.")
+    return lines
+
+
+def idle_keys_outcome(report: IdleKeysReport) -> list[str]:
+    return [f"removed {report.removed:,} of {report.to_remove:,} idle keys"]

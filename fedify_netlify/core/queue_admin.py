@@ -8,6 +8,7 @@ from typing import Literal, Protocol
 
 from fedify_netlify.core.accounting import Outcome
 from fedify_netlify.core.backends import SiteView
+from fedify_netlify.core.kv import KvKey
 from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.queue_reports import DeadLetter, Status, WaitingKey
 
@@ -45,6 +46,11 @@ class OrderingAdmin(Protocol):
     def check_context(self) -> None: ...
 
     def check_key(self, key: str) -> None: ...
+
+    def state_prefix(self) -> KvKey: ...
+
+    async def keys_in_events(self) -> set[str]:
+        """The keys that a stored event or a dead letter names."""
 
     async def waiting(
         self, key: str | None, progress: OnProgress | None

@@ -108,6 +108,18 @@ class DeleteResult(BulkResult):
     deleted: StrictInt
 
 
+class IdleKeysResult(BulkResult):
+    """
+    `kv gc --idle-keys`. Each count is of ordering keys.
+    """
+
+    keys: StrictInt
+    idle: StrictInt
+    to_remove: StrictInt
+    removed: StrictInt
+    replaced: StrictInt
+
+
 class GcResult(BulkResult):
     """
     `kv gc`. A count is null where the store cannot give it.
@@ -131,7 +143,14 @@ class GcResult(BulkResult):
 KvReport = TypeAliasType(
     "KvReport",
     Annotated[
-        ShownEntry | KeySet | KeyDeleted | TransferResult | ExportResult | DeleteResult | GcResult,
+        ShownEntry
+        | KeySet
+        | KeyDeleted
+        | TransferResult
+        | ExportResult
+        | DeleteResult
+        | GcResult
+        | IdleKeysResult,
         Field(
             description='What the `kv` commands print with `--json`. `kv list` prints an array of ShownEntry.',
             title='KvReport',

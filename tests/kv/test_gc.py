@@ -51,6 +51,16 @@ def test_counting_changes_nothing(littered, netlify):
     assert {request["method"] for request in netlify.take_requests()} == {"GET", "HEAD"}
 
 
+def test_ordering_entries_are_counted_without_a_request_each(project, netlify):
+    state = {"nextSequence": 1, "completedSequence": 0, "cancelledSequences": []}
+    keys = [("fedify", "netlify", "ordering", "fedify:queue", str(n)) for n in range(5)]
+    project.fill("blobs", [KvEntry(key, state) for key in keys])
+    project["blobs"].cas(keys[0], state, ABSENT)
+    netlify.take_requests()
+    assert census(project) == [4, 0, 1]
+    assert [request["method"] for request in netlify.take_requests()] == ["GET", "HEAD"]
+
+
 @pytest.mark.fault("S8")
 def test_removal_needs_the_operators_word_and_consent(littered):
     refused = littered.kv("gc", "--remove", "--yes", *BLOBS)

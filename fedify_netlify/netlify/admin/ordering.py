@@ -14,6 +14,7 @@ from fedify_netlify.core.accounting import (
     note_refused,
     note_unconfirmed,
 )
+from fedify_netlify.core.kv import KvKey
 from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.queue_reports import WaitingKey
@@ -27,6 +28,7 @@ from fedify_netlify.netlify.admin.waiting import pause_between_looks, waiting_ke
 from fedify_netlify.netlify.stored_events import StateStores
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering import reset
+from fedify_netlify.ordering.ledger import state_prefix
 from fedify_netlify.ordering.producer import release
 from fedify_netlify.ordering.record import Turn
 
@@ -41,6 +43,17 @@ class KeyMender:
 
     def check_key(self, key: str) -> None:
         self.site.queues[self.queue].ledger(key)
+
+    def state_prefix(self) -> KvKey:
+        return state_prefix(self.site.queues[self.queue].event_name)
+
+    async def keys_in_events(self) -> set[str]:
+        async with StateStores(self.site.runtime) as stores:
+            events = await events_of(self.site, self.queue, stores)
+        if stores.per_deploy:
+            async with StateStores(self.site.runtime, site_wide=True) as production:
+                events += await events_of(self.site, self.queue, production)
+        return {event.position.key for event in events if event.position}
 
     async def waiting(self, key: str | None, progress: OnProgress | None) -> Sequence[WaitingKey]:
         site, queue = self.site, self.queue

@@ -3,12 +3,14 @@
 from fedify_netlify.operations.kv.cleaning import collect_garbage
 from fedify_netlify.operations.kv.entries import delete_prefix, list_entries, redact_value
 from fedify_netlify.operations.kv.exporting import export_store
+from fedify_netlify.operations.kv.idle_keys import collect_idle_keys
 from fedify_netlify.operations.kv.reports import (
     DeleteReport,
     ExportReport,
     Finding,
     Findings,
     GcReport,
+    IdleKeysReport,
     TransferReport,
 )
 from fedify_netlify.operations.kv.selection import CACHE_PREFIXES
@@ -21,9 +23,11 @@ __all__ = [
     "Finding",
     "Findings",
     "GcReport",
+    "IdleKeysReport",
     "TransferOptions",
     "TransferReport",
     "collect_garbage",
+    "collect_idle_keys",
     "copy_store",
     "delete_prefix",
     "export_store",

@@ -4,7 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fedify_netlify.core.kv import KvEntry, KvKey, KvStore, as_key
+from fedify_netlify.core.kv import (
+    SHARED_ORDERING_PREFIX,
+    KvEntry,
+    KvKey,
+    KvStore,
+    as_key,
+    starts_with,
+)
 from fedify_netlify.core.kv_admin import Examined, ExpiredRows, HiddenEntries, admin_of
 from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.runtime import Runtime
@@ -14,8 +21,13 @@ from fedify_netlify.operations.kv.pacing import PacedStore
 from fedify_netlify.operations.kv.reports import Counter, GcReport
 from fedify_netlify.operations.kv.selection import is_cache
 from fedify_netlify.operations.kv.staging import Staging, State
+from fedify_netlify.ordering.ledger import PARKED_PREFIX, RECORD_PREFIX
 
 Action = Literal["count", "shrink", "remove"]
+
+_NEVER_EXPIRING = (SHARED_ORDERING_PREFIX, RECORD_PREFIX, PARKED_PREFIX)
+# Each value under those prefixes takes more, and a tombstone less.
+_LEAST_LIVE_BYTES = 50
 
 
 async def collect_garbage(
@@ -105,10 +117,13 @@ class _EntryCleaner:
 
         async def look(listed: tuple[KvKey, int | None]) -> None:
             key, size = listed
-            with self.store.bulk.attempt(key):
-                await self.store.pace(None if size is None else 1)
-                if found := await self.hidden.examine(key, size):
-                    self._note(key, found, action)
+            if size is not None and _is_surely_live(key, size):
+                self._note(key, Examined("live", size, shrinkable=False), action)
+            else:
+                with self.store.bulk.attempt(key):
+                    await self.store.pace(None if size is None else 1)
+                    if found := await self.hidden.examine(key, size):
+                        self._note(key, found, action)
             counter.advance()
 
         await self.store.bulk.each(self.store.paced(self.hidden.sizes(self.prefix)), look)
@@ -168,3 +183,8 @@ class _EntryCleaner:
             case freed:
                 self.report.shrunk += 1
                 self.report.freed_bytes += freed
+
+
+def _is_surely_live(key: KvKey, size: int) -> bool:
+    """Ordering entries can be most of a store, and their listing says enough."""
+    return size >= _LEAST_LIVE_BYTES and any(starts_with(key, p) for p in _NEVER_EXPIRING)

@@ -113,6 +113,18 @@ class GcReport(Report):
     unsafe: int = 0
 
 
+@dataclass
+class IdleKeysReport(Report):
+    """The ordering keys that `collect_idle_keys` found, and how many it removed."""
+
+    keys: int = 0
+    idle: int = 0
+    to_remove: int = 0
+    removed: int = 0
+    # Left alone because a writer had used them.
+    replaced: int = 0
+
+
 class Counter:
     """Tells a progress callback of each entry of one stage."""
 

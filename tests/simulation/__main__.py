@@ -19,20 +19,22 @@ _BATCH = 250
 def _play(batch, options):
     count = min(_BATCH, options.schedules - batch * _BATCH)
     # Collecting as often as usual takes an eighth of the time.
+    gc.freeze()
     gc.set_threshold(100_000)
-    try:
-        return search(count, from_seed=options.seed + batch, shrink=not options.no_shrink)
-    except Exception:
-        tqdm.write(
-            f"{traceback.format_exc()}Again: --seed {options.seed + batch} --schedules {count}"
-        )
-        return Counter(failures=1)
+    tally, first = Counter(), options.seed + batch * _BATCH
+    for seed in range(first, first + count):
+        try:
+            tally.update(search(1, from_seed=seed, shrink=not options.no_shrink))
+        except Exception:
+            tqdm.write(traceback.format_exc())
+            tally.update(failures=1, schedules=1)
+    return tally
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
     parser.add_argument("--schedules", type=int, default=20_000)
-    parser.add_argument("--seed", type=int, default=1, help=f"each {_BATCH} take the next seed")
+    parser.add_argument("--seed", type=int, default=1, help="each schedule takes the next")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--no-shrink", action="store_true", help="report a failure as it is found")
     options = parser.parse_args()
@@ -47,7 +49,7 @@ def main():
     for name, count in sorted(tally.items()):
         print(f"{count:12,}  {name}")
     if tally["failures"]:
-        sys.exit(f"A promise broke under {tally['failures']} of the seeds.")
+        sys.exit(f"A promise broke in {tally['failures']} of the schedules.")
     print(f"The promises held in {tally['schedules']:,} schedules.")
 
 

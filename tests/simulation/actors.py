@@ -3,15 +3,19 @@
 import asyncio
 import json
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 
 from fedify_netlify import DoNotRetry, FedifyNetlifyError, RetryAfter
+from fedify_netlify.tasks.deduplication import Deduplication
 from tests.simulation.history import INITIAL_STATE
 from tests.simulation.loop import EPOCH, current_process, now
+from tests.simulation.markers import MARKER_SECONDS
 from tests.simulation.network import Refused, Unanswered
 from tests.simulation.services import connect
 
-_OVERRUN_SECONDS = 100
+# Long past the expiry of a claim that nobody renews.
+_OVERRUN_SECONDS = 60
 
 
 class Application:
@@ -46,10 +50,12 @@ class Application:
             raise asyncio.CancelledError
         if behaviour == "hang":
             await asyncio.Future()
-        if behaviour == "overrun":
+        if behaviour in ("overrun", "block the loop"):
             # As a plain function's thread does, it ignores being cancelled.
-            self._world.network.note_fault("overrun")
+            self._world.network.note_fault(behaviour)
             end = now() + _OVERRUN_SECONDS
+            if behaviour == "block the loop":
+                process.block(_OVERRUN_SECONDS)
             while not process.dead and end - now() > 0.001:
                 with suppress(asyncio.CancelledError):
                     await asyncio.sleep(end - now())
@@ -64,18 +70,47 @@ class Producers:
 
     async def send(self, send):
         await asyncio.sleep(send.at)
-        world = self._world
-        if send.producer not in self._running or self._running[send.producer][0].dead:
-            process = world.new_process("producer")
-            self._running[send.producer] = process, connect(world, process)
-        process, queue = self._running[send.producer]
-        bodies = [world.promises.new_message(send.key, behaviour) for behaviour in send.behaviours]
         # The Python producer refuses a malformed message.
         if send.producer == "typescript" or "be malformed" in send.behaviours:
-            await world.act(process, self._as_typescript(send, bodies))
-        else:
-            delay = timedelta(seconds=send.delay)
-            await world.act(process, queue.enqueue_many(bodies, ordering_key=send.key, delay=delay))
+            process, _ = self.connected(send.producer)
+            await self._world.act(process, self._as_typescript(send, self._bodies(send)))
+        elif not await self._as_python(send) and send.deduplication_key:
+            await asyncio.sleep(MARKER_SECONDS + 1)
+            await self._as_python(replace(send, cut_short=None))
+
+    def connected(self, producer):
+        if producer not in self._running or self._running[producer][0].dead:
+            process = self._world.new_process("producer")
+            self._running[producer] = process, connect(self._world, process)
+        return self._running[producer]
+
+    def _bodies(self, send):
+        return [self._world.promises.new_message(send, behaviour) for behaviour in send.behaviours]
+
+    async def _as_python(self, send):
+        """Whether the call returned."""
+        world, key = self._world, send.deduplication_key
+        process, queue = self.connected(send.producer)
+        deduplication = Deduplication(queue.ordering_kv, timedelta(days=1))
+        bodies, delay, returned = self._bodies(send), timedelta(seconds=send.delay), []
+
+        async def enqueue():
+            await queue.enqueue_many(bodies, ordering_key=send.key, delay=delay)
+
+        async def call():
+            try:
+                await cutting_short(
+                    world, send, deduplication.once(key, enqueue) if key else enqueue(), returned
+                )
+            finally:
+                await deduplication.finish()
+                await queue.aclose()
+
+        attempt = key and world.promises.markers.begin(key, bodies)
+        await world.act(process, call())
+        if attempt:
+            world.promises.markers.end(attempt, *returned)
+        return bool(returned)
 
     async def _as_typescript(self, send, bodies):
         world = self._world
@@ -89,6 +124,22 @@ class Producers:
             await world.network.request(
                 "router", lambda i=event_id, d=data: world.platform.accept(i, d, due)
             )
+
+
+async def cutting_short(world, send, work, returned):
+    """Appends to `returned` what `work` gives, unless the schedule ends it first."""
+    task = asyncio.ensure_future(work)
+    how, after = send.cut_short or (None, None)
+    await asyncio.wait([task], timeout=after)
+    if task.done():
+        returned.append(task.result())
+    elif how == "kill":
+        world.network.note_fault("killed producer")
+        current_process.get().kill()
+    else:
+        world.note("producer", "cancelled")
+        task.cancel()
+        await asyncio.wait([task])
 
 
 class Operator:
@@ -107,9 +158,11 @@ class Operator:
         head = key.messages.get(sequence)
         nothing_holds_it = sequence not in key.parked and not (head and head.events)
         is_gap = head is None or not head.reached or head.died_unseen
-        if nothing_holds_it and is_gap and sequence < key.state["nextSequence"]:
+        has_timeout = self._world.schedule.gap_timeout
+        if nothing_holds_it and is_gap and sequence < key.state["nextSequence"] and not has_timeout:
+            self._world.promises.gap_found(key, sequence)
             await self._skip(key, sequence, self._world.random.choice(("python", "typescript")))
-        if key.parked and key.orphaned:
+        if key.parked and key.orphaned and not (has_timeout and key.events):
             self._world.note("operator", "repair", key.name)
             process = self._world.new_process("operator")
             await self._world.act(process, _resend(connect(self._world, process), key))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 from fedify_netlify import MemoryKvStore
 from fedify_netlify.ordering.ledger import PARKED_PREFIX, Ledger
@@ -24,6 +25,10 @@ class Message:
     behaviour: str
     sequence: int | None = None
     reached: bool = False
+    due: float = -math.inf
+    """When a Python producer asked for it to be delivered."""
+    has_secret_delay: bool = False
+    """A TypeScript producer delayed it, which the simulated platform tells no consumer."""
     events: list = field(default_factory=list)
     """Those that Netlify holds for it."""
     runs: list = field(default_factory=list)
@@ -60,9 +65,12 @@ class Message:
         return self.dead_letters or self.ended_in("success")
 
 
+_ledger = cache(partial(Ledger, MemoryKvStore(), EVENT_NAME))
+
+
 class Key:
     def __init__(self, name):
-        ledger = Ledger(MemoryKvStore(), EVENT_NAME, name)
+        ledger = _ledger(name)
         self.name = name
         self.state_key, self.record_key = ledger.state_key, ledger.record_key
         self.parked_prefix = (*PARKED_PREFIX, ledger.record_key[-1])
@@ -74,6 +82,9 @@ class Key:
         """The invocation that wrote each copy."""
         self.released = {}
         """When a producer or an operator released each sequence."""
+        self.reserved = {}
+        """When each sequence was."""
+        self.timed_out = set()
         self.claim_holder = None
         self.claimed_until = -math.inf
         self.left_to_watchdog = False

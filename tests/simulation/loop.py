@@ -2,11 +2,29 @@
 
 import asyncio
 import math
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
+from heapq import heappop, heappush
+from itertools import count
+
+from fedify_netlify.ordering.keeper import RENEWAL_SECONDS
 
 EPOCH = 1_800_000_000
 
 current_process = ContextVar("current_process", default=None)
+_on_another_thread = ContextVar("on_another_thread", default=False)
+
+
+class _Call:
+    """asyncio's own handles took a fifth of the time."""
+
+    __slots__ = ("arguments", "callback", "context")
+
+    def __init__(self, callback, arguments, context):
+        self.callback, self.arguments, self.context = callback, arguments, context
+
+    def cancel(self):
+        self.callback = None
 
 
 class VirtualLoop(asyncio.BaseEventLoop):
@@ -14,21 +32,58 @@ class VirtualLoop(asyncio.BaseEventLoop):
 
     def __init__(self):
         super().__init__()
-        self._now = 0.0
-        self._selector = self
-        self._clock_resolution = 1e-6
-        self.set_task_factory(_adopt)
+        self.now = 0.0
+        self.blocked_until = -1.0
+        """Until then, some process is blocked."""
+        self._timers, self._order = [], count()
 
     def time(self):
-        return self._now
+        return self.now
 
-    def select(self, timeout):
-        assert timeout is not None, "deadlock: every task waits, and no timer is set"
-        self._now += timeout
-        return []
+    def get_debug(self):
+        return False
 
-    def _process_events(self, events):
-        pass
+    def create_future(self):
+        return asyncio.Future(loop=self)
+
+    def create_task(self, coroutine, **options):
+        task = asyncio.Task(coroutine, loop=self, **options)
+        if process := current_process.get():
+            process.adopt(task)
+        return task
+
+    def call_soon(self, callback, *arguments, context=None):
+        call = _Call(callback, arguments, copy_context() if context is None else context)
+        self._ready.append(call)
+        return call
+
+    def call_later(self, delay, callback, *arguments, context=None):
+        return self.call_at(self.now + delay, callback, *arguments, context=context)
+
+    def call_at(self, when, callback, *arguments, context=None):
+        call = _Call(callback, arguments, copy_context() if context is None else context)
+        heappush(self._timers, (when, next(self._order), call))
+        return call
+
+    def _run_once(self):
+        ready, timers = self._ready, self._timers
+        while ready or not self._stopping:
+            if ready:
+                call = ready.popleft()
+            else:
+                assert timers, "deadlock: every task waits, and no timer is set"
+                when, _, call = heappop(timers)
+                if call.callback and when > self.now:
+                    self.now = when
+            if call.callback and not (self.now < self.blocked_until and self._holds_back(call)):
+                call.context.run(call.callback, *call.arguments)
+
+    def _holds_back(self, call):
+        process = call.context.get(current_process)
+        if not (process and process.is_blocked) or call.context.get(_on_another_thread):
+            return False
+        heappush(self._timers, (process.blocked_until, next(self._order), call))
+        return True
 
     def _write_to_self(self):
         pass
@@ -40,7 +95,7 @@ def run_virtually(main):
 
 
 def now():
-    return asyncio.get_running_loop().time()
+    return asyncio.get_running_loop().now
 
 
 class LoopClock:
@@ -61,7 +116,8 @@ class Process:
         self.name = name
         self.role = role
         self.clock = LoopClock(skew)
-        self.tasks = {}
+        self._tasks = []
+        self.blocked_until = -math.inf
         self.dead = False
         self.troubled_until = -math.inf
 
@@ -70,21 +126,58 @@ class Process:
         context.run(current_process.set, self)
         return context.run(asyncio.ensure_future, work)
 
+    def adopt(self, task):
+        self._tasks.append(task)
+        if self.dead:
+            task.cancel()
+
+    @property
+    def tasks(self):
+        self._tasks = [task for task in self._tasks if not task.done()]
+        return self._tasks
+
     def kill(self):
         self.dead = True
-        for task in list(self.tasks):
+        for task in self.tasks:
             task.cancel()
+
+    def block(self, seconds):
+        """As `time.sleep` on its event loop does: none of its tasks and timers runs meanwhile."""
+        loop = asyncio.get_running_loop()
+        self.blocked_until = loop.now + seconds
+        loop.blocked_until = max(loop.blocked_until, self.blocked_until)
+
+    @property
+    def is_blocked(self):
+        return now() < self.blocked_until and not self.dead
+
+    def was_held_up_since(self, time):
+        return self.had_trouble_since(time) or self.blocked_until >= time
 
     def had_trouble_since(self, time):
         # A 429 pauses all of a process's calls for up to 65 s.
         return self.troubled_until > time - 65
 
 
-def _adopt(loop, coroutine, **options):
-    task = asyncio.Task(coroutine, loop=loop, **options)
-    if process := current_process.get():
-        process.tasks[task] = None
-        task.add_done_callback(process.tasks.pop)
-        if process.dead:
-            task.cancel()
-    return task
+@contextmanager
+def beside_the_loop(renew, after, disconnect):
+    """Stands in for the thread that keeps a claim, which would go by real time."""
+    process, is_over = current_process.get(), False
+
+    async def keep():
+        while not is_over:
+            if process.is_blocked:
+                await renew()
+            await asyncio.sleep(RENEWAL_SECONDS)
+
+    context = copy_context()
+    context.run(_on_another_thread.set, True)
+    loop = asyncio.get_running_loop()
+    timer = loop.call_later(
+        after + RENEWAL_SECONDS, lambda: process.dead or process.start(keep()), context=context
+    )
+    try:
+        yield
+    finally:
+        is_over = True
+        timer.cancel()

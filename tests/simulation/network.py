@@ -7,6 +7,7 @@ from tests.simulation.loop import current_process, now
 # The faults end at some point, so that the run can be held to finishing.
 _MOST_FAULTS = 25
 _MOST_STEPS = 100_000
+_LATENCIES = (0.002, 0.01, 0.01, 0.06)
 _FAULTS = {
     "store": ("lost response", "429", "503", "stall", "kill"),
     "router": ("lost response", "429", "503", "508", "stall", "kill"),
@@ -27,6 +28,10 @@ class Network:
         self._world = world
         self._schedule, self._random = world.schedule, world.random
         self._outages = {}
+        self._possible = {
+            service: [fault for fault in faults if fault in self._schedule.disturbances]
+            for service, faults in _FAULTS.items()
+        }
         self.steps = 0
         self.faults = 0
 
@@ -46,19 +51,22 @@ class Network:
         process, random = current_process.get(), self._random
         if process.dead:
             raise asyncio.CancelledError
-        fault = next((f for f in _FAULTS[service] if self.strikes(f, 0.4)), None)
-        there, back = (random.choice((0.002, 0.01, 0.01, 0.06)) * random.random() for _ in "12")
+        possible, draw, fault = self._possible[service], random.random, None
+        chance = self._schedule.fault_rate * 0.4 * len(possible)
+        if possible and self.faults < _MOST_FAULTS and draw() < chance:
+            self.note_fault(fault := random.choice(possible))
+        there, back = _LATENCIES[int(draw() * 4)] * draw(), _LATENCIES[int(draw() * 4)] * draw()
         if fault == "stall":
             there, back = random.sample((there, random.choice((2, 8, 13, 29))), 2)
         elif fault in ("429", "503", "508"):
             self._outages[process, service] = (int(fault), now() + random.choice((0, 0, 4, 40)))
-        status, until = self._outages.get((process, service), (None, -1))
-        refused = until >= now()
+        status, until = self._outages.get((process, service), (None, None))
+        refused = status and until >= now()
         if fault or refused:
             process.troubled_until = max(process.troubled_until, now() + there + back)
         killed = random.choice(("before", "after")) if fault == "kill" else None
         self._step(process, killed == "before")
-        await asyncio.sleep(there)
+        await _pause(there)
         if refused:
             # A server that fails may have done the work first.
             if status == 503 and random.random() < 0.2:
@@ -66,7 +74,7 @@ class Network:
             raise Refused(status)
         result = apply()
         self._step(process, killed == "after")
-        await asyncio.sleep(back)
+        await _pause(back)
         if fault == "lost response":
             raise Unanswered
         return result
@@ -81,3 +89,16 @@ class Network:
         if killed:
             process.kill()
             raise asyncio.CancelledError
+
+
+def _pause(seconds):
+    """`asyncio.sleep`, with less work."""
+    loop = asyncio.get_running_loop()
+    future = asyncio.Future(loop=loop)
+    loop.call_at(loop.now + seconds, _end, future)
+    return future
+
+
+def _end(pause):
+    if not pause.done():
+        pause.set_result(None)

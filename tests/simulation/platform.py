@@ -118,8 +118,10 @@ class Platform:
         if self._world.schedule.consumer == "python":
             process, handler = self._new_consumer()
             _, answer = self._call(event, process, handler)
-            await asyncio.wait([answer])
+            await asyncio.wait([answer], timeout=FUNCTION_WAITS)
             process.kill()
+            if not answer.done():
+                return Verdict("sleep")
             return None if answer.cancelled() else answer.result()
         if self._is_offline():
             self._network.note_fault("offline")
@@ -133,8 +135,9 @@ class Platform:
             invocation.abandoned = True
             await asyncio.sleep(FUNCTION_WAITS if late else self._random.choice((0, 0.05, 1)))
             return None if killed else Verdict("sleep")
-        await asyncio.wait([answer])
-        return Verdict("sleep") if answer.cancelled() else answer.result()
+        await asyncio.wait([answer], timeout=FUNCTION_WAITS)
+        invocation.abandoned |= not answer.done()
+        return answer.result() if answer.done() and not answer.cancelled() else Verdict("sleep")
 
     def _call(self, event, process, handler, delay=0):
         invocation = event.invocation = Invocation(event, event.attempt, process, now() + delay)
@@ -149,7 +152,8 @@ class Platform:
 
         async def answer():
             current_invocation.set(invocation)
-            await asyncio.sleep(delay)
+            if delay:
+                await asyncio.sleep(delay)
             verdict = await handler(delivery)
             self._promises.decided(invocation, verdict)
             invocation.abandoned |= bool(verdict.kind == "sleep" and verdict.delay is None)

@@ -1,15 +1,18 @@
-"""Checks the five promises of docs/guides/ordering.md against the history, at every step."""
+"""Checks the six promises of docs/reference/ordering.md against the history, at every step."""
 
 import json
 import math
 
+from fedify_netlify.ordering.ledger import GAP_PREFIX
 from tests.simulation.history import Key, Message, Run, claim_in, released_in
 from tests.simulation.loop import current_process, now
+from tests.simulation.markers import Markers
 from tests.simulation.platform import current_invocation
 from tests.simulation.schedules import KEYS
 
 _MOST_WATCHERS = 2
 _MOST_RECORD_BYTES = 4096
+_CLOCKS_DIFFER = 10
 _LOGGED = ("ran", "head", "watchdog", "refused", "handOvers")
 _TIMELY = ("succeed", "be slow")
 
@@ -19,14 +22,20 @@ class Promises:
         self._world = world
         self._max_retries = world.schedule.max_retries
         self._messages = []
+        self._gap_timeout = world.schedule.gap_timeout
+        self.markers = Markers(world, self._messages)
         self.keys = {name: Key(name) for name in KEYS}
 
     def _require(self, holds, promise, complaint, *about):
         if not holds:
             self._world.fail(f"{promise}: {complaint.format(*about)}")
 
-    def new_message(self, key, behaviour):
-        self._messages.append(Message(self.keys[key], behaviour))
+    def new_message(self, send, behaviour):
+        self._messages.append(message := Message(self.keys[send.key], behaviour))
+        if send.producer == "typescript" or "be malformed" in send.behaviours:
+            message.has_secret_delay = bool(send.delay)
+        else:
+            message.due = now() + send.delay
         kind = "nonsense" if behaviour == "be malformed" else "task"
         return {"type": kind, "id": len(self._messages) - 1}
 
@@ -58,7 +67,9 @@ class Promises:
         self._world.note("run", "start", message)
         for run in key.runs:
             # Only code that cannot be stopped, and then lost touch with the store, may overlap.
-            excused = run.claim_lapsed and run.message.behaviour == "overrun"
+            excused = run.claim_lapsed and (
+                run.message.behaviour == "overrun" or self._was_blocked(run.invocation)
+            )
             require(run.outcome or excused, "promise 1", "{} overlaps {}", message, run.message)
             in_order = run.message.sequence <= message.sequence
             require(in_order, "promise 1", "{} runs after {}", message, run.message)
@@ -77,10 +88,14 @@ class Promises:
         message.runs.append(run)
         return run
 
+    def _was_blocked(self, invocation):
+        return invocation.process.blocked_until >= invocation.started
+
     def run_ends(self, run, outcome):
         self._world.note("run", outcome, run.message)
         run.outcome = outcome
         cut_short = outcome == "failure" and run.message.behaviour in _TIMELY
+        cut_short = cut_short and not self._was_blocked(run.invocation)
         self._require(not cut_short, "promise 3", "{} was not given its time", run.message)
 
     def decided(self, invocation, verdict):
@@ -93,7 +108,7 @@ class Promises:
             earned = self._is_doomed(message) or message.sequence in key.released
             require(earned, "promise 2", "{} is given up too early", message)
         elif verdict.kind == "sleep" and verdict.delay is None:
-            troubled = invocation.process.had_trouble_since(invocation.started)
+            troubled = invocation.process.was_held_up_since(invocation.started)
             has_cause = troubled or key.claimed_until >= invocation.started
             require(has_cause, "promise 4", "{} sleeps for no cause: {}", message, verdict.reason)
 
@@ -110,7 +125,27 @@ class Promises:
         if not is_known or event.message.sequence in key.parked:
             key.orphaned = event.message.died_unseen = True
 
+    def gap_found(self, key, sequence):
+        """A producer that is cancelled, but lives on, leaves none."""
+        message = key.messages.get(sequence)
+        has_cause = self._world.network.faults or (message and message.has_secret_delay)
+        self._require(has_cause, "promise 5", "{}{} is a gap for no cause", key.name, sequence)
+
+    def _timed_out(self, gap):
+        key, require = self.keys[gap["orderingKey"]], self._require
+        self._world.note("store", "gap", key.name, gap["first"], gap["last"])
+        require(self._gap_timeout, "promise 5", "a gap is released with no timeout set")
+        for sequence in range(gap["first"], gap["last"] + 1):
+            message = key.messages.get(sequence)
+            due = max(key.reserved[sequence], message.due if message else 0)
+            is_overdue = now() + _CLOCKS_DIFFER >= due + (self._gap_timeout or 0)
+            require(is_overdue, "promise 6", "{}{} is released too soon", key.name, sequence)
+            self.gap_found(key, sequence)
+            key.timed_out.add(sequence)
+
     def stored(self, name, before, after):
+        if name[:2] == GAP_PREFIX:
+            self._timed_out(after)
         for key in self.keys.values():
             if name == key.state_key:
                 self._state_written(key, before, after)
@@ -134,8 +169,10 @@ class Promises:
             before,
             after,
         )
+        for sequence in range(len(key.reserved) + 1, after["nextSequence"]):
+            key.reserved[sequence] = now()
         for sequence in sorted(released_in(after) - released_in(before)):
-            if current_process.get().role != "consumer":
+            if current_process.get().role != "consumer" or sequence in key.timed_out:
                 key.released[sequence] = now()
             is_over = self._is_over(key, sequence)
             self._require(is_over, "promise 5", "{}{} is not waited for", key.name, sequence)
@@ -155,6 +192,9 @@ class Promises:
     def _claim_lapsed(self, message, holder):
         process = holder.process
         has_cause = process.dead or process.had_trouble_since(holder.started)
+        # A blocked loop may lose a claim just before or after a run, but never during one.
+        is_running = any(run.invocation is holder and not run.outcome for run in message.runs)
+        has_cause = has_cause or (self._was_blocked(holder) and not is_running)
         self._require(has_cause, "promise 1", "a healthy process loses its claim on {}", message)
         self._world.note("claim", "lapsed", message)
         message.lapsed_claims += 1
@@ -164,6 +204,8 @@ class Promises:
     def check_step(self):
         require = self._require
         for key in self.keys.values():
+            if not key.messages:
+                continue
             events = key.events
             for message in key.messages.values():
                 if message.reached and not message.events and not message.is_settled:
@@ -192,7 +234,7 @@ class Promises:
                 # Nothing tidies up after an invocation that outlived its event and then failed.
                 process = writer.process
                 excused = writer.abandoned and (
-                    process.dead or process.had_trouble_since(writer.started)
+                    process.dead or process.was_held_up_since(writer.started)
                 )
                 require(excused, "an idle key", "{}{} is still parked", key.name, sequence)
             require(key.orphaned or "watchdog" not in key.record, "an idle key", "{}", key.record)
@@ -200,7 +242,8 @@ class Promises:
             require(size <= _MOST_RECORD_BYTES, "an idle key", "its record takes {} bytes", size)
         known = {name for key in self.keys.values() for name in (key.state_key, key.record_key)}
         for name in entries.texts.keys() - known:
-            require(name[1] in ("dead-letter", "parked"), "an idle key", "{} is left", name)
+            has_an_end = name[1] in ("dead-letter", "parked", "due", "gap", "taskDeduplication")
+            require(has_an_end, "an idle key", "{} is left", name)
         world = self._world
         is_calm = not world.network.faults and "duplicate" not in world.schedule.disturbances
         for message in self._messages:

@@ -1,8 +1,7 @@
 """What one run does. Everything else about it follows from its seed."""
 
-from dataclasses import dataclass
-
-from hypothesis import strategies as st
+import random
+from dataclasses import dataclass, replace
 
 # These are no failures, so promise 3 holds in spite of them.
 HARMLESS = ("reorder", "duplicate", "skew")
@@ -28,6 +27,7 @@ BEHAVIOURS = (
     "refuse",
     "hang",
     "overrun",
+    "block the loop",
     "crash once",
     "always crash",
     "be malformed",
@@ -43,6 +43,9 @@ class Send:
     behaviours: tuple[str, ...]
     at: float = 0
     delay: float = 0
+    cut_short: tuple[str, float] | None = None
+    """Whether a Python producer is cancelled or killed, and how far into the call."""
+    deduplication_key: str | None = None
 
 
 @dataclass(frozen=True)
@@ -69,40 +72,60 @@ class Schedule:
     offline: tuple[float, float] | None = None
     """When the workers go offline, and for how long."""
     kill_at_step: int | None = None
+    gap_timeout: float | None = None
 
 
-def _tuples(items, **sizes):
-    return st.lists(items, **sizes).map(tuple)
+_TIMES = (0, 0, 0, 0.05, 0.1, 0.2, 0.4, 1, 5, 25, 61, 300)
+_KEYS = (KEYS[0], KEYS[0], *KEYS)
 
 
-_times = st.sampled_from((0, 0, 0, 0.05, 0.1, 0.2, 0.4, 1, 5, 25, 61, 300))
-_keys = st.sampled_from((KEYS[0], KEYS[0], *KEYS))
-_sends = st.builds(
-    Send,
-    producer=st.sampled_from(PRODUCERS),
-    key=_keys,
-    behaviours=_tuples(st.sampled_from(BEHAVIOURS), min_size=1, max_size=4),
-    at=_times,
-    delay=st.sampled_from((*[0] * 8, 30, 1500)),
-)
-_skips = st.builds(
-    Skip, st.sampled_from(("python", "typescript")), _keys, st.integers(1, 5), _times
-)
+def schedule_of(seed):
+    chance = random.Random(seed)
+    pick = chance.choice
 
-schedules = st.builds(
-    Schedule,
-    sends=_tuples(_sends, min_size=2, max_size=5),
-    seed=st.integers(0, 2**32),
-    consumer=st.sampled_from(("remote", "remote", "python")),
-    store=st.sampled_from((*["database"] * 5, "blobs")),
-    workers=st.integers(1, 3),
-    max_retries=st.sampled_from((2, 1, 0, 3)),
-    disturbances=st.builds(
-        tuple.__add__,
-        _tuples(st.sampled_from(HARMLESS), unique=True),
-        st.one_of(st.just(()), _tuples(st.sampled_from(FAILURES), unique=True), st.just(FAILURES)),
-    ),
-    fault_rate=st.sampled_from((0.01, 0.05, 0.2)),
-    skips=st.one_of(st.just(()), _tuples(_skips, max_size=3)),
-    offline=st.one_of(st.none(), st.none(), st.tuples(_times, st.sampled_from((1, 90, 4000)))),
-)
+    def some(items):
+        return tuple(item for item in items if chance.random() < 0.4)
+
+    def send():
+        return Send(
+            pick(PRODUCERS),
+            pick(_KEYS),
+            tuple(chance.choices(BEHAVIOURS, k=pick((1, 1, 2, 2, 3, 4)))),
+            pick(_TIMES),
+            pick((*[0] * 12, 30, 30, 1500)),
+            (pick(("cancel", "kill")), chance.random() * 0.06) if chance.random() < 0.15 else None,
+            pick("xxy") if chance.random() < 0.15 else None,
+        )
+
+    def skip():
+        return Skip(pick(("python", "typescript")), pick(_KEYS), chance.randint(1, 5), pick(_TIMES))
+
+    sends = [send() for _ in range(chance.randint(2, 4))]
+    if chance.random() < 0.15:
+        # A backlog that is long enough to be joined, and run, by the short ways.
+        sends[0] = Send("python 1", KEYS[0], ("succeed",) * 3, delay=30)
+        for at in (0.5, pick((1, 5, 60, 60.1, 60.2))):
+            sends.append(Send(pick(PRODUCERS), KEYS[0], ("succeed", "succeed"), at))
+    return Schedule(
+        sends=tuple(sends),
+        seed=seed,
+        consumer=pick(("remote", "remote", "python")),
+        store=pick((*["database"] * 9, "blobs")),
+        workers=chance.randint(1, 3),
+        max_retries=pick((2, 1, 0, 3)),
+        disturbances=some(HARMLESS) + pick(((), some(FAILURES), FAILURES)),
+        fault_rate=pick((0.01, 0.05, 0.2)),
+        skips=tuple(skip() for _ in range(pick((0, 0, 0, 1, 2, 3)))),
+        offline=(pick(_TIMES), pick((1, 1, 90, 90, 4000))) if chance.random() < 0.25 else None,
+        gap_timeout=pick((None, None, 300, 300, 3600)),
+    )
+
+
+def simpler(schedule):
+    """Each schedule that has one thing less."""
+    for name in ("sends", "skips", "disturbances"):
+        items = getattr(schedule, name)
+        for index in range(len(items)):
+            yield replace(schedule, **{name: items[:index] + items[index + 1 :]})
+    if schedule.offline:
+        yield replace(schedule, offline=None)

@@ -2,29 +2,29 @@
 
 from collections import Counter
 
-from hypothesis import HealthCheck, Phase, given, seed, settings
-
-from tests.simulation.schedules import schedules
-from tests.simulation.world import simulate
+from tests.simulation.schedules import schedule_of, simpler
+from tests.simulation.world import BrokenPromise, simulate
 
 
 def search(count, *, from_seed=0, shrink=True):
     """Returns how often each kind of step came up. Raises BrokenPromise, with its schedule."""
     tally = Counter()
-
-    @seed(from_seed)
-    @settings(
-        max_examples=count,
-        deadline=None,
-        database=None,
-        report_multiple_bugs=False,
-        suppress_health_check=list(HealthCheck),
-        phases=[Phase.generate, Phase.shrink] if shrink else [Phase.generate],
-    )
-    @given(schedules)
-    def promises_hold(schedule):
-        world = simulate(schedule)
+    for seed in range(from_seed, from_seed + count):
+        schedule = schedule_of(seed)
+        try:
+            world = simulate(schedule)
+        except Exception as error:
+            schedule, simplest = _shrunk(schedule, error) if shrink else (schedule, error)
+            simplest.add_note(f"{schedule}\nAgain: --seed {seed} --schedules 1")
+            raise simplest from None
         tally.update(world.tally, schedules=1, requests=world.network.steps // 2)
-
-    promises_hold()
     return tally
+
+
+def _shrunk(schedule, error):
+    for candidate in simpler(schedule):
+        try:
+            simulate(candidate)
+        except BrokenPromise as broken:
+            return _shrunk(candidate, broken)
+    return schedule, error

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import math
+from datetime import timedelta
 
 import httpx
 
@@ -15,7 +17,7 @@ from fedify_netlify import (
     Runtime,
     get_store,
 )
-from fedify_netlify.core.kv import same_json, starts_with
+from fedify_netlify.core.kv import same_json
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.netlify.blob_format import decode_key, encode_key
 from tests.simulation.loop import EPOCH, now
@@ -23,6 +25,7 @@ from tests.simulation.network import Refused, Unanswered
 
 EVENT_NAME = "fedify:queue"
 _ENVIRON = {"URL": "https://router.invalid", "AWL_API_KEY": "key"}
+_METADATA = "x-amz-meta-user"
 _BLOBS = {
     "site_id": "site",
     "token": "token",
@@ -34,25 +37,32 @@ _BLOBS = {
 class Entries:
     def __init__(self, on_write):
         self.texts = {}
+        self.metadata = {}
+        self._values, self._expiries = {}, {}
         self._on_write = on_write
 
+    def text(self, key):
+        return None if self._expiries.get(key, math.inf) <= now() else self.texts.get(key)
+
     def value(self, key):
-        return json.loads(self.texts[key]) if key in self.texts else None
+        text = self.text(key)
+        return text and json.loads(text)
 
     def keys(self, prefix):
-        return [key for key in self.texts if starts_with(key, prefix)]
+        return [key for key in self.texts if key[: len(prefix)] == prefix]
 
-    def write(self, key, text):
-        before = self.value(key)
+    def write(self, key, text, lifetime=None):
+        before = self._values.pop(key, None)
+        self._expiries[key] = now() + lifetime.total_seconds() if lifetime else math.inf
         if text is None:
             self.texts.pop(key, None)
         else:
-            self.texts[key] = text
-        self._on_write(key, before, self.value(key))
+            self.texts[key], self._values[key] = text, json.loads(text)
+        self._on_write(key, before, self._values.get(key))
 
-    def swap(self, key, expected, new):
-        if matched := same_json(self.texts.get(key), expected):
-            self.write(key, new)
+    def swap(self, key, expected, new, lifetime=None):
+        if matched := same_json(self.text(key), expected):
+            self.write(key, new, lifetime)
         return matched
 
 
@@ -63,7 +73,12 @@ def connect(world, process):
         kv = NetlifyBlobsKvStore(get_store("s", consistency="eventual", runtime=runtime, **_BLOBS))
     else:
         kv = _Database(world, runtime)
-    return NetlifyMessageQueue(AsyncWorkloadsClient(runtime=runtime), ordering_kv=kv)
+    timeout = world.schedule.gap_timeout
+    return NetlifyMessageQueue(
+        AsyncWorkloadsClient(runtime=runtime),
+        ordering_kv=kv,
+        ordering_gap_timeout=timeout and timedelta(seconds=timeout),
+    )
 
 
 class _Database(CasKvStore):
@@ -86,23 +101,29 @@ class _Database(CasKvStore):
         return None if value is None else KvEntry(key, value)
 
     async def _set(self, key, text, expiry):
-        await self._ask(lambda: self._entries.write(key, text))
+        await self._ask(lambda: self._entries.write(key, text, expiry))
 
     async def _delete(self, key):
         await self._ask(lambda: self._entries.write(key, None))
 
     async def _list(self, prefix):
-        for key in await self._ask(lambda: self._entries.keys(prefix)):
-            yield KvEntry(key, None)
+        def found():
+            return [(key, self._entries.value(key)) for key in self._entries.keys(prefix)]
+
+        for key, value in await self._ask(found):
+            if value is not None:
+                yield KvEntry(key, value)
 
     async def _cas(self, key, expected, new, expiry):
-        return await self._ask(lambda: self._entries.swap(key, expected, new), OutcomeUnknownError)
+        return await self._ask(
+            lambda: self._entries.swap(key, expected, new, expiry), OutcomeUnknownError
+        )
 
     async def _try_update(self, key, decide, expiry):
         # The same two requests as the base class makes, without converting the text back and forth.
-        current = await self._ask(lambda: self._entries.texts.get(key))
+        current = await self._ask(lambda: self._entries.text(key))
         new = decide(current)
-        return new is None or await self._cas(key, current, new, expiry)
+        return new is None or await self._cas(key, current, new or None, expiry)
 
 
 class _Transport(httpx.AsyncBaseTransport):
@@ -135,8 +156,10 @@ class _Transport(httpx.AsyncBaseTransport):
             return httpx.Response(200, json={"blobs": [{"key": encode_key(key)} for key in keys]})
         text = entries.texts.get(key)
         if request.method == "GET":
-            return (
-                httpx.Response(200, text=text, headers=_etag(text)) if text else httpx.Response(404)
+            if not text:
+                return httpx.Response(404)
+            return httpx.Response(
+                200, text=text, headers=_etag(text) | entries.metadata.get(key, {})
             )
         if request.method == "DELETE":
             entries.write(key, None)
@@ -148,6 +171,7 @@ class _Transport(httpx.AsyncBaseTransport):
             "if-none-match" in request.headers or wanted not in (None, _etag(text)["etag"])
         ):
             return httpx.Response(412)
+        entries.metadata[key] = {_METADATA: request.headers[_METADATA]}
         entries.write(key, request.content.decode())
         return httpx.Response(200, headers=_etag(entries.texts[key]))
 

@@ -1,10 +1,14 @@
+from contextlib import nullcontext
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
 from fedify_netlify import Verdict
-from fedify_netlify.ordering import consumer, record, runner, watchdog
+from fedify_netlify.ordering import consumer, gaps, record, runner, watchdog
 from fedify_netlify.ordering.ledger import Ledger
+from fedify_netlify.tasks import deduplication
+from tests.simulation import loop
 from tests.simulation.schedules import FAILURES, HARMLESS, KEYS, Schedule, Send
 from tests.simulation.search import search
 from tests.simulation.world import BrokenPromise, simulate
@@ -25,7 +29,8 @@ def test_the_promises_hold():
     came_up = [f"fault: {fault}" for fault in (*FAILURES, "offline", "crash", "overrun")]
     came_up += ["operator: typescript skip", "claim: lapsed", "verdict: dead-letter", "store: park"]
     came_up += ["event: reorder", "event: duplicate", "clock: skew", "producer: typescript"]
-    came_up += ["operator: python skip"]
+    came_up += ["operator: python skip", "store: gap", "producer: cancelled"]
+    came_up += ["fault: killed producer", "fault: block the loop", "producer: deduplicated"]
     assert [step for step in came_up if not tally[step]] == []
 
 
@@ -46,6 +51,19 @@ def test_a_process_may_be_killed_at_every_step(host, retries):
     assert steps > 50
     for step in range(1, steps + 1):
         assert simulate(replace(schedule, kill_at_step=step)).tally["fault: kill"] == 1
+
+
+def test_a_backlog_survives_a_kill_at_every_third_step():
+    sends = (
+        Send("python 1", "a", ("succeed",) * 3, delay=30),
+        Send("python 2", "a", ("succeed",), 1),
+        Send("python 2", "a", ("succeed",) * 3, 5),
+    )
+    schedule = Schedule(sends, workers=1, gap_timeout=300)
+    world = simulate(schedule)
+    assert "outran" in world.promises.keys["a"].record
+    for step in range(1, world.network.steps + 1, 3):
+        simulate(replace(schedule, kill_at_step=step))
 
 
 def play_races():
@@ -103,3 +121,56 @@ def test_never_unparking_is_caught(monkeypatch):
     monkeypatch.setattr(Ledger, "unpark", keep)
     with pytest.raises(BrokenPromise, match="an idle key|promise 5"):
         play_races()
+
+
+def play_killed_producers(**options):
+    """The first is killed ever later: before it reserves, before it sends, and after that."""
+    for milliseconds in range(0, 100, 5):
+        killed = Send("python 1", "a", ("succeed",), cut_short=("kill", milliseconds / 1000))
+        sends = (replace(killed, **options), Send("python 2", "a", ("succeed",), 1))
+        simulate(Schedule(sends, gap_timeout=300))
+
+
+@pytest.mark.fault("L3")
+def test_never_releasing_a_gap_is_caught(monkeypatch):
+    async def wait(*arguments):
+        pass
+
+    play_killed_producers()
+    monkeypatch.setattr(gaps, "release_overdue", wait)
+    with pytest.raises(BrokenPromise, match="promise 6: .* never came to rest"):
+        play_killed_producers()
+
+
+def test_taking_a_delayed_message_for_a_gap_is_caught(monkeypatch):
+    async def none(ledger, sequences):
+        return []
+
+    sends = (
+        Send("python 1", "a", ("succeed",), delay=1500),
+        Send("python 2", "a", ("succeed",), 1),
+    )
+    simulate(Schedule(sends, gap_timeout=300))
+    monkeypatch.setattr(Ledger, "due_notes", none)
+    with pytest.raises(BrokenPromise, match="promise 6: a1 is released too soon"):
+        simulate(Schedule(sends, gap_timeout=300))
+
+
+@pytest.mark.fault("L2")
+def test_a_marker_that_outlives_its_killed_producer_is_caught(monkeypatch):
+    play_killed_producers(deduplication_key="x")
+    monkeypatch.setattr(deduplication, "_UNCONFIRMED_TTL", timedelta(hours=1))
+    with pytest.raises(BrokenPromise, match="deduplication: x is taken"):
+        play_killed_producers(deduplication_key="x")
+
+
+@pytest.mark.fault("L4")
+def test_keeping_a_claim_only_from_its_own_loop_is_caught(monkeypatch):
+    def play():
+        for seed in range(5):
+            simulate(Schedule((Send("python 1", "a", ("block the loop", "succeed")),), seed))
+
+    play()
+    monkeypatch.setattr(loop, "beside_the_loop", lambda *arguments: nullcontext())
+    with pytest.raises(BrokenPromise, match="promise 1: a healthy process loses its claim"):
+        play()

@@ -7,6 +7,8 @@ from collections import Counter
 from contextlib import contextmanager
 from contextvars import Context
 
+from fedify_netlify.ordering import keeper
+from tests.simulation import loop
 from tests.simulation.actors import Application, Operator, Producers, tolerating_faults
 from tests.simulation.loop import Process, current_process, now, run_virtually
 from tests.simulation.network import Network
@@ -115,7 +117,10 @@ class World:
             for key in busy:
                 await operator.patrol(key)
             if now() - self._last_progress > _PATIENCE_SECONDS:
-                return self.fail(f"promise 5: {[key.name for key in busy]} never came to rest")
+                promise = 6 if self.schedule.gap_timeout else 5
+                return self.fail(
+                    f"promise {promise}: {[key.name for key in busy]} never came to rest"
+                )
         self.promises.check_idle()
         return self._end.done() or self._end.set_result(None)
 
@@ -127,9 +132,11 @@ def simulate(schedule):
     state = random.getstate()
     random.seed(schedule.seed)
     logging.disable()
+    thread, keeper.beside_the_loop = keeper.beside_the_loop, loop.beside_the_loop
     try:
         run_virtually(world.play())
     finally:
+        keeper.beside_the_loop = thread
         logging.disable(logging.NOTSET)
         random.setstate(state)
     return world

@@ -2,8 +2,10 @@
 
 The exported function calls a worker process, and the scheduler never runs. Events are sent last
 to first, each once the one before is acknowledged. The time runs from the first send to the start
-of the last message, and is the median of several runs after a warm-up. The original's figures are
-as stated for @fedify/netlify on the same servers: it is not run here.
+of the last message, and is the median of several runs after a warm-up.
+
+Times are judged by the round trip of one Blobs request in the same run. The targets of 1.5 s and
+14 s were set where that took 25 ms.
 """
 
 import asyncio
@@ -16,6 +18,9 @@ from pathlib import Path
 from benchmarks.report import against, print_table
 from tests.ordering.deployment import deploy, reserve, send
 from tests.support.messages import task_message
+
+STATED_ROUND_TRIP = 0.025
+BLOBS_REQUESTS_A_MESSAGE = 7
 
 
 async def reversed_events(queue, key, count):
@@ -52,43 +57,40 @@ async def measure(deployment, produce, count, repeats):
     return statistics.median(seconds for seconds, _ in runs), counts
 
 
-def cells(seconds, counts):
-    return [counts["function"], counts["blobs"], counts.total(), f"{seconds:.2f} s"]
+async def round_trip(store):
+    times = []
+    for _ in range(40):
+        start = time.perf_counter()
+        await store.strong().get(("absent",))
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def row(work, count, measured, trip, stated_seconds=None):
+    seconds, counts = measured
+    each, trips = counts["blobs"] / count, seconds / trip
+    targets = [against(f"{BLOBS_REQUESTS_A_MESSAGE} each", each <= BLOBS_REQUESTS_A_MESSAGE)]
+    if stated_seconds:
+        most = stated_seconds / STATED_ROUND_TRIP
+        targets.append(against(f"{most:.0f} round trips", trips <= most))
+    figures = [counts["function"], f"{each:.1f}", f"{seconds:.2f} s", f"{trips:.0f}"]
+    return [work, *figures, "; ".join(targets)]
 
 
 async def main(deployment):
     async with deployment.site:
         await run_once(deployment, reversed_events, 20)
-        seconds, few = await measure(deployment, reversed_events, 20, 5)
+        trip = await round_trip(deployment.site.stores["state"])
+        few = await measure(deployment, reversed_events, 20, 5)
         together = await measure(deployment, one_call, 20, 5)
-        longer, many = await measure(deployment, reversed_events, 200, 1)
-    target = against("6 s, 60 invocations", seconds <= 6 and few["function"] <= 60)
-    ratio = many.total() / few.total()
+        many = await measure(deployment, reversed_events, 200, 1)
     rows = [
-        [
-            "20 messages that arrive reversed",
-            "105 s, 216 invocations, 1,297 blobs",
-            *cells(seconds, few),
-            f"{target}; {against('goal of 2 s', seconds <= 2)}",
-        ],
-        ["20 messages from one `enqueue_many`", "", *cells(*together), ""],
-        [
-            "200 messages that arrive reversed",
-            "",
-            *cells(longer, many),
-            against(f"11 x the requests for 20 (is {ratio:.1f} x)", ratio <= 11),
-        ],
+        row("20 messages that arrive reversed", 20, few, trip, 1.5),
+        row("20 messages from one `enqueue_many`", 20, together, trip),
+        row("200 messages that arrive reversed", 200, many, trip, 14),
     ]
-    columns = [
-        "Work",
-        "Original",
-        "Invocations",
-        "Blobs requests",
-        "All requests",
-        "Time",
-        "Target",
-    ]
-    print_table("Running one ordering key", columns, rows)
+    columns = ["Work", "Invocations", "Blobs requests each", "Time", "Round trips", "Target"]
+    print_table(f"Running one ordering key (a round trip is {trip * 1000:.0f} ms)", columns, rows)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ from tests.simulation.history import INITIAL_STATE
 from tests.simulation.loop import EPOCH, current_process, now
 from tests.simulation.markers import MARKER_SECONDS
 from tests.simulation.network import Refused, Unanswered
-from tests.simulation.services import connect
 
 # Long past the expiry of a claim that nobody renews.
 _OVERRUN_SECONDS = 60
@@ -21,6 +20,9 @@ _OVERRUN_SECONDS = 60
 class Application:
     def __init__(self, world):
         self._world = world
+
+    def federation_on(self, queue):
+        return self
 
     async def process_queued_task(self, context_data, body):
         promises = self._world.promises
@@ -81,7 +83,7 @@ class Producers:
     def connected(self, producer):
         if producer not in self._running or self._running[producer][0].dead:
             process = self._world.new_process("producer")
-            self._running[producer] = process, connect(self._world, process)
+            self._running[producer] = process, self._world.connect(process)
         return self._running[producer]
 
     def _bodies(self, send):
@@ -165,14 +167,14 @@ class Operator:
         if key.parked and key.orphaned and not (has_timeout and key.events):
             self._world.note("operator", "repair", key.name)
             process = self._world.new_process("operator")
-            await self._world.act(process, _resend(connect(self._world, process), key))
+            await self._world.act(process, _resend(self._world.connect(process), key))
 
     async def _skip(self, key, sequence, operator):
         world = self._world
         world.note("operator", f"{operator} skip", key.name, sequence)
         process = world.new_process("operator")
         if operator == "python":
-            skipping = connect(world, process).skip_ordering_sequence(key.name, sequence)
+            skipping = world.connect(process).skip_ordering_sequence(key.name, sequence)
         else:
             # It wakes nobody.
             key.left_to_watchdog = True

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from fedify_netlify import Verdict, WorkloadEvent, create_netlify_queue_handler
 from tests.simulation.loop import EPOCH, current_process, now
-from tests.simulation.services import EVENT_NAME, connect
+from tests.simulation.services import EVENT_NAME
 
 TICK = 60
 FUNCTION_WAITS = 24
@@ -173,9 +173,10 @@ class Platform:
 
     def _new_consumer(self):
         process = self._world.new_process("consumer")
+        queue = self._world.connect(process)
         handler = create_netlify_queue_handler(
-            queue=connect(self._world, process),
-            federation=self._world.application,
+            queue=queue,
+            federation=self._world.application.federation_on(queue),
             max_retries=self._world.schedule.max_retries,
             backoff=[timedelta(seconds=seconds) for seconds in BACKOFF],
         )

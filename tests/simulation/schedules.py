@@ -73,9 +73,25 @@ class Schedule:
     """When the workers go offline, and for how long."""
     kill_at_step: int | None = None
     gap_timeout: float | None = None
+    servers: tuple[tuple[int | None, ...], ...] = ()
+    """With any, each send is a fan-out. These are their first answers, and None is silence."""
+    circuit_breaker: bool = False
 
 
 _TIMES = (0, 0, 0, 0.05, 0.1, 0.2, 0.4, 1, 5, 25, 61, 300)
+_SHARE_OF_FANOUTS = 0.1
+_ANSWERS = (
+    (),
+    (),
+    (),
+    (502,),
+    (202, 502, 502),
+    (502,) * 6,
+    (None,),
+    (202, None),
+    (429,),
+    (500, 500),
+)
 _KEYS = (KEYS[0], KEYS[0], *KEYS)
 
 
@@ -106,7 +122,7 @@ def schedule_of(seed):
         sends[0] = Send("python 1", KEYS[0], ("succeed",) * 3, delay=30)
         for at in (0.5, pick((1, 5, 60, 60.1, 60.2))):
             sends.append(Send(pick(PRODUCERS), KEYS[0], ("succeed", "succeed"), at))
-    return Schedule(
+    schedule = Schedule(
         sends=tuple(sends),
         seed=seed,
         consumer=pick(("remote", "remote", "python")),
@@ -118,6 +134,16 @@ def schedule_of(seed):
         skips=tuple(skip() for _ in range(pick((0, 0, 0, 1, 2, 3)))),
         offline=(pick(_TIMES), pick((1, 1, 90, 90, 4000))) if chance.random() < 0.25 else None,
         gap_timeout=pick((None, None, 300, 300, 3600)),
+    )
+    if chance.random() >= _SHARE_OF_FANOUTS:
+        return schedule
+    return replace(
+        schedule,
+        sends=tuple(Send("python 1", "post", (), s.at, cut_short=s.cut_short) for s in sends[:3]),
+        skips=(),
+        gap_timeout=schedule.gap_timeout or 300,
+        servers=tuple(pick(_ANSWERS) for _ in range(chance.randint(2, 3))),
+        circuit_breaker=pick((False, True)),
     )
 
 

@@ -66,18 +66,17 @@ class Entries:
         return matched
 
 
-def connect(world, process):
+def connect(world, process, gap_timeout=None):
     """A queue as this process would build it."""
     runtime = Runtime(clock=process.clock, environ=_ENVIRON, transport=_Transport(world))
     if world.schedule.store == "blobs":
         kv = NetlifyBlobsKvStore(get_store("s", consistency="eventual", runtime=runtime, **_BLOBS))
     else:
         kv = _Database(world, runtime)
-    timeout = world.schedule.gap_timeout
     return NetlifyMessageQueue(
         AsyncWorkloadsClient(runtime=runtime),
         ordering_kv=kv,
-        ordering_gap_timeout=timeout and timedelta(seconds=timeout),
+        ordering_gap_timeout=gap_timeout and timedelta(seconds=gap_timeout),
     )
 
 

@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from fedify_netlify import Verdict
+from fedify_netlify.netlify.lanes import NetlifyLanes
 from fedify_netlify.ordering import consumer, gaps, record, runner, watchdog
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.tasks import deduplication
@@ -31,6 +32,7 @@ def test_the_promises_hold():
     came_up += ["event: reorder", "event: duplicate", "clock: skew", "producer: typescript"]
     came_up += ["operator: python skip", "store: gap", "producer: cancelled"]
     came_up += ["fault: killed producer", "fault: block the loop", "producer: deduplicated"]
+    came_up += ["event: fanout", "event: outbox", "run: answer 502", "run: answer None"]
     assert [step for step in came_up if not tally[step]] == []
 
 
@@ -174,3 +176,15 @@ def test_keeping_a_claim_only_from_its_own_loop_is_caught(monkeypatch):
     monkeypatch.setattr(loop, "beside_the_loop", lambda *arguments: nullcontext())
     with pytest.raises(BrokenPromise, match="promise 1: a healthy process loses its claim"):
         play()
+
+
+def test_a_fanout_that_overtakes_a_backlog_is_caught(monkeypatch):
+    async def none(lanes, keys):
+        return {}
+
+    sends = tuple(Send("python 1", "post", (), at) for at in (0, 5))
+    schedule = Schedule(sends, servers=((), (502,)), gap_timeout=300)
+    simulate(schedule)
+    monkeypatch.setattr(NetlifyLanes, "backlogs", none)
+    with pytest.raises(BrokenPromise, match="promise 1: .* takes activity 1 after 2"):
+        simulate(schedule)

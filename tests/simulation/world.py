@@ -10,11 +10,12 @@ from contextvars import Context
 from fedify_netlify.ordering import keeper
 from tests.simulation import loop
 from tests.simulation.actors import Application, Operator, Producers, tolerating_faults
+from tests.simulation.fanouts import DeliveryPromises, Publisher, Servers
 from tests.simulation.loop import Process, current_process, now, run_virtually
 from tests.simulation.network import Network
 from tests.simulation.platform import Platform
 from tests.simulation.promises import Promises
-from tests.simulation.services import Entries
+from tests.simulation.services import Entries, connect
 
 _MOST_SKEW = 5
 _PATROL_SECONDS = 610
@@ -32,9 +33,9 @@ class World:
         self.log = []
         self.tally = Counter()
         self.network = Network(self)
-        self.promises = Promises(self)
+        self.promises = (DeliveryPromises if schedule.servers else Promises)(self)
         self.entries = Entries(self.promises.stored)
-        self.application = Application(self)
+        self.application = (Servers if schedule.servers else Application)(self)
         self.platform = Platform(self)
         self._processes = []
         self._under_way = 0
@@ -63,6 +64,9 @@ class World:
             self.note("clock", "skew", role, skew)
         self._processes.append(Process(f"{role}-{len(self._processes)}", role, skew))
         return self._processes[-1]
+
+    def connect(self, process):
+        return connect(self, process, self.schedule.gap_timeout)
 
     def spawn(self, work):
         """Starts work that belongs to no process."""
@@ -103,14 +107,15 @@ class World:
                 process.kill()
 
     async def _direct(self):
-        producers, operator = Producers(self), Operator(self)
+        producers = (Publisher if self.schedule.servers else Producers)(self)
+        operator = Operator(self)
         await asyncio.gather(
             *map(producers.send, self.schedule.sends),
             *map(operator.skip_blindly, self.schedule.skips),
         )
         while True:
             await asyncio.sleep(_PATROL_SECONDS)
-            keys = self.promises.keys.values()
+            keys = list(self.promises.keys.values())
             busy = [key for key in keys if key.events or (key.parked and key.orphaned)]
             if not busy and not any(process.tasks for process in self._processes):
                 break

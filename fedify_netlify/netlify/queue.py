@@ -38,6 +38,7 @@ from fedify_netlify.ordering.handover import wake
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.producer import Reservations, release
 from fedify_netlify.ordering.record import Turn
+from fedify_netlify.ordering.shared_reads import SharedReads
 
 logger = get_logger()
 
@@ -96,6 +97,7 @@ class NetlifyMessageQueue(MessageQueue):
         self._priority = priority
         self._batch_size = batch_size if self.client is client else 1
         self._reservations = Reservations()
+        self._reads = SharedReads()
         # Reserved sequences that a cancelled caller left unsent would be a gap.
         self._shipping = Commitments("An ordered enqueue")
 
@@ -197,7 +199,7 @@ class NetlifyMessageQueue(MessageQueue):
                 "An ordering key needs a store with compare-and-set (cas). Pass one as "
                 "ordering_kv, or set `ordering: {store: NAME}` for the queue in the YAML."
             )
-        return Ledger(self.ordering_kv, self.event_name, ordering_key)
+        return Ledger(self.ordering_kv, self.event_name, ordering_key, self._reads)
 
     def context_refusal(self, context: str | None) -> str | None:
         """Why the queue does not work in a deploy context. Outside Netlify there is none."""

@@ -5,11 +5,13 @@ state, read after parking, shows that neither its message nor this one can have 
 key is still watched, and whoever finishes the predecessor has yet to look for this one.
 """
 
+import asyncio
 from dataclasses import dataclass
 
 from pydantic_core import MISSING
 
 from fedify_netlify.core.kv import KvKey
+from fedify_netlify.core.loops import PerLoop
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.ordering_record import OrderingRecord
 from fedify_netlify.generated.models.ordering_state import OrderingState
@@ -32,13 +34,18 @@ class Backlogs:
 
     def __init__(self) -> None:
         self._seen: dict[KvKey, _Seen] = {}
+        self.enlisting: PerLoop[dict[KvKey, asyncio.Event]] = PerLoop(dict)
+        """The keys whose watchdog an event is trying to become, and the end of that try."""
 
     def recall(self, key: KvKey, now: int) -> OrderingRecord | None:
         seen = self._seen.get(key)
         return seen.record if seen and 0 <= now - seen.at <= _MOST_AGE_MS else None
 
-    def note(self, key: KvKey, record: OrderingRecord, now: int) -> None:
+    def forget(self, key: KvKey) -> None:
         self._seen.pop(key, None)
+
+    def note(self, key: KvKey, record: OrderingRecord, now: int) -> None:
+        self.forget(key)
         if record.watchdog is not MISSING:
             if len(self._seen) >= _MOST_KEYS:
                 self._seen = {}

@@ -32,20 +32,21 @@ _WAIT_FOR_TWIN = Verdict("sleep", "another invocation is running it")
 
 async def consume(runner: Runner, sequence: int, *, defect: str | None = None) -> Verdict:
     """`defect` says why the message can never run. Its sequence is then released."""
-    ledger, now, seen = runner.ledger, runner.now(), runner.backlogs
-    record = seen.recall(ledger.record_key, now)
-    if record is None or defect or not _may_join(runner, record, sequence):
-        record = await ledger.read_record()
-        seen.note(ledger.record_key, record, now)
-    if not defect and _may_join(runner, record, sequence):
-        is_new = await ledger.park_if_new(sequence, _as_parked(runner))
-        if is_new and backlogs.has_joined(record, await ledger.read_state(), sequence):
-            return watchdog.PARKED
-        record = await ledger.read_record()
-        seen.note(ledger.record_key, record, now)
-    state, copy = await asyncio.gather(ledger.read_state(), ledger.parked(sequence, strict=False))
+    record = None if defect else await _join_backlog(runner, sequence)
+    if isinstance(record, Verdict):
+        return record
+    ledger = runner.ledger
+    record = record or await ledger.read_record()
+    is_watchdog = records.watchdog_of(record, runner.event.event_id) is not None
+    # A message that is going to be parked finds any copy of itself then.
+    may_park = sequence > records.finished_through(record) + 1 and not is_watchdog
+    if may_park:
+        state, copy = await ledger.read_state(), None
+    else:
+        state, copy = await asyncio.gather(
+            ledger.read_state(), ledger.parked(sequence, strict=False)
+        )
     view = await runner.without_expired_claim(View(state, record))
-    is_watchdog = records.watchdog_of(view.record, runner.event.event_id) is not None
     if is_watchdog and copy is None:
         # Its own message is over, so its sequence says nothing about a state that was reset since.
         return await watchdog.make_rounds(runner, view)
@@ -66,9 +67,27 @@ async def consume(runner: Runner, sequence: int, *, defect: str | None = None) -
         return Verdict("dead-letter", defect)
     if is_watchdog:
         return await watchdog.make_rounds(runner, view)
+    if may_park and view.turn(sequence) is not Turn.EARLY:
+        copy = await ledger.parked(sequence, strict=False)
     if copy and records.digest_of(copy.event_data) != runner.digest:
         return _reused(sequence)
     return await _carry(runner, view, sequence, has_copy=copy is not None)
+
+
+async def _join_backlog(runner: Runner, sequence: int) -> Verdict | OrderingRecord | None:
+    """The short way for an early message. If that is not open, any record that is still fresh."""
+    ledger, now, fresh = runner.ledger, runner.now(), None
+    record = runner.backlogs.recall(ledger.record_key, now)
+    if record is None or not _may_join(runner, record, sequence):
+        record = fresh = await ledger.read_record()
+        runner.backlogs.note(ledger.record_key, record, now)
+    if not _may_join(runner, record, sequence):
+        return fresh
+    is_new = await ledger.park_if_new(sequence, _as_parked(runner))
+    if is_new and backlogs.has_joined(record, await ledger.read_state(), sequence):
+        return watchdog.PARKED
+    runner.backlogs.forget(ledger.record_key)
+    return None
 
 
 def _may_join(runner: Runner, record: OrderingRecord, sequence: int) -> bool:

@@ -30,6 +30,7 @@ from fedify_netlify.generated.models.ordering_state import OrderingState
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering import state as shared
 from fedify_netlify.ordering.record import View
+from fedify_netlify.ordering.shared_reads import SharedReads
 
 M = TypeVar("M", bound=Model)
 
@@ -63,8 +64,11 @@ async def recent_gaps(kv: KvStore, event_name: str, most: int) -> list[GapRecord
 class Ledger:
     """Raises ValueError at once if the store cannot hold the key."""
 
-    def __init__(self, kv: CasKvStore, event_name: str, ordering_key: str) -> None:
+    def __init__(
+        self, kv: CasKvStore, event_name: str, ordering_key: str, reads: SharedReads | None = None
+    ) -> None:
         self.ordering_key = ordering_key
+        self._reads = reads or SharedReads()
         self._kv = kv.strong()
         self._event_name = event_name.lower()
         self.state_key = kv.check_key((*state_prefix(event_name), ordering_key))
@@ -75,15 +79,15 @@ class Ledger:
     async def read(self) -> View:
         """Two reads at once, so either may be the older."""
         state, record = await asyncio.gather(
-            self._kv.get(self.state_key, ABSENT), self._kv.get(self.record_key, ABSENT)
+            self._reads.get(self._kv, self.state_key), self._reads.get(self._kv, self.record_key)
         )
         return View(self._state(state), self._record(record))
 
     async def read_state(self) -> OrderingState:
-        return self._state(await self._kv.get(self.state_key, ABSENT))
+        return self._state(await self._reads.get(self._kv, self.state_key))
 
     async def read_record(self) -> OrderingRecord:
-        return self._record(await self._kv.get(self.record_key, ABSENT))
+        return self._record(await self._reads.get(self._kv, self.record_key))
 
     async def update_state(
         self, change: Callable[[OrderingState], OrderingState], *, repeatable: bool = True
@@ -108,6 +112,7 @@ class Ledger:
             data, since = stringify(message.event_data), (before or message).parked_at
             return message.model_copy(update={"event_data": data, "parked_at": since}).to_wire()
 
+        self._kv._expect_absent(self._parked_key(sequence))
         await self._write(self._parked_key(sequence), replace, _TRIES_IN_DOUBT)
         return not is_taken
 

@@ -31,8 +31,9 @@ _RELIEVED = Verdict("done", "its key needs no more watching")
 async def ensure_watched(runner: Runner, view: View, sequence: int) -> Verdict | None:
     """For an event that has parked its message, and read `view` after that.
 
-    None if the message has finished meanwhile. Another invocation of this event may then have
-    ended it, and the key must not come to rely on an event that is gone.
+    None if it has to look again: another event here was about to take the post, or the message has
+    finished meanwhile. Another invocation of this event may then have ended it, and the key must
+    not come to rely on an event that is gone.
     """
     event_id = runner.event.event_id
     watchdog, sleep = _next_sleep(runner, view, sequence)
@@ -42,10 +43,18 @@ async def ensure_watched(runner: Runner, view: View, sequence: int) -> Verdict |
     def is_over(record: OrderingRecord) -> bool:
         return View(view.state, record).turn(sequence) in (Turn.RAN, Turn.RELEASED)
 
-    record = await runner.ledger.update_record(
-        lambda record: record if is_over(record) else records.enlist(record, watchdog, runner.now())
-    )
-    runner.backlogs.note(runner.ledger.record_key, record, runner.now())
+    key, enlisting = runner.ledger.record_key, runner.backlogs.enlisting.get()
+    if key in enlisting:
+        await enlisting[key].wait()
+        return None
+    enlisting[key] = asyncio.Event()
+    try:
+        record = await runner.ledger.update_record(
+            lambda r: r if is_over(r) else records.enlist(r, watchdog, runner.now())
+        )
+    finally:
+        enlisting.pop(key).set()
+    runner.backlogs.note(key, record, runner.now())
     if records.watchdog_of(record, event_id):
         return sleep
     return None if is_over(record) else PARKED

@@ -46,6 +46,24 @@ async def test_waiters_leave_one_sleeping_event_and_an_idle_key_two_entries(rig)
     assert await rig.kv.get(["fedify", "netlify", "ordering", "fedify:queue", KEY]) == state
 
 
+async def test_waiters_that_arrive_together_share_their_reads(rig, monkeypatch):
+    get, reads = rig.kv._get, []
+
+    async def slow_get(key):
+        reads.append(key)
+        entry = await get(key)
+        await asyncio.sleep(0.001)
+        return entry
+
+    await rig.ledger.update_state(lambda state: shared.reserve_through(state, 50))
+    monkeypatch.setattr(rig.kv, "_get", slow_get)
+    await asyncio.gather(*(rig.deliver(ordered(sequence)) for sequence in range(2, 51)))
+    assert reads.count(rig.ledger.record_key) + reads.count(rig.ledger.state_key) < 49
+    assert len(rig.waiting) == 1
+    await rig.settle(ordered(1))
+    assert rig.ran == names(1, 50)
+
+
 async def test_a_running_message_excludes_its_twin_and_its_successor_but_no_other_key(rig):
     invocation, gate = await start_and_hold(rig, ordered(1))
     assert (await rig.deliver(ordered(1))).kind == "sleep"

@@ -16,19 +16,23 @@ from tests.support.worker import WorkerProcess, export_remote_functions
 
 
 def _write_project(folder):
-    def queue(name, retries):
+    def queue(name, retries, **ordering):
         reach = {"handler": "ordering_app:Consumer", "url": f"${{WORKER_URL}}/{name}"}
         return {
             "event": f"ordering:{name}",
             "retries": {"max": retries, "backoff": ["30s"]},
-            "ordering": {"store": "state"},
+            "ordering": {"store": "state", **ordering},
             "consumer": {"type": "remote", **reach},
         }
 
     config = {
         "version": 1,
         "stores": {"state": {"type": "netlify-blobs"}},
-        "queues": {"main": queue("main", 2), "once": queue("once", 0)},
+        "queues": {
+            "main": queue("main", 2),
+            "once": queue("once", 0),
+            "timed": queue("timed", 2, gap_timeout="1s"),
+        },
     }
     (folder / "fedify-netlify.yaml").write_text(yaml.safe_dump(config))
     shutil.copy(Path(__file__).with_name("ordering_app.py"), folder)
@@ -37,7 +41,7 @@ def _write_project(folder):
 
 
 class Deployment:
-    """The queue `main` has two retries, and `once` none."""
+    """The queue `main` has two retries, and `once` none. `timed` has a gap timeout of 1 s."""
 
     def __init__(self, folder, servers, worker):
         self.folder, self.servers, self.worker = folder, servers, worker

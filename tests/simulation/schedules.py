@@ -80,17 +80,16 @@ class Schedule:
 
 _TIMES = (0, 0, 0, 0.05, 0.1, 0.2, 0.4, 1, 5, 25, 61, 300)
 _SHARE_OF_FANOUTS = 0.1
+# A server that fails is asked again at once, with the other signature scheme.
 _ANSWERS = (
-    (),
-    (),
-    (),
-    (502,),
-    (202, 502, 502),
-    (502,) * 6,
+    *[()] * 3,
+    (502, 502),
+    (202, *[502] * 4),
+    (502,) * 12,
+    (500,) * 4,
+    (429,),
     (None,),
     (202, None),
-    (429,),
-    (500, 500),
 )
 _KEYS = (KEYS[0], KEYS[0], *KEYS)
 

@@ -183,7 +183,7 @@ def test_a_fanout_that_overtakes_a_backlog_is_caught(monkeypatch):
         return {}
 
     sends = tuple(Send("python 1", "post", (), at) for at in (0, 5))
-    schedule = Schedule(sends, servers=((), (502,)), gap_timeout=300)
+    schedule = Schedule(sends, servers=((), (502, 502)), gap_timeout=300)
     simulate(schedule)
     monkeypatch.setattr(NetlifyLanes, "backlogs", none)
     with pytest.raises(BrokenPromise, match="promise 1: .* takes activity 1 after 2"):

@@ -130,6 +130,9 @@ def create_netlify_queue_handler(
     timeout: Duration | None = None,
     dead_letter_kv: KvStore | AsyncKvStore | None = None,
     task_retries: Mapping[str, int] | None = None,
+    task_rates: Mapping[str, str] | None = None,
+    task_concurrency: Mapping[str, int] | None = None,
+    limits_kv: KvStore | AsyncKvStore | None = None,
 ) -> Callable[[WorkloadEvent], Verdict]:
     """Makes the function from an event to its verdict. See the async function of this name."""
     handle = handler.create_netlify_queue_handler(
@@ -141,5 +144,8 @@ def create_netlify_queue_handler(
         timeout=timeout,
         dead_letter_kv=unwrap(dead_letter_kv),
         task_retries=task_retries,
+        task_rates=task_rates,
+        task_concurrency=task_concurrency,
+        limits_kv=unwrap(limits_kv),
     )
     return lambda event: bridge.wait(lambda: handle(event), unwrap(queue))

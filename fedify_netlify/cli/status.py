@@ -28,6 +28,7 @@ _CAUSES = {
     "retrying": "is retrying",
     "queued": "is queued",
     "parked": "is parked, and waits to be woken",
+    "throttled": "waits for its task's rate or concurrency",
     "dead-letter": "is a dead letter",
     "never-arrived": "never arrived",
 }
@@ -115,6 +116,8 @@ def _show_queue(queue: "QueueStatus", now: datetime, all_keys: bool) -> None:
     if queue.oldest_at:
         parts.append(f"the oldest was sent {roughly(now - queue.oldest_at)} ago")
     say(f"{queue.name}: {'; '.join(filter(None, parts))}")
+    for task, number in queue.throttled.items():
+        say(f"  {count(number, 'run')} of {task} parked for its rate or concurrency")
     shown = queue.keys if all_keys else queue.keys[:LINES_SHOWN]
     for waiting in shown:
         _show_key(waiting, now)

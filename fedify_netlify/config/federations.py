@@ -1,5 +1,8 @@
 """Builds the federation of a queue."""
 
+from importlib import import_module
+from typing import Any
+
 from pydantic_core import MISSING
 
 from fedify_netlify.config.actors import actors_on, actors_store
@@ -25,7 +28,7 @@ def build_federation(site: SiteView, queue_name: str) -> Federation:
     store = next((name for name in names if name is not MISSING), None)
     actors, actor_store = actors_on(site.config, queue_name), actors_store(site.config, queue_name)
     holds = bool(actors) and site.queues[queue_name]._lanes is not None
-    return Federation(
+    federation = Federation(
         site.queues[queue_name],
         kv=site.stores[store] if store else None,
         stores=site.stores,
@@ -47,3 +50,11 @@ def build_federation(site: SiteView, queue_name: str) -> Federation:
         actor_store=site.stores[actor_store] if actor_store else None,
         runtime=site.runtime,
     )
+    if site.config.django is not MISSING:
+        federation._tasks.find_function = _django_task
+    return federation
+
+
+def _django_task(name: str) -> Any:
+    """By name, since the back end builds on this layer."""
+    return import_module("fedify_netlify.django.running").function_for(name)

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
+from fedify_netlify.config.django_setup import set_up_django
 from fedify_netlify.config.user_code import import_consumer
 from fedify_netlify.core.backends import part_of
 from fedify_netlify.core.events import Handler
@@ -18,6 +19,7 @@ from fedify_netlify.generated.models.config import SiteConfig
 from fedify_netlify.invocation.attempts import Attempt, Middleware, Next, Processor
 from fedify_netlify.invocation.outcomes import Outcome
 from fedify_netlify.invocation.pipeline import Pipeline
+from fedify_netlify.throttling.hosting import gates_for
 from fedify_netlify.throttling.limits import Limits
 
 if TYPE_CHECKING:
@@ -121,12 +123,10 @@ class Site:
 
     def _build_handler(self, queue: str) -> Handler:
         with hosting(self):
+            set_up_django(self.config, self.root)
             federation, context_data = import_consumer(self.root, queue, self.queue_configs[queue])
-        middleware: list[Middleware] = [self._hosting]
-        if (limits := Limits.of(self, queue)).by_task:
-            from fedify_netlify.throttling.gate import Gate
-
-            middleware.append(Gate(limits, self.runtime))
+        gates = gates_for(Limits.of(self, queue), self.runtime)
+        middleware: list[Middleware] = [self._hosting, *gates]
         return pipeline_of(self, queue, Processor(federation, context_data, middleware)).handle
 
     async def _hosting(self, attempt: Attempt, call_next: Next) -> Outcome:

@@ -12,7 +12,14 @@ from fedify_netlify.core.secrets import REDACTED, redacted, scrub
 DEAD = "dead-lettered"
 
 Cause = Literal[
-    "running", "retrying", "queued", "parked", "dead-letter", "never-arrived", "unreadable"
+    "running",
+    "retrying",
+    "queued",
+    "parked",
+    "dead-letter",
+    "throttled",
+    "never-arrived",
+    "unreadable",
 ]
 
 _NAMES_A_KEY = re.compile(r'"(privateKey|kty)\\*"')
@@ -105,6 +112,8 @@ class QueueStatus:
     """Where to find what `counts` cannot tell."""
     released_gaps: tuple[ReleasedGap, ...] = ()
     """Those of the last 7 days, newest first, and 200 at most."""
+    throttled: Mapping[str, int] = field(default_factory=dict)
+    """How many runs of each task are parked for its rate or concurrency. They have no event."""
 
 
 @dataclass(frozen=True)

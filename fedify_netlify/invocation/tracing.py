@@ -4,8 +4,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from fedify_netlify.core.traces import is_traced, received_trace
+from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.invocation.outcomes import Failure, Outcome
 
+_REASON = "_failure_reason"
 _SPAN_NAMES = {
     "task": "fedify.task",
     "inbox": "activitypub.inbox",
@@ -38,7 +40,9 @@ async def traced(
             if isinstance(outcome, Failure):
                 span.set_status(trace.StatusCode.ERROR, outcome.reason)
                 if message["type"] == "task":
-                    span.set_attribute("fedify.task.failure_reason", _failure_reason(outcome))
+                    span.set_attribute(
+                        "fedify.task.failure_reason", getattr(outcome.error, _REASON, "handler")
+                    )
             return outcome
     finally:
         context.detach(mark)
@@ -67,6 +71,8 @@ def _attributes(message: Mapping[str, Any], attempt: int) -> dict[str, Any]:
     return {name: value for name, value in named.items() if isinstance(value, (str, int))}
 
 
-def _failure_reason(failure: Failure) -> str:
-    """An error that kept the task from starting names its own."""
-    return str(getattr(failure.error, "failure_reason", "handler"))
+def refusal(failure_reason: str, text: str) -> DoNotRetry:
+    """For a task that cannot start, with Fedify's word for why."""
+    error = DoNotRetry(text)
+    vars(error)[_REASON] = failure_reason
+    return error

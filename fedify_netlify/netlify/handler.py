@@ -26,6 +26,7 @@ from fedify_netlify.ordering.consumer import consume
 from fedify_netlify.ordering.gaps import GapPolicy
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.runner import QueueRules, Runner
+from fedify_netlify.throttling.hosting import gates_for
 from fedify_netlify.throttling.limits import Limits, has_ticket
 
 logger = get_logger()
@@ -41,6 +42,9 @@ def create_netlify_queue_handler(
     timeout: Duration | None = None,
     dead_letter_kv: KvStore | None = None,
     task_retries: Mapping[str, int] | None = None,
+    task_rates: Mapping[str, str] | None = None,
+    task_concurrency: Mapping[str, int] | None = None,
+    limits_kv: KvStore | None = None,
 ) -> Handler:
     """Makes the async function from an event to its verdict.
 
@@ -50,16 +54,21 @@ def create_netlify_queue_handler(
     `max_retries` and `backoff` must be those of the function's `asyncWorkloadConfig`; a handler
     made from the YAML has them already. `timeout` shortens the time that a message may run.
     Reasons for dead letters go to `dead_letter_kv`, by default the queue's ordering store.
-    `task_retries` gives tasks, by name, fewer retries than `max_retries`.
+    `task_retries` gives tasks, by name, fewer retries than `max_retries`. `task_rates` and
+    `task_concurrency` are counted in `limits_kv`, by default the queue's ordering store.
     """
     if not isinstance(queue, NetlifyMessageQueue):
         raise TypeError("queue must be a NetlifyMessageQueue.")
     limit = None if timeout is None else as_timedelta(timeout, "timeout")
     if limit is not None and limit <= timedelta(0):
         raise ValueError("timeout must be positive.")
+    task_limits = Limits.checked(
+        queue.event_name, task_rates or {}, task_concurrency or {}, limits_kv or queue.ordering_kv
+    )
     return NetlifyPipeline(
         queue=queue,
-        processor=Processor(federation, context_data),
+        task_limits=task_limits,
+        processor=Processor(federation, context_data, gates_for(task_limits, queue.client.runtime)),
         policy=RetryPolicy.checked(max_retries, backoff, task_retries),
         runtime=queue.client.runtime,
         timeout=limit,

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from fedify_netlify.errors import DoNotRetry
+from fedify_netlify.invocation.tracing import refusal
 from fedify_netlify.invocation.user_code import accepts, signature_of
+from fedify_netlify.payloads.decoding import decode_task_data
 from fedify_netlify.payloads.errors import TaskDataError
 from fedify_netlify.tasks.codec import Codec
 
@@ -36,7 +37,9 @@ class TaskDefinition:
         try:
             payload = self.payload.decode(data)
         except TaskDataError as error:
-            raise DoNotRetry(str(error)) from None
+            raise refusal(
+                "validation" if _is_readable(data) else "deserialization", str(error)
+            ) from None
         return [payload] if self.takes_payload else []
 
     @cached_property
@@ -48,3 +51,11 @@ class TaskDefinition:
     @cached_property
     def result(self) -> Codec:
         return Codec.for_result(f"task {self.name!r}", self.function)
+
+
+def _is_readable(data: str) -> bool:
+    try:
+        decode_task_data(data)
+    except TaskDataError:
+        return False
+    return True

@@ -15,8 +15,8 @@ from fedify_netlify.core.queue import MessageQueue, check_options, checked_delay
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.traces import current_trace
 from fedify_netlify.core.wire import or_missing
-from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.generated.models.message import TaskMessage
+from fedify_netlify.invocation.tracing import refusal
 from fedify_netlify.invocation.user_code import check_name
 from fedify_netlify.tasks.codec import encode_undeclared
 from fedify_netlify.tasks.deduplication import Deduplication, check_deduplication_key
@@ -63,6 +63,8 @@ class Tasks:
         self.queue = queue
         self.jobs = jobs
         self.timeouts = timeouts
+        self.find_function: Callable[[str], Callable[..., Any] | None] = lambda _: None
+        """For a task that a framework defines, and so is not registered."""
         self._deduplication = deduplication
         self._origin = origin
         self._runtime = runtime
@@ -77,9 +79,11 @@ class Tasks:
         """For a consumer."""
         if name in self.by_name:
             return self.by_name[name]
+        if function := self.find_function(name):
+            return TaskDefinition(name, function)
         nearest = get_close_matches(name[:200], self.by_name, n=1)
         hint = f"Did you mean {nearest[0]!r}?" if nearest else "Define it with @federation.task."
-        raise DoNotRetry(f"The consumer has no task {name[:200]!r}. {hint}")
+        raise refusal("unknown_task", f"The consumer has no task {name[:200]!r}. {hint}")
 
     def job(self, job_id: str, *, duplicate: bool = False) -> Job[Any]:
         return Job(job_id, self.jobs, self.by_name, duplicate=duplicate)

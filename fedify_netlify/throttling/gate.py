@@ -33,7 +33,6 @@ _RENEWAL_SECONDS = 2
 
 
 current_visit: ContextVar[Visit | None] = ContextVar("current_visit", default=None)
-_has_permit: ContextVar[bool] = ContextVar("has_permit", default=False)
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Gate:
 
     async def __call__(self, attempt: Attempt, call_next: Next) -> Outcome:
         task = attempt.message.get("taskName") if attempt.message.get("type") == "task" else None
-        if not isinstance(task, str) or task not in self.limits.by_task or _has_permit.get():
+        if not isinstance(task, str) or task not in self.limits.by_task:
             return await call_next(attempt)
         visit = current_visit.get()
         line = Line(self.limits, task, self.limits.store, self.runtime, visit)
@@ -57,7 +56,6 @@ class Gate:
                 return Suspension(str(error))
             if not admitted:
                 return Suspension(THROTTLED, _UNTIL_CALLED if visit else run.wait)
-            _has_permit.set(True)
             return await run.holding(call_next)
         finally:
             await run.leave()

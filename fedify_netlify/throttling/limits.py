@@ -75,6 +75,23 @@ class Limits:
         scope = (setting(config, "event") or queue).lower()
         return cls(scope, by_task, store or "", site.stores.get)
 
+    @classmethod
+    def checked(
+        cls, scope: str, rates: Mapping[str, str], concurrency: Mapping[str, int], kv: object
+    ) -> "Limits":
+        """From a caller's arguments."""
+        if not all(isinstance(rate, str) for rate in rates.values()):
+            raise TypeError("A task's rate is text, such as '10/s'.")
+        if not all(type(most) is int and 1 <= most <= 1000 for most in concurrency.values()):
+            raise ValueError("A task's concurrency is an integer from 1 to 1,000.")
+        by_task = {
+            name: Limit(parse_rate(rates[name]) if name in rates else None, concurrency.get(name))
+            for name in {*rates, *concurrency}
+        }
+        if by_task and not isinstance(kv, CasKvStore):
+            raise TypeError("A task's limits need a store with compare-and-set: pass limits_kv.")
+        return cls(scope.lower(), by_task, "", lambda _: kv if isinstance(kv, CasKvStore) else None)
+
 
 def store_of(site: SiteConfig, queue: QueueConfig) -> str | None:
     stores = store_rules(site)

@@ -192,3 +192,9 @@ class Line:
 
     def _waiter_key(self, place: str) -> tuple[str, ...]:
         return (*self._waiter_prefix, place)
+
+
+async def places_by_task(limits: Limits, runtime: Runtime) -> dict[str, list[str]]:
+    """Only the tasks that have waiters."""
+    lines = [Line(limits, task, limits.store, runtime, None) for task in limits.by_task]
+    return {line.task: places for line in lines if (places := await line.places())}

@@ -4,8 +4,6 @@ Netlify's scheduler delivers nothing while over 2,000 events are due, so waiters
 """
 
 import asyncio
-import re
-from collections.abc import Mapping
 from dataclasses import replace
 from datetime import timedelta
 
@@ -23,6 +21,7 @@ from fedify_netlify.throttling.keeper import make_rounds
 from fedify_netlify.throttling.limits import TICKET, Limits
 from fedify_netlify.throttling.line import Line, Send, Visit
 from fedify_netlify.throttling.permits import Permits
+from fedify_netlify.throttling.places import place_of
 
 logger = get_logger()
 
@@ -41,7 +40,7 @@ class Parking:
         self, pipeline: Pipeline, limits: Limits, send: Send, event: WorkloadEvent
     ) -> None:
         self.pipeline, self.limits, self.event = pipeline, limits, event
-        self._visit = Visit(event.event_id, send, _place_of(event))
+        self._visit = Visit(event.event_id, send, place_of(event))
         self._deadline = _loop_time() + (pipeline.host_seconds(event) or 0)
 
     async def handle(self, decide: Handler) -> Verdict:
@@ -137,13 +136,6 @@ class Parking:
 
     def _seconds_left(self) -> float:
         return max(self._deadline - _loop_time(), 0.001)
-
-
-def _place_of(event: WorkloadEvent) -> str:
-    """Places sort by when their messages were enqueued."""
-    message = event.event_data.get("message")
-    started = message.get("started") if isinstance(message, Mapping) else None
-    return f"{re.sub('[^0-9]', '', str(started)[:23]):0<17}-{event.event_id}"
 
 
 def _loop_time() -> float:

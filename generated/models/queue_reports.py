@@ -30,7 +30,14 @@ class KeyReport(Model):
     key: StrictStr
     sequence: StrictInt
     cause: Literal[
-        'running', 'retrying', 'queued', 'parked', 'dead-letter', 'never-arrived', 'unreadable'
+        'running',
+        'retrying',
+        'queued',
+        'parked',
+        'dead-letter',
+        'throttled',
+        'never-arrived',
+        'unreadable',
     ]
     behind: StrictInt
     event_id: StrictStr | None
@@ -122,6 +129,7 @@ class QueueReport(Model):
     unread_keys: StrictInt
     ordered_without_store: StrictBool
     released_gaps: list[GapReport]
+    throttled: dict[str, StrictInt]
 
 
 class StatusReport(Model):

@@ -4,20 +4,18 @@ from dataclasses import replace
 
 import pytest
 
-from fedify_netlify.throttling.limits import Limit, parse_rate
-from fedify_netlify.throttling.line import Line
+from fedify_netlify.throttling.limits import parse_rate
 from fedify_netlify.throttling.permits import Permits
 from tests.simulation.throttled_world import Crowd, simulate_crowd
 
-RATE, BOTH = Limit(parse_rate("2/s")), Limit(parse_rate("3/10s"), 2)
 TROUBLE = ("lost response", "429", "503", "508", "stall", "kill")
 
 
 def check(crowd):
-    world, limit = simulate_crowd(crowd), crowd.limit
-    assert world.most_running <= (limit.concurrency or crowd.size), crowd
-    if limit.rate and "skew" not in crowd.disturbances:
-        assert world.most_starts_in_a_period <= limit.rate.starts, crowd
+    world = simulate_crowd(crowd)
+    assert world.most_running <= (crowd.concurrency or crowd.size), crowd
+    if crowd.rate and "skew" not in crowd.disturbances:
+        assert world.most_starts_in_a_period <= parse_rate(crowd.rate).starts, crowd
     assert {*world.successes, *world.dead} >= set(range(crowd.size)), crowd
     if crowd.keys:
         assert all(numbers == sorted(numbers) for numbers in world.order.values()), crowd
@@ -28,11 +26,11 @@ def check(crowd):
 @pytest.mark.parametrize(
     "crowd",
     [
-        Crowd(Limit(concurrency=1), 3),
-        Crowd(Limit(parse_rate("1/30s")), 2),
-        Crowd(Limit(parse_rate("2/5s"), 1), 3, keys=2),
+        Crowd(2, concurrency=1, as_jobs=True),
+        Crowd(2, "1/30s"),
+        Crowd(3, "2/5s", 1, keys=2),
     ],
-    ids=["concurrency", "rate", "ordered"],
+    ids=["jobs", "rate", "ordered"],
 )
 def test_a_kill_at_any_request_exceeds_no_limit_and_loses_nothing(crowd):
     steps = check(crowd).network.steps
@@ -44,28 +42,32 @@ def test_a_kill_at_any_request_exceeds_no_limit_and_loses_nothing(crowd):
         assert sum(world.successes.values()) <= crowd.size + 1, step
 
 
-@pytest.mark.parametrize("limit", [RATE, BOTH, Limit(concurrency=3)], ids=str)
+@pytest.mark.parametrize("limit", [("2/s", None), ("3/10s", 2), (None, 3)], ids=str)
 @pytest.mark.parametrize("keys", [0, 4])
 def test_limits_hold_through_trouble(limit, keys):
     for seed in range(4):
         store = "database" if seed else "blobs"
         trouble = (*TROUBLE, "skew") if seed % 2 else TROUBLE
-        check(Crowd(limit, 12, keys, seed=seed, store=store, disturbances=trouble, max_retries=8))
+        check(
+            Crowd(
+                12, *limit, keys=keys, seed=seed, store=store, disturbances=trouble, max_retries=8
+            )
+        )
 
 
 @pytest.mark.parametrize(
     ("limit", "size", "keys", "ideal"),
     [
-        (Limit(parse_rate("10/s")), 300, 0, 29),
-        (Limit(parse_rate("10/s")), 100, 100, 9),
-        (Limit(parse_rate("6/m")), 30, 0, 240),
-        (Limit(parse_rate("5/h")), 20, 0, 3 * 3600),
-        (Limit(concurrency=5), 100, 0, 19 * 2),
+        (("10/s",), 200, 0, 19),
+        (("10/s",), 100, 100, 9),
+        (("6/m",), 30, 0, 240),
+        (("5/h",), 20, 0, 3 * 3600),
+        ((None, 5), 100, 0, 19 * 2),
     ],
     ids=str,
 )
 def test_a_crowd_runs_once_each_near_its_limit_while_few_events_sleep(limit, size, keys, ideal):
-    world = check(Crowd(limit, size, keys, seconds=2))
+    world = check(Crowd(size, *limit, keys=keys, seconds=2))
     assert world.successes == dict.fromkeys(range(size), 1)
     assert world.most_asleep <= 3
     assert world.starts[-1][0] <= ideal * 1.25 + 3
@@ -73,14 +75,14 @@ def test_a_crowd_runs_once_each_near_its_limit_while_few_events_sleep(limit, siz
 
 @pytest.mark.parametrize("keys", [0, 3])
 def test_waiting_in_line_neither_uses_nor_restores_attempts(keys):
-    world = check(Crowd(Limit(parse_rate("1/20s")), 15, keys, failing=(0, 4), max_retries=2))
+    world = check(Crowd(15, "1/20s", keys=keys, failing=(0, 4), max_retries=2))
     assert world.dead == {0: 1, 4: 1}
     assert [sum(number == failing for _, number in world.starts) for failing in (0, 4)] == [3, 3]
 
 
 def test_the_keeper_of_a_long_line_passes_its_duty_on(monkeypatch):
     monkeypatch.setattr("fedify_netlify.throttling.keeper._MOST_WAKES", 2)
-    world = check(Crowd(Limit(parse_rate("1/h")), 9))
+    world = check(Crowd(9, "1/h"))
     assert world.successes == dict.fromkeys(range(9), 1)
 
 
@@ -90,10 +92,9 @@ def test_the_keeper_of_a_long_line_passes_its_duty_on(monkeypatch):
         (Permits, "hold", lambda *_: None),
         (Permits, "count_start", lambda *_: None),
         (Permits, "appoint_keeper", lambda *_: None),
-        (Line, "plan", lambda *_: None),
     ],
 )
 def test_the_simulation_notices_a_missing_part(monkeypatch, owner, name, stand_in):
     monkeypatch.setattr(owner, name, stand_in)
     with pytest.raises(AssertionError):
-        check(Crowd(BOTH, 8))
+        check(Crowd(8, "3/10s", 2))

@@ -10,12 +10,9 @@ from contextvars import Context
 from dataclasses import dataclass
 from datetime import timedelta
 
-from fedify_netlify import WorkloadEvent
-from fedify_netlify.invocation.attempts import Processor
-from fedify_netlify.invocation.policy import RetryPolicy
-from fedify_netlify.netlify.handler import NetlifyPipeline
-from fedify_netlify.throttling.gate import Gate
-from fedify_netlify.throttling.limits import Limit, Limits
+from fedify_netlify import Federation, WorkloadEvent, create_netlify_queue_handler
+from fedify_netlify.federation import encode_task_data
+from fedify_netlify.throttling.limits import parse_rate
 from fedify_netlify.throttling.line import WAITER_PREFIX
 from tests.simulation.loop import Process, current_process, now, run_virtually
 from tests.simulation.network import Network
@@ -29,8 +26,10 @@ _BACKOFF_SECONDS = 5
 class Crowd:
     """Runs of one task, which arrive at once. The numbers in `failing` always fail."""
 
-    limit: Limit
     size: int
+    rate: str | None = None
+    concurrency: int | None = None
+    as_jobs: bool = False
     keys: int = 0
     seconds: float = 0.2
     failing: tuple[int, ...] = ()
@@ -65,7 +64,7 @@ class ThrottledWorld:
 
     @property
     def most_starts_in_a_period(self):
-        period = self.schedule.limit.rate.period_ms / 1000
+        period = parse_rate(self.schedule.rate).period_ms / 1000
         times = [time for time, _ in self.starts]
         return max(sum(first <= time < first + period for time in times) for first in times)
 
@@ -75,7 +74,10 @@ class ThrottledWorld:
     async def play(self):
         crowd, sequences = self.schedule, Counter()
         for number in range(crowd.size):
-            data = {"message": {"type": "task", "taskName": "mail", "number": number}}
+            message = {"type": "task", "id": f"job-{number}", "taskName": "mail", "number": number}
+            data = {
+                "message": message | {"data": encode_task_data(number), "baseUrl": "https://a.test"}
+            }
             if crowd.keys:
                 sequences[key := str(number % crowd.keys)] += 1
                 data |= {"orderingKey": key, "orderingSequence": sequences[key]}
@@ -98,6 +100,15 @@ class ThrottledWorld:
         if number in crowd.failing:
             raise RuntimeError("failed")
         self.successes[number] += 1
+
+    def _federation(self, queue):
+        federation = Federation(queue, jobs_kv=queue.ordering_kv)
+
+        @federation.task("mail")
+        async def mail(ctx, number):
+            await ctx.step("send", self.process_queued_task, None, {"number": number})
+
+        return federation
 
     async def _live(self, event_id, data):
         attempt, crowd = 0, self.schedule
@@ -127,21 +138,21 @@ class ThrottledWorld:
         skew = self.random.choice((-5, 5)) if "skew" in self.schedule.disturbances else 0
         process = Process(event_id, "consumer", skew)
         queue = connect(self, process)
-        runtime = queue.client.runtime
-        limits = Limits("q", {"mail": self.schedule.limit}, "main", lambda _: queue.ordering_kv)
-        pipeline = NetlifyPipeline(
+        crowd = self.schedule
+        handle = create_netlify_queue_handler(
             queue=queue,
-            task_limits=limits,
-            processor=Processor(self, None, [Gate(limits, runtime)]),
-            policy=RetryPolicy.checked(self.schedule.max_retries, [f"{_BACKOFF_SECONDS}s"]),
-            runtime=runtime,
+            federation=self._federation(queue) if crowd.as_jobs else self,
+            max_retries=crowd.max_retries,
+            backoff=[f"{_BACKOFF_SECONDS}s"],
+            task_rates={"mail": crowd.rate} if crowd.rate else {},
+            task_concurrency={"mail": crowd.concurrency} if crowd.concurrency else {},
         )
         timeout = timedelta(seconds=FUNCTION_WAITS)
         event = WorkloadEvent(
             EVENT_NAME, event_id, json.loads(json.dumps(data)), attempt, timeout=timeout
         )
         assert current_process.get() is None
-        answer = process.start(pipeline.handle(event))
+        answer = process.start(handle(event))
         await asyncio.wait([answer], timeout=FUNCTION_WAITS)
         assert answer.done() or process.dead, "no verdict within the function's time"
         process.kill()

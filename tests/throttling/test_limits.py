@@ -6,10 +6,26 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from fedify_netlify import ConfigError, load
-from fedify_netlify.testing import LocalPlatform
-from fedify_netlify.throttling.limits import parse_rate
+from fedify_netlify import (
+    AsyncWorkloadsClient,
+    ConfigError,
+    Federation,
+    MemoryKvStore,
+    NetlifyMessageQueue,
+    Runtime,
+    WorkloadEvent,
+    create_netlify_queue_handler,
+    load,
+)
+from fedify_netlify.cloudflare.handler import CloudflarePipeline
+from fedify_netlify.invocation.attempts import Processor
+from fedify_netlify.invocation.policy import RetryPolicy
+from fedify_netlify.operations import read_status
+from fedify_netlify.testing import LocalPlatform, VirtualClock
+from fedify_netlify.throttling.gate import Gate
+from fedify_netlify.throttling.limits import Limit, Limits, parse_rate
 from fedify_netlify.throttling.line import WAITER_PREFIX
+from tests.support.federation import list_federation
 from tests.support.project import project as project
 
 APP = """
@@ -45,7 +61,8 @@ def configure(project, options, **queue):
 
 @asynccontextmanager
 async def running(project, options, **platform):
-    configure(project, options, retries={"max": 2})
+    ordering = {"store": "main", "gap_timeout": "1h"}
+    configure(project, options, retries={"max": 2}, ordering=ordering)
     try:
         async with load() as site, LocalPlatform(site, **platform) as local:
             yield local, sys.modules["limited_app"]
@@ -89,6 +106,21 @@ async def test_concurrency_holds_and_each_key_keeps_its_order(project):
         for key in range(5):
             assert [n for _, n, _ in app.starts if n % 5 == key] == list(range(key, 30, 5))
         assert not platform.dead_letters
+
+
+async def test_a_throttled_head_is_no_gap_for_status_or_for_the_timeout(project):
+    async with running(project, {"rate": "1/d"}) as (platform, app):
+        for key in range(3):
+            await app.federation.enqueue_task_many("mail", [key, key + 10], ordering_key=str(key))
+        await platform.drain(within="3h")
+        status = await read_status(platform.site)
+        [queue] = status.queues
+        assert sorted(key.cause for key in queue.keys) == ["queued", "throttled", "throttled"]
+        assert (queue.throttled, status.problems) == ({"mail": 2}, ())
+        await platform.drain()
+        numbers = [number for _, number, _ in app.starts]
+        assert sorted(numbers) == [0, 1, 2, 10, 11, 12]
+        assert all(numbers.index(key) < numbers.index(key + 10) for key in range(3))
 
 
 async def test_a_throttled_retry_goes_on_counting_its_attempts(project):
@@ -148,3 +180,35 @@ def test_check_says_that_a_fedify_consumer_has_no_limits(project):
     outcome = project.run("check")
     assert outcome.status == 1
     assert "does not hold tasks to it" in outcome.out + outcome.err
+
+
+async def test_a_pulled_message_is_put_back_until_the_rate_allows_it():
+    federation, runtime = list_federation(), Runtime(clock=VirtualClock())
+    federation.task("mail")(lambda ctx: None)
+    await federation.enqueue_task_many("mail", [None] * 3)
+    store = MemoryKvStore(runtime=runtime)
+    limits = Limits("q", {"mail": Limit(parse_rate("2/m"))}, "main", lambda _: store)
+    pipeline = CloudflarePipeline(
+        processor=Processor(federation, None, [Gate(limits, runtime)]),
+        policy=RetryPolicy.checked(0, ["1s"]),
+        runtime=runtime,
+    )
+    events = [WorkloadEvent("q", m["id"], m) for m in federation.queue.take()]
+    first, second, third = [await pipeline.handle(event) for event in events]
+    assert (first.kind, second.kind, third.kind) == ("done", "done", "sleep")
+    runtime.clock.advance(third.delay)
+    assert (await pipeline.handle(events[2])).kind == "done"
+
+
+async def test_a_handler_made_without_yaml_takes_the_same_options():
+    async with LocalPlatform() as platform, NetlifyMessageQueue(AsyncWorkloadsClient()) as queue:
+        federation, starts = Federation(queue), []
+        federation.task("mail")(lambda ctx: starts.append(ctx.now().timestamp()))
+        options = {"queue": queue, "federation": federation, "task_rates": {"mail": "2/h"}}
+        with pytest.raises(TypeError, match="limits_kv"):
+            create_netlify_queue_handler(**options)
+        handler = create_netlify_queue_handler(**options, limits_kv=MemoryKvStore())
+        platform.add_consumer(queue.event_name, handler)
+        await federation.enqueue_task_many("mail", [None] * 8)
+        await platform.drain()
+        assert [round((start - starts[0]) / 3600) for start in starts] == [0, 0, 1, 1, 2, 2, 3, 3]

@@ -80,7 +80,15 @@ async def test_a_delivery_stays_in_its_senders_trace(take_spans):
     assert outbox.attributes["activitypub.activity.id"] == activity()["id"]
 
 
-@pytest.mark.parametrize(("changes", "reason"), [({}, "handler")])
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({}, "handler"),
+        ({"taskName": "other"}, "unknown_task"),
+        ({"data": "{"}, "deserialization"),
+        ({"data": '["text"]'}, "validation"),
+    ],
+)
 async def test_a_failed_task_says_why_in_fedifys_words(take_spans, changes, reason):
     federation = list_federation()
 

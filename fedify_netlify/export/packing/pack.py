@@ -23,6 +23,7 @@ from fedify_netlify.export.packing.secrets import secret_by_content
 from fedify_netlify.export.packing.sources import (
     Sources,
     collect_sources,
+    django_modules,
     template_folders,
     unpacked_data,
 )
@@ -132,8 +133,10 @@ def _sources(site: Site, python: PythonConfig, consumers: list[PythonConsumer]) 
         patterns += given(consumer.include, ())
     apps = given(site.config.apps, {}).values()
     modules += [app.app.partition(":")[0] for app in apps]
+    if django := given(site.config.django, None):
+        modules += django_modules(site.root, django.settings)
     sources = collect_sources(site.root, modules, patterns)
-    if apps and (templates := template_folders(site.root, sources)):
+    if (apps or django) and (templates := template_folders(site.root, sources)):
         return collect_sources(site.root, modules, [*patterns, *templates])
     return sources
 

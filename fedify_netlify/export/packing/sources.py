@@ -19,6 +19,7 @@ _IMPORT = re.compile(
     re.MULTILINE,
 )
 _QUOTED_PATH = re.compile(r"""["'](?:\./)?(\w[\w ./-]{0,200})["']""")
+_QUOTED_MODULE = re.compile(r"""["'](\w+)[\w.]*["']""")
 _FOREIGN_FOLDERS = frozenset({"__pycache__", "node_modules", ".git", ".fedify-netlify", ".netlify"})
 
 
@@ -55,6 +56,14 @@ def collect_sources(root: Path, modules: Iterable[str], patterns: Iterable[str])
             sources.files.add(file.relative_to(root))
             pending |= _imports(file)
     return sources
+
+
+def django_modules(root: Path, settings: str) -> list[str]:
+    """The settings name apps and middleware in quotes, and may be split over several files."""
+    package = settings.partition(".")[0]
+    files = _files_of_module(root, package)
+    texts = (file.read_text("utf-8", errors="replace") for file in files)
+    return [package, *(name for text in texts for name in _QUOTED_MODULE.findall(text))]
 
 
 def template_folders(root: Path, sources: Sources) -> list[str]:

@@ -20,6 +20,9 @@ from fedify_netlify.netlify.stored_events import EventRef, Sighting, StateStores
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering.ledger import PARKED_PREFIX, RECORD_PREFIX, Ledger, state_prefix
 from fedify_netlify.ordering.record import Turn, View
+from fedify_netlify.throttling.limits import Limits
+from fedify_netlify.throttling.line import places_by_task
+from fedify_netlify.throttling.places import occupant, turn_name
 
 # A key's state outlives its messages, and on Blobs each takes a request to read.
 MAX_STATES_READ = 200
@@ -37,6 +40,11 @@ class KeyFacts:
     live: dict[int, Sighting] = field(default_factory=dict)
     dead: dict[int, Sighting] = field(default_factory=dict)
     watchdog_is_stored: bool = False
+    in_line: Collection[str] = ()
+    """The occupants of the lines of the queue's limited tasks."""
+
+    def is_throttled(self, sequence: int) -> bool:
+        return bool(self.in_line) and turn_name(self.key, sequence) in self.in_line
 
     def is_open(self, sequence: int) -> bool:
         """Whether it is reserved, and later messages wait for it."""
@@ -50,6 +58,8 @@ class KeyFacts:
         if event := self.live.get(sequence):
             state = "about to be retried" if event.being_retried else event.ref.state
             return f"its event {shell_word(event.ref.event_id)} is {state}"
+        if self.is_throttled(sequence):
+            return "it waits for its task's rate or concurrency"
         return "it is parked in the ordering store" if sequence in self.parked else None
 
     @property
@@ -100,6 +110,9 @@ async def gather_facts(
         if event.position:
             by_key[event.position[0]].append((event.position[1], event))
 
+    lines = await places_by_task(Limits.of(site, queue), site.runtime) if keys else {}
+    in_line = {occupant(place) for places in lines.values() for place in places}
+
     async def read(key: str) -> KeyFacts | tuple[str, str]:
         ledger, now = site.queues[queue].ledger(key), site.runtime.now_ms()
         try:
@@ -107,6 +120,7 @@ async def gather_facts(
         except StoredFormatError as error:
             return key, str(error)
         facts = KeyFacts(queue, key, view, now, frozenset(await ledger.parked_sequences()))
+        facts.in_line = in_line
         watchdog = given(view.record.watchdog, None)
         for sequence, event in by_key[key]:
             if event.ref.state == DEAD and not event.being_retried:

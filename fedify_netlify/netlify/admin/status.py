@@ -16,6 +16,8 @@ from fedify_netlify.netlify.queue import NetlifyMessageQueue
 from fedify_netlify.netlify.settings import netlify_queues
 from fedify_netlify.netlify.stored_events import STATES, WAITING, EventRef, StateStores
 from fedify_netlify.ordering.ledger import recent_gaps
+from fedify_netlify.throttling.limits import Limits
+from fedify_netlify.throttling.line import places_by_task
 
 _GAPS_SHOWN = 200
 _NEAR_THE_LIMIT = 0.8
@@ -70,6 +72,7 @@ async def _queue(
     if judged and probe and can_hold(queue, probe):
         # With the wrong store in the YAML, every key would look drained.
         without_store = not await is_known(queue, probe)
+    lines = await places_by_task(Limits.of(site, name), site.runtime)
     counted = _count(refs)
     sent = [event.sent_at for event in events if event.ref.state != DEAD]
     return QueueStatus(
@@ -80,6 +83,7 @@ async def _queue(
         max(0, unread - len(keys)),
         without_store,
         released_gaps=await _released_gaps(queue) if judged else (),
+        throttled={task: len(places) for task, places in lines.items()},
     )
 
 

@@ -101,6 +101,8 @@ def _cause(facts: KeyFacts, sequence: int) -> Cause:
     if event:
         has_failed = event.attempt or event.being_retried or (head and head.failures)
         return "retrying" if has_failed else "queued"
+    if facts.is_throttled(sequence):
+        return "throttled"
     if sequence in facts.parked:
         return "parked"
     return "dead-letter" if sequence in facts.dead else "never-arrived"

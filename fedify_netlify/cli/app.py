@@ -22,6 +22,7 @@ COMMANDS = {
     "generate": "regenerate this package's bindings, in its checkout",
     "doctor": "try a deployed site end to end, and name what is wrong",
     "status": "show each queue's events and waiting ordering keys",
+    "jobs": "list, show or cancel jobs",
     "dead-letters": "list, show, retry or delete dead letters",
     "ordering": "skip a sequence, or repair stuck ordering keys",
     "schedules": "list schedules, run one now, or fire a trigger",

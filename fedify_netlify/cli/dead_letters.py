@@ -167,17 +167,22 @@ def _place(letter: "DeadLetter") -> str:
 
 def _show(letter: "DeadLetter", args: argparse.Namespace) -> None:
     members = _report(letter, args).to_wire() | {"died_at": timestamp(letter.died_at)}
-    data = members.pop("data")
+    data, payload = members.pop("data"), members.pop("payload", None)
     for name, value in members.items():
         if value is not None:
             say(f"{name}: {str(value).lower() if isinstance(value, bool) else value}")
+    if payload is not None:
+        print(f"payload: {printable_json(payload, indent=2)}")
     print(f"data: {printable_json(data, indent=2)}\n")
 
 
 def _report(letter: "DeadLetter", args: argparse.Namespace) -> "Model":
+    from fedify_netlify.core.wire import or_missing
     from fedify_netlify.generated.models.queue_reports import FullLetterReport, LetterReport
+    from fedify_netlify.operations import payload_of
 
     if args.action != "show":
         return report_of(LetterReport, letter)
     data = letter.data if args.reveal else letter.redacted_data()
-    return report_of(FullLetterReport, letter).model_copy(update={"data": data})
+    payload = or_missing(payload_of(letter, reveal=args.reveal))
+    return report_of(FullLetterReport, letter).model_copy(update={"data": data, "payload": payload})

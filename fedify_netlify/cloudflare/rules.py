@@ -47,6 +47,12 @@ class WorkersKvRules(_BehindProxy, StoreRules[WorkersKvStoreConfig]):
 class CloudflareQueueRules(_BehindProxy, QueueRules[CloudflareQueueConfig]):
     longest_backoff = timedelta(hours=24)
     longest_backoff_in_words = "24 hours, Cloudflare's limit"
+    keeps_turns = False
+
+    @property
+    def longest_run(self) -> timedelta | None:
+        consumer = self.config.consumer
+        return None if consumer is MISSING else parse_duration(consumer.timeout)
 
     @property
     def is_pulled(self) -> bool:
@@ -70,7 +76,11 @@ class CloudflareQueueRules(_BehindProxy, QueueRules[CloudflareQueueConfig]):
 
     def failures(self) -> Iterator[Flaw]:
         if settings.most_retries(self.config) > _MAX_RETRIES:
-            yield ("retries", "max"), f"Cloudflare retries {_MAX_RETRIES} times at most"
+            own = [
+                n for n, count in settings.task_retries(self.config).items() if count > _MAX_RETRIES
+            ]
+            path = ("tasks", own[0], "retries") if own else ("retries", "max")
+            yield path, f"Cloudflare retries {_MAX_RETRIES} times at most"
         consumer = self.config.consumer
         if consumer is not MISSING and parse_duration(consumer.timeout) > _LONGEST_RUN:
             yield (

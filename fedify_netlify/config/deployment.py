@@ -11,6 +11,7 @@ from pydantic_core import MISSING
 
 from fedify_netlify.config.actors import actor_failures
 from fedify_netlify.config.apps import app_failures
+from fedify_netlify.config.job_rules import job_doubts, job_failures
 from fedify_netlify.config.rules import addresses, store_references, within
 from fedify_netlify.config.schedule_rules import schedule_doubts
 from fedify_netlify.core import settings
@@ -38,6 +39,7 @@ def failures(config: SiteConfig, root: Path) -> Iterator[Flaw]:
         yield from within(("queues", name), _backoff(queue))
         yield from within(("queues", name), _task_schemas(queue.config, root))
         yield from within(("queues", name), queue.failures())
+        yield from within(("queues", name), job_failures(queue))
         yield from within(("queues", name), limit_rules.failures(config, queue.config))
     yield from app_failures(config)
     yield from actor_failures(config)
@@ -57,6 +59,7 @@ def doubts(config: SiteConfig, root: Path) -> Iterator[Flaw]:
         yield from within(("queues", name), _doubtful_settings(queue))
         yield from within(("queues", name, "consumer"), _missing_code(queue.config, root))
         yield from within(("queues", name), queue.doubts())
+        yield from within(("queues", name), job_doubts(queue))
         yield from within(("queues", name), schedule_doubts(queue))
     for name, app in given(config.apps, {}).items():
         yield from within(("apps", name, "app"), _missing_module(app.app.partition(":")[0], root))

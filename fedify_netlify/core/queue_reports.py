@@ -53,7 +53,7 @@ class DeadLetter:
         # Text in place of an envelope may hold a key in any encoding.
         if isinstance(self.data, str):
             return REDACTED
-        return _without_key_text(redacted(self.data), self._message)
+        return without_secrets(self.data, self._message)
 
 
 @dataclass(frozen=True)
@@ -128,6 +128,10 @@ class Status:
     """The most events, of the whole site, that fall due within one minute."""
     backlog_limit: int
     problems: tuple[str, ...]
+
+
+def without_secrets(value: Any, message: Any) -> Any:
+    return _without_key_text(redacted(value), message)
 
 
 def _without_key_text(value: Any, message: Any) -> Any:

@@ -82,6 +82,8 @@ class StoreRules(Rules[C]):
 class QueueRules(Rules[C]):
     longest_backoff: timedelta
     longest_backoff_in_words: str
+    keeps_turns = True
+    """Whether a message that waits keeps the others of its ordering key behind it."""
     lateness_note = ""
     """Why a retry can come later than its wait, if it can."""
     takes_site_events = False

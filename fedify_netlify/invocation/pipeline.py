@@ -27,7 +27,7 @@ from fedify_netlify.invocation.policy import RetryPolicy
 logger = get_logger()
 
 # Of the time that a host waits, the end is kept for writing down what happened.
-_BOOKKEEPING_SECONDS = 2.0
+BOOKKEEPING_SECONDS = 2.0
 ANSWERING_SECONDS = 0.3
 # Only a new deploy or a changed variable mends such code, so there is no hurry.
 _WAIT_FOR_MENDED_CODE = timedelta(minutes=1)
@@ -76,7 +76,7 @@ class Pipeline(ABC):
         received, patience = self.read(event), self.host_seconds(event)
         if patience is None:
             return await self._decide(event, received, float("inf"))
-        seconds = max(patience - _BOOKKEEPING_SECONDS, patience / 2)
+        seconds = max(patience - BOOKKEEPING_SECONDS, patience / 2)
         # Detached, so that a run which cannot be cancelled still keeps its claim and is recorded.
         deciding = detach(self._decide(event, received, seconds))
         await asyncio.wait([deciding], timeout=max(patience - ANSWERING_SECONDS, seconds))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from typing import Literal, NoReturn
 
@@ -252,6 +253,10 @@ class NetlifyMessageQueue(MessageQueue):
     @property
     def _identity(self) -> str:
         return self.event_name.lower()
+
+    def _room_to_wake(self, due: int) -> int:
+        dispatch = replace(self.client.prepare(self.event_name), delay_until=due)
+        return next(spread(dispatch, [""], self.client.runtime))[0].delay_until or due
 
     def _position_of(self, event_data: object) -> tuple[str, int] | None:
         return position_of(event_data)

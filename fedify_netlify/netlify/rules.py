@@ -23,6 +23,7 @@ from fedify_netlify.generated.models.config import (
     FedifyConsumer,
     NetlifyQueueConfig,
 )
+from fedify_netlify.invocation.pipeline import BOOKKEEPING_SECONDS
 from fedify_netlify.netlify import limits
 from fedify_netlify.netlify.settings import (
     federation_store,
@@ -97,6 +98,11 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
     @property
     def is_deployed(self) -> bool:
         return self.config.contexts != ["dev"]
+
+    @property
+    def longest_run(self) -> timedelta:
+        limit = limits.BACKGROUND_TIMEOUT if self.config.background else limits.FUNCTION_TIMEOUT
+        return limit - limits.FUNCTION_RESERVE - timedelta(seconds=BOOKKEEPING_SECONDS)
 
     def retry_window(self, backoff: timedelta) -> tuple[timedelta, timedelta]:
         wait = min(backoff, self.longest_backoff)

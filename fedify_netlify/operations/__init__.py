@@ -10,6 +10,13 @@ from fedify_netlify.core.queue_reports import (
     WaitingKey,
 )
 from fedify_netlify.generated.models.doctor_report import DoctorCheck, DoctorReport
+from fedify_netlify.generated.models.job_reports import (
+    JobDetails,
+    JobPage,
+    JobSummary,
+    TaskDescription,
+    TimelineEntry,
+)
 from fedify_netlify.operations.actors import (
     ActorStatus,
     approve_follow,
@@ -19,6 +26,15 @@ from fedify_netlify.operations.actors import (
     reject_follow,
 )
 from fedify_netlify.operations.doctor import diagnose
+from fedify_netlify.operations.jobs.actions import (
+    cancel_job,
+    enqueue_job,
+    list_tasks,
+    read_job,
+    send_job_event,
+)
+from fedify_netlify.operations.jobs.listing import list_jobs
+from fedify_netlify.operations.jobs.reports import payload_of
 from fedify_netlify.operations.queues.dead_letters import (
     delete_dead_letters,
     list_dead_letters,
@@ -41,30 +57,42 @@ __all__ = [
     "DoctorCheck",
     "DoctorReport",
     "FailingServer",
+    "JobDetails",
+    "JobPage",
+    "JobSummary",
     "Outcome",
     "QueueStatus",
     "RefusedError",
     "ReleasedGap",
     "ScheduleStatus",
     "Status",
+    "TaskDescription",
+    "TimelineEntry",
     "WaitingKey",
     "approve_follow",
+    "cancel_job",
     "delete_dead_letters",
     "diagnose",
+    "enqueue_job",
     "failing_servers",
     "fire_trigger",
     "list_actors",
     "list_dead_letters",
     "list_follow_requests",
     "list_followers",
+    "list_jobs",
     "list_schedules",
+    "list_tasks",
+    "payload_of",
     "plan_repair",
+    "read_job",
     "read_status",
     "reject_follow",
     "repair_ordering",
     "retry_dead_letters",
     "retry_refusal",
     "run_schedule",
+    "send_job_event",
     "skip_sequence",
     "watch_status",
 ]

@@ -76,6 +76,12 @@ class FullLetterReport(LetterReport):
     `dead-letters show` prints an array of these.
     """
 
+    payload: Annotated[
+        Any | MISSING,
+        Field(
+            description="A task's payload, decoded and redacted likewise. Absent for other messages."
+        ),
+    ] = MISSING
     data: Annotated[Any, Field(description='Private keys are redacted, unless --reveal is given.')]
 
 

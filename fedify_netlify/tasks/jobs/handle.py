@@ -157,16 +157,13 @@ class Job(HasBlockingForm, Generic[R]):
             raise NoJobError(f"This queue keeps no record of its jobs. {ADD_JOBS}")
         return self._kept
 
-    def _seen(self, record: JobRecord) -> JobRecord | None:
-        return records.as_seen(record, self._jobs.runtime.now_ms(), self._jobs.keep_ms)
-
     def _has_ended(self, record: JobRecord) -> bool:
-        return records.has_ended(self._seen(record) or record)
+        return (seen := self._jobs.as_seen(record)) is None or records.has_ended(seen)
 
     async def _entry(self) -> Entry:
         entry = self._jobs.entry(self.id)
         record = await entry.read() if store.is_storable_id(self.id) else None
-        if record is None or self._seen(record) is None:
+        if record is None or self._jobs.as_seen(record) is None:
             raise not_found(self.id)
         return entry
 

@@ -62,7 +62,10 @@ class Jobs:
     async def seen(self, job_id: str) -> JobRecord | None:
         """The record as users see it."""
         record = await self.entry(job_id).read() if is_storable_id(job_id) else None
-        return record and records.as_seen(record, self.runtime.now_ms(), self.keep_ms)
+        return record and self.as_seen(record)
+
+    def as_seen(self, record: JobRecord) -> JobRecord | None:
+        return records.as_seen(record, self.runtime.now_ms(), self.keep_ms)
 
     def lifetime(self, record: JobRecord) -> timedelta | None:
         if record.lease is not MISSING and record.lease.last:

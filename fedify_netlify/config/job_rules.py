@@ -1,0 +1,41 @@
+"""What `check` says where a consumer or back end cannot offer jobs, or a task's options."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic_core import MISSING
+
+from fedify_netlify.core.durations import format_duration, parse_duration
+from fedify_netlify.core.hints import Flaw
+from fedify_netlify.core.rules import QueueRules, store_rules
+from fedify_netlify.core.settings import setting
+from fedify_netlify.core.wire import given
+
+_NEEDS_PYTHON = "a `fedify` consumer {}: use a `python` or `remote` one, or remove this"
+
+
+def job_failures(rules: QueueRules[Any]) -> Iterator[Flaw]:
+    queue = rules.config
+    if setting(queue, "consumer", "type") == "fedify":
+        if queue.jobs is not MISSING:
+            yield ("jobs",), _NEEDS_PYTHON.format("keeps no record of jobs")
+        for name, task in given(queue.tasks, {}).items():
+            for key in ("retries", "timeout"):
+                if getattr(task, key) is not MISSING:
+                    yield ("tasks", name, key), _NEEDS_PYTHON.format(f"ignores a task's `{key}`")
+    store = store_rules(rules.site).get(setting(queue, "jobs", "store") or "")
+    if store and store.is_shared and (loss := store.loss()):
+        yield ("jobs", "store"), f"steps would run again, since {store.name!r} {loss}"
+
+
+def job_doubts(rules: QueueRules[Any]) -> Iterator[Flaw]:
+    queue, longest = rules.config, rules.longest_run
+    if queue.jobs is not MISSING and queue.ordering is not MISSING and not rules.keeps_turns:
+        yield ("jobs",), "on this queue, a job that waits lets others of its ordering key pass"
+    for name, task in given(queue.tasks, {}).items():
+        if longest and task.timeout is not MISSING and parse_duration(task.timeout) > longest:
+            yield (
+                ("tasks", name, "timeout"),
+                f"one invocation gives a task only {format_duration(longest)}: "
+                "split longer work into steps",
+            )

@@ -1,0 +1,1 @@
+"""Finds, shows, cancels, sends to and enqueues jobs."""

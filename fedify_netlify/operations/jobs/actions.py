@@ -1,0 +1,112 @@
+"""Shows, cancels, sends to and enqueues one job."""
+
+from contextlib import suppress
+from typing import Any
+
+from pydantic import PydanticUserError
+
+from fedify_netlify.config import Site
+from fedify_netlify.config.user_code import import_consumer
+from fedify_netlify.core.blocking import unwrap
+from fedify_netlify.core.durations import Duration
+from fedify_netlify.core.json_schemas import read_user_schema
+from fedify_netlify.core.wire import given
+from fedify_netlify.errors import ConfigError
+from fedify_netlify.federation import Federation, decode_task_data
+from fedify_netlify.generated.models.job_reports import JobDetails, TaskDescription
+from fedify_netlify.operations.jobs.listing import job_stores
+from fedify_netlify.operations.jobs.reports import details_of
+from fedify_netlify.operations.queues.admins import chosen_queues
+from fedify_netlify.payloads.declared import declared_tasks
+from fedify_netlify.tasks.definition import TaskDefinition
+from fedify_netlify.tasks.jobs.handle import not_found
+from fedify_netlify.tasks.jobs.store import Entry, is_storable_id
+from fedify_netlify.tasks.registry import Sending
+
+
+async def read_job(
+    site: Site, id: str, *, queue: str | None = None, reveal: bool = False
+) -> JobDetails:
+    """With its payload, result and timeline decoded. Private keys are hidden unless `reveal`."""
+    name, entry = await _find(site, id, queue)
+    record = entry.record and entry.jobs.as_seen(entry.record)
+    if record is None:
+        raise not_found(id)
+    return details_of(name, record, await entry.journal(), site.runtime.now_ms(), reveal=reveal)
+
+
+async def cancel_job(site: Site, id: str, *, queue: str | None = None) -> bool:
+    """False if it is done or has failed. Raises JobNotFoundError."""
+    name, _ = await _find(site, id, queue)
+    return await site.federation(name).job(id).cancel()
+
+
+async def send_job_event(
+    site: Site, id: str, name: str, data: object = True, *, queue: str | None = None
+) -> bool:
+    """False if the job has ended. Raises JobNotFoundError."""
+    owner, _ = await _find(site, id, queue)
+    return await site.federation(owner).job(id).send(name, data)
+
+
+def list_tasks(site: Site, queue: str | None = None) -> list[TaskDescription]:
+    """Those of the YAML, and those of each consumer whose module can be imported here."""
+    files = {(task.queue, task.name): task.schema for task in declared_tasks(site)}
+    tasks = []
+    for name in chosen_queues(site, queue):
+        defined = _definitions(site, name)
+        for task in sorted({*defined, *given(site.queue_configs[name].tasks, {})}):
+            file, known = files.get((name, task)), defined.get(task)
+            tasks.append(
+                TaskDescription(
+                    queue=name,
+                    name=task,
+                    takes_payload=known is None or known.takes_payload,
+                    payload_schema=read_user_schema(file) if file else _schema_of(known),
+                )
+            )
+    return tasks
+
+
+async def enqueue_job(
+    site: Site,
+    queue: str,
+    task: str,
+    payload: object = None,
+    *,
+    delay: Duration | None = None,
+    ordering_key: str | None = None,
+) -> str:
+    """Returns the job's id. A payload that does not fit the task raises TaskDataError."""
+    chosen_queues(site, queue)
+    if known := _definitions(site, queue).get(task):
+        payload = decode_task_data(known.encode(payload))
+    sending = Sending(delay=delay, ordering_key=ordering_key)
+    return (await site.federation(queue)._tasks.enqueue(task, [payload], sending))[0].id
+
+
+async def _find(site: Site, job_id: str, queue: str | None) -> tuple[str, Entry]:
+    if not isinstance(job_id, str):
+        raise TypeError("A job's id is a string.")
+    for name, jobs in job_stores(site, queue).items():
+        entry = jobs.entry(job_id)
+        if is_storable_id(job_id) and await entry.read():
+            return name, entry
+    raise not_found(job_id)
+
+
+def _definitions(site: Site, queue: str) -> dict[str, TaskDefinition]:
+    with suppress(ConfigError):
+        # First, since it sets up what the module needs.
+        site.handler(queue)
+        federation = unwrap(import_consumer(site.root, queue, site.queue_configs[queue])[0])
+        if isinstance(federation, Federation):
+            return federation._tasks.by_name
+    return {}
+
+
+def _schema_of(known: TaskDefinition | None) -> dict[str, Any] | None:
+    with suppress(TypeError, PydanticUserError):
+        if known and (adapter := known.payload.adapter):
+            return adapter.json_schema()
+    return None

@@ -1,0 +1,152 @@
+"""Pages through the jobs of a site, newest first."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, get_args
+from weakref import WeakKeyDictionary
+
+from fedify_netlify.config import Site
+from fedify_netlify.core.loops import read_each
+from fedify_netlify.core.wire import given
+from fedify_netlify.generated.models.job_record import JobRecord
+from fedify_netlify.generated.models.job_reports import JobPage, JobSummary
+from fedify_netlify.operations.jobs.reports import summary_of
+from fedify_netlify.operations.queues.admins import chosen_queues
+from fedify_netlify.tasks.jobs.context import ADD_JOBS, NoJobError
+from fedify_netlify.tasks.jobs.status import JobState
+from fedify_netlify.tasks.jobs.store import Jobs, time_in
+
+# A filter that few jobs meet gives a short page and a cursor, and not a long wait.
+MOST_READS_A_PAGE = 500
+_READS_A_ROUND = 50
+
+
+class _Place(NamedTuple):
+    enqueued_at: int
+    id: str
+    queue: str
+
+
+class _Facts(NamedTuple):
+    """What cannot change. A state is among it once it is done or cancelled."""
+
+    enqueued_at: int
+    task: str
+    key: str | None
+    state: str | None
+
+
+@dataclass
+class _Known:
+    facts: dict[tuple[str, str], _Facts | None] = field(default_factory=dict)
+    """None for a job whose record has expired."""
+    places: dict[str | None, list[_Place]] = field(default_factory=dict)
+    """As listed for the latest first page, by its choice of queue."""
+
+
+_known: "WeakKeyDictionary[Site, _Known]" = WeakKeyDictionary()
+
+
+def job_stores(site: Site, queue: str | None) -> dict[str, Jobs]:
+    kept = {name: site.federation(name)._tasks.jobs for name in _with_jobs(site, queue)}
+    if not kept:
+        which = "No queue keeps" if queue is None else f"The queue {queue!r} does not keep"
+        raise NoJobError(f"{which} a record of its jobs. {ADD_JOBS}")
+    return {name: jobs for name, jobs in kept.items() if jobs}
+
+
+async def list_jobs(
+    site: Site,
+    *,
+    queue: str | None = None,
+    task: str | None = None,
+    state: str | None = None,
+    key: str | None = None,
+    limit: int = 50,
+    cursor: str | None = None,
+) -> JobPage:
+    """Those that meet every condition, newest first. Pass a page's `cursor` to get the next.
+
+    A page may be short, or empty, and still have a cursor: at most 500 records are read for one.
+    """
+    if state is not None and state not in get_args(JobState):
+        raise ValueError(f"state is one of {', '.join(get_args(JobState))}; not {state!r}.")
+    if not isinstance(limit, int) or limit < 1:
+        raise ValueError("limit is an integer from 1.")
+    stores, known = job_stores(site, queue), _known.setdefault(site, _Known())
+    after = None if cursor is None else _place_in(cursor)
+    if after is None or queue not in known.places:
+        known.places[queue] = await _list_places(stores, known)
+
+    def may_match(place: _Place) -> bool:
+        if (place.queue, place.id) not in known.facts:
+            return True
+        facts = known.facts[place.queue, place.id]
+        return (
+            facts is not None
+            and task in (None, facts.task)
+            and key in (None, facts.key)
+            and (state is None or facts.state in (None, state))
+        )
+
+    places = [p for p in known.places[queue] if (after is None or p < after) and may_match(p)]
+    found: list[JobSummary] = []
+    read = 0
+    while read < min(len(places), MOST_READS_A_PAGE) and len(found) < limit:
+        batch = places[read : read + _READS_A_ROUND]
+        jobs = await read_each(lambda p: _read(stores[p.queue], p.queue, p.id, known), batch)
+        for place, job in zip(batch, jobs, strict=True):
+            if len(found) < limit:
+                read += 1
+                if job and may_match(place) and state in (None, job.state):
+                    found.append(job)
+    more = ":".join(map(str, places[read - 1])) if read < len(places) else None
+    return JobPage(jobs=found, cursor=more)
+
+
+async def _list_places(stores: Mapping[str, Jobs], known: _Known) -> list[_Place]:
+    places = []
+    for queue, jobs in stores.items():
+        ids = {key[-1]: time_in(key[-1]) async for key in jobs.kv.list_keys(jobs.prefix)}
+        for gone in [name for name in known.facts if name[0] == queue and name[1] not in ids]:
+            del known.facts[gone]
+        # Only the record tells when another producer's job was enqueued.
+        undated = [i for i, time in ids.items() if time is None and (queue, i) not in known.facts]
+        await read_each(lambda i, q=queue: _read(stores[q], q, i, known), undated)  # type: ignore[misc]
+        for job_id, time in ids.items():
+            facts = known.facts.get((queue, job_id))
+            if time := time or (facts and facts.enqueued_at):
+                places.append(_Place(time, job_id, queue))
+    return sorted(places, reverse=True)
+
+
+async def _read(jobs: Jobs, queue: str, job_id: str, known: _Known) -> JobSummary | None:
+    record = await jobs.entry(job_id).read()
+    seen = record and jobs.as_seen(record)
+    summary = summary_of(queue, seen) if seen else None
+    if seen and summary:
+        settled = summary.state if summary.state in ("done", "cancelled") else None
+        facts = _Facts(seen.enqueued_at, summary.task, summary.ordering_key, settled)
+        known.facts[queue, job_id] = facts
+    elif not _may_return(record):
+        known.facts[queue, job_id] = None
+    return summary
+
+
+def _may_return(record: JobRecord | None) -> bool:
+    """As the retry of a dead letter makes it."""
+    return record is not None and record.state not in ("done", "cancelled")
+
+
+def _with_jobs(site: Site, queue: str | None) -> list[str]:
+    return [
+        name for name in chosen_queues(site, queue) if given(site.queue_configs[name].jobs, None)
+    ]
+
+
+def _place_in(cursor: str) -> _Place:
+    time, _, rest = cursor.partition(":")
+    job_id, _, queue = rest.rpartition(":")
+    if not (time.isascii() and time.isdigit() and len(time) < 20 and job_id):
+        raise ValueError("cursor must be one that list_jobs gave.")
+    return _Place(int(time), job_id, queue)

@@ -1,0 +1,95 @@
+"""A job's record, and a task's payload, as an operator is shown them."""
+
+from dataclasses import asdict
+from typing import Any
+
+from pydantic_core import MISSING
+
+from fedify_netlify.core.kv import instant_of
+from fedify_netlify.core.queue_reports import DeadLetter, without_secrets
+from fedify_netlify.core.wire import given
+from fedify_netlify.generated.models.job_record import JobRecord, StoredStep
+from fedify_netlify.generated.models.job_reports import (
+    JobDetails,
+    JobSummary,
+    TimelineEntry,
+    UnreadEvent,
+)
+from fedify_netlify.payloads.as_json import payload_as_json
+from fedify_netlify.tasks.jobs.status import instant, status_of
+
+
+def summary_of(queue: str, record: JobRecord) -> JobSummary:
+    status = status_of(record)
+    members = {name: getattr(status, name, None) for name in JobSummary.model_fields}
+    members |= {"queue": queue, "progress": status.progress and asdict(status.progress)}
+    return JobSummary.model_validate(members | {"waiting_for": list(status.waiting_for)})
+
+
+def details_of(
+    queue: str, record: JobRecord, steps: list[StoredStep], now: int, *, reveal: bool
+) -> JobDetails:
+    status = status_of(record)
+    runs = [
+        TimelineEntry(
+            kind="attempt",
+            name=str(run.attempt + 1),
+            started_at=run.started_at,
+            ended_at=run.ended_at,
+            until=None,
+            outcome=run.outcome,
+            value=None,
+            error=run.error,
+            traceback=run.traceback,
+        )
+        for run in status.runs
+    ]
+    waits = [_entry_of(step, given(record.finished_at, now), reveal) for step in steps]
+    unread = [
+        UnreadEvent(name=e.name, data=shown(e.data, reveal), sent_at=instant_of(e.sent_at))
+        for e in record.events
+    ]
+    return JobDetails(
+        **summary_of(queue, record).model_dump(),
+        traceback=status.traceback,
+        payload=shown(record.message.get("data"), reveal),
+        result=shown(record.result, reveal),
+        timeline=sorted(runs + waits, key=lambda entry: entry.started_at),
+        unread_events=unread,
+    )
+
+
+def payload_of(letter: DeadLetter, *, reveal: bool = False) -> Any:
+    """A task's payload as JSON, without private keys. None for any other dead letter."""
+    message = letter._message
+    is_task = isinstance(message, dict) and message.get("type") == "task"
+    return shown(message.get("data"), reveal) if is_task else None
+
+
+def shown(data: object, reveal: bool) -> Any:
+    """What JSON cannot hold, such as NaN or a cycle, is shown as it is stored."""
+    if data is MISSING:
+        return None
+    try:
+        value = payload_as_json(data)
+    except ValueError:
+        value = data
+    return value if reveal else without_secrets(value, None)
+
+
+def _entry_of(step: StoredStep, now: int, reveal: bool) -> TimelineEntry:
+    ended = step.ended_at
+    if step.kind == "sleep" and given(step.until, now) <= now:
+        ended = step.until
+    has_timed_out = step.kind == "event" and step.value is MISSING
+    return TimelineEntry(
+        kind=step.kind,
+        name=step.name,
+        started_at=instant_of(step.started_at),
+        ended_at=instant(ended),
+        until=instant(step.until),
+        outcome=None if ended is MISSING else "timed-out" if has_timed_out else "done",
+        value=shown(step.value, reveal),
+        error=None,
+        traceback=None,
+    )

@@ -26,6 +26,7 @@ from fedify_netlify.core.messages import first_attempt, new_id, write_message
 from fedify_netlify.core.queue import MessageQueue
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.text import printable
+from fedify_netlify.core.traces import current_trace
 from fedify_netlify.errors import DoNotRetry, PayloadTooLargeError
 from fedify_netlify.generated.models.message import InboxMessage
 from fedify_netlify.http.errors import DeliveryError
@@ -170,7 +171,7 @@ class InboxEndpoint:
             base_url=origin,
             activity=activity,
             identifier=recipient,
-            trace_context={},
+            trace_context=current_trace(),
             **first_attempt(self._runtime),
         )
         try:

@@ -14,6 +14,7 @@ from fedify_netlify.core.hints import quoted, suggestion
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.messages import first_attempt, new_id, write_message
+from fedify_netlify.core.traces import current_trace
 from fedify_netlify.core.wire import explain, given, read_stored
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.message import TaskMessage
@@ -148,7 +149,7 @@ async def _enqueue(site: Site, queue: str, task: str, payload: object) -> str:
         task_name=task,
         data=encode_task_data(payload),
         base_url=client.origin(),
-        trace_context={},
+        trace_context=current_trace(),
         **first_attempt(site.runtime),
     )
     await site.queues[queue].enqueue(message)

@@ -98,3 +98,9 @@ def test_the_simulation_notices_a_missing_part(monkeypatch, owner, name, stand_i
     monkeypatch.setattr(owner, name, stand_in)
     with pytest.raises(AssertionError):
         check(Crowd(8, "3/10s", 2))
+
+
+@pytest.mark.parametrize(("limit", "requests"), [(("9/s", None), 3), (("9/s", 1), 5)])
+def test_what_a_limit_costs_when_nobody_waits(limit, requests):
+    # The network takes two steps for a request, and the task makes one of its own.
+    assert check(Crowd(1, *limit)).network.steps == 2 * (requests + 1)

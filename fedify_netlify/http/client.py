@@ -131,10 +131,13 @@ class _Lanes:
         async with self._free:
             idle = self._idle.setdefault(outgoing.origin.netloc, [])
             lane = idle.pop() if idle else _new_lane()
+            response = None
             try:
-                return await lane.send(outgoing)
+                response = await lane.send(outgoing)
+                return response
             finally:
-                if self._closed:
+                # A cancelled request can leave its connection in httpcore's pool, busy for ever.
+                if self._closed or response is None:
                     await lane.aclose()
                 else:
                     idle.append(lane)

@@ -80,6 +80,22 @@ async def test_a_connection_that_closed_while_the_loop_stood_still_is_not_used(h
     assert len(connections) == 2
 
 
+async def test_requests_cancelled_at_any_point_leave_the_client_working(http, serve):
+    port, connections = await serve()
+    url = f"http://127.0.0.1:{port}/"
+    for turns in [*range(16)] * 12:
+        await http.send("PUT", url, {})
+        sending = asyncio.ensure_future(http.send("PUT", url, {}, b"cancelled"))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        while sending.cancel():
+            await asyncio.sleep(0)
+    assert (await http.send("PUT", url, {}, b"next")).content == b"next"
+    async with asyncio.timeout(5):
+        while sum(not writer.is_closing() for writer in connections) > 1:
+            await asyncio.sleep(0.01)
+
+
 @pytest.mark.parametrize("sent", [b"", answer(b"whole")[:-1], b"220 mail ready\r\n\r\n"])
 async def test_a_missing_or_broken_answer_leaves_the_request_in_doubt(serve, sent):
     port, _ = await serve(lambda _: sent)

@@ -58,6 +58,8 @@ class _Network(httpcore.AsyncNetworkBackend):
     async def connect_tcp(
         self, host: str, port: int, timeout: float | None = None, *more: Any, **options: Any
     ) -> "_Stream":
+        if not 0 <= port <= 65535:
+            raise httpcore.ConnectError("its port must be a number from 0 to 65535")
         with _connecting():
             async with asyncio.timeout(timeout):
                 _, stream = await asyncio.get_running_loop().create_connection(
@@ -159,5 +161,7 @@ def _connecting() -> Iterator[None]:
         yield
     except TimeoutError:
         raise httpcore.ConnectTimeout from None
+    except UnicodeError:
+        raise httpcore.ConnectError("a part of its name is empty or too long") from None
     except OSError as error:
         raise httpcore.ConnectError(str(error)) from None

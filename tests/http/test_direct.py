@@ -112,6 +112,15 @@ async def test_a_refused_connection_leaves_no_doubt(http):
     assert not caught.value.maybe_received
 
 
+@pytest.mark.parametrize(
+    ("host", "cause"), [(".invalid", "empty or too long"), ("127.0.0.1:99999", "0 to 65535")]
+)
+async def test_an_impossible_address_leaves_no_doubt(http, host, cause):
+    with pytest.raises(NoResponseError, match=cause) as caught:
+        await http.send("PUT", f"https://{host}/", {})
+    assert not caught.value.maybe_received
+
+
 async def test_the_environments_proxy_is_used(http, serve, monkeypatch):
     port, _ = await serve(lambda _: answer(b"from the proxy"))
     monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{port}")

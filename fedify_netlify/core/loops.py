@@ -62,24 +62,23 @@ class Commitments:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._abandoned: PerLoop[set[asyncio.Task[Any]]] = PerLoop(set)
+        self._under_way: PerLoop[set[asyncio.Task[Any]]] = PerLoop(set)
 
     async def keep(self, work: Coroutine[Any, Any, T]) -> T:
-        task = detach(work)
+        task, under_way = detach(work), self._under_way.get()
+        under_way.add(task)
+        task.add_done_callback(under_way.discard)
         try:
             await asyncio.wait([task])
         except asyncio.CancelledError:
-            abandoned = self._abandoned.get()
-            abandoned.add(task)
-            task.add_done_callback(abandoned.discard)
             task.add_done_callback(self._log_failure)
             raise
         return task.result()
 
     async def finish(self) -> None:
-        """Waits for the work of cancelled callers. Call it before closing what that work uses."""
-        if abandoned := self._abandoned.get():
-            await asyncio.wait(abandoned)
+        """Call it before closing what the work uses. A caller may yet be cancelled after that."""
+        if under_way := self._under_way.get():
+            await asyncio.wait(under_way)
 
     def _log_failure(self, task: "asyncio.Task[Any]") -> None:
         if not task.cancelled() and (error := task.exception()):

@@ -181,3 +181,23 @@ async def test_a_store_that_fails_after_the_send_does_not_fail_the_call(caplog):
     federation.queue.before_send = store_goes_down
     assert await federation.enqueue_task("a", deduplication_key="k")
     assert "holds for only a minute" in caplog.text
+
+
+@pytest.mark.fault("L2")
+@pytest.mark.parametrize("is_cancelled", [True, False])
+async def test_closing_waits_for_an_enqueue_that_nobody_awaits(is_cancelled):
+    federation, sending, sent = list_federation(), asyncio.Event(), []
+
+    async def slowly(messages, ordering_key):
+        sending.set()
+        await asyncio.sleep(0.05)
+        sent.extend(messages)
+
+    federation.queue.before_send = slowly
+    async with federation:
+        caller = asyncio.create_task(federation.enqueue_task("a", deduplication_key="k"))
+        await sending.wait()
+        if is_cancelled:
+            caller.cancel()
+    assert len(sent) == 1
+    await asyncio.wait([caller])

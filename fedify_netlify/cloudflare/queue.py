@@ -81,6 +81,13 @@ class WorkersQueueSendError(ServiceError):
         self.unknown = unknown
 
 
+class _FirstBatchUnknownError(OutcomeUnknownError):
+    def __init__(self, message: str, unknown: Sequence[int] = ()) -> None:
+        super().__init__(message)
+        self.acknowledged = ()
+        self.unknown = unknown
+
+
 class WorkersMessageQueue(MessageQueue):
     """Sends messages in the wrapper that @fedify/cfworkers uses.
 
@@ -254,9 +261,11 @@ class WorkersMessageQueue(MessageQueue):
         try:
             await self._push(batch, delay)
         except (ServiceError, OutcomeUnknownError) as error:
-            if not sent:
-                raise
             unknown = len(batch) if isinstance(error, OutcomeUnknownError) else 0
+            if not sent:
+                if unknown:
+                    raise _FirstBatchUnknownError(str(error), range(unknown)) from None
+                raise
             rest = f"the next {unknown} may have been" if unknown else "no others"
             raise WorkersQueueSendError(
                 f"The first {sent} messages were enqueued, and {rest}. {error}",

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Literal, NoReturn, Self
+from typing import Any, Literal, NoReturn, Protocol, Self, runtime_checkable
 
 from pydantic import BaseModel, ValidationError
 
@@ -16,6 +16,14 @@ from fedify_netlify.generated.models.envelope import OpaqueMessage
 Message = Mapping[str, Any] | BaseModel
 # Raises ValueError for a message that must not be enqueued.
 MessageCheck = Callable[[Mapping[str, Any]], None]
+
+
+@runtime_checkable
+class PartlySent(Protocol):
+    """An error of `enqueue_many` with positions in its input. The others were not sent."""
+
+    acknowledged: Sequence[int]
+    unknown: Sequence[int]
 
 
 class MessageQueue(ABC):

@@ -5,14 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from fedify_netlify.cloudflare.queue import MAX_BATCH_MESSAGES, WorkersQueueSendError
 from fedify_netlify.core.jsontext import parse
-from fedify_netlify.core.queue import MessageQueue
-from fedify_netlify.errors import (
-    FedifyNetlifyError,
-    NetlifyMessageQueueSendError,
-    OutcomeUnknownError,
-)
+from fedify_netlify.core.queue import MessageQueue, PartlySent
+from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.operations.message_file import FiledMessage
 
 _KEYS_AT_ONCE = 16
@@ -65,22 +60,13 @@ async def _send_part(queue: MessageQueue, part: list[FiledMessage], outcome: Sen
             [parse(message.text) for message in part], ordering_key=part[0].ordering_key
         )
     except (FedifyNetlifyError, TypeError, ValueError) as error:
-        sent, unknown = _fates(part, error)
-        outcome.sent += sent
-        outcome.unknown += unknown
+        if isinstance(error, PartlySent):
+            outcome.sent += [part[at] for at in error.acknowledged]
+            outcome.unknown += [part[at] for at in error.unknown]
         if str(error) not in outcome.errors:
             outcome.errors.append(str(error))
     else:
         outcome.sent += part
-
-
-def _fates(
-    part: list[FiledMessage], error: Exception
-) -> tuple[list[FiledMessage], list[FiledMessage]]:
-    """What was sent before the error, and what may have been."""
-    if isinstance(error, (NetlifyMessageQueueSendError, WorkersQueueSendError)):
-        return [part[at] for at in error.acknowledged], [part[at] for at in error.unknown]
-    return [], part[:MAX_BATCH_MESSAGES] if isinstance(error, OutcomeUnknownError) else []
 
 
 def _groups(messages: Sequence[FiledMessage]) -> list[list[FiledMessage]]:

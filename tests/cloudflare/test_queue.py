@@ -9,6 +9,8 @@ import pytest
 from fedify_netlify import Federation, MemoryKvStore, WorkersKvStore, WorkersMessageQueue
 from fedify_netlify.cloudflare import WorkersQueueSendError
 from fedify_netlify.errors import ConfigError, PayloadTooLargeError
+from fedify_netlify.operations.message_file import FiledMessage
+from fedify_netlify.operations.sending import send_messages
 from tests.support.cloudflare import refusal, success
 from tests.support.messages import recorded_envelopes
 
@@ -91,6 +93,14 @@ async def test_a_failed_batch_tells_each_messages_fate(queue, push, failure, unk
     assert list(caught.value.acknowledged) == list(range(100))
     assert list(caught.value.unknown) == list(range(100, 100 + unknown))
     assert push.call_count == 2
+
+
+async def test_send_doubts_only_the_batch_that_went_unanswered(queue, push):
+    push.mock(side_effect=httpx.ReadTimeout("lost"))
+    text = json.dumps({**TASK, "data": "x" * 70_000})
+    messages = [FiledMessage(number, number, text, None, None) for number in range(1, 9)]
+    outcome = await send_messages(queue, messages, lambda sent: None)
+    assert (outcome.sent, outcome.unknown, outcome.unsent) == ([], messages[:3], messages[3:])
 
 
 async def test_a_fan_out_that_fails_midway_repeats_no_inbox(rest, queue, push):

@@ -193,7 +193,8 @@ def _explained(error: yaml.MarkedYAMLError, lines: list[str]) -> YamlError:
     if tab := _TAB_INDENT.match(line):
         return YamlError(Place(place.line, tab.end()), "a tab indents this line: use spaces")
     # The parser stumbles only at the next key, having read this one as text.
-    for number in range(max(place.line - 1, 1), min(place.line, len(lines)) + 1):
+    above = [n for n, text in enumerate(lines[: place.line - 1], 1) if text.split("#")[0].strip()]
+    for number in [*above[-1:], min(place.line, len(lines))]:
         if (column := lines[number - 1].find(":\xa0")) >= 0:
             message = "a no-break space follows the colon: use an ordinary one"
             return YamlError(Place(number, column + 2), message)

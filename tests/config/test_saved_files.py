@@ -135,6 +135,7 @@ ALIAS_LADDER = "version: 1\nx-0: &a0 []\n" + "".join(
         ("version: 1\0", "U+0000"),
         ("```yaml\nversion: 1\n```", "Markdown fence"),
         ("version:\xa01\nqueues:\n  main:", "no-break space"),
+        ("version:\xa0 1\n\nqueues:\n  main:", "no-break space"),
     ],
     ids=lambda value: value[:20],
 )

@@ -38,7 +38,7 @@ def test_status_shows_a_gap_until_it_is_released_and_for_a_week_after(platform, 
         ("2h", "0s", "gap_timeout"),
         (
             'remote, handler: "operated_app:consumer"',
-            "fedify, module: ./federation.ts",
+            "fedify",
             "a `fedify` consumer releases no gaps",
         ),
     ],

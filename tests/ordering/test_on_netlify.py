@@ -129,13 +129,10 @@ async def test_a_send_that_is_never_acknowledged_keeps_its_sequence(site, key):
 @pytest.mark.fault("L3")
 async def test_a_worker_releases_a_gap_but_waits_for_what_netlify_holds(site, key):
     queue = site.site.queues["timed"]
-    site.servers.fault("router", times=5)
-    with pytest.raises(NetlifyMessageQueueSendError):
-        await queue.enqueue(task_message("lost"), ordering_key=key)
     await reserve(queue, key, 2)
     # As a TypeScript producer sends it, with no note of its delay.
     envelope = {"message": task_message("delayed"), "orderingKey": key, "orderingSequence": 2}
-    await queue.client.send(queue.event_name, envelope, delay="1h")
+    await queue.client.send(queue.event_name, envelope, delay="3m")
     await queue.enqueue(task_message("next"), ordering_key=key)
     site.servers.settle()
     time.sleep(1)

@@ -76,6 +76,8 @@ def connect(world, process, gap_timeout=None):
     return NetlifyMessageQueue(
         AsyncWorkloadsClient(runtime=runtime),
         ordering_kv=kv,
+        # A shorter sleep would last until the next tick too.
+        ordering_retry_delay=timedelta(seconds=55),
         ordering_gap_timeout=gap_timeout and timedelta(seconds=gap_timeout),
     )
 

@@ -1,6 +1,7 @@
 """Imports an app, and tells ASGI from WSGI and from a factory."""
 
 import inspect
+import os
 from pathlib import Path
 from typing import Any, cast
 
@@ -10,8 +11,11 @@ from fedify_netlify.core.secrets import describe_error
 from fedify_netlify.errors import ConfigError
 
 
-def import_app(root: Path, reference: str) -> Any:
+def import_app(root: Path, reference: str, django_settings: str | None) -> Any:
     """What a factory returns, or else the object itself."""
+    if django_settings:
+        # The YAML's go before the default in the project's wsgi.py, as they do for a handler.
+        os.environ.setdefault("DJANGO_SETTINGS_MODULE", django_settings)
     found = import_object(root, reference)
     if not (inspect.isroutine(found) and _takes(found, 0) and not _takes(found, 3)):
         return found

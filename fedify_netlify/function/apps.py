@@ -1,5 +1,6 @@
 """Answers the requests of an app's function."""
 
+import json
 import sys
 from binascii import a2b_base64, b2a_base64
 from collections.abc import Iterator
@@ -24,7 +25,7 @@ class AppHost(FunctionHost[Instance]):
             exchange.abandon()
 
     def inspect(self, name: str) -> Iterator[str]:
-        app = import_app(self._root, name)
+        app = self._import_app(name)
         as_asgi(app, name)
         django = getattr(sys.modules.get("django.conf"), "settings", None)
         if django and django.configured and django.DEBUG:
@@ -44,7 +45,11 @@ class AppHost(FunctionHost[Instance]):
         return any(sign in file.read_bytes() for file in files for sign in signs)
 
     def _load(self, name: str) -> Instance:
-        return Instance(as_asgi(import_app(self._root, name), name))
+        return Instance(as_asgi(self._import_app(name), name))
+
+    def _import_app(self, name: str) -> object:
+        config = json.loads(self._root.with_name("config.json").read_bytes())
+        return import_app(self._root, name, config.get("django", {}).get("settings"))
 
     async def _answer(self, request: Line, reply: Reply) -> Line:
         http = request["http"]

@@ -31,8 +31,10 @@ class LocalApp:
         """Of the requests that have their answer, and still run."""
         self._site = site
         self._clock = clock
+        django = site.config.django
+        settings = None if django is MISSING else django.settings
         with hosting(site):
-            self._app = import_app(site.root, declared.config.app)
+            self._app = import_app(site.root, declared.config.app, settings)
         self._instance = self._new_instance()
         self._threads = ExitStack()
         self._running: tuple[asyncio.AbstractEventLoop, Instance] | None = None

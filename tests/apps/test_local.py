@@ -2,9 +2,11 @@
 
 import asyncio
 import http.client
+import os
 import sys
 import types
 from contextlib import ExitStack
+from unittest import mock
 
 import httpx
 import pytest
@@ -207,6 +209,23 @@ def test_head_ends_an_endless_stream(serve):
     platform, visitor = serve(app)
     assert visitor.head("/").status_code == 200
     asyncio.run(asyncio.wait_for(platform.settle(), 30))
+
+
+def test_the_yaml_chooses_an_apps_django_settings(project, monkeypatch):
+    project.configure(
+        django={"settings": "live"}, apps={"web": {"app": "chooser:app", "paths": ["/*"]}}
+    )
+    project.write(
+        "chooser.py",
+        """
+        import os
+        chosen = os.environ.setdefault("DJANGO_SETTINGS_MODULE", "default")
+        app = lambda environ, start: start("200 OK", []) and [chosen.encode()]
+        """,
+    )
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    with mock.patch.dict(os.environ), LocalPlatform(load()) as platform, platform.client() as web:
+        assert web.get("/").text == "live"
 
 
 def test_a_plain_function_may_wrap_an_asgi_app(serve):

@@ -27,6 +27,7 @@ bench: peers
 
 simulate: .venv/.dev
 	$(BIN)/python -m tests.simulation $(ARGS)
+	$(BIN)/python -m tests.simulation.jobs
 
 drift: peers
 	$(BIN)/python -m tests.drift $(ARGS)

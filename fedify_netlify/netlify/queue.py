@@ -255,7 +255,8 @@ class NetlifyMessageQueue(MessageQueue):
         return self.event_name.lower()
 
     def _room_to_wake(self, due: int) -> int:
-        dispatch = replace(self.client.prepare(self.event_name), delay_until=due)
+        name = self.event_name
+        dispatch = replace(self.client.prepare(name, event_chain=[name]), delay_until=due)
         return next(spread(dispatch, [""], self.client.runtime))[0].delay_until or due
 
     def _position_of(self, event_data: object) -> tuple[str, int] | None:

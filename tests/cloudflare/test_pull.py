@@ -12,6 +12,7 @@ import pytest
 from fedify_netlify import (
     DoNotRetry,
     RetryAfter,
+    Snooze,
     WorkersKvStore,
     WorkersMessageQueue,
 )
@@ -235,6 +236,18 @@ async def test_messages_of_one_key_take_turns_under_one_lock(stage, workerd, key
     await stage.drain()
     assert steps == [step for name in "abcdef" for step in (True, name)]
     assert workerd.js("kvGetRaw", lock) is None
+
+
+async def test_a_snooze_comes_back_as_a_copy_with_its_attempts(stage):
+    async def work(message):
+        if len(stage.runs) < 5:
+            raise Snooze("3d")
+
+    stage.work = work
+    stage.add()
+    await stage.drain()
+    assert (stage.runs, len(stage.api.pushes)) == ([("job", 0)] * 5, 4)
+    assert await stage.letters() == {}
 
 
 async def test_waiting_for_anothers_lock_uses_no_attempt(stage, workerd, key):

@@ -258,13 +258,13 @@ async def test_each_task_has_its_own_retries_and_timeout(open_shop, jobs, key):
     counts = {"usual": 3, "never": 1, "often": 6, "slow": 2}
     assert attempts == {name: list(range(n)) for name, n in counts.items()} | {"snoozes": [0] * 6}
     assert {name: len(reasons) for name, reasons in told.items()} == dict.fromkeys(attempts, 1)
-    assert told["slow"][0].startswith("the handler was cancelled after 0.0")
+    assert float(told["slow"][0].removeprefix("the handler was cancelled after ")[:-2]) <= 0.02
     assert len(shop.platform.dead_letters) == 5
     assert workload_config(shop.site.queue_configs["main"]).max_retries == 5
 
 
 async def test_a_job_that_uses_the_functions_whole_time_is_recorded(open_shop):
-    shop = await open_shop("tasks: {stuck: {retries: 0}}", function_timeout="2s")
+    shop = await open_shop("tasks: {stuck: {retries: 0}}", function_timeout="4s")
 
     @shop.task("stuck")
     async def stuck(ctx):
@@ -273,4 +273,4 @@ async def test_a_job_that_uses_the_functions_whole_time_is_recorded(open_shop):
     job = await stuck.enqueue()
     await shop.settle()
     with pytest.raises(JobFailedError, match="cancelled after"):
-        await job.result("0s")
+        await job.result("20s")

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from fedify_netlify import Snooze
 from fedify_netlify.errors import JobFailedError, PayloadTooLargeError
 from fedify_netlify.tasks.jobs import waking
+from fedify_netlify.tasks.jobs.run import Run
 from fedify_netlify.testing import DrainError
 
 
@@ -208,12 +209,15 @@ async def test_branches_side_by_side_are_recorded_before_the_job_waits(shop):
 
 
 @pytest.mark.parametrize("key", [None, "k"])
-async def test_a_job_outlasts_the_function_without_an_attempt_or_a_tick(open_shop, key):
-    shop = await open_shop("tasks: {long: {retries: 0}}", function_timeout="400ms")
+async def test_a_job_outlasts_the_function_without_an_attempt_or_a_tick(
+    open_shop, key, monkeypatch
+):
+    # Each step uses up its invocation, so there are more of them than a chain of events may have.
+    monkeypatch.setattr(Run, "seconds_left", lambda run: 1 if run.has_advanced else 22)
+    shop = await open_shop("tasks: {long: {retries: 0}}")
     calls = []
 
     async def work(number: int) -> None:
-        await asyncio.sleep(0.051)
         calls.append(number)
 
     @shop.task("long")
@@ -224,7 +228,7 @@ async def test_a_job_outlasts_the_function_without_an_attempt_or_a_tick(open_sho
     job = await long.enqueue(ordering_key=key)
     await shop.settle()
     status = await job.status()
-    assert (status.state, status.attempts, sorted(set(calls))) == ("done", 1, list(range(22)))
+    assert (status.state, status.attempts, calls) == ("done", 1, list(range(22)))
     assert len(status.runs) == 20
 
 
@@ -280,6 +284,14 @@ async def test_a_snooze_keeps_steps_and_attempts(shop):
     job = await patient.enqueue()
     await shop.drain()
     assert ((await job.status()).state, calls) == ("done", ["step", 0, 0, 0, 0, 0])
+
+
+async def test_jobs_that_sleep_until_one_minute_are_spread(shop, monkeypatch):
+    monkeypatch.setattr("fedify_netlify.netlify.spreading.EVENTS_AN_INTERVAL", 2)
+    jobs = await shop.task("nap")(lambda ctx, _: ctx.sleep("1h")).enqueue_many(range(5))
+    for within, done in (("1h", 2), ("1m", 4), ("1m", 5)):
+        await shop.drain(within=within)
+        assert [(await job.status()).state for job in jobs].count("done") == done
 
 
 async def nested(ctx):

@@ -1,0 +1,157 @@
+"""What jobs and steps cost, beside Netlify's own steps and DBOS."""
+
+import asyncio
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.report import against, print_table
+from fedify_netlify import (
+    AsyncWorkloadsClient,
+    Federation,
+    NetlifyMessageQueue,
+    PostgresKvStore,
+    create_netlify_queue_handler,
+    load,
+    operations,
+)
+from fedify_netlify.testing import LocalPlatform
+from tests.jobs.deployment import deploy, requests_of
+from tests.support.node import TOOLS
+from tests.support.postgres import PostgresServer
+
+DBOS_RELEASE = "dbos==3.9.0"
+ROUNDS = 30
+NETLIFYS_STEPS = """\
+import { asyncWorkloadFn } from "@netlify/async-workloads";
+export default asyncWorkloadFn(async ({ step }) => {
+  for (let number = 0; number < 10; number++) await step.run(`step-${number}`, () => number);
+});
+export const asyncWorkloadConfig = { events: ["native"] };
+"""
+
+
+async def count_requests(folder):
+    (folder / "native.mjs").write_text(NETLIFYS_STEPS)
+    with deploy(folder, folder / "native.mjs") as (site, servers):
+        async with site:
+            await requests_of(site, servers, "jobs", 0)
+            plain, job, ten = [
+                await requests_of(site, servers, *run)
+                for run in (("plain", 0), ("jobs", 0), ("jobs", 10))
+            ]
+            await site.queues["plain"].client.send("native")
+            ticks = sum(1 for _ in iter(servers.step, False))
+            native = servers.take_counts()
+    steps_met = ten["blobs"] - job["blobs"] <= 10 and ten["function"] == 1
+    rows = [
+        (
+            "A plain task",
+            plain,
+            0,
+            against("1 send, no store", plain["router"] == 1 > plain["blobs"]),
+        ),
+        ("A job", job, 0, against("4 store requests", job["blobs"] <= 4)),
+        ("A job of ten steps", ten, 0, against("1 more a step, 1 invocation", steps_met)),
+        ("Ten of Netlify's `step.run`", native, ticks, ""),
+    ]
+    print_table(
+        "Requests of a job",
+        ["Work", "Sends", "Store requests", "Invocations", "Scheduler ticks", "Target"],
+        [[work, n["router"], n["blobs"], n["function"], *rest] for work, n, *rest in rows],
+    )
+
+
+def import_dbos():
+    folder = TOOLS / f"{DBOS_RELEASE}-{sys.implementation.cache_tag}".replace("==", "-")
+    if not (folder / "dbos").is_dir():
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder]
+        subprocess.run([*install, DBOS_RELEASE], check=True)
+    sys.path.append(str(folder))
+    from dbos import DBOS
+
+    return DBOS
+
+
+async def compare_with_dbos(url):
+    """DBOS starts its workflow directly, which is its quickest way: its queues are polled."""
+    dbos = import_dbos()
+    dbos(config={"name": "bench", "system_database_url": url, "log_level": "ERROR"})
+
+    async def echo(number: int) -> int:
+        return number
+
+    their_step = dbos.step()(echo)
+
+    @dbos.workflow()
+    async def theirs() -> int:
+        return sum([await their_step(number) for number in range(10)])
+
+    async def run_theirs():
+        return await (await dbos.start_workflow_async(theirs)).get_result()
+
+    dbos.launch()
+    async with LocalPlatform(real_time=True) as platform, PostgresKvStore(url) as kv:
+        queue = NetlifyMessageQueue(AsyncWorkloadsClient())
+        federation = Federation(queue, jobs_kv=kv)
+        handler = create_netlify_queue_handler(queue=queue, federation=federation)
+        platform.add_consumer(queue.event_name, handler)
+
+        @federation.task("ours")
+        async def ours(ctx) -> int:
+            return sum([await ctx.step("echo", echo, number) for number in range(10)])
+
+        async def run_ours():
+            return await (await ours.enqueue()).result()
+
+        times = {run_ours: [], run_theirs: []}
+        for _ in range(3 + ROUNDS):
+            for run, taken in times.items():
+                start = time.perf_counter()
+                assert await run() == 45
+                taken.append(time.perf_counter() - start)
+        await queue.aclose()
+    own, other = (statistics.median(taken[3:]) * 1000 for taken in times.values())
+    print_table(
+        "Ten steps on one PostgreSQL server, from enqueue to result",
+        ["A job", DBOS_RELEASE, "Target"],
+        [
+            [
+                f"{own:.1f} ms",
+                f"{other:.1f} ms",
+                against(f"no slower (is {own / other:.2f} x)", own <= other),
+            ]
+        ],
+    )
+    await asyncio.to_thread(dbos.destroy)
+
+
+async def page_through(folder):
+    (folder / "fedify-netlify.yaml").write_text(
+        "version: 1\nstores: {main: {type: netlify-blobs}}\n"
+        "queues: {main: {batch_size: 500, jobs: {store: main}}}\n"
+    )
+    site, rows = load(folder), []
+    async with LocalPlatform(site):
+        await site.federation("main").enqueue_task_many("idle", range(10_000))
+        cursor = None
+        for work, conditions in (
+            ("The first page", {}),
+            ("The next", {}),
+            ("No match", {"key": "x"}),
+        ):
+            start = time.perf_counter()
+            cursor = (await operations.list_jobs(site, cursor=cursor, **conditions)).cursor
+            rows.append([work, f"{(time.perf_counter() - start) * 1000:.0f} ms"])
+    print_table("Listing 10,000 jobs on the local platform", ["Page", "Time"], rows)
+
+
+if __name__ == "__main__":
+    for measure in (count_requests, page_through):
+        with tempfile.TemporaryDirectory() as folder:
+            asyncio.run(measure(Path(folder)))
+    with PostgresServer() as server:
+        asyncio.run(compare_with_dbos(server.url))

@@ -1,0 +1,63 @@
+"""Jobs behind an exported function on Netlify's own servers, with a worker process."""
+
+from contextlib import contextmanager
+
+from fedify_netlify import load
+from tests.support.netlify import NetlifyServers, link_node_modules
+from tests.support.worker import WorkerProcess, export_remote_functions
+
+_CONFIG = """\
+version: 1
+stores:
+  main: {type: netlify-blobs}
+queues:
+  plain:
+    event: plain
+    consumer: {type: remote, handler: "app:plain", url: "${WORKER_URL}/plain"}
+  jobs:
+    ordering: {store: main}
+    jobs: {store: main}
+    consumer: {type: remote, handler: "app:jobs", url: "${WORKER_URL}/jobs"}
+"""
+_APP = """\
+from fedify_netlify import load
+
+site = load()
+plain, jobs = site.federation("plain"), site.federation("jobs")
+
+
+async def echo(number: int) -> int:
+    return number
+
+
+@plain.task("steps")
+@jobs.task("steps")
+async def steps(ctx, count: int) -> int:
+    return sum([await ctx.step("echo", echo, number) for number in range(count)])
+
+
+@jobs.task("wait")
+async def wait(ctx):
+    return await ctx.wait_for("go", timeout="3d")
+"""
+
+
+@contextmanager
+def deploy(folder, *more_functions):
+    (folder / "fedify-netlify.yaml").write_text(_CONFIG)
+    (folder / "app.py").write_text(_APP)
+    link_node_modules(folder)
+    worker = WorkerProcess(folder)
+    functions = [*export_remote_functions(folder), *more_functions]
+    with (
+        NetlifyServers(functions, environ={"WORKER_URL": worker.url}) as servers,
+        worker.start(servers.environ),
+    ):
+        yield load(folder, runtime=servers.runtime), servers
+
+
+async def requests_of(site, servers, queue, steps):
+    servers.take_requests()
+    await site.federation(queue).enqueue_task("steps", steps)
+    servers.settle()
+    return servers.take_counts()

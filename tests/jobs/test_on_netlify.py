@@ -1,0 +1,26 @@
+from fedify_netlify import operations
+from tests.jobs.deployment import deploy, requests_of
+
+
+async def test_what_jobs_cost_and_that_they_wake_without_the_scheduler(tmp_path):
+    with deploy(tmp_path) as (site, servers):
+        async with site:
+            await requests_of(site, servers, "jobs", 0)
+            runs = (("plain", 0), ("jobs", 0), ("jobs", 10))
+            counts = [await requests_of(site, servers, *run) for run in runs]
+            costs = [(count["router"], count["function"], count["blobs"]) for count in counts]
+            assert costs == [(1, 1, 0), (1, 1, 4), (1, 1, 14)]
+
+            ids = [
+                await operations.enqueue_job(site, "jobs", *call, ordering_key="k")
+                for call in (["wait"], ["wait"], ["steps", 3])
+            ]
+            woken, cancelled, last = map(site.federation("jobs").job, ids)
+            servers.settle()
+            assert await woken.send("go", "now")
+            servers.settle()
+            assert (await woken.result("20s"), (await last.status()).state) == ("now", "queued")
+            assert await cancelled.cancel()
+            assert await last.result("20s") == 3
+            servers.drain()
+            assert servers.events("dead-lettered") == []

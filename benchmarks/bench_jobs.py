@@ -38,7 +38,6 @@ async def count_requests(folder):
     (folder / "native.mjs").write_text(NETLIFYS_STEPS)
     with deploy(folder, folder / "native.mjs") as (site, servers):
         async with site:
-            await requests_of(site, servers, "jobs", 0)
             plain, job, ten = [
                 await requests_of(site, servers, *run)
                 for run in (("plain", 0), ("jobs", 0), ("jobs", 10))

@@ -39,6 +39,7 @@ from fedify_netlify.generated.models.message import (
 from fedify_netlify.http.client import origin_of
 from fedify_netlify.http.guarded import GuardedClient
 from fedify_netlify.invocation.attempts import Attempt
+from fedify_netlify.invocation.outcomes import Outcome
 from fedify_netlify.invocation.user_code import accepts, call_user, check_name, is_async
 from fedify_netlify.tasks.deduplication import Deduplication
 from fedify_netlify.tasks.jobs.context import JOB_METHODS, JobContext, PlainJobContext
@@ -422,7 +423,7 @@ class Federation:
 
     async def _review_death(
         self, data: Callable[[], Awaitable[Any]], attempt: Attempt, reason: str
-    ) -> bool:
+    ) -> Outcome | None:
         async def call(*arguments: Any) -> Any:
             return await self._call_for_task(await data(), *arguments)
 

@@ -17,7 +17,14 @@ from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.secrets import describe_error, guarded, safe_traceback
 from fedify_netlify.invocation.django_care import with_fresh_connections
 from fedify_netlify.invocation.exits import contain_exits, end_if_forked, is_interrupt
-from fedify_netlify.invocation.outcomes import Concluded, Failure, Outcome, Result, outcome_of
+from fedify_netlify.invocation.outcomes import (
+    Concluded,
+    Failure,
+    Outcome,
+    Result,
+    Suspension,
+    outcome_of,
+)
 from fedify_netlify.invocation.policy import NO_RETRIES, RetryPolicy
 from fedify_netlify.invocation.tracing import traced
 from fedify_netlify.invocation.user_code import accepts, call_user
@@ -76,26 +83,27 @@ class Processor:
         middleware = (*runtime.middleware, *self._middleware, _observed)
         return await asyncio.ensure_future(run_through(middleware, self._call, attempt))
 
-    async def is_spare(self, attempt: Attempt, reason: str) -> bool:
+    async def reprieve(self, attempt: Attempt, reason: str) -> Result | Suspension | None:
         """Tells the federation of a message that dies without having run in this invocation.
 
-        True if its job has ended by another event, so that this one is no dead letter.
+        It is no dead letter if its job has ended by another event, and waits if that is unknown.
         """
 
-        async def ask() -> bool:
+        async def ask() -> Result | Suspension | None:
             current_event.set(attempt.event)
             federation = unwrap(await self._own_federation(attempt.event))
             if not hasattr(federation, "_review_death"):
-                return False
+                return None
             data = partial(self._own_context_data, attempt.event)
-            return await federation._review_death(data, attempt, reason) is True
+            outcome = await federation._review_death(data, attempt, reason)
+            return outcome if isinstance(outcome, Result | Suspension) else None
 
         try:
             return await asyncio.ensure_future(ask())
         except Exception as error:
             cause = describe_error(error, attempt.message)
             logger.error("Could not look for the job of %s: %s", attempt.event.event_id, cause)
-            return False
+            return None
 
     async def _call(self, attempt: Attempt) -> Any:
         current_event.set(attempt.event)

@@ -102,8 +102,8 @@ class Pipeline(ABC):
         attempt = self._attempt_at(event, message, seconds)
         # The platform retries a killed invocation by its own limit, which may be another task's.
         if attempt.retries < min(event.attempt, self.policy.max_retries):
-            is_spare = await self.processor.is_spare(attempt, _NO_ATTEMPT_LEFT)
-            return Result() if is_spare else Failure(_NO_ATTEMPT_LEFT, permanent=True)
+            reprieve = await self.processor.reprieve(attempt, _NO_ATTEMPT_LEFT)
+            return reprieve or Failure(_NO_ATTEMPT_LEFT, permanent=True)
         outcome = await self.processor.run(attempt, self.runtime)
         has_fewer = attempt.retries < self.policy.max_retries
         if has_fewer and isinstance(outcome, Failure) and attempt.is_fatal(outcome):
@@ -123,8 +123,8 @@ class Pipeline(ABC):
         if received.in_turn:
             verdict, attempt = await received.in_turn(seconds)
             event = replace(event, attempt=attempt)
-            if verdict.kind == "dead-letter" and await self._is_spare(event, received, verdict):
-                return Verdict("done", "its job has ended")
+            if verdict.kind == "dead-letter":
+                verdict = await self._reviewed(event, received, verdict)
         elif received.defect:
             verdict = self.policy.verdict(Failure(received.defect, permanent=True), event.attempt)
         else:
@@ -133,13 +133,16 @@ class Pipeline(ABC):
         await self._note(event, verdict)
         return verdict
 
-    async def _is_spare(self, event: WorkloadEvent, received: Received, death: Verdict) -> bool:
+    async def _reviewed(self, event: WorkloadEvent, received: Received, death: Verdict) -> Verdict:
         """A job that is woken or cancelled frees its key, long before its own event returns."""
         message = received.message
         if not isinstance(message, Mapping) or message.get("type") != "task":
-            return False
+            return death
         attempt = self._attempt_at(event, message, 0)
-        return await self.processor.is_spare(attempt, death.reason or "")
+        reprieve = await self.processor.reprieve(attempt, death.reason or "")
+        if isinstance(reprieve, Result):
+            return Verdict("done", "its job has ended")
+        return self.policy.verdict(reprieve, event.attempt) if reprieve else death
 
     def _without_outcome(
         self, event: WorkloadEvent, received: Received, wait: Suspension

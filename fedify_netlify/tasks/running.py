@@ -75,13 +75,13 @@ class TaskRunner:
             raise outcome.error or DoNotRetry(outcome.reason)
         raise FedifyNetlifyError(f"Only a queue's handler can let a task wait: {outcome.reason}.")
 
-    async def review_death(self, attempt: Attempt, reason: str, call: Call) -> bool:
+    async def review_death(self, attempt: Attempt, reason: str, call: Call) -> Outcome | None:
         if not self._tasks.jobs or attempt.message.get("type") != "task":
-            return False
+            return None
         try:
             task = read_message(TaskMessage, attempt.message)
         except DoNotRetry:
-            return False
+            return None
         tell = partial(self._tell, task, call, attempt)
         return await Tracker(self._tasks.jobs, attempt, tell).review_death(reason)
 

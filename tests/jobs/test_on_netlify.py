@@ -5,7 +5,6 @@ from tests.jobs.deployment import deploy, requests_of
 async def test_what_jobs_cost_and_that_they_wake_without_the_scheduler(tmp_path):
     with deploy(tmp_path) as (site, servers):
         async with site:
-            await requests_of(site, servers, "jobs", 0)
             runs = (("plain", 0), ("jobs", 0), ("jobs", 10))
             counts = [await requests_of(site, servers, *run) for run in runs]
             costs = [(count["router"], count["function"], count["blobs"]) for count in counts]

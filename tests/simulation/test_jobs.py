@@ -18,7 +18,7 @@ def test_jobs_survive_a_kill_at_every_request():
     assert [(world.faults, world.complaints) for world in worlds] == [(["kill"], [])] * len(worlds)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(12), 58])
 def test_jobs_survive_mixed_faults(seed):
     world = simulate_jobs(mixed(seed))
     assert world.faults

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import timedelta
+from typing import TypeVar
 
 from pydantic_core import MISSING
 
@@ -21,6 +22,8 @@ from fedify_netlify.tasks.jobs.run import Run, lease_expiry
 from fedify_netlify.tasks.jobs.store import Jobs, is_storable_id
 
 logger = get_logger()
+
+T = TypeVar("T")
 
 _LOST_ITS_TURN = "its ordering key went on without it: its event was skipped, or is a dead letter"
 _LOOKS_AT_A_BUSY_TURN = 8
@@ -49,22 +52,27 @@ class Tracker:
         """When the wake-up that this event has to send is due."""
 
     async def track(self, execute: Callable[[Run], Awaitable[Outcome]]) -> Outcome:
+        return await self._unless_store_fails(self._track(execute))
+
+    async def review_death(self, reason: str) -> Outcome | None:
+        """Fails the job, unless it has ended. None if the event is its dead letter."""
+        return await self._unless_store_fails(self._review_death(reason))
+
+    async def _unless_store_fails(self, work: Awaitable[T]) -> T | Suspension:
         try:
-            return await self._track(execute)
+            return await work
         except FedifyNetlifyError as error:
             # The task is not at fault, so it keeps its attempts.
             reason = describe_error(error, self._attempt.message)
             logger.error("Job %s waits, as its store failed: %s", self._entry.id, reason)
             return Suspension(reason)
 
-    async def review_death(self, reason: str) -> bool:
-        """Fails the job, unless it has ended. True if the event then is no dead letter."""
-        self._entry.tries = 3
+    async def _review_death(self, reason: str) -> Result | None:
         record = await self._entry.read()
         if record is None or not records.is_of(record, self._attempt.message):
-            return record is None and not self._is_own
+            return Result() if record is None and not self._is_own else None
         record = await self._fail_from_outside(reason, self._wake_time)
-        return record is None or given(record.failed_in, None) != self._wake_time
+        return None if record and record.failed_in == self._wake_time else Result()
 
     async def _track(self, execute: Callable[[Run], Awaitable[Outcome]]) -> Outcome:
         entry = self._entry

@@ -15,6 +15,7 @@ from typing import Any, Self
 import httpx
 
 from fedify_netlify.config import Site
+from fedify_netlify.core.blocking import Facade, unwrap
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.events import Handler
 from fedify_netlify.core.jsontext import parse
@@ -61,7 +62,7 @@ class LocalPlatform:
 
     def __init__(
         self,
-        site: Site | None = None,
+        site: Site | Facade[Site] | None = None,
         *,
         directory: str | os.PathLike[str] | None = None,
         fresh: bool = False,
@@ -69,12 +70,12 @@ class LocalPlatform:
         real_time: bool = False,
         function_timeout: Duration = limits.FUNCTION_TIMEOUT,
     ) -> None:
-        if site is not None and not isinstance(site, Site):
+        self.site: Site | None = unwrap(site)
+        if self.site is not None and not isinstance(self.site, Site):
             raise TypeError("site must be what load() returns.")
         self._timeout = as_timedelta(function_timeout, "function_timeout")
         if self._timeout <= timedelta(0):
             raise ValueError("function_timeout must be positive.")
-        self.site = site
         self.clock = VirtualClock(flowing=real_time)
         self._directory = None if directory is None else Path(directory)
         self._fresh = fresh

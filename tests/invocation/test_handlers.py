@@ -273,6 +273,15 @@ def test_the_module_may_be_the_script_that_is_running(project):
     assert result.stdout == b"True\n", result.stderr
 
 
+@pytest.mark.fault("H6")
+def test_the_platform_takes_a_blocking_site(project):
+    site = blocking.load(project.root)
+    with LocalPlatform(site) as platform:
+        site.federation("main").enqueue_task("note")
+        platform.drain_blocking()
+    assert list(site.stores["notes"].list_keys()) == [("ctx",), ("load",), ("module",)]
+
+
 async def run_note(site):
     async with LocalPlatform(site) as platform:
         await site.federation("main").enqueue_task("note")

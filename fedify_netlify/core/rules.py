@@ -16,6 +16,9 @@ from fedify_netlify.generated.models.config import SiteConfig
 
 C = TypeVar("C")
 
+# The sections of a queue whose store needs compare-and-set.
+CAS_SECTIONS = ("ordering", "limits", "jobs", "deduplication")
+
 
 class FedifyStore(NamedTuple):
     """A TypeScript function that gives the store. `once(...)` around it keeps the first."""
@@ -109,7 +112,7 @@ class QueueRules(Rules[C]):
 
     def unfit_store(self, section: str, store: StoreRules[Any]) -> str | None:
         """Why that section cannot name that store."""
-        if section in ("ordering", "limits", "jobs", "deduplication") and not store.has_cas:
+        if section in CAS_SECTIONS and not store.has_cas:
             advice = "use a netlify-blobs, postgres or cloudflare-d1 store"
             return f"{section} needs compare-and-set, which {store.name!r} lacks: {advice}"
         return None

@@ -263,6 +263,12 @@ async def test_a_store_whose_cas_is_unsound(site, fault, failing, cause):
     assert site.leftovers() == []
 
 
+@pytest.mark.parametrize("section", ["jobs", "limits"])
+async def test_every_store_that_needs_cas_is_tried(site, section):
+    checks = await site.doctor({"theirs": {section: {"store": "main"}}}, AWL_API_KEY="")
+    assert {"cas-race main", "cas-large main"} <= set(having("ok", checks))
+
+
 def test_the_command_prints_remedies_and_its_statuses_tell_the_cases_apart(tmp_path):
     project = Project(tmp_path)
     project.configure(queues={"plain": QUEUES["plain"]})

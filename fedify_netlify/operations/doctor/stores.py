@@ -1,4 +1,4 @@
-"""Tries the compare-and-set that ordering and deduplication rest on."""
+"""Tries the compare-and-set that ordering, deduplication, jobs and limits rest on."""
 
 import asyncio
 import uuid
@@ -9,7 +9,8 @@ from datetime import timedelta
 from fedify_netlify.config import Site
 from fedify_netlify.core.checks import Checking
 from fedify_netlify.core.kv import ABSENT, OWN_PREFIX, CasKvStore, KvKey
-from fedify_netlify.core.memory import MemoryKvStore
+from fedify_netlify.core.kv_admin import admin_of
+from fedify_netlify.core.rules import CAS_SECTIONS
 from fedify_netlify.errors import FedifyNetlifyError, MissingCredentialsError
 from fedify_netlify.generated.models.doctor_report import DoctorCheck
 
@@ -19,14 +20,14 @@ _LARGE_CHARACTERS = 500_000
 # For the entry of a run that was killed.
 _TTL = timedelta(hours=1)
 _DELETING_SECONDS = 10
-_UNSAFE = "keep ordering and deduplication in another store, such as a postgres one"
+_UNSAFE = "give the queue another store, such as a postgres one"
 
 Trial = Callable[[CasKvStore, KvKey, Checking], Awaitable[DoctorCheck]]
 
 
 def coordinating_stores(site: Site) -> list[str]:
     queues = site.queue_configs.values()
-    sections = [section for queue in queues for section in (queue.ordering, queue.deduplication)]
+    sections = [getattr(queue, section) for queue in queues for section in CAS_SECTIONS]
     used = {getattr(section, "store", None) for section in sections}
     return [name for name in site.store_configs if name in used]
 
@@ -40,7 +41,7 @@ async def _try(site: Site, name: str, check: Checking, trial: Trial, seconds: fl
     key = (*OWN_PREFIX, "doctor", str(uuid.uuid4()))
     try:
         store = site.stores[name]
-        if isinstance(store, MemoryKvStore):
+        if not admin_of(store).outlives_process:
             return check.not_checked("each process has its own memory store")
         if not hasattr(store, "cas"):
             return check.not_checked("this kind of store has no compare-and-set")

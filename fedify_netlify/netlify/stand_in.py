@@ -46,6 +46,9 @@ class _StandIn(AsyncWorkloadsClient):
         result = self._sender.send(event.event_name, **options)
         if inspect.isawaitable(result):
             result = await result
+        if not hasattr(result, "send_status"):
+            reason = "a stand-in's send() must return an object with a send_status"
+            return Submission("unknown", f"{reason}, not {type(result).__name__}")
         event.event_id = getattr(result, "event_id", event.event_id)
         if result.send_status == "succeeded":
             return Submission("succeeded")

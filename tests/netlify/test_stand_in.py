@@ -69,3 +69,10 @@ def test_a_blocking_queue_takes_a_plain_function():
 def test_anything_else_is_refused_at_once():
     with pytest.raises(TypeError, match="stand-in with its send"):
         NetlifyMessageQueue("https://site.test")
+
+
+@pytest.mark.parametrize("result", [None, {"send_status": "succeeded"}])
+async def test_a_result_of_the_wrong_shape_is_named(result):
+    client = SimpleNamespace(send=lambda event_name, **options: result)
+    with pytest.raises(NetlifyMessageQueueSendError, match="an object with a send_status"):
+        await NetlifyMessageQueue(client).enqueue(MESSAGE)

@@ -81,7 +81,9 @@ class WorkersQueueSendError(ServiceError):
         self.unknown = unknown
 
 
-class _FirstBatchUnknownError(OutcomeUnknownError):
+class BatchOutcomeUnknownError(OutcomeUnknownError):
+    """The first batch went unanswered. `unknown` holds its positions in the input."""
+
     def __init__(self, message: str, unknown: Sequence[int] = ()) -> None:
         super().__init__(message)
         self.acknowledged = ()
@@ -264,7 +266,7 @@ class WorkersMessageQueue(MessageQueue):
             unknown = len(batch) if isinstance(error, OutcomeUnknownError) else 0
             if not sent:
                 if unknown:
-                    raise _FirstBatchUnknownError(str(error), range(unknown)) from None
+                    raise BatchOutcomeUnknownError(str(error), range(unknown)) from None
                 raise
             rest = f"the next {unknown} may have been" if unknown else "no others"
             raise WorkersQueueSendError(

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import MISSING
 
 from fedify_netlify.cloudflare.d1_schema import check_table_name
-from fedify_netlify.cloudflare.exporting import cloudflare_files
+from fedify_netlify.cloudflare.exporting import FOLDER, cloudflare_files
 from fedify_netlify.core import settings
 from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.durations import parse_duration
@@ -27,6 +27,8 @@ _LONGEST_RUN = timedelta(hours=11, minutes=58)
 
 
 class _BehindProxy:
+    exported_folder: str | None = FOLDER
+
     def exported_files(self, site: SiteView) -> dict[str, str]:
         return cloudflare_files(site)
 

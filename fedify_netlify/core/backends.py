@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Protocol
+from typing import Any, Protocol, get_args
 
 from fedify_netlify.core.events import Handler
 from fedify_netlify.core.kv import CasKvStore
@@ -40,4 +40,15 @@ class SiteView(Protocol):
 
 
 def part_of(config: StoreConfig | QueueConfig, part: str) -> ModuleType:
-    return import_module(f"fedify_netlify.{config.type.partition('-')[0]}.{part}")
+    return _part(config.type, part)
+
+
+def parts_of_all(part: str) -> set[ModuleType]:
+    """Of every back end that the YAML could name."""
+    unions = (get_args(alias.__value__)[0] for alias in (StoreConfig, QueueConfig))
+    models = (model for union in unions for model in get_args(union))
+    return {_part(get_args(model.model_fields["type"].annotation)[0], part) for model in models}
+
+
+def _part(type_name: str, part: str) -> ModuleType:
+    return import_module(f"fedify_netlify.{type_name.partition('-')[0]}.{part}")

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from fedify_netlify.core.backends import SiteView, part_of
+from fedify_netlify.core.backends import SiteView, part_of, parts_of_all
 from fedify_netlify.core.hints import Flaw
 from fedify_netlify.core.settings import setting
 from fedify_netlify.core.wire import given
@@ -39,6 +39,9 @@ class ProducerStore(NamedTuple):
 
 class Rules(Generic[C]):
     """The path of a flaw starts below the entry's own name."""
+
+    exported_folder: str | None = None
+    """Where `export` looks for files that `exported_files` once gave and now does not."""
 
     def __init__(self, site: SiteConfig, name: str, config: C) -> None:
         self.site = site
@@ -124,6 +127,11 @@ def store_rules(site: SiteConfig) -> dict[str, StoreRules[Any]]:
 
 def queue_rules(site: SiteConfig) -> dict[str, QueueRules[Any]]:
     return _rules(site, given(site.queues, {}))
+
+
+def exported_folders() -> set[str]:
+    kinds = (kind for module in parts_of_all("rules") for kind in module.RULES.values())
+    return {kind.exported_folder for kind in kinds if kind.exported_folder}
 
 
 def unexpanded(config: object, key: str) -> Iterator[Flaw]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from fedify_netlify.config import Site
 from fedify_netlify.config.apps import site_apps
 from fedify_netlify.core import settings
-from fedify_netlify.core.rules import queue_rules, store_rules
+from fedify_netlify.core.rules import exported_folders, queue_rules, store_rules
 from fedify_netlify.export.app_function import render_app_function
 from fedify_netlify.export.fedify import SITE_MODULE, render_fedify_function, render_site_module
 from fedify_netlify.export.files import ExportError, ExportResult, is_ours, shown, synchronise
@@ -68,7 +68,7 @@ def export(
         *(functions / SHARED_MODULE).parent.glob("*.mts"),
         root / SITE_MODULE,
         *(root / MODELS_PACKAGE).glob("*.py"),
-        *(root / "cloudflare").glob("*"),
+        *(file for folder in exported_folders() for file in (root / folder).glob("*")),
     ]
     return synchronise(
         wanted, candidates, root, check=check, remove_stale=remove_stale, must_go=starts_tasks

@@ -91,6 +91,10 @@ def test_the_export_command_writes_the_files_and_no_variables_value(tmp_path, mo
     (tmp_path / "cloudflare/wrangler.local.jsonc").write_text(copy)
     assert main(["export", "--check"]) == 0
     assert not any("from-the-environment" in text for text in files.values())
+    # They are found even when the YAML names Cloudflare no more.
+    (tmp_path / "fedify-netlify.yaml").write_text("version: 1")
+    assert main(["export", "--remove-stale"]) == 0
+    assert [path.name for path in tmp_path.glob("cloudflare/*.*")] == ["wrangler.local.jsonc"]
 
 
 def test_wrangler_gets_one_binding_for_each_resource(tmp_path):

@@ -141,6 +141,9 @@ class Line:
 
         def watched(permits: Permits) -> None:
             edit(permits)
+            if permits.wanted_calls(self._horizon(permits.now)):
+                # It takes the room itself, or a whole crowd would see that room and list the line.
+                permits.refill([place])
             if permits.is_unwatched(self.event_id):
                 permits.appoint_keeper(self.event_id)
 

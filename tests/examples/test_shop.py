@@ -131,8 +131,10 @@ def test_the_digest_keeps_to_its_rate_without_the_scheduler(shop):
     started = time.time()
     job = shop.site.federation("main").job(asyncio.run(run_now()))
     shop.servers.settle(600)
-    while job.status().progress is None:
-        shop.skip(1)
+    # On a slow machine the job goes on in another invocation.
+    for _ in range(10):
+        if job.status().progress is None:
+            shop.skip(1)
     assert shop.recipients(f"digest/{job.id}") == addresses, shop.servers.log()[-3000:]
     last = max(entry.value for entry in shop.store.list(("sent-at", f"digest/{job.id}")))
     assert last - started >= SUBSCRIBERS // 10 - 1

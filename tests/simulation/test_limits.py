@@ -97,7 +97,7 @@ def test_the_keeper_of_a_long_line_passes_its_duty_on(monkeypatch):
 def test_the_simulation_notices_a_missing_part(monkeypatch, owner, name, stand_in):
     monkeypatch.setattr(owner, name, stand_in)
     with pytest.raises(AssertionError):
-        check(Crowd(8, "3/10s", 2))
+        check(Crowd(8, "3/10s", 2, seconds=4))
 
 
 @pytest.mark.parametrize(("limit", "requests"), [(("9/s", None), 3), (("9/s", 1), 5)])

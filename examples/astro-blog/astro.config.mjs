@@ -2,5 +2,5 @@ import { defineConfig } from "astro/config";
 
 export default defineConfig({
   output: "static",
-  site: process.env.LOCAL_ORIGIN ?? process.env.URL,
+  site: process.env.URL,
 });

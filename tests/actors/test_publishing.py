@@ -102,6 +102,22 @@ async def test_rival_edits_end_with_what_is_stored(start):
     assert {"x0", "x1", "x2"} <= once_each[-1]["object"].keys()
 
 
+async def test_a_delete_that_overtakes_a_slow_publish_has_the_last_word(start):
+    s = await start()
+    await s.followed_by(s.alice)
+    sender = s.blog._sender
+    home = sender.home
+
+    async def delete_first(activity, **options):
+        sender.home = home
+        await s.blog.delete(activity["object"]["id"])
+        await home.send_activity(activity, **options)
+
+    sender.home = replace(home, send_activity=delete_first)
+    await s.blog.publish({"content": "Hi"})
+    assert await s.types() == ["Delete", "Create", "Delete"]
+
+
 async def test_mistakes_are_named_and_change_nothing(start):
     s = await start(others={"news": {}})
     post = await s.blog.publish({"content": "Hi"}, slug="hi")

@@ -1,182 +1,202 @@
-"""examples/astro-blog, followed by a second Fedify server."""
+"""examples/astro-blog, under `dev`, and built, with real Fedify servers following it."""
 
 import json
 import shutil
 import subprocess
 import sys
-from contextlib import ExitStack
+import threading
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx
 import pytest
 
-from fedify_netlify import NetlifyBlobsKvStore, get_store
-from fedify_netlify.federation import generate_key_pair
-from tests.support.function import deploy, shared_cache
+from fedify_netlify.apps.routes import Route
+from fedify_netlify.blocking import NetlifyBlobsKvStore, get_store
+from tests.support.fedify import key_pair, start_script
+from tests.support.function import AppLambda, Lambda, bundle_with_one_pack, shared_cache
 from tests.support.netlify import NetlifyServers
-from tests.support.node import CHECKOUT, PEERS, TOOLS, node, node_environ, npm_install, peer
+from tests.support.node import CHECKOUT, PEERS, TOOLS, node, node_environ, npm_install
 from tests.support.processes import free_port, stop, wait_until
 
 HERE = Path(__file__).parent
-
-
-class Blog:
-    """A copy of the example, and the processes that a test starts in it."""
-
-    def __init__(self, root, logs, stack):
-        self.root, self._logs, self._stack = root, logs, stack
-        self.port = free_port()
-        self.origin = f"http://127.0.0.1:{self.port}"
-        self.posts = root / "src/content/posts"
-        self.environ = node_environ(
-            ASTRO_TELEMETRY_DISABLED="1", NODE_OPTIONS=f"--import={HERE / 'loopback_only.mjs'}"
-        )
-        self.environ["PATH"] += f":{Path(sys.executable).parent}"
-        self._started = {}
-
-    def start(self, name, *command, **variables):
-        out, errors = (self._logs / f"{name}.{kind}" for kind in ("out", "err"))
-        with out.open("w") as stdout, errors.open("w") as stderr:
-            self._started[name] = process = subprocess.Popen(
-                command,
-                cwd=self.root,
-                env={**self.environ, **variables},
-                stdin=subprocess.PIPE,
-                stdout=stdout,
-                stderr=stderr,
-            )
-        self._stack.callback(stop, process)
-        return process
-
-    def lines(self, name, count):
-        """Waits until a process has printed that many."""
-
-        def printed():
-            assert self._started[name].poll() is None, f"{name} has exited"
-            lines = (self._logs / f"{name}.out").read_text().split("\n")[:-1]
-            return len(lines) >= count and lines
-
-        return wait_until(printed, f"line {count} of {name}", 120)
-
-    def follow(self):
-        script = shutil.copy(HERE / "follower.mjs", self.root)
-        return self.start("follower", node(), script, f"blog@127.0.0.1:{self.port}")
-
-    def received(self, count):
-        return [json.loads(line) for line in self.lines("follower", count)]
-
-    def get(self, path):
-        headers = {"accept": "application/activity+json"}
-        return httpx.get(self.origin + path, headers=headers, trust_env=False, timeout=60)
+EXAMPLE = CHECKOUT / "examples/astro-blog"
+SCHEMES = ("rfc9421", "draft-cavage-http-signatures-12")
 
 
 @pytest.fixture
-def blog(tmp_path):
+def root():
     # A lasting folder keeps the packages: the bundler takes none from outside the project.
     root = TOOLS / "astro-blog"
     for path in root.glob("*"):
         if path.name != "node_modules":
             shutil.rmtree(path) if path.is_dir() else path.unlink()
     built = shutil.ignore_patterns("node_modules", "dist", ".fedify-netlify", ".astro")
-    shutil.copytree(CHECKOUT / "examples/astro-blog", root, ignore=built, dirs_exist_ok=True)
+    shutil.copytree(EXAMPLE, root, ignore=built, dirs_exist_ok=True)
     package = json.loads((root / "package.json").read_text())
     package["overrides"] = json.loads((PEERS / "netlify/package.json").read_text())["overrides"]
     (root / "package.json").write_text(json.dumps(package))
     npm_install(root)
-    with ExitStack() as stack:
-        yield Blog(root, tmp_path, stack)
-    for log in sorted(tmp_path.glob("*.err")):
-        print(log.name, log.read_text()[-4000:])
+    return root
 
 
-def test_one_command_runs_it_and_deploys_again_when_the_posts_change(blog):
-    blog.start("blog", sys.executable, "local/run.py", str(blog.port))
-    blog.lines("blog", 1)
-    assert "<strong>no database</strong>" in blog.get("/posts/hello/").text
-    wait_until(lambda: blog.get("/ap/posts/hello").is_success, "the first post")
-    blog.follow()
-    blog.received(1)
-
-    (blog.posts / "hello.md").rename(blog.posts / "news.md")
-    accept, *changes = blog.received(3)
-    assert (accept["type"], accept["object"]["type"]) == ("Accept", "Follow")
-    assert {a["type"]: a["object"]["id"] for a in changes} == {
-        "Delete": f"{blog.origin}/ap/posts/hello",
-        "Create": f"{blog.origin}/ap/posts/news",
-    }
+def environ(**variables):
+    options = f"--import={HERE / 'loopback_only.mjs'}"
+    base = node_environ(ASTRO_TELEMETRY_DISABLED="1", NODE_OPTIONS=options, **variables)
+    return base | {"PATH": f"{Path(sys.executable).parent}:{base['PATH']}"}
 
 
-async def test_built_and_bundled_it_federates_on_netlifys_router(blog, tmp_path):
-    config = blog.root / "fedify-netlify.yaml"
+def secret():
+    """As the 0.1.0 example's README made it."""
+    return {"ACTOR_KEY": json.dumps(key_pair().private_jwk)}
+
+
+def get(url):
+    headers = {"accept": "application/activity+json"}
+    return httpx.get(url, headers=headers, trust_env=False, timeout=60)
+
+
+def test_it_is_short_and_has_no_functions_of_its_own():
+    assert not (EXAMPLE / "netlify").exists()
+    assert sum(len(file.read_text().splitlines()) for file in EXAMPLE.glob("*.py")) < 40
+
+
+def test_dev_serves_it_and_deploys_again_when_the_posts_change(root):
+    port, script = (
+        str(free_port()),
+        json.loads((root / "package.json").read_text())["scripts"]["dev"],
+    )
+    origin, variables = f"http://127.0.0.1:{port}", environ(**secret())
+    command = script.replace("4321", port).split()
+    process = subprocess.Popen(command, cwd=root, env=variables, stdout=subprocess.PIPE, text=True)
+    try:
+        assert process.stdout.readline().startswith(f"Deployed at {origin}")
+        assert "<strong>no database</strong>" in get(f"{origin}/posts/hello/").text
+        wait_until(lambda: get(f"{origin}/ap/posts/hello").is_success, "the first post")
+        (root / "src/content/posts/hello.md").rename(root / "src/content/posts/news.md")
+        wait_until(lambda: get(f"{origin}/ap/posts/hello").status_code == 410, "its deletion", 120)
+        assert get(f"{origin}/ap/posts/news").json()["url"] == f"{origin}/posts/news/"
+    finally:
+        stop(process)
+
+
+@contextmanager
+def static_files(folder):
+    class Quiet(SimpleHTTPRequestHandler):
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def test_built_it_keeps_its_followers_and_real_fedify_follows_it(root, tmp_path):
+    config = root / "fedify-netlify.yaml"
     config.write_text(config.read_text().replace("address: false", "address: true"))
-    with shared_cache():
-        subprocess.run(["npm", "run", "build"], cwd=blog.root, env=blog.environ, check=True)
-    check_types(blog.root)
-    functions = deploy(blog.root, tmp_path)
-    shutil.rmtree(blog.root / ".fedify-netlify")
-    secret = {"ACTOR_KEY": json.dumps(generate_key_pair().private_jwk)}
+    with shared_cache() as cache:
+        subprocess.run(["npm", "run", "build"], cwd=root, env=environ(**cache), check=True)
+    manifest = bundle_with_one_pack(root, tmp_path, "fediverse")
+    [consumer] = (tmp_path / "main").glob("**/functions/main.mjs")
+    shutil.rmtree(root / ".fedify-netlify")
+    paths = [route["pattern"] for route in manifest["fediverse"]["routes"]]
+    assert not any(Route(paths, ()).takes(page) for page in ("/", "/posts/hello/", "/feed.json"))
 
-    # Astro takes seconds, so later deploys change its output and run no build.
-    (tmp_path / "npx").symlink_to(shutil.which("true"))
-    blog.environ["PATH"] = f"{tmp_path}:{blog.environ['PATH']}"
-    listing = blog.root / "dist/posts.json"
-    posts = json.loads(listing.read_text())
+    with ExitStack() as stack:
+        netlify = stack.enter_context(NetlifyServers([consumer], environ=secret()))
+        stack.callback(lambda: print(netlify.log()[-4000:]))
+        origin, actor = netlify.url, f"{netlify.url}/ap/actors/blog"
+        # Two instances, since a server that checks our signed fetch asks us for the key meanwhile.
+        reading, posting = (
+            stack.enter_context(AppLambda(tmp_path, "fediverse", netlify, environ=secret()))
+            for _ in range(2)
+        )
+        stack.callback(lambda: print(reading.log()[-2000:], posting.log()[-2000:]))
+        triggers = stack.enter_context(Lambda(tmp_path, "task-triggers", netlify))
+        files = stack.enter_context(static_files(root / "dist"))
+        netlify.set_edge(paths, {"GET": reading.url, "POST": posting.url}, files)
+        fedify = start_script("followers.mjs")
+        stack.callback(stop, fedify)
 
-    def deploy_with(**news):
-        draft = listing.with_suffix(".draft")
-        draft.write_text(json.dumps({**posts, **news}))
-        draft.replace(listing)
-        (blog.posts / "hello.md").touch()
+        def order(name, reader=None, **details):
+            print(json.dumps({"order": name, **(reader or {}), **details}), file=fedify.stdin)
+            fedify.stdin.flush()
+            return json.loads(fedify.stdout.readline())
 
-    with NetlifyServers([functions["main"]], environ=secret) as netlify:
-        serve = (node(), "local/serve.mjs", functions["activitypub"], functions["deploy-succeeded"])
-        variables = {**netlify.environ, **secret, "LOCAL_ORIGIN": blog.origin}
+        feed = json.loads((root / "dist/feed.json").read_text())
+        [hello] = feed["items"]
 
-        preview = blog.start("preview", *serve, **variables, CONTEXT="deploy-preview")
-        blog.lines("preview", 1)
-        assert blog.get("/posts/hello/").is_success
-        assert blog.get("/ap/actors/blog").status_code == 404
-        assert netlify.take_requests() == []
-        stop(preview)
-
-        blog.start("blog", *serve, **variables, CONTEXT="production")
-        blog.lines("blog", 1)
-        wait_until(lambda: blog.get("/ap/posts/hello").is_success, "the first post")
-        follower = blog.follow()
-        blog.received(1)
-        for count, title in ((2, "News"), (3, "Better news")):
-            deploy_with(news={**posts["hello"], "name": title})
-            blog.received(count)
-            assert blog.get("/ap/posts/news").json()["name"] == title
-        deploy_with()
-        accept, *changes = blog.received(4)
-        assert accept["type"] == "Accept"
-        assert [(a["type"], a["object"]["type"], a["object"].get("name")) for a in changes] == [
-            ("Create", "Article", "News"),
-            ("Update", "Article", "Better news"),
-            ("Delete", "Tombstone", None),
-        ]
-        assert "<strong>no database</strong>" in changes[0]["object"]["content"]
-        assert {a["object"]["id"] for a in changes} == {f"{blog.origin}/ap/posts/news"}
-        assert blog.get("/ap/posts/news").status_code == 404
-
-        async with NetlifyBlobsKvStore(get_store("blog", runtime=netlify.runtime)) as kv:
-            assert len([entry async for entry in kv.list(("followers",))]) == 1
-            netlify.settle()
-            netlify.take_counts()
-            follower.stdin.write(b"unfollow\n")
-            follower.stdin.flush()
-            wait_until(lambda: netlify.take_counts()["function"], "the Undo")
+        def deploy(*titles, context="production"):
+            """Astro takes seconds, so this changes its output and runs no build."""
+            news = [{**hello, "id": "news", "url": "/posts/news/", "title": t} for t in titles]
+            items = [*news, {**hello, "url": "/posts/hello/"}]
+            (root / "dist/feed.json").write_text(json.dumps({**feed, "items": items}))
+            deployed = {"id": "d1", "state": "ready", "created_at": "2026-01-01T00:00:00Z"}
+            deployed |= {"branch": "main", "context": context}
+            triggers.notify("deploy_succeeded", {"payload": deployed, "site": {"id": "site-id"}})
             netlify.drain()
-            assert [entry async for entry in kv.list(("followers",))] == []
+
+        # What a blog deployed from the 0.1.0 example has stored of a follower.
+        veteran = order("start", scheme=SCHEMES[0], secure=False)
+        stored = {"id": veteran["id"], "inbox": veteran["inbox"], "endpoints": {}, "follow": None}
+        with NetlifyBlobsKvStore(get_store("blog", runtime=netlify.runtime)) as kv:
+            kv.set(("followers", veteran["id"]), stored)
+
+        deploy(context="deploy-preview")
+        assert get(f"{origin}/ap/posts/hello").status_code == 404
+        preview = {"x-nf-deploy-context": "deploy-preview"}
+        assert httpx.get(actor, headers=preview, trust_env=False, timeout=60).status_code == 403
+        deploy()
+        document = get(actor).json()
+        assert (document["id"], document["inbox"]) == (actor, f"{actor}/inbox")
+        assert document["endpoints"] == {"sharedInbox": f"{origin}/ap/inbox"}
+        key = {"id": f"{actor}#main-key", "owner": actor, "publicKeyPem": key_pair().public_pem}
+        assert document["publicKey"] == key
+
+        kinds = [{"scheme": s, "secure": secure} for s in SCHEMES for secure in (False, True)]
+        readers = [order("start", **kind) | kind for kind in kinds]
+        handle = f"acct:blog@{origin.removeprefix('http://')}"
+        for reader in readers:
+            assert order("follow", reader, handle=handle) == [[reader["scheme"], 202]]
+        netlify.drain()
+        assert get(f"{actor}/followers").json()["totalItems"] == 5
+
+        deploy("News")
+        deploy("Better news")
+        posts = {f"{origin}/ap/posts/{slug}" for slug in ("hello", "news")}
+        assert set(order("outbox", readers[0])) == posts
+        deploy()
+        for reader in (veteran, *readers):
+            report = order("report", reader)
+            assert (report["signedFetches"] > 0) == reader.get("secure", False)
+            *earlier, create, update, delete = report["received"]
+            assert [a["type"] for a in earlier] == ([] if reader is veteran else ["Accept"])
+            changes = [a | {"name": a["object"].get("name")} for a in (create, update, delete)]
+            assert [(a["type"], a["object"]["id"], a["name"]) for a in changes] == [
+                (kind, f"{origin}/ap/posts/news", name)
+                for kind, name in (("Create", "News"), ("Update", "Better news"), ("Delete", None))
+            ]
+            assert "<strong>no database</strong>" in create["object"]["content"]
+        assert get(f"{origin}/ap/posts/news").status_code == 410
+
+        for reader in readers:
+            html = "<p>Nice<script>alert(1)</script></p>"
+            answers = order("react", reader, post=f"{origin}/ap/posts/hello", html=html)
+            assert answers + order("unfollow", reader) == [[reader["scheme"], 202]] * 3
+        netlify.drain()
+        assert get(f"{actor}/followers").json()["totalItems"] == 1
+        heading, *replies = shown_reactions(f"{origin}/posts/hello/")
+        assert heading == {"textContent": "Likes: 4 · Boosts: 0 · Replies: 4"}
+        assert [r["innerHTML"] for r in replies if "innerHTML" in r] == ["<p>Nice</p>"] * 4
+        assert replies[1]["textContent"].startswith("A <b>reader</b> @reader@127.0.0.1")
         assert netlify.events("dead-lettered") == []
 
 
-def check_types(root):
-    """After a build, which writes the types of Astro's collections."""
-    tools = peer("typescript") / "node_modules"
-    options = "--strict --noEmit --skipLibCheck --allowImportingTsExtensions"
-    options += " --module preserve --target esnext --types node"
-    files = [".astro/types.d.ts", *root.glob("netlify/*/*.mts"), *root.glob("src/**/*.ts")]
-    tsc = [node(), tools / "typescript/bin/tsc", "--typeRoots", tools / "@types"]
-    subprocess.run([*tsc, *options.split(), *files], cwd=root, check=True)
+def shown_reactions(page):
+    command = [node(), HERE / "show_reactions.mjs", page]
+    return json.loads(subprocess.run(command, env=environ(), capture_output=True).stdout)

@@ -168,6 +168,12 @@ class Lambda:
         invocation = {"httpMethod": "GET", "rawUrl": self._servers.url + path, "headers": {}}
         assert self._ask(invocation)["status"] == 200, self.log()
 
+    def notify(self, event, body):
+        headers = {"x-netlify-event": event, "x-nf-site-id": "site-id"}
+        headers["x-nf-deploy-context"] = body["payload"]["context"]
+        invocation = {"httpMethod": "POST", "rawUrl": self._url, "body": json.dumps(body)}
+        assert self._ask({**invocation, "headers": headers})["status"] < 300, self.log()
+
     def _ask(self, invocation):
         url = self._servers.blobs_url
         blobs = json.dumps({"url": url, "url_uncached": url, "token": "blobs-token"})

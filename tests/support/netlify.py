@@ -78,6 +78,10 @@ class NetlifyServers:
         """Changes what the functions see."""
         self._control(env=variables)
 
+    def set_edge(self, paths, instances, files):
+        """Passes `paths` on to an app's instances, by method, and other pages to `files`."""
+        self._control(newEdge={"paths": paths, "instances": instances, "files": files})
+
     def fault(
         self,
         kind,

@@ -186,8 +186,13 @@ class Publisher:
                 current.unsent = [a for a in current.unsent if a["id"] not in sent]
             return current
 
-        if sent:
-            await self._home.edit(PostRecord, post_key(slug), strike_off)
+        if not sent:
+            return
+        latest = await self._home.edit(PostRecord, post_key(slug), strike_off)
+        if latest and is_deleted(latest) and not is_deleted(record):
+            # A rival's Delete, which sends nothing before itself, may have gone out ahead.
+            again = wrapping("Delete", f"delete-after-{record.revision}", latest.object)
+            await self._sender.send(again, to_followers=to_followers, others=latest.recipients)
 
     def _check_size(self, post: Json) -> None:
         if (size := len(stringify(post).encode())) > self.max_post_bytes:

@@ -159,7 +159,9 @@ def _dependencies(
     # A store that the code makes itself is in no YAML.
     asks_for_postgres = wanted.wants_postgres or any(b"PostgresKvStore" in text for text in code)
     shows_remote_html = bool(given(site.config.actors, None)) or any(
-        word in text for text in code for word in (b"sanitize_html", b".reaction", b"actor_source")
+        word in text
+        for text in code
+        for word in (b"sanitize_html", b".reaction", b"actor_source", b"actors=")
     )
     of_stores = [name for rules in store_rules(site.config).values() for name in rules.packages]
     own = [

@@ -22,8 +22,11 @@ globalThis.Netlify = { env: { get: (name) => process.env[name], has: (name) => n
 const functions = new Map(), workloads = [];
 const nameOf = (url) => url.pathname.slice(PREFIX.length).split("/")[0];
 
+let edge;
+
 function classify(url) {
   if (url.pathname === "/control") return "control";
+  if (edge && !url.pathname.startsWith(PREFIX)) return "edge";
   const name = nameOf(url);
   if (name === "async-workloads-router") {
     return url.searchParams.get("client-context") === "awl-client" ? "router" : "scheduler";
@@ -31,7 +34,8 @@ function classify(url) {
   return name.startsWith("async-workloads-") ? "scheduler" : "function";
 }
 
-async function control({ skipMs = 0, latencyMs, fault, clearFaults, takeLog, env }) {
+async function control({ skipMs = 0, latencyMs, fault, clearFaults, takeLog, env, newEdge }) {
+  edge = newEdge ?? edge;
   skippedMs += skipMs;
   traffic.latencyMs = latencyMs ?? traffic.latencyMs;
   if (clearFaults) traffic.faults = [];
@@ -40,7 +44,17 @@ async function control({ skipMs = 0, latencyMs, fault, clearFaults, takeLog, env
   return Response.json({ now: Date.now(), open: traffic.open, log: takeLog ? traffic.log.splice(0) : [] });
 }
 
+async function passOn(request) {
+  const { pathname, search } = new URL(request.url);
+  const takes = (path) => (path.endsWith("*") ? pathname.startsWith(path.slice(0, -1)) : pathname === path);
+  const to = edge.paths.some(takes) ? edge.instances[request.method] : edge.files;
+  const body = request.method === "POST" ? await request.arrayBuffer() : undefined;
+  const headers = [...request.headers].filter(([name]) => name !== "transfer-encoding");
+  return fetch(to + pathname + search, { method: request.method, headers, body, redirect: "manual" });
+}
+
 async function route(request, kind) {
+  if (kind === "edge") return passOn(request);
   if (kind === "control") return control(await request.json());
   const name = nameOf(new URL(request.url)), run = functions.get(name);
   if (!run) return new Response(null, { status: 404 });

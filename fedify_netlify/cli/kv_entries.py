@@ -27,12 +27,16 @@ from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.kv_report import KeyDeleted, KeySet, ShownEntry
 from fedify_netlify.operations.kv import list_entries, redact_value
 from fedify_netlify.operations.kv.entries import look_up
+from fedify_netlify.operations.schedules import record_store
+from fedify_netlify.tasks.schedules import RECORD_STORE
 
 _VALUE_WIDTH = 100
 _MAX_STDIN_BYTES = 32 * 2**20
 
 
 def open_store(site: Site, name: str | None) -> tuple[str, KvStore]:
+    if name == RECORD_STORE and name not in site.stores:
+        return name, record_store(site)
     name = choose("store", name, site.stores)
     if not (admin := admin_of(site.stores[name])).outlives_process:
         wrong_call(f"the store {name!r} is in a process's memory, so no command can reach it.")

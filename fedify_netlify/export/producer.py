@@ -32,7 +32,13 @@ from fedify_netlify.netlify.rules import blobs_in_producer
 from fedify_netlify.netlify.settings import netlify_queues
 from fedify_netlify.ordering.ledger import DUE_PREFIX, GAP_RETENTION
 from fedify_netlify.payloads.declared import declared_tasks
-from fedify_netlify.tasks.schedules import LATENESS, RECORD_STORE, ScheduledTask, scheduled_tasks
+from fedify_netlify.tasks.schedules import (
+    LATENESS,
+    RECORD_STORE,
+    RECORD_TTL,
+    ScheduledTask,
+    scheduled_tasks,
+)
 
 SHARED_FOLDER = str(PurePosixPath(SHARED_MODULE).parent)
 TASKS_MODULE = "tasks.mts"
@@ -114,6 +120,7 @@ def _shared_modules(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[s
             record_type=object_type(own_schema("schedule_record")),
             store=records.arguments,
             prefix=literal((*OWN_PREFIX, "schedule")),
+            ttl=milliseconds(RECORD_TTL),
             lateness=milliseconds(LATENESS),
         )
     return files

@@ -25,6 +25,7 @@ from fedify_netlify.netlify.kv import NetlifyBlobsKvStore
 from fedify_netlify.payloads.encoding import encode_task_data
 from fedify_netlify.tasks.schedules import (
     RECORD_STORE,
+    RECORD_TTL,
     TRIGGERS,
     ScheduledTask,
     scheduled_tasks,
@@ -121,7 +122,7 @@ async def enqueue_run(site: Site, task: ScheduledTask, slot_ms: int, *, manual: 
     )
     try:
         async with record_store(site) as records:
-            await records.set(task.record_key(manual=manual), record.to_wire())
+            await records.set(task.record_key(manual=manual), record.to_wire(), ttl=RECORD_TTL)
     except FedifyNetlifyError as error:
         logger.warning("%r is enqueued, but will not show as the last run: %s", task.name, error)
     return message_id

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 RECORD_STORE = "fedify-netlify-schedules"
 """A Blobs store of its own, so that a schedule needs none in the YAML."""
+RECORD_TTL = timedelta(days=400)
+"""From the last run. It outlasts a yearly schedule's wait, and ends a removed one's records."""
 LATENESS = timedelta(minutes=55)
 """How late a slot may still run. Under an hour, when the other season's firing comes."""
 TRIGGERS = {"deploy-succeeded": "deploySucceeded", "form-submitted": "formSubmitted"}

@@ -10,7 +10,7 @@ from pydantic_core import MISSING
 
 class ScheduleRecord(Model):
     """
-    A schedule's latest run, which the next one overwrites. It takes under 300 bytes beside its cron expression.
+    A schedule's latest run, which the next one overwrites. It takes under 300 bytes beside its cron expression, and expires after 400 days.
     """
 
     version: Literal[1]

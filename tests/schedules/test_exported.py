@@ -4,7 +4,7 @@ import base64
 import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pytest
@@ -13,7 +13,9 @@ from fedify_netlify import ABSENT, Runtime, blocking, load
 from fedify_netlify.export import export
 from fedify_netlify.federation import decode_task_data
 from fedify_netlify.operations.doctor.schedules import check_schedules
+from fedify_netlify.operations.schedules import record_store
 from fedify_netlify.ordering.ledger import DUE_PREFIX, digest_of_key
+from fedify_netlify.testing import VirtualClock
 from tests.support.function import unpack
 from tests.support.netlify import NetlifyServers
 from tests.support.node import node, node_environ, peer
@@ -339,7 +341,13 @@ async def test_each_slot_runs_once(project, servers, store, invoke):
     servers.drain()
     async with load(project.root, runtime=servers.runtime) as site:
         runs = [run[0] for run in await site.stores["main"].get(("seen",))]
+    clock = VirtualClock()
+    clock.skipped = datetime(2025, 11, 1, tzinfo=UTC).timestamp() - clock.now()
+    then = Runtime(environ=servers.environ, clock=clock)
+    async with load(project.root, runtime=then) as site, record_store(site) as records:
         [check] = await check_schedules(site, 30)
+        [record] = [entry async for entry in records.list()]
+    assert record.expires_at.date() == date(2026, 12, 1)
     assert runs == ["2025-10-26T00:30:00+00:00", "2025-10-27T01:30:00+00:00"]
     assert (check.status, check.detail[-22:]) == ("failed", "2025-10-28 02:30 +0100")
 

@@ -103,3 +103,18 @@ def test_the_commands(site_with, project):
         assert "No task has" in project.run("schedules", "trigger", "deploy-succeeded").err
         platform.drain_blocking()
         assert asyncio.run(seen(site))[1:] == [[{"a": "b=c"}]]
+
+
+def test_a_removed_schedules_records_expire_and_gc_finds_them(site_with, project):
+    def expired():
+        result = project.run("kv", "gc", "--store", "fedify-netlify-schedules", "--json")
+        return result.json()["expired"]
+
+    with LocalPlatform(site_with(digest=DAILY)) as platform:
+        platform.drain_blocking(within="1d")
+        assert project.run("schedules", "run", "digest").status == 0
+        project.configure(queues={"main": {}})
+        platform.clock.advance("366d")
+        assert expired() == 0
+        platform.clock.advance("35d")
+        assert expired() == 2

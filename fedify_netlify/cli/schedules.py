@@ -58,7 +58,7 @@ async def _enqueue(site: "Site", args: argparse.Namespace) -> None:
         elif not all("=" in member for member in args.members):
             wrong_call("write each value as NAME=VALUE.")
         else:
-            members = dict(member.split("=", 1) for member in args.members)
+            members = _members(args.members)
             try:
                 ids = await fire_trigger(site, args.event, members)
             except ValueError as error:
@@ -68,6 +68,14 @@ async def _enqueue(site: "Site", args: argparse.Namespace) -> None:
     else:
         lines = [f"enqueued {message_id}" for message_id in ids]
         print("\n".join(lines) or "No task's queue runs in that context.")
+
+
+def _members(pairs: list[str]) -> dict[str, str | list[str]]:
+    """A name that is given again makes a list, as a form's checkboxes do."""
+    values: dict[str, list[str]] = {}
+    for name, _, value in (pair.partition("=") for pair in pairs):
+        values.setdefault(name, []).append(value)
+    return {name: given if len(given) > 1 else given[0] for name, given in values.items()}
 
 
 def _described(status: "ScheduleStatus") -> str:

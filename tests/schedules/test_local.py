@@ -98,11 +98,13 @@ def test_the_commands(site_with, project):
         [listed] = project.run("schedules", "list", "--json").json()["schedules"]
         assert (listed["last_message_id"], listed["last_run"][-6:]) == (message_id, "+05:45")
         platform.drain_blocking()
-        assert project.run("schedules", "trigger", "form-submitted", "a=b=c").status == 0
+        assert (
+            project.run("schedules", "trigger", "form-submitted", "a=b=c", "d=1", "d=2").status == 0
+        )
         assert project.run("schedules", "trigger", "form-submitted", "a").status == 2
         assert "No task has" in project.run("schedules", "trigger", "deploy-succeeded").err
         platform.drain_blocking()
-        assert asyncio.run(seen(site))[1:] == [[{"a": "b=c"}]]
+        assert asyncio.run(seen(site))[1:] == [[{"a": "b=c", "d": ["1", "2"]}]]
 
 
 def test_a_removed_schedules_records_expire_and_gc_finds_them(site_with, project):

@@ -141,11 +141,14 @@ def _payload_types(site: Site, queues: list[str]) -> tuple[list[str], dict[str, 
 
     declared: dict[str, list[str]] = {}
     names: dict[str, dict[str, str]] = {}
+    modules: dict[str, str] = {}
     for task in declared_tasks(site):
         if task.queue in queues:
             user_validator(task.schema)
             # The ending keeps a task named `date` from hiding JavaScript's own type.
             name = f"{task.module.title().replace('_', '')}Payload"
+            if modules.setdefault(name, task.module) != task.module:
+                name = f"{task.module.title()}_Payload"
             declared[name] = list(declarations(name, bundled_schema(task.schema, task.class_name)))
             names.setdefault(task.queue, {})[task.name] = name
     return [text for texts in declared.values() for text in texts], names

@@ -43,6 +43,7 @@ TASKS = {
     "announce": {"trigger": "deploy-succeeded"},
     "contact": {"trigger": "form-submitted"},
 }
+NAMESAKES = {"step-1": {"schema": "order.json"}, "step1": {"schema": "count.json"}}
 GAP = {"gap_timeout": "1h"}
 USES = """
     import { queues } from "./netlify/functions/_fedify-netlify/tasks.mts";
@@ -50,8 +51,11 @@ USES = """
     main.enqueue("order", { id: 1, due: new Date(), at: [1, 2], parts: [{ id: 2, size: "s" }] });
     main.enqueue("order", { id: 1, "a tag": { a: true } }, { delayMs: 5, orderingKey: "k" });
     plain.enqueue("any");
+    plain.enqueue("step-1", { id: 1 });
+    plain.enqueue("step1", 1);
 """
 WRONG = [
+    'plain.enqueue("step-1", 1)',
     'main.enqueue("order")',
     'main.enqueue("ordre", { id: 1 })',
     'main.enqueue("order", { id: "1" })',
@@ -68,6 +72,7 @@ def project(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("producer"))
     project.write("package.json", {"type": "module"})
     project.write("order.json", ORDER)
+    project.write("count.json", {"type": "integer"})
     project.write("site_app.py", (HERE / "site_app.py").read_bytes())
     (project.root / "node_modules").symlink_to(peer("typescript") / "node_modules")
     consumer = {"type": "remote", "handler": "site_app:federation"}
@@ -75,7 +80,7 @@ def project(tmp_path_factory):
         stores={"main": {"type": "netlify-blobs"}, "db": {"type": "postgres"}},
         queues={
             "main": {"ordering": {"store": "main", **GAP}, "tasks": TASKS, "consumer": consumer},
-            "plain": {"event": "plain", "tasks": {"any": {}}},
+            "plain": {"event": "plain", "tasks": {"any": {}, **NAMESAKES}},
             "db": {"event": "On:DB", "ordering": {"store": "db", **GAP}, "tasks": {"any": {}}},
         },
     )

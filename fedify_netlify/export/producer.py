@@ -37,6 +37,7 @@ from fedify_netlify.tasks.schedules import (
     RECORD_STORE,
     RECORD_TTL,
     ScheduledTask,
+    given_payloads,
     scheduled_tasks,
 )
 
@@ -151,7 +152,20 @@ def _payload_types(site: Site, queues: list[str]) -> tuple[list[str], dict[str, 
                 name = f"{task.module.title()}_Payload"
             declared[name] = list(declarations(name, bundled_schema(task.schema, task.class_name)))
             names.setdefault(task.queue, {})[task.name] = name
+    for queue in queues:
+        for task_name, config in given(site.queue_configs[queue].tasks, {}).items():
+            if kinds := given_payloads(config):
+                declared |= {kind: _given_declarations(kind) for kind in kinds}
+                names.setdefault(queue, {})[task_name] = " | ".join(kinds)
     return [text for texts in declared.values() for text in texts], names
+
+
+def _given_declarations(kind: str) -> list[str]:
+    events = own_schema("task_events")
+    schema = events["$defs"].get(kind, events)
+    inner = schema["properties"].values()
+    parts = [member["$ref"].rpartition("/")[2] for member in inner if "$ref" in member]
+    return list(declarations(kind, {**schema, "$defs": {p: events["$defs"][p] for p in parts}}))
 
 
 def _settings(site: Site, queue: NetlifyQueueConfig) -> str:

@@ -54,6 +54,12 @@ def schedule_of(task: TaskConfig) -> ScheduleConfig | None:
     return schedule if isinstance(schedule, ScheduleConfig) else ScheduleConfig(cron=schedule)
 
 
+def given_payloads(task: TaskConfig) -> list[str]:
+    """The names of the types that its schedule and its trigger send."""
+    triggered = [] if task.trigger is MISSING else [task.trigger.title().replace("-", "")]
+    return [*(["ScheduledRun"] if schedule_of(task) else []), *triggered]
+
+
 def scheduled_tasks(config: SiteConfig) -> list[ScheduledTask]:
     found = []
     for queue, name, task in _tasks(config):

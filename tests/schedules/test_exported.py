@@ -50,11 +50,17 @@ USES = """
     const { main, plain } = queues;
     main.enqueue("order", { id: 1, due: new Date(), at: [1, 2], parts: [{ id: 2, size: "s" }] });
     main.enqueue("order", { id: 1, "a tag": { a: true } }, { delayMs: 5, orderingKey: "k" });
+    main.enqueue("digest", { scheduledAt: new Date(), manual: true });
+    main.enqueue("contact", { data: { name: "Dan" } });
+    main.enqueue("announce", { deploy: { id: "d", context: "production" }, site: { id: "s" } });
     plain.enqueue("any");
     plain.enqueue("step-1", { id: 1 });
     plain.enqueue("step1", 1);
 """
 WRONG = [
+    'main.enqueue("digest")',
+    'main.enqueue("contact", { name: "Dan" })',
+    'main.enqueue("announce", { deploy: { id: "d" }, site: { id: "s" } })',
     'plain.enqueue("step-1", 1)',
     'main.enqueue("order")',
     'main.enqueue("ordre", { id: 1 })',

@@ -249,7 +249,8 @@ def test_python_reads_what_it_encodes(project):
 
 
 def test_fedify_runs_what_it_sends(project, servers):
-    evaluate(project, servers.environ, "queues.plain.enqueue('any', [new Date(0)], {delayMs: 6e4})")
+    # Earlier tests have moved the servers' clock ahead of the producer's.
+    evaluate(project, servers.environ, "queues.plain.enqueue('any', [new Date(0)], {delayMs: 1e7})")
     servers.settle()
     [event] = servers.events("delayed")
     script = """

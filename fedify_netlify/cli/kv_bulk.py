@@ -15,6 +15,7 @@ from fedify_netlify.cli.options import wrong_call
 from fedify_netlify.cli.terminal import ProgressBar, confirm, note, on_signal, stoppable
 from fedify_netlify.config import Site
 from fedify_netlify.core.kv_admin import admin_of
+from fedify_netlify.core.records import source_name
 from fedify_netlify.core.text import printable, printable_json
 from fedify_netlify.generated.models import kv_report
 from fedify_netlify.operations import kv as operations
@@ -28,7 +29,6 @@ from fedify_netlify.operations.kv import (
 from fedify_netlify.operations.kv.cleaning import Action
 from fedify_netlify.operations.kv.exporting import partial_path
 from fedify_netlify.operations.kv.reports import Report
-from fedify_netlify.validation.records import source_name
 
 R = TypeVar("R", bound=Report)
 

@@ -30,8 +30,8 @@ def run(args: argparse.Namespace) -> int:
     import asyncio
 
     from fedify_netlify.config import load
+    from fedify_netlify.core.records import source_name
     from fedify_netlify.operations.message_file import read_message_file
-    from fedify_netlify.validation.records import source_name
 
     site = load(args.config)
     queue = choose("queue", args.queue, site.queues)

@@ -7,9 +7,9 @@ from typing import Any
 from fedify_netlify.config import Site
 from fedify_netlify.core.hints import Flaw
 from fedify_netlify.core.jsontext import stringify
+from fedify_netlify.core.records import Record, read_records
 from fedify_netlify.generated.models.send_report import RecordProblem
 from fedify_netlify.validation.files import flaws_of, in_safe_words
-from fedify_netlify.validation.records import Record, read_records
 from fedify_netlify.validation.rules import ENVELOPE_MEMBERS, QueueRules, envelope_in
 
 # Each is kept for the report, so a file of millions would fill the memory.

@@ -43,6 +43,8 @@ blocking.MemoryKvStore().set(("at import",), True)
 asyncio.run(asyncio.sleep(0))
 signal.signal(signal.SIGUSR1, signal.SIG_IGN)
 meetings = {}
+timed = site.federation("timed")
+timed.task("digest")(lambda ctx: None)
 
 
 class Probe:
@@ -79,6 +81,19 @@ class Probe:
             "version": list(sys.version_info[:2]),
             "one_site": load().stores["main"] is site.stores["main"],
         }
+
+    async def operate(self):
+        from fedify_netlify import MemoryKvStore, operations
+        from fedify_netlify.operations.kv import copy_store
+        from fedify_netlify.tasks.schedules import scheduled_tasks
+
+        with contextlib.suppress(operations.RefusedError):
+            await operations.run_schedule(site, "absent")
+        [[run]] = [task.cron.next_runs(time.time(), 1) for task in scheduled_tasks(site.config)]
+        source, target = MemoryKvStore(), MemoryKvStore()
+        await source.set(("copied",), 1)
+        await copy_store(source, target)
+        return {"next": f"{run:%H:%M%z}", "copied": await target.get(("copied",))}
 
     async def use_the_system(self):
         with tempfile.NamedTemporaryFile("w+") as file:

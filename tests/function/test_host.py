@@ -40,6 +40,10 @@ queues:
     ordering: {store: main}
     tasks: {resize: {schema: resize.json}}
     consumer: {type: python, handler: "probe_app:probe"}
+  timed:
+    event: timed
+    tasks: {digest: {schedule: {cron: "0 9 * * *", timezone: Asia/Seoul}}}
+    consumer: {type: python, handler: "probe_app:timed"}
 """
 RESIZE = {
     "type": "object",
@@ -121,7 +125,11 @@ def test_the_pack_has_the_users_files_and_dependencies_compiled(function, report
     }
     assert {"portable", "linux-only", "pydantic-core"} <= set(report["packages"])
     assert "native" not in report["packages"]
-    assert report["functions"] == ["main", "typed"]
+    assert report["functions"] == ["main", "typed", "timed"]
+
+
+def test_a_task_can_use_the_operations(function):
+    assert function.run("operate") == {"next": "09:00+0900", "copied": 1}
 
 
 def test_the_pack_holds_no_secret(project, report):

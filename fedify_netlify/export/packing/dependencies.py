@@ -34,6 +34,7 @@ ALWAYS = (
 FOR_REMOTE_HTML = ("nh3>=0.3",)
 FOR_APPS = ("a2wsgi>=1.10.10,<2",)
 FOR_FEEDS = ("feedparser>=6.0.11,<7",)
+FOR_SCHEDULES = ("cronsim>=2.6,<3",)
 FOR_TASK_SCHEMAS = ("jsonschema-rs>=0.30",)
 
 _PLATFORMS = [

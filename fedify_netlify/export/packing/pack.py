@@ -32,6 +32,7 @@ from fedify_netlify.generated.models.config import PythonConfig, PythonConsumer
 from fedify_netlify.netlify import settings as netlify_settings
 from fedify_netlify.payloads.declared import MODELS_PACKAGE, declared_tasks
 from fedify_netlify.postgres.rules import PostgresRules
+from fedify_netlify.tasks.schedules import scheduled_tasks
 
 _OWN_PACKAGE = Path(__file__).parents[2]
 # They need tools that only a developer's machine has.
@@ -170,6 +171,7 @@ def _dependencies(
         *(dependencies.FOR_REMOTE_HTML if shows_remote_html else ()),
         *(dependencies.FOR_FEEDS if any(b"sync_feed" in text for text in code) else ()),
         *(dependencies.FOR_TASK_SCHEMAS if declared_tasks(site) else ()),
+        *(dependencies.FOR_SCHEDULES if scheduled_tasks(site.config) else ()),
         *(dependencies.FOR_APPS if given(site.config.apps, {}) else ()),
         *(name for app in site_apps(site.config) for name in app.packages),
     ]

@@ -1,6 +1,7 @@
 """Gives the verdicts of a queue's function."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -37,6 +38,12 @@ class QueueHost(FunctionHost[Handler]):
         super().__init__(root, environment)
         self._site: Site = Runtime().site
         self._running = 0
+
+    def inspect(self, name: str) -> Iterator[str]:
+        from fedify_netlify.function.undefined_tasks import undefined_tasks
+
+        yield from super().inspect(name)
+        yield from undefined_tasks(self._site, name)
 
     def _load(self, name: str) -> Handler:
         return self._site.handler(name)

@@ -42,7 +42,9 @@ queues:
     consumer: {type: python, handler: "probe_app:probe"}
   timed:
     event: timed
-    tasks: {digest: {schedule: {cron: "0 9 * * *", timezone: Asia/Seoul}}}
+    tasks:
+      digest: {schedule: {cron: "0 9 * * *", timezone: Asia/Seoul}}
+      digets: {trigger: deploy-succeeded}
     consumer: {type: python, handler: "probe_app:timed"}
 """
 RESIZE = {
@@ -138,6 +140,11 @@ def test_the_pack_holds_no_secret(project, report):
     files = [file for file in (project / report["folder"]).rglob("*") if file.is_file()]
     assert len(files) > 100
     assert [file for file in files if any(map(file.read_bytes().__contains__, secrets))] == []
+
+
+def test_a_task_that_starts_by_itself_and_is_not_defined_is_a_warning(built):
+    [warning] = [text for text in built["warnings"] if "dead letter" in text]
+    assert warning.endswith("has no task 'digets'. Did you mean 'digest'?")
 
 
 def test_a_write_at_import_is_a_warning(built):

@@ -134,6 +134,14 @@ def test_a_task_can_use_the_operations(function):
     assert function.run("operate") == {"next": "09:00+0900", "copied": 1}
 
 
+def test_the_pack_lacks_what_only_commands_and_debuggers_use(project, report):
+    [packages] = (project / report["folder"]).glob("python/lib/*/site-packages")
+    operations = {path.name for path in (packages / "fedify_netlify/operations").iterdir()}
+    assert operations & {"kv", "starter", "sending.py"} == {"kv"}
+    [library] = packages.glob("cryptography/hazmat/bindings/*.so")
+    assert b".symtab" not in library.read_bytes()
+
+
 def test_the_pack_holds_no_secret(project, report):
     assert report["withheld"] == {".env": "it is hidden", "actor.json": "it holds a private key"}
     secrets = (SECRET.encode(), make_key()["privateKey"]["d"].encode())

@@ -15,6 +15,7 @@ from urllib.request import url2pathname
 
 from fedify_netlify.export.packing import BuildError
 from fedify_netlify.export.packing.conda import LAMBDA_GLIBC
+from fedify_netlify.export.packing.interpreter import copy_stripped
 from fedify_netlify.export.packing.requirements import (
     Requirements,
     package_name,
@@ -167,6 +168,9 @@ def _refuse_native_builds(target: Path) -> None:
 def _trim(target: Path) -> None:
     """Removes what never runs. A package that imports its own tests keeps them."""
     shutil.rmtree(target / "bin", ignore_errors=True)
+    # Its wheel keeps some 3 MB of symbols, which only a debugger reads.
+    for library in target.glob("cryptography/hazmat/bindings/*.so"):
+        copy_stripped(library, library)
     for package in target.iterdir():
         if suites := [folder for folder in package.glob("**/tests") if folder.is_dir()]:
             code = (f for f in package.rglob("*.py") if not _is_test(f.relative_to(package)))

@@ -38,7 +38,7 @@ def write_interpreter(target: Path, toolchain: Toolchain) -> None:
         linked = _linked_libraries(binaries, prefix / "lib")
         binaries |= {file: target / "lib" / name for name, file in linked.items()}
         for file, copy in binaries.items():
-            _copy_stripped(file, copy)
+            copy_stripped(file, copy)
         _copy_licences(prefix, binaries, target / "licences")
         sources = Path(scratch, "sources")
         left_out = (*_LEFT_OUT_FOLDERS, *LEFT_OUT_MODULES, *(f"{m}.py" for m in LEFT_OUT_MODULES))
@@ -77,7 +77,7 @@ def _dynamic_names(binary: Path, kind: str) -> list[str]:
         return [getattr(tag, kind) for tag in tags]
 
 
-def _copy_stripped(binary: Path, target: Path) -> None:
+def copy_stripped(binary: Path, target: Path) -> None:
     """Keeps only what the loader maps. `strip` itself is on no Mac or Windows machine."""
     with binary.open("rb") as stream:
         end = max(part["p_offset"] + part["p_filesz"] for part in ELFFile(stream).iter_segments())

@@ -36,7 +36,12 @@ from fedify_netlify.tasks.schedules import scheduled_tasks
 
 _OWN_PACKAGE = Path(__file__).parents[2]
 # They need tools that only a developer's machine has.
-_ONLY_FOR_COMMANDS = frozenset({"cli", "codegen", "export", "local", "__main__.py", "testing.py"})
+_ONLY_FOR_COMMANDS = (
+    *("__main__.py", "cli", "codegen", "export", "local", "testing.py", "validation"),
+    *("config/checking.py", "config/reading.py", "config/shapes.py"),
+    *("config/yaml_nodes.py", "config/yaml_values.py"),
+    *("operations/message_file.py", "operations/sending.py", "operations/starter"),
+)
 _SCHEMAS_FOLDER = "task-schemas"
 
 
@@ -206,9 +211,8 @@ def _own_package(cache: Cache, toolchain: Toolchain) -> Layer:
     files = {}
     for folder, _, names in os.walk(_OWN_PACKAGE, followlinks=True):
         for file in (Path(folder, name) for name in names if name.endswith(".py")):
-            place = file.relative_to(_OWN_PACKAGE.parent)
-            if place.parts[1] not in _ONLY_FOR_COMMANDS:
-                files[place] = file
+            if not any(map(file.relative_to(_OWN_PACKAGE).is_relative_to, _ONLY_FOR_COMMANDS)):
+                files[file.relative_to(_OWN_PACKAGE.parent)] = file
 
     def fill(target: Path) -> None:
         _copy_files(files, target)

@@ -74,6 +74,16 @@ def test_what_never_runs_is_trimmed(tmp_path, index, dependencies):
     assert (target / "odd/tests/x.py").exists()
 
 
+@pytest.mark.parametrize(("more", "stays"), [([], False), (["cffi"], True), (["binding"], True)])
+def test_cffis_builder_stays_for_all_but_cryptography(tmp_path, index, dependencies, more, stays):
+    write_wheel(index, "cffi", files={"cffi/api.py": "", "_cffi_backend.py": ""})
+    for name in ("cryptography", "binding"):
+        write_wheel(index, name, requires=["cffi>=1"])
+    dependencies("cryptography", *more).install(target := tmp_path / "t")
+    assert (target / "cffi").exists() == stays
+    assert (target / "_cffi_backend.py").exists()
+
+
 def test_a_changed_wheel_or_any_folder_is_installed_again(project, dependencies):
     wheel = write_wheel(project.root / "vendor", "mine")
     line = f"./vendor/{wheel.name}"

@@ -91,6 +91,7 @@ class Dependencies:
             raise BuildError(self._explain(failure))
         _refuse_native_builds(target)
         _trim(target)
+        _trim_cffi(target, self._wanted.packages)
         self._toolchain.compile(target)
 
     def _tested(self) -> list[str]:
@@ -184,6 +185,16 @@ def _trim(target: Path) -> None:
         is_source = file.suffix in _NEVER_RUNS and file.name != "__init__.pyi"
         if (is_source or file.match("*.dist-info/direct_url.json")) and file.is_file():
             file.unlink()
+
+
+def _trim_cffi(target: Path, wanted: Sequence[str]) -> None:
+    """cryptography loads only cffi's backend. The rest of it, and pycparser, build bindings."""
+    packages = distributions(path=[str(target)])
+    others = [p for p in packages if package_name(p.name) not in ("cffi", "cryptography")]
+    needs = [*wanted, *(line for package in others for line in package.requires or ())]
+    if not any(re.search(r"(?i)\b(cffi|pycparser)\b", line) for line in needs):
+        for folder in (target / "cffi", target / "pycparser", *target.glob("pycparser-*")):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _is_test(path: Path) -> bool:

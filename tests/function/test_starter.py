@@ -67,6 +67,11 @@ def test_it_builds_with_no_warning_and_packs_only_the_handlers_code(built):
     assert "\nwarning:" not in built
 
 
+def test_the_size_that_build_goes_by_is_a_little_over_the_bundlers(project, built):
+    estimate = float(re.search(r"about ([\d.]+) MB zipped", built)[1]) * 1e6
+    assert 0 < estimate - (project / ".netlify/functions/main.zip").stat().st_size < 2e6
+
+
 def test_its_npm_packages_are_few(project):
     files = [file for file in (project / "node_modules").rglob("*") if file.is_file()]
     assert sum(file.stat().st_size for file in files) < 5_000_000

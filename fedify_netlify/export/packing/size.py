@@ -10,8 +10,9 @@ from fedify_netlify.export.packing import BuildError
 
 MAX_ZIPPED_BYTES = 50_000_000
 MAX_UNZIPPED_BYTES = 250_000_000
-# The bundle also holds the function itself, with Netlify's SDK and bootstrap.
-_REST_OF_BUNDLE_BYTES = 1_000_000
+# The bundle also holds the function itself, with Netlify's SDK and bootstrap. And the zlib
+# of some versions of Node deflates 1% less than Python's.
+_REST_OF_BUNDLE_BYTES = 1_300_000
 _ZIP_ENTRY_BYTES = 350
 _PARTS_SHOWN = 8
 
@@ -69,7 +70,8 @@ def megabytes(count: int) -> str:
 
 
 def _deflated_size(file: Path) -> int:
-    compressor, size = zlib.compressobj(), 0
+    """At the level that Netlify's bundler uses."""
+    compressor, size = zlib.compressobj(zlib.Z_BEST_SPEED), 0
     with file.open("rb") as stream:
         while block := stream.read(1 << 20):
             size += len(compressor.compress(block))

@@ -6,6 +6,7 @@ ones once, when the clock resumes. export/templates/schedule.mts.template has th
 """
 
 import heapq
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import groupby, islice
@@ -23,6 +24,8 @@ _NAMED = {
     "@yearly": "0 0 1 1 *",
 }
 _FORM = "write minute, hour, day, month and weekday, as in `0 9 * * MON`"
+# cronsim counts SUN as 0, so SAT-SUN would run backwards.
+_UP_TO_SUNDAY = re.compile(r"(?i)(?<=MON|TUE|WED|THU|FRI|SAT)-SUN")
 _LONGEST = 500
 _ANY_TIME = datetime(2000, 1, 1)
 _MINUTE = timedelta(minutes=1)
@@ -47,7 +50,7 @@ class Cron:
     def __init__(self, expression: str, zone: ZoneInfo) -> None:
         self.expression = " ".join(expression.split())
         self.zone = zone
-        self._plain = _NAMED.get(self.expression.lower(), self.expression)
+        self._plain = _UP_TO_SUNDAY.sub("-7", _NAMED.get(self.expression.lower(), self.expression))
         if len(self._plain) > _LONGEST:
             raise ValueError(f"a cron expression takes {_LONGEST} characters at most")
         if self._plain.startswith("@"):

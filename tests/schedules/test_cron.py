@@ -61,6 +61,8 @@ def test_summer_time(expression, after, expected):
         ("0 9 * * MON", "Europe/Berlin", "0 7-8 * * 1"),
         ("0 5 * * MON", "Asia/Kathmandu", "15 23 * * 0"),
         ("*/5 * * * *", "Asia/Kolkata", "0-55/5 * * * *"),
+        ("0 9 * * sat-sun", "UTC", "0 9 * * 0,6"),
+        ("0 9 * * MON-SUN", "UTC", "0 9 * * *"),
         ("@yearly", "UTC", "0 0 1 1 *"),
     ],
 )

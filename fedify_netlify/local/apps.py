@@ -36,6 +36,8 @@ class LocalApp:
         with hosting(site):
             self._app = import_app(site.root, declared.config.app, settings)
         self._instance = self._new_instance()
+        self._overrun: list[Instance] = []
+        """Kept, or the garbage collector would run their lifespans' clean-up at any time."""
         self._threads = ExitStack()
         self._running: tuple[asyncio.AbstractEventLoop, Instance] | None = None
         self._arrivals: defaultdict[str, deque[float]] = defaultdict(deque)
@@ -89,6 +91,7 @@ class LocalApp:
                 loop.call_soon_threadsafe(exchange.abandon)
                 pass_on(Part(b"", False, broken=True) if last else plain_answer(504, text))
                 if self._running is running:
+                    self._overrun.append(instance)
                     self._running, self._instance = None, self._new_instance()
         finally:
             work.cancel()

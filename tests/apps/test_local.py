@@ -1,6 +1,7 @@
 """Apps and static files in the test kit: what Netlify's edge does, and the protocols' corners."""
 
 import asyncio
+import gc
 import http.client
 import os
 import sys
@@ -173,6 +174,26 @@ def test_a_failed_startup_is_a_500_and_is_tried_again(serve, caplog):
     texts = [visitor.get("/").text for _ in range(3)]
     assert texts == ["Internal Server Error\n", "ready", "ready"]
     assert "web GET / failed: the app did not start.\n    no database" in caplog.text
+
+
+def test_an_overrun_does_not_leave_a_lifespan_to_the_garbage_collector(serve):
+    ended = []
+
+    async def app(scope, receive, send):
+        if scope["type"] == "lifespan":
+            try:
+                await receive()
+                await send({"type": "lifespan.startup.complete"})
+                await receive()
+            finally:
+                ended.append(scope)
+        await asyncio.sleep(60 if scope["path"] == "/slow" else 0)
+        await answer(send, b"")
+
+    _, visitor = serve(app, timeout="1s")
+    assert [visitor.get(path).status_code for path in ("/slow", "/")] == [504, 200]
+    gc.collect()
+    assert ended == []
 
 
 def test_a_stream_that_overruns_is_broken_off(serve):

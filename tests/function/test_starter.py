@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 import httpx
 import pytest
@@ -104,6 +105,12 @@ def test_a_task_uses_the_invocations_blobs_context_and_writes_to_the_log(functio
     function.invoke("fedify:queue", welcome("Dan"))
     assert store.get(("welcomed", "Dan")) is True, function.log()
     assert "Welcome, Dan!" in function.log()
+
+
+def test_the_scheduled_task_runs_in_the_function(function):
+    data = encode_task_data({"scheduledAt": datetime.now(UTC), "manual": False})
+    function.invoke("fedify:queue", {"message": task_message("headcount", data=data)})
+    assert "Welcomed by" in function.log()
 
 
 @pytest.mark.fault("Q13")

@@ -35,9 +35,10 @@ drift: peers
 generate: .venv/.dev
 	$(BIN)/fedify-netlify generate
 
-# Node, and the JavaScript software that the tests run against.
+# Node, Chromium, and the JavaScript software that the tests run against.
 peers: .venv/.dev
 	$(BIN)/python -m tests.support.node
+	$(BIN)/python -m tests.support.chromium
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or newer is needed: try make PYTHON=python3.12")'

@@ -21,6 +21,7 @@ COMMANDS = {
     "validate": "check payload files",
     "generate": "regenerate this package's bindings, in its checkout",
     "doctor": "try a deployed site end to end, and name what is wrong",
+    "dashboard": "serve the web page of a deployed site's work",
     "status": "show each queue's events and waiting ordering keys",
     "jobs": "list, show or cancel jobs",
     "dead-letters": "list, show, retry or delete dead letters",

@@ -1,18 +1,15 @@
 import argparse
-from collections import Counter
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
 from fedify_netlify.cli.queue_output import (
     carry_out,
-    count,
     duration,
     print_report,
     report_of,
     run_on,
     say,
-    some,
     timestamp,
 )
 from fedify_netlify.cli.terminal import ProgressBar, add_yes, confirm, note
@@ -69,6 +66,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from fedify_netlify.config import load
     from fedify_netlify.operations import list_dead_letters
+    from fedify_netlify.operations.queues.plans import letter_line
 
     conditions = {name: getattr(args, name) for name in ("queue", "older_than", "newer_than")}
     chosen = args.ids or args.limit or any(value is not None for value in conditions.values())
@@ -93,16 +91,21 @@ def run(args: argparse.Namespace) -> int:
         print_report([_report(letter, args) for letter in letters])
     else:
         for letter in letters:
-            _show(letter, args) if args.action == "show" else say(_line(letter))
+            _show(letter, args) if args.action == "show" else say(letter_line(letter))
     return 0
 
 
 def _dispose(site: "Site", letters: "list[DeadLetter]", args: argparse.Namespace) -> int:
     from fedify_netlify.generated.models.queue_reports import LetterName
     from fedify_netlify.operations import delete_dead_letters, retry_dead_letters
+    from fedify_netlify.operations.queues.plans import delete_plan, retry_plan
 
     retrying = args.action == "retry"
-    plan = _retry_plan(site, letters, args.out_of_order) if retrying else _delete_plan(letters)
+    plan = (
+        retry_plan(site, letters, out_of_order=args.out_of_order)
+        if retrying
+        else delete_plan(letters)
+    )
     if plan and not confirm(plan, yes=args.yes):
         return 1
 
@@ -120,49 +123,6 @@ def _dispose(site: "Site", letters: "list[DeadLetter]", args: argparse.Namespace
         label=lambda letter: letter.id,
         as_json=LetterName if args.json else None,
     )
-
-
-def _retry_plan(site: "Site", letters: "list[DeadLetter]", out_of_order: bool) -> list[str]:
-    from fedify_netlify.operations import retry_refusal
-
-    taken = [x for x in letters if not retry_refusal(site, x, out_of_order=out_of_order)]
-    plan = _plan("Retry", taken)
-    if unordered := sum(x.sequence is not None and x.released is not False for x in taken):
-        plan.append(
-            f"To run outside their ordering keys, even after later messages: {unordered:,}."
-        )
-    if taken and len(taken) < len(letters):
-        plan.append(f"To be refused, and kept: {len(letters) - len(taken):,}.")
-    return plan
-
-
-def _delete_plan(letters: "list[DeadLetter]") -> list[str]:
-    plan = _plan("Delete for good", letters)
-    if blocking := sum(letter.released is False for letter in letters):
-        plan.append(f"Sequences to release first, so that their keys go on: {blocking:,}.")
-    return plan
-
-
-def _plan(verb: str, letters: "list[DeadLetter]") -> list[str]:
-    if not letters:
-        return []
-    queues = ", ".join(f"{n:,} of {q}" for q, n in Counter(x.queue for x in letters).items())
-    heading = f"{verb} {count(len(letters), 'dead letter')} ({queues}):"
-    return [heading, *some([f"  {_line(letter)}" for letter in letters])]
-
-
-def _line(letter: "DeadLetter") -> str:
-    died = f"{letter.died_at:%Y-%m-%dT%H:%M:%SZ}"
-    words = [letter.id, died, letter.queue, letter.subject, _place(letter)]
-    return f"{'  '.join(filter(None, words))}: {letter.reason or 'no reason was recorded'}"
-
-
-def _place(letter: "DeadLetter") -> str:
-    if letter.ordering_key is None:
-        return ""
-    sequence = f" #{letter.sequence}" if letter.sequence else ""
-    state = {True: ", released", False: ", not released", None: ""}[letter.released]
-    return f"[{letter.ordering_key}{sequence}{state}]"
 
 
 def _show(letter: "DeadLetter", args: argparse.Namespace) -> None:

@@ -1,9 +1,9 @@
 import argparse
 import logging
 import signal
-import time
 from contextlib import ExitStack
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, wrong_call
@@ -42,6 +42,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="exit with 1 if a dead letter or endless event is left",
     )
+    parser.add_argument(
+        "--no-reload", action="store_true", help="keep running the code and YAML that it began with"
+    )
     parser.add_argument("-q", "--quiet", action="store_true", help="log only what goes wrong")
     parser.add_argument(
         "command", nargs=argparse.REMAINDER, metavar="COMMAND", help="run it, drain, and exit"
@@ -49,9 +52,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from fedify_netlify.config import load
-    from fedify_netlify.local import LocalPlatform, session
-    from fedify_netlify.local.database import PlatformBusyError
+    from fedify_netlify.cli.dev_serving import serve
+    from fedify_netlify.local import session
 
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command and (args.command or args.strict or args.within is not None):
@@ -59,45 +61,42 @@ def run(args: argparse.Namespace) -> int:
     if not args.function_timeout or not 0 <= (args.port or 0) <= 65535:
         wrong_call("--function-timeout must be positive, and --port from 0 to 65535.")
     _show_logs(logging.WARNING if args.quiet else logging.INFO)
-    site = load(args.config)
-    directory = site.root / session.DIRECTORY
-    platform = LocalPlatform(
-        site,
-        directory=directory,
-        fresh=args.fresh,
-        port=args.port,
-        real_time=True,
-        function_timeout=args.function_timeout,
-    )
     try:
-        with session.stopping_on_sigterm(), ExitStack() as stack:
-            try:
-                stack.enter_context(platform)
-            except PlatformBusyError:
-                needs_its_own = args.fresh or args.strict or args.within is not None
-                if not command or needs_its_own or (status := _join(site, command)) is None:
-                    raise
-                return status
-            stack.enter_context(session.announced(directory, platform.environ))
-            if not args.quiet:
-                note(f"The local platform is at {platform.url}.")
-                _list_apps(site, platform.url)
-            # As in a function, after the user's own set-up. Django's errors reach no other handler.
-            logging.basicConfig(format=_LOG_FORMAT, datefmt=_LOG_TIME)
-            _warn_of_outside_services(site)
-            return _run_and_drain(platform, command, args) if command else _serve(platform)
+        with session.stopping_on_sigterm():
+            return _run_with(command, args) if command else serve(args, partial(_greet, args))
     except session.Terminated:
         return 128 + signal.SIGTERM
 
 
-def _serve(platform: "LocalPlatform") -> int:
-    note("Run commands against it with `fedify-netlify dev -- COMMAND`. Ctrl-C stops it.")
-    try:
-        while not (failure := platform.failure):
-            time.sleep(0.5)
-    except KeyboardInterrupt:
-        return 0
-    raise failure
+def _run_with(command: list[str], args: argparse.Namespace) -> int:
+    from fedify_netlify.cli.dev_serving import new_platform
+    from fedify_netlify.config import load
+    from fedify_netlify.local import session
+    from fedify_netlify.local.database import PlatformBusyError
+
+    site = load(args.config)
+    with ExitStack() as stack:
+        try:
+            platform = stack.enter_context(new_platform(site, args))
+        except PlatformBusyError:
+            needs_its_own = args.fresh or args.strict or args.within is not None
+            if needs_its_own or (status := _join(site, command)) is None:
+                raise
+            return status
+        stack.enter_context(session.announced(site.root / session.DIRECTORY, platform.environ))
+        _greet(args, site, platform, is_first=True)
+        return _run_and_drain(platform, command, args)
+
+
+def _greet(
+    args: argparse.Namespace, site: "Site", platform: "LocalPlatform", is_first: bool
+) -> None:
+    if is_first and not args.quiet:
+        note(f"The local platform is at {platform.url}.")
+        _list_apps(site, platform.url)
+    # As in a function, after the user's own set-up. Django's errors reach no other handler.
+    logging.basicConfig(format=_LOG_FORMAT, datefmt=_LOG_TIME)
+    _warn_of_outside_services(site)
 
 
 def _join(site: "Site", command: list[str]) -> int | None:

@@ -2,8 +2,9 @@ import argparse
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
-from fedify_netlify.cli.queue_output import count, print_report, run_on, say, some, timestamp
+from fedify_netlify.cli.queue_output import print_report, run_on, say, timestamp
 from fedify_netlify.cli.terminal import add_yes, confirm, note
+from fedify_netlify.core.phrases import count, some
 from fedify_netlify.core.text import printable_json
 
 if TYPE_CHECKING:

@@ -1,14 +1,13 @@
 import argparse
-import re
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
-from fedify_netlify.cli.queue_output import carry_out, count, print_report, run_on, say, some
+from fedify_netlify.cli.queue_output import carry_out, print_report, run_on, say
 from fedify_netlify.cli.terminal import add_yes, confirm, note
+from fedify_netlify.core.phrases import count
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site
-    from fedify_netlify.operations import WaitingKey
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,15 +31,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def sequences(text: str) -> range:
-    from fedify_netlify.core.queue_admin import MAX_SKIPPED_AT_ONCE
+    from fedify_netlify.operations.queues.ordering import parse_sequences
 
-    if match := re.fullmatch(r"([0-9]{1,16})(?:-([0-9]{1,16}))?", text):
-        first, last = int(match[1]), int(match[2] or match[1])
-        if 1 <= first <= last < first + MAX_SKIPPED_AT_ONCE:
-            return range(first, last + 1)
-    raise argparse.ArgumentTypeError(
-        f"give a number from 1, or a range such as 3-7 of at most {MAX_SKIPPED_AT_ONCE:,}"
-    )
+    try:
+        return parse_sequences(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def run(args: argparse.Namespace) -> int:
@@ -65,11 +61,10 @@ def _skip(site: "Site", args: argparse.Namespace) -> int:
     from fedify_netlify.core.command_lines import span
     from fedify_netlify.generated.models.queue_reports import SkipReport
     from fedify_netlify.operations import skip_sequence
+    from fedify_netlify.operations.queues.plans import skip_plan
 
     queue, key, wanted = args.queue, args.key, args.sequences
-    plan = [f"Skip {count(len(wanted), 'sequence')} of {key} in {queue}: {span(wanted)}."]
-    if args.force:
-        plan.append("With --force, even those whose messages can still be delivered.")
+    plan = skip_plan(queue, key, wanted, force=args.force)
     if len(wanted) > 1 and not confirm(plan, yes=args.yes):
         return 1
     skipped = run_on(site, lambda _: skip_sequence(site, queue, key, wanted, force=args.force))
@@ -86,34 +81,19 @@ def _skip(site: "Site", args: argparse.Namespace) -> int:
 def _repair(site: "Site", args: argparse.Namespace) -> int:
     from fedify_netlify.generated.models.queue_reports import KeyReport
     from fedify_netlify.operations import plan_repair, repair_ordering
+    from fedify_netlify.operations.queues.plans import key_name, repair_plan
 
     plan = run_on(site, lambda bar: plan_repair(site, queue=args.queue, key=args.key, progress=bar))
-    steps = [f"  {_name(waiting)}: {_steps(waiting)}" for waiting in plan if waiting.repairable]
+    steps = repair_plan(plan)
     if not plan:
         note("Nothing needs repair.")
-    if steps and not confirm([f"Repair {count(len(steps), 'key')}:", *some(steps)], yes=args.yes):
+    if steps and not confirm(steps, yes=args.yes):
         return 1
     return carry_out(
         site,
         lambda outcome, _: repair_ordering(site, plan, outcome=outcome),
         verb="repaired",
         noun="key",
-        label=_name,
+        label=key_name,
         as_json=KeyReport if args.json else None,
     )
-
-
-def _name(waiting: "WaitingKey") -> str:
-    return f"{waiting.key} in {waiting.queue}"
-
-
-def _steps(waiting: "WaitingKey") -> str:
-    steps = []
-    if dead := waiting.dead_sequences:
-        listed = ", ".join(map(str, dead[:10])) + ", ..." * (len(dead) > 10)
-        steps.append(f"release {count(len(dead), 'dead sequence')} ({listed})")
-    if waiting.cause == "parked":
-        steps.append(f"wake sequence {waiting.sequence}")
-    if waiting.lacks_watchdog:
-        steps.append("restore its watchdog")
-    return "; ".join(steps)

@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fedify_netlify.cli.terminal import ProgressBar, note
-from fedify_netlify.core.durations import format_duration, parse_duration
+from fedify_netlify.core.durations import parse_duration
+from fedify_netlify.core.phrases import count, some
 from fedify_netlify.core.text import printable, printable_json
 
 if TYPE_CHECKING:
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 M = TypeVar("M", bound="Model")
-
-LINES_SHOWN = 20
 
 
 def duration(text: str) -> timedelta:
@@ -42,17 +41,6 @@ def say(line: object = "") -> None:
     print(printable(line))
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def roughly(span: timedelta) -> str:
-    """In its two largest units."""
-    seconds = max(0, int(span.total_seconds()))
-    step = 3600 if seconds >= 86400 else 60 if seconds >= 3600 else 1
-    return format_duration(timedelta(seconds=seconds - seconds % step))
-
-
 def timestamp(instant: datetime) -> str:
     return instant.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
@@ -65,11 +53,6 @@ def report_of(model: "type[M]", source: object) -> "M":
 def print_report(report: "Model | Sequence[Model]") -> None:
     wire = [item.to_wire() for item in report] if isinstance(report, Sequence) else report.to_wire()
     print(printable_json(wire, default=timestamp))
-
-
-def some(lines: Sequence[str]) -> list[str]:
-    hidden = len(lines) - LINES_SHOWN
-    return [*lines[:LINES_SHOWN], *[f"  and {hidden:,} more"] * (hidden > 0)]
 
 
 def carry_out(

@@ -5,33 +5,16 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
-from fedify_netlify.cli.queue_output import (
-    LINES_SHOWN,
-    count,
-    duration,
-    print_report,
-    report_of,
-    roughly,
-    run_on,
-    say,
-)
+from fedify_netlify.cli.queue_output import duration, print_report, report_of, run_on, say
 from fedify_netlify.cli.terminal import note
 from fedify_netlify.core.command_lines import span
+from fedify_netlify.core.phrases import LINES_SHOWN, count, roughly
 from fedify_netlify.errors import AuthenticationError, ServiceError
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site
     from fedify_netlify.operations import QueueStatus, Status, WaitingKey
 
-_CAUSES = {
-    "running": "is running",
-    "retrying": "is retrying",
-    "queued": "is queued",
-    "parked": "is parked, and waits to be woken",
-    "throttled": "waits for its task's rate or concurrency",
-    "dead-letter": "is a dead letter",
-    "never-arrived": "never arrived",
-}
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
 
@@ -134,11 +117,13 @@ def _show_queue(queue: "QueueStatus", now: datetime, all_keys: bool) -> None:
 
 
 def _show_key(waiting: "WaitingKey", now: datetime) -> None:
+    from fedify_netlify.operations.queues.plans import CAUSES
+
     line = f"  {'STUCK ' * waiting.stuck}{waiting.key}"
     if waiting.cause == "unreadable":
         say(f"{line}: {waiting.error}")
         return
-    line += f": sequence {waiting.sequence} {_CAUSES[waiting.cause]}"
+    line += f": sequence {waiting.sequence} {CAUSES[waiting.cause]}"
     if waiting.event_id:
         line += f" ({waiting.event_id})"
     if waiting.due_at:

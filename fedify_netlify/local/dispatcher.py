@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import time
 import uuid
 from collections.abc import Coroutine
 from contextlib import suppress
@@ -46,8 +47,10 @@ class Dispatcher:
         self.holds_endless_work = False
         self.schedules = LocalSchedules(None, clock)
         self.stalled = False
+        self.paused = False
         self.overrunning: dict[int | None, Row] = {}
         self._running: set[asyncio.Task[None]] = set()
+        self._deadlines: dict[int | None, float] = {}
         self._running_since_skip = 0.0
         self._loop: asyncio.AbstractEventLoop | None = None
         self._woken = asyncio.Event()
@@ -85,8 +88,10 @@ class Dispatcher:
         database = self.events.database
         with database.transaction():
             database.change("UPDATE events SET held = 0 WHERE held != 0")
-            self.events.wind_back(database.setting("skipped_ms", 0))
-            database.store_setting("skipped_ms", 0)
+            # Only after a reload does the clock start ahead.
+            ahead_ms = round(self.clock.skipped * 1000)
+            self.events.wind_back(database.setting("skipped_ms", 0) - ahead_ms)
+            database.store_setting("skipped_ms", ahead_ms)
             # Nor may a death in skipped time lie in the future.
             now = self.clock.now_ms()
             for row in self.events.where("WHERE state = 'dead-lettered' AND due > ?", now):
@@ -138,6 +143,11 @@ class Dispatcher:
         times = (self.events.next_due(), self.schedules.next_due())
         return min((time for time in times if time is not None), default=None)
 
+    def seconds_left(self) -> float | None:
+        """Until the last deadline of the running events. None if each has given its verdict."""
+        deadlines = list(self._deadlines.values())
+        return max(deadlines) - time.monotonic() if deadlines else None
+
     def queue_of(self, row: Row) -> str:
         consumer = self._consumer(row)
         return consumer.queue if consumer else row.event.event_name
@@ -172,7 +182,7 @@ class Dispatcher:
         return None if due is None else min(1, max(0.01, due / 1000 - self.clock.now()))
 
     def _start_due_events(self) -> None:
-        if self._running and self._running_since_skip != self.clock.skipped:
+        if self.paused or (self._running and self._running_since_skip != self.clock.skipped):
             return
         self._running_since_skip = self.clock.skipped
         for enqueueing in self.schedules.take_due():
@@ -219,6 +229,7 @@ class Dispatcher:
         successor_lines.set(successors)
         with self.clock.pinned(skipped):
             started = loop.time()
+            self._deadlines[row.id] = time.monotonic() + limit.total_seconds()
             verdict = await _ask(handler, _workload_event(row, allowed), limit)
             overran = loop.time() - started > allowed.total_seconds() - 0.5
             # An event's own message ran before its successors. A watchdog ran none of its own.
@@ -226,6 +237,7 @@ class Dispatcher:
                 successors.flush()
             with self.events.database.transaction():
                 self._carry_out(consumer, row.changed(fn_name=consumer.function), verdict)
+            self._deadlines.pop(row.id, None)
             successors.flush()
             # A thread cannot be cancelled. Until it ends, its claim must not be skipped over.
             if overran:

@@ -28,6 +28,8 @@ class Front:
     def __init__(self, service: PlatformService, site: Site | None, clock: Clock) -> None:
         self.mounts: dict[str, Asgi] = {}
         """The platform's own pages, by a reserved prefix such as `routes.DASHBOARD_PREFIX`."""
+        self.outage: str | None = None
+        """Why the user's code is not loaded."""
         self._service = service
         self._platform = asgi_app(service)
         self._static = StaticFiles(site.root if site else None)
@@ -40,6 +42,8 @@ class Front:
         prefix = "/".join(request.path.split("/")[:2])
         if mounted := self.mounts.get(prefix):
             return await mounted({**scope, "root_path": prefix}, receive, send)
+        if self.outage:
+            return await _send(plain_answer(503, self.outage), send)
         path = normal_path(scope["raw_path"].decode("latin-1"))
         app = next((app for app in self._apps if app.declared.route.takes(path)), None)
         has_file = self._static.find(unquote(path)) is not None

@@ -265,7 +265,7 @@ class LocalPlatform:
                 dispatcher.schedules = LocalSchedules(self.site, self.clock)
             dispatcher.recover()
             self.clock.on_jump = self._note_jump
-            self._front = stack.enter_context(closing(Front(service, self.site, self.clock)))
+            self._front = stack.enter_context(closing(self._new_front(service)))
             stack.enter_context(server.serving(self._front, listener))
             self._opened = dispatcher
             stack.callback(setattr, self, "_opened", None)
@@ -281,6 +281,9 @@ class LocalPlatform:
             listener = server.listen(0)
         database.store_setting("port", listener.getsockname()[1])
         return listener
+
+    def _new_front(self, service: PlatformService) -> Front:
+        return Front(service, self.site, self.clock)
 
     def _check_site(self, site: Site) -> None:
         if site.runtime.environ.get("URL") != self.url:

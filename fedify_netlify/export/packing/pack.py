@@ -37,7 +37,7 @@ from fedify_netlify.tasks.schedules import scheduled_tasks
 _OWN_PACKAGE = Path(__file__).parents[2]
 # They need tools that only a developer's machine has.
 _ONLY_FOR_COMMANDS = (
-    *("__main__.py", "cli", "codegen", "export", "local", "testing.py", "validation"),
+    *("__main__.py", "cli", "codegen", "dashboard", "export", "local", "testing.py", "validation"),
     *("config/checking.py", "config/reading.py", "config/shapes.py"),
     *("config/yaml_nodes.py", "config/yaml_values.py"),
     *("operations/message_file.py", "operations/sending.py", "operations/starter"),

@@ -1,5 +1,6 @@
 """Skips sequences, and repairs ordering keys."""
 
+import re
 from collections.abc import Iterable
 
 from fedify_netlify.config import Site
@@ -60,6 +61,16 @@ async def repair_ordering(
 def ordered_queues(site: Site) -> dict[str, OrderingAdmin]:
     names = chosen_queues(site, None)
     return {name: found for name in names if (found := admin_of(site, name).ordering(name))}
+
+
+def parse_sequences(text: str) -> range:
+    if match := re.fullmatch(r"([0-9]{1,16})(?:-([0-9]{1,16}))?", text):
+        first, last = int(match[1]), int(match[2] or match[1])
+        if 1 <= first <= last < first + MAX_SKIPPED_AT_ONCE:
+            return range(first, last + 1)
+    raise ValueError(
+        f"give a number from 1, or a range such as 3-7 of at most {MAX_SKIPPED_AT_ONCE:,}"
+    )
 
 
 def _mendable(site: Site, queue: str) -> OrderingAdmin:

@@ -1,0 +1,148 @@
+"""`dev` with no command: it serves until Ctrl-C, and reloads."""
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fedify_netlify.apps.exchange import Message, Receive, Send
+from fedify_netlify.apps.routes import DASHBOARD_PREFIX
+from fedify_netlify.cli.terminal import note
+from fedify_netlify.config import Site, load
+from fedify_netlify.config.loading import find_config, project_root
+from fedify_netlify.core.durations import format_duration
+from fedify_netlify.errors import ConfigError
+from fedify_netlify.generated.models.config import SiteConfig
+from fedify_netlify.local import reloading, session
+from fedify_netlify.local.database import PlatformBusyError
+from fedify_netlify.local.reloading import DevPlatform, Handover
+from fedify_netlify.local.watching import Watcher
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
+_POLL_SECONDS = 0.5
+
+
+def serve(args: argparse.Namespace, greet: Callable[[Site, DevPlatform, bool], None]) -> int:
+    handover, environ, folder = Handover.take(), dict(os.environ), os.getcwd()
+    config = Path(os.path.abspath(args.config if handover else find_config(args.config)))
+    root, command = project_root(config), _command(args, config)
+    with ExitStack() as stack:
+        reloads = reloading.IS_POSSIBLE and not args.no_reload
+        watcher = stack.enter_context(closing(Watcher(root, config))) if reloads else None
+        problem = None
+        if handover:
+            platform, problem = _resume(stack, args, config, handover)
+        else:
+            platform = stack.enter_context(new_platform(load(args.config), args))
+        stack.enter_context(session.announced(root / session.DIRECTORY, platform.environ))
+        if platform.site:
+            greet(platform.site, platform, not handover)
+        if not handover:
+            note(f"The dashboard is at {platform.url}{DASHBOARD_PREFIX}/")
+            note("Run commands against it with `fedify-netlify dev -- COMMAND`. Ctrl-C stops it.")
+        elif problem:
+            for line in [*problem.split("\n"), "Events wait until this is mended."]:
+                note(line)
+        elif not args.quiet:
+            note("Reloaded.")
+        try:
+            changed = _wait_for_changes(platform, watcher)
+            if not args.quiet:
+                note(f"{os.path.relpath(min(changed), root)} has changed.")
+            can_close = platform.finish_running(lambda: note("Waiting for running events to end."))
+        except KeyboardInterrupt:
+            return 0
+        unproven = map(Path, handover.suspects) if handover and problem else ()
+        following = platform.hand_over(
+            {*changed, *(watcher.changes(0) if watcher else ()), *unproven}
+        )
+        os.chdir(folder)
+        if not can_close:
+            following.restart(command, environ)
+    return following.restart(command, environ)
+
+
+def new_platform(
+    site: Site,
+    args: argparse.Namespace,
+    handover: Handover | None = None,
+    problem: str | None = None,
+) -> DevPlatform:
+    """With a `problem` it takes events in, and runs none."""
+    platform = DevPlatform(
+        None if problem else site,
+        handover,
+        directory=site.root / session.DIRECTORY,
+        fresh=args.fresh,
+        port=args.port,
+        function_timeout=args.function_timeout,
+    )
+
+    @cache
+    def dashboard() -> "ASGIApp":
+        """Made at the first visit, so that `dev` starts and reloads sooner."""
+        from fedify_netlify.dashboard.app import create_app
+        from fedify_netlify.dashboard.board import Board
+        from fedify_netlify.dashboard.readings import Readings
+
+        readings = Readings(refresh_seconds=1, visit_seconds=0)
+        return create_app(Board(site, readings, not problem, platform.clock.advance, problem))
+
+    async def visit(scope: Message, receive: Receive, send: Send) -> None:
+        await dashboard()(scope, receive, send)
+
+    platform.mounts[DASHBOARD_PREFIX] = visit
+    platform.outage = problem
+    return platform
+
+
+def _resume(
+    stack: ExitStack, args: argparse.Namespace, config: Path, handover: Handover
+) -> tuple[DevPlatform, str | None]:
+    site = Site(SiteConfig(version=1), project_root(config))
+
+    def start(problem: str | None) -> DevPlatform:
+        while True:
+            try:
+                return stack.enter_context(new_platform(site, args, handover, problem))
+            except PlatformBusyError:
+                # A `dev -- COMMAND` began in the moment between two runs.
+                time.sleep(_POLL_SECONDS)
+
+    try:
+        site = load(config)
+        if not (problem := reloading.syntax_errors(handover.suspects)):
+            return start(None), None
+    except ConfigError as error:
+        problem = str(error)
+    except (Exception, SystemExit) as error:
+        problem = f"The project's code did not load: {error!r}"
+    return start(problem), problem
+
+
+def _wait_for_changes(platform: DevPlatform, watcher: Watcher | None) -> set[Path]:
+    while not (failure := platform.failure):
+        if watcher is None:
+            time.sleep(_POLL_SECONDS)
+        elif changed := watcher.changes(_POLL_SECONDS):
+            return changed
+    raise failure
+
+
+def _command(args: argparse.Namespace, config: Path) -> list[str]:
+    """The next run's, with no --fresh, and with the same folders to import from."""
+    python = [sys.executable, *["-P"] * (os.getcwd() not in sys.path), "-m", "fedify_netlify"]
+    options = [
+        "--config",
+        str(config),
+        "--function-timeout",
+        format_duration(args.function_timeout),
+    ]
+    return [*python, "dev", *options, *["--quiet"] * args.quiet]

@@ -1,0 +1,1 @@
+"""The web page of a site's work. It only presents what `operations` returns."""

@@ -1,0 +1,95 @@
+"""What the views work with."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
+
+from starlette.datastructures import ImmutableMultiDict
+
+from fedify_netlify.config import Site
+from fedify_netlify.core.kv import instant_of
+from fedify_netlify.core.phrases import some
+from fedify_netlify.dashboard.readings import Readings
+from fedify_netlify.dashboard.watching import Watch
+from fedify_netlify.operations import Outcome
+
+T = TypeVar("T")
+
+PAGE_ROWS = 50
+Fields = ImmutableMultiDict[str, str]
+
+
+@dataclass
+class Board:
+    """One site, as every open tab sees it."""
+
+    site: Site
+    readings: Readings
+    may_change: bool
+    advance_clock: Callable[[timedelta], None] | None = None
+    """Only the local platform has one."""
+    problem: str | None = None
+    """Why the local platform runs no events."""
+    watch: Watch = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.watch = Watch(self.site)
+
+    def now(self) -> datetime:
+        return instant_of(self.site.runtime.now_ms())
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One request for a view. `is_refresh` if the page made it by itself."""
+
+    board: Board
+    query: Mapping[str, str]
+    is_refresh: bool
+
+    async def read(
+        self, operation: Callable[..., Awaitable[T]], *arguments: Any, **named: Any
+    ) -> T:
+        """Calls an operation on the site, unless another tab has just done so."""
+        key = repr((operation.__qualname__, arguments, named))
+        return await self.board.readings.get(
+            key, lambda: operation(self.board.site, *arguments, **named), self.is_refresh
+        )
+
+    @property
+    def page(self) -> int:
+        text = self.query.get("page", "1")
+        if not (text.isascii() and text.isdigit() and len(text) < 7 and int(text)):
+            raise ValueError("A page is a number from 1.")
+        return int(text)
+
+    def paged(self, rows: Sequence[T]) -> dict[str, Any]:
+        end = self.page * PAGE_ROWS
+        return {"rows": rows[end - PAGE_ROWS : end], "has_more": len(rows) > end}
+
+
+@dataclass(frozen=True)
+class Notice:
+    lines: Sequence[str]
+    is_good: bool = True
+    then: str | None = None
+    """The view to go to, in place of the one that the change began in."""
+
+    @classmethod
+    def of(cls, outcome: Outcome[T], done: str, label: Callable[[T], str]) -> "Notice":
+        troubled = {"Refused": outcome.refused, "Unconfirmed": outcome.unconfirmed}
+        lines = [
+            f"{fate}: {label(x)}: {why}" for fate in troubled for x, why in troubled[fate].items()
+        ]
+        lines += [f"Untouched: {label(item)}" for item in outcome.untouched]
+        return cls([done, *some(lines), *filter(None, [outcome.error])], outcome.complete)
+
+
+@dataclass(frozen=True)
+class Change:
+    """Nothing happens until the user has seen `plan`, and has pressed the button named `verb`."""
+
+    verb: str
+    plan: Sequence[str]
+    perform: Callable[[], Awaitable[Notice]]

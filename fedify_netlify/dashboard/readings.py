@@ -1,0 +1,90 @@
+"""Shares each reading of the site among all tabs, so that more tabs make no more requests."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_KEPT = 64
+_PATIENCE_SECONDS = 3
+# A slow reading is refreshed less often, so that watching takes a fifth of the time at most.
+_REST_FOR_EACH_SECOND = 4
+
+
+class NotReadYetError(Exception):
+    """The first reading is still under way."""
+
+
+@dataclass
+class _Reading:
+    running: "asyncio.Task[Any] | None" = None
+    last: "asyncio.Task[Any] | None" = None
+    ended_at: float = 0
+    took: float = 0
+    changes_seen: int = -1
+
+
+class Readings:
+    """A refresh reads again after `refresh_seconds`, and a visit after `visit_seconds`."""
+
+    def __init__(
+        self,
+        refresh_seconds: float,
+        visit_seconds: float,
+        has_requests_to_spare: Callable[[], bool] = lambda: True,
+    ) -> None:
+        self.refresh_seconds = refresh_seconds
+        self._visit_seconds = visit_seconds
+        self._has_requests_to_spare = has_requests_to_spare
+        self._readings: OrderedDict[str, _Reading] = OrderedDict()
+        self._changes = 0
+
+    async def get(self, key: str, read: Callable[[], Awaitable[T]], is_refresh: bool) -> T:
+        """A reading that is slow goes on, and the one before it is given meanwhile."""
+        running, reading = self.start(key, read, is_refresh), self._readings[key]
+        if running:
+            await asyncio.wait([running], timeout=_PATIENCE_SECONDS)
+        if reading.last is None:
+            raise NotReadYetError
+        result: T = reading.last.result()
+        return result
+
+    def start(
+        self, key: str, read: Callable[[], Awaitable[Any]], is_refresh: bool
+    ) -> "asyncio.Task[Any] | None":
+        """Gives the reading that is under way, if one is due."""
+        reading = self._readings.setdefault(key, _Reading())
+        self._readings.move_to_end(key)
+        idle = [old for old, kept in self._readings.items() if not kept.running and old != key]
+        for old in idle[:-_KEPT]:
+            del self._readings[old]
+        if not reading.running and self._is_due(reading, is_refresh):
+            reading.changes_seen, began = self._changes, time.monotonic()
+            reading.running = asyncio.ensure_future(read())
+            reading.running.add_done_callback(lambda task: _finish(reading, task, began))
+        return reading.running
+
+    def note_change(self) -> None:
+        self._changes += 1
+
+    def _is_due(self, reading: _Reading, is_refresh: bool) -> bool:
+        age = time.monotonic() - reading.ended_at
+        if reading.last is None or reading.changes_seen != self._changes:
+            return True
+        if not is_refresh:
+            return age >= self._visit_seconds
+        rest = max(self.refresh_seconds, _REST_FOR_EACH_SECOND * reading.took)
+        return age >= rest and self._has_requests_to_spare()
+
+
+def _finish(reading: _Reading, task: "asyncio.Task[Any]", began: float) -> None:
+    reading.running = None
+    if not task.cancelled():
+        # Nobody may ask for it, and asyncio would then log its failure.
+        task.exception()
+        reading.last, reading.ended_at = task, time.monotonic()
+        reading.took = reading.ended_at - began

@@ -1,0 +1,75 @@
+"""Fills the templates. Whatever they print is escaped, and shows its control characters."""
+
+import json
+from datetime import datetime, timedelta
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
+from markupsafe import Markup
+
+from fedify_netlify.core.phrases import count, roughly
+from fedify_netlify.core.text import printable, printable_json
+from fedify_netlify.operations.kv import redact_value
+
+_LONGEST_TEXT = 50_000
+
+
+def render(template: str, /, **values: Any) -> str:
+    return _templates.get_template(f"{template}.html").render(values)
+
+
+def _shown(value: Any) -> Any:
+    if value is None:
+        return ""
+    return printable(value) if type(value) is str else value
+
+
+def _lines(text: str) -> Markup:
+    if len(text) > _LONGEST_TEXT:
+        text = f"{text[:_LONGEST_TEXT]}\n... and {len(text) - _LONGEST_TEXT:,} more characters"
+    return Markup("\n").join(map(printable, text.split("\n")))
+
+
+def _data(value: Any, indent: int | None = 2) -> str:
+    return printable_json(redact_value(value), indent=indent, default=str)
+
+
+@pass_context
+def _when(context: Context, instant: datetime | None) -> Markup:
+    if instant is None:
+        return Markup()
+    ahead = instant - context["now"]
+    words = ("in {}" if ahead.days >= 0 else "{} ago").format(roughly(abs(ahead)))
+    return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(
+        instant.isoformat(timespec="seconds"), "now" if abs(ahead.total_seconds()) < 1 else words
+    )
+
+
+def _lasting(span: timedelta) -> str:
+    return (
+        f"{span / timedelta(milliseconds=1):.0f} ms"
+        if span < timedelta(seconds=2)
+        else roughly(span)
+    )
+
+
+_templates = Environment(
+    loader=PackageLoader(str(__package__)),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_shown,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters.update(
+    lines=_lines,
+    data=_data,
+    when=_when,
+    lasting=_lasting,
+    counted=count,
+    number="{:,}".format,
+    # A browser would change line breaks in a field, and an ordering key may hold them.
+    exact=json.dumps,
+)

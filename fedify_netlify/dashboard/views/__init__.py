@@ -1,0 +1,50 @@
+"""Each view gives its template's values. Each change gives its plan, and how to carry it out."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from fedify_netlify.dashboard.board import Board, Change, Fields, Visit
+from fedify_netlify.dashboard.views import (
+    dead_letters,
+    fediverse,
+    jobs,
+    ordering,
+    overview,
+    schedules,
+    stores,
+)
+
+VIEWS: dict[str, Callable[[Visit], Awaitable[dict[str, Any]]]] = {
+    "overview": overview.show,
+    "jobs": jobs.show_list,
+    "job": jobs.show_one,
+    "enqueue": jobs.show_form,
+    "dead-letters": dead_letters.show,
+    "ordering": ordering.show,
+    "schedules": schedules.show,
+    "stores": stores.show,
+    "fediverse": fediverse.show,
+}
+# The first view of each is the one that its tab opens.
+TABS = {
+    "Overview": ("overview",),
+    "Jobs": ("jobs", "job", "enqueue"),
+    "Dead letters": ("dead-letters",),
+    "Ordering": ("ordering",),
+    "Schedules": ("schedules",),
+    "Stores": ("stores",),
+    "Fediverse": ("fediverse",),
+}
+CHANGES: dict[str, Callable[[Board, Fields], Awaitable[Change]]] = {
+    "advance": overview.advance,
+    "cancel": jobs.cancel,
+    "send": jobs.send,
+    "enqueue": jobs.enqueue,
+    "retry": dead_letters.retry,
+    "delete": dead_letters.delete,
+    "skip": ordering.skip,
+    "repair": ordering.repair,
+    "run": schedules.run,
+    "approve": fediverse.approve,
+    "reject": fediverse.reject,
+}

@@ -1,0 +1,105 @@
+"""Notices changes to a project's code and configuration."""
+
+import os
+import queue
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import watchfiles
+
+from fedify_netlify.core.text import decode_text
+from fedify_netlify.local.lines import logger
+
+_NOT_SOURCE = {"node_modules", "__pycache__", "site-packages"}
+_DATA = (".json", ".yaml", ".yml")
+_QUIET_MS = 50
+
+
+class Watcher:
+    """It is watching once it is made, so make it before reading anything."""
+
+    def __init__(self, root: Path, config: Path) -> None:
+        self._root = root
+        self._config = config
+        self._changes: queue.SimpleQueue[set[Path]] = queue.SimpleQueue()
+        self._watching = threading.Event()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="fedify-netlify-watch", daemon=True)
+        self._thread.start()
+        self._watching.wait()
+
+    def changes(self, seconds: float) -> set[Path]:
+        """Those so far, or the first within `seconds`."""
+        changed: set[Path] = set()
+        with suppress(queue.Empty):
+            while True:
+                changed |= self._changes.get(timeout=0 if changed else seconds)
+        return changed
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        try:
+            while not self._stopping.is_set():
+                # A folder may go between its listing and its watch.
+                with suppress(FileNotFoundError):
+                    self._watch_until_a_folder_appears()
+        except OSError as error:
+            logger.error("Changes are no longer watched, so restart `dev` after each: %s", error)
+        finally:
+            self._watching.set()
+
+    def _watch_until_a_folder_appears(self) -> None:
+        # One watch for each folder, since a recursive one would take in node_modules and .venv.
+        for batch in watchfiles.watch(
+            *{*_source_folders(self._root), self._config.parent},
+            recursive=False,
+            watch_filter=None,
+            step=_QUIET_MS,
+            rust_timeout=_QUIET_MS,
+            yield_on_timeout=True,
+            stop_event=self._stopping,
+            ignore_permission_denied=True,
+        ):
+            self._watching.set()
+            added = [Path(path) for change, path in batch if change is watchfiles.Change.added]
+            folders = [
+                new for path in added if _is_new_source(path) for new in _source_folders(path)
+            ]
+            files = [Path(path) for _, path in batch] + [
+                f for new in folders for f in new.iterdir()
+            ]
+            if changed := set(filter(self._matters, files)):
+                self._changes.put(changed)
+            if folders:
+                return
+
+    def _matters(self, file: Path) -> bool:
+        """Tasks write data files too, so one counts only if it is a schema."""
+        if file == self._config or file.name == "netlify.toml":
+            return True
+        if file.name.startswith((".", "#")):
+            return False
+        if file.suffix not in _DATA:
+            return file.suffix == ".py"
+        with suppress(OSError):
+            return ".schema." in file.name or file.name in decode_text(self._config.read_bytes())
+        return False
+
+
+def _is_new_source(path: Path) -> bool:
+    return path.is_dir() and not path.name.startswith(".")
+
+
+def _source_folders(top: Path) -> Iterator[Path]:
+    for name, inside, files in os.walk(top):
+        folder = Path(name)
+        if folder.name in _NOT_SOURCE or "pyvenv.cfg" in files:
+            inside.clear()
+            continue
+        inside[:] = [part for part in inside if not part.startswith(".")]
+        yield folder

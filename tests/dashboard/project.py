@@ -1,0 +1,99 @@
+"""A site with something for every view. Its names and errors hold HTML."""
+
+HTML = '<img src=x onerror="window.injected=1">'
+FAILING = f"<b>mail</b>{HTML}"
+FILES = {
+    "fedify-netlify.yaml": """\
+version: 1
+stores:
+  main: {type: netlify-blobs}
+queues:
+  main:
+    retries: {max: 1, backoff: [10m]}
+    ordering: {store: main}
+    jobs: {store: main}
+    consumer: {type: python, handler: "app:federation"}
+    tasks:
+      fulfil: {schema: order.schema.json}
+      digest: {schedule: {cron: "0 9 1 1 *", timezone: Europe/Berlin}}
+  other:
+    event: other
+    retries: {max: 0}
+    ordering: {store: main}
+    consumer: {type: python, handler: "app:other"}
+actors:
+  blog: {queue: main, name: The blog, follows: manual}
+""",
+    "order.schema.json": """\
+{
+  "type": "object",
+  "required": ["item", "quantity"],
+  "properties": {
+    "item": {"type": "string", "description": "What was ordered."},
+    "quantity": {"type": "integer", "minimum": 1},
+    "gift": {"type": "boolean"},
+    "shipping": {"enum": ["standard", "express"]},
+    "tags": {"type": "array", "items": {"type": "string"}}
+  }
+}
+""",
+    "app.py": f"""\
+import os
+from pathlib import Path
+
+import httpx
+
+from fedify_netlify import load
+from fedify_netlify.core import runtime
+from fedify_netlify.local.remote_server import RemoteServer
+
+site, url = load(), os.environ["URL"]
+federation, other = site.federation("main"), site.federation("other")
+remote = RemoteServer("remote.test", url, lambda: httpx.Client(base_url=url), site.runtime.clock)
+runtime._defaults[-1]._stand_ins[remote.host] = remote
+
+
+def charge(order):
+    return {{"cents": 1200 * order["quantity"]}}
+
+
+@federation.task("fulfil")
+async def fulfil(ctx, order):
+    paid = await ctx.step("charge", charge, order)
+    await ctx.progress(1, 2, "Charged")
+    if ctx.attempt == 0 and order["item"] == "kettle":
+        raise ConnectionError("the warehouse did not answer")
+    answer = await ctx.wait_for("confirmed", timeout="300d")
+    return {{"paid": paid, "answer": answer}}
+
+
+@federation.task("digest")
+async def digest(ctx, payload):
+    pass
+
+
+async def mail(ctx, number):
+    if not Path("mended").exists():
+        raise OSError({HTML!r} + f" for user {{number}}")
+
+
+federation.task({FAILING!r})(mail)
+other.task({FAILING!r})(mail)
+
+
+@other.task("note")
+async def note(ctx, name):
+    await ctx.stores["main"].set(("noted", name), True)
+
+
+@other.task("follow")
+def follow(ctx, name):
+    remote.account(name).follow(site.actors["blog"])
+
+
+@other.task("go-down")
+async def go_down(ctx, payload):
+    remote.go_down()
+    await site.actors["blog"].publish({{"type": "Note", "content": "<p>Hello</p>"}})
+""",
+}

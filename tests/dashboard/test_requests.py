@@ -1,0 +1,81 @@
+"""However many tabs are open, watching stays inside Netlify's rate limit."""
+
+import asyncio
+
+import httpx
+import pytest
+
+from fedify_netlify import Runtime, load
+from fedify_netlify.dashboard import readings
+from fedify_netlify.dashboard.app import create_app
+from fedify_netlify.dashboard.board import Board
+from fedify_netlify.dashboard.budget import REQUESTS_A_MINUTE, Budget
+from fedify_netlify.dashboard.readings import NotReadYetError, Readings
+from tests.support.clock import FakeClock
+
+TYPESCRIPT_SITE = """\
+version: 1
+stores:
+  main: {type: netlify-blobs}
+queues:
+  main: {ordering: {store: main}}
+"""
+
+
+def tab(tmp_path, environ, may_refresh=lambda: True):
+    (tmp_path / "fedify-netlify.yaml").write_text(TYPESCRIPT_SITE)
+    site = load(tmp_path, runtime=Runtime(environ=environ))
+    app = create_app(Board(site, Readings(600, 600, may_refresh), may_change=False))
+    return httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
+
+
+async def test_thirty_tabs_make_the_requests_of_one(netlify, tmp_path):
+    counts = []
+    for tabs in (1, 30):
+        client = tab(tmp_path, netlify.environ)
+        netlify.take_requests()
+        for view in ("/", "/dead-letters", "/ordering", "/stores"):
+            visits = [client.get(view, headers={"x-refresh": "1"}) for _ in range(tabs)]
+            assert {answer.status_code for answer in await asyncio.gather(*visits)} == {200}
+        netlify.settle()
+        counts.append(netlify.take_counts().total())
+    assert 0 < counts[0] == counts[1]
+
+
+async def test_missing_credentials_are_named_in_the_page(tmp_path):
+    answer = await tab(tmp_path, {}).get("/")
+    assert (answer.status_code, "NETLIFY_AUTH_TOKEN" in answer.text) == (400, True)
+
+
+async def test_no_minute_has_more_requests_than_the_budget(respx_mock):
+    clock, times = FakeClock(), []
+    budget = Budget(clock)
+    respx_mock.get().mock(side_effect=lambda _: times.append(clock.now()) or httpx.Response(200))
+    request = httpx.Request("GET", "https://api.test/api/v1/blobs/site/store")
+    assert budget.has_requests_to_spare()
+    for _ in range(2 * REQUESTS_A_MINUTE + 1):
+        await budget.handle_async_request(request)
+    assert min(b - a for a, b in zip(times, times[REQUESTS_A_MINUTE:], strict=False)) >= 60
+    for _ in range(REQUESTS_A_MINUTE // 2):
+        await budget.handle_async_request(request)
+    assert not budget.has_requests_to_spare()
+
+
+async def test_only_a_visit_or_a_change_reads_again_when_requests_are_short():
+    shared, numbers = Readings(0, 0, lambda: False), iter(range(9))
+
+    async def read():
+        return next(numbers)
+
+    seen = [await shared.get("k", read, is_refresh) for is_refresh in (True, True, False, True)]
+    shared.note_change()
+    assert [*seen, await shared.get("k", read, True)] == [0, 0, 1, 1, 2]
+
+
+async def test_a_slow_reading_goes_on_after_its_page_has_answered(monkeypatch):
+    monkeypatch.setattr(readings, "_PATIENCE_SECONDS", 0.01)
+    shared, answer = Readings(600, 600), asyncio.get_running_loop().create_future()
+    with pytest.raises(NotReadYetError):
+        await shared.get("k", lambda: answer, False)
+    answer.set_result("late")
+    assert await shared.get("k", pytest.fail, False) == "late"

@@ -1,0 +1,204 @@
+"""`dev` reloads after an edit, and keeps its address, its events and their attempts."""
+
+import json
+import re
+import threading
+import time
+from datetime import datetime
+
+import httpx
+import pytest
+
+from fedify_netlify.local.watching import Watcher
+from tests.support.dev import Dev
+from tests.support.processes import wait_until
+
+CONFIG = "fedify-netlify.yaml"
+FILES = {
+    CONFIG: """\
+version: 1
+stores:
+  main: {type: netlify-blobs}
+apps:
+  web: {app: "app:web", paths: ["/web"]}
+queues:
+  main:
+    retries: {max: 0}
+    ordering: {store: main}
+    consumer: {type: python, handler: "app:federation"}
+""",
+    "lib/words.py": 'WORD = "one"\n',
+    "app.py": """\
+import asyncio
+import time
+from pathlib import Path
+
+from fedify_netlify import load
+
+federation = load().federation("main")
+
+
+def note(ctx, name):
+    from lib.words import WORD
+
+    with open("ran", "a") as file:
+        print(f"{name}:{WORD}:{ctx.attempt}", file=file)
+
+
+@federation.task("awaiting")
+async def awaiting(ctx, name):
+    note(ctx, name)
+    while name == "spinning":
+        pass
+    while Path("hold").exists():
+        await asyncio.sleep(0.02)
+
+
+@federation.task("plain")
+def plain(ctx, name):
+    note(ctx, name)
+    while Path("hold").exists():
+        time.sleep(0.02)
+
+
+def web(environ, start_response):
+    start_response("200 OK", [])
+    return [b"up"]
+""",
+    "ran": "",
+}
+WAITING = "Events wait until this is mended."
+
+
+@pytest.fixture
+def dev(tmp_path):
+    with Dev(tmp_path, FILES) as dev:
+        yield dev
+
+
+def enqueue(dev, name, task="awaiting", **options):
+    dev.site.federation("main").enqueue_task(task, name, **options)
+
+
+def wait_for_runs(dev, *expected):
+    def runs():
+        return sorted((dev.folder / "ran").read_text().split())
+
+    wait_until(lambda: len(runs()) >= len(expected), f"the runs {expected}")
+    assert runs() == sorted(expected)
+
+
+def skip_ahead(dev, duration):
+    plan = [
+        f"Move the local clock {duration} forward.",
+        "Events that fall due will run, and entries will expire.",
+    ]
+    form = {"confirmed": json.dumps([["by", duration]]), "plan": json.dumps(plan)}
+    assert httpx.post(f"{dev.dashboard}change/advance", data=form).status_code == 303
+
+
+def test_new_code_runs_the_old_events_at_the_same_address_and_time(dev):
+    enqueue(dev, "first")
+    enqueue(dev, "later", delay="2h")
+    wait_for_runs(dev, "first:one:0")
+    skip_ahead(dev, "1h")
+    answers, reloaded = [], threading.Event()
+
+    def visit():
+        while not reloaded.is_set():
+            try:
+                answers.append(httpx.get(f"{dev.url}/web", timeout=60).status_code)
+            except httpx.TransportError as error:
+                answers.append(type(error))
+
+    visitor = threading.Thread(target=visit)
+    visitor.start()
+    # The same size and, often, the same second: what Python's own cache cannot tell apart.
+    dev.edit("lib/words.py", "one", "two")
+    reloaded.set()
+    visitor.join()
+    assert 200 in answers
+    assert httpx.ConnectError not in answers
+    read_at = re.findall('datetime="(.+?)"', httpx.get(dev.dashboard).text)[-1]
+    assert datetime.fromisoformat(read_at).timestamp() > time.time() + 3000
+    enqueue(dev, "second")
+    wait_for_runs(dev, "first:one:0", "second:two:0")
+    skip_ahead(dev, "1h")
+    wait_for_runs(dev, "first:one:0", "second:two:0", "later:two:0")
+    dev.process.terminate()
+    assert dev.process.wait(30) == 0
+
+
+def test_running_events_lose_no_attempt(dev):
+    names = []
+    (dev.folder / "hold").touch()
+    for task in ("awaiting", "plain"):
+        for key in (None, task):
+            names.append(f"slow-{task}-{key}")
+            enqueue(dev, names[-1], task, ordering_key=key)
+    wait_for_runs(dev, *[f"{name}:one:0" for name in names])
+    dev.edit("lib/words.py", "one", "two", then="Waiting for running events")
+    enqueue(dev, "next", ordering_key="other")
+    (dev.folder / "hold").unlink()
+    wait_for_runs(dev, *[f"{name}:one:0" for name in names], "next:two:0")
+    assert dev.log.partition("Reloaded.")[0].count(": done") == 4
+
+
+def test_code_that_never_lets_go_delays_a_reload_only_until_its_deadline(tmp_path):
+    with Dev(tmp_path, FILES, "--function-timeout", "1s") as dev:
+        enqueue(dev, "spinning")
+        wait_for_runs(dev, "spinning:one:0")
+        dev.edit("app.py", 'name == "spinning"', "False")
+        enqueue(dev, "next")
+        wait_for_runs(dev, "spinning:one:0", "next:one:0")
+
+
+def test_a_mistake_is_shown_and_events_wait_until_it_is_mended(dev):
+    mistakes = [
+        ("lib/words.py", "WORD =", "WORD = = <b>", "line 1"),
+        ("app.py", "import time", "import no_such_module", "No module named"),
+        ("app.py", "import time", "raise SystemExit(3)", "SystemExit(3)"),
+        (CONFIG, "retries:", "retrys:", "retrys"),
+    ]
+    for number, (file, right, wrong, said) in enumerate(mistakes, 1):
+        dev.edit(file, right, wrong, then=WAITING)
+        enqueue(dev, "held", ordering_key="k")
+        page, visit = httpx.get(dev.dashboard), httpx.get(f"{dev.url}/web")
+        assert (page.status_code, visit.status_code) == (200, 503)
+        assert all(said in text for text in (dev.log, page.text, visit.text))
+        assert "<b>" not in page.text
+        if number == 1:
+            dev.edit("app.py", "import asyncio", "import asyncio ", then=WAITING)
+        wait_for_runs(dev, *["held:one:0"] * (number - 1))
+        dev.edit(file, wrong, right)
+        wait_for_runs(dev, *["held:one:0"] * number)
+    assert "Traceback" not in dev.log
+
+
+def test_no_reload_keeps_the_old_code(tmp_path):
+    with Dev(tmp_path, FILES, "--no-reload") as dev:
+        enqueue(dev, "first")
+        wait_for_runs(dev, "first:one:0")
+        (tmp_path / "lib/words.py").write_text('WORD = "second"\n')
+        time.sleep(1)
+        enqueue(dev, "second")
+        wait_for_runs(dev, "first:one:0", "second:one:0")
+        assert "changed" not in dev.log
+
+
+def test_only_code_configuration_and_schemas_count_as_changes(tmp_path):
+    (tmp_path / CONFIG).write_text("schema: order.json")
+    ignored = ["out.json", "notes.md", ".#app.py", "node_modules/a.py", ".git/a.py", "env/a.py"]
+    for name in [*ignored, "env/pyvenv.cfg"]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    watcher = Watcher(tmp_path, tmp_path / CONFIG)
+    try:
+        for name in ignored:
+            (tmp_path / name).write_text("changed")
+        for name in ("order.json", "a.schema.json", "netlify.toml", "new/deep/module.py"):
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text("changed")
+            assert watcher.changes(30) == {tmp_path / name}
+    finally:
+        watcher.close()

@@ -1,0 +1,60 @@
+"""A real `fedify-netlify dev`, serving a project of the test's own."""
+
+import json
+import os
+import subprocess
+import sys
+
+from fedify_netlify import Runtime, blocking
+from tests.support.processes import stop, wait_until
+
+
+class Dev:
+    def __init__(self, folder, files, *options):
+        self.folder = folder
+        for name, text in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
+        self._log = folder / "dev.log"
+        with self._log.open("w") as stream:
+            command = [sys.executable, "-m", "fedify_netlify", "dev", *options]
+            self.process = subprocess.Popen(command, cwd=folder, stderr=stream)
+
+    def __enter__(self):
+        try:
+            self.wait_for_log("Ctrl-C stops it")
+        except BaseException:
+            stop(self.process)
+            raise
+        session = json.loads((self.folder / ".fedify-netlify/dev.json").read_text())
+        self.environ = {**os.environ, **session["environ"]}
+        self.url = self.environ["URL"]
+        self.dashboard = f"{self.url}/.fedify-netlify/"
+        self.site = blocking.load(self.folder, runtime=Runtime(environ=self.environ))
+        return self
+
+    def __exit__(self, *exception):
+        self.site.close()
+        stop(self.process)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def wait_for_log(self, text, times=1):
+        def is_there():
+            assert self.process.poll() is None, self.log
+            return self.log.count(text) >= times
+
+        try:
+            wait_until(is_there, f"dev to say {text!r}")
+        except BaseException as error:
+            error.add_note(self.log)
+            raise
+
+    def edit(self, name, old, new, *, then="Reloaded."):
+        """Returns once `dev` has said `then` once more."""
+        before, file = self.log.count(then), self.folder / name
+        assert old in file.read_text()
+        file.write_text(file.read_text().replace(old, new))
+        self.wait_for_log(then, before + 1)

@@ -240,13 +240,16 @@ class NetlifyMessageQueue(MessageQueue):
         dispatch = self.client.prepare(self.event_name, delay=delay, priority=self._priority)
 
         async def send_reserved(sequences: Sequence[int]) -> None:
-            shipment = Shipment(texts, 0, ordering_key, sequences)
-            due_at, ledger = dispatch.delay_until, self.ledger(ordering_key)
-            if due_at and (failure := await self._note_due(ledger, sequences, due_at)):
-                raise failure
-            await shipment.send(self.client, dispatch, self._batch_size)
-            if shipment.reason:
-                raise ServiceError(f"A message was not acknowledged: {shipment.reason}.")
+            ledger = self.ledger(ordering_key)
+            for booked, run in spread(dispatch, texts, self.client.runtime):
+                numbers, sequences = sequences[: len(run)], sequences[len(run) :]
+                due_at = booked.delay_until
+                if due_at and (failure := await self._note_due(ledger, numbers, due_at)):
+                    raise failure
+                shipment = Shipment(run, 0, ordering_key, numbers)
+                await shipment.send(self.client, booked, self._batch_size)
+                if shipment.reason:
+                    raise ServiceError(f"A message was not acknowledged: {shipment.reason}.")
 
         return send_reserved
 

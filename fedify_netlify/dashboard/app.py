@@ -14,7 +14,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from fedify_netlify.dashboard.board import Board, Change, Fields, Notice, Visit
+from fedify_netlify.dashboard.board import MEND_FIRST, Board, Change, Fields, Notice, Visit
+from fedify_netlify.dashboard.forms import json_in
 from fedify_netlify.dashboard.guard import guarded
 from fedify_netlify.dashboard.readings import NotReadYetError
 from fedify_netlify.dashboard.rendering import render
@@ -73,7 +74,8 @@ class _Pages:
         if name not in CHANGES:
             return self._page(request, "error", 404, error="There is no such action.")
         if not self._board.may_change:
-            refusal = "The dashboard is read-only. Start it with --allow-changes."
+            read_only = "The dashboard is read-only. Start it with --allow-changes."
+            refusal = MEND_FIRST if self._board.problem else read_only
             return self._page(request, "error", 403, error=refusal)
         try:
             return await self._plan_or_perform(request, CHANGES[name], await _form(request))
@@ -87,7 +89,7 @@ class _Pages:
         form: Fields,
     ) -> Response:
         confirmed = form.get("confirmed")
-        fields = Fields(json.loads(confirmed)) if confirmed else form
+        fields = Fields(json_in(confirmed, "The form")) if confirmed else form
         change, back = await prepare(self._board, fields), fields.get("back", "")
         # The plan is made again, and one that has changed is shown again.
         if not confirmed or form.get("plan") != json.dumps(change.plan):

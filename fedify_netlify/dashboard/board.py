@@ -17,6 +17,7 @@ from fedify_netlify.operations import Outcome
 T = TypeVar("T")
 
 PAGE_ROWS = 50
+MEND_FIRST = "Nothing can be changed until the project loads again. Mend it, and save."
 Fields = ImmutableMultiDict[str, str]
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 Schema = Mapping[str, Any]
@@ -32,14 +33,11 @@ def payload_in(form: Mapping[str, str], schema: Schema | None) -> Any:
     if (fields := form_fields(schema)) is None:
         text = form.get("payload", "")
         if _plain(schema, schema or {}).get("type") == "string":
-            return text
+            # A browser sends each line break as CR LF.
+            return text.replace("\r\n", "\n")
         return json_in(text or "null", "The payload")
     texts = [(field, form.get(f"member-{place}")) for place, field in enumerate(fields)]
-    return {
-        field.name: text if field.kind == "text" else json_in(text, field.name)
-        for field, text in texts
-        if text is not None
-    }
+    return {field.name: _value(field, text) for field, text in texts if text is not None}
 
 
 def json_in(text: str, what: str) -> Any:
@@ -47,6 +45,16 @@ def json_in(text: str, what: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise ValueError(f'{what} must be JSON, with text in "quotes": {error}') from None
+
+
+def _value(field: Field, text: str) -> Any:
+    if field.kind != "number":
+        return text if field.kind == "text" else json_in(text, field.name)
+    # A browser takes numbers that JSON does not, such as .5 and 007.
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    raise ValueError(f"{field.name} must be a number.")
 
 
 def _field(name: str, schema: Schema, is_required: bool) -> Field:

@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from fedify_netlify.core.durations import Duration, as_timedelta
+
+# Dates end with the year 9999, and delays and expiries are added to this clock's.
+_END = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 @dataclass
@@ -58,6 +61,8 @@ class VirtualClock:
         step = as_timedelta(duration, "duration")
         if step < timedelta(0):
             raise ValueError("The clock only goes forward.")
+        if self.now() + step.total_seconds() >= _END.timestamp():
+            raise ValueError(f"The clock stops before the year {_END.year}. Take a shorter step.")
         self.skipped += step.total_seconds()
         self.on_jump()
 

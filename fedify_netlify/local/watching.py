@@ -54,9 +54,11 @@ class Watcher:
             self._watching.set()
 
     def _watch_until_a_folder_appears(self) -> None:
+        watched = set(_source_folders(self._root))
+        modules = [file for folder in watched for file in folder.glob("*.py")]
         # One watch for each folder, since a recursive one would take in node_modules and .venv.
         for batch in watchfiles.watch(
-            *{*_source_folders(self._root), self._config.parent},
+            *{*watched, self._config.parent},
             recursive=False,
             watch_filter=None,
             step=_QUIET_MS,
@@ -73,6 +75,10 @@ class Watcher:
             files = [Path(path) for _, path in batch] + [
                 f for new in folders for f in new.iterdir()
             ]
+            # A folder that is moved away, as to the trash, says nothing of its files.
+            gone = {Path(path) for change, path in batch if change is watchfiles.Change.deleted}
+            if gone := gone & watched:
+                files += [file for file in modules if not gone.isdisjoint(file.parents)]
             if changed := set(filter(self._matters, files)):
                 self._changes.put(changed)
             if folders:

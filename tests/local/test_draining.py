@@ -223,6 +223,8 @@ async def test_misuse_is_named(platform):
         LocalPlatform().counts()
     with pytest.raises(TypeError, match="await drain"):
         platform.drain_blocking()
+    with pytest.raises(ValueError, match="before the year 9000"):
+        platform.clock.advance("3000000d")
     with pytest.raises(ValueError, match="only goes forward"):
         platform.clock.advance(timedelta(seconds=-1))
     with pytest.raises(ValueError, match="state is one of"):

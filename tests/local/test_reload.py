@@ -202,3 +202,15 @@ def test_only_code_configuration_and_schemas_count_as_changes(tmp_path):
             assert watcher.changes(30) == {tmp_path / name}
     finally:
         watcher.close()
+
+
+def test_a_package_that_is_moved_away_is_a_change(tmp_path):
+    root, module = tmp_path / "site", tmp_path / "site/package/deep/module.py"
+    module.parent.mkdir(parents=True)
+    module.touch()
+    watcher = Watcher(root, root / CONFIG)
+    try:
+        (root / "package").rename(tmp_path / "trash")
+        assert watcher.changes(30) == {module}
+    finally:
+        watcher.close()

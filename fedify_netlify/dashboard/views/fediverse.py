@@ -28,7 +28,7 @@ async def show(visit: Visit) -> dict[str, Any]:
 
 
 async def approve(board: Board, form: Fields) -> Change:
-    actor, follower = form.get("actor", ""), form.get("follower", "")
+    actor, follower = _actor(board, form), form.get("follower", "")
 
     async def perform() -> Notice:
         await approve_follow(board.site, actor, follower)
@@ -38,7 +38,7 @@ async def approve(board: Board, form: Fields) -> Change:
 
 
 async def reject(board: Board, form: Fields) -> Change:
-    actor, follower = form.get("actor", ""), form.get("follower", "")
+    actor, follower = _actor(board, form), form.get("follower", "")
 
     async def perform() -> Notice:
         await reject_follow(board.site, actor, follower)
@@ -46,3 +46,9 @@ async def reject(board: Board, form: Fields) -> Change:
 
     plan = [f"Refuse {follower} as a follower of {actor}, and tell their server."]
     return Change("Reject", plan, perform)
+
+
+def _actor(board: Board, form: Fields) -> str:
+    if (name := form.get("actor", "")) not in list(board.site.actors):
+        raise RefusedError(f"The YAML declares no actor {name!r}.")
+    return name

@@ -3,7 +3,15 @@ from typing import Any, get_args
 from fedify_netlify.config import Site
 from fedify_netlify.core.text import printable_json
 from fedify_netlify.core.wire import given
-from fedify_netlify.dashboard.board import PAGE_ROWS, Board, Change, Fields, Notice, Visit
+from fedify_netlify.dashboard.board import (
+    MEND_FIRST,
+    PAGE_ROWS,
+    Board,
+    Change,
+    Fields,
+    Notice,
+    Visit,
+)
 from fedify_netlify.dashboard.forms import form_fields, json_in, payload_in
 from fedify_netlify.generated.models.job_reports import JobSummary, TaskDescription
 from fedify_netlify.operations import (
@@ -33,6 +41,8 @@ async def show_one(visit: Visit) -> dict[str, Any]:
 
 
 async def show_form(visit: Visit) -> dict[str, Any]:
+    if visit.board.problem:
+        raise RefusedError(MEND_FIRST)
     site, query = visit.board.site, visit.query
     task = _task(site, query.get("queue", ""), query["task"]) if "task" in query else None
     fields = task and form_fields(task.payload_schema)

@@ -38,5 +38,5 @@ def _prefix(visit: Visit) -> KvKey:
     try:
         parts = json.loads(text) if text.startswith("[") else filter(None, text.split("/"))
         return as_key(list(parts), empty=True)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RecursionError):
         raise ValueError('A prefix is like users/7, or a list such as ["users", "7"].') from None

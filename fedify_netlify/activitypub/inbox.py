@@ -52,8 +52,8 @@ class Listeners:
         """`call(listener, activity)` calls a listener with its context."""
         activity = vouched_form(message)
         mark = self._mark(message, id_of(activity))
-        handled = await mark.inboxes() if mark else []
-        if handled is None or message.identifier in handled:
+        handled = await mark.read() if mark else None
+        if mark and (handled is None or message.identifier in handled.inboxes):
             return
         types = types_of(activity)
         name = next((name for name in _lineage(types) if name in self._by_type), None)
@@ -63,15 +63,16 @@ class Listeners:
                 f"There is no listener for {str(types)[:80]}. Add one with @federation.on(TYPE), "
                 'or @federation.on("Activity") for all other types.'
             )
+        if mark and handled:
+            await mark.reopen_undo(handled)
         verdicts = [await call(hook, activity) for hook in self.built_in]
+        # Before the listener, since a retry no longer finds in effect what was undone.
+        if verdicts and (undone := self._mark(message, _undone_id(activity))):
+            await _note_undo(undone, mark, was_in_effect=True in verdicts)
         if name is not None and False not in verdicts:
             await call(self._by_type[name], activity)
-        # What an Undo finds missing may still be on its way, as when its first delivery failed.
-        overtaken = _undone_id(activity) if verdicts and True not in verdicts else None
-        if undone := self._mark(message, overtaken):
-            await undone.set(None)
-        if mark:
-            await mark.set([*handled, message.identifier])
+        if mark and handled:
+            await mark.set([*handled.inboxes, message.identifier])
 
     def _mark(self, message: InboxMessage, activity_id: str | None) -> Mark | None:
         return Mark(self._kv, message.base_url, activity_id) if self._kv and activity_id else None
@@ -83,6 +84,13 @@ def vouched_form(message: InboxMessage) -> dict[str, Any]:
     activity = given(message.normalized_activity, None) or message.activity
     check_attribution(activity)
     return standard_form(activity)
+
+
+async def _note_undo(undone: Mark, undo: Mark | None, *, was_in_effect: bool) -> None:
+    if was_in_effect or ((record := await undone.read()) and record.inboxes):
+        await undone.reopen(undo)
+    # With no record, this skips what is still on its way, as when its first delivery failed.
+    await undone.set(None)
 
 
 def _undone_id(activity: dict[str, Any]) -> str | None:

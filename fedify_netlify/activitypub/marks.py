@@ -11,6 +11,7 @@ from datetime import timedelta
 from fedify_netlify.activitypub.activities import origin_of_id
 from fedify_netlify.core.kv import OWN_PREFIX, KvKey, KvStore
 from fedify_netlify.core.logs import get_logger
+from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.inbox_records import HandledInboxes
 
 logger = get_logger()
@@ -18,6 +19,7 @@ logger = get_logger()
 _MARK_PREFIX = ("_fedify", "activityIdempotence")
 _RECORD_PREFIX = (*OWN_PREFIX, "inbox", "handled")
 _TTL = timedelta(days=1)
+_RECORD_TTL = _TTL + timedelta(minutes=1)
 _MOST_INBOXES = 1000
 
 
@@ -27,12 +29,22 @@ class Mark:
     base_url: str
     activity_id: str
 
-    async def inboxes(self) -> list[str | None] | None:
+    async def read(self) -> HandledInboxes | None:
         """Where the activity has been handled. None stands for everywhere."""
         if await self.kv.strong().get(self._key) is not True:
-            return []
+            return _nowhere()
         record = await self.kv.strong().get(self._record_key)
-        return None if record is None else list(HandledInboxes.from_wire(record).inboxes)
+        return None if record is None else HandledInboxes.from_wire(record)
+
+    async def reopen(self, undo: "Mark | None") -> None:
+        """Lets an undone activity come again: some servers give every such Follow one id."""
+        record = HandledInboxes(version=1, inboxes=[], undo=or_missing(undo and undo._hash))
+        await self.kv.set(self._record_key, record, ttl=_RECORD_TTL)
+
+    async def reopen_undo(self, record: HandledInboxes) -> None:
+        """Those servers give its next Undo the old id too."""
+        if undo := given(record.undo, None):
+            await self.kv.set((*_RECORD_PREFIX, undo), _nowhere(), ttl=_RECORD_TTL)
 
     async def set(self, inboxes: list[str | None] | None) -> None:
         """With None it leaves the record as it is."""
@@ -40,7 +52,7 @@ class Mark:
             # The record first: a mark without it would keep the activity from other inboxes.
             if inboxes is not None:
                 record = HandledInboxes(version=1, inboxes=inboxes[-_MOST_INBOXES:])
-                await self.kv.set(self._record_key, record, ttl=_TTL + timedelta(minutes=1))
+                await self.kv.set(self._record_key, record, ttl=_RECORD_TTL)
             await self.kv.set(self._key, True, ttl=_TTL)
         except Exception as error:
             # A retry would surely repeat the listener. Without the mark, only a resend does.
@@ -60,7 +72,15 @@ class Mark:
 
     @property
     def _record_key(self) -> KvKey:
-        return (*_RECORD_PREFIX, _digest(f"{self._origin}\n{self.activity_id}"))
+        return (*_RECORD_PREFIX, self._hash)
+
+    @property
+    def _hash(self) -> str:
+        return _digest(f"{self._origin}\n{self.activity_id}")
+
+
+def _nowhere() -> HandledInboxes:
+    return HandledInboxes(version=1, inboxes=[])
 
 
 def _digest(text: str) -> str:

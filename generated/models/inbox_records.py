@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from fedify_netlify.generated.base import Model
 from pydantic import Field, StrictInt, StrictStr
+from pydantic_core import MISSING
 from typing_extensions import TypeAliasType
 
 
@@ -51,6 +52,12 @@ class HandledInboxes(Model):
     inboxes: Annotated[
         list[StrictStr | None], Field(description='Recipients, with null for the shared inbox.')
     ]
+    undo: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description='The hash of the Undo that took the activity back, so that either may come again.'
+        ),
+    ] = MISSING
 
 
 InboxRecord = TypeAliasType(

@@ -54,6 +54,39 @@ async def test_a_follower_leaves(start, way):
     assert await s.followers() == {s.bob.id}
 
 
+@pytest.mark.parametrize("pause", [timedelta(0), timedelta(days=2)], ids=str)
+@pytest.mark.parametrize("by_id", [False, True])
+async def test_a_server_may_use_the_same_ids_for_every_follow_and_undo(start, by_id, pause):
+    s = await start()
+    follow = s.alice.follow("blog")
+    undo = {"id": f"{follow['id']}/undo", "type": "Undo"}
+    undo["object"] = follow["id"] if by_id else follow
+    for _ in range(2):
+        assert await s.followers() == {s.alice.id}
+        s.platform.clock.advance(pause)
+        s.alice.send(undo), s.alice.send(undo)
+        assert await s.followers() == set()
+        s.alice.send(follow), s.alice.send(follow)
+    assert await s.types() == ["Accept"] * 3
+    assert s.app.heard == ["Follow", "Undo", "Follow", "Undo", "Follow"]
+
+
+async def test_a_like_may_come_again_under_its_id_after_its_undo(start):
+    s = await start(reactions=True)
+    post = await s.blog.publish({"content": "Hi"})
+    like = s.alice.like(post)
+    s.alice.undo(like), s.alice.send(like)
+    await s.drain()
+    assert [reaction["id"] for reaction in await s.blog.reactions(post["id"])] == [like["id"]]
+
+
+async def test_a_second_follow_that_its_undo_has_overtaken_does_nothing(start):
+    s = await start()
+    late = {**s.alice.follow("blog"), "id": f"{s.alice.id}/late"}
+    s.alice.undo(late), s.alice.send(late)
+    assert await s.followers() == set()
+
+
 @pytest.mark.fault("F7")
 async def test_undoing_something_else_keeps_the_follower(start):
     s = await start(others={"news": {}})

@@ -94,21 +94,22 @@ class Followers:
 
     async def remove(
         self, ids: Iterable[str], only_if: Callable[[StoredFollower], bool] = lambda _: True
-    ) -> None:
-        removed: set[str] = set()
+    ) -> list[StoredFollower]:
+        """Returns those that were there."""
+        removed: Members = {}
 
         def remove_from(members: Members, ids: list[str]) -> None:
-            removed.difference_update(ids)
-            for actor_id in ids:
+            for actor_id in dict.fromkeys(ids):
+                removed.pop(actor_id, None)
                 if actor_id in members and only_if(members[actor_id]):
-                    del members[actor_id]
-                    removed.add(actor_id)
+                    removed[actor_id] = members.pop(actor_id)
 
         def untie(ties: TiesRecord) -> None:
             ties.follows = [name for name in ties.follows if name != self._name]
 
         await self._edit(ids, remove_from)
         await self._retie(removed, untie)
+        return [*removed.values()]
 
     async def remove_at(self, host: str) -> None:
         """Those whose deliveries go to `host`."""

@@ -1,6 +1,6 @@
 """What actors do with an activity before the user's listener gets it. All of it may be repeated."""
 
-from typing import Any
+from typing import Any, Literal
 
 from fedify_netlify.activitypub.activities import actors_of, id_of, origin_of_id, types_of
 from fedify_netlify.activitypub.actors.audience import is_public
@@ -39,7 +39,8 @@ class Receiver:
         self._directory = directory
         self._home = directory.home
 
-    async def hear(self, context: object, activity: Json) -> None:
+    async def hear(self, context: object, activity: Json) -> Literal[True] | None:
+        """True for an Undo that found its Follow in effect."""
         self._home.refuse_preview()
         sender, types = actors_of(activity)[0], types_of(activity)
         thing = activity.get("object")
@@ -49,7 +50,7 @@ class Receiver:
         elif "Follow" in types:
             await self._follow(sender, id_of(thing), id_of(activity))
         elif "Undo" in types:
-            await self._undo(sender, thing)
+            return await self._undo(sender, thing) or None
         elif "Block" in types:
             await self._unfollow(sender, id_of(thing))
         elif "Delete" in types and id_of(thing) == sender:
@@ -58,6 +59,7 @@ class Receiver:
             await self._withdraw(sender, id_of(thing))
         elif "Update" in types and id_of(thing) == sender and isinstance(thing, dict):
             await self._refresh(sender, thing)
+        return None
 
     async def inbox_gone(self, context: object, failure: PermanentFailure) -> None:
         """A 404 is too often a server's passing mistake to cost it its followers."""
@@ -85,10 +87,12 @@ class Receiver:
         elif stored.approved:
             await actor._sender.answer("Accept", sender, new)
 
-    async def _undo(self, sender: str, undone: Any) -> None:
+    async def _undo(self, sender: str, undone: Any) -> bool:
+        """Whether the very Follow that it names was in effect."""
         embedded = undone if isinstance(undone, dict) else {}
+        removed: list[StoredFollower] = []
         if "Follow" in types_of(embedded) and id_of(embedded.get("object")):
-            await self._unfollow(sender, id_of(embedded["object"]))
+            removed += await self._unfollow(sender, id_of(embedded["object"]))
         elif undone_id := id_of(undone):
 
             def began_with_it(follower: StoredFollower) -> bool:
@@ -96,11 +100,12 @@ class Receiver:
 
             ties = await self._withdraw(sender, undone_id)
             for followers in self._followed(ties):
-                await followers.remove([sender], began_with_it)
+                removed += await followers.remove([sender], began_with_it)
+        return any(follower.follow == id_of(undone) for follower in removed)
 
-    async def _unfollow(self, sender: str, followed: str | None) -> None:
-        if name := self._home.urls.name_in(followed):
-            await self._followers_of(name).remove([sender])
+    async def _unfollow(self, sender: str, followed: str | None) -> list[StoredFollower]:
+        name = self._home.urls.name_in(followed)
+        return await self._followers_of(name).remove([sender]) if name else []
 
     async def _forget_account(self, sender: str) -> None:
         ties = await read_ties(self._home, sender)

@@ -1,4 +1,6 @@
 import hashlib
+import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -54,6 +56,14 @@ async def test_discovery(start):
     info = s.get(s.get("/.well-known/nodeinfo").json()["links"][0]["href"])
     assert "schema/2.1#" in info.headers["content-type"]
     assert info.json()["usage"] == {"users": {"total": 1}, "localPosts": 1}
+
+
+async def test_nodeinfo_has_the_version_without_the_packages_metadata(start, monkeypatch):
+    s = await start()
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    monkeypatch.setattr("importlib.metadata.Distribution.discover", lambda **_: iter(()))
+    software = s.get("/ap/nodeinfo/2.1").json()["software"]
+    assert software == {"name": project["name"], "version": project["version"]}
 
 
 async def test_browsers_get_the_static_pages(start):

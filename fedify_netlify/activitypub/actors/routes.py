@@ -22,6 +22,7 @@ from fedify_netlify.activitypub.actors.negotiation import answer, caching, wante
 from fedify_netlify.activitypub.actors.posts import is_deleted, read_post
 from fedify_netlify.activitypub.actors.reactions import read_reactions
 from fedify_netlify.activitypub.endpoint import MAX_BODY_BYTES, InboxEndpoint
+from fedify_netlify.core.version import VERSION
 from fedify_netlify.generated.models.actor_records import PostRecord, ReactionsRecord
 from fedify_netlify.http.messages import Refusal, Request, Response
 from fedify_netlify.http.serving import AsgiApp, Service, asgi_app
@@ -167,7 +168,7 @@ class Routes(Service):
         }
         document = {
             "version": "2.1",
-            "software": {"name": "fedify-netlify", "version": _version()},
+            "software": {"name": "fedify-netlify", "version": VERSION},
             "protocols": ["activitypub"],
             "services": {"inbound": [], "outbound": []},
             "openRegistrations": False,
@@ -193,16 +194,6 @@ def in_front_of(app: AsgiApp | None, routes: Routes) -> AsgiApp:
         await (app if app and not is_ours else ours)(scope, receive, send)
 
     return both
-
-
-def _version() -> str:
-    from importlib.metadata import PackageNotFoundError, version
-
-    try:
-        return version("fedify-netlify")
-    except PackageNotFoundError:
-        # A function's pack has this package's code, but not its metadata.
-        return "unknown"
 
 
 def _page_of(post: Json) -> str | None:

@@ -166,3 +166,24 @@ async def test_an_empty_or_broken_feed_deletes_nothing(s, project):
         await s.blog.sync_feed("/fede.xml")
     assert await s.stored("posts") == before
     assert await s.told() == []
+
+
+async def test_a_new_entry_with_hugos_date_for_none_is_announced(s):
+    await s.deploy([1])
+    undated = "01 Jan 0001 00:00:00 +0000"
+    await s.deploy([1, 2], form=lambda p: rss(p).replace("02 Jan 2026 09:00:00 GMT", undated))
+    assert await s.told() == [("Create", "p2")]
+
+
+@pytest.mark.parametrize("date", ["0001-01-01T00:00:00+01:00", "9999-12-31T23:59:59-05:00"])
+def test_a_date_at_the_end_of_the_calendar_is_no_date(date):
+    feed = json_feed([(1, "Hi", "Text")]).replace("2026-01-01T09:00:00Z", date)
+    assert [entry.published for entry in read_feed(feed.encode(), URL)] == [None]
+
+
+def test_half_an_emoji_is_left_out_of_json_and_makes_xml_malformed():
+    feed = json_feed([(1, "Hi~", "Text~")]).replace("~", r"\ud83d")
+    assert [(e.title, e.content) for e in read_feed(feed.encode(), URL)] == [("Hi", "Text")]
+    for reference in ("&#xD83D;", "&#99999999999;"):
+        with pytest.raises(FeedError, match="not well-formed"):
+            read_feed(rss([(1, "Hi", "~")]).replace("~", reference).encode(), URL)

@@ -211,3 +211,12 @@ async def test_what_strangers_can_store_is_bounded(start, monkeypatch):
     await s.drain()
     [entry] = await s.stored("reactions")
     assert [len(kept["content"]) for kept in entry.value["reactions"]] == [10_004] * 2
+
+
+async def test_a_text_or_date_that_no_server_could_read_is_refused(start):
+    s = await start()
+    with pytest.raises(TypeError, match="`content` is text, not a list"):
+        await s.blog.publish({"content": ["<p>Hi</p>"]})
+    with pytest.raises(ValueError, match="`published` is a datetime"):
+        await s.blog.publish({"content": "Hi", "published": "0001-01-01T00:00:00+01:00"})
+    assert await s.stored("posts") == []

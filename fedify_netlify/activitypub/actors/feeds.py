@@ -4,7 +4,7 @@ import io
 from calendar import timegm
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from html import unescape
 from typing import Any
 from urllib.parse import urljoin
@@ -58,8 +58,12 @@ def read_feed(body: bytes, url: str, content_type: str = "") -> list[Entry]:
 
 def _xml_feed(body: bytes, url: str, content_type: str) -> list[Entry]:
     headers = {"content-type": content_type if "charset" in content_type else "application/xml"}
-    # As a stream, or it would take the bytes for a file's name.
-    feed = feedparser.parse(io.BytesIO(body), response_headers=headers | {"content-location": url})
+    headers["content-location"] = url
+    try:
+        # As a stream, or it would take the bytes for a file's name.
+        feed = feedparser.parse(io.BytesIO(body), response_headers=headers)
+    except (ValueError, OverflowError) as error:
+        raise FeedError(f"{url} is not well-formed: a character is invalid ({error}).") from None
     if not feed.get("version"):
         raise FeedError(f"{url} is no Atom, RSS or JSON feed. Check its address.")
     if feed.bozo and not isinstance(feed.bozo_exception, feedparser.ThingsNobodyCaresAboutButMe):
@@ -74,7 +78,7 @@ def _xml_entry(entry: Mapping[str, Any], feed_url: str) -> Entry:
     return Entry(
         entry.get("id") or link or "",
         link,
-        instant_of(timegm(date) * 1000) if date else None,
+        _real_date(instant_of(timegm(date) * 1000)) if date else None,
         _plain(title.get("value", ""))
         if "html" in title.get("type", "")
         else entry.get("title", ""),
@@ -107,7 +111,9 @@ def _json_feed(body: bytes, url: str) -> list[Entry]:
 
 def _json_entry(item: Json, feed_url: str) -> Entry:
     def text(name: str) -> str:
-        return str(value) if isinstance(value := item.get(name), (str, int)) else ""
+        value = item.get(name)
+        # A template that cuts a text short can leave half of an emoji.
+        return str(value).encode(errors="ignore").decode() if isinstance(value, (str, int)) else ""
 
     link = _link(text("url"), feed_url)
     date = text("date_published") or text("date_modified")
@@ -120,11 +126,16 @@ def _json_entry(item: Json, feed_url: str) -> Entry:
     return Entry(
         text("id") or link or "",
         link,
-        published and published.replace(tzinfo=published.tzinfo or UTC),
+        published and _real_date(published.replace(tzinfo=published.tzinfo or UTC)),
         text("title"),
         html or paragraphs(text("content_text")),
         paragraphs(text("summary")),
     )
+
+
+def _real_date(date: datetime) -> datetime | None:
+    """The first and last years stand for none: Hugo dates an undated page 0001-01-01."""
+    return date if MINYEAR < date.year < MAXYEAR else None
 
 
 def _link(link: str | None, feed_url: str) -> str | None:

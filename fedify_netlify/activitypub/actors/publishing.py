@@ -208,6 +208,9 @@ def _members(post: Post) -> Json:
     if isinstance(post, Mapping):
         post = {n: _instant(v) if isinstance(v, datetime) else v for n, v in post.items()}
     members: Json = parse(stringify(post))
+    for name in ("content", "name", "summary"):
+        if not isinstance(members.get(name), str | None):
+            raise TypeError(f"A post's `{name}` is text, not a {type(members[name]).__name__}.")
     return members
 
 
@@ -226,8 +229,8 @@ def _checked_slug(slug: str) -> str:
 def _instant(value: object) -> str:
     try:
         moment = value if isinstance(value, datetime) else datetime.fromisoformat(str(value))
-    except ValueError:
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
         raise ValueError("`published` is a datetime, or text like 2026-01-05T09:00:00Z.") from None
-    moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     precision = "milliseconds" if moment.microsecond else "seconds"
     return moment.isoformat(timespec=precision).replace("+00:00", "Z")

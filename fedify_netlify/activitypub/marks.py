@@ -38,7 +38,9 @@ class Mark:
 
     async def reopen(self, undo: "Mark | None") -> None:
         """Lets an undone activity come again: some servers give every such Follow one id."""
-        record = HandledInboxes(version=1, inboxes=[], undo=or_missing(undo and undo._hash))
+        record = HandledInboxes(
+            version=1, inboxes=[], undo=or_missing(undo._hash if undo else None)
+        )
         await self.kv.set(self._record_key, record, ttl=_RECORD_TTL)
 
     async def reopen_undo(self, record: HandledInboxes) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
+from fedify_netlify._duration_text import Duration, as_timedelta
+
 __all__ = [
     "AuthenticationError",
     "ConfigError",
@@ -154,9 +156,8 @@ class DoNotRetry(FedifyNetlifyError):
 class RetryAfter(FedifyNetlifyError):
     """Raise it in a handler to retry after `delay` instead of the backoff. It uses an attempt."""
 
-    def __init__(self, delay: timedelta, message: str = "") -> None:
-        if not isinstance(delay, timedelta):
-            raise TypeError(f"delay must be a timedelta, not {type(delay).__name__}.")
+    def __init__(self, delay: Duration, message: str = "") -> None:
+        delay = as_timedelta(delay, "delay")
         if delay < timedelta(0):
             raise ValueError("delay must not be negative.")
         super().__init__(delay, message)

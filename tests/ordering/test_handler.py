@@ -87,6 +87,7 @@ async def test_a_factory_that_fails_is_retried(rig, failing):
         (RuntimeError("why"), 0, "retry", None),
         (RuntimeError("why"), 2, "dead-letter", None),
         (RetryAfter(timedelta(minutes=5), "why"), 1, "retry", timedelta(minutes=5)),
+        (RetryAfter("7s", "why"), 1, "retry", timedelta(seconds=7)),
         (RetryAfter(timedelta(minutes=5), "why"), 2, "dead-letter", None),
         (DoNotRetry("why"), 0, "dead-letter", None),
     ],

@@ -68,7 +68,12 @@ class StoredStep(Model):
     kind: Literal['step', 'sleep', 'event']
     name: StrictStr
     number: Annotated[StrictInt, Field(description='1 for the first of its kind and name.', ge=1)]
-    digest: Annotated[StrictStr, Field(description="Of a step's function name and arguments.")]
+    digest: Annotated[
+        StrictStr,
+        Field(
+            description="Of a step's function name and arguments. After a dot, of what a function without arguments holds."
+        ),
+    ]
     started_at: Annotated[StrictInt, Field(alias='startedAt', description='Epoch milliseconds.')]
     ended_at: Annotated[
         StrictInt | MISSING, Field(alias='endedAt', description='Epoch milliseconds.')

@@ -339,3 +339,59 @@ async def test_a_large_event_or_a_full_mailbox_is_refused_with_its_size(shop):
         await job.send("big", "x" * 60_000)
     with pytest.raises(PayloadTooLargeError, match="unread mail takes 300,"):
         await job.send("big", "x" * 60_000)
+
+
+class Letter(BaseModel):
+    to: str
+
+    def send(self) -> str:
+        return self.post(self.to)
+
+
+@pytest.mark.parametrize("style", ["closure", "default", "method"])
+async def test_calls_without_arguments_keep_their_own_results_when_one_fails(
+    shop, style, monkeypatch
+):
+    tried = []
+
+    def post(to):
+        tried.append(to)
+        if tried == ["a"]:
+            raise OSError
+        return to
+
+    monkeypatch.setattr(Letter, "post", staticmethod(post), raising=False)
+    call_for = {
+        "closure": lambda to: lambda: post(to),
+        "default": lambda to: lambda to=to: post(to),
+        "method": lambda to: Letter(to=to).send,
+    }[style]
+
+    @shop.task("mail")
+    async def mail(ctx):
+        sent = []
+        for to in "abc":
+            try:
+                sent.append(await ctx.step("send", call_for(to)))
+            except OSError:
+                sent.append(None)
+        await ctx.sleep("1m")
+        return sent
+
+    job = await mail.enqueue()
+    await shop.drain(within="5m")
+    assert (await job.result("0s"), tried) == (["a", "b", "c"], ["a", "b", "c", "a"])
+
+
+async def test_a_closure_that_changes_what_it_holds_does_not_run_again(shop):
+    log = []
+
+    @shop.task("count")
+    async def count(ctx):
+        sizes = [await ctx.step("add", lambda: log.append(1) or len(log)) for _ in range(3)]
+        await ctx.sleep("1m")
+        return sizes
+
+    job = await count.enqueue()
+    await shop.drain(within="5m")
+    assert (await job.result("0s"), len(log)) == ([1, 2, 3], 3)

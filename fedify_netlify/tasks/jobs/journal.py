@@ -2,8 +2,10 @@
 
 import dataclasses
 import hashlib
+import inspect
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Set
+from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -46,7 +48,7 @@ class Journal:
         self._left = len(steps)
         self._recorded: dict[tuple[str, str, str], deque[StoredStep]] = defaultdict(deque)
         for step in sorted(steps, key=lambda step: step.number):
-            self._recorded[step.kind, step.name, step.digest].append(step)
+            self._recorded[step.kind, step.name, _of_call(step.digest)].append(step)
 
     @property
     def is_replaying(self) -> bool:
@@ -56,8 +58,12 @@ class Journal:
         """The step of this call, and whether it is new. No recorded step is given out twice."""
         self._calls[kind, name] += 1
         number = self._calls[kind, name]
-        if recorded := self._recorded.get((kind, name, digest)):
-            step = recorded.popleft()
+        recorded = self._recorded[kind, name, _of_call(digest)]
+        # What a closure holds may change as steps run, so its place in the order counts too.
+        same = (step for step in recorded if step.digest == digest)
+        in_place = (step for step in recorded if step.number == number)
+        if step := next(same, None) or next(in_place, None):
+            recorded.remove(step)
             self._unclaimed[kind, name, step.number] -= 1
             self._left -= 1
             return step, False
@@ -79,12 +85,38 @@ class Journal:
 
 
 def digest_of(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
-    """Of the function's name, and the data among its arguments. It is the same in any process."""
+    """Of the function's name, and the data among its arguments. It is the same in any process.
+
+    Without arguments, only what a function holds tells its calls apart. That follows a dot.
+    """
     while isinstance(function, partial):
         args, kwargs = (*function.args, *args), function.keywords | kwargs
         function = function.func
     name = getattr(function, "__name__", type(function).__name__)
-    return hashlib.sha256(_text((name, args, kwargs), ()).encode()).hexdigest()[:16]
+    digest = _digest((name, args, kwargs))
+    held = [] if args or kwargs else _held_by(function)
+    return f"{digest}.{_digest(held)}" if held else digest
+
+
+def _of_call(digest: str) -> str:
+    return digest.partition(".")[0]
+
+
+def _held_by(function: Callable[..., Any]) -> list[Any]:
+    if inspect.ismethod(function):
+        return [function.__self__]
+    if not inspect.isfunction(function):
+        return []
+    held = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    for cell in function.__closure__ or ():
+        # A variable that has no value yet.
+        with suppress(ValueError):
+            held.append(cell.cell_contents)
+    return held
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(_text(value, ()).encode()).hexdigest()[:16]
 
 
 def _text(value: Any, within: tuple[int, ...]) -> str:

@@ -422,12 +422,15 @@ class Federation:
         return await self._call(context, *call)
 
     async def _review_death(
-        self, data: Callable[[], Awaitable[Any]], attempt: Attempt, reason: str
+        self, attempt: Attempt, data: Callable[[], Awaitable[Any]], reason: str
     ) -> Outcome | None:
         async def call(*arguments: Any) -> Any:
             return await self._call_for_task(await data(), *arguments)
 
         return await self._runner.review_death(attempt, reason, call)
+
+    async def _review_wait(self, attempt: Attempt) -> Outcome | None:
+        return await self._runner.review_wait(attempt)
 
     def _context(self, data: Any, message: TaskMessage | OutboxMessage | InboxMessage) -> Context:
         event = current_event.get()

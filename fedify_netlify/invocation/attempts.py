@@ -88,14 +88,20 @@ class Processor:
 
         It is no dead letter if its job has ended by another event, and waits if that is unknown.
         """
+        data = partial(self._own_context_data, attempt.event)
+        return await self._ask("_review_death", attempt, data, reason)
 
+    async def hold_back(self, attempt: Attempt) -> Result | Suspension | None:
+        """Tells the federation of a message that a limit keeps waiting. None if it is to wait."""
+        return await self._ask("_review_wait", attempt)
+
+    async def _ask(self, method: str, attempt: Attempt, *more: Any) -> Result | Suspension | None:
         async def ask() -> Result | Suspension | None:
             current_event.set(attempt.event)
             federation = unwrap(await self._own_federation(attempt.event))
-            if not hasattr(federation, "_review_death"):
+            if not hasattr(federation, method):
                 return None
-            data = partial(self._own_context_data, attempt.event)
-            outcome = await federation._review_death(data, attempt, reason)
+            outcome = await getattr(federation, method)(attempt, *more)
             return outcome if isinstance(outcome, Result | Suspension) else None
 
         try:

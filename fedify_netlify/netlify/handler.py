@@ -16,6 +16,7 @@ from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.ordering_record import ParkedMessage
 from fedify_netlify.generated.models.probe import Probe, ProbeAnswer
 from fedify_netlify.invocation.attempts import Processor
+from fedify_netlify.invocation.outcomes import Outcome, Suspension
 from fedify_netlify.invocation.pipeline import Pipeline, Received
 from fedify_netlify.invocation.policy import RetryPolicy
 from fedify_netlify.netlify import limits, probes
@@ -27,7 +28,7 @@ from fedify_netlify.ordering.gaps import GapPolicy
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.runner import QueueRules, Runner
 from fedify_netlify.throttling.hosting import gates_for
-from fedify_netlify.throttling.limits import Limits, has_ticket
+from fedify_netlify.throttling.limits import THROTTLED, Limits, has_ticket
 
 logger = get_logger()
 
@@ -101,6 +102,15 @@ class NetlifyPipeline(Pipeline):
             # A whole line depends on it.
             return Verdict("sleep", reason)
         return await super().cannot_run(event, reason)
+
+    async def attempt(
+        self, event: WorkloadEvent, message: Mapping[str, Any], seconds: float
+    ) -> Outcome:
+        outcome = await super().attempt(event, message, seconds)
+        is_throttled = isinstance(outcome, Suspension) and outcome.reason == THROTTLED
+        if is_throttled and self.queue._position_of(event.event_data):
+            return await self.processor.hold_back(self._attempt_at(event, message, 0)) or outcome
+        return outcome
 
     def refusal(self, event: WorkloadEvent) -> str | None:
         if event.event_name.lower() != self.queue.event_name.lower():

@@ -85,6 +85,11 @@ class TaskRunner:
         tell = partial(self._tell, task, call, attempt)
         return await Tracker(self._tasks.jobs, attempt, tell).review_death(reason)
 
+    async def review_wait(self, attempt: Attempt) -> Outcome | None:
+        if not self._tasks.jobs:
+            return None
+        return await Tracker(self._tasks.jobs, attempt, _tell_nobody).review_wait()
+
     async def _through_middleware(self, task: TaskMessage, call: Call, attempt: Attempt) -> Outcome:
         tell = partial(self._tell, task, call, attempt)
         timeout = self._tasks.timeouts.get(task.task_name)
@@ -127,6 +132,10 @@ class TaskRunner:
         outcome = await run_through((), lambda _: call(task, None, self._hook, told), hooks_own)
         if isinstance(outcome, Failure):
             logger.error("The hook for the failed task %s failed: %s", job_id, outcome.reason)
+
+
+async def _tell_nobody(job_id: str, failure: Failure) -> None:
+    """A wait fails no job."""
 
 
 async def _with_timeout(timeout: timedelta, attempt: Attempt, call_next: Next) -> Outcome:

@@ -12,13 +12,12 @@ from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.invocation.attempts import Attempt, Next
 from fedify_netlify.invocation.outcomes import Outcome, Suspension
 from fedify_netlify.ordering.runner import CLAIM_MARGIN_SECONDS
-from fedify_netlify.throttling.limits import Limits
+from fedify_netlify.throttling.limits import THROTTLED, Limits
 from fedify_netlify.throttling.line import Line, Visit
 from fedify_netlify.throttling.permits import Permits, slack_ms
 
 logger = get_logger()
 
-THROTTLED = "it waits for its task's rate or concurrency"
 # The line will bring it back, so its ordering key must not go looking for it.
 _UNTIL_CALLED = timedelta(days=30)
 _POLL = timedelta(seconds=5)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.durations import milliseconds, parse_duration
@@ -16,6 +16,7 @@ from fedify_netlify.generated.models.config import SiteConfig, TaskConfig
 
 TICKET = "throttled"
 """The member of an envelope that says why a line has sent it."""
+THROTTLED = "it waits for its task's rate or concurrency"
 STORE_SECTIONS = ("limits", "jobs", "ordering", "deduplication")
 
 _RATE = re.compile(r"([0-9]{1,9})\s*(?:/|per\s)\s*(.+)", re.IGNORECASE)
@@ -101,3 +102,11 @@ def store_of(site: SiteConfig, queue: QueueConfig) -> str | None:
 
 def has_ticket(event_data: object) -> bool:
     return isinstance(event_data, Mapping) and TICKET in event_data
+
+
+def without_place(event_data: Any) -> Any:
+    """For a retry: a waiter's ticket counts the attempts that it had used. Others are as given."""
+    ticket = event_data[TICKET] if has_ticket(event_data) else None
+    if not (isinstance(ticket, Mapping) and "place" in ticket):
+        return event_data
+    return {name: value for name, value in event_data.items() if name != TICKET}

@@ -16,9 +16,9 @@ from fedify_netlify.core.wire import explain, given
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.limit_record import Ticket, Waiter
 from fedify_netlify.invocation.pipeline import ANSWERING_SECONDS, Pipeline
-from fedify_netlify.throttling.gate import THROTTLED, current_visit
+from fedify_netlify.throttling.gate import current_visit
 from fedify_netlify.throttling.keeper import make_rounds
-from fedify_netlify.throttling.limits import TICKET, Limits
+from fedify_netlify.throttling.limits import THROTTLED, TICKET, Limits
 from fedify_netlify.throttling.line import Line, Send, Visit
 from fedify_netlify.throttling.permits import Permits
 from fedify_netlify.throttling.places import place_of

@@ -34,6 +34,7 @@ from fedify_netlify import load
 
 federation = load().federation("main")
 starts, running, most = [], set(), [0]
+company = [0]
 
 @federation.task("mail")
 async def mail(ctx, number: int):
@@ -41,6 +42,10 @@ async def mail(ctx, number: int):
     running.add(number)
     most[0] = max(most[0], len(running))
     await asyncio.sleep(0.002)
+    # On a busy machine, runs this short might never overlap.
+    for _ in range(500):
+        if most[0] < company[0]:
+            await asyncio.sleep(0.01)
     running.remove(number)
     if number < 0:
         raise RuntimeError("refused")
@@ -95,6 +100,7 @@ async def test_throttled_tasks_are_parked_so_that_netlifys_limit_is_not_tripped(
 
 async def test_concurrency_holds_and_each_key_keeps_its_order(project):
     async with running(project, {"concurrency": 2}) as (platform, app):
+        app.company[0] = 2
         await asyncio.gather(
             *(
                 app.federation.enqueue_task_many("mail", range(k, 30, 5), ordering_key=str(k))

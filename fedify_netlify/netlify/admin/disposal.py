@@ -28,6 +28,7 @@ from fedify_netlify.netlify.admin.ordering import release_and_wake, still_dead
 from fedify_netlify.netlify.admin.sites import NetlifySite, check_context, context_refusal
 from fedify_netlify.netlify.envelopes import without_position
 from fedify_netlify.netlify.stored_events import StateStores
+from fedify_netlify.throttling.limits import without_place
 
 _OUT_OF_REACH = (
     "Netlify finds only the first 1,000 of the site's dead letters, so retry or delete older "
@@ -81,12 +82,13 @@ class _Disposer:
     async def retry(self, letters: list[DeadLetter], out_of_order: bool) -> None:
         in_place, anew = [], []
         for letter, current in zip(letters, await read_each(self._current, letters), strict=True):
+            afresh = without_place(letter.data)
             if refusal := retry_refusal(self.site, current, out_of_order=out_of_order):
                 note_refused(self.outcome, letter, refusal)
             elif _is_out_of_order(current):
-                anew.append((letter, without_position(letter.data)))
-            elif self._function_is_gone(letter):
-                anew.append((letter, letter.data))
+                anew.append((letter, without_position(afresh)))
+            elif afresh is not letter.data or self._function_is_gone(letter):
+                anew.append((letter, afresh))
             else:
                 in_place.append(letter)
         await self._manage("retry", in_place, _ASKED)

@@ -58,6 +58,26 @@ class Tracker:
         """Fails the job, unless it has ended. None if the event is its dead letter."""
         return await self._unless_store_fails(self._review_death(reason))
 
+    async def review_wait(self) -> Result | None:
+        """A job that a limit holds has its key's turn, so a cancel must know which that is."""
+
+        def note(record: JobRecord) -> JobRecord:
+            if record.state == "cancelled":
+                return self._without_own_event(record)
+            if record.state == "queued" and record.turn is MISSING:
+                return records.changed(record, turn=self._turn())
+            return record
+
+        found = await self._entry.read()
+        if found is None or not records.is_of(found, self._attempt.message):
+            return None
+        record = await self._entry.change(note)
+        return Result() if record and record.state == "cancelled" else None
+
+    def _turn(self) -> JobTurn | MISSING:
+        key, sequence = self._position or (None, None)
+        return JobTurn.model_construct(key=key, sequence=sequence) if key else MISSING
+
     async def _unless_store_fails(self, work: Awaitable[T]) -> T | Suspension:
         try:
             return await work
@@ -151,9 +171,7 @@ class Tracker:
             # The event that failed brings it back, after the backoff.
             return record
         if self._is_own:
-            key, sequence = self._position or (None, None)
-            turn = JobTurn.model_construct(key=key, sequence=sequence) if key else MISSING
-            record = records.changed(record, turn=turn, own_alarm=MISSING, event_away=True)
+            record = records.changed(record, turn=self._turn(), own_alarm=MISSING, event_away=True)
         lease = JobLease.model_construct(
             token=self._token,
             expires_at=lease_expiry(now, self._attempt.deadline),

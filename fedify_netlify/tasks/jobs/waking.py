@@ -31,10 +31,6 @@ def wake_time(message: Mapping[str, Any]) -> int:
     return time if isinstance(time, int) else 0
 
 
-def is_wake_up(message: Mapping[str, Any]) -> bool:
-    return wake_time(message) != 0
-
-
 async def send_wake_up(jobs: Jobs, record: JobRecord, at: int | None = None) -> None:
     now = jobs.runtime.now_ms()
     delay = None if at is None else timedelta(milliseconds=max(0, at - now))

@@ -14,7 +14,6 @@ from hashlib import sha256
 from typing import Any
 
 from fedify_netlify.core.kv import MAX_UPDATE_TRIES, OWN_PREFIX, KvKey, KvStore
-from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.messages import new_id
 from fedify_netlify.core.runtime import Runtime
@@ -25,8 +24,6 @@ from fedify_netlify.generated.models.ordering_state import OrderingState
 from fedify_netlify.ordering import state as shared
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.record import Turn
-
-logger = get_logger()
 
 # As long as Netlify keeps the dead letter whose retry would append again.
 _TTL = timedelta(days=30)
@@ -70,10 +67,8 @@ class NetlifyLanes:
             with suppress(FedifyNetlifyError):
                 await self._close_gaps(ledger, owner)
             raise
-        try:
-            await self.kv.delete(note)
-        except FedifyNetlifyError as error:
-            logger.warning("The note of an append to %r is left to expire: %s", key, error)
+        # If this fails, so must the append: the next one would release what is still on its way.
+        await self.kv.delete(note)
 
     async def _reserve(self, ledger: Ledger, note: KvKey, owner: str, count: int) -> range:
         first = (await ledger.read_state()).next_sequence

@@ -9,6 +9,7 @@ import pytest
 
 from fedify_netlify import NetlifyBlobsKvStore, get_store
 from fedify_netlify.activitypub import direct, fanout
+from fedify_netlify.errors import ServiceError
 from fedify_netlify.federation import DeliveryResponse
 from fedify_netlify.netlify import spreading
 from tests.support.federation import activity, outbox_message
@@ -249,3 +250,19 @@ async def test_deliveries_that_must_wait_do_not_all_fall_due_together(
     await platform.drain()
     assert (world.accepted, platform.dead_letters) == ({url: ["Create"] for url in inboxes}, [])
     assert max(map(minutes.count, minutes)) == 2
+
+
+async def test_a_note_that_could_not_be_removed_costs_no_delivery(world, platform, monkeypatch):
+    delete, failures = world.kv._delete, [ServiceError("The store is down.")]
+
+    async def fail_once(key):
+        if "appending" in key and failures:
+            raise failures.pop()
+        await delete(key)
+
+    monkeypatch.setattr(world.kv, "_delete", fail_once)
+    world.answers[ODD] = [DeliveryResponse(429, {"retry-after": "600"}), 202]
+    await world.post("Create", [ODD])
+    await world.post("Delete", [ODD])
+    await platform.drain()
+    assert (failures, world.accepted[ODD]) == ([], ["Create", "Delete"])

@@ -158,7 +158,9 @@ def test_private_keys_are_shown_only_on_request(cli, platform, app, producer):
     assert "https://a.example/#k" in shown
     assert "parked" in shown
     assert SECRET not in shown
-    assert cli("dead-letters", "show", "--all", "--reveal").out.count(SECRET) == 6
+    revealed = cli("dead-letters", "show", "--all", "--reveal").out
+    assert revealed.count(SECRET) == 7
+    assert f'"d": "{SECRET}"' in revealed.partition("payload: ")[2].partition("\ndata: ")[0]
 
 
 def test_events_cannot_put_control_characters_on_the_terminal(cli, platform, bury):

@@ -109,6 +109,8 @@ async def main():
             if not await part(platform):
                 sys.exit("That is not what should have happened.")
     print("\nStart a project of your own: .venv/bin/fedify-netlify init my-site")
+    print("Then see its work in the dashboard: cd my-site && ../.venv/bin/fedify-netlify dev,")
+    print("and open the address that it prints, which ends in /.fedify-netlify/")
 
 
 if __name__ == "__main__":

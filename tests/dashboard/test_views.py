@@ -56,6 +56,8 @@ def test_an_empty_site_says_what_each_view_is_for(page, dev):
         page.get_by_role("link", name=tab, exact=True).click()
         expect(page.locator(".empty")).to_contain_text(words)
         expect(page.locator("header [aria-current]")).to_have_text(tab)
+    page.goto(f"{dev.dashboard}schedules?page=4")
+    expect(page.locator(".empty")).to_contain_text("Nothing on this page")
 
 
 def test_a_job_from_its_form_through_a_retry_and_an_event_to_its_result(page, dev):

@@ -7,7 +7,6 @@ from pydantic_core import MISSING
 from fedify_netlify.activitypub.actors.addresses import PATHS
 from fedify_netlify.apps.declared import SiteApp
 from fedify_netlify.core.hints import Flaw, quoted, suggestion
-from fedify_netlify.core.rules import store_rules
 from fedify_netlify.core.settings import setting
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import ActorConfig, AppConfig, SiteConfig
@@ -36,6 +35,8 @@ def actor_apps(config: SiteConfig) -> Iterator[SiteApp]:
 
 
 def actor_contradictions(config: SiteConfig) -> Iterator[Flaw]:
+    from fedify_netlify.core.rules import store_rules
+
     queues, stores = given(config.queues, {}), store_rules(config)
     for name, actor in given(config.actors, {}).items():
         path = ("actors", name, "queue")
@@ -65,6 +66,8 @@ def actor_contradictions(config: SiteConfig) -> Iterator[Flaw]:
 
 
 def actor_failures(config: SiteConfig) -> Iterator[Flaw]:
+    from fedify_netlify.core.rules import store_rules
+
     if (queue := actors_queue(config)) is None or any(actor_contradictions(config)):
         return
     path = ("actors", next(iter(given(config.actors, {}))))

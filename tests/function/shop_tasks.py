@@ -1,12 +1,9 @@
 """Ordinary work with ordinary packages. The tests add it to the starter's app."""
 
 import io
-import os
 from typing import TYPE_CHECKING
 
 import jinja2
-import requests
-import stripe
 from app import federation
 from PIL import Image
 
@@ -29,13 +26,6 @@ def thumbnail(ctx, picture: bytes):
 @federation.task("render")
 def render(ctx: Context, name: str):
     note(ctx, "render", jinja2.Template("<p>{{ name }}</p>", autoescape=True).render(name=name))
-
-
-@federation.task("charge")
-def charge(ctx, email: str):
-    client = stripe.StripeClient("sk_test_1", base_addresses={"api": os.environ["MOCK_URL"]})
-    note(ctx, "charge", client.v1.customers.create({"email": email})["form"])
-    note(ctx, "charge", requests.post(os.environ["MOCK_URL"], data=email, timeout=30).text)
 
 
 @federation.task("count")

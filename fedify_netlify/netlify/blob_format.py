@@ -2,6 +2,7 @@
 
 import base64
 import random
+from functools import lru_cache
 from typing import Any
 
 from fedify_netlify.core.jsontext import parse
@@ -28,12 +29,21 @@ def encode_key(key: KvKey) -> str:
 
 def decode_key(name: str) -> KvKey | None:
     """None for a blob that is not an entry."""
-    parts = name.removeprefix(_PREFIX).split(".")[:-1]
+    if not (name.startswith(_PREFIX) and name.endswith(".")):
+        return None
     try:
-        key = tuple(base64.urlsafe_b64decode(part + "==").decode() for part in parts)
+        return tuple(map(_decode_part, name.removeprefix(_PREFIX).split(".")[:-1])) or None
     except ValueError:
         return None
-    return key if key and encode_key(key) == name else None
+
+
+# The keys of a listing share most of their parts.
+@lru_cache(maxsize=256)
+def _decode_part(encoded: str) -> str:
+    part = base64.urlsafe_b64decode(encoded + "==")
+    if base64.urlsafe_b64encode(part).rstrip(b"=") != encoded.encode():
+        raise ValueError("it is not as encode_key writes it")
+    return part.decode()
 
 
 def encode_blob(text: str | None, expires_ms: int | None) -> tuple[bytes, dict[str, Any]]:

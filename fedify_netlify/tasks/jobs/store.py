@@ -1,5 +1,6 @@
 """Reads and writes the records of one queue's jobs."""
 
+import re
 import secrets
 import threading
 import uuid
@@ -231,9 +232,9 @@ class _Ids:
 new_job_id = _Ids()
 
 
+_VERSION_7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}")
+
+
 def time_in(job_id: str) -> int | None:
-    try:
-        parsed = uuid.UUID(job_id)
-    except ValueError:
-        return None
-    return parsed.int >> 80 if parsed.version == 7 else None
+    match = _VERSION_7.fullmatch(job_id)
+    return int(match[1] + match[2], 16) if match else None

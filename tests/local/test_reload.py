@@ -119,7 +119,7 @@ def test_new_code_runs_the_old_events_at_the_same_address_and_time(dev):
     visitor.join()
     assert 200 in answers
     assert httpx.ConnectError not in answers
-    read_at = re.findall('datetime="(.+?)"', httpx.get(dev.dashboard).text)[-1]
+    read_at = max(re.findall('datetime="(.+?)"', httpx.get(dev.dashboard).text))
     assert datetime.fromisoformat(read_at).timestamp() > time.time() + 3000
     enqueue(dev, "second")
     wait_for_runs(dev, "first:one:0", "second:two:0")

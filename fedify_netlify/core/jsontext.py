@@ -95,6 +95,8 @@ def member_order(names: list[str]) -> list[str]:
 def _write(value: object) -> str:
     if isinstance(value, str):
         return encode_basestring(value)
+    if type(value) is int:
+        return str(value)
     if isinstance(value, dict):
         return _write_object(value)
     if isinstance(value, (list, tuple)):
@@ -123,11 +125,15 @@ def _write(value: object) -> str:
 
 
 def _write_object(value: Mapping[Any, object]) -> str:
-    names = list(value)
-    for name in names:
+    members, has_indexes = [], False
+    for name, member in value.items():
         if not isinstance(name, str):
             raise TypeError(f"The value is not JSON: a member's name is a {type(name).__name__}.")
-    members = [f"{encode_basestring(name)}:{_write(value[name])}" for name in member_order(names)]
+        has_indexes = has_indexes or name.isdigit()
+        members.append(f"{encode_basestring(name)}:{_write(member)}")
+    if has_indexes:
+        written = dict(zip(value, members, strict=True))
+        members = [written[name] for name in member_order(list(value))]
     return f"{{{','.join(members)}}}"
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
-from fedify_netlify import DoNotRetry, FedifyNetlifyError, RetryAfter
+from fedify_netlify import DoNotRetry, RetryAfter, errors
 from fedify_netlify.tasks.deduplication import Deduplication
 from tests.simulation.history import INITIAL_STATE
 from tests.simulation.loop import EPOCH, current_process, now
@@ -15,6 +15,15 @@ from tests.simulation.network import Refused, Unanswered
 
 # Long past the expiry of a claim that nobody renews.
 _OVERRUN_SECONDS = 60
+# Any other, such as a missing package, would leave a schedule passing with nothing sent.
+_ERRORS_OF_FAULTS = (
+    errors.ServiceError,
+    errors.OutcomeUnknownError,
+    errors.ContentionError,
+    errors.NetlifyMessageQueueSendError,
+    Refused,
+    Unanswered,
+)
 
 
 class Application:
@@ -188,7 +197,7 @@ async def _resend(queue, key):
 
 
 async def tolerating_faults(work):
-    with suppress(FedifyNetlifyError, Refused, Unanswered):
+    with suppress(*_ERRORS_OF_FAULTS):
         await work
 
 

@@ -65,6 +65,12 @@ class VirtualLoop(asyncio.BaseEventLoop):
         heappush(self._timers, (when, next(self._order), call))
         return call
 
+    def pause(self, seconds):
+        """`asyncio.sleep`, with less work."""
+        future = asyncio.Future(loop=self)
+        heappush(self._timers, (self.now + seconds, next(self._order), future))
+        return future
+
     def _run_once(self):
         ready, timers = self._ready, self._timers
         while ready or not self._stopping:
@@ -73,6 +79,11 @@ class VirtualLoop(asyncio.BaseEventLoop):
             else:
                 assert timers, "deadlock: every task waits, and no timer is set"
                 when, _, call = heappop(timers)
+                if type(call) is not _Call:
+                    if not call.done():
+                        self.now = when
+                        call.set_result(None)
+                    continue
                 if call.callback and when > self.now:
                     self.now = when
             if call.callback and not (self.now < self.blocked_until and self._holds_back(call)):
@@ -103,7 +114,7 @@ class LoopClock:
         self._skew = skew
 
     def now(self):
-        return EPOCH + now() + self._skew
+        return EPOCH + asyncio.get_running_loop().now + self._skew
 
     async def sleep(self, seconds):
         await asyncio.sleep(seconds)
@@ -133,7 +144,8 @@ class Process:
 
     @property
     def tasks(self):
-        self._tasks = [task for task in self._tasks if not task.done()]
+        if self._tasks:
+            self._tasks = [task for task in self._tasks if not task.done()]
         return self._tasks
 
     def kill(self):

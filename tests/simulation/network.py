@@ -49,6 +49,7 @@ class Network:
 
     async def request(self, service, apply):
         process, random = current_process.get(), self._random
+        loop = asyncio.get_running_loop()
         if process.dead:
             raise asyncio.CancelledError
         possible, draw, fault = self._possible[service], random.random, None
@@ -66,7 +67,7 @@ class Network:
             process.troubled_until = max(process.troubled_until, now() + there + back)
         killed = random.choice(("before", "after")) if fault == "kill" else None
         self._step(process, killed == "before")
-        await _pause(there)
+        await loop.pause(there)
         if refused:
             # A server that fails may have done the work first.
             if status == 503 and random.random() < 0.2:
@@ -74,7 +75,7 @@ class Network:
             raise Refused(status)
         result = apply()
         self._step(process, killed == "after")
-        await _pause(back)
+        await loop.pause(back)
         if fault == "lost response":
             raise Unanswered
         return result
@@ -89,16 +90,3 @@ class Network:
         if killed:
             process.kill()
             raise asyncio.CancelledError
-
-
-def _pause(seconds):
-    """`asyncio.sleep`, with less work."""
-    loop = asyncio.get_running_loop()
-    future = asyncio.Future(loop=loop)
-    loop.call_at(loop.now + seconds, _end, future)
-    return future
-
-
-def _end(pause):
-    if not pause.done():
-        pause.set_result(None)

@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
 
+from pydantic_core import from_json
+
 from fedify_netlify import Verdict, WorkloadEvent, create_netlify_queue_handler
 from tests.simulation.loop import EPOCH, current_process, now
 from tests.simulation.services import EVENT_NAME
@@ -144,7 +146,7 @@ class Platform:
         delivery = WorkloadEvent(
             EVENT_NAME,
             event.id,
-            json.loads(event.text),
+            from_json(event.text),
             event.attempt,
             event_chain=(EVENT_NAME,),
             timeout=timedelta(seconds=FUNCTION_WAITS),

@@ -212,8 +212,9 @@ class Promises:
                     require(message.sequence in key.parked, "promise 2", "{} is lost", message)
                     watched = key.orphaned or any(event.reached for event in events)
                     require(watched, "promise 4", "no event will look at {} again", message)
-            watchers = {event.id for event in events if event.sleep and event.sleep.delay}
-            require(len(watchers) <= _MOST_WATCHERS, "promise 4", "{} watchers", len(watchers))
+            if len(events) > _MOST_WATCHERS:
+                watchers = {event.id for event in events if event.sleep and event.sleep.delay}
+                require(len(watchers) <= _MOST_WATCHERS, "promise 4", "{} watchers", len(watchers))
 
     def check_at_rest(self):
         """Nothing is under way, so only the scheduler could start anything."""

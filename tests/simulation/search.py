@@ -1,5 +1,6 @@
 """Plays many schedules."""
 
+from asyncio import CancelledError
 from collections import Counter
 
 from tests.simulation.schedules import schedule_of, simpler
@@ -13,7 +14,7 @@ def search(count, *, from_seed=0, shrink=True):
         schedule = schedule_of(seed)
         try:
             world = simulate(schedule)
-        except Exception as error:
+        except (Exception, CancelledError) as error:
             schedule, simplest = _shrunk(schedule, error) if shrink else (schedule, error)
             simplest.add_note(f"{schedule}\nAgain: --seed {seed} --schedules 1")
             raise simplest from None

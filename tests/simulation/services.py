@@ -1,11 +1,10 @@
 """The stored entries, and the two ways in which the real code reaches the simulated services."""
 
 import hashlib
-import json
-import math
 from datetime import timedelta
 
 import httpx
+from pydantic_core import from_json
 
 from fedify_netlify import (
     AsyncWorkloadsClient,
@@ -42,22 +41,23 @@ class Entries:
         self._on_write = on_write
 
     def text(self, key):
-        return None if self._expiries.get(key, math.inf) <= now() else self.texts.get(key)
+        expiry = self._expiries.get(key)
+        return None if expiry and expiry <= now() else self.texts.get(key)
 
     def value(self, key):
         text = self.text(key)
-        return text and json.loads(text)
+        return text and from_json(text)
 
     def keys(self, prefix):
         return [key for key in self.texts if key[: len(prefix)] == prefix]
 
     def write(self, key, text, lifetime=None):
         before = self._values.pop(key, None)
-        self._expiries[key] = now() + lifetime.total_seconds() if lifetime else math.inf
+        self._expiries[key] = now() + lifetime.total_seconds() if lifetime else None
         if text is None:
             self.texts.pop(key, None)
         else:
-            self.texts[key], self._values[key] = text, json.loads(text)
+            self.texts[key], self._values[key] = text, from_json(text)
         self._on_write(key, before, self._values.get(key))
 
     def swap(self, key, expected, new, lifetime=None):
@@ -127,6 +127,14 @@ class _Database(CasKvStore):
         return new is None or await self._cas(key, current, new or None, expiry)
 
 
+class _Response(httpx.Response):
+    """Already read, which spares the streaming and decoding of its body."""
+
+    def __init__(self, status, text="", headers=None):
+        super().__init__(status, headers=headers, stream=httpx.ByteStream(b""))
+        self._content = text.encode()
+
+
 class _Transport(httpx.AsyncBaseTransport):
     def __init__(self, world):
         self._world = world
@@ -143,38 +151,36 @@ class _Transport(httpx.AsyncBaseTransport):
             raise httpx.ReadError("the connection was lost") from None
 
     def _router(self, request):
-        for event in json.loads(request.content):
+        for event in from_json(request.content):
             self._world.platform.accept(event["eventId"], event["data"], event.get("delayUntil"))
-        return httpx.Response(200, headers={"x-awl-ack": "ack"}, text="ack")
+        return _Response(200, "ack", {"x-awl-ack": "ack"})
 
     def _blobs(self, request):
         entries, key = self._world.entries, decode_key(request.url.path.rpartition("/")[2])
         if request.method == "GET" and request.url.host == "cached.invalid":
             # As stale as a cache can be.
-            return httpx.Response(404)
+            return _Response(404)
         if key is None:
             keys = entries.keys(decode_key(request.url.params["prefix"]))
             return httpx.Response(200, json={"blobs": [{"key": encode_key(key)} for key in keys]})
         text = entries.texts.get(key)
         if request.method == "GET":
             if not text:
-                return httpx.Response(404)
-            return httpx.Response(
-                200, text=text, headers=_etag(text) | entries.metadata.get(key, {})
-            )
+                return _Response(404)
+            return _Response(200, text, _etag(text) | entries.metadata.get(key, {}))
         if request.method == "DELETE":
             entries.write(key, None)
-            return httpx.Response(204)
+            return _Response(204)
         wanted = request.headers.get("if-match")
         if wanted and not text:
-            return httpx.Response(404)
+            return _Response(404)
         if text and (
             "if-none-match" in request.headers or wanted not in (None, _etag(text)["etag"])
         ):
-            return httpx.Response(412)
+            return _Response(412)
         entries.metadata[key] = {_METADATA: request.headers[_METADATA]}
         entries.write(key, request.content.decode())
-        return httpx.Response(200, headers=_etag(entries.texts[key]))
+        return _Response(200, "", _etag(entries.texts[key]))
 
 
 def _etag(text):

@@ -31,7 +31,6 @@ class World:
         self.schedule = schedule
         self.random = random.Random(schedule.seed)
         self.log = []
-        self.tally = Counter()
         self.network = Network(self)
         self.promises = (DeliveryPromises if schedule.servers else Promises)(self)
         self.entries = Entries(self.promises.stored)
@@ -42,10 +41,13 @@ class World:
         self._last_progress = 0
         self._end = None
 
+    @property
+    def tally(self):
+        return Counter([f"{step[2]}: {step[3]}" for step in self.log])
+
     def note(self, kind, what, *details):
         process = current_process.get()
         self.log.append((now(), process.name if process else "netlify", kind, what, *details))
-        self.tally[f"{kind}: {what}"] += 1
         if kind in ("run", "fault") or what == "state":
             self._last_progress = now()
 

@@ -13,7 +13,6 @@ from pydantic_core import MISSING
 from fedify_netlify.activitypub import circuits
 from fedify_netlify.activitypub.circuits import GIVE_UP_AFTER, Circuits, FailingServer
 from fedify_netlify.activitypub.lane_keys import held_key
-from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.kv import KvStore, instant_of
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.messages import instant_text
@@ -104,7 +103,7 @@ class Breaker:
             _drop(host, message)
             return
         if circuit and (wait := circuits.next_try(circuit) - self._now()) > _SKEW:
-            raise _Held(host, circuit, self._with_room(wait))
+            raise _Held(host, circuit, wait)
         try:
             outage = await _outage_in(post(circuits.is_open(circuit)))
         except (DeliveryError, RetryAfter):
@@ -131,7 +130,7 @@ class Breaker:
         await _unless_store_fails(self._circuits.write(host, circuit))
         if is_over:
             return
-        wait = self._with_room(circuits.next_try(circuit) - now)
+        wait = circuits.next_try(circuit) - now
         logger.warning("%s It is tried again in %d s.", error, wait.total_seconds())
         if error.status in _MAYBE_THE_MESSAGE:
             raise RetryAfter(wait, str(error))
@@ -144,11 +143,6 @@ class Breaker:
     async def _held(self, hosts: Collection[str]) -> dict[str, int]:
         by_key = {held_key(self._queue, host): host for host in hosts}
         return {by_key[key]: count for key, count in (await self._lanes.backlogs(by_key)).items()}
-
-    def _with_room(self, wait: timedelta) -> timedelta:
-        """Hosts that fail together would otherwise all be probed in the same minute."""
-        due = self._runtime.now_ms() + milliseconds(wait)
-        return wait + timedelta(milliseconds=self._queue._room_to_wake(due) - due)
 
     def _now(self) -> datetime:
         return instant_of(self._runtime.now_ms())

@@ -113,10 +113,6 @@ class MessageQueue(ABC):
         await self.enqueue_many(messages, delay=delay, ordering_key=ordering_key)
         return ()
 
-    def _room_to_wake(self, due: int) -> int:
-        """The first time from `due` at which one more sleeping event may fall due."""
-        return due
-
     def _position_of(self, event_data: object) -> tuple[str, int] | None:
         return None
 

@@ -24,7 +24,7 @@ from fedify_netlify.generated.models.config import (
     RemoteConsumer,
 )
 from fedify_netlify.generated.models.consumer_call import ConsumerVerdict
-from fedify_netlify.netlify import limits, probes
+from fedify_netlify.netlify import crowds, limits, probes
 from fedify_netlify.netlify import settings as netlify_settings
 from fedify_netlify.ordering.watchdog import LONGEST_SLEEP
 
@@ -47,6 +47,7 @@ def render_shared_module() -> str:
         reserve=milliseconds(limits.FUNCTION_RESERVE),
         retry_delay=milliseconds(parse_duration(OrderingConfig(store="-").retry_delay)),
         longest_sleep=milliseconds(LONGEST_SLEEP),
+        crowd_mark=crowds.MARK,
         probe=probes.PROBE_MEMBER,
         answer_event=literal(probes.OWN_EVENT),
         answer_lifetime=milliseconds(probes.ANSWER_LIFETIME),

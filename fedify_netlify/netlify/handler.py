@@ -22,6 +22,7 @@ from fedify_netlify.invocation.policy import RetryPolicy
 from fedify_netlify.netlify import limits, probes
 from fedify_netlify.netlify.envelopes import read_envelope
 from fedify_netlify.netlify.queue import NetlifyMessageQueue
+from fedify_netlify.netlify.spreading import with_room
 from fedify_netlify.ordering.backlogs import Backlogs
 from fedify_netlify.ordering.consumer import consume
 from fedify_netlify.ordering.gaps import GapPolicy
@@ -86,6 +87,9 @@ class NetlifyPipeline(Pipeline):
     backlogs: Backlogs = field(default_factory=Backlogs)
 
     async def handle(self, event: WorkloadEvent) -> Verdict:
+        return self._with_room(event, await self._handle(event))
+
+    async def _handle(self, event: WorkloadEvent) -> Verdict:
         if (probe := probes.probe_in(event.event_data)) and not self.refusal(event):
             return await self._answer(probe, Verdict("done", " ".join(self.digests())))
         may_wait = self.task_limits.by_task and isinstance(event.event_data, dict)
@@ -101,7 +105,19 @@ class NetlifyPipeline(Pipeline):
         if has_ticket(event.event_data) and not self.refusal(event):
             # A whole line depends on it.
             return Verdict("sleep", reason)
-        return await super().cannot_run(event, reason)
+        return self._with_room(event, await super().cannot_run(event, reason))
+
+    def _with_room(self, event: WorkloadEvent, verdict: Verdict) -> Verdict:
+        # A throttled run's time was chosen for it, and is apart from the others' already.
+        wait = None if verdict.reason == THROTTLED else verdict.delay
+        if verdict.kind == "retry":
+            wait = wait or self.policy.wait_after(event.attempt)
+        try:
+            site = self.queue.client.origin()
+        except (FedifyNetlifyError, ValueError):
+            # A consumer that never sends needs no address.
+            site = ""
+        return with_room(verdict, wait, event, site, self.runtime)
 
     async def attempt(
         self, event: WorkloadEvent, message: Mapping[str, Any], seconds: float

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
-from dataclasses import replace
 from datetime import timedelta
 from typing import Literal, NoReturn
 
@@ -256,11 +255,6 @@ class NetlifyMessageQueue(MessageQueue):
     @property
     def _identity(self) -> str:
         return self.event_name.lower()
-
-    def _room_to_wake(self, due: int) -> int:
-        name = self.event_name
-        dispatch = replace(self.client.prepare(name, event_chain=[name]), delay_until=due)
-        return next(spread(dispatch, [""], self.client.runtime))[0].delay_until or due
 
     def _position_of(self, event_data: object) -> tuple[str, int] | None:
         return position_of(event_data)

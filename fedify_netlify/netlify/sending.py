@@ -8,8 +8,10 @@ from fedify_netlify.core.jsontext import RawJson, stringify
 from fedify_netlify.core.wire import or_missing
 from fedify_netlify.errors import NetlifyMessageQueueSendError
 from fedify_netlify.generated.models.envelope import Envelope
+from fedify_netlify.generated.models.event import RouterEvent
 from fedify_netlify.http.client import MAX_CONNECTIONS
 from fedify_netlify.netlify import limits
+from fedify_netlify.netlify.spreading import minutes_to_give_way
 from fedify_netlify.netlify.workloads import AsyncWorkloadsClient, Dispatch, SendStatus, submit
 
 # What a router event takes beside its data, at most: ids, names, its chain and the address.
@@ -41,12 +43,16 @@ class Shipment:
     async def send(self, client: AsyncWorkloadsClient, dispatch: Dispatch, batch_size: int) -> None:
         batches = self._batches(dispatch, batch_size)
 
+        def event_of(text: str) -> RouterEvent:
+            minutes = minutes_to_give_way(dispatch, self.ordering_key, client.runtime)
+            return dispatch.event(RawJson(text), minutes)
+
         async def send_batches() -> None:
             for batch in batches:
                 status: SendStatus = "refused"
                 # After a failure the rest is not tried: each would take every retry to fail too.
                 if self.reason is None:
-                    events = [dispatch.event(RawJson(text)) for text in batch.values()]
+                    events = [event_of(text) for text in batch.values()]
                     try:
                         status, reason, cause = await submit(client, events)
                     except Exception as error:

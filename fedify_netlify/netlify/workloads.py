@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -28,7 +27,7 @@ from fedify_netlify.generated.clients.async_workloads import AsyncWorkloadsApi
 from fedify_netlify.generated.models.event import RouterEvent
 from fedify_netlify.http.client import Http, fits_a_header, origin_of
 from fedify_netlify.http.retries import Doubt, Retrier, TransientError, is_transient
-from fedify_netlify.netlify import limits
+from fedify_netlify.netlify import crowds, limits
 
 if TYPE_CHECKING:
     from httpx import Response
@@ -78,9 +77,9 @@ class Dispatch:
     delay_until: int | None
     priority: int | None
 
-    def event(self, data: Any) -> RouterEvent:
+    def event(self, data: Any, gives_way: int = 0) -> RouterEvent:
         return RouterEvent.model_construct(
-            event_id=str(uuid.uuid4()),
+            event_id=crowds.new_event_id(gives_way),
             event_name=self.event_name,
             data=data,
             base_url=self.base_url,

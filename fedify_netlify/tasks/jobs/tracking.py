@@ -252,7 +252,6 @@ class Tracker:
             until = self._alarm
         if until is None:
             return self._busy() if record.state == "running" else Result()
-        until = self._jobs.queue._room_to_wake(until)
         delay = timedelta(milliseconds=until - now) if until > now else None
         return Suspension(waking.describe_wait(record, now), delay)
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from email.utils import formatdate
+from functools import lru_cache
 from typing import Any, Final, Literal
 
 from fedify_netlify.activitypub.hosting import Signer
@@ -51,8 +52,6 @@ class SignedPost:
         return await self._cavage(with_query)
 
     async def rfc_9421(self, challenge: Challenge) -> dict[str, str]:
-        import http_sf
-
         headers = self._headers("content-digest", "sha-256=:{}:")
         values = headers | derived_components(self.method, self.target)
         created = int(time.time())
@@ -61,8 +60,7 @@ class SignedPost:
             parameters["expires"] = created + _LIFETIME_SECONDS
         parameters |= {n: v for n, v in challenge.parameters.items() if n in ("nonce", "tag")}
         names = dict.fromkeys([*challenge.components, *self._usual_components()])
-        member: Any = ([(name, {}) for name in names], parameters)
-        covered = http_sf.ser([member])
+        covered = _signature_parameters(tuple(names), tuple(parameters.items()))
         lines = [f'"{name}": {values[name]}' for name in names]
         signature = await self._sign([*lines, f'"@signature-params": {covered}'])
         return headers | {
@@ -115,6 +113,15 @@ class SignedPost:
 
     async def _sign(self, lines: Sequence[str]) -> str:
         return base64.b64encode(await self.signer(self.jwk, "\n".join(lines).encode())).decode()
+
+
+@lru_cache(maxsize=64)
+def _signature_parameters(names: tuple[str, ...], parameters: tuple[tuple[str, Any], ...]) -> str:
+    """Slow to write, and the same for all that one key signs in a second."""
+    import http_sf
+
+    member: Any = ([(name, {}) for name in names], dict(parameters))
+    return http_sf.ser([member])
 
 
 def derived_components(method: str, target: Target) -> dict[str, str]:

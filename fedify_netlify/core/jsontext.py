@@ -125,15 +125,18 @@ def _write(value: object) -> str:
 
 
 def _write_object(value: Mapping[Any, object]) -> str:
-    members, has_indexes = [], False
-    for name, member in value.items():
-        if not isinstance(name, str):
-            raise TypeError(f"The value is not JSON: a member's name is a {type(name).__name__}.")
-        has_indexes = has_indexes or name.isdigit()
-        members.append(f"{encode_basestring(name)}:{_write(member)}")
-    if has_indexes:
-        written = dict(zip(value, members, strict=True))
-        members = [written[name] for name in member_order(list(value))]
+    try:
+        may_have_indexes = any(map(str.isdigit, value))
+    except TypeError:
+        kind = next(type(name).__name__ for name in value if not isinstance(name, str))
+        raise TypeError(f"The value is not JSON: a member's name is a {kind}.") from None
+    if may_have_indexes:
+        value = {name: value[name] for name in member_order(list(value))}
+    # Most members are strings, and a call for each would double the time.
+    members = [
+        f"{encode_basestring(name)}:{encode_basestring(v) if type(v) is str else _write(v)}"
+        for name, v in value.items()
+    ]
     return f"{{{','.join(members)}}}"
 
 

@@ -1,5 +1,8 @@
 """The quick way to decode a task's payload, where it is a tree of the usual values."""
 
+import gc
+from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from pydantic_core import from_json
@@ -17,18 +20,59 @@ _LEAF_TAGS = ("Date", "URL", "BigInt")
 
 def plain_payload(data: str) -> dict[str, Any] | list[Any] | None:
     """What `payload_as_json` gives, or None if only the full decoder can tell."""
+    slots = _slots(data)
+    return _filled(data, slots) if slots else None
+
+
+def surely_decodes(data: str) -> bool:
+    """For those who need no payload. False if only the full decoder can tell."""
+    slots = _slots(data)
+    return bool(slots) and (_has_no_tags(data, slots) or _filled(data, slots) is not None)
+
+
+def _slots(data: str) -> list[Any]:
+    """Empty unless the first is a container."""
     try:
         slots = from_json(data, allow_inf_nan=False, cache_strings="keys")
-        if type(slots) is not list or type(root := slots[0]) not in (dict, list):
-            return None
-        if _may_expand_far(data, slots):
-            return None
-        slots[0] = _TAKEN
+    except (ValueError, TypeError):
+        return []
+    return slots if type(slots) is list and slots and type(slots[0]) in (dict, list) else []
+
+
+def _has_no_tags(data: str, slots: list[Any]) -> bool:
+    """True for a small tree whose containers hold only references to slots.
+
+    The collector lists a whole level's references in one call, far quicker than a walk.
+    """
+    if "__proto__" in data or "\\u" in data:
+        return False
+    # No slot expands to more than the whole text. Shared ones could multiply the next level.
+    references_left = min(len(data), _LARGEST_EXPANSION // (len(data) + 32))
+    level: Sequence[Any] = slots[:1]
+    for _ in range(_DEEPEST):
+        if not (references := gc.get_referents(*level)):
+            return True
+        references_left -= len(references)
+        if references_left < 0 or set(map(type, references)) != {int} or min(references) < 0:
+            return False
+        try:
+            # With a single index, it would give no tuple.
+            level = itemgetter(0, *references)(slots)[1:]
+        except IndexError:
+            return False
+    return False
+
+
+def _filled(data: str, slots: list[Any]) -> dict[str, Any] | list[Any] | None:
+    if _may_expand_far(data, slots):
+        return None
+    root: dict[str, Any] | list[Any] = slots[0]
+    slots[0] = _TAKEN
+    try:
         _fill(root, slots, _DEEPEST)
     except (ValueError, TypeError, IndexError):
         return None
-    payload: dict[str, Any] | list[Any] = root
-    return payload
+    return root
 
 
 def _may_expand_far(data: str, slots: list[Any]) -> bool:

@@ -19,7 +19,7 @@ from fedify_netlify.netlify.limits import MAX_EVENT_BYTES
 from fedify_netlify.netlify.settings import MESSAGE_TYPES
 from fedify_netlify.payloads.as_json import decoded_payload
 from fedify_netlify.payloads.declared import TaskSchemas
-from fedify_netlify.payloads.plain import plain_payload
+from fedify_netlify.payloads.plain import surely_decodes
 from fedify_netlify.payloads.problems import schema_flaws
 
 # Writing JSON takes three of Python's thousand frames for each level.
@@ -231,7 +231,7 @@ def _unwritable(value: Any) -> str | None:
 
 
 def _undecodable(data: object) -> list[Flaw]:
-    if not isinstance(data, str) or plain_payload(data) is not None:
+    if not isinstance(data, str) or surely_decodes(data):
         return []
     try:
         decoded_payload(data)

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 import pytest
 
 from fedify_netlify.federation import BigInt, Url, encode_task_data
-from fedify_netlify.payloads.as_json import payload_as_json
-from fedify_netlify.payloads.plain import plain_payload
+from fedify_netlify.payloads.as_json import decoded_payload, payload_as_json
+from fedify_netlify.payloads.plain import plain_payload, surely_decodes
 
 USUAL = [None, True, False, 0, -7, 2**53 - 1, 0.1, 1e-300, "", "Date", "한\u2028<", BigInt(2**70)]
 USUAL += [datetime(2026, 1, 2, tzinfo=UTC), Url("https://example.com/")]
@@ -45,14 +45,18 @@ def test_usual_payloads_go_the_quick_way():
 
 
 def test_it_accepts_no_altered_payload_that_the_full_decoder_reads_otherwise():
-    chance, answered = random.Random(2), []
+    chance, answered, passed = random.Random(2), [], []
     for data in payloads(3, 5000):
         token = chance.choice(list(TOKEN.finditer(data)))
         altered = data[: token.start()] + chance.choice(ODD) + data[token.end() :]
         if plain_payload(altered) is not None:
             answered.append(altered)
+        if surely_decodes(altered):
+            passed.append(altered)
     assert [data for data in answered if not same(data)] == []
     assert 500 < len(answered) < 4500
+    assert set(answered) < set(passed)
+    assert all(isinstance(decoded_payload(data), list) for data in passed)
 
 
 @pytest.mark.parametrize(
@@ -61,15 +65,23 @@ def test_it_accepts_no_altered_payload_that_the_full_decoder_reads_otherwise():
         [[index + 1] for index in range(101)] + [0],
         [[index + 1] * 2 for index in range(30)] + [0],
         [[1] * 8000, "x" * 8000],
+        [[1] * 8000, {"x" * 8000: 2}, 0],
+        [{"__proto__": 1}, 0],
+        [[True], 0],
+        [[2], 0],
         [[0]],
         [1, 2],
         [],
         {"0": {}},
     ],
-    ids=["deep", "doubling", "repeated text", "cycle", "plain array", "empty", "object"],
+    ids=[
+        *("deep", "doubling", "repeated text", "repeated name", "prototype", "boolean", "no slot"),
+        *("cycle", "plain array", "empty", "object"),
+    ],
 )
 def test_what_the_full_decoder_refuses_is_left_to_it(slots):
     data = json.dumps(slots)
     assert plain_payload(data) is None
+    assert not surely_decodes(data)
     with pytest.raises(ValueError, match="cannot be decoded|holds itself"):
         payload_as_json(data)

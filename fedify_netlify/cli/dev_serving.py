@@ -21,6 +21,7 @@ from fedify_netlify.generated.models.config import SiteConfig
 from fedify_netlify.local import reloading, session
 from fedify_netlify.local.database import PlatformBusyError
 from fedify_netlify.local.reloading import DevPlatform, Handover
+from fedify_netlify.local.syntax import importable_files, syntax_errors
 from fedify_netlify.local.watching import Watcher
 
 if TYPE_CHECKING:
@@ -36,9 +37,9 @@ def serve(args: argparse.Namespace, greet: Callable[[Site, DevPlatform, bool], N
     with ExitStack() as stack:
         reloads = reloading.IS_POSSIBLE and not args.no_reload
         watcher = stack.enter_context(closing(Watcher(root, config))) if reloads else None
-        problem = None
+        problem, broken = None, syntax_errors(handover.suspects if handover else ())
         if handover:
-            platform, problem = _resume(stack, args, config, handover)
+            platform, problem = _resume(stack, args, config, handover, broken)
         else:
             platform = stack.enter_context(new_platform(load(args.config), args))
         stack.enter_context(session.announced(root / session.DIRECTORY, platform.environ))
@@ -50,6 +51,10 @@ def serve(args: argparse.Namespace, greet: Callable[[Site, DevPlatform, bool], N
         elif problem:
             for line in [*problem.split("\n"), "Events wait until this is mended."]:
                 note(line)
+        elif broken:
+            for line in "\n".join(broken.values()).split("\n"):
+                note(line)
+            note("Reloaded. The site does not import that file, so events go on.")
         elif not args.quiet:
             note("Reloaded.")
         try:
@@ -59,7 +64,7 @@ def serve(args: argparse.Namespace, greet: Callable[[Site, DevPlatform, bool], N
             can_close = platform.finish_running(lambda: note("Waiting for running events to end."))
         except KeyboardInterrupt:
             return 0
-        unproven = map(Path, handover.suspects) if handover and problem else ()
+        unproven = map(Path, handover.suspects) if handover and problem else broken
         following = platform.hand_over(
             {*changed, *(watcher.changes(0) if watcher else ()), *unproven}
         )
@@ -104,7 +109,11 @@ def new_platform(
 
 
 def _resume(
-    stack: ExitStack, args: argparse.Namespace, config: Path, handover: Handover
+    stack: ExitStack,
+    args: argparse.Namespace,
+    config: Path,
+    handover: Handover,
+    broken: dict[Path, str],
 ) -> tuple[DevPlatform, str | None]:
     site = Site(SiteConfig(version=1), project_root(config))
 
@@ -118,7 +127,9 @@ def _resume(
 
     try:
         site = load(config)
-        if not (problem := reloading.syntax_errors(handover.suspects)):
+        # One that is imported only when a task runs would use that task's attempts.
+        needed = sorted(broken.keys() & importable_files(site)) if broken else []
+        if not (problem := "\n".join(broken[file] for file in needed)):
             return start(None), None
     except ConfigError as error:
         problem = str(error)

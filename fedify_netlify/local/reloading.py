@@ -5,7 +5,6 @@ import os
 import socket
 import sys
 import time
-import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -93,17 +92,3 @@ class DevPlatform(LocalPlatform):
         else:
             self._listener = super()._listen(database)
         return self._listener
-
-
-def syntax_errors(files: Iterable[str]) -> str | None:
-    """Also of modules that are imported only when a task runs, where they would use attempts."""
-    errors = []
-    for file in files:
-        try:
-            if file.endswith(".py"):
-                compile(Path(file).read_bytes(), file, "exec", dont_inherit=True)
-        except (SyntaxError, ValueError) as error:
-            errors += traceback.format_exception_only(error)
-        except OSError:
-            continue
-    return "".join(errors).rstrip() or None

@@ -24,6 +24,7 @@ class Watcher:
         self._root = root
         self._config = config
         self._changes: queue.SimpleQueue[set[Path]] = queue.SimpleQueue()
+        self._stamps: dict[Path, tuple[int, int] | None] = {}
         self._watching = threading.Event()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="fedify-netlify-watch", daemon=True)
@@ -47,15 +48,14 @@ class Watcher:
             while not self._stopping.is_set():
                 # A folder may go between its listing and its watch.
                 with suppress(FileNotFoundError):
-                    self._watch_until_a_folder_appears()
+                    self._watch_until_the_folders_change()
         except OSError as error:
             logger.error("Changes are no longer watched, so restart `dev` after each: %s", error)
         finally:
             self._watching.set()
 
-    def _watch_until_a_folder_appears(self) -> None:
-        watched = set(_source_folders(self._root))
-        modules = [file for folder in watched for file in folder.glob("*.py")]
+    def _watch_until_the_folders_change(self) -> None:
+        watched, has_caught_up = set(source_folders(self._root)), False
         # One watch for each folder, since a recursive one would take in node_modules and .venv.
         for batch in watchfiles.watch(
             *{*watched, self._config.parent},
@@ -67,22 +67,32 @@ class Watcher:
             stop_event=self._stopping,
             ignore_permission_denied=True,
         ):
-            self._watching.set()
-            added = [Path(path) for change, path in batch if change is watchfiles.Change.added]
-            folders = [
-                new for path in added if _is_new_source(path) for new in _source_folders(path)
-            ]
-            files = [Path(path) for _, path in batch] + [
-                f for new in folders for f in new.iterdir()
-            ]
-            # A folder that is moved away, as to the trash, says nothing of its files.
-            gone = {Path(path) for change, path in batch if change is watchfiles.Change.deleted}
-            if gone := gone & watched:
-                files += [file for file in modules if not gone.isdisjoint(file.parents)]
-            if changed := set(filter(self._matters, files)):
-                self._changes.put(changed)
-            if folders:
+            paths = {Path(path) for _, path in batch}
+            self._note(set(filter(self._matters, paths)))
+            moved = {Path(path) for how, path in batch if how is not watchfiles.Change.modified}
+            if moved & watched or any(map(_is_new_source, moved)):
                 return
+            if not has_caught_up:
+                if self._catch_up() != watched:
+                    return
+                has_caught_up = True
+                self._watching.set()
+
+    def _catch_up(self) -> set[Path]:
+        """Notes what no watch tells of, and gives the folders as they are now.
+
+        That is an edit between two watches, and the files of a folder that has come or gone.
+        """
+        folders = set(source_folders(self._root))
+        present = filter(self._matters, (file for folder in folders for file in folder.glob("*")))
+        files = {*present, *self._stamps, self._config}
+        self._note({file for file in files if _stamp(file) != self._stamps.get(file)})
+        return folders
+
+    def _note(self, changed: set[Path]) -> None:
+        self._stamps |= {file: _stamp(file) for file in changed}
+        if changed and self._watching.is_set():
+            self._changes.put(changed)
 
     def _matters(self, file: Path) -> bool:
         """Tasks write data files too, so one counts only if it is a schema."""
@@ -97,11 +107,19 @@ class Watcher:
         return False
 
 
+def _stamp(file: Path) -> tuple[int, int] | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
+
+
 def _is_new_source(path: Path) -> bool:
-    return path.is_dir() and not path.name.startswith(".")
+    return not path.name.startswith(".") and any(source_folders(path))
 
 
-def _source_folders(top: Path) -> Iterator[Path]:
+def source_folders(top: Path) -> Iterator[Path]:
     for name, inside, files in os.walk(top):
         folder = Path(name)
         if folder.name in _NOT_SOURCE or "pyvenv.cfg" in files:

@@ -9,6 +9,9 @@ from datetime import datetime
 import httpx
 import pytest
 
+from fedify_netlify import load
+from fedify_netlify.local import watching
+from fedify_netlify.local.syntax import importable_files
 from fedify_netlify.local.watching import Watcher
 from tests.support.dev import Dev
 from tests.support.processes import wait_until
@@ -175,6 +178,31 @@ def test_a_mistake_is_shown_and_events_wait_until_it_is_mended(dev):
     assert "Traceback" not in dev.log
 
 
+def test_a_broken_file_holds_events_up_only_once_it_is_imported(tmp_path):
+    with Dev(tmp_path, {**FILES, "draft.py": "x = 1"}) as dev:
+        dev.edit("draft.py", "=", "= =", then="so events go on")
+        assert "SyntaxError" in dev.log
+        enqueue(dev, "first")
+        wait_for_runs(dev, "first:one:0")
+        dev.edit("app.py", "    from lib", "    import draft\n    from lib", then=WAITING)
+
+
+def test_imports_are_followed_through_packages_and_settings(tmp_path):
+    needed = {
+        "app.py": "SETTINGS = 'shop.settings'\ndef task():\n    from lib.deep import late",
+        "shop/settings.py": "INSTALLED_APPS = ['orders']",
+        "orders/tasks.py": "",
+        "lib/deep/__init__.py": "from ..near import x",
+        "lib/deep/late.py": "(",
+        "lib/near.py": "",
+    }
+    others = dict.fromkeys(["seed.py", "lib/unused.py", "orders/tests.py", "tests/test_app.py"], "")
+    for name, text in {CONFIG: FILES[CONFIG], **needed, **others}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert importable_files(load(tmp_path)) == {tmp_path / name for name in needed}
+
+
 def test_no_reload_keeps_the_old_code(tmp_path):
     with Dev(tmp_path, FILES, "--no-reload") as dev:
         enqueue(dev, "first")
@@ -200,6 +228,26 @@ def test_only_code_configuration_and_schemas_count_as_changes(tmp_path):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text("changed")
             assert watcher.changes(30) == {tmp_path / name}
+    finally:
+        watcher.close()
+
+
+def test_edits_between_two_watches_are_noticed(tmp_path, monkeypatch):
+    (tmp_path / "old.py").touch()
+    watcher, watch = Watcher(tmp_path, tmp_path / CONFIG), watching.watchfiles.watch
+    edited = {tmp_path / name for name in ("old.py", "new/a.py", "new/deeper/b.py")}
+
+    def edit_and_watch(*folders, **options):
+        monkeypatch.undo()
+        (tmp_path / "new/deeper").mkdir()
+        for file in edited:
+            file.write_text("changed")
+        return watch(*folders, **options)
+
+    monkeypatch.setattr(watching.watchfiles, "watch", edit_and_watch)
+    try:
+        (tmp_path / "new").mkdir()
+        assert watcher.changes(30) == edited
     finally:
         watcher.close()
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -16,7 +17,7 @@ _REST_FOR_EACH_SECOND = 4
 
 
 class NotReadYetError(Exception):
-    """The first reading is still under way."""
+    """The first reading, or the first since a change, is still under way."""
 
 
 @dataclass
@@ -25,7 +26,8 @@ class _Reading:
     last: "asyncio.Task[Any] | None" = None
     ended_at: float = 0
     took: float = 0
-    changes_seen: int = -1
+    is_outdated: bool = False
+    """The one that is running began before a change."""
 
 
 class Readings:
@@ -39,15 +41,19 @@ class Readings:
     ) -> None:
         self.refresh_seconds = refresh_seconds
         self._visit_seconds = visit_seconds
-        self._has_requests_to_spare = has_requests_to_spare
+        self.has_requests_to_spare = has_requests_to_spare
         self._readings: OrderedDict[str, _Reading] = OrderedDict()
-        self._changes = 0
 
     async def get(self, key: str, read: Callable[[], Awaitable[T]], is_refresh: bool) -> T:
         """A reading that is slow goes on, and the one before it is given meanwhile."""
-        running, reading = self.start(key, read, is_refresh), self._readings[key]
-        if running:
-            await asyncio.wait([running], timeout=_PATIENCE_SECONDS)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                while True:
+                    running, reading = self.start(key, read, is_refresh), self._readings[key]
+                    if running:
+                        await asyncio.wait([running])
+                    if reading.last:
+                        break
         if reading.last is None:
             raise NotReadYetError
         result: T = reading.last.result()
@@ -63,22 +69,24 @@ class Readings:
         for old in idle[:-_KEPT]:
             del self._readings[old]
         if not reading.running and self._is_due(reading, is_refresh):
-            reading.changes_seen, began = self._changes, time.monotonic()
+            reading.is_outdated, began = False, time.monotonic()
             reading.running = asyncio.ensure_future(read())
             reading.running.add_done_callback(lambda task: _finish(reading, task, began))
         return reading.running
 
     def note_change(self) -> None:
-        self._changes += 1
+        """Nothing that was read, or is being read, is given after it."""
+        for reading in self._readings.values():
+            reading.last, reading.is_outdated = None, True
 
     def _is_due(self, reading: _Reading, is_refresh: bool) -> bool:
         age = time.monotonic() - reading.ended_at
-        if reading.last is None or reading.changes_seen != self._changes:
+        if reading.last is None:
             return True
         if not is_refresh:
             return age >= self._visit_seconds
         rest = max(self.refresh_seconds, _REST_FOR_EACH_SECOND * reading.took)
-        return age >= rest and self._has_requests_to_spare()
+        return age >= rest and self.has_requests_to_spare()
 
 
 def _finish(reading: _Reading, task: "asyncio.Task[Any]", began: float) -> None:
@@ -86,5 +94,5 @@ def _finish(reading: _Reading, task: "asyncio.Task[Any]", began: float) -> None:
     if not task.cancelled():
         # Nobody may ask for it, and asyncio would then log its failure.
         task.exception()
-        reading.last, reading.ended_at = task, time.monotonic()
+        reading.last, reading.ended_at = None if reading.is_outdated else task, time.monotonic()
         reading.took = reading.ended_at - began

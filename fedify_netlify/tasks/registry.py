@@ -97,8 +97,7 @@ class Tasks:
                 "enqueue_task_many takes a list of payloads, and so does enqueue_many. Use "
                 "enqueue_task, or enqueue."
             )
-        encode = self.by_name[name].encode if name in self.by_name else encode_undeclared
-        encoded = [encode(payload) for payload in payloads]
+        encoded = [self._encode(name, payload) for payload in payloads]
         if not encoded:
             return []
         if key and len(encoded) > 1 and not self.queue.atomic_enqueue_many:
@@ -114,6 +113,17 @@ class Tasks:
             holder = await self._deduplication.holder(key) if self.jobs else None
             return [self.job(holder or messages[0]["id"], duplicate=True)]
         return [self.job(message["id"]) for message in messages]
+
+    def check(self, name: str, payload: object, sending: Sending) -> None:
+        """Raises what `enqueue` would for this payload and key, and sends nothing."""
+        for message in self._messages(name, [self._encode(name, payload)], sending.ordering_key):
+            self.queue._message_text(message)
+        if sending.ordering_key is not None:
+            self.queue._check_key_fits(sending.ordering_key)
+
+    def _encode(self, name: str, payload: object) -> str:
+        known = self.by_name.get(name)
+        return known.encode(payload) if known else encode_undeclared(payload)
 
     def _messages(
         self, name: str, encoded: Sequence[str], ordering_key: str | None

@@ -11,6 +11,9 @@ from fedify_netlify.dashboard.app import create_app
 from fedify_netlify.dashboard.board import Board
 from fedify_netlify.dashboard.budget import REQUESTS_A_MINUTE, Budget
 from fedify_netlify.dashboard.readings import NotReadYetError, Readings
+from fedify_netlify.dashboard.views import jobs
+from fedify_netlify.operations.jobs import listing
+from fedify_netlify.testing import LocalPlatform
 from tests.support.clock import FakeClock
 
 TYPESCRIPT_SITE = """\
@@ -70,6 +73,41 @@ async def test_only_a_visit_or_a_change_reads_again_when_requests_are_short():
     seen = [await shared.get("k", read, is_refresh) for is_refresh in (True, True, False, True)]
     shared.note_change()
     assert [*seen, await shared.get("k", read, True)] == [0, 0, 1, 1, 2]
+
+
+async def test_what_was_read_before_a_change_is_not_given_after_it(monkeypatch):
+    shared, loop = Readings(600, 0), asyncio.get_running_loop()
+    answers = [loop.create_future() for _ in range(4)]
+    read = iter(answers).__next__
+    shared.start("k", read, False)
+    shared.note_change()
+    visit = asyncio.create_task(shared.get("k", read, False))
+    await asyncio.sleep(0)
+    answers[0].set_result("before")
+    answers[1].set_result("after")
+    assert await visit == "after"
+    monkeypatch.setattr(readings, "_PATIENCE_SECONDS", 0.01)
+    assert await shared.get("k", read, False) == "after"
+    shared.note_change()
+    with pytest.raises(NotReadYetError):
+        await shared.get("k", read, False)
+
+
+@pytest.mark.parametrize("has_spare", [True, False])
+async def test_a_refresh_searches_on_while_there_are_requests_to_spare(
+    tmp_path, monkeypatch, has_spare
+):
+    monkeypatch.setattr(listing, "MOST_READS_A_PAGE", 2)
+    monkeypatch.setattr(jobs, "_SEARCH_SECONDS", 600)
+    (tmp_path / "fedify-netlify.yaml").write_text(TYPESCRIPT_SITE.replace("{ordering:", "{jobs:"))
+    async with LocalPlatform(site := load(tmp_path)):
+        for task in ["rare", *["usual"] * 9]:
+            await site.federation("main").enqueue_task(task, None)
+        app = create_app(Board(site, Readings(0, 0, lambda: has_spare), may_change=False))
+        client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
+        assert "No match so far" in (await client.get("/jobs?task=rare")).text
+        refreshed = await client.get("/jobs?task=rare&state=queued", headers={"x-refresh": "1"})
+        assert ("<strong>rare</strong>" in refreshed.text) == has_spare
 
 
 async def test_a_slow_reading_goes_on_after_its_page_has_answered(monkeypatch):

@@ -69,14 +69,13 @@ def test_a_job_from_its_form_through_a_retry_and_an_event_to_its_result(page, de
     page.get_by_label("shipping").select_option("express")
     page.get_by_label("tags").fill("[1]")
     press(page, "Enqueue")
-    confirm(page, "Enqueue", '"shipping": "express"')
     expect(page.get_by_role("alert")).to_contain_text("tags")
-    page.goto(f"{dev.dashboard}enqueue?queue=main&task=fulfil")
-    page.get_by_label("item").fill("kettle")
-    page.get_by_label("quantity").fill("2")
+    page.get_by_role("link", name="Go back").click()
+    expect(page.get_by_label("item")).to_have_value("kettle")
+    page.get_by_label("tags").fill("")
     page.get_by_label("gift").select_option("true")
     press(page, "Enqueue")
-    confirm(page, "Enqueue", '"quantity": 2')
+    confirm(page, "Enqueue", '"shipping": "express"')
 
     timeline = page.locator(".timeline")
     expect(timeline).to_contain_text("ConnectionError: the warehouse did not answer")
@@ -96,6 +95,16 @@ def test_a_job_from_its_form_through_a_retry_and_an_event_to_its_result(page, de
     expect(page.locator("#state")).to_have_text("done")
     expect(page.locator("#result")).to_contain_text('"cents": 2400')
     expect(page.locator("#result")).to_contain_text("<img src=x")
+
+
+@pytest.mark.parametrize(
+    ("field", "cause"), [({"delay": "soon"}, "soon"), ({"key": "k" * 2000}, "key")]
+)
+def test_a_wrong_delay_or_key_is_refused_before_any_plan(dev, field, cause):
+    form = {"queue": "other", "task": "note", "payload": "1", **field}
+    answer = httpx.post(f"{dev.dashboard}change/enqueue", data=form)
+    assert answer.status_code == 400
+    assert cause in answer.text.partition('role="alert"')[2]
 
 
 def test_jobs_are_filtered_paged_and_cancelled(page, dev):

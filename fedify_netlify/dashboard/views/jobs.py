@@ -1,3 +1,4 @@
+import time
 from typing import Any, get_args
 
 from fedify_netlify.config import Site
@@ -13,7 +14,7 @@ from fedify_netlify.dashboard.board import (
     Visit,
 )
 from fedify_netlify.dashboard.forms import form_fields, json_in, payload_in
-from fedify_netlify.generated.models.job_reports import JobSummary, TaskDescription
+from fedify_netlify.generated.models.job_reports import JobPage, JobSummary, TaskDescription
 from fedify_netlify.operations import (
     RefusedError,
     cancel_job,
@@ -23,16 +24,35 @@ from fedify_netlify.operations import (
     read_job,
     send_job_event,
 )
+from fedify_netlify.operations.jobs.actions import check_job
 from fedify_netlify.operations.kv import redact_value
 
 _STATES = get_args(JobSummary.model_fields["state"].annotation)
+_SEARCH_SECONDS = 2
 
 
 async def show_list(visit: Visit) -> dict[str, Any]:
     queues = _queues_with_jobs(visit.board.site)
     filters = {name: visit.query.get(name) for name in ("queue", "task", "state", "key", "cursor")}
-    page = await visit.read(list_jobs, limit=PAGE_ROWS, **filters) if queues else None
-    return {"page": page, "queues": queues, "states": _STATES}
+    readings, page = visit.board.readings, None
+    if queues:
+        page = await readings.get(
+            f"jobs {filters}", lambda: _search(visit, filters), visit.is_refresh
+        )
+    return {"page": page, "queues": queues, "states": _STATES, "full_page": PAGE_ROWS}
+
+
+async def _search(visit: Visit, filters: dict[str, str | None]) -> JobPage:
+    """A visit is answered at once. Refreshes then fill a page that its filter has left short."""
+    board, until = visit.board, time.monotonic() + _SEARCH_SECONDS * visit.is_refresh
+    jobs: list[JobSummary] = []
+    while True:
+        page = await list_jobs(board.site, limit=PAGE_ROWS - len(jobs), **filters)
+        jobs += page.jobs
+        may_go_on = time.monotonic() < until and board.readings.has_requests_to_spare()
+        if not (may_go_on and page.cursor and len(jobs) < PAGE_ROWS):
+            return JobPage(jobs=jobs, cursor=page.cursor)
+        filters = {**filters, "cursor": page.cursor}
 
 
 async def show_one(visit: Visit) -> dict[str, Any]:
@@ -54,6 +74,7 @@ async def enqueue(board: Board, form: Fields) -> Change:
     task = _task(site, form.get("queue", ""), form.get("task", ""))
     payload = payload_in(form, task.payload_schema) if task.takes_payload else None
     delay, key = form.get("delay"), form.get("key")
+    check_job(site, task.queue, task.name, payload, delay=delay, ordering_key=key)
 
     async def perform() -> Notice:
         job_id = await enqueue_job(

@@ -78,11 +78,34 @@ async def enqueue_job(
     ordering_key: str | None = None,
 ) -> str:
     """Returns the job's id. A payload that does not fit the task raises TaskDataError."""
+    plain, sending = (
+        _plain(site, queue, task, payload),
+        Sending(delay=delay, ordering_key=ordering_key),
+    )
+    return (await site.federation(queue)._tasks.enqueue(task, [plain], sending))[0].id
+
+
+def check_job(
+    site: Site,
+    queue: str,
+    task: str,
+    payload: object,
+    *,
+    delay: Duration | None,
+    ordering_key: str | None,
+) -> None:
+    """Raises what `enqueue_job` would for a wrong payload, delay or key, and sends nothing."""
+    plain, sending = (
+        _plain(site, queue, task, payload),
+        Sending(delay=delay, ordering_key=ordering_key),
+    )
+    site.federation(queue)._tasks.check(task, plain, sending)
+
+
+def _plain(site: Site, queue: str, task: str, payload: object) -> object:
     chosen_queues(site, queue)
-    if known := _definitions(site, queue).get(task):
-        payload = decode_task_data(known.encode(payload))
-    sending = Sending(delay=delay, ordering_key=ordering_key)
-    return (await site.federation(queue)._tasks.enqueue(task, [payload], sending))[0].id
+    known = _definitions(site, queue).get(task)
+    return decode_task_data(known.encode(payload)) if known else payload
 
 
 async def _find(site: Site, job_id: str, queue: str | None) -> tuple[str, Entry]:

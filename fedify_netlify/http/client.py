@@ -20,7 +20,7 @@ from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.generated.calls import Call
 from fedify_netlify.http.errors import NoResponseError
-from fedify_netlify.http.outgoing import Outgoing
+from fedify_netlify.http.outgoing import Outgoing, TakesOutgoing
 
 if TYPE_CHECKING:
     import httpx
@@ -83,7 +83,9 @@ class Http:
         headers = {"user-agent": "fedify-netlify", **headers}
         outgoing = Outgoing(method, origin, target, headers, content, self._timeout)
         try:
-            if transport := self._runtime.transport:
+            if isinstance(transport := self._runtime.transport, TakesOutgoing):
+                return await transport.send(outgoing)
+            if transport:
                 response = await transport.handle_async_request(outgoing.for_httpx())
                 await response.aread()
                 return response

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -34,3 +35,11 @@ class Outgoing:
             content=self.content,
             extensions={"timeout": self.timeout},
         )
+
+
+class TakesOutgoing(ABC):
+    """A runtime's transport that is spared the making of httpx's request."""
+
+    @abstractmethod
+    async def send(self, outgoing: Outgoing) -> httpx.Response:
+        """With its body read."""

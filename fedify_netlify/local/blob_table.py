@@ -13,11 +13,8 @@ class StoredBlob(NamedTuple):
     body: bytes
 
 
-class Listed(NamedTuple):
-    key: str
-    etag: str
-    size: int
-    modified: int
+# A blob's key, ETag, size and time of change. Not a class, since a listing makes thousands.
+Listed = tuple[str, str, int, int]
 
 
 def etag_of(body: bytes) -> str:
@@ -52,7 +49,7 @@ class BlobTable:
         return self._database.change("DELETE FROM blobs WHERE store = ?", self._store)
 
     def between(self, first: str, end: str, limit: int) -> Sequence[Listed]:
-        rows = self._database.rows(
+        return self._database.rows(
             "SELECT key, etag, length(body), modified FROM blobs "
             "WHERE store = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?",
             self._store,
@@ -60,7 +57,6 @@ class BlobTable:
             end,
             limit,
         )
-        return [Listed(*row) for row in rows]
 
 
 def store_names(database: Database) -> list[str]:

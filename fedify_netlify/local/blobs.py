@@ -3,12 +3,13 @@
 import base64
 import hmac
 import re
+from collections.abc import Sequence
+from functools import lru_cache
 from urllib.parse import quote
 
 from fedify_netlify.core.kv import instant_of
-from fedify_netlify.core.wire import or_missing
 from fedify_netlify.errors import StoredFormatError
-from fedify_netlify.generated.models.blobs import BlobPage, ListedBlob, SignedUrl
+from fedify_netlify.generated.models.blobs import SignedUrl
 from fedify_netlify.http.messages import Refusal, Request, Response, json_response, same_secret
 from fedify_netlify.local.blob_table import BlobTable, Listed, StoredBlob, etag_of, store_names
 from fedify_netlify.local.dispatcher import Dispatcher
@@ -138,32 +139,47 @@ def _page(store: _Store, request: Request) -> Response:
         first = max(prefix, base64.urlsafe_b64decode(request.query.get("cursor", "")).decode())
     except ValueError:
         raise Refusal(400, "the cursor is not one that a listing gave") from None
-    folded = request.query.get("directories") == "true"
+    if request.query.get("directories") == "true":
+        blobs, directories, following = _folded(store, prefix, first)
+    else:
+        found = store.between(first, prefix + _BEYOND, PAGE_SIZE + 1)
+        blobs, directories = found[:PAGE_SIZE], []
+        following = found[PAGE_SIZE][0] if len(found) > PAGE_SIZE else None
+    # A BlobPage, written out: a model for each blob would take most of a listing's time.
+    listed = [
+        {"key": key, "etag": etag, "size": size, "last_modified": _time_text(modified)}
+        for key, etag, size, modified in blobs
+    ]
+    page: dict[str, object] = {"blobs": listed, "directories": directories}
+    if following:
+        page["next_cursor"] = base64.urlsafe_b64encode(following.encode()).decode()
+    return json_response(page)
+
+
+def _folded(
+    store: _Store, prefix: str, first: str
+) -> tuple[Sequence[Listed], list[str], str | None]:
+    """A page's blobs and directories, and the key that follows them."""
     blobs: list[Listed] = []
     directories: list[str] = []
-    cursor = None
-    # With directories, one key at a time, so that each directory is passed in a single step.
-    while not cursor and (
-        found := store.between(first, prefix + _BEYOND, 1 if folded else PAGE_SIZE + 1)
-    ):
-        for blob in found:
-            slash = blob.key.find("/", len(prefix)) if folded else -1
-            if len(blobs) + len(directories) == PAGE_SIZE:
-                cursor = base64.urlsafe_b64encode(blob.key.encode()).decode()
-            elif slash < 0:
-                blobs.append(blob)
-                first = blob.key + "\0"
-            else:
-                directories.append(blob.key[:slash])
-                first = blob.key[: slash + 1] + _BEYOND
-    page = BlobPage.model_construct(
-        blobs=[_listed(blob) for blob in blobs],
-        directories=directories,
-        next_cursor=or_missing(cursor),
-    )
-    return json_response(page.to_wire())
+    # One key at a time, so that each directory is passed in a single step.
+    while found := store.between(first, prefix + _BEYOND, 1):
+        key = found[0][0]
+        if len(blobs) + len(directories) == PAGE_SIZE:
+            return blobs, directories, key
+        if (slash := key.find("/", len(prefix))) < 0:
+            blobs += found
+            first = key + "\0"
+        else:
+            directories.append(key[:slash])
+            first = key[: slash + 1] + _BEYOND
+    return blobs, directories, None
 
 
-def _listed(blob: Listed) -> ListedBlob:
-    modified = instant_of(blob.modified).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    return ListedBlob(key=blob.key, etag=blob.etag, size=blob.size, last_modified=modified)
+def _time_text(milliseconds: int) -> str:
+    return f"{_second_text(milliseconds // 1000)}.{milliseconds % 1000:03}Z"
+
+
+@lru_cache(maxsize=PAGE_SIZE)
+def _second_text(second: int) -> str:
+    return instant_of(second * 1000).isoformat().removesuffix("+00:00")

@@ -2,13 +2,15 @@
 
 import asyncio
 import sqlite3
-from urllib.parse import parse_qsl
+from collections.abc import Mapping
+from urllib.parse import parse_qsl, unquote
 
 import httpx
 
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.http.client import ssl_context
 from fedify_netlify.http.messages import Refusal, Request, Response
+from fedify_netlify.http.outgoing import Outgoing, TakesOutgoing
 from fedify_netlify.http.serving import Service
 from fedify_netlify.local import router
 from fedify_netlify.local.blobs import API_PREFIX, Blobs
@@ -56,7 +58,7 @@ def _is_routed(request: Request) -> bool:
     return request.path.startswith(router.PREFIX)
 
 
-class LocalTransport(httpx.AsyncBaseTransport):
+class LocalTransport(httpx.AsyncBaseTransport, TakesOutgoing):
     """Skips the socket, and keeps in what is meant for a real site. The rest goes out as usual."""
 
     def __init__(self, service: PlatformService, url: str) -> None:
@@ -64,24 +66,36 @@ class LocalTransport(httpx.AsyncBaseTransport):
         self._netloc = httpx.URL(url).netloc
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        url = request.url
-        if url.netloc != self._netloc and (
-            not url.path.startswith((router.PREFIX, API_PREFIX)) or is_local(str(url))
-        ):
-            return await _send(request)
+        body = await request.aread()
+        served = _served(request.method, request.url.raw_path, request.headers, body)
+        return await self._answer(request.url, served) or await _send(request)
+
+    async def send(self, outgoing: Outgoing) -> httpx.Response:
+        served = _served(outgoing.method, outgoing.target, outgoing.headers, outgoing.content)
+        return await self._answer(outgoing.origin, served) or await _send(outgoing.for_httpx())
+
+    async def _answer(self, origin: httpx.URL, request: Request) -> httpx.Response | None:
+        if origin.netloc == self._netloc:
+            # The rest is for an app or a static file.
+            is_ours = self._service.is_addressed(request)
+        else:
+            is_netlifys = request.path.startswith((router.PREFIX, API_PREFIX))
+            is_ours = is_netlifys and not is_local(str(origin))
+        if not is_ours:
+            return None
         # As on a network, other tasks get their turn before and after.
         await asyncio.sleep(0)
-        query = dict(parse_qsl(url.query.decode()))
-        headers = dict(request.headers.items())
-        body = await request.aread()
-        served = Request(request.method, url.path, query, headers, body, in_process=True)
-        if url.netloc == self._netloc and not self._service.is_addressed(served):
-            # It may be for an app or a static file.
-            return await _send(request)
-        answer = self._service.answer(served)
+        answer = self._service.answer(request)
         await asyncio.sleep(0)
         content = b"" if request.method == "HEAD" else answer.body
         return httpx.Response(answer.status, headers=answer.headers, content=content)
+
+
+def _served(method: str, target: bytes, headers: Mapping[str, str], body: bytes | None) -> Request:
+    path, _, query = target.decode().partition("?")
+    fields = {name.lower(): value for name, value in headers.items()}
+    parameters = dict(parse_qsl(query)) if query else {}
+    return Request(method, unquote(path), parameters, fields, body or b"", in_process=True)
 
 
 async def _send(request: httpx.Request) -> httpx.Response:

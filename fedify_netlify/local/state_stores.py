@@ -60,7 +60,7 @@ class StateStore:
         )
         now = self._dispatcher.clock.now_ms()
         return [
-            Listed(key, blob.etag, len(blob.body), min(due, now))
+            (key, blob.etag, len(blob.body), min(due, now))
             for key, due in keys
             if (blob := self.get(key))
         ]

@@ -11,7 +11,7 @@ from pydantic_core import MISSING
 
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE, Runtime
-from fedify_netlify.core.wire import given
+from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.errors import MissingCredentialsError, StoredFormatError
 from fedify_netlify.generated.calls import Call, segment
 from fedify_netlify.generated.models.blobs import BlobsContext, SignedUrl
@@ -81,7 +81,7 @@ def find_access(
     environ = runtime.environ
     local = environ.get(LOCAL_URL_VARIABLE)
     if local and local not in (explicit.api_url, explicit.edge_url):
-        explicit = BlobsContext.model_construct(deploy_id=explicit.deploy_id)
+        explicit = _without_credentials(given(explicit.deploy_id, None))
     encoded = environ.get("NETLIFY_BLOBS_CONTEXT", "").strip()
     self_sufficient = explicit.site_id is not MISSING and explicit.token is not MISSING
     found = _decode_context(encoded) if encoded and not self_sufficient else explicit
@@ -110,6 +110,11 @@ def find_access(
         region,
         deploy_id,
     )
+
+
+@lru_cache(maxsize=4)
+def _without_credentials(deploy_id: str | None) -> BlobsContext:
+    return BlobsContext.model_construct(deploy_id=or_missing(deploy_id))
 
 
 @lru_cache(maxsize=16)

@@ -1,6 +1,7 @@
 """How @fedify/netlify lays entries out as blobs."""
 
 import base64
+import binascii
 import random
 from functools import lru_cache
 from typing import Any
@@ -15,6 +16,8 @@ from fedify_netlify.netlify.blobs import Blob
 _PREFIX = "fedify1."
 _WHITESPACE = " \t\r\n"
 _STAMP_LENGTH = 32
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
+_STANDARD = bytes.maketrans(b"-_", b"+/")
 # The system's source, since a seeded or forked generator would repeat another writer's stamps.
 _RANDOM = random.SystemRandom()
 
@@ -29,19 +32,25 @@ def encode_key(key: KvKey) -> str:
 
 def decode_key(name: str) -> KvKey | None:
     """None for a blob that is not an entry."""
-    if not (name.startswith(_PREFIX) and name.endswith(".")):
+    if not (name.startswith(_PREFIX) and name.endswith(".")) or name == _PREFIX:
         return None
+    start, _, last = name[:-1].rpartition(".")
     try:
-        return tuple(map(_decode_part, name.removeprefix(_PREFIX).split(".")[:-1])) or None
+        return (*_decode_start(start), _decode_part(last))
     except ValueError:
         return None
 
 
-# The keys of a listing share most of their parts.
+# The keys of a listing mostly differ in their last part alone.
 @lru_cache(maxsize=256)
-def _decode_part(encoded: str) -> str:
-    part = base64.urlsafe_b64decode(encoded + "==")
-    if base64.urlsafe_b64encode(part).rstrip(b"=") != encoded.encode():
+def _decode_start(start: str) -> KvKey:
+    return tuple(map(_decode_part, start.split(".")[1:]))
+
+
+def _decode_part(text: str) -> str:
+    encoded = text.encode()
+    part = binascii.a2b_base64(encoded.translate(_STANDARD) + b"==")
+    if binascii.b2a_base64(part).translate(_URL_SAFE, b"=\n") != encoded:
         raise ValueError("it is not as encode_key writes it")
     return part.decode()
 

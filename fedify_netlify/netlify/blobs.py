@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack
 
@@ -18,7 +18,7 @@ from fedify_netlify.errors import (
 )
 from fedify_netlify.generated.calls import Call, Reply
 from fedify_netlify.generated.clients.blobs import BlobsApi
-from fedify_netlify.generated.models.blobs import BlobsContext
+from fedify_netlify.generated.models.blobs import BlobPage, BlobsContext, ListedBlob
 from fedify_netlify.http.client import Http
 from fedify_netlify.http.retries import (
     MAX_TRIES,
@@ -174,6 +174,17 @@ class BlobStore:
         self, prefix: str = "", *, consistency: Consistency | None = None
     ) -> AsyncIterator[BlobListing]:
         """Fetches a page at a time."""
+        async for page in self._pages(prefix, consistency, ListedBlob.from_wire):
+            for blob in page:
+                yield BlobListing(blob.key, given(blob.etag, None), given(blob.size, None))
+
+    def _key_pages(self, prefix: str, consistency: Consistency) -> AsyncIterator[Sequence[str]]:
+        """Several times quicker than `list`, which makes a model of each blob."""
+        return self._pages(prefix, consistency, _key_of)
+
+    async def _pages(
+        self, prefix: str, consistency: Consistency | None, read: Callable[[Any], T]
+    ) -> AsyncIterator[Sequence[T]]:
         cursor = None
         while True:
             reply = await self._call(
@@ -189,11 +200,12 @@ class BlobStore:
             if status == 204 or not reply.response.is_success:
                 raise self._refusal(reply.response)
             try:
-                page = reply.parse()
-            except ValueError:
+                members = {**parse(reply.response.content)}
+                blobs = [read(blob) for blob in members.pop("blobs", ())]
+                page = BlobPage.from_wire(members)
+            except (ValueError, TypeError, KeyError):
                 raise StoredFormatError(f"The listing of {self.name!r} is not readable.") from None
-            for blob in given(page.blobs, ()):
-                yield BlobListing(blob.key, given(blob.etag, None), given(blob.size, None))
+            yield blobs
             if not (cursor := given(page.next_cursor, None)):
                 return
 
@@ -312,6 +324,12 @@ def get_deploy_store(
 ) -> BlobStore:
     """A store that belongs to one deploy."""
     return BlobStore(name, consistency, region, runtime, credentials, deploy_scoped=True)
+
+
+def _key_of(listed: Mapping[str, object]) -> str:
+    if not isinstance(key := listed["key"], str):
+        raise TypeError("a blob's key is a string")
+    return key
 
 
 def _etag_of(response: "Response") -> str | None:

@@ -72,8 +72,8 @@ class NetlifyBlobsKvStore(CasKvStore):
         name = encode_key(as_key(prefix, empty=True))
         if len(name) > limits.MAX_KEY_BYTES:
             return
-        async for blob in self.blobs.list(name, consistency=self._consistency):
-            if key := decode_key(blob.key):
+        async for page in self.blobs._key_pages(name, self._consistency):
+            for key in filter(None, map(decode_key, page)):
                 yield key
 
     async def aclose(self) -> None:
@@ -84,8 +84,8 @@ class NetlifyBlobsKvStore(CasKvStore):
             return list(keys)
         by_name = {encode_key(key): key for key in keys}
         start = commonprefix(list(by_name))  # noqa: RUF071 - names are not paths
-        blobs = self.blobs.list(start, consistency=self._consistency)
-        return [by_name[blob.key] async for blob in blobs if blob.key in by_name]
+        pages = self.blobs._key_pages(start, self._consistency)
+        return [by_name[name] async for page in pages for name in page if name in by_name]
 
     async def _get(self, key: KvKey) -> KvEntry | None:
         blob = await self._read(encode_key(key), self._consistency)

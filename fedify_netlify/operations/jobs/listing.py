@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
@@ -13,18 +14,16 @@ from fedify_netlify.generated.models.job_reports import JobPage, JobSummary
 from fedify_netlify.operations.jobs.reports import summary_of
 from fedify_netlify.operations.queues.admins import chosen_queues
 from fedify_netlify.tasks.jobs.context import ADD_JOBS, NoJobError
-from fedify_netlify.tasks.jobs.status import JobState
+from fedify_netlify.tasks.jobs.status import JobState, key_of, task_of
 from fedify_netlify.tasks.jobs.store import Jobs, time_in
 
 # A filter that few jobs meet gives a short page and a cursor, and not a long wait.
-MOST_READS_A_PAGE = 500
+MOST_READS_A_PAGE = 200
 _READS_A_ROUND = 50
 
 
-class _Place(NamedTuple):
-    enqueued_at: int
-    id: str
-    queue: str
+# When a job was enqueued, its id and its queue. Not a class, since a listing makes thousands.
+_Place = tuple[int, str, str]
 
 
 class _Facts(NamedTuple):
@@ -67,7 +66,7 @@ async def list_jobs(
 ) -> JobPage:
     """Those that meet every condition, newest first. Pass a page's `cursor` to get the next.
 
-    A page may be short, or empty, and still have a cursor: at most 500 records are read for one.
+    A page may be short, or empty, and still have a cursor: at most 200 records are read for one.
     """
     if state is not None and state not in get_args(JobState):
         raise ValueError(f"state is one of {', '.join(get_args(JobState))}; not {state!r}.")
@@ -79,9 +78,10 @@ async def list_jobs(
         known.places[queue] = await _list_places(stores, known)
 
     def may_match(place: _Place) -> bool:
-        if (place.queue, place.id) not in known.facts:
+        _, job_id, owner = place
+        if (owner, job_id) not in known.facts:
             return True
-        facts = known.facts[place.queue, place.id]
+        facts = known.facts[owner, job_id]
         return (
             facts is not None
             and task in (None, facts.task)
@@ -89,17 +89,19 @@ async def list_jobs(
             and (state is None or facts.state in (None, state))
         )
 
-    places = [p for p in known.places[queue] if (after is None or p < after) and may_match(p)]
+    older = (p for p in known.places[queue] if (after is None or p < after) and may_match(p))
+    # One more than can be read, to tell whether any are left.
+    places = list(islice(older, MOST_READS_A_PAGE + 1))
     found: list[JobSummary] = []
-    read = 0
-    while read < min(len(places), MOST_READS_A_PAGE) and len(found) < limit:
-        batch = places[read : read + _READS_A_ROUND]
-        jobs = await read_each(lambda p: _read(stores[p.queue], p.queue, p.id, known), batch)
+    read, most = 0, min(len(places), MOST_READS_A_PAGE)
+    while read < most and len(found) < limit:
+        batch = places[read : min(most, read + _READS_A_ROUND)]
+        jobs = await read_each(lambda place: _read(stores, place[2], place[1], known), batch)
         for place, job in zip(batch, jobs, strict=True):
             if len(found) < limit:
                 read += 1
                 if job and may_match(place) and state in (None, job.state):
-                    found.append(job)
+                    found.append(summary_of(place[2], job))
     more = ":".join(map(str, places[read - 1])) if read < len(places) else None
     return JobPage(jobs=found, cursor=more)
 
@@ -112,25 +114,25 @@ async def _list_places(stores: Mapping[str, Jobs], known: _Known) -> list[_Place
             del known.facts[gone]
         # Only the record tells when another producer's job was enqueued.
         undated = [i for i, time in ids.items() if time is None and (queue, i) not in known.facts]
-        await read_each(lambda i, q=queue: _read(stores[q], q, i, known), undated)  # type: ignore[misc]
+        await read_each(lambda i, q=queue: _read(stores, q, i, known), undated)  # type: ignore[misc]
         for job_id, time in ids.items():
-            facts = known.facts.get((queue, job_id))
-            if time := time or (facts and facts.enqueued_at):
-                places.append(_Place(time, job_id, queue))
+            if time is None and (facts := known.facts.get((queue, job_id))):
+                places.append((facts.enqueued_at, job_id, queue))
+            elif time is not None:
+                places.append((time, job_id, queue))
     return sorted(places, reverse=True)
 
 
-async def _read(jobs: Jobs, queue: str, job_id: str, known: _Known) -> JobSummary | None:
-    record = await jobs.entry(job_id).read()
-    seen = record and jobs.as_seen(record)
-    summary = summary_of(queue, seen) if seen else None
-    if seen and summary:
-        settled = summary.state if summary.state in ("done", "cancelled") else None
-        facts = _Facts(seen.enqueued_at, summary.task, summary.ordering_key, settled)
-        known.facts[queue, job_id] = facts
+async def _read(
+    stores: Mapping[str, Jobs], queue: str, job_id: str, known: _Known
+) -> JobRecord | None:
+    record = await stores[queue].entry(job_id).read()
+    if seen := record and stores[queue].as_seen(record):
+        settled = seen.state if seen.state in ("done", "cancelled") else None
+        known.facts[queue, job_id] = _Facts(seen.enqueued_at, task_of(seen), key_of(seen), settled)
     elif not _may_return(record):
         known.facts[queue, job_id] = None
-    return summary
+    return seen
 
 
 def _may_return(record: JobRecord | None) -> bool:
@@ -149,4 +151,4 @@ def _place_in(cursor: str) -> _Place:
     job_id, _, queue = rest.rpartition(":")
     if not (time.isascii() and time.isdigit() and len(time) < 20 and job_id):
         raise ValueError("cursor must be one that list_jobs gave.")
-    return _Place(int(time), job_id, queue)
+    return int(time), job_id, queue

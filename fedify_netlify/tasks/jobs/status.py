@@ -69,12 +69,12 @@ class JobStatus(Generic[R]):
 
 def status_of(record: JobRecord, result: Any = None) -> JobStatus[Any]:
     failure = records.last_failure(record) if record.state in ("queued", "failed") else None
-    progress, key = given(record.progress, None), record.message.get("orderingKey")
+    progress = given(record.progress, None)
     return JobStatus(
         id=record.id,
-        task=str(record.message.get("taskName")),
+        task=task_of(record),
         state=record.state,
-        ordering_key=key or (None if record.turn is MISSING else record.turn.key),
+        ordering_key=key_of(record),
         attempts=record.runs[-1].attempt + 1 if record.runs else 0,
         steps=record.step_count,
         progress=JobProgress(
@@ -95,6 +95,15 @@ def status_of(record: JobRecord, result: Any = None) -> JobStatus[Any]:
         runs=tuple(map(_run_of, record.runs)),
         result=result,
     )
+
+
+def task_of(record: JobRecord) -> str:
+    return str(record.message.get("taskName"))
+
+
+def key_of(record: JobRecord) -> str | None:
+    key: str | None = record.message.get("orderingKey")
+    return key or (None if record.turn is MISSING else record.turn.key)
 
 
 def instant(time: int | MISSING) -> datetime | None:

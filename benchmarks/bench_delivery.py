@@ -5,8 +5,9 @@ and works off the outbox messages 64 at once. The runs alternate, after one of e
 and the figures are medians of 3. CPU time is the sender's, on all of its threads. Fedify's
 circuit breaker is off, and it also makes a Linked Data signature, once a run.
 
-Then it counts what two posts cost on Netlify's own servers, with 20 ms added to each request,
-behind the exported function and a worker that has just started.
+Then it counts what posts cost on Netlify's own servers. One goes through a built and bundled
+function, cold for each invocation, with 20 ms added to each request. Those to a failing server go
+through a worker, whose clock can be skipped.
 """
 
 import asyncio
@@ -19,6 +20,8 @@ from pathlib import Path
 from benchmarks.report import against, print_table
 from fedify_netlify.federation import generate_key_pair
 from tests.support.delivery_costs import (
+    bundled_function,
+    cold_stage,
     delivery_stage,
     post_to_healthy_servers,
     posts_to_a_failing_server,
@@ -94,12 +97,18 @@ def compare(servers, bits, fedify):
 
 
 def count_costs():
-    with tempfile.TemporaryDirectory() as project, delivery_stage(Path(project)) as stage:
-        stage.servers.set_latency(20)
-        post = post_to_healthy_servers(stage, INBOXES)
-        stage.servers.set_latency(0)
-        with FedifyServer() as fedify:
-            outage = posts_to_a_failing_server(stage, fedify, OUTAGE_HOURS)
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        function = bundled_function(scratch / "project", scratch / "deployed")
+        with cold_stage(scratch / "project", function, scratch) as stage:
+            stage.servers.set_latency(20)
+            post = post_to_healthy_servers(stage, INBOXES)
+    with (
+        tempfile.TemporaryDirectory() as project,
+        delivery_stage(Path(project)) as stage,
+        FedifyServer() as fedify,
+    ):
+        outage = posts_to_a_failing_server(stage, fedify, OUTAGE_HOURS)
     counts = [
         ("Invocations", "1,006", post.invocations, 20),
         ("Blobs requests", "10,856", post.blobs_requests, 100),
@@ -107,7 +116,7 @@ def count_costs():
     ]
     columns = ["Count", "0.1.0", "Now", "Target"]
     print_table(
-        f"An ordered post to {INBOXES:,} healthy servers ({post.seconds:.1f} s)",
+        f"An ordered post to {INBOXES:,} healthy servers, from cold functions",
         columns,
         [
             [name, old, new, against(f"at most {most}", new <= most)]

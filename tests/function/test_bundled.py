@@ -15,6 +15,7 @@ from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.record import CUT_SHORT
 from tests.scenarios.stage import APP, NetlifyStage, write_project
 from tests.scenarios.suite import Scenarios
+from tests.support.delivery_costs import cold_stage, post_to_healthy_servers
 from tests.support.fedify import FedifyServer
 from tests.support.function import netlify_build, prepare, unpack
 from tests.support.messages import task_message
@@ -34,7 +35,7 @@ async def crashing(ctx, case):
 
 
 @pytest.fixture(scope="module")
-def stage(tmp_path_factory):
+def deployed(tmp_path_factory):
     project, elsewhere = (
         tmp_path_factory.mktemp("project") / "site",
         tmp_path_factory.mktemp("zips"),
@@ -49,10 +50,25 @@ def stage(tmp_path_factory):
     unpacked = set(elsewhere.rglob("*"))
     for built in (".fedify-netlify", ".netlify", "netlify", "node_modules"):
         shutil.rmtree(project / built)
-    with NetlifyServers(functions.values()) as servers, NetlifyStage(project, servers) as stage:
-        yield stage
+    yield project, functions
     # Modes do not stop root.
     assert set(elsewhere.rglob("*")) == unpacked
+
+
+@pytest.fixture(scope="module")
+def stage(deployed):
+    project, functions = deployed
+    with NetlifyServers(functions.values()) as servers, NetlifyStage(project, servers) as stage:
+        yield stage
+
+
+def test_an_ordered_post_to_1000_healthy_servers_from_cold_functions(deployed, tmp_path):
+    project, functions = deployed
+    with cold_stage(project, functions["main"], tmp_path) as stage:
+        cost = post_to_healthy_servers(stage, 1000)
+    assert len(list(tmp_path.glob("*/"))) == cost.invocations <= 20
+    assert cost.blobs_requests <= 150
+    assert cost.lasting_blobs <= 10
 
 
 class TestPythonConsumer(Scenarios):

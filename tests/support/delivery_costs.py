@@ -1,13 +1,17 @@
 """Counts what deliveries cost on Netlify's own servers. The tests and the benchmark share it."""
 
 import os
+import shutil
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
-from tests.scenarios.stage import remote_stage
+from tests.scenarios.stage import NetlifyStage, remote_stage
 from tests.support.federation import activity, sender_keys
 from tests.support.fedify import InboxSink
+from tests.support.function import build, deploy, prepare
+from tests.support.netlify import NetlifyServers
 
 CONFIG = """\
 version: 1
@@ -38,7 +42,6 @@ class PostCost:
     invocations: int
     blobs_requests: int
     lasting_blobs: int
-    seconds: float
 
 
 @dataclass
@@ -60,23 +63,46 @@ def delivery_stage(project):
         yield stage
 
 
+def bundled_function(project, elsewhere):
+    """Builds the same queue with a `python` consumer, and returns its function's main file."""
+    project.mkdir()
+    config = CONFIG.replace("remote", "python").replace(', url: "${WORKER_URL}/main"', "")
+    (project / "fedify-netlify.yaml").write_text(config)
+    (project / "app.py").write_text(
+        'from fedify_netlify import load\n\nfederation = load().federation("main")\n'
+    )
+    build(prepare(project))
+    return deploy(project, elsewhere)["main"]
+
+
+@contextmanager
+def cold_stage(project, main_file, scratch):
+    """Each invocation starts a Python of its own, so none gains from what another has read."""
+    bundle = next(folder for folder in main_file.parents if folder.name == "main")
+    function = shutil.copy(Path(__file__).with_name("always-cold.mjs"), scratch / "main.mjs")
+    environ = {"COLD_BUNDLE": str(bundle), "COLD_MAIN": str(main_file.relative_to(bundle))}
+    with (
+        NetlifyServers([function], environ=environ) as servers,
+        NetlifyStage(project, servers) as stage,
+    ):
+        yield stage
+
+
 def post_to_healthy_servers(stage, count):
     """Sending included. Each server must get it exactly once."""
     servers, before = stage.servers, blobs_in(stage)
     with InboxSink(count) as sink:
         servers.take_requests()
-        start = time.perf_counter()
         stage.site.federation("main").send_activity(
             activity(), keys=sender_keys(), inboxes=sink.inboxes(count), ordering_key="post/1"
         )
         stage.settle()
-        seconds = time.perf_counter() - start
         stage.drain()
         requests = servers.take_requests()
         assert sink.take_counts() == dict.fromkeys(sink.inboxes(count), 1)
     kinds = [request["kind"] for request in requests]
     lasting = blobs_in(stage) - before
-    return PostCost(kinds.count("function"), kinds.count("blobs"), lasting, seconds)
+    return PostCost(kinds.count("function"), kinds.count("blobs"), lasting)
 
 
 def posts_to_a_failing_server(stage, fedify, hours):
@@ -110,4 +136,4 @@ def advance(stage, seconds):
 
 
 def blobs_in(stage):
-    return len(list(stage.site.stores["main"].list_keys()))
+    return len(list(stage.site.queues["main"].ordering_kv.list_keys()))

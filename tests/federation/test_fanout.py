@@ -153,15 +153,15 @@ async def test_any_key_that_is_accepted_is_delivered_in_order(
 async def test_a_message_that_the_router_refuses_leaves_no_gap_and_repeats_no_other_server(
     world, platform, monkeypatch
 ):
-    send = platform.runtime.transport.send
+    send = platform.runtime.transport.handle_async_request
 
     async def refuse_once(request):
-        if b'"outbox"' not in (request.content or b""):
+        if b'"outbox"' not in request.content:
             return await send(request)
         monkeypatch.undo()
         return httpx.Response(400)
 
-    monkeypatch.setattr(platform.runtime.transport, "send", refuse_once)
+    monkeypatch.setattr(platform.runtime.transport, "handle_async_request", refuse_once)
     world.answers[ODD] = [502] * 4 + [202]
     for kind in KINDS:
         await world.post(kind, [*HEALTHY, ODD])

@@ -74,6 +74,11 @@ class Listeners:
         if mark and handled:
             await mark.set([*handled.inboxes, message.identifier])
 
+    async def release(self, base_url: str, activity_id: str | None) -> None:
+        """For an activity whose effect has ended: its id then counts as new."""
+        if self._kv and activity_id:
+            await Mark(self._kv, base_url, activity_id).release()
+
     def _mark(self, message: InboxMessage, activity_id: str | None) -> Mark | None:
         return Mark(self._kv, message.base_url, activity_id) if self._kv and activity_id else None
 

@@ -21,6 +21,7 @@ _RECORD_PREFIX = (*OWN_PREFIX, "inbox", "handled")
 _TTL = timedelta(days=1)
 _RECORD_TTL = _TTL + timedelta(minutes=1)
 _MOST_INBOXES = 1000
+_NO_INBOX = ""
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ class Mark:
         record = HandledInboxes(
             version=1, inboxes=[], undo=or_missing(undo._hash if undo else None)
         )
+        await self.kv.set(self._record_key, record, ttl=_RECORD_TTL)
+
+    async def release(self) -> None:
+        """Lets it come again, though no Undo has. One that follows must see that it had arrived."""
+        record = HandledInboxes(version=1, inboxes=[_NO_INBOX])
         await self.kv.set(self._record_key, record, ttl=_RECORD_TTL)
 
     async def reopen_undo(self, record: HandledInboxes) -> None:

@@ -71,6 +71,27 @@ async def test_a_server_may_use_the_same_ids_for_every_follow_and_undo(start, by
     assert s.app.heard == ["Follow", "Undo", "Follow", "Undo", "Follow"]
 
 
+@pytest.mark.parametrize("undoes", [False, True], ids=["alone", "and an Undo"])
+@pytest.mark.parametrize("end", ["block", "reject"])
+async def test_a_follow_may_come_again_under_its_id_once_it_has_ended(start, end, undoes):
+    s = await start()
+    follow = s.alice.follow("blog")
+    undo = {"id": f"{follow['id']}/undo", "type": "Undo", "object": follow}
+    assert await s.followers() == {s.alice.id}
+    if end == "block":
+        s.alice.block(s.blog)
+    else:
+        await s.blog.reject(s.alice.id)
+    if undoes:
+        s.alice.send(undo)
+    assert await s.followers() == set()
+    s.alice.send(follow), s.alice.send(follow)
+    assert await s.followers() == {s.alice.id}
+    assert s.app.heard.count("Follow") == 2
+    s.alice.send(undo)
+    assert await s.followers() == set()
+
+
 async def test_a_like_may_come_again_under_its_id_after_its_undo(start):
     s = await start(reactions=True)
     post = await s.blog.publish({"content": "Hi"})

@@ -126,6 +126,7 @@ class Actor:
         if follower is None:
             raise self._unknown(follower_id)
         await self._sender.answer("Reject", follower_id, follower)
+        await self._home.release_follow(given(follower.follow, None))
         await self._followers.remove([follower_id])
 
     async def import_followers(self, actors: Iterable[Mapping[str, Any]]) -> None:

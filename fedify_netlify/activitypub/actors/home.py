@@ -30,6 +30,8 @@ class Home:
     lookup: Callable[[str, str], Awaitable[Json | None]]
     """Fetches a handle or URL, in the name of a local actor."""
     max_message_bytes: int
+    release_follow: Callable[[str | None], Awaitable[None]]
+    """Lets the id of a Follow that has ended come again, as some servers have only the one."""
 
     @property
     def urls(self) -> Addresses:

@@ -26,7 +26,7 @@ from fedify_netlify.activitypub.reactions import Reaction, reaction_in
 from fedify_netlify.activitypub.sanitizing import sanitize_html
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import read_each
-from fedify_netlify.core.wire import or_missing
+from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.actor_records import StoredFollower, StoredReaction, TiesRecord
 
 logger = get_logger()
@@ -52,7 +52,8 @@ class Receiver:
         elif "Undo" in types:
             return await self._undo(sender, thing) or None
         elif "Block" in types:
-            await self._unfollow(sender, id_of(thing))
+            for follower in await self._unfollow(sender, id_of(thing)):
+                await self._home.release_follow(given(follower.follow, None))
         elif "Delete" in types and id_of(thing) == sender:
             await self._forget_account(sender)
         elif "Delete" in types:

@@ -24,6 +24,7 @@ def install(federation: Any, profiles: Mapping[str, Profile], store: KvStore | N
         federation.send_activity,
         lambda name, actor: federation.lookup(name, actor=actor),
         federation.queue.max_message_bytes,
+        lambda follow: federation._listeners.release(federation._origin(), follow),
     )
     directory = Directory(home, profiles)
     receiver = Receiver(directory)

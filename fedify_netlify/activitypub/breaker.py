@@ -13,9 +13,9 @@ from pydantic_core import MISSING
 from fedify_netlify.activitypub import circuits
 from fedify_netlify.activitypub.circuits import GIVE_UP_AFTER, Circuits, FailingServer
 from fedify_netlify.activitypub.lane_keys import held_key
+from fedify_netlify.core.durations import instant_text
 from fedify_netlify.core.kv import KvStore, instant_of
 from fedify_netlify.core.logs import get_logger
-from fedify_netlify.core.messages import instant_text
 from fedify_netlify.core.queue import MessageQueue
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.secrets import guarded

@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic_core import MISSING
 
+from fedify_netlify.core.durations import instant_text
 from fedify_netlify.core.kv import KvKey, KvStore
 from fedify_netlify.core.loops import read_each
-from fedify_netlify.core.messages import instant_text
 from fedify_netlify.core.text import printable
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.delivery_records import Circuit

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from fedify_netlify.cli.options import add_config, add_json
+from fedify_netlify.core.phrases import count
 
 if TYPE_CHECKING:
     from fedify_netlify.config.checking import Report
@@ -95,8 +96,7 @@ def _print(report: "Report") -> None:
     for warning in report.warnings:
         place = f"{warning.file}:{warning.line}:{warning.column}"
         print(printable(f"{place}: warning: {warning.message}"))
-    count = len(report.problems)
-    verdict = f"{count} problem{'s' * (count != 1)}" if count else "ok"
+    verdict = count(len(report.problems), "problem") if report.problems else "ok"
     print(printable(f"{report.file}: {verdict}"))
 
 

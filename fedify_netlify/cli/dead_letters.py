@@ -10,9 +10,9 @@ from fedify_netlify.cli.queue_output import (
     report_of,
     run_on,
     say,
-    timestamp,
 )
 from fedify_netlify.cli.terminal import ProgressBar, add_yes, confirm, note
+from fedify_netlify.core.durations import instant_text
 from fedify_netlify.core.text import printable_json
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ def _dispose(site: "Site", letters: "list[DeadLetter]", args: argparse.Namespace
 
 
 def _show(letter: "DeadLetter", args: argparse.Namespace) -> None:
-    members = _report(letter, args).to_wire() | {"died_at": timestamp(letter.died_at)}
+    members = _report(letter, args).to_wire() | {"died_at": instant_text(letter.died_at)}
     data, payload = members.pop("data"), members.pop("payload", None)
     for name, value in members.items():
         if value is not None:

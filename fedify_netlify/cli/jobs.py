@@ -2,8 +2,9 @@ import argparse
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
-from fedify_netlify.cli.queue_output import print_report, run_on, say, timestamp
+from fedify_netlify.cli.queue_output import print_report, run_on, say
 from fedify_netlify.cli.terminal import add_yes, confirm, note
+from fedify_netlify.core.durations import instant_text
 from fedify_netlify.core.phrases import count, some
 from fedify_netlify.core.text import printable_json
 
@@ -150,7 +151,7 @@ def _show(job: "JobDetails") -> None:
     say(f"state: {_condition(job)}")
     for name in ("enqueued_at", "started_at", "finished_at"):
         if instant := getattr(job, name):
-            say(f"{name}: {timestamp(instant)}")
+            say(f"{name}: {instant_text(instant)}")
     print(f"payload: {printable_json(job.payload, indent=2)}")
     if job.state == "done":
         print(f"result: {printable_json(job.result, indent=2)}")
@@ -159,14 +160,14 @@ def _show(job: "JobDetails") -> None:
     if job.timeline:
         say("timeline:")
     for entry in job.timeline:
-        say(f"  {timestamp(entry.started_at)}  {_happening(entry)}")
+        say(f"  {instant_text(entry.started_at)}  {_happening(entry)}")
     for line in (job.traceback or "").splitlines():
         say(line)
     print()
 
 
 def _happening(entry: "TimelineEntry") -> str:
-    until = f"until {timestamp(entry.until)}" if entry.until else ""
+    until = f"until {instant_text(entry.until)}" if entry.until else ""
     what = " ".join(filter(None, (entry.kind, entry.name, until)))
     value = None if entry.value is None else printable_json(entry.value)
     return ": ".join(filter(None, (what, entry.outcome or "under way", entry.error, value)))

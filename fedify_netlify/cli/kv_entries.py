@@ -6,7 +6,7 @@ from contextlib import aclosing
 from datetime import UTC, datetime
 from typing import Any
 
-from fedify_netlify.cli.kv_reports import count, key_text
+from fedify_netlify.cli.kv_reports import key_text
 from fedify_netlify.cli.options import choose, wrong_call
 from fedify_netlify.cli.terminal import confirm, note, stoppable
 from fedify_netlify.config import Site
@@ -22,6 +22,7 @@ from fedify_netlify.core.kv import (
     starts_with,
 )
 from fedify_netlify.core.kv_admin import admin_of
+from fedify_netlify.core.phrases import count
 from fedify_netlify.core.text import printable, printable_json
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.kv_report import KeyDeleted, KeySet, ShownEntry
@@ -132,7 +133,7 @@ async def _list(site: Site, args: argparse.Namespace) -> int:
     if args.json:
         print("\n]" if shown else "[]")
     if hidden:
-        note(f"Private keys are hidden in {count(hidden)}. --reveal shows them.")
+        note(f"Private keys are hidden in {count(hidden, 'entry')}. --reveal shows them.")
     return 1 if damaged else 0
 
 

@@ -5,6 +5,7 @@ from datetime import timedelta
 from fedify_netlify.core.durations import format_duration
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.kv import KvKey
+from fedify_netlify.core.phrases import count
 from fedify_netlify.core.text import printable
 from fedify_netlify.operations.kv import (
     DeleteReport,
@@ -33,9 +34,8 @@ def key_text(key: KvKey) -> str:
     return printable(stringify(key))
 
 
-def count(number: int, noun: str = "entry") -> str:
-    plural = "entries" if noun == "entry" else f"{noun}s"
-    return f"{number:,} {noun if number == 1 else plural}"
+def _entries(number: int) -> str:
+    return count(number, "entry")
 
 
 def findings(found: Findings, title: str, noun: str = "entry") -> list[str]:
@@ -54,14 +54,14 @@ def findings(found: Findings, title: str, noun: str = "entry") -> list[str]:
 
 
 def transfer_plan(title: str, on_conflict: str, report: TransferReport) -> list[str]:
-    lines = [f"{title}: {count(report.entries)}, {report.to_write:,} to write."]
+    lines = [f"{title}: {_entries(report.entries)}, {report.to_write:,} to write."]
     for number, label in (
         (report.new, "new"),
         (report.unchanged, "already there"),
         (report.expired, "expired, and left out"),
         (report.failed.count, "that could not be read"),
     ):
-        lines += [f"  {count(number)} {label}"] if number else []
+        lines += [f"  {_entries(number)} {label}"] if number else []
     lines += findings(report.conflicts, f"  {{}} in conflict{_CONFLICT_FATES[on_conflict]}")
     lines += findings(report.unfit, "  {} that the target cannot hold")
     lines += findings(report.undrained, "  {} not drained", "ordering key")
@@ -76,7 +76,7 @@ def refusals(report: TransferReport) -> list[str]:
 
 
 def transfer_outcome(report: TransferReport, *, verify: bool) -> list[str]:
-    parts = [f"wrote {report.written:,} of {count(report.to_write)}"]
+    parts = [f"wrote {report.written:,} of {_entries(report.to_write)}"]
     parts += [f"verified {report.verified:,}" if verify else "not verified"]
     for number, label in (
         (report.unchanged, "already there"),
@@ -91,9 +91,9 @@ def transfer_outcome(report: TransferReport, *, verify: bool) -> list[str]:
 
 def export_outcome(store: str, file: str, report: ExportReport) -> str:
     if not report.ok:
-        return f"read {count(report.entries)} of {store}, and {report.failed.count:,} failed"
+        return f"read {_entries(report.entries)} of {store}, and {report.failed.count:,} failed"
     resumed = f" ({report.resumed:,} from the interrupted run)" if report.resumed else ""
-    return f"exported {count(report.entries)} of {store} to {file}{resumed}"
+    return f"exported {_entries(report.entries)} of {store} to {file}{resumed}"
 
 
 def delete_plan(store: str, prefix: KvKey, report: DeleteReport) -> list[str]:
@@ -103,7 +103,7 @@ def delete_plan(store: str, prefix: KvKey, report: DeleteReport) -> list[str]:
 
 
 def delete_outcome(report: DeleteReport) -> list[str]:
-    return [f"deleted {report.deleted:,} of {count(report.entries.count)}"]
+    return [f"deleted {report.deleted:,} of {_entries(report.entries.count)}"]
 
 
 def gc_plan(store: str, action: str, report: GcReport) -> list[str]:
@@ -116,9 +116,9 @@ def gc_plan(store: str, action: str, report: GcReport) -> list[str]:
     lines = [f"{store}:"]
     lines += [f"  {label:<10} {number:>9,} {size:>13,} bytes" for label, number, size in rows]
     if report.to_remove:
-        lines.append(f"Remove {count(report.to_remove)}.")
+        lines.append(f"Remove {_entries(report.to_remove)}.")
     elif report.to_shrink:
-        lines.append(f"Shrink up to {count(report.to_shrink)} to tombstones.")
+        lines.append(f"Shrink up to {_entries(report.to_shrink)} to tombstones.")
     elif action != "count":
         lines.append(f"There is nothing to {action}.")
     elif report.live is None and report.expired:
@@ -130,9 +130,9 @@ def gc_plan(store: str, action: str, report: GcReport) -> list[str]:
 
 def gc_outcome(report: GcReport) -> list[str]:
     done = (
-        f"shrank {report.shrunk:,} of {count(report.to_shrink)}"
+        f"shrank {report.shrunk:,} of {_entries(report.to_shrink)}"
         if report.to_shrink
-        else f"removed {report.removed:,} of {count(report.to_remove)}"
+        else f"removed {report.removed:,} of {_entries(report.to_remove)}"
     )
     lines = [f"{done}, and freed {report.freed_bytes:,} bytes"]
     if report.replaced:

@@ -2,11 +2,11 @@
 
 import argparse
 from collections.abc import Awaitable, Callable, Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fedify_netlify.cli.terminal import ProgressBar, note
-from fedify_netlify.core.durations import parse_duration
+from fedify_netlify.core.durations import instant_text, parse_duration
 from fedify_netlify.core.phrases import count, some
 from fedify_netlify.core.text import printable, printable_json
 
@@ -41,10 +41,6 @@ def say(line: object = "") -> None:
     print(printable(line))
 
 
-def timestamp(instant: datetime) -> str:
-    return instant.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
 def report_of(model: "type[M]", source: object) -> "M":
     """Takes from `source` the attributes that the schema names, and no others."""
     return model.model_validate(source, from_attributes=True)
@@ -52,7 +48,7 @@ def report_of(model: "type[M]", source: object) -> "M":
 
 def print_report(report: "Model | Sequence[Model]") -> None:
     wire = [item.to_wire() for item in report] if isinstance(report, Sequence) else report.to_wire()
-    print(printable_json(wire, default=timestamp))
+    print(printable_json(wire, default=instant_text))
 
 
 def carry_out(

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
 from fedify_netlify.cli.terminal import ProgressBar, note
+from fedify_netlify.core.phrases import count
 from fedify_netlify.core.text import printable_json
 
 if TYPE_CHECKING:
@@ -103,10 +104,10 @@ def _print_json(report: "SendOutcome") -> None:
 def _print_report(queue: str, messages: "list[FiledMessage]", report: "SendOutcome") -> None:
     total, keys = len(messages), {message.ordering_key for message in messages} - {None}
     if len(report.sent) == total:
-        ordering = f", under {_count(len(keys), 'ordering key')}" if keys else ""
-        print(f"sent {_count(total, 'message')} to {queue}{ordering}")
+        ordering = f", under {count(len(keys), 'ordering key')}" if keys else ""
+        print(f"sent {count(total, 'message')} to {queue}{ordering}")
         return
-    print(f"sent {len(report.sent)} of {_count(total, 'message')} to {queue}")
+    print(f"sent {len(report.sent):,} of {count(total, 'message')} to {queue}")
     by_line = len({message.line for message in messages}) == total
     for label, outcome in (
         ("sent", report.sent),
@@ -118,17 +119,13 @@ def _print_report(queue: str, messages: "list[FiledMessage]", report: "SendOutco
             print(f"{label}: {unit} {_ranges(places)}")
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
-
-
 def _ranges(numbers: list[int]) -> str:
     runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
     return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def _save(path: str, messages: "list[FiledMessage]") -> None:
-    from fedify_netlify.netlify.sending import envelope_text
+    from fedify_netlify.core.messages import envelope_text
 
     # Messages can hold private keys.
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:

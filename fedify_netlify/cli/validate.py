@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, choose, wrong_call
+from fedify_netlify.core import phrases
 
 if TYPE_CHECKING:
     from fedify_netlify.validation import PayloadProblem, Validation
@@ -67,7 +68,8 @@ def run(args: argparse.Namespace) -> int:
         note("error: found no records. In a folder, only .json, .jsonl and .ndjson files count.")
     else:
         bad = f"{validation.bad_records:,} bad" if validation.bad_records else "none bad"
-        note(f"{_many(validation.records, 'record')} in {_many(validation.files, 'file')}, {bad}")
+        records = phrases.count(validation.records, "record")
+        note(f"{records} in {phrases.count(validation.files, 'file')}, {bad}")
     return 0 if ok else 1
 
 
@@ -94,7 +96,3 @@ def _annotation(problem: "PayloadProblem") -> str:
 
 def _escaped(text: str) -> str:
     return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
-
-
-def _many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

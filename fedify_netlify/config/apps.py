@@ -11,8 +11,9 @@ from fedify_netlify.apps.routes import pattern_problem, reserved_for
 from fedify_netlify.config.actors import actor_apps
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.hints import Flaw
+from fedify_netlify.core.rules import queue_rules
 from fedify_netlify.core.wire import given
-from fedify_netlify.generated.models.config import NetlifyQueueConfig, SiteConfig
+from fedify_netlify.generated.models.config import SiteConfig
 
 # Each gives the apps that another section of the YAML calls for.
 _BUILT_IN: tuple[Callable[[SiteConfig], Iterable[SiteApp]], ...] = (actor_apps,)
@@ -35,17 +36,14 @@ def app_contradictions(config: SiteConfig) -> Iterator[Flaw]:
 
 
 def app_failures(config: SiteConfig) -> Iterator[Flaw]:
-    from fedify_netlify.netlify.rules import RESERVED_FUNCTION
-    from fedify_netlify.netlify.settings import function_name
-
     # Names that differ only in case are one file on macOS and Windows.
     owners = {
-        function_name(name, queue).lower(): f"the queue {name!r}"
-        for name, queue in given(config.queues, {}).items()
-        if isinstance(queue, NetlifyQueueConfig) and queue.consumer is not MISSING
+        queue.function.lower(): f"the queue {name!r}"
+        for name, queue in queue_rules(config).items()
+        if queue.function
     }
     for app in site_apps(config):
-        if RESERVED_FUNCTION.fullmatch(app.name) or app.name.endswith("-background"):
+        if limits.RESERVED_FUNCTION.fullmatch(app.name) or app.name.endswith("-background"):
             yield app.place, f"Netlify has its own use for a function {app.name!r}: rename the app"
         elif owner := owners.get(app.name.lower()):
             yield app.place, f"{owner} has the function name {app.name!r} too: rename one of them"

@@ -6,6 +6,7 @@ back end is one module there, imported only when it is needed:
 - `backend` builds its objects: `build_store`, or `build_queue` and `build_pipeline`.
 - `rules` has `RULES`, a subclass of those in core/rules.py for each of its types.
 - `intake` says what a queue takes, and `pull_consumer` runs a queue that a worker pulls from.
+- `admin` and `doctor` inspect, mend and try a queue.
 """
 
 from collections.abc import Mapping
@@ -43,11 +44,20 @@ def part_of(config: StoreConfig | QueueConfig, part: str) -> ModuleType:
     return _part(config.type, part)
 
 
+def platform_part(part: str) -> ModuleType:
+    """Of the back end that runs the site itself. A queue that names no type is one of its own."""
+    types = (model.model_fields["type"] for model in _models(QueueConfig))
+    return _part(next(field.default for field in types if not field.is_required()), part)
+
+
 def parts_of_all(part: str) -> set[ModuleType]:
     """Of every back end that the YAML could name."""
-    unions = (get_args(alias.__value__)[0] for alias in (StoreConfig, QueueConfig))
-    models = (model for union in unions for model in get_args(union))
+    models = (*_models(StoreConfig), *_models(QueueConfig))
     return {_part(get_args(model.model_fields["type"].annotation)[0], part) for model in models}
+
+
+def _models(alias: Any) -> tuple[Any, ...]:
+    return get_args(get_args(alias.__value__)[0])
 
 
 def _part(type_name: str, part: str) -> ModuleType:

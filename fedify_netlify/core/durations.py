@@ -9,6 +9,11 @@ from fedify_netlify._duration_text import as_timedelta as as_timedelta
 from fedify_netlify._duration_text import parse_duration as parse_duration
 
 
+def instant_text(instant: datetime) -> str:
+    """An instant in UTC, as JavaScript writes it."""
+    return instant.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 def milliseconds(duration: timedelta) -> int:
     return duration // timedelta(milliseconds=1)
 

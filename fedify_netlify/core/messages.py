@@ -2,20 +2,24 @@
 
 import uuid
 from collections.abc import Mapping
-from datetime import datetime
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 
+from fedify_netlify.core.durations import instant_text
+from fedify_netlify.core.jsontext import RawJson, stringify
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.secrets import guarded
-from fedify_netlify.core.wire import explain
+from fedify_netlify.core.wire import explain, or_missing
 from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.generated.base import Model
+from fedify_netlify.generated.models.envelope import Envelope, OpaqueMessage
 
 M = TypeVar("M", bound=Model)
+
+MESSAGE_TYPES: tuple[str, ...] = get_args(OpaqueMessage.model_fields["type"].annotation)
 
 # Fedify runs a message without these, so a lean producer may leave them out.
 _BOOKKEEPING = {
@@ -38,14 +42,18 @@ def first_attempt(runtime: Runtime) -> dict[str, Any]:
     return {"started": instant_text(instant_of(runtime.now_ms())), "attempt": 0}
 
 
-def instant_text(instant: datetime) -> str:
-    """An instant in UTC, as JavaScript writes it."""
-    return instant.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
 def write_message(model: type[Model], **members: Any) -> dict[str, Any]:
     """A message as a mapping that is safe to print."""
     return guarded(model.model_construct(**members).model_dump(by_alias=True, warnings=False))
+
+
+def envelope_text(message_text: str, ordering_key: str | None, sequence: int | None) -> str:
+    envelope = Envelope.model_construct(
+        message=RawJson(message_text),
+        ordering_key=or_missing(ordering_key),
+        ordering_sequence=or_missing(sequence),
+    )
+    return stringify(envelope.model_dump(by_alias=True, warnings=False))
 
 
 def read_message(model: type[M], message: Mapping[str, Any]) -> M:

@@ -105,6 +105,11 @@ class QueueRules(Rules[C]):
         return True
 
     @property
+    def function(self) -> str | None:
+        """The name of the site's function that consumes it, if one does."""
+        return None
+
+    @property
     def longest_run(self) -> timedelta | None:
         """The time that one invocation gives a task, if it is known."""
         return None

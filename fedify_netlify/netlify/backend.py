@@ -36,6 +36,11 @@ def build_store(site: SiteView, name: str, config: BlobsStoreConfig) -> NetlifyB
     return NetlifyBlobsKvStore(blobs, ttls=settings.ttls(config))
 
 
+def build_site_store(site: SiteView, name: str) -> NetlifyBlobsKvStore:
+    """One that the site's own functions reach without an entry in the YAML."""
+    return NetlifyBlobsKvStore(get_store(name, consistency="strong", runtime=site.runtime))
+
+
 def build_queue(site: SiteView, name: str, config: NetlifyQueueConfig) -> NetlifyMessageQueue:
     url = settings.address(given(site.config.site, SiteAddress()).url, site.runtime)
     return NetlifyMessageQueue(

@@ -11,6 +11,8 @@ from fedify_netlify.netlify.settings import takes_event
 if TYPE_CHECKING:
     from fedify_netlify.netlify.queue import NetlifyMessageQueue
 
+MAX_ENVELOPE_BYTES = limits.MAX_EVENT_BYTES
+
 
 def event_name(config: NetlifyQueueConfig) -> str | None:
     return config.event
@@ -25,7 +27,7 @@ def takes_ordering_key(config: NetlifyQueueConfig) -> bool:
 
 
 def max_envelope_bytes(config: NetlifyQueueConfig) -> int:
-    return limits.MAX_BACKGROUND_EVENT_BYTES if config.background else limits.MAX_EVENT_BYTES
+    return limits.MAX_BACKGROUND_EVENT_BYTES if config.background else MAX_ENVELOPE_BYTES
 
 
 def check_ordering_key(queue: "NetlifyMessageQueue", key: str) -> None:

@@ -12,6 +12,7 @@ from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER
 from fedify_netlify.core.kv import CasKvStore, KvStore
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import Commitments
+from fedify_netlify.core.messages import envelope_text
 from fedify_netlify.core.queue import Message, MessageCheck, MessageQueue, check_ordering_key
 from fedify_netlify.errors import (
     DeployContextError,
@@ -23,7 +24,7 @@ from fedify_netlify.generated.models.ordering_record import ParkedMessage
 from fedify_netlify.netlify import limits
 from fedify_netlify.netlify.envelopes import position_of
 from fedify_netlify.netlify.lanes import NetlifyLanes, Send
-from fedify_netlify.netlify.sending import Shipment, envelope_text
+from fedify_netlify.netlify.sending import Shipment
 from fedify_netlify.netlify.spreading import spread
 from fedify_netlify.netlify.stand_in import Sender, as_client
 from fedify_netlify.netlify.workloads import (

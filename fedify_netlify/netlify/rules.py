@@ -1,11 +1,11 @@
 """What the YAML may say of Blobs stores and Netlify queues, and what follows from it."""
 
-import re
 from collections.abc import Iterator
 from datetime import timedelta
 
 from pydantic_core import MISSING
 
+from fedify_netlify.apps.limits import RESERVED_FUNCTION
 from fedify_netlify.core.hints import Flaw, quoted
 from fedify_netlify.core.rules import (
     FedifyStore,
@@ -32,14 +32,7 @@ from fedify_netlify.netlify.settings import (
     takes_event,
 )
 
-# How often Netlify's scheduler runs in production, unless the site has changed that.
 _PREVIEW_CONTEXTS = {"deploy-preview", "branch-deploy", "preview-server"}
-# The extension's own functions, and those that Netlify calls when something happens to the site.
-RESERVED_FUNCTION = re.compile(
-    r"async-workloads-.+|(deploy-(building|succeeded|failed|deleted|locked|unlocked)"
-    r"|split-test-(activated|deactivated|modified)|submission-created"
-    r"|identity-(validate|signup|login))(-background)?"
-)
 
 
 class BlobsRules(StoreRules[BlobsStoreConfig]):
@@ -100,6 +93,10 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
         return self.config.contexts != ["dev"]
 
     @property
+    def function(self) -> str | None:
+        return None if self.config.consumer is MISSING else function_name(self.name, self.config)
+
+    @property
     def longest_run(self) -> timedelta:
         limit = limits.BACKGROUND_TIMEOUT if self.config.background else limits.FUNCTION_TIMEOUT
         return limit - limits.FUNCTION_RESERVE - timedelta(seconds=BOOKKEEPING_SECONDS)
@@ -137,8 +134,7 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
     def failures(self) -> Iterator[Flaw]:
         queue = self.config
         yield from unexpanded(queue, "event")
-        function = function_name(self.name, queue)
-        if queue.consumer is not MISSING and RESERVED_FUNCTION.fullmatch(function):
+        if (function := self.function) and RESERVED_FUNCTION.fullmatch(function):
             advice = "give another `function`"
             yield ("function",), f"Netlify has its own use for {function!r}: {advice}"
         has_tasks = queue.filter is not MISSING and queue.filter.task is not MISSING

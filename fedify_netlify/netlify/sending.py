@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fedify_netlify.core.jsontext import RawJson, stringify
-from fedify_netlify.core.wire import or_missing
+from fedify_netlify.core.messages import envelope_text
 from fedify_netlify.errors import NetlifyMessageQueueSendError
-from fedify_netlify.generated.models.envelope import Envelope
 from fedify_netlify.generated.models.event import RouterEvent
 from fedify_netlify.http.client import MAX_CONNECTIONS
 from fedify_netlify.netlify import limits
@@ -16,15 +15,6 @@ from fedify_netlify.netlify.workloads import AsyncWorkloadsClient, Dispatch, Sen
 
 # What a router event takes beside its data, at most: ids, names, its chain and the address.
 _EVENT_OVERHEAD_BYTES = 512
-
-
-def envelope_text(message_text: str, ordering_key: str | None, sequence: int | None) -> str:
-    envelope = Envelope.model_construct(
-        message=RawJson(message_text),
-        ordering_key=or_missing(ordering_key),
-        ordering_sequence=or_missing(sequence),
-    )
-    return stringify(envelope.model_dump(by_alias=True, warnings=False))
 
 
 @dataclass

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import get_args
 
 from pydantic_core import MISSING
 
 from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.durations import parse_duration
+from fedify_netlify.core.messages import MESSAGE_TYPES
 from fedify_netlify.core.settings import StoreConfig
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import (
@@ -15,9 +15,6 @@ from fedify_netlify.generated.models.config import (
     NetlifyQueueConfig,
     OrderingConfig,
 )
-from fedify_netlify.generated.models.envelope import OpaqueMessage
-
-MESSAGE_TYPES: tuple[str, ...] = get_args(OpaqueMessage.model_fields["type"].annotation)
 
 
 def function_name(name: str, queue: NetlifyQueueConfig) -> str:
@@ -58,6 +55,6 @@ def federation_store(queue: NetlifyQueueConfig, stores: Mapping[str, StoreConfig
 
 
 def netlify_queues(site: SiteView | None) -> dict[str, NetlifyQueueConfig]:
-    """For code that is Netlify's by nature: its functions, its local platform, its worker."""
+    """For code that is Netlify's by nature: its functions and its local platform."""
     queues = site.queue_configs.items() if site else ()
     return {name: queue for name, queue in queues if isinstance(queue, NetlifyQueueConfig)}

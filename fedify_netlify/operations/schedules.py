@@ -10,8 +10,9 @@ from pydantic.alias_generators import to_snake
 
 from fedify_netlify.config import Site
 from fedify_netlify.core.accounting import RefusedError
+from fedify_netlify.core.backends import platform_part
 from fedify_netlify.core.hints import quoted, suggestion
-from fedify_netlify.core.kv import instant_of
+from fedify_netlify.core.kv import KvStore, instant_of
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.messages import first_attempt, new_id, write_message
 from fedify_netlify.core.traces import current_trace
@@ -20,8 +21,6 @@ from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.message import TaskMessage
 from fedify_netlify.generated.models.schedule_record import ScheduleRecord
 from fedify_netlify.generated.models.task_events import DeploySucceeded, FormSubmitted
-from fedify_netlify.netlify.blobs import get_store
-from fedify_netlify.netlify.kv import NetlifyBlobsKvStore
 from fedify_netlify.payloads.encoding import encode_task_data
 from fedify_netlify.tasks.schedules import (
     RECORD_STORE,
@@ -128,12 +127,13 @@ async def enqueue_run(site: Site, task: ScheduledTask, slot_ms: int, *, manual: 
     return message_id
 
 
-def record_store(site: Site) -> NetlifyBlobsKvStore:
-    return NetlifyBlobsKvStore(get_store(RECORD_STORE, consistency="strong", runtime=site.runtime))
+def record_store(site: Site) -> KvStore:
+    store: KvStore = platform_part("backend").build_site_store(site, RECORD_STORE)
+    return store
 
 
 async def read_record(
-    records: NetlifyBlobsKvStore, task: ScheduledTask, *, manual: bool = False
+    records: KvStore, task: ScheduledTask, *, manual: bool = False
 ) -> ScheduleRecord | None:
     value = await records.get(task.record_key(manual=manual))
     what = f"The last run of {task.name!r}"

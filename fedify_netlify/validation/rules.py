@@ -10,13 +10,12 @@ from typing import Any
 import jsonschema_rs
 
 from fedify_netlify.config import Site
-from fedify_netlify.core.backends import part_of
+from fedify_netlify.core.backends import part_of, platform_part
 from fedify_netlify.core.hints import Flaw, letters, nearest, quoted, suggestion
 from fedify_netlify.core.json_schemas import own_schema, own_schema_names, user_validator
 from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER, stringify
+from fedify_netlify.core.messages import MESSAGE_TYPES
 from fedify_netlify.errors import ConfigError
-from fedify_netlify.netlify.limits import MAX_EVENT_BYTES
-from fedify_netlify.netlify.settings import MESSAGE_TYPES
 from fedify_netlify.payloads.as_json import decoded_payload
 from fedify_netlify.payloads.declared import TaskSchemas
 from fedify_netlify.payloads.plain import surely_decodes
@@ -113,7 +112,7 @@ class QueueRules:
         }
         for destination in self._destinations:
             destination.max_bytes = max_bytes or destination.max_bytes
-        limits = [d.max_bytes for d in self._destinations] or [max_bytes or MAX_EVENT_BYTES]
+        limits = [d.max_bytes for d in self._destinations] or [max_bytes or _usual_limit()]
         self.max_bytes = max(limits)
         self._surely_small = (min(limits) - _WRAPPING_BYTES) // _MOST_GROWTH
 
@@ -208,7 +207,7 @@ class SchemaRules:
             raise ConfigError(f"{schema} is neither a file nor a built-in schema: {hint}")
         else:
             self._validator = user_validator(Path(schema))
-        self.max_bytes = max_bytes or MAX_EVENT_BYTES
+        self.max_bytes = max_bytes or _usual_limit()
         # An array is one record if the schema refuses everything else for its type.
         self.split_arrays = ((), "must be an array, not null") not in self.flaws(None, 0)
 
@@ -217,6 +216,12 @@ class SchemaRules:
         if characters * _MOST_GROWTH > self.max_bytes:
             found += _size_flaws(record, self.max_bytes)
         return found
+
+
+def _usual_limit() -> int:
+    """Where no queue states one."""
+    limit: int = platform_part("intake").MAX_ENVELOPE_BYTES
+    return limit
 
 
 def _unwritable(value: Any) -> str | None:

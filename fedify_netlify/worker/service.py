@@ -7,6 +7,7 @@ from dataclasses import replace
 from wsgiref.types import WSGIApplication
 
 from fedify_netlify.config import Site, load
+from fedify_netlify.core.backends import part_of
 from fedify_netlify.core.blocking import Facade, unwrap
 from fedify_netlify.core.events import Handler, WorkloadEvent, event_from_call, verdict_to_wire
 from fedify_netlify.core.jsontext import parse
@@ -14,10 +15,9 @@ from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import detach, finish_detached
 from fedify_netlify.core.secrets import safe_traceback
 from fedify_netlify.errors import ConfigError
-from fedify_netlify.generated.models.config import NetlifyQueueConfig, RemoteConsumer
+from fedify_netlify.generated.models.config import RemoteConsumer
 from fedify_netlify.http.messages import Refusal, Request, Response, json_response
 from fedify_netlify.http.serving import AsgiApp, Service, asgi_app, wsgi_app
-from fedify_netlify.netlify.settings import netlify_queues
 from fedify_netlify.worker import signatures
 
 logger = get_logger()
@@ -43,10 +43,11 @@ def create_wsgi_app(site: AnySite | None = None, *, secret: str | None = None) -
     return wsgi_app(WorkerService(site, secret))
 
 
-def remote_queues(site: Site) -> dict[str, NetlifyQueueConfig]:
+def remote_queues(site: Site) -> dict[str, str]:
+    """Each one's event name."""
     return {
-        name: queue
-        for name, queue in netlify_queues(site).items()
+        name: part_of(queue, "intake").event_name(queue)
+        for name, queue in site.queue_configs.items()
         if isinstance(queue.consumer, RemoteConsumer)
     }
 
@@ -65,7 +66,7 @@ class WorkerService(Service):
         if not queues:
             raise ConfigError("No Netlify queue in the YAML has a consumer of type `remote`.")
         self._handlers = {name: self._site.handler(name) for name in queues}
-        self._queue_of_event = {queue.event.lower(): name for name, queue in queues.items()}
+        self._queue_of_event = {event.lower(): name for name, event in queues.items()}
 
     def admit(self, request: Request) -> None:
         is_call = request.method == "POST"

@@ -72,6 +72,8 @@ def test_a_trial_store_takes_one_folder_and_the_schema(project):
 
     for folder in ("fedify_netlify", "generated", "schemas"):
         shutil.copytree(CHECKOUT / folder, project.root / folder, symlinks=True)
+    for file in ("pyproject.toml", "tests/support/import_contracts.py"):
+        project.write(file, (CHECKOUT / file).read_text())
     schema = json.loads(project.read("schemas/config.schema.json"))
     schema["$defs"]["TrialStoreConfig"] = TRIAL_SCHEMA
     schema["$defs"]["StoreConfig"]["oneOf"].append({"$ref": "#/$defs/TrialStoreConfig"})
@@ -94,6 +96,12 @@ def test_a_trial_store_takes_one_folder_and_the_schema(project):
     run("kv", "set", "greeting", '{"hello": "world"}')
     assert json.loads(run("kv", "get", "greeting")) == {"hello": "world"}
     assert "world" in project.read("entries.json")
+
+    lint = "from importlinter.cli import lint_imports_command as lint; lint(['--no-cache'])"
+    assert (done := python(project, "-c", lint)).returncode == 0, done.stdout
+    project.write("fedify_netlify/cli/asking.py", "import fedify_netlify.trial.rules")
+    project.write("fedify_netlify/trial/asking.py", "import fedify_netlify.memory.rules")
+    assert "1 kept, 2 broken" in python(project, "-c", lint).stdout
 
 
 def test_a_site_is_built_without_rules_or_other_back_ends(project):

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from fedify_netlify import ConfigError, load
+from fedify_netlify.core.durations import instant_text
 from fedify_netlify.core.kv import instant_of
-from fedify_netlify.core.messages import instant_text
 from fedify_netlify.operations import failing_servers
 from fedify_netlify.testing import LocalPlatform
 from tests.support.federation import list_federation

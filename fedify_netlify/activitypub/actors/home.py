@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from fedify_netlify.activitypub.actors.addresses import Addresses
+from fedify_netlify.core.durations import instant_text
 from fedify_netlify.core.kv import ABSENT, OWN_PREFIX, CasKvStore, KvKey, instant_of
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import read_stored
@@ -50,8 +51,7 @@ class Home:
             )
 
     def now(self) -> str:
-        instant = instant_of(self.runtime.now_ms())
-        return instant.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        return instant_text(instant_of(self.runtime.now_ms()))
 
     async def read(self, model: type[M], key: KvKey) -> M | None:
         return _record(model, key, await self.kv.get((*PREFIX, *key)))

@@ -44,7 +44,8 @@ def _has_no_tags(data: str, slots: list[Any]) -> bool:
 
     The collector lists a whole level's references in one call, far quicker than a walk.
     """
-    if "__proto__" in data or "\\u" in data:
+    # An escape could spell that name too. One character is far quicker to look for than two.
+    if "__proto__" in data or ("\\" in data and "\\u" in data):
         return False
     # No slot expands to more than the whole text. Shared ones could multiply the next level.
     references_left = min(len(data), _LARGEST_EXPANSION // (len(data) + 32))
@@ -53,12 +54,14 @@ def _has_no_tags(data: str, slots: list[Any]) -> bool:
         if not (references := gc.get_referents(*level)):
             return True
         references_left -= len(references)
-        if references_left < 0 or set(map(type, references)) != {int} or min(references) < 0:
-            return False
         try:
+            # `min` or the lookup refuses all but integers, and booleans, which equal 0 and 1.
+            lowest = min(references)
+            if references_left < 0 or lowest < 0 or (lowest < 2 and bool in map(type, references)):
+                return False
             # With a single index, it would give no tuple.
             level = itemgetter(0, *references)(slots)[1:]
-        except IndexError:
+        except (IndexError, TypeError):
             return False
     return False
 

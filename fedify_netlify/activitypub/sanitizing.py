@@ -1,10 +1,10 @@
 """Makes another server's HTML safe to put in a page, with nh3."""
 
-import re
 from functools import cache
 from typing import Any
 
 from fedify_netlify.activitypub.errors import MissingExtraError
+from fedify_netlify.core.text import SURROGATE
 
 _TAGS = frozenset(
     {
@@ -17,7 +17,6 @@ _CLASSES = {"h-card", "u-url", "mention", "hashtag", "ellipsis", "invisible"}
 MAX_TAGS = 1000
 MAX_LENGTH = 65_536
 _MOST_GROWTH = 16
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def sanitize_html(html: str | None) -> str:
@@ -30,7 +29,7 @@ def sanitize_html(html: str | None) -> str:
     if not html:
         return ""
     start = "<".join(html[:MAX_LENGTH].split("<", MAX_TAGS + 1)[: MAX_TAGS + 1])
-    start = _SURROGATE.sub("\ufffd", start)
+    start = SURROGATE.sub("\ufffd", start)
     safe: str = _cleaner(_TAGS).clean(start)
     # A tag that is left open is repeated in every later paragraph.
     if len(safe) > _MOST_GROWTH * len(start):

@@ -1,23 +1,26 @@
-"""`kv export`, `import`, `copy`, `gc` and `delete --prefix`: a plan, consent, and true counts."""
+"""`kv export`, `import`, `copy`, `gc` and `delete --prefix`."""
 
 import argparse
-import asyncio
 import os
-import signal
 import sys
-from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
-from typing import Generic, TypeVar
 
 from fedify_netlify.cli import kv_reports as texts
 from fedify_netlify.cli.kv_entries import open_store
+from fedify_netlify.cli.kv_runs import (
+    INTERRUPTED,
+    Run,
+    note_failures,
+    note_if_empty,
+    print_json,
+    print_lines,
+    unless_interrupted,
+)
 from fedify_netlify.cli.options import wrong_call
-from fedify_netlify.cli.terminal import ProgressBar, confirm, note, on_signal, stoppable
+from fedify_netlify.cli.terminal import ProgressBar, confirm, note, stoppable
 from fedify_netlify.config import Site
 from fedify_netlify.core.kv_admin import admin_of
 from fedify_netlify.core.records import source_name
-from fedify_netlify.core.text import printable, printable_json
-from fedify_netlify.generated.models import kv_report
 from fedify_netlify.operations import kv as operations
 from fedify_netlify.operations.kv import (
     DeleteReport,
@@ -28,72 +31,6 @@ from fedify_netlify.operations.kv import (
 )
 from fedify_netlify.operations.kv.cleaning import Action
 from fedify_netlify.operations.kv.exporting import partial_path
-from fedify_netlify.operations.kv.reports import Report
-
-R = TypeVar("R", bound=Report)
-
-_INTERRUPTED = 130
-_JSON_MODELS: dict[type[Report], type[kv_report.BulkResult]] = {
-    DeleteReport: kv_report.DeleteResult,
-    ExportReport: kv_report.ExportResult,
-    GcReport: kv_report.GcResult,
-    IdleKeysReport: kv_report.IdleKeysResult,
-    TransferReport: kv_report.TransferResult,
-}
-
-
-class _Run(Generic[R]):
-    """One operation, from its plan to its exit status. Pass it `consent` and `progress`."""
-
-    def __init__(
-        self,
-        args: argparse.Namespace,
-        plan: Callable[[R], list[str]],
-        outcome: Callable[[R], list[str]],
-    ) -> None:
-        self.progress = ProgressBar("entries")
-        self._args = args
-        self._plan = plan
-        self._outcome = outcome
-        self._asked = False
-        self._approved: R | None = None
-
-    def consent(self, report: R) -> bool:
-        self.progress.close()
-        if self._args.dry_run:
-            return False
-        self._asked = True
-        if confirm(self._plan(report), yes=self._args.yes):
-            self._approved = report
-        return self._approved is not None
-
-    async def finish(self, operation: Awaitable[R]) -> int:
-        with self.progress:
-            result = await _unless_interrupted(operation)
-        # The operation has kept the report that it showed up to date.
-        report = result or self._approved
-        if report is None:
-            note("Interrupted. Nothing was changed.")
-            return _INTERRUPTED
-        refusals = texts.refusals(report) if isinstance(report, TransferReport) else []
-        if self._args.json:
-            _print_json(report)
-        elif self._approved:
-            _print(self._outcome(report))
-        elif not self._asked:
-            _print(self._plan(report))
-        for line in refusals:
-            note(line)
-        if isinstance(report, TransferReport) and self._args.action == "copy":
-            _note_if_empty(self._args.source, report)
-        _note_failures(report)
-        if result is None:
-            note("Interrupted. Run the same command again to go on.")
-            return _INTERRUPTED
-        if self._approved and not report.ok:
-            note("Mend the cause, and run the command again to do the rest.")
-        sound_plan = self._args.dry_run and not refusals and not report.failed
-        return 0 if report.ok or sound_plan else 1
 
 
 async def _copy(site: Site, args: argparse.Namespace) -> int:
@@ -133,7 +70,7 @@ async def _delete(site: Site, args: argparse.Namespace) -> int:
     if args.key:
         wrong_call("give a KEY or --prefix, not both.")
     name, kv = open_store(site, args.store)
-    run = _Run[DeleteReport](
+    run = Run[DeleteReport](
         args, lambda report: texts.delete_plan(name, args.prefix, report), texts.delete_outcome
     )
     return await run.finish(
@@ -162,7 +99,7 @@ async def _gc(site: Site, args: argparse.Namespace) -> int:
             "just put there. Stop every writer and pass --writers-stopped, or use --shrink."
         )
     action: Action = "remove" if remove else "shrink" if args.shrink else "count"
-    run = _Run[GcReport](args, lambda report: texts.gc_plan(name, action, report), texts.gc_outcome)
+    run = Run[GcReport](args, lambda report: texts.gc_plan(name, action, report), texts.gc_outcome)
     return await run.finish(
         operations.collect_garbage(
             kv,
@@ -184,7 +121,7 @@ async def _gc_idle_keys(site: Site, name: str, args: argparse.Namespace) -> int:
             "a key that is removed while in use gives out its sequences again. Stop every producer "
             "and consumer, and pass --writers-stopped."
         )
-    run = _Run[IdleKeysReport](
+    run = Run[IdleKeysReport](
         args, lambda report: texts.idle_keys_plan(name, report), texts.idle_keys_outcome
     )
     return await run.finish(
@@ -211,7 +148,7 @@ async def _export(site: Site, args: argparse.Namespace) -> int:
     if replacing and not confirm(plan, yes=args.yes):
         return 1
     with ProgressBar("entries") as progress:
-        report = await _unless_interrupted(
+        report = await unless_interrupted(
             operations.export_store(
                 kv,
                 sys.stdout.buffer if piped else args.file,
@@ -233,24 +170,24 @@ async def _export(site: Site, args: argparse.Namespace) -> int:
         f"{'' if report else 'Interrupted. '}No whole backup was written."
         + (" Run the same command with --resume to go on." if resumable else "")
     )
-    return 1 if report else _INTERRUPTED
+    return 1 if report else INTERRUPTED
 
 
 def _print_export(args: argparse.Namespace, name: str, report: ExportReport) -> None:
     if args.json:
-        _print_json(report)
+        print_json(report)
     elif args.file == "-":
         note(texts.export_outcome(name, "stdout", report))
     else:
-        _print([texts.export_outcome(name, args.file, report)])
+        print_lines([texts.export_outcome(name, args.file, report)])
     for line in texts.findings(report.undrained, "warning: {} not drained", "ordering key"):
         note(line)
-    _note_if_empty(name, report)
-    _note_failures(report)
+    note_if_empty(name, report)
+    note_failures(report)
 
 
-def _transfer_run(args: argparse.Namespace, title: str) -> _Run[TransferReport]:
-    return _Run[TransferReport](
+def _transfer_run(args: argparse.Namespace, title: str) -> Run[TransferReport]:
+    return Run[TransferReport](
         args,
         lambda report: texts.transfer_plan(title, args.on_conflict, report),
         lambda report: texts.transfer_outcome(report, verify=args.verify),
@@ -267,44 +204,6 @@ def _options(args: argparse.Namespace) -> operations.TransferOptions:
         verify=args.verify,
         requests_per_minute=args.rate,
     )
-
-
-async def _unless_interrupted(operation: Awaitable[R]) -> R | None:
-    """Ctrl-C and SIGTERM both cancel the operation, which first ends its requests under way."""
-    task, loop = asyncio.current_task(), asyncio.get_running_loop()
-    assert task
-    try:
-        with on_signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(task.cancel)):
-            return await operation
-    except asyncio.CancelledError:
-        task.uncancel()
-        return None
-
-
-def _print(lines: list[str]) -> None:
-    print("\n".join(map(printable, lines)), flush=True)
-
-
-def _print_json(report: Report) -> None:
-    shown = _JSON_MODELS[type(report)].model_validate(report, from_attributes=True)
-    print(printable_json(shown.to_wire(), indent=2), flush=True)
-
-
-def _note_if_empty(store: str, report: TransferReport | ExportReport) -> None:
-    """A store or table with a mistyped name reads as empty, and must not pass for moved."""
-    if report.ok and not report.entries:
-        note(f"warning: found no entry in {store}. Check its name or table, and any --prefix.")
-
-
-def _note_failures(report: Report) -> None:
-    for line in texts.findings(report.failed, "error: {} failed"):
-        note(line)
-    if isinstance(report, TransferReport):
-        title = "error: {} changed in the source meanwhile, so a writer is still running"
-        for line in texts.findings(report.changed, title):
-            note(line)
-    if report.error:
-        note(f"error: {report.error}")
 
 
 COMMANDS = {"export": _export, "import": _import, "copy": _copy, "gc": _gc, "delete": _delete}

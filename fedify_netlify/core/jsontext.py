@@ -10,13 +10,13 @@ from typing import Any, NoReturn
 
 from pydantic import BaseModel
 
+from fedify_netlify.core.text import SURROGATE
 from fedify_netlify.generated.base import Model
 
 MAX_SAFE_INTEGER = 2**53 - 1
 
 # JavaScript writes larger numbers with an exponent.
 _MOST_PLAIN_DIGITS = 21
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _ARRAY_INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
 
 
@@ -38,13 +38,13 @@ def stringify(value: object) -> str:
         raise ValueError("The value is not JSON: it holds itself, or nests too deeply.") from None
     if text.isascii():
         return text
-    return _SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    return SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def parse(text: str | bytes) -> Any:
     """`JSON.parse`. Raises ValueError."""
     try:
-        return _DECODER.decode(text if isinstance(text, str) else text.decode())
+        return DECODER.decode(text if isinstance(text, str) else text.decode())
     except RecursionError:
         raise ValueError("The JSON nests too deeply.") from None
 
@@ -126,11 +126,12 @@ def _write(value: object) -> str:
 
 def _write_object(value: Mapping[Any, object]) -> str:
     try:
-        may_have_indexes = any(map(str.isdigit, value))
+        # Not `any`, which would leave the later names unchecked.
+        numeric_names = sum(map(str.isdigit, value))
     except TypeError:
         kind = next(type(name).__name__ for name in value if not isinstance(name, str))
         raise TypeError(f"The value is not JSON: a member's name is a {kind}.") from None
-    if may_have_indexes:
+    if numeric_names:
         value = {name: value[name] for name in member_order(list(value))}
     # Most members are strings, and a call for each would double the time.
     members = [
@@ -144,5 +145,5 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not JSON.")
 
 
-_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
+DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
 _LONG_FLOATS_DECODER = json.JSONDecoder(parse_int=_integer_or_float)

@@ -8,10 +8,11 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple, NoReturn
+from typing import Any, BinaryIO, NamedTuple
 
 from pydantic_core import from_json
 
+from fedify_netlify.core.jsontext import DECODER
 from fedify_netlify.core.text import UNDECODED, decode_stream
 
 STDIN = "-"
@@ -61,9 +62,10 @@ def read_records(
 
 
 def _records(stream: BinaryIO, split_arrays: bool, max_bytes: int | None) -> Iterator[Record]:
-    """Lines of one object each skip decoding and the search for their end: most of the work.
+    """Lines of one object each skip decoding and the search for their end.
 
-    This refuses nothing. From the first line of any other kind, the reader decides.
+    The reader takes two to four times as long for them. This step refuses nothing, and from the
+    first line of any other kind, the reader decides.
     """
     line = 1
     data = stream.readline(_LONGEST_QUICK_LINE).removeprefix(codecs.BOM_UTF8)
@@ -136,7 +138,7 @@ class _Reader:
     def _value(self) -> Record:
         while True:
             try:
-                value, end = _DECODER.raw_decode(self._text, self._position)
+                value, end = DECODER.raw_decode(self._text, self._position)
             except json.JSONDecodeError as error:
                 # No token spans lines, so more text can only mend the last line.
                 offset = error.pos - self._position
@@ -244,10 +246,3 @@ def _cause(error: json.JSONDecodeError) -> str:
         return "the record is cut short"
     cause = error.msg.removesuffix(" at")
     return cause[0].lower() + cause[1:]
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(name)
-
-
-_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)

@@ -5,15 +5,13 @@ import traceback
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from fedify_netlify.core.text import Lines, printable
+from fedify_netlify.core.text import UNSTORABLE, Lines, printable
 
 REDACTED = "<redacted>"
 
 _JWK_SECRETS = ("d", "p", "q", "dp", "dq", "qi", "k", "oth")
 _PEM = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*KEY-----|$)", re.DOTALL)
 _BASE64_RUN = re.compile(r"[A-Za-z0-9_-]{12,}")
-# Reasons are stored, and PostgreSQL refuses these.
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _MAX_REASON = 400
 
 
@@ -58,7 +56,7 @@ def describe_error(error: BaseException, message: object) -> str:
 
 
 def storable(text: str) -> str:
-    return _UNSTORABLE.sub("\ufffd", text)
+    return UNSTORABLE.sub("\ufffd", text)
 
 
 def safe_traceback(error: BaseException, message: object) -> str:

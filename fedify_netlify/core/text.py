@@ -11,6 +11,10 @@ from typing import Any, BinaryIO, cast
 UNDECODED = "\udcff"
 codecs.register_error(__name__, lambda error: (UNDECODED, cast(UnicodeDecodeError, error).end))
 
+SURROGATE = re.compile("[\ud800-\udfff]")
+# PostgreSQL refuses these.
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
 # C0, DEL and C1; line separators and what reorders text; surrogates, which cannot be encoded.
 _BEYOND_C0 = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _UNSAFE = re.compile(rf"[\x00-\x1f{_BEYOND_C0}]")

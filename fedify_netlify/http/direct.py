@@ -1,6 +1,8 @@
 """One connection to a back end with no proxy between: httpcore straight on asyncio.
 
-httpx's client and anyio's streams would add over half to the CPU that a request takes.
+httpx's client and anyio's streams would add over half to the CPU that a request takes. The
+deliveries' Connection would skip httpcore too, but that is where respx and its kind intercept, so
+a test that mocks a back end would reach the real one.
 """
 
 import asyncio

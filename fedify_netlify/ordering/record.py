@@ -6,7 +6,6 @@ Every transition can be applied twice, since the outcome of a write is not alway
 
 import enum
 import hashlib
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 from pydantic_core import MISSING
 
 from fedify_netlify.core.jsontext import stringify
+from fedify_netlify.core.secrets import storable
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.ordering_record import (
     Claim,
@@ -34,8 +34,6 @@ MAX_REFUSED = 8
 # Netlify notices a killed invocation after 20 minutes, and a tick can be 15 minutes apart.
 LATENESS_MS = 45 * 60_000
 CUT_SHORT = "the process was killed, or timed out, while it ran the message"
-
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class Turn(enum.Enum):
@@ -222,7 +220,7 @@ def fail(
         record,
         claim=MISSING,
         failures=max(record.head.failures, claim.attempt + 1),
-        error=_storable(reason),
+        error=storable(reason),
         retry_at=or_missing(retry_at),
         expected_by=record.head.expected_by if expected_by is None else expected_by,
     )
@@ -232,7 +230,7 @@ def die(record: OrderingRecord, sequence: int, claim: Claim, reason: str) -> Ord
     if not _may_settle(record, sequence, claim.token):
         return record
     attempts = claim.attempt + 1
-    death = Death.model_construct(sequence=sequence, reason=_storable(reason), attempts=attempts)
+    death = Death.model_construct(sequence=sequence, reason=storable(reason), attempts=attempts)
     deaths = [*record.deaths, death]
     return record.model_copy(update={"deaths": deaths[-MAX_DEATHS:], "head": MISSING})
 
@@ -303,10 +301,6 @@ def retire(record: OrderingRecord, token: str) -> OrderingRecord:
 def _note_straggler(record: OrderingRecord, event_id: str) -> OrderingRecord:
     others = [other for other in given(record.stragglers, ()) if other != event_id]
     return record.model_copy(update={"stragglers": [*others, event_id][-MAX_STRAGGLERS:]})
-
-
-def _storable(reason: str) -> str:
-    return _UNSTORABLE.sub("\ufffd", reason)
 
 
 def _may_settle(record: OrderingRecord, sequence: int, token: str) -> bool:

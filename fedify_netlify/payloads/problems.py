@@ -1,19 +1,18 @@
 """Says why a value fails a JSON Schema. It quotes the schema, and never the value."""
 
 import json
-import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from fedify_netlify.core.hints import Flaw, KeyPath, letters, quoted
+from fedify_netlify.core.text import SURROGATE
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
 
 # One wrong item type can be wrong thousands of times.
 _MOST_FLAWS = 10
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _JSON_TYPES = {
     dict: "an object",
     list: "an array",
@@ -50,7 +49,7 @@ def schema_flaws(validator: "Validator", value: Any) -> list[Flaw]:
     except ValueError:
         # JavaScript's strings may hold half a surrogate pair, and the validator's cannot.
         try:
-            whole = _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False))
+            whole = SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False))
             return _flaws(validator, json.loads(whole))
         except (ValueError, RecursionError):
             return [((), "nests too deeply to be checked")]

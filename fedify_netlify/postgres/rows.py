@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 from fedify_netlify.core.jsontext import parse_long_floats
 from fedify_netlify.core.kv import Expiry, KvEntry, KvKey, instant_of
+from fedify_netlify.core.text import UNSTORABLE
 from fedify_netlify.errors import StoredFormatError
 
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # Each escape in turn, so that an escaped backslash before "u0000" is not taken for one.
 _ESCAPE = re.compile(r"\\(?:(u0000)|ud[89ab]..\\ud[c-f]..|(ud[89a-f])|.)")
 _MICROSECOND = timedelta(microseconds=1)
@@ -22,7 +22,7 @@ def check_parts(key: KvKey) -> KvKey:
 
 
 def is_storable_key(key: KvKey) -> bool:
-    return not any(_UNSTORABLE.search(part) for part in key)
+    return not any(UNSTORABLE.search(part) for part in key)
 
 
 def check_text(text: str) -> str:

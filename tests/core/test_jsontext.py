@@ -41,7 +41,9 @@ def test_a_value_survives_the_round_trip(value):
     assert json_equal(parse(stringify(value).encode()), value)
 
 
-@pytest.mark.parametrize("value", [float("nan"), {"a": [float("inf")]}, {1: 2}, b"", {1}, object()])
+@pytest.mark.parametrize(
+    "value", [float("nan"), {"a": [float("inf")]}, {1: 2}, {"1": 2, 3: 4}, b"", {1}, object()]
+)
 def test_what_json_cannot_hold_is_refused(value):
     with pytest.raises((TypeError, ValueError), match="not JSON"):
         stringify(value)

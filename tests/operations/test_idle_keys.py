@@ -41,7 +41,7 @@ def test_a_key_that_is_used_after_the_count_stops_the_removal(platform, producer
 
     producer.send("first", key="k")
     platform.drain_blocking()
-    monkeypatch.setattr("fedify_netlify.cli.kv_bulk.confirm", consent)
+    monkeypatch.setattr("fedify_netlify.cli.kv_runs.confirm", consent)
     result = cli(*GC, "--writers-stopped")
     assert (result.status, known_keys(producer)) == (1, ["k"])
     assert "A writer is still running" in result.err

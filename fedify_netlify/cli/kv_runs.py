@@ -1,0 +1,123 @@
+"""The course of a bulk `kv` command: a plan, consent, an interruption, and true counts."""
+
+import argparse
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+from typing import Generic, TypeVar
+
+from fedify_netlify.cli import kv_reports as texts
+from fedify_netlify.cli.terminal import ProgressBar, confirm, note, on_signal
+from fedify_netlify.core.text import printable, printable_json
+from fedify_netlify.generated.models import kv_report
+from fedify_netlify.operations.kv import (
+    DeleteReport,
+    ExportReport,
+    GcReport,
+    IdleKeysReport,
+    TransferReport,
+)
+from fedify_netlify.operations.kv.reports import Report
+
+R = TypeVar("R", bound=Report)
+
+INTERRUPTED = 130
+_JSON_MODELS: dict[type[Report], type[kv_report.BulkResult]] = {
+    DeleteReport: kv_report.DeleteResult,
+    ExportReport: kv_report.ExportResult,
+    GcReport: kv_report.GcResult,
+    IdleKeysReport: kv_report.IdleKeysResult,
+    TransferReport: kv_report.TransferResult,
+}
+
+
+class Run(Generic[R]):
+    """One operation, from its plan to its exit status. Pass it `consent` and `progress`."""
+
+    def __init__(
+        self,
+        args: argparse.Namespace,
+        plan: Callable[[R], list[str]],
+        outcome: Callable[[R], list[str]],
+    ) -> None:
+        self.progress = ProgressBar("entries")
+        self._args = args
+        self._plan = plan
+        self._outcome = outcome
+        self._asked = False
+        self._approved: R | None = None
+
+    def consent(self, report: R) -> bool:
+        self.progress.close()
+        if self._args.dry_run:
+            return False
+        self._asked = True
+        if confirm(self._plan(report), yes=self._args.yes):
+            self._approved = report
+        return self._approved is not None
+
+    async def finish(self, operation: Awaitable[R]) -> int:
+        with self.progress:
+            result = await unless_interrupted(operation)
+        # The operation has kept the report that it showed up to date.
+        report = result or self._approved
+        if report is None:
+            note("Interrupted. Nothing was changed.")
+            return INTERRUPTED
+        refusals = texts.refusals(report) if isinstance(report, TransferReport) else []
+        if self._args.json:
+            print_json(report)
+        elif self._approved:
+            print_lines(self._outcome(report))
+        elif not self._asked:
+            print_lines(self._plan(report))
+        for line in refusals:
+            note(line)
+        if isinstance(report, TransferReport) and self._args.action == "copy":
+            note_if_empty(self._args.source, report)
+        note_failures(report)
+        if result is None:
+            note("Interrupted. Run the same command again to go on.")
+            return INTERRUPTED
+        if self._approved and not report.ok:
+            note("Mend the cause, and run the command again to do the rest.")
+        sound_plan = self._args.dry_run and not refusals and not report.failed
+        return 0 if report.ok or sound_plan else 1
+
+
+async def unless_interrupted(operation: Awaitable[R]) -> R | None:
+    """Ctrl-C and SIGTERM both cancel the operation, which first ends its requests under way."""
+    task, loop = asyncio.current_task(), asyncio.get_running_loop()
+    assert task
+    try:
+        with on_signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(task.cancel)):
+            return await operation
+    except asyncio.CancelledError:
+        task.uncancel()
+        return None
+
+
+def print_lines(lines: list[str]) -> None:
+    print("\n".join(map(printable, lines)), flush=True)
+
+
+def print_json(report: Report) -> None:
+    shown = _JSON_MODELS[type(report)].model_validate(report, from_attributes=True)
+    print(printable_json(shown.to_wire(), indent=2), flush=True)
+
+
+def note_if_empty(store: str, report: TransferReport | ExportReport) -> None:
+    """A store or table with a mistyped name reads as empty, and must not pass for moved."""
+    if report.ok and not report.entries:
+        note(f"warning: found no entry in {store}. Check its name or table, and any --prefix.")
+
+
+def note_failures(report: Report) -> None:
+    for line in texts.findings(report.failed, "error: {} failed"):
+        note(line)
+    if isinstance(report, TransferReport):
+        title = "error: {} changed in the source meanwhile, so a writer is still running"
+        for line in texts.findings(report.changed, title):
+            note(line)
+    if report.error:
+        note(f"error: {report.error}")

@@ -52,7 +52,9 @@ def _render(schemas: Path) -> dict[str, str]:
         template = files(__package__).joinpath(f"{name}.py.template").read_text("utf-8")
         rendered[f"{name}.py"] = _header() + template
     for path in sorted(schemas.glob("*.schema.json")):
-        rendered[f"models/{_module(path)}.py"] = _header(path) + render_models(path)
+        # pydantic would compile each annotation that is a string, at every start.
+        models = render_models(path, disable_future_imports=True)
+        rendered[f"models/{_module(path)}.py"] = _header(path) + models
     for path in sorted(schemas.glob("*.openapi.json")):
         rendered[f"clients/{_module(path)}.py"] = _header(path) + render_client(path)
     return rendered

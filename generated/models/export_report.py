@@ -1,6 +1,4 @@
 # Written by `fedify-netlify generate` from schemas/export_report.schema.json. Do not edit.
-from __future__ import annotations
-
 from typing import Annotated
 
 from fedify_netlify.generated.base import Model

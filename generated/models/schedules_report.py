@@ -1,6 +1,4 @@
 # Written by `fedify-netlify generate` from schemas/schedules_report.schema.json. Do not edit.
-from __future__ import annotations
-
 from fedify_netlify.generated.base import Model
 from pydantic import AwareDatetime, StrictStr
 

@@ -1,6 +1,4 @@
 # Written by `fedify-netlify generate` from schemas/send_report.schema.json. Do not edit.
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 from fedify_netlify.generated.base import Model

@@ -19,7 +19,7 @@ from fedify_netlify import (
     NetlifyMessageQueue,
     get_store,
 )
-from fedify_netlify.activitypub.signatures import SCHEMES
+from fedify_netlify.activitypub.scheme_names import SCHEMES
 from fedify_netlify.http.messages import Request
 from tests.support.federation import list_federation
 from tests.support.fedify import FedifyAccount
@@ -48,7 +48,7 @@ async def receive(site, requests):
     used = time.process_time()
     for each in requests:
         request = Request("POST", "/inbox", {}, each["headers"], each["body"].encode())
-        assert (await site._inbox.receive(request, None)).status == 202
+        assert (await site._fediverse.inbox.receive(request, None)).status == 202
     return time.process_time() - used
 
 

@@ -1,7 +1,8 @@
 """Durable, ordered background work and key-value state on Netlify, in Fedify's formats."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from fedify_netlify._lazy import lazy_names
 
 if TYPE_CHECKING:
     from fedify_netlify.cloudflare import WorkersD1KvStore, WorkersKvStore, WorkersMessageQueue
@@ -96,12 +97,7 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name):
-        for module, names in _MODULES.items():
-            if name in names.split():
-                return getattr(import_module(f"{__name__}.{module}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    __getattr__ = lazy_names(__name__, _MODULES)
 
     def __dir__():
         return __all__

@@ -12,7 +12,8 @@ from urllib.parse import quote, urlencode
 
 import http_sf
 
-from fedify_netlify.activitypub.signatures import CAVAGE, RFC_9421, Scheme, derived_components
+from fedify_netlify.activitypub.scheme_names import CAVAGE, RFC_9421, Scheme
+from fedify_netlify.activitypub.signatures import derived_components
 from fedify_netlify.http.addresses import Target, parse_target
 from fedify_netlify.http.errors import AddressRefusedError
 from fedify_netlify.http.messages import Refusal, Request

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fedify_netlify.activitypub.hosting import Signer, default_signer
+from fedify_netlify.activitypub.scheme_names import CAVAGE, RFC_9421, Scheme
 from fedify_netlify.activitypub.schemes import DRAFT_WITH_QUERY, Knock, Schemes, scheme_of
-from fedify_netlify.activitypub.signatures import CAVAGE, RFC_9421, Scheme, SignedPost
+from fedify_netlify.activitypub.signatures import SignedPost
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.http.addresses import Target
 from fedify_netlify.http.guarded import GuardedClient, Send

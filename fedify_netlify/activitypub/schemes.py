@@ -9,8 +9,8 @@ from typing import Final, Literal
 
 from pydantic_core import MISSING
 
+from fedify_netlify.activitypub.scheme_names import CAVAGE, RFC_9421, Scheme
 from fedify_netlify.activitypub.servers import STORE_SECONDS, TTL, Servers
-from fedify_netlify.activitypub.signatures import CAVAGE, RFC_9421, Scheme
 from fedify_netlify.core.kv import KvStore
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.runtime import Runtime

@@ -7,15 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from email.utils import formatdate
 from functools import lru_cache
-from typing import Any, Final, Literal
+from typing import Any, Literal
 
 from fedify_netlify.activitypub.hosting import Signer
+from fedify_netlify.activitypub.scheme_names import RFC_9421, Scheme
 from fedify_netlify.http.addresses import Target
-
-Scheme = Literal["rfc9421", "draft-cavage-http-signatures-12"]
-RFC_9421: Final = "rfc9421"
-CAVAGE: Final = "draft-cavage-http-signatures-12"
-SCHEMES: tuple[Scheme, Scheme] = (RFC_9421, CAVAGE)
 
 _ALGORITHM = "rsa-v1_5-sha256"
 _COMPONENTS = ("@method", "@target-uri", "@authority", "host", "date", "content-digest")

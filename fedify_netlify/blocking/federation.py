@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from fedify_netlify import federation as original
-from fedify_netlify.activitypub.signatures import RFC_9421, Scheme
+from fedify_netlify.activitypub.scheme_names import RFC_9421, Scheme
 from fedify_netlify.blocking.contracts import CasKvStore, KvStore, MessageQueue
 from fedify_netlify.blocking.faces import Face, wrap
 from fedify_netlify.core import bridge
@@ -67,7 +67,7 @@ class Federation(Face[original.Federation]):
         circuit_breaker: bool = False,
         actors: Mapping[str, Mapping[str, Any]] | None = None,
         actor_store: CasKvStore | AsyncCasKvStore | None = None,
-        host: original.DeliveryHost | None = None,
+        host: "original.DeliveryHost | None" = None,
         runtime: Runtime | None = None,
     ) -> None:
         super().__init__(

@@ -1,5 +1,6 @@
 """The API reference: a page for each module that has `__all__`, read from the source."""
 
+import ast
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -104,9 +105,19 @@ def _unwrapped(member: griffe.Object) -> griffe.Object:
 
 
 def _attribute(member: griffe.Object, text: str) -> str:
-    annotation = getattr(member, "annotation", None)
+    annotation = str(getattr(member, "annotation", None) or "")
+    if annotation.startswith("Annotated["):
+        annotation, text = _field(annotation, text)
     declared = f"{member.name}: {annotation}" if annotation else member.name
     return f"- `{declared}`" + (f": {' '.join(text.split())}" if text else "")
+
+
+def _field(annotation: str, text: str) -> tuple[str, str]:
+    """The type and the description in a model's `Annotated[TYPE, Field(description=...)]`."""
+    nodes = list(ast.walk(ast.parse(annotation)))
+    kind = next(node for node in nodes if isinstance(node, ast.Tuple)).elts[0]
+    described = (n.value for n in nodes if isinstance(n, ast.keyword) and n.arg == "description")
+    return ast.unparse(kind), next(map(ast.literal_eval, described), text)
 
 
 def _declaration(item: griffe.Object) -> str:

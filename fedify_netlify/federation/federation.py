@@ -1,46 +1,29 @@
-"""The object that a user decorates functions with, and that a queue's handler calls."""
+"""The object that a user decorates functions with, and the context that those functions get.
+
+They share a file since each names the other's type. The work is done in dispatch.py, fediverse.py
+and tasks/.
+"""
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from pydantic import BaseModel
 
-from fedify_netlify.activitypub.courier import Courier
-from fedify_netlify.activitypub.delivery import Delivery
-from fedify_netlify.activitypub.hosting import DeliveryHost
-from fedify_netlify.activitypub.inbox import Listeners, vouched_form
-from fedify_netlify.activitypub.keys import rsa_key
-from fedify_netlify.activitypub.reactions import Reaction, reaction_in
-from fedify_netlify.activitypub.recipients import Inboxes, gather_inboxes
-from fedify_netlify.activitypub.remote import Remote
-from fedify_netlify.activitypub.schemes import Schemes
-from fedify_netlify.activitypub.sending import checked_fanout, messages_for
-from fedify_netlify.activitypub.signatures import RFC_9421, SCHEMES, Scheme
+from fedify_netlify.activitypub.scheme_names import RFC_9421, Scheme
 from fedify_netlify.core.blocking import AdaptedMapping, Blocking, Facade, unwrap
 from fedify_netlify.core.durations import Duration, as_timedelta
-from fedify_netlify.core.events import current_event
 from fedify_netlify.core.kv import CasKvStore, KvStore
-from fedify_netlify.core.logs import get_logger
-from fedify_netlify.core.messages import read_message
-from fedify_netlify.core.queue import MessageQueue, check_options
+from fedify_netlify.core.queue import MessageQueue
 from fedify_netlify.core.runtime import Runtime, Setting, resolve
-from fedify_netlify.errors import DoNotRetry
-from fedify_netlify.generated.models.message import (
-    FanoutMessage,
-    InboxMessage,
-    OutboxMessage,
-    SenderKey,
-    TaskMessage,
-)
+from fedify_netlify.federation.dispatch import Dispatcher, Fields
+from fedify_netlify.federation.fediverse import Fediverse
+from fedify_netlify.generated.models.message import InboxMessage, SenderKey
 from fedify_netlify.http.client import origin_of
-from fedify_netlify.http.guarded import GuardedClient
-from fedify_netlify.invocation.attempts import Attempt
-from fedify_netlify.invocation.outcomes import Outcome
-from fedify_netlify.invocation.user_code import accepts, call_user, check_name, is_async
+from fedify_netlify.invocation.user_code import call_user, check_name, is_async
 from fedify_netlify.tasks.deduplication import Deduplication
 from fedify_netlify.tasks.jobs.context import JOB_METHODS, JobContext, PlainJobContext
 from fedify_netlify.tasks.jobs.handle import Job
@@ -53,10 +36,10 @@ from fedify_netlify.tasks.task import Task, TaskDecorator, function_of
 if TYPE_CHECKING:
     from fedify_netlify.activitypub.actors.actor import Actor
     from fedify_netlify.activitypub.actors.directory import Directory, Profile
-    from fedify_netlify.activitypub.endpoint import InboxEndpoint
+    from fedify_netlify.activitypub.hosting import DeliveryHost
+    from fedify_netlify.activitypub.reactions import Reaction
+    from fedify_netlify.activitypub.recipients import Inboxes
     from fedify_netlify.http.serving import AsgiApp
-
-logger = get_logger()
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -82,8 +65,11 @@ class Context(JobContext):
     _received: InboxMessage | None = field(default=None, repr=False, compare=False, kw_only=True)
 
     @property
-    def reaction(self) -> Reaction | None:
+    def reaction(self) -> "Reaction | None":
         """In a listener, the like of, boost of or reply to a post of this site, if it is one."""
+        from fedify_netlify.activitypub.inbox import vouched_form
+        from fedify_netlify.activitypub.reactions import reaction_in
+
         return reaction_in(vouched_form(self._received), self.base_url) if self._received else None
 
     @property
@@ -165,25 +151,19 @@ class Federation:
         circuit_breaker: bool = False,
         actors: "Mapping[str, Profile] | None" = None,
         actor_store: CasKvStore | None = None,
-        host: DeliveryHost | None = None,
+        host: "DeliveryHost | None" = None,
         runtime: Runtime | None = None,
     ) -> None:
         if not isinstance(queue, MessageQueue):
             raise TypeError("queue must be a message queue, such as a NetlifyMessageQueue.")
         if not all(store is None or isinstance(store, KvStore) for store in (kv, deduplication_kv)):
             raise TypeError("kv must be a store, such as a NetlifyBlobsKvStore.")
-        if first_knock not in SCHEMES:
-            raise ValueError(f"first_knock is {SCHEMES[0]!r} or {SCHEMES[1]!r}.")
-        if not isinstance(allow_private_address, bool):
-            raise TypeError("allow_private_address is True or False.")
         self.queue = queue
         self.kv = kv
         self.stores: Mapping[str, Any] = {} if stores is None else stores
         client = getattr(queue, "client", None)
         self._runtime: Runtime = runtime or getattr(client, "runtime", None) or Runtime()
         self._base_url = base_url
-        self._listeners = Listeners(kv)
-        self._on_permanent_failure: Callable[..., Any] | None = None
         ttl = _positive(deduplication_ttl, "deduplication_ttl")
         deduplication = self._deduplication = Deduplication(deduplication_kv or kv, ttl)
         keep = _positive(jobs_keep, "jobs_keep")
@@ -191,25 +171,21 @@ class Federation:
         timeouts = {n: _positive(t, "A task's timeout") for n, t in (task_timeouts or {}).items()}
         self._tasks = Tasks(queue, deduplication, self._origin, self._runtime, jobs, timeouts)
         self._runner = TaskRunner(self._tasks)
-        host = host or DeliveryHost()
-        guarded = GuardedClient(
-            timeout=_positive(timeout, "timeout"),
-            allow_private=allow_private_address,
-            resolver=host.resolver,
-            transport=host.transport,
-            runtime=self._runtime,
-        )
-        self._schemes = Schemes(kv, self._runtime)
-        self._remote = Remote(guarded, self._schemes, host.signer, local=allow_private_address)
-        self._courier = Courier(guarded, self._schemes, first_knock=first_knock, signer=host.signer)
-        self._delivery = Delivery(
+        self._fediverse = Fediverse(
             queue,
             kv,
-            self._courier,
+            self._origin,
             self._runtime,
+            allow_private_address=allow_private_address,
+            first_knock=first_knock,
             timeout=_positive(timeout, "timeout"),
             circuit_breaker=circuit_breaker,
+            host=host,
         )
+        self._dispatcher = Dispatcher(self._runner, self._fediverse, self._call)
+        # The pipeline asks these of a message that dies or waits without having run.
+        self._review_death = self._dispatcher.review_death
+        self._review_wait = self._runner.review_wait
         self._profiles, self._actor_store = actors or {}, actor_store or kv
         self.actors: Mapping[str, Actor] = self._directory.listed if actors else {}
 
@@ -242,26 +218,19 @@ class Federation:
         check_name(activity_type, '@federation.on("Follow")')
 
         def register(listener: F) -> F:
-            self._listeners.add(activity_type, listener)
+            self._fediverse.listeners.add(activity_type, listener)
             return listener
 
         return register
 
     def on_permanent_failure(self, hook: F) -> F:
         """Registers a function of `(ctx, failure)`, called when an inbox answers 404 or 410."""
-        if not accepts(hook, 2):
-            raise TypeError("The hook must be a function of (ctx, failure).")
-        if self._on_permanent_failure:
-            raise ValueError("There is a hook for permanent failures already.")
-        self._on_permanent_failure = hook
-        self._delivery.on_gone.append(hook)
+        self._fediverse.set_gone_hook(hook)
         return hook
 
     def on_host_given_up(self, hook: F) -> F:
         """Registers a function of `(ctx, server)`, called when the circuit breaker gives one up."""
-        if not accepts(hook, 2):
-            raise TypeError("The hook must be a function of (ctx, server).")
-        self._delivery.on_given_up.append(hook)
+        self._fediverse.add_given_up_hook(hook)
         return hook
 
     async def enqueue_task(
@@ -302,7 +271,7 @@ class Federation:
         activity: Mapping[str, Any] | BaseModel,
         *,
         keys: Iterable[Mapping[str, Any] | SenderKey],
-        inboxes: Inboxes,
+        inboxes: "Inboxes",
         ordering_key: str | None = None,
         prefer_shared_inbox: bool = False,
         collection_sync: str | None = None,
@@ -313,17 +282,15 @@ class Federation:
         Activities with one `ordering_key` reach each server in the order of these calls.
         `collection_sync` is the URL of the followers collection, if the inboxes are all of it.
         """
-        check_options(delay, ordering_key)
-        whole = checked_fanout(
+        await self._fediverse.send(
             activity,
             keys,
-            gather_inboxes(inboxes, prefer_shared=prefer_shared_inbox),
-            base_url=self._origin(),
+            inboxes,
             ordering_key=ordering_key,
+            prefer_shared_inbox=prefer_shared_inbox,
             collection_sync=collection_sync,
+            delay=delay,
         )
-        if messages := messages_for(whole, self.queue.max_message_bytes, self._runtime):
-            await self.queue.enqueue_many(messages, delay=delay, ordering_key=ordering_key)
 
     async def lookup(
         self,
@@ -337,8 +304,7 @@ class Federation:
         The request is signed with `keys`, else with the key of `actor` or of any of the site's
         actors. Any other failure raises DeliveryError.
         """
-        key = None if keys is None else rsa_key(keys)
-        return await self._remote.lookup(name, recipient=actor, key=key)
+        return await self._fediverse.lookup(name, keys, actor)
 
     def actor_source(self, source: F) -> F:
         """Registers a function of `(name)` that supplies actors which are not listed.
@@ -356,34 +322,16 @@ class Federation:
         """An ASGI app that serves the actors, and passes all other requests on to `app`."""
         from fedify_netlify.activitypub.actors.routes import Routes, in_front_of
 
-        return in_front_of(app, Routes(self._directory, self._inbox))
+        return in_front_of(app, Routes(self._directory, self._fediverse.inbox))
 
     async def process_queued_task(self, context_data: Any, message: Mapping[str, Any]) -> None:
         """Runs one message. What can never succeed raises DoNotRetry: nothing is dropped."""
-        match message.get("type") if isinstance(message, Mapping) else None:
-            case "task":
-                await self._runner.run(message, partial(self._call_for_task, context_data))
-            case "outbox":
-                outbox = read_message(OutboxMessage, message)
-                attempt = self._context(context_data, outbox).attempt
-                await self._delivery.run_outbox(
-                    outbox, attempt, partial(self._call_hook, context_data)
-                )
-            case "fanout":
-                fanout = read_message(FanoutMessage, message)
-                await self._delivery.run_fanout(fanout, partial(self._call_hook, context_data))
-            case "inbox":
-                received = read_message(InboxMessage, message)
-                context = replace(self._context(context_data, received), _received=received)
-                call = partial(self._call, context)
-                await self._listeners.receive(received, call)
-            case other:
-                raise DoNotRetry(f"Nothing handles a message of the type {str(other)[:40]!r}.")
+        await self._dispatcher.run(context_data, message)
 
     async def aclose(self) -> None:
         """Closes the connections to inboxes. The queue and the stores are their owner's."""
         await self._deduplication.finish()
-        await self._courier.client.aclose()
+        await self._fediverse.aclose()
 
     async def __aenter__(self) -> Self:
         return self
@@ -393,52 +341,13 @@ class Federation:
 
     @cached_property
     def _directory(self) -> "Directory":
-        # Like the next, it is never loaded by a site with only tasks.
+        # It is never loaded by a site with only tasks.
         from fedify_netlify.activitypub.actors.wiring import install
 
         return install(self, self._profiles, self._actor_store)
 
-    @cached_property
-    def _inbox(self) -> "InboxEndpoint":
-        # It needs `cryptography`, which a site with only tasks never loads.
-        from fedify_netlify.activitypub.endpoint import InboxEndpoint
-
-        return InboxEndpoint(
-            self.queue, self.kv, self._remote, self._schemes, self._origin, self._runtime
-        )
-
-    async def _call_hook(
-        self, data: Any, message: OutboxMessage, hook: Callable[..., Any], argument: Any
-    ) -> Any:
-        return await self._call(self._context(data, message), hook, argument)
-
-    async def _call_for_task(
-        self, data: Any, task: TaskMessage, run: Run | None, *call: Any
-    ) -> Any:
-        context = self._context(data, task)
-        if run:
-            attempt = task.attempt + run.attempt
-            context = replace(context, _job=run, attempt=attempt, message_id=run.job_id)
-        return await self._call(context, *call)
-
-    async def _review_death(
-        self, attempt: Attempt, data: Callable[[], Awaitable[Any]], reason: str
-    ) -> Outcome | None:
-        async def call(*arguments: Any) -> Any:
-            return await self._call_for_task(await data(), *arguments)
-
-        return await self._runner.review_death(attempt, reason, call)
-
-    async def _review_wait(self, attempt: Attempt) -> Outcome | None:
-        return await self._runner.review_wait(attempt)
-
-    def _context(self, data: Any, message: TaskMessage | OutboxMessage | InboxMessage) -> Context:
-        event = current_event.get()
-        attempt = message.attempt + (event.attempt if event else 0)
-        recipient = message.identifier if isinstance(message, InboxMessage) else None
-        return Context(self, data, self.stores, attempt, message.id, message.base_url, recipient)
-
-    async def _call(self, context: Context, function: Callable[..., Any], *arguments: Any) -> Any:
+    async def _call(self, fields: Fields, function: Callable[..., Any], *arguments: Any) -> Any:
+        context = Context(self, stores=self.stores, **fields)
         if is_async(function):
             return await call_user(function, context, *arguments)
         return await call_user(self._plain_context(context)._call, function, *arguments)

@@ -15,8 +15,9 @@ from fedify_netlify.activitypub.actors.documents import ACTIVITY_JSON, with_cont
 from fedify_netlify.activitypub.actors.negotiation import answer
 from fedify_netlify.activitypub.hosting import default_signer
 from fedify_netlify.activitypub.key_pairs import generate_key_pair
+from fedify_netlify.activitypub.scheme_names import CAVAGE
 from fedify_netlify.activitypub.shape import PUBLIC
-from fedify_netlify.activitypub.signatures import CAVAGE, SignedPost
+from fedify_netlify.activitypub.signatures import SignedPost
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.messages import new_id

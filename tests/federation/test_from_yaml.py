@@ -33,7 +33,7 @@ async def site(tmp_path):
 
 async def test_delivery_is_guarded_unless_the_yaml_says_otherwise(site, monkeypatch):
     network = FakeNetwork()
-    monkeypatch.setattr("fedify_netlify.federation.federation.DeliveryHost", lambda: network.host)
+    monkeypatch.setattr("fedify_netlify.activitypub.hosting.DeliveryHost", lambda: network.host)
     message = outbox_message("http://10.0.0.1/inbox")
     with pytest.raises(AddressRefusedError):
         await site.federation("plain").process_queued_task(None, message)

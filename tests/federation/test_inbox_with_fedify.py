@@ -14,8 +14,9 @@ from fedify_netlify import (
     NetlifyMessageQueue,
     get_store,
 )
+from fedify_netlify.activitypub.scheme_names import CAVAGE, RFC_9421, SCHEMES
 from fedify_netlify.activitypub.shape import PUBLIC
-from fedify_netlify.activitypub.signatures import CAVAGE, RFC_9421, SCHEMES, SignedPost
+from fedify_netlify.activitypub.signatures import SignedPost
 from fedify_netlify.federation import DeliveryError
 from fedify_netlify.http.addresses import parse_target
 from fedify_netlify.http.messages import Request
@@ -31,7 +32,7 @@ async def test_fedify_follows_and_unfollows(account, fedify, scheme, signed_fetc
 
     account.demand_signed_fetches(signed_fetches)
     async with served_inbox() as (origin, site, requests):
-        site._remote.fetch_key, heard = our_key if signed_fetches else None, []
+        site._fediverse.remote.fetch_key, heard = our_key if signed_fetches else None, []
         site.on("Activity")(lambda ctx, activity: heard.append((ctx.recipient, activity["type"])))
         follow = sent(actor=account.actor, object=f"{origin}/blog")
         for activity in (follow, sent("Undo", account.actor, object=follow)):
@@ -53,7 +54,7 @@ async def test_its_ed25519_multikey_verifies_and_is_stored(account, scheme):
     post = SignedPost(parse_target(f"{SITE}/inbox"), {}, body, key_id, {}, sign)
     request = Request("POST", "/inbox", {}, await post.headers_in(scheme), body)
     async with list_federation(allow_private_address=True) as site:
-        assert (await site._inbox.receive(request, None)).status == 202
+        assert (await site._fediverse.inbox.receive(request, None)).status == 202
     assert await Rig(kv=site.kv).status(request) == 202
 
 
@@ -65,7 +66,7 @@ async def test_each_reads_the_key_that_the_other_stored(fedify):
         )
         await run_all(site)
         request = await signed(fedify.activity(), key_id=stored_key[-1])
-        assert (await site._inbox.receive(request, None)).status == 202
+        assert (await site._fediverse.inbox.receive(request, None)).status == 202
         rig = Rig()
         await rig.kv.set(stored_key, fedify.kv_get(stored_key))
         assert (await rig.status(request), rig.network.urls) == (202, [])
@@ -135,7 +136,9 @@ async def test_a_cached_key_costs_at_most_three_store_requests(netlify):
             site = Federation(q, kv=kv, base_url=SITE, host=rig.network.host)
             for number, scheme in enumerate((CAVAGE, CAVAGE, RFC_9421)):
                 netlify.take_requests()
-                assert (await site._inbox.receive(await signed(sent(), scheme), None)).status == 202
+                assert (
+                    await site._fediverse.inbox.receive(await signed(sent(), scheme), None)
+                ).status == 202
                 counts = netlify.take_counts()
                 assert counts["router"] == 1
                 assert counts["blobs"] <= 3 or process == number == 0

@@ -124,7 +124,7 @@ async def test_a_mark_that_fedify_left_holds_for_every_inbox():
 
 async def test_an_undo_cannot_silence_another_servers_activity():
     federation, heard = listening("Follow", "Undo")
-    federation._listeners.built_in.append(lambda ctx, activity: None)
+    federation._fediverse.listeners.built_in.append(lambda ctx, activity: None)
     eve = "https://other.example/eve"
     await federation.process_queued_task(None, received("Undo", id=eve, actor=eve, object=ID))
     await federation.process_queued_task(None, received())
@@ -138,7 +138,7 @@ async def test_built_in_handling_comes_first_and_leaves_no_dead_letter():
         heard.append("built in")
         return activity["type"] != "Block"
 
-    federation._listeners.built_in.append(built_in)
+    federation._fediverse.listeners.built_in.append(built_in)
     for kind in ("Follow", "Block", "Like"):
         await federation.process_queued_task(None, received(kind))
     assert heard == ["built in", "Follow", "built in", "built in"]

@@ -127,7 +127,7 @@ async def test_a_listener_looks_up_with_its_recipients_key(rig, kind):
     site = rig.federation
     if kind == "blocking":
         site = blocking.Federation(rig.queue, host=rig.network.host).asynchronous
-    site._remote.fetch_key = key_of
+    site._fediverse.remote.fetch_key = key_of
     site.on("Follow")(awaiting if kind == "async" else plain)
     message = {"type": "inbox", "baseUrl": SITE, "identifier": "alice", "activity": sent()}
     await rig.queue.enqueue(message)

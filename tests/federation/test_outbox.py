@@ -10,7 +10,7 @@ import pytest
 
 from fedify_netlify import DoNotRetry, MemoryKvStore, RetryAfter, Runtime
 from fedify_netlify.activitypub import servers
-from fedify_netlify.activitypub.signatures import CAVAGE, RFC_9421
+from fedify_netlify.activitypub.scheme_names import CAVAGE, RFC_9421
 from fedify_netlify.federation import DeliveryError, DeliveryHost, DeliveryResponse
 from tests.support.clock import FakeClock
 from tests.support.federation import (
@@ -117,7 +117,7 @@ async def test_first_knock_outranks_a_scheme_that_was_merely_accepted(federation
 async def test_a_server_that_has_shown_only_draft_signatures_gets_those(network, shown, first):
     kv = MemoryKvStore()
     for scheme in shown:
-        await list_federation(kv=kv)._courier.schemes.shown("https://a.example", scheme)
+        await list_federation(kv=kv)._fediverse.schemes.shown("https://a.example", scheme)
     await deliver(list_federation(host=network.host, kv=kv))
     assert schemes(network) == [first]
 
@@ -126,7 +126,7 @@ async def test_the_record_of_servers_keeps_only_the_newest(monkeypatch):
     monkeypatch.setattr(servers, "MAX_SERVERS", 3)
     federation = list_federation()
     for n in range(5):
-        await federation._courier.schemes.shown(f"https://s{n}.example", CAVAGE)
+        await federation._fediverse.schemes.shown(f"https://s{n}.example", CAVAGE)
     [entry] = [entry async for entry in federation.kv.list()]
     assert list(entry.value["servers"]) == [f"https://s{n}.example" for n in (2, 3, 4)]
     assert entry.expires_at

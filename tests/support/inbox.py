@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager
 import uvicorn
 
 from fedify_netlify.activitypub.endpoint import MAX_BODY_BYTES
-from fedify_netlify.activitypub.signatures import CAVAGE, SignedPost
+from fedify_netlify.activitypub.scheme_names import CAVAGE
+from fedify_netlify.activitypub.signatures import SignedPost
 from fedify_netlify.activitypub.signer import sign
 from fedify_netlify.http.addresses import parse_target
 from fedify_netlify.http.messages import Request, Response
@@ -59,7 +60,7 @@ class Rig:
         self.network.answers[url or members["id"]] = [document(members)]
 
     async def status(self, request, recipient=None):
-        return (await self.federation._inbox.receive(request, recipient)).status
+        return (await self.federation._fediverse.inbox.receive(request, recipient)).status
 
     async def post(self, body, *arguments, **options):
         return await self.status(await signed(body, *arguments, **options))
@@ -79,7 +80,7 @@ class _InboxService(Service):
 
     async def respond(self, request):
         self._requests.append(request)
-        return await self._federation._inbox.receive(request, "blog")
+        return await self._federation._fediverse.inbox.receive(request, "blog")
 
     def refuse(self, request, refusal):
         return Response(refusal.status)

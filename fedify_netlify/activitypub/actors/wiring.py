@@ -20,16 +20,16 @@ def install(federation: Any, profiles: Mapping[str, Profile], store: KvStore | N
         store.strong(),
         federation._origin,
         federation._runtime,
-        federation._courier.client,
+        federation._fediverse.client,
         federation.send_activity,
         lambda name, actor: federation.lookup(name, actor=actor),
         federation.queue.max_message_bytes,
-        lambda follow: federation._listeners.release(federation._origin(), follow),
+        lambda follow: federation._fediverse.listeners.release(federation._origin(), follow),
     )
     directory = Directory(home, profiles)
     receiver = Receiver(directory)
-    federation._remote.fetch_key = directory.fetch_key
-    federation._listeners.built_in.append(receiver.hear)
-    federation._delivery.on_gone.append(receiver.inbox_gone)
+    federation._fediverse.remote.fetch_key = directory.fetch_key
+    federation._fediverse.listeners.built_in.append(receiver.hear)
+    federation._fediverse.on_gone.append(receiver.inbox_gone)
     federation.on_host_given_up(receiver.host_given_up)
     return directory

@@ -341,10 +341,12 @@ class Federation:
 
     @cached_property
     def _directory(self) -> "Directory":
-        # It is never loaded by a site with only tasks.
-        from fedify_netlify.activitypub.actors.wiring import install
-
-        return install(self, self._profiles, self._actor_store)
+        return self._fediverse.join_actors(
+            self._profiles,
+            self._actor_store,
+            self.send_activity,
+            lambda name, actor: self.lookup(name, actor=actor),
+        )
 
     async def _call(self, fields: Fields, function: Callable[..., Any], *arguments: Any) -> Any:
         context = Context(self, stores=self.stores, **fields)

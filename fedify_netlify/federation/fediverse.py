@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from fedify_netlify.activitypub.scheme_names import SCHEMES, Scheme
+from fedify_netlify.core.kv import CasKvStore
 from fedify_netlify.core.queue import check_options
 from fedify_netlify.invocation.user_code import accepts
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
+    from fedify_netlify.activitypub.actors.directory import Directory, Profile
     from fedify_netlify.activitypub.delivery import Delivery, Hook
     from fedify_netlify.activitypub.endpoint import InboxEndpoint
     from fedify_netlify.activitypub.hosting import DeliveryHost
@@ -110,6 +112,41 @@ class Fediverse:
 
         key = None if keys is None else rsa_key(keys)
         return await self.remote.lookup(name, recipient=actor, key=key)
+
+    def join_actors(
+        self,
+        profiles: Mapping[str, Profile],
+        store: KvStore | None,
+        send_activity: Callable[..., Awaitable[None]],
+        lookup: Callable[[str, str], Awaitable[dict[str, Any] | None]],
+    ) -> Directory:
+        """Lets the site's actors hear activities and failed deliveries, and sign lookups."""
+        from fedify_netlify.activitypub.actors.directory import Directory
+        from fedify_netlify.activitypub.actors.home import Home
+        from fedify_netlify.activitypub.actors.receiving import Receiver
+
+        if not isinstance(store, CasKvStore):
+            raise TypeError(
+                "Actors need a store with compare-and-set. Give the queue "
+                "`ordering: {store: NAME}`, or pass actor_store to Federation."
+            )
+        home = Home(
+            store.strong(),
+            self._origin,
+            self._runtime,
+            self.client,
+            send_activity,
+            lookup,
+            self._queue.max_message_bytes,
+            lambda follow: self.listeners.release(self._origin(), follow),
+        )
+        directory = Directory(home, profiles)
+        receiver = Receiver(directory)
+        self.remote.fetch_key = directory.fetch_key
+        self.listeners.built_in.append(receiver.hear)
+        self.on_gone.append(receiver.inbox_gone)
+        self.on_given_up.append(receiver.host_given_up)
+        return directory
 
     async def aclose(self) -> None:
         if "client" in vars(self):

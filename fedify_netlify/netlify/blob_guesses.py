@@ -41,8 +41,14 @@ class Guesses:
         blob = guess.blob
         return guess if blob is None or (blob.etag and is_stamped(blob)) else None
 
-    def note_read(self, name: str, blob: Blob | None) -> None:
+    def latest(self, name: str) -> Guess | None:
+        return self._by_name.get(name)
+
+    def note_read(self, name: str, blob: Blob | None, since: Guess | None) -> None:
+        """`since` was the latest when the read began. A write made meanwhile may be newer."""
         before = self._by_name.get(name)
+        if before and before.written_here and before is not since:
+            return
         contested = before is not None and before.contested
         if before and before.written_here and before.blob:
             contested = blob is None or blob.etag != before.blob.etag
@@ -50,7 +56,9 @@ class Guesses:
 
     def note_write(self, name: str, blob: Blob) -> None:
         before = self._by_name.get(name)
-        contested = before is not None and before.contested
+        # A read may have seen this very write, before its answer came.
+        was_seen = before and before.blob and before.blob.etag == blob.etag
+        contested = before is not None and before.contested and not was_seen
         self._keep(name, Guess(blob, True, contested, self._runtime.clock.now()))
 
     def forget(self, name: str) -> None:

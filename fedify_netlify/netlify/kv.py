@@ -134,7 +134,8 @@ class NetlifyBlobsKvStore(CasKvStore):
         )
 
     def _expect_absent(self, key: KvKey) -> None:
-        self._guesses.note_read(encode_key(key), None)
+        name = encode_key(key)
+        self._guesses.note_read(name, None, self._guesses.latest(name))
 
     async def _try_update(self, key: KvKey, decide: _Decide, expiry: Expiry) -> bool:
         name = encode_key(key)
@@ -153,9 +154,10 @@ class NetlifyBlobsKvStore(CasKvStore):
         return False
 
     async def _read(self, name: str, consistency: Consistency) -> Blob | None:
+        latest = self._guesses.latest(name)
         blob = await self.blobs.get(name, consistency=consistency)
         if consistency == "strong":
-            self._guesses.note_read(name, blob)
+            self._guesses.note_read(name, blob, latest)
         return blob
 
     async def _replace(

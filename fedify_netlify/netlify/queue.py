@@ -39,7 +39,7 @@ from fedify_netlify.ordering.handover import wake
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.producer import Reservations, release
 from fedify_netlify.ordering.record import Turn
-from fedify_netlify.ordering.shared_reads import SharedReads
+from fedify_netlify.ordering.sharing import Sharing
 
 logger = get_logger()
 
@@ -98,7 +98,7 @@ class NetlifyMessageQueue(MessageQueue):
         self._priority = priority
         self._batch_size = batch_size if self.client is client else 1
         self._reservations = Reservations()
-        self._reads = SharedReads()
+        self._sharing = Sharing()
         # Reserved sequences that a cancelled caller left unsent would be a gap.
         self._shipping = Commitments("An ordered enqueue")
 
@@ -200,7 +200,7 @@ class NetlifyMessageQueue(MessageQueue):
                 "An ordering key needs a store with compare-and-set (cas). Pass one as "
                 "ordering_kv, or set `ordering: {store: NAME}` for the queue in the YAML."
             )
-        return Ledger(self.ordering_kv, self.event_name, ordering_key, self._reads)
+        return Ledger(self.ordering_kv, self.event_name, ordering_key, self._sharing)
 
     def context_refusal(self, context: str | None) -> str | None:
         """Why the queue does not work in a deploy context. Outside Netlify there is none."""

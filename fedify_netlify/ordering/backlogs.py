@@ -52,14 +52,26 @@ class Backlogs:
             self._seen[key] = _Seen(record, now)
 
 
+def awaits(record: OrderingRecord, sequence: int, event_id: str) -> bool:
+    """Whether the message is likely to be the one that a backlog waits for."""
+    is_next = record.head is MISSING and sequence == records.finished_through(record) + 1
+    return is_next and records.watchdog_of(record, event_id) is None
+
+
+def is_behind(record: OrderingRecord, sequence: int, event_id: str, now: int) -> bool:
+    """Whether the message is likely to be early, in a key that another event watches."""
+    is_watched = records.is_watched(record, now) and not records.watchdog_of(record, event_id)
+    return is_watched and sequence > records.finished_through(record) + 1
+
+
 def may_join(record: OrderingRecord, sequence: int, event_id: str, now: int) -> bool:
-    """Whether the message is likely to be far back in a backlog that another event watches."""
+    """Whether it is likely to be far behind too, as is the watchdog's own message."""
     watchdog = given(record.watchdog, None)
-    if watchdog is None or watchdog.event_id == event_id or given(watchdog.worn, False):
+    if watchdog is None or given(watchdog.worn, False):
         return False
     nearest = min(sequence, given(watchdog.sequence, 0))
     is_far_back = nearest > records.finished_through(record) + reset.MOST_LAG + 1
-    return is_far_back and records.is_watched(record, now)
+    return is_far_back and is_behind(record, sequence, event_id, now)
 
 
 def has_joined(record: OrderingRecord, state: OrderingState, sequence: int) -> bool:

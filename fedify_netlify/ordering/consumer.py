@@ -16,11 +16,13 @@ from fedify_netlify.generated.models.ordering_record import (
     OrderingRecord,
     ParkedMessage,
 )
-from fedify_netlify.ordering import backlogs, reset, watchdog
+from fedify_netlify.invocation.outcomes import Result
+from fedify_netlify.ordering import backlogs, handover, reset, watchdog
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering import state as shared
 from fedify_netlify.ordering.record import Turn, View
 from fedify_netlify.ordering.runner import Runner
+from fedify_netlify.ordering.successors import Success, move_on, run_on
 
 # An event whose sequence this store never gave out is taken at its word, within reason: the
 # state then moves past it, so that no later message gets the same number.
@@ -41,10 +43,13 @@ async def consume(runner: Runner, sequence: int, *, defect: str | None = None) -
     # A message that is going to be parked finds any copy of itself then.
     may_park = sequence > records.finished_through(record) + 1 and not is_watchdog
     if may_park:
-        state, copy = await ledger.read_state(), None
+        state, copy, following = await ledger.read_state(), None, None
     else:
-        state, copy = await asyncio.gather(
-            ledger.read_state(), ledger.parked(sequence, strict=False)
+        has_waiters = record.watchdog is not MISSING and not is_watchdog
+        state, copy, following = await asyncio.gather(
+            ledger.read_state_at_once(),
+            ledger.parked(sequence, strict=False),
+            ledger.parked(sequence + 1, strict=False) if has_waiters else asyncio.sleep(0),
         )
     view = await runner.without_expired_claim(View(state, record))
     if is_watchdog and copy is None:
@@ -52,7 +57,7 @@ async def consume(runner: Runner, sequence: int, *, defect: str | None = None) -
         return await watchdog.make_rounds(runner, view)
     reused = sequence if not defect and _is_reused(runner, view, sequence) else None
     if reused or reset.is_reused(view.state, view.record):
-        view = await reset.mend(runner.ledger, view.record, reused=reused)
+        view, following = await reset.mend(runner.ledger, view.record, reused=reused), None
     if sequence >= view.caught_up_state.next_sequence + _FURTHEST_UNRESERVED:
         return Verdict("dead-letter", f"sequence {sequence} was never reserved in this store")
     if sequence >= view.state.next_sequence:
@@ -63,7 +68,7 @@ async def consume(runner: Runner, sequence: int, *, defect: str | None = None) -
         view = View(state, record)
     if defect:
         await runner.ledger.update_state(lambda state: shared.cancel(state, [sequence]))
-        await runner.move_on((await runner.look()).record, may_run=False)
+        await move_on(runner, (await runner.look()).record, may_run=False)
         return Verdict("dead-letter", defect)
     if is_watchdog:
         return await watchdog.make_rounds(runner, view)
@@ -71,63 +76,88 @@ async def consume(runner: Runner, sequence: int, *, defect: str | None = None) -
         copy = await ledger.parked(sequence, strict=False)
     if copy and records.digest_of(copy.event_data) != runner.digest:
         return _reused(sequence)
-    return await _carry(runner, view, sequence, has_copy=copy is not None)
+    return await _carry(runner, view, sequence, following, has_copy=copy is not None)
 
 
 async def _join_backlog(runner: Runner, sequence: int) -> Verdict | OrderingRecord | None:
-    """The short way for an early message. If that is not open, any record that is still fresh."""
-    ledger, now, fresh = runner.ledger, runner.now(), None
+    """The short way for an early message. If that is not open, any record that will do."""
+    ledger, event_id, now, fresh = runner.ledger, runner.event.event_id, runner.now(), None
     record = runner.backlogs.recall(ledger.record_key, now)
+    if record and backlogs.awaits(record, sequence, event_id):
+        # Only the claim decides, and that is checked against the store.
+        return record
     if record is None or not _may_join(runner, record, sequence):
         record = fresh = await ledger.read_record()
         runner.backlogs.note(ledger.record_key, record, now)
-    if not _may_join(runner, record, sequence):
+    # In a key that is not watched, the state must first show that it was not reset while idle.
+    if not (_is_near(record, sequence) and backlogs.is_behind(record, sequence, event_id, now)):
         return fresh
-    is_new = await ledger.park_if_new(sequence, _as_parked(runner))
-    if is_new and backlogs.has_joined(record, await ledger.read_state(), sequence):
+    runner.has_parked = await ledger.park_if_new(sequence, _as_parked(runner))
+    if runner.has_parked and await _has_joined(runner, sequence):
         return watchdog.PARKED
-    runner.backlogs.forget(ledger.record_key)
     return None
 
 
+async def _has_joined(runner: Runner, sequence: int) -> bool:
+    """For a message that was just parked: whether the state alone shows that it is watched."""
+    key = runner.ledger.record_key
+    record = runner.backlogs.recall(key, runner.now())
+    if record is None or not _may_join(runner, record, sequence):
+        return False
+    if backlogs.has_joined(record, await runner.ledger.read_state(), sequence):
+        return True
+    runner.backlogs.forget(key)
+    return False
+
+
 def _may_join(runner: Runner, record: OrderingRecord, sequence: int) -> bool:
-    # Any further, and it may never have been reserved.
-    is_near = sequence <= records.finished_through(record) + _FURTHEST_UNRESERVED
-    return is_near and backlogs.may_join(record, sequence, runner.event.event_id, runner.now())
+    may_join = backlogs.may_join(record, sequence, runner.event.event_id, runner.now())
+    return may_join and _is_near(record, sequence)
 
 
-async def _carry(runner: Runner, view: View, sequence: int, *, has_copy: bool) -> Verdict:
-    parked = False
+def _is_near(record: OrderingRecord, sequence: int) -> bool:
+    """Any further, and it may never have been reserved."""
+    return sequence <= records.finished_through(record) + _FURTHEST_UNRESERVED
+
+
+async def _carry(
+    runner: Runner, view: View, sequence: int, following: ParkedMessage | None, *, has_copy: bool
+) -> Verdict:
     while True:
-        claim = None
+        claim, has_copy = None, has_copy or runner.has_parked
         if view.turn(sequence) in (Turn.DUE, Turn.RELEASED):
             # RELEASED too, as only a record read after the state can show that it did not run.
             view, claim = await _claim(runner, view, sequence)
         if claim:
-            return await _run(runner, sequence, claim, has_copy=has_copy or parked)
+            return await _run(runner, view, sequence, claim, following, has_copy=has_copy)
         turn, head = view.turn(sequence), view.head_of(sequence)
         if records.started_another(view.record, sequence, runner.digest):
             return _reused(sequence)
-        if turn is Turn.RAN and (doubt := _unless_duplicate(runner, view, sequence, has_copy)):
-            return await _bury(runner, view.record, sequence, doubt)
         if turn is Turn.RAN:
-            finished = sequence if has_copy or parked else None
-            return await _leave(runner, view.record, finished, _DUPLICATE)
+            return await _after_its_run(runner, view, sequence, has_copy=has_copy)
         if turn is Turn.RELEASED:
             return await _bury(runner, view.record, sequence, _late_arrival(view, sequence))
-        if turn is Turn.DUE and head:
+        if turn is Turn.DUE and head and not _was_handed_over(runner, view.record, sequence):
             return _repeat_failure(runner, head)
-        if parked:
+        if runner.has_parked:
             if verdict := await watchdog.ensure_watched(runner, view, sequence):
                 return verdict
         elif turn is Turn.RUNNING:
             return _WAIT_FOR_TWIN
         elif await runner.ledger.park(sequence, _as_parked(runner)):
-            view, parked = await look_after_parking(runner, view), True
+            runner.has_parked = True
+            if await _has_joined(runner, sequence):
+                return watchdog.PARKED
+            view = await look_after_parking(runner, view)
             continue
         else:
             return _reused(sequence)
         view = await runner.look()
+
+
+def _was_handed_over(runner: Runner, record: OrderingRecord, sequence: int) -> bool:
+    """A finisher found the copy first. If this event carried on too, both could be dead letters."""
+    return runner.has_parked and handover.is_on_its_way(record, sequence, runner.now())
 
 
 async def look_after_parking(runner: Runner, stale: View) -> View:
@@ -142,7 +172,7 @@ async def _claim(runner: Runner, view: View, sequence: int) -> tuple[View, Claim
 
     def take(record: OrderingRecord) -> OrderingRecord:
         current = View(view.state, record)
-        if current.turn(sequence) is not Turn.DUE:
+        if current.turn(sequence) is not Turn.DUE or _was_handed_over(runner, record, sequence):
             return record
         if records.started_another(record, sequence, runner.digest):
             return record
@@ -157,7 +187,15 @@ async def _claim(runner: Runner, view: View, sequence: int) -> tuple[View, Claim
     return view, view.claim if view.claim and view.claim.token == token else None
 
 
-async def _run(runner: Runner, sequence: int, claim: Claim, *, has_copy: bool) -> Verdict:
+async def _run(
+    runner: Runner,
+    view: View,
+    sequence: int,
+    claim: Claim,
+    following: ParkedMessage | None,
+    *,
+    has_copy: bool,
+) -> Verdict:
     if claim.last:
         # From here on Netlify makes this event a dead letter unless it succeeds, even after a
         # kill. A parked copy would become a second one, which is no reason not to run.
@@ -165,27 +203,45 @@ async def _run(runner: Runner, sequence: int, claim: Claim, *, has_copy: bool) -
             copy = await runner.ledger.parked(sequence)
             if copy and copy.event_id != runner.event.event_id:
                 await runner.ledger.unpark(sequence)
-    if not await runner.can_start(claim):
+    if not runner.has_time_to_start():
+        await runner.give_up(claim)
         return Verdict("sleep", "the ordering store was too slow to leave it time to run")
-    outcome, record = await runner.run(runner.event, sequence, claim)
+    with runner.keeping(claim):
+        outcome, settle = await runner.run(runner.event, sequence, claim)
+        if not (isinstance(outcome, Result) and runner.can_run_successor()):
+            following = None
+        record = view.record if following else await runner.commit(settle)
     verdict = runner.policy.verdict(outcome, claim.attempt)
+    if following:
+        success = Success(sequence, settle, has_copy)
+        return await _leave(runner, await run_on(runner, view, success, following), verdict)
     if verdict.kind == "done":
-        return await _leave(runner, record, sequence if has_copy else None, verdict)
+        view = await move_on(runner, record, finished=sequence if has_copy else None)
+        return await _leave(runner, view, verdict)
     if verdict.kind != "dead-letter":
         # A skip during the run could not wake the successor, as the claim was in its way.
         with suppress(FedifyNetlifyError):
             if shared.is_released(await runner.ledger.read_state(), sequence):
-                await runner.move_on(record, may_run=False)
+                await move_on(runner, record, may_run=False)
         return verdict
     if records.finished_through(record) < sequence:
         return _WAIT_FOR_TWIN
     return await _bury(runner, record, sequence, verdict)
 
 
-async def _leave(
-    runner: Runner, record: OrderingRecord, finished: int | None, done: Verdict
-) -> Verdict:
-    view = await runner.move_on(record, finished=finished)
+async def _after_its_run(runner: Runner, view: View, sequence: int, *, has_copy: bool) -> Verdict:
+    """For an event whose message has run in another invocation."""
+    if doubt := _unless_duplicate(runner, view, sequence, has_copy):
+        return await _bury(runner, view.record, sequence, doubt)
+    if not (view.claim and view.claim.expires_at > runner.now()):
+        view = await move_on(runner, view.record, finished=sequence if has_copy else None)
+    elif has_copy:
+        # The key is moving on already.
+        await runner.ledger.unpark(sequence)
+    return await _leave(runner, view, _DUPLICATE)
+
+
+async def _leave(runner: Runner, view: View, done: Verdict) -> Verdict:
     # Another invocation of this event may have made it the watchdog meanwhile.
     if records.watchdog_of(view.record, runner.event.event_id):
         return await watchdog.make_rounds(runner, view)
@@ -207,10 +263,10 @@ async def _bury(runner: Runner, record: OrderingRecord, sequence: int, death: Ve
         if records.watchdog_of(record, event_id):
             return await watchdog.make_rounds(runner, await runner.look())
         if records.is_watched(record, runner.now()):
-            await runner.move_on(record, may_run=False)
+            await move_on(runner, record, may_run=False)
             await runner.hand_over({sequence: copy})
             return Verdict("done", "a new event will be its dead letter")
-    await runner.move_on(record, finished=sequence if copy else None, may_run=False)
+    await move_on(runner, record, finished=sequence if copy else None, may_run=False)
     if known := records.death_of(record, sequence):
         runner.attempt = max(runner.attempt, given(known.attempts, 1) - 1)
     return death

@@ -9,7 +9,7 @@ from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.ordering_record import HandOver, OrderingRecord, ParkedMessage
 from fedify_netlify.ordering.ledger import Ledger
-from fedify_netlify.ordering.record import claim_of
+from fedify_netlify.ordering.record import View, claim_of
 
 logger = get_logger()
 
@@ -31,7 +31,12 @@ async def hand_over(resend: Resend, message: ParkedMessage) -> bool:
 
 
 async def hand_over_once(
-    ledger: Ledger, resend: Resend, messages: Mapping[int, ParkedMessage], now: int
+    ledger: Ledger,
+    resend: Resend,
+    messages: Mapping[int, ParkedMessage],
+    now: int,
+    *,
+    is_needed: Callable[[OrderingRecord], bool] = lambda record: True,
 ) -> None:
     """Leaves out what runs or is on its way already: two events would be two dead letters."""
     token = uuid.uuid4().hex[:12]
@@ -42,7 +47,7 @@ async def hand_over_once(
         carried = {other.sequence for other in others}
         if (head := given(record.head, None)) and claim_of(record):
             carried.add(head.sequence)
-        ours[:] = sorted(messages.keys() - carried)
+        ours[:] = sorted(messages.keys() - carried) if is_needed(record) else []
         notes = [HandOver.model_construct(sequence=s, token=token, sent_at=now) for s in ours]
         return _with_notes(record, others + notes) if ours else record
 
@@ -52,12 +57,28 @@ async def hand_over_once(
         await ledger.update_record(lambda r: _with_notes(r, _on_their_way(r, now, token, failed)))
 
 
+async def hand_over_head(
+    ledger: Ledger, resend: Resend, view: View, message: ParkedMessage, now: int
+) -> None:
+    """For the message that is due in `view`, unless its own event takes it up first."""
+    sequence = view.next_sequence_to_run
+
+    def is_needed(record: OrderingRecord) -> bool:
+        return View(view.state, record).needs_carrier(sequence, now)
+
+    await hand_over_once(ledger, resend, {sequence: message}, now, is_needed=is_needed)
+
+
 async def wake(ledger: Ledger, resend: Resend, now: int) -> None:
     """Hands over the message whose turn it is, if it is parked and nothing carries it."""
     view = await ledger.read()
     sequence = view.next_sequence_to_run
     if view.needs_carrier(sequence, now) and (message := await ledger.parked(sequence)):
-        await hand_over_once(ledger, resend, {sequence: message}, now)
+        await hand_over_head(ledger, resend, view, message, now)
+
+
+def is_on_its_way(record: OrderingRecord, sequence: int, now: int) -> bool:
+    return any(note.sequence == sequence for note in _on_their_way(record, now, "", ()))
 
 
 def _on_their_way(

@@ -30,7 +30,7 @@ from fedify_netlify.generated.models.ordering_state import OrderingState
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering import state as shared
 from fedify_netlify.ordering.record import View
-from fedify_netlify.ordering.shared_reads import SharedReads
+from fedify_netlify.ordering.sharing import Sharing
 
 M = TypeVar("M", bound=Model)
 
@@ -65,10 +65,10 @@ class Ledger:
     """Raises ValueError at once if the store cannot hold the key."""
 
     def __init__(
-        self, kv: CasKvStore, event_name: str, ordering_key: str, reads: SharedReads | None = None
+        self, kv: CasKvStore, event_name: str, ordering_key: str, sharing: Sharing | None = None
     ) -> None:
         self.ordering_key = ordering_key
-        self._reads = reads or SharedReads()
+        self._sharing = sharing or Sharing()
         self._kv = kv.strong()
         self._event_name = event_name.lower()
         self.state_key = kv.check_key((*state_prefix(event_name), ordering_key))
@@ -79,15 +79,20 @@ class Ledger:
     async def read(self) -> View:
         """Two reads at once, so either may be the older."""
         state, record = await asyncio.gather(
-            self._reads.get(self._kv, self.state_key), self._reads.get(self._kv, self.record_key)
+            self._sharing.read(self._kv, self.state_key),
+            self._sharing.read(self._kv, self.record_key),
         )
         return View(self._state(state), self._record(record))
 
     async def read_state(self) -> OrderingState:
-        return self._state(await self._reads.get(self._kv, self.state_key))
+        return self._state(await self._sharing.read(self._kv, self.state_key))
+
+    async def read_state_at_once(self) -> OrderingState:
+        """For the message that all others wait for, which should not wait to share a read."""
+        return self._state(await self._kv.get(self.state_key, ABSENT))
 
     async def read_record(self) -> OrderingRecord:
-        return self._record(await self._reads.get(self._kv, self.record_key))
+        return self._record(await self._sharing.read(self._kv, self.record_key))
 
     async def update_state(
         self, change: Callable[[OrderingState], OrderingState], *, repeatable: bool = True
@@ -97,7 +102,8 @@ class Ledger:
     async def update_record(
         self, change: Callable[[OrderingRecord], OrderingRecord]
     ) -> OrderingRecord:
-        return await self._update(self.record_key, self._record, change, True)
+        async with self._sharing.turn_to_write(self.record_key):
+            return await self._update(self.record_key, self._record, change, True)
 
     async def park(self, sequence: int, message: ParkedMessage) -> bool:
         """False if a different message is parked under this sequence, which then stays."""

@@ -15,6 +15,7 @@ from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering.handover import hand_over
 from fedify_netlify.ordering.record import Turn, View
 from fedify_netlify.ordering.runner import Runner
+from fedify_netlify.ordering.successors import move_on
 
 # Each sleep adds some 82 bytes to the event, so a long wait must take few of them.
 LONGEST_SLEEP = timedelta(minutes=15)
@@ -87,7 +88,7 @@ async def _move_past_gaps(runner: Runner, view: View) -> tuple[View, list[int], 
     """Also gives the sequences still parked, and when the gap before them will be released."""
     record = view.record
     while True:
-        view = await runner.move_on(record)
+        view = await move_on(runner, record)
         parked, now = await _clear_leftovers(runner, view), runner.now()
         if runner.gaps and runner.has_time_for_more():
             end = await gaps.release_overdue(runner.ledger, runner.gaps, view, parked, now)

@@ -64,6 +64,12 @@ async def test_waiters_that_arrive_together_share_their_reads(rig, monkeypatch):
     assert rig.ran == names(1, 50)
 
 
+async def test_a_write_that_hangs_holds_up_no_other_for_long(rig):
+    async with rig.ledger._sharing.turn_to_write(rig.ledger.record_key):
+        assert (await asyncio.wait_for(rig.deliver(ordered(1)), 30)).kind == "done"
+    assert rig.ran == ["1"]
+
+
 async def test_a_running_message_excludes_its_twin_and_its_successor_but_no_other_key(rig):
     invocation, gate = await start_and_hold(rig, ordered(1))
     assert (await rig.deliver(ordered(1))).kind == "sleep"

@@ -6,7 +6,7 @@ import pytest
 
 from fedify_netlify import Verdict
 from fedify_netlify.netlify.lanes import NetlifyLanes
-from fedify_netlify.ordering import consumer, gaps, record, runner, watchdog
+from fedify_netlify.ordering import consumer, gaps, handover, record, runner, watchdog
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.tasks import deduplication
 from tests.simulation import loop
@@ -114,6 +114,28 @@ def test_running_a_successor_on_a_last_attempt_is_caught(monkeypatch):
     monkeypatch.setattr(runner.Runner, "can_afford_a_kill", True)
     with pytest.raises(BrokenPromise, match="promise 5: .* dies unseen"):
         simulate(schedule)
+
+
+def test_two_events_that_carry_one_failing_message_are_caught(monkeypatch):
+    def play():
+        """The second is parked just as the first one's invocation looks for it."""
+        sends = (Send("python 1", "a", ("succeed",)), Send("typescript", "a", ("always fail",)))
+        for seed in range(20):
+            simulate(Schedule(sends, seed, consumer="python"))
+
+    play()
+    monkeypatch.setattr(handover, "is_on_its_way", lambda *arguments: False)
+    with pytest.raises(BrokenPromise, match="promise 2: .* has a spare dead letter"):
+        play()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_burst_on_one_key_takes_seven_store_requests_a_message(seed):
+    burst = Send("python 1", "a", ("succeed",) * 20)
+    world = simulate(Schedule((burst,), seed, store="blobs", workers=1))
+    assert len(world.promises.keys["a"].runs) == 20
+    sends = 20
+    assert world.network.steps // 2 - sends <= 7 * 20
 
 
 def test_never_unparking_is_caught(monkeypatch):

@@ -68,8 +68,8 @@ def main(folder):
     job, rows = asyncio.run(run_jobs(folder)), []
     with Dev(folder, {}) as dev, httpx.Client(base_url=dev.dashboard, timeout=60) as client:
         visit(client, "schedules")
-        views = ["overview", "jobs", "jobs?task=square", "jobs?state=failed", f"job?id={job}"]
-        for view in [*views, "dead-letters", "ordering", "stores"]:
+        lists = ["jobs", "jobs?task=square", "jobs?state=failed", "jobs?key=none"]
+        for view in ["overview", *lists, f"job?id={job}", "dead-letters", "ordering", "stores"]:
             first = visit(client, view)
             seconds = statistics.median(visit(client, view) for _ in range(5))
             target = against(f"{TARGET_SECONDS} s", seconds < TARGET_SECONDS)

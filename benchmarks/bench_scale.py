@@ -69,7 +69,8 @@ def main():
 
     with LocalPlatform() as platform:
         for count in (SMALL, LARGE):
-            in_a_new_process(fill, count)
+            # Not timed, so it skips the socket.
+            asyncio.run(fill(count))
         rows = [
             row("`list`", list_entries),
             row("`enqueue_many` from an iterator", enqueue),

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from urllib.parse import quote
 
+from pydantic_core import to_json
+
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.blobs import SignedUrl
@@ -153,7 +155,7 @@ def _page(store: _Store, request: Request) -> Response:
     page: dict[str, object] = {"blobs": listed, "directories": directories}
     if following:
         page["next_cursor"] = base64.urlsafe_b64encode(following.encode()).decode()
-    return json_response(page)
+    return Response(200, {"content-type": "application/json"}, to_json(page))
 
 
 def _folded(

@@ -76,6 +76,7 @@ class Dispatcher:
         else:
             row_id = self.events.save(row.changed(fn_name=consumer.function), "processing")
         self.endless.note_sent(row_id, generation)
+        self.wake()
 
     def wake(self) -> None:
         if self._loop and not self._woken.is_set():

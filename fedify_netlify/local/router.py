@@ -42,12 +42,9 @@ class Router:
             raise Refusal(401, "invalid API key: this is the local platform, which has its own")
         if len(request.body) > limits.MAX_REQUEST_BYTES:
             raise Refusal(413, f"a request may take {limits.MAX_REQUEST_BYTES:,} bytes")
-        try:
-            # Unlike Netlify, it stores before it acknowledges, and all of a request or none.
-            with self._events.database.transaction():
-                return self._route(request)
-        finally:
-            self._dispatcher.wake()
+        # Unlike Netlify, it stores before it acknowledges, and all of a request or none.
+        with self._events.database.transaction():
+            return self._route(request)
 
     def _route(self, request: Request) -> Response:
         match request.method, request.path.removeprefix(PREFIX):
@@ -55,6 +52,7 @@ class Router:
                 self._send(request)
                 return Response(200, {"x-awl-ack": "ack"}, b"ack")
             case "POST", "scheduler":
+                self._dispatcher.wake()
                 return Response(202)
             case "POST", "api/failed-events":
                 self._retry(_read(RetryRequest, _json(request)))
@@ -62,6 +60,7 @@ class Router:
                 self._delete(_read(DeleteRequest, _json(request)))
             case _:
                 raise Refusal(404, "there is no such function")
+        self._dispatcher.wake()
         result = WorkloadResult.model_construct(send_status="succeeded", event_id=str(uuid.uuid4()))
         return json_response(ManagementReceipt.model_construct(workload_result=result).to_wire())
 

@@ -153,6 +153,7 @@ def test_dead_letters_appear_live_by_cause_and_are_retried_or_deleted(page, dev)
 
     page.get_by_role("link", name="Overview").click()
     expect(page.get_by_label("Warnings")).to_contain_text("Dead letters in other: 1")
+    expect(page.get_by_role("link", name="See why")).to_have_attribute("href", "dead-letters")
     expect(page.locator("#plot")).to_contain_text("Dead letters: 1")
     page.locator("#queue-other a.failed").click()
     page.locator("[name=id]").check()

@@ -5,7 +5,8 @@ to first, each once the one before is acknowledged. The time runs from the first
 of the last message, and is the median of several runs after a warm-up.
 
 Times are judged by the round trip of one Blobs request in the same run. The targets of 1.5 s and
-14 s were set where that took 25 ms.
+14 s were set where that took 25 ms. The floor is the time that the router takes for the sends, and
+one conditional write between each message and the next.
 """
 
 import asyncio
@@ -41,55 +42,68 @@ async def run_once(deployment, produce, count):
     key, servers = uuid.uuid4().hex, deployment.servers
     servers.take_requests()
     start = await produce(deployment.main, key, count)
+    sending = time.time() - start
     while len(deployment.ran(key)) < count:
         assert time.time() < start + 120, f"only {deployment.ran(key)} ran"
         await asyncio.sleep(0.25)
     servers.settle()
     assert deployment.ran(key) == [str(n + 1) for n in range(count)]
-    return deployment.journal(key)[-1]["at"] - start, servers.take_counts()
+    return deployment.journal(key)[-1]["at"] - start, sending, servers.take_counts()
 
 
 async def measure(deployment, produce, count, repeats):
-    """The median time, and the requests of the run that made most."""
+    """The median times of the whole and of the sends, and the most requests of any run."""
     runs = [await run_once(deployment, produce, count) for _ in range(repeats)]
-    counts = max((counts for _, counts in runs), key=lambda counts: counts.total())
-    assert not counts["scheduler"]
-    return statistics.median(seconds for seconds, _ in runs), counts
+    seconds, sending, counts = zip(*runs, strict=True)
+    most = max(counts, key=lambda counts: counts["blobs"])
+    assert not any(each["scheduler"] for each in counts)
+    return statistics.median(seconds), statistics.median(sending), most
 
 
-async def round_trip(store):
+async def round_trip(request):
     times = []
     for _ in range(40):
         start = time.perf_counter()
-        await store.strong().get(("absent",))
+        await request()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
 
 
-def row(work, count, measured, trip, stated_seconds=None):
-    seconds, counts = measured
+def row(work, count, measured, trip, write, stated_seconds=None):
+    seconds, sending, counts = measured
     each, trips = counts["blobs"] / count, seconds / trip
     targets = [against(f"{BLOBS_REQUESTS_A_MESSAGE} each", each <= BLOBS_REQUESTS_A_MESSAGE)]
     if stated_seconds:
         most = stated_seconds / STATED_ROUND_TRIP
         targets.append(against(f"{most:.0f} round trips", trips <= most))
-    figures = [counts["function"], f"{each:.1f}", f"{seconds:.2f} s", f"{trips:.0f}"]
-    return [work, *figures, "; ".join(targets)]
+    floor = sending + (count - 1) * write
+    times = [f"{seconds:.2f} s", f"{floor:.2f} s", f"{trips:.0f}"]
+    return [work, counts["function"], f"{each:.1f}", *times, "; ".join(targets)]
 
 
 async def main(deployment):
     async with deployment.site:
         await run_once(deployment, reversed_events, 20)
-        trip = await round_trip(deployment.site.stores["state"])
+        store = deployment.site.stores["state"].strong()
+        trip = await round_trip(lambda: store.get(("absent",)))
+        write = await round_trip(lambda: store.update(("count",), lambda n: n + 1, default=0))
         few = await measure(deployment, reversed_events, 20, 5)
         together = await measure(deployment, one_call, 20, 5)
         many = await measure(deployment, reversed_events, 200, 1)
     rows = [
-        row("20 messages that arrive reversed", 20, few, trip, 1.5),
-        row("20 messages from one `enqueue_many`", 20, together, trip),
-        row("200 messages that arrive reversed", 200, many, trip, 14),
+        row("20 messages that arrive reversed", 20, few, trip, write, 1.5),
+        row("20 messages from one `enqueue_many`", 20, together, trip, write),
+        row("200 messages that arrive reversed", 200, many, trip, write, 14),
     ]
-    columns = ["Work", "Invocations", "Blobs requests each", "Time", "Round trips", "Target"]
+    columns = [
+        "Work",
+        "Invocations",
+        "Blobs requests each",
+        "Time",
+        "Floor",
+        "Round trips",
+        "Target",
+    ]
     print_table(f"Running one ordering key (a round trip is {trip * 1000:.0f} ms)", columns, rows)
 
 

@@ -69,6 +69,26 @@ async def test_a_stale_etag_costs_one_more_request_and_only_once(netlify, produc
     assert await reserved(queues[0]) == 8
 
 
+async def test_a_slow_read_does_not_replace_the_etag_of_a_later_write(
+    netlify, producer, monkeypatch
+):
+    kv = producer(FakeClock()).ordering_kv
+    get = kv.blobs.get
+
+    async def overtaken(*arguments, **options):
+        blob = await get(*arguments, **options)
+        await kv.set(["n"], 2)
+        return blob
+
+    await kv.set(["n"], 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(kv.blobs, "get", overtaken)
+        assert await kv.strong().get(["n"]) == 1
+    netlify.take_requests()
+    assert await kv.update(["n"], lambda n: n + 1) == 3
+    assert netlify.take_counts() == {"blobs": 1}
+
+
 async def test_an_old_etag_is_not_tried(netlify, producer):
     clock = FakeClock()
     queues = [producer(clock), producer(clock)]

@@ -81,7 +81,7 @@ class Instance:
         scope = {"type": "lifespan", "asgi": {"version": "3.0"}, "state": self._state}
         try:
             await self._app(scope, receive, send)
-        except SystemExit as error:
+        except (SystemExit, KeyboardInterrupt) as error:
             settle(StartupFailed(describe_error(error, None)))
         except Exception as error:
             # By ASGI's rules, this is how an app says that it has no lifespan.

@@ -24,6 +24,7 @@ from fedify_netlify.core.traces import flush_spans
 from fedify_netlify.function.environment import Environment
 from fedify_netlify.function.host import FunctionHost, Line, Reply
 from fedify_netlify.invocation.attempts import Processor
+from fedify_netlify.invocation.exits import ctrl_c_raises
 from fedify_netlify.invocation.pipeline import ANSWERING_SECONDS
 
 logger = get_logger()
@@ -38,6 +39,7 @@ class QueueHost(FunctionHost[Handler]):
         super().__init__(root, environment)
         self._site: Site = Runtime().site
         self._running = 0
+        ctrl_c_raises.set(False)
 
     def inspect(self, name: str) -> Iterator[str]:
         from fedify_netlify.function.undefined_tasks import undefined_tasks

@@ -10,15 +10,19 @@ import sys
 import threading
 from collections.abc import Callable, Coroutine, Generator
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any
 
 from fedify_netlify.core.events import current_event
+
+ctrl_c_raises = ContextVar("ctrl_c_raises", default=True)
+"""A host that takes signals in another way clears it. A KeyboardInterrupt is then the handler's."""
 
 
 def is_interrupt(error: BaseException) -> bool:
     """Whether it is meant for the host, and is no failure of the handler."""
     if isinstance(error, KeyboardInterrupt):
-        return threading.current_thread() is threading.main_thread()
+        return ctrl_c_raises.get() and threading.current_thread() is threading.main_thread()
     return isinstance(error, (asyncio.CancelledError, GeneratorExit))
 
 

@@ -13,6 +13,7 @@ from fedify_netlify.core.backends import part_of
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import finish_detached
 from fedify_netlify.errors import FedifyNetlifyError
+from fedify_netlify.invocation.exits import ctrl_c_raises
 from fedify_netlify.worker.service import create_asgi_app
 
 logger = get_logger()
@@ -98,3 +99,4 @@ def _stop_on_signals(stopping: asyncio.Event) -> None:
 
     for number in signals:
         signal.signal(number, on_signal)
+    ctrl_c_raises.set(False)

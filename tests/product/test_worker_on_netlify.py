@@ -113,6 +113,15 @@ def test_a_worker_that_is_told_to_stop_finishes_its_message(stage):
     assert (case.ran(), stage.waiting()) == (["began@0", "ended"], [])
 
 
+def test_a_task_that_raises_keyboard_interrupt_does_not_stop_the_worker(stage):
+    case, worker = Case(stage), WorkerProcess(stage.project)
+    stage.servers.set_environ(WORKER_URL=worker.url)
+    with worker.start(stage.servers.environ):
+        case.federation.enqueue_task("interrupted", {"case": case.id})
+        stage.drain()
+    assert (case.ran(), stage.waiting()) == (["began@0", "began@1"], [])
+
+
 def test_gunicorn_serves_it_and_a_wrong_secret_loses_nothing(stage):
     case, port, secret = Case(stage), free_port(), "a pass phrase, which is not base64"
     stage.servers.set_environ(WORKER_URL=f"http://127.0.0.1:{port}")

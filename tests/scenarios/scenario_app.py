@@ -47,6 +47,13 @@ async def describe(ctx, payload):
     await note(payload["case"], {"data": ctx.data, "payload": repr(payload["value"])})
 
 
+@federation.task("interrupted")
+async def interrupted(ctx, payload):
+    await note(payload["case"], f"began@{ctx.attempt}")
+    if not ctx.attempt:
+        raise KeyboardInterrupt
+
+
 @federation.task("slow")
 async def slow(ctx, payload):
     """Takes its time on the first attempt only."""

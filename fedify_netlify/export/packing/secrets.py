@@ -11,7 +11,8 @@ _SECRET_NAMES = (
     *(f"secret*.{kind}" for kind in ("json", "toml", "yaml", "yml", "txt", "ini")),
 )
 _SECRET_VARIABLE = re.compile(
-    r"AWL_API_KEY.*|NETLIFY_BLOBS_CONTEXT|.*(SECRET|TOKEN|PASSWORD|PRIVATE_KEY|API_KEY)"
+    r"AWL_API_KEY.*|NETLIFY_BLOBS_CONTEXT|.*(SECRET|TOKEN|PASSWORD|PASSPHRASE)"
+    r"|.*(SECRET|SECRET_ACCESS|PRIVATE|API|SIGNING|ENCRYPTION)_?KEY"
 )
 # Shorter values, such as "true", would be found anywhere.
 _SHORTEST_SECRET = 16

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 
 from pydantic_core import MISSING
 
-from fedify_netlify.activitypub.actors.addresses import PATHS
-from fedify_netlify.apps.declared import SiteApp
 from fedify_netlify.core.hints import Flaw, quoted, suggestion
 from fedify_netlify.core.settings import setting
 from fedify_netlify.core.wire import given
-from fedify_netlify.generated.models.config import ActorConfig, AppConfig, SiteConfig
+from fedify_netlify.generated.models.config import ActorConfig, SiteConfig
 
 
 def actors_queue(config: SiteConfig) -> str | None:
@@ -24,14 +22,6 @@ def actors_store(config: SiteConfig, queue: str) -> str | None:
     named = (actor.store for actor in actors_on(config, queue).values())
     usual = setting(given(config.queues, {}).get(queue), "ordering", "store")
     return next((name for name in named if name is not MISSING), usual)
-
-
-def actor_apps(config: SiteConfig) -> Iterator[SiteApp]:
-    """An app of the user's that lists `/ap/*` has mounted the routes itself."""
-    is_mounted = any(PATHS[-1] in app.paths for app in given(config.apps, {}).values())
-    if actors_queue(config) and not is_mounted:
-        app = AppConfig(app="fedify_netlify.config.fediverse:create_app", paths=list(PATHS))
-        yield SiteApp("fediverse", app, ("actors",))
 
 
 def actor_contradictions(config: SiteConfig) -> Iterator[Flaw]:

@@ -1,28 +1,34 @@
 """The site's apps, and what the YAML may not say of them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from datetime import timedelta
 
 from pydantic_core import MISSING
 
+from fedify_netlify.activitypub.actors.addresses import PATHS
 from fedify_netlify.apps import limits
 from fedify_netlify.apps.declared import SiteApp
 from fedify_netlify.apps.routes import pattern_problem, reserved_for
-from fedify_netlify.config.actors import actor_apps
+from fedify_netlify.config.actors import actors_queue
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.hints import Flaw
 from fedify_netlify.core.rules import queue_rules
 from fedify_netlify.core.wire import given
-from fedify_netlify.generated.models.config import SiteConfig
+from fedify_netlify.generated.models.config import AppConfig, SiteConfig
 
-# Each gives the apps that another section of the YAML calls for.
-_BUILT_IN: tuple[Callable[[SiteConfig], Iterable[SiteApp]], ...] = (actor_apps,)
+
+def _actor_apps(config: SiteConfig) -> Iterator[SiteApp]:
+    """An app of the user's that lists `/ap/*` has mounted the routes itself."""
+    is_mounted = any(PATHS[-1] in app.paths for app in given(config.apps, {}).values())
+    if actors_queue(config) and not is_mounted:
+        app = AppConfig(app="fedify_netlify.config.fediverse:create_app", paths=list(PATHS))
+        yield SiteApp("fediverse", app, ("actors",))
 
 
 def site_apps(config: SiteConfig) -> list[SiteApp]:
     """The built-in ones come first, so that a clash is reported at the user's."""
     own = (SiteApp(name, app, ("apps", name)) for name, app in given(config.apps, {}).items())
-    return [*(app for apps_of in _BUILT_IN for app in apps_of(config)), *own]
+    return [*_actor_apps(config), *own]
 
 
 def app_contradictions(config: SiteConfig) -> Iterator[Flaw]:

@@ -77,7 +77,6 @@ class Probe:
                 and not os.path.exists(cache_from_source(module.__file__))
                 and os.path.exists(module.__file__)
             ],
-            "heavy": sorted({"yaml", "jsonschema", "cryptography", "httpcore"} & set(sys.modules)),
             "version": list(sys.version_info[:2]),
             "one_site": load().stores["main"] is site.stores["main"],
         }
@@ -226,6 +225,12 @@ class Probe:
 
     async def exit(self):
         sys.exit(3)
+
+    async def interrupt(self):
+        raise KeyboardInterrupt
+
+    async def in_subtask(self, name):
+        await asyncio.gather(getattr(self, name)())
 
 
 probe = Probe()

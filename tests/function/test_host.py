@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 import uuid
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import jsonschema_rs
@@ -46,7 +46,30 @@ queues:
       digest: {schedule: {cron: "0 9 * * *", timezone: Asia/Seoul}}
       digets: {trigger: deploy-succeeded}
     consumer: {type: python, handler: "probe_app:timed"}
+  plain:
+    event: plain
+    ordering: {store: main}
+    consumer: {type: python, handler: "plain_app:federation"}
 """
+PLAIN_APP = """\
+import json, sys
+from fedify_netlify import load
+from fedify_netlify.federation import Context
+
+federation = load().federation("plain")
+federation.on_permanent_failure(lambda ctx, failure: None)
+
+@federation.task("modules")
+def modules(ctx: Context):
+    print("result", ctx.message_id, json.dumps(list(sys.modules)))
+"""
+# Each would add to every cold start. A name stands for the modules below it too.
+NOT_FOR_A_PLAIN_TASK = (
+    *("anyio", "certifi", "cronsim", "cryptography", "h11", "httpcore", "httpx", "http.client"),
+    *("jsonschema", "jsonschema_rs", "yaml", "fedify_netlify.apps", "fedify_netlify.blocking"),
+    *("fedify_netlify.cloudflare", "fedify_netlify.operations", "fedify_netlify.postgres"),
+    *("fedify_netlify.http.guarded", "fedify_netlify.throttling.gate"),
+)
 RESIZE = {
     "type": "object",
     "required": ["width"],
@@ -74,6 +97,7 @@ def project(tmp_path_factory):
     (folder / "resize.json").write_text(json.dumps(RESIZE))
     (folder / "actor.json").write_text(json.dumps(make_key()))
     (folder / ".env").write_text(f"PASSWORD={SECRET}\n")
+    (folder / "plain_app.py").write_text(PLAIN_APP)
     (folder / "data").mkdir()
     (folder / "data" / "greeting.txt").write_text("hello")
     (folder / "src").mkdir()
@@ -121,13 +145,20 @@ def test_the_pack_has_the_users_files_and_dependencies_compiled(function, report
         "offset": "+0900",
         "dependency": "linux_only",
         "uncompiled": [],
-        "heavy": [],
         "version": list(sys.version_info[:2]),
         "one_site": True,
     }
     assert {"portable", "linux-only", "pydantic-core"} <= set(report["packages"])
     assert "native" not in report["packages"]
-    assert report["functions"] == ["main", "typed", "timed"]
+    assert report["functions"] == ["main", "typed", "timed", "plain"]
+
+
+def test_a_plain_tasks_cold_start_imports_nothing_heavy(project, report, tmp_path):
+    with closing(Function(project / report["folder"], tmp_path / "log")) as function:
+        modules = function.run("modules", queue="plain")
+    assert [name for name in NOT_FOR_A_PLAIN_TASK if name in modules] == []
+    fediverse = [name for name in modules if name.startswith("fedify_netlify.activitypub.")]
+    assert fediverse == ["fedify_netlify.activitypub.scheme_names"]
 
 
 def test_a_task_can_use_the_operations(function):
@@ -306,9 +337,18 @@ def test_a_handler_that_awaits_too_long_is_cancelled_and_the_process_lives(funct
     assert function.run("identify") == interpreter
 
 
-def test_sys_exit_only_fails_the_message(function):
+@pytest.mark.parametrize(
+    ("call", "reason"),
+    [
+        (["exit"], "SystemExit: 3"),
+        (["interrupt"], "KeyboardInterrupt"),
+        (["in_subtask", "exit"], "RuntimeError: the handler raised SystemExit(3)"),
+        (["in_subtask", "interrupt"], "RuntimeError: the handler raised KeyboardInterrupt()"),
+    ],
+)
+def test_an_exit_or_interrupt_only_fails_the_message(function, call, reason):
     interpreter = function.run("identify")
-    assert function.ask("exit") == {"verdict": "retry", "reason": "SystemExit: 3"}
+    assert function.ask(*call) == {"verdict": "retry", "reason": reason}
     assert function.run("identify") == interpreter
 
 

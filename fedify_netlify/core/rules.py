@@ -71,6 +71,10 @@ class StoreRules(Rules[C]):
     """Whether `dev` keeps it on this machine when the YAML gives no address."""
     packages: tuple[str, ...] = ()
     """What `build` packs for it."""
+    extra: str | None = None
+    """The extra of this package that installs those."""
+    class_name: str | None = None
+    """Code that names it gets those packed, though the YAML has no such store."""
 
     def loss(self) -> str | None:
         """How it can lose entries, in words that follow its name."""
@@ -134,14 +138,21 @@ def queue_rules(site: SiteConfig) -> dict[str, QueueRules[Any]]:
     return _rules(site, given(site.queues, {}))
 
 
+def store_kinds() -> list[type[StoreRules[Any]]]:
+    return [kind for kind in _kinds() if issubclass(kind, StoreRules)]
+
+
 def exported_folders() -> set[str]:
-    kinds = (kind for module in parts_of_all("rules") for kind in module.RULES.values())
-    return {kind.exported_folder for kind in kinds if kind.exported_folder}
+    return {kind.exported_folder for kind in _kinds() if kind.exported_folder}
 
 
 def unexpanded(config: object, key: str) -> Iterator[Flaw]:
     if "${" in (setting(config, key) or ""):
         yield (key,), "${NAME} is read only in addresses: write the value itself here"
+
+
+def _kinds() -> list[type[Rules[Any]]]:
+    return [kind for module in parts_of_all("rules") for kind in module.RULES.values()]
 
 
 def _rules(site: SiteConfig, configs: dict[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,8 @@ class PostgresRules(StoreRules[PostgresStoreConfig]):
     # `dev` removes the default variable, unless it is local.
     is_local_without_url = True
     packages = ("psycopg>=3.2", "psycopg-binary>=3.2")
+    extra = "postgres"
+    class_name = "PostgresKvStore"
 
     def failures(self) -> Iterator[Flaw]:
         yield from unexpanded(self.config, "table")

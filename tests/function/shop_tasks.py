@@ -1,9 +1,13 @@
 """Ordinary work with ordinary packages. The tests add it to the starter's app."""
 
 import io
+import os
+import traceback
 from typing import TYPE_CHECKING
 
 import jinja2
+import requests
+import stripe
 from app import federation
 from PIL import Image
 
@@ -33,6 +37,21 @@ def count(ctx, number: int):
     if number == 2 and ctx.attempt == 0:
         raise RuntimeError("once")
     note(ctx, "count", number)
+
+
+@federation.task("charge")
+def charge(ctx, email: str):
+    client = stripe.StripeClient("sk_test_1", base_addresses={"api": os.environ["MOCK_URL"]})
+    note(ctx, "charge", client.v1.customers.create({"email": email})["form"])
+    note(ctx, "charge", requests.post(os.environ["MOCK_URL"], data=email, timeout=30).text)
+
+
+@federation.task("trace")
+def trace(ctx, url: str):
+    try:
+        requests.get(url, timeout=30)
+    except ValueError:
+        note(ctx, "trace", traceback.format_exc())
 
 
 @federation.on("Like")

@@ -1,5 +1,6 @@
 """What `build` asks pip for, and what it makes of the answer."""
 
+import hashlib
 import os
 import sys
 
@@ -84,6 +85,53 @@ def test_cffis_builder_stays_for_all_but_cryptography(tmp_path, index, dependenc
     assert (target / "_cffi_backend.py").exists()
 
 
+def pin(wheel):
+    return f"--hash=sha256:{hashlib.sha256(wheel.read_bytes()).hexdigest()}"
+
+
+def locked(project, toolchain, text):
+    wanted = Requirements()
+    wanted.add_file(project.write("requirements.txt", text))
+    return Dependencies(wanted, ["pydantic>=2.12"], toolchain, project.root)
+
+
+def test_the_wheel_that_a_hash_names_is_the_one_installed(project, index, toolchain):
+    pinned = write_wheel(project.root / "served", "a", files={"pinned.py": ""})
+    write_wheel(index, "a", tag=f"{CPYTHON}-manylinux_2_17_x86_64")
+    local = write_wheel(project.root / "vendor", "b")
+    # As on an index, the link tells pip which of the two wheels has the hash.
+    link = f"{pinned.as_uri()}#sha256={pin(pinned).partition(':')[2]}"
+    project.write("links.html", f'<!DOCTYPE html><a href="{link}">{pinned.name}</a>')
+    text = (
+        f"-f links.html\n--require-hashes\na==1.0 \\\n  --hash=sha256:00 \\\n  {pin(pinned)}\n"
+        f"./vendor/{local.name} {pin(local)}\n"
+        "colorama==0.4 ; sys_platform == 'win32' --hash=sha256:00\nfedify-netlify==0.2.0\n"
+    )
+    locked(project, toolchain, text).install(target := project.root / "t")
+    assert list(installed_versions(target)) == ["a", "b", "pydantic"]
+    assert (target / "pinned.py").exists()
+
+
+def test_a_wheel_that_does_not_match_its_hash_is_refused(project, index, toolchain):
+    before = locked(project, toolchain, f"a==1.0 {pin(write_wheel(index, 'a'))}")
+    changed = pin(write_wheel(index, "a", files={"changed.py": ""}))
+    with pytest.raises(BuildError, match=r"(?s)does not match its hash.*a==1.0.*Expected"):
+        before.install(project.root / "t")
+    assert before.inputs() != locked(project, toolchain, f"a==1.0 {changed}").inputs()
+
+
+def test_require_hashes_names_a_line_without_one(project, toolchain):
+    with pytest.raises(BuildError, match="says --require-hashes, and b==2 has no hash"):
+        locked(project, toolchain, "a==1 --hash=sha256:00\nb==2\n--require-hashes")
+
+
+def test_a_file_that_is_only_named_like_a_library_stays_whole(tmp_path, index, dependencies):
+    files = {"a.libs/libc.so": "INPUT(libc.so.6)", "a.libs/cut.so.1": "\x7fELF\x02\x01"}
+    write_wheel(index, "a", files=files)
+    dependencies("a").install(target := tmp_path / "t")
+    assert {name: (target / name).read_text() for name in files} == files
+
+
 def test_a_changed_wheel_or_any_folder_is_installed_again(project, dependencies):
     wheel = write_wheel(project.root / "vendor", "mine")
     line = f"./vendor/{wheel.name}"
@@ -118,7 +166,10 @@ def test_a_requirements_file_as_tools_write_it(project, encoding):
     wanted = Requirements()
     wanted.add_file(project.write("requirements.txt", text.encode(encoding)))
     assert wanted == Requirements(
-        ["jinja2", "pillow==12.0", "./mine", "fedify-netlify-addon"], ["--find-links wheels"], True
+        ["jinja2", "pillow==12.0", "./mine", "fedify-netlify-addon"],
+        ["--find-links wheels"],
+        {"delivery", "postgres"},
+        {"pillow==12.0": ["sha256:00"]},
     )
 
 

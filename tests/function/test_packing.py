@@ -83,6 +83,22 @@ def test_no_pattern_packs_a_secret(tmp_path, monkeypatch, name, content):
     assert list(sources.withheld) == [Path(name)]
 
 
+@pytest.mark.parametrize(
+    ("variable", "is_secret"),
+    [
+        ("SECRET_KEY", True),
+        ("STRIPE_SECRET_KEY", True),
+        ("AWS_SECRET_ACCESS_KEY", True),
+        ("WEBHOOK_SIGNING_KEY", True),
+        ("STRIPE_PUBLISHABLE_KEY", False),
+    ],
+)
+def test_a_variable_is_secret_by_its_name(tmp_path, monkeypatch, variable, is_secret):
+    monkeypatch.setenv(variable, "0123456789abcdef")
+    write(tmp_path, {"app.py": "", "notes.txt": "0123456789abcdef"})
+    assert bool(collect_sources(tmp_path, ["app"], ["*"]).withheld) == is_secret
+
+
 def test_links_lead_to_no_secret_and_no_endless_walk(tmp_path):
     root = write(tmp_path / "site", {"app.py": "", ".env": "A=1", "data/a.txt": ""})
     write(tmp_path, {"outside.txt": ""})
@@ -172,7 +188,7 @@ def test_an_unreadable_netlify_toml_is_explained(tmp_path, toml, cause):
 def test_a_pack_over_the_zipped_limit_is_refused_with_its_largest_part(tmp_path):
     noise = random.Random(0).randbytes(1_000_000)
     write(tmp_path, {f"big/{number}": noise for number in range(50)})
-    with pytest.raises(BuildError, match=r"(?s)zipped, and Netlify allows 50.0 MB.*50.0 MB  big"):
+    with pytest.raises(BuildError, match=r"(?s)zipped, and Netlify allows 50.0 MB.*50.5 MB  big"):
         size.checked_size(size.measure(tmp_path))
 
 

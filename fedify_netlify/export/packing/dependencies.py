@@ -15,7 +15,7 @@ from urllib.request import url2pathname
 
 from fedify_netlify.export.packing import BuildError
 from fedify_netlify.export.packing.conda import LAMBDA_GLIBC
-from fedify_netlify.export.packing.interpreter import copy_stripped
+from fedify_netlify.export.packing.interpreter import copy_stripped, has_symbols
 from fedify_netlify.export.packing.requirements import (
     Requirements,
     package_name,
@@ -61,6 +61,7 @@ _UNAVAILABLE = re.compile(
 )
 _UNAVAILABLE_IN_CONFLICT = re.compile(r"no matching distributions available.*:\n((?: +\S+\n)+)")
 _UNREACHABLE = re.compile(r"after connection broken|Could not fetch URL")
+_PIN = re.compile(r"[\w.-]+\s*(\[.*?\])?\s*\(?==")
 _NEVER_RUNS = frozenset({".c", ".cpp", ".h", ".hpp", ".po", ".pxd", ".pyi", ".pyx"})
 _IMPORTS_TESTS = re.compile(rb"^\s*(from|import)\s[^#\n]*\btests\b", re.MULTILINE)
 
@@ -81,18 +82,35 @@ class Dependencies:
         settings = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
         lines = [*self._wanted.packages, *self._wanted.options]
         files = [*self._local_state(lines), *self._local_state(settings.values(), folders=False)]
-        return self._toolchain.version, self._tested(), lines, sorted(settings.items()), files
+        wanted = (lines, self._wanted.hashes)
+        return self._toolchain.version, self._tested(), wanted, sorted(settings.items()), files
 
     def install(self, target: Path) -> None:
-        failure = self._pip([*self._tested(), *self._wanted.packages], target)
-        if failure and not _UNREACHABLE.search(failure):
-            failure = self._pip([*self._own, *self._wanted.packages], target)
+        with tempfile.TemporaryDirectory() as scratch:
+            wanted = self._with_checked_wheels(Path(scratch))
+            failure = self._install([*self._tested(), *wanted], target)
+            if failure and not _UNREACHABLE.search(failure):
+                failure = self._install([*self._own, *wanted], target)
         if failure:
             raise BuildError(self._explain(failure))
         _refuse_native_builds(target)
         _trim(target)
         _trim_cffi(target, self._wanted.packages)
         self._toolchain.compile(target)
+
+    def _with_checked_wheels(self, scratch: Path) -> list[str]:
+        """What has hashes is fetched first, and then installed from those very files.
+
+        In one call, pip would demand hashes of the packages that `build` adds as well.
+        """
+        if not (hashes := self._wanted.hashes):
+            return self._wanted.packages
+        lines = [" --hash=".join([line, *digests]) for line, digests in hashes.items()]
+        if failure := self._pip(["download", "--no-deps", f"--dest={scratch}"], lines=lines):
+            raise BuildError(self._explain(failure))
+        # A line with a version stays for its extras. A path or a URL would be a second source.
+        named = [line for line in self._wanted.packages if line not in hashes or _PIN.match(line)]
+        return [*map(str, sorted(scratch.glob("*.whl"))), *named]
 
     def _tested(self) -> list[str]:
         def pinned(requirement: str) -> str:
@@ -115,27 +133,39 @@ class Dependencies:
                 elif folders and os.path.isdir(self._root / path):
                     yield uuid.uuid4().hex
 
-    def _pip(self, packages: Sequence[str], target: Path, *more: str) -> str | None:
-        """pip's complaint, if it fails."""
+    def _install(self, packages: Sequence[str], target: Path, *more: str) -> str | None:
+        command = ["install", "--no-compile", "--no-user", f"--target={target}", *more]
+        return self._pip(command, packages)
+
+    def _pip(
+        self, command: Sequence[str], packages: Sequence[str] = (), *, lines: Sequence[str] = ()
+    ) -> str | None:
+        """pip's complaint, if it fails. `lines` are those of a requirements file."""
         options = [
-            *("--no-input", "--no-compile", "--disable-pip-version-check", "--no-user"),
-            *("--progress-bar=off", "--only-binary=:all:", f"--target={target}", *more),
-            *(f"--platform={platform}" for platform in _PLATFORMS),
+            *("--no-input", "--disable-pip-version-check", "--progress-bar=off"),
+            *("--only-binary=:all:", *(f"--platform={platform}" for platform in _PLATFORMS)),
         ]
         with tempfile.TemporaryDirectory() as scratch:
             settings = Path(scratch, "options.txt")
-            settings.write_text("\n".join(self._wanted.options), "utf-8")
-            pip = ["-c", _PIP_FOR_LINUX, json.dumps(_MARKERS), "install", *options]
+            settings.write_text("\n".join([*self._wanted.options, *lines]), "utf-8")
+            pip = ["-c", _PIP_FOR_LINUX, json.dumps(_MARKERS), *command, *options]
             result = self._toolchain.run(*pip, "-r", settings, "--", *packages, cwd=self._root)
         return (without_credentials(result.stdout) or "pip failed") if result.returncode else None
 
     def _explain(self, failure: str) -> str:
         if _UNREACHABLE.search(failure):
             return f"pip could not reach the package index:\n{_last_lines(failure)}"
+        if "DO NOT MATCH THE HASHES" in failure:
+            return (
+                "A wheel does not match its hash. The function needs the one for Linux on x86_64 "
+                f"and Python {self._toolchain.minor}, so list that wheel's hash too.\n"
+                + failure[failure.rindex("ERROR:") :].strip()
+            )
         # pip stops at the first package that it cannot find.
         problems = []
         for requirement in self._wanted.packages:
-            if missing := _unavailable(self._pip([requirement], self._root, "--dry-run") or ""):
+            complaint = self._install([requirement], self._root, "--dry-run")
+            if missing := _unavailable(complaint or ""):
                 shown = without_credentials(requirement)
                 others = [name for name in missing if package_name(name) != package_name(shown)]
                 problems.append(f"{', '.join(others)} (needed by {shown})" if others else shown)
@@ -169,9 +199,9 @@ def _refuse_native_builds(target: Path) -> None:
 def _trim(target: Path) -> None:
     """Removes what never runs. A package that imports its own tests keeps them."""
     shutil.rmtree(target / "bin", ignore_errors=True)
-    # Its wheel keeps some 3 MB of symbols, which only a debugger reads.
-    for library in target.glob("cryptography/hazmat/bindings/*.so"):
-        copy_stripped(library, library)
+    for library in [*target.rglob("*.so"), *target.rglob("*.so.*")]:
+        if library.is_file() and has_symbols(library):
+            copy_stripped(library, library)
     for package in target.iterdir():
         if suites := [folder for folder in package.glob("**/tests") if folder.is_dir()]:
             code = (f for f in package.rglob("*.py") if not _is_test(f.relative_to(package)))

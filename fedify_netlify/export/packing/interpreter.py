@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 from fedify_netlify.export.packing import conda
@@ -22,6 +23,10 @@ _LEFT_OUT_EXTENSIONS = (
     *("_ctypes_test", "_curses", "_test", "_tkinter", "_xxtest", "nis", "readline", "xx"),
 )
 _LEFT_OUT_FOLDERS = ("__pycache__", "config-*", "lib-dynload", "site-packages", "tests")
+# They stand in for extension modules, which the packed Python has.
+_LEFT_OUT_FILES = ("_pydatetime.py", "_pydecimal.py")
+_LIBRARY = (64, "EM_X86_64", "ET_DYN")
+_PAGE_BYTES = 4096
 
 
 def write_interpreter(target: Path, toolchain: Toolchain) -> None:
@@ -41,7 +46,8 @@ def write_interpreter(target: Path, toolchain: Toolchain) -> None:
             copy_stripped(file, copy)
         _copy_licences(prefix, binaries, target / "licences")
         sources = Path(scratch, "sources")
-        left_out = (*_LEFT_OUT_FOLDERS, *LEFT_OUT_MODULES, *(f"{m}.py" for m in LEFT_OUT_MODULES))
+        left_out = [*_LEFT_OUT_FOLDERS, *_LEFT_OUT_FILES, *LEFT_OUT_MODULES]
+        left_out += (f"{module}.py" for module in LEFT_OUT_MODULES)
         shutil.copytree(library, sources / library.name, ignore=shutil.ignore_patterns(*left_out))
         toolchain.compile(sources, "-b")
         _zip_bytecode(
@@ -77,12 +83,32 @@ def _dynamic_names(binary: Path, kind: str) -> list[str]:
         return [getattr(tag, kind) for tag in tags]
 
 
+def has_symbols(file: Path) -> bool:
+    """Whether it is a library for x86_64, with tables that only a debugger reads."""
+    try:
+        with file.open("rb") as stream:
+            elf = ELFFile(stream)
+            is_library = (elf.elfclass, elf["e_machine"], elf["e_type"]) == _LIBRARY
+            return is_library and any(map(elf.has_section, (".symtab", ".debug_info")))
+    except ELFError:
+        return False
+
+
 def copy_stripped(binary: Path, target: Path) -> None:
-    """Keeps only what the loader maps. `strip` itself is on no Mac or Windows machine."""
+    """Keeps only what the loader maps. `strip` itself is on no Mac or Windows machine.
+
+    Symbols can lie between segments, as in a wheel that auditwheel has mended. Those become zeros,
+    which take no room in a zip, so that nothing moves.
+    """
     with binary.open("rb") as stream:
-        end = max(part["p_offset"] + part["p_filesz"] for part in ELFFile(stream).iter_segments())
-        stream.seek(0)
-        content = bytearray(stream.read(end))
+        elf = ELFFile(stream)
+        spans = [(s["p_offset"], s["p_offset"] + s["p_filesz"]) for s in elf.iter_segments()]
+        spans.append((0, elf["e_phoff"] + elf["e_phnum"] * elf["e_phentsize"]))
+    whole = binary.read_bytes()
+    content = bytearray(max(end for _, end in spans))
+    for start, end in spans:
+        pages = slice(start - start % _PAGE_BYTES, min(end + -end % _PAGE_BYTES, len(content)))
+        content[pages] = whole[pages]
     # The header must no longer point at the table of sections: e_shoff, e_shnum and e_shstrndx.
     struct.pack_into("<Q", content, 0x28, 0)
     struct.pack_into("<HH", content, 0x3C, 0, 0)

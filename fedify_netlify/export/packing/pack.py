@@ -13,7 +13,7 @@ from pathlib import Path
 from fedify_netlify.config import Site
 from fedify_netlify.config.apps import site_apps
 from fedify_netlify.core import settings
-from fedify_netlify.core.rules import store_rules
+from fedify_netlify.core.rules import store_kinds, store_rules
 from fedify_netlify.core.wire import given
 from fedify_netlify.export.packing import PACK_FOLDER, BuildError, checks, dependencies, size
 from fedify_netlify.export.packing.cache import Cache, Layer
@@ -31,7 +31,6 @@ from fedify_netlify.export.packing.toolchain import Toolchain, why_pack_cannot_r
 from fedify_netlify.generated.models.config import PythonConfig, PythonConsumer
 from fedify_netlify.netlify import settings as netlify_settings
 from fedify_netlify.payloads.declared import MODELS_PACKAGE, declared_tasks
-from fedify_netlify.postgres.rules import PostgresRules
 from fedify_netlify.tasks.schedules import scheduled_tasks
 
 _OWN_PACKAGE = Path(__file__).parents[2]
@@ -98,7 +97,7 @@ def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> 
         new = Path(scratch, "pack")
         (new / "app").mkdir(parents=True)
         _copy_files({place: site.root / place for place in sources.files}, new / "app")
-        toolchain.compile(new / "app")
+        toolchain.compile(new / "app", columns=True)
         for module in (_OWN_PACKAGE / "function").glob("*.mjs"):
             shutil.copyfile(module, new / module.name)
         for name, text in settings_files.items():
@@ -163,16 +162,21 @@ def _dependencies(
         wanted.add_list(given(consumer.requirements, ()))
     code = [(site.root / file).read_bytes() for file in sources.files if file.suffix == ".py"]
     # A store that the code makes itself is in no YAML.
-    asks_for_postgres = wanted.wants_postgres or any(b"PostgresKvStore" in text for text in code)
+    made_in_code = [
+        kind
+        for kind in store_kinds()
+        if kind.extra in wanted.extras
+        or (kind.class_name and any(kind.class_name.encode() in text for text in code))
+    ]
     shows_remote_html = bool(given(site.config.actors, None)) or any(
         word in text
         for text in code
         for word in (b"sanitize_html", b".reaction", b"actor_source", b"actors=")
     )
-    of_stores = [name for rules in store_rules(site.config).values() for name in rules.packages]
+    declared = [type(rules) for rules in store_rules(site.config).values()]
     own = [
         *dependencies.ALWAYS,
-        *dict.fromkeys([*of_stores, *(PostgresRules.packages if asks_for_postgres else ())]),
+        *sorted({name for kind in declared + made_in_code for name in kind.packages}),
         *(dependencies.FOR_REMOTE_HTML if shows_remote_html else ()),
         *(dependencies.FOR_FEEDS if any(b"sync_feed" in text for text in code) else ()),
         *(dependencies.FOR_TASK_SCHEMAS if declared_tasks(site) else ()),

@@ -10,7 +10,7 @@ from fedify_netlify.core.text import decode_text
 from fedify_netlify.export.packing import BuildError
 
 _OPTION = re.compile(r"(--[\w-]+|-\w)[\s=]*(.*)")
-_HASH = re.compile(r"\s--hash[\s=]\S+")
+_HASH = re.compile(r"\s--hash[\s=]+(\S+)")
 _COMMENT = re.compile(r"(^|\s)#.*")
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _NAME = re.compile(r"([\w.-]+)\s*(?:\[.*?\])?\s*(?:[@<>=!~;(]|$)")
@@ -25,7 +25,11 @@ class Requirements:
     packages: list[str] = field(default_factory=list)
     options: list[str] = field(default_factory=list)
     """Lines of a requirements file, such as `--index-url`."""
-    wants_postgres: bool = False
+    extras: set[str] = field(default_factory=set)
+    """Those of this package that a line asks for."""
+    hashes: dict[str, list[str]] = field(default_factory=dict)
+    """By the line in `packages`, such as "sha256:..."."""
+    requires_hashes: bool = False
 
     def add_list(self, lines: Iterable[str]) -> None:
         for line in map(str.strip, lines):
@@ -51,10 +55,20 @@ class Requirements:
                 self._add(value if re.match(r"[./\\]|[\w+]+:", value) else f"./{value}")
             elif not option:
                 self._add(value)
-            elif option != "--require-hashes":
+            elif option == "--require-hashes":
+                # pip would demand them of the packages that `build` adds as well.
+                self.requires_hashes = True
+            else:
                 self.options.append(line)
+        unpinned = [line for line in self.packages if line not in self.hashes]
+        if self.requires_hashes and unpinned and not including:
+            raise BuildError(
+                f"{file.name} says --require-hashes, and {without_credentials(unpinned[0])} has "
+                "no hash. Give it one, or remove that option."
+            )
 
     def _add(self, line: str) -> None:
+        line, hashes = _HASH.sub("", line).strip(), _HASH.findall(line)
         if wheel := _WEBASSEMBLY.search(line):
             raise BuildError(
                 f"{without_credentials(line)} is a WebAssembly wheel, and the function runs "
@@ -62,9 +76,11 @@ class Requirements:
             )
         # The pack gets the copy that runs `build`, without the tools that only commands use.
         if package_name(_named_by(line)) == "fedify-netlify":
-            self.wants_postgres |= bool(re.search(r"\[.*postgres.*\]", line))
-        else:
-            self.packages.append(line)
+            self.extras.update(re.findall(r"\w+", " ".join(re.findall(r"\[(.*?)\]", line))))
+            return
+        self.packages.append(line)
+        if hashes:
+            self.hashes.setdefault(line, []).extend(hashes)
 
 
 def package_name(requirement: str) -> str:
@@ -91,7 +107,4 @@ def _lines_of(file: Path) -> Iterator[str]:
     # Comments go first, since one that ends in a backslash does not go on.
     text = "\n".join(_COMMENT.sub("", line) for line in text.splitlines())
     text = _VARIABLE.sub(lambda name: os.environ.get(name[1]) or name[0], text)
-    for line in f"{text}\n".replace("\\\n", " ").splitlines():
-        # With one hash, pip would demand them of the packages that `build` adds as well.
-        if line := _HASH.sub("", line).strip():
-            yield line
+    yield from filter(None, map(str.strip, f"{text}\n".replace("\\\n", " ").splitlines()))

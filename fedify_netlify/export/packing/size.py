@@ -10,10 +10,12 @@ from fedify_netlify.export.packing import BuildError
 
 MAX_ZIPPED_BYTES = 50_000_000
 MAX_UNZIPPED_BYTES = 250_000_000
-# The bundle also holds the function itself, with Netlify's SDK and bootstrap. And the zlib
-# of some versions of Node deflates 1% less than Python's.
-_REST_OF_BUNDLE_BYTES = 1_300_000
-_ZIP_ENTRY_BYTES = 350
+# Zipped and unzipped: the function itself, with Netlify's SDK and bootstrap.
+_REST_OF_BUNDLE_BYTES = (450_000, 1_300_000)
+# The zlib of some versions of Node deflates less than Python's.
+_DEFLATE_MARGIN = 1.01
+# An entry's headers hold its path twice. This is they, with the path as far as site-packages.
+_ZIP_ENTRY_BYTES = 92 + 2 * 57
 _PARTS_SHOWN = 8
 
 Sizes = dict[str, tuple[int, int]]
@@ -35,8 +37,9 @@ def measure(folder: Path) -> Sizes:
     with ThreadPoolExecutor() as threads:
         for file, deflated in zip(files, threads.map(_deflated_size, files), strict=True):
             # A wheel keeps the libraries that it links to in a folder beside the package.
-            part = file.relative_to(folder).parts[0].removesuffix(".libs")
-            zipped[part] += deflated + _ZIP_ENTRY_BYTES
+            place = file.relative_to(folder)
+            part = place.parts[0].removesuffix(".libs")
+            zipped[part] += int(deflated * _DEFLATE_MARGIN) + _ZIP_ENTRY_BYTES + 2 * len(str(place))
             unzipped[part] += file.stat().st_size
     return {part: (zipped[part], unzipped[part]) for part in zipped}
 
@@ -53,7 +56,7 @@ def checked_size(sizes: Sizes) -> BundleSize:
         ((MAX_ZIPPED_BYTES, "zipped"), (MAX_UNZIPPED_BYTES, "unzipped"))
     ):
         parts = Counter({part: pair[index] for part, pair in sizes.items()})
-        totals.append(total := parts.total() + _REST_OF_BUNDLE_BYTES)
+        totals.append(total := parts.total() + _REST_OF_BUNDLE_BYTES[index])
         if total > limit:
             largest = parts.most_common(_PARTS_SHOWN)
             listed = "".join(f"  {megabytes(size):>9}  {part}\n" for part, size in largest)

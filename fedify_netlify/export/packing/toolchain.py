@@ -1,5 +1,6 @@
 """A Python of the pack's version that runs on this machine: it compiles, and runs pip."""
 
+import os
 import platform
 import subprocess
 import sys
@@ -33,12 +34,14 @@ class Toolchain:
         self._cache = cache
 
     def run(
-        self, *arguments: str | Path, cwd: Path | None = None
+        self, *arguments: str | Path, cwd: Path | None = None, **variables: str
     ) -> "subprocess.CompletedProcess[str]":
-        """Both streams come as `stdout`."""
+        """Both streams come as `stdout`. Of Python's own variables, it gets only those given."""
+        environ = {name: text for name, text in os.environ.items() if not name.startswith("PYTHON")}
         return subprocess.run(
-            [self._program, "-I", "-X", "utf8", *arguments],
+            [self._program, "-s", "-P", "-X", "utf8", *arguments],
             cwd=cwd,
+            env=environ | variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -46,15 +49,17 @@ class Toolchain:
             errors="replace",
         )
 
-    def compile(self, folder: Path, *options: str) -> None:
+    def compile(self, folder: Path, *options: str, columns: bool = False) -> None:
         """The bytecode is never checked against its source, since a zip keeps no exact times.
 
         Packages ship templates that are no Python. If one is imported after all, that says why.
+        `columns` let a traceback underline a part of its line, and make bytecode a sixth larger.
         """
         mode = "--invalidation-mode=unchecked-hash"
-        result = self.run(
-            "-Wignore", "-m", "compileall", "-qq", "-j0", mode, *options, "-s", folder, folder
-        )
+        command = ["-Wignore", "-m", "compileall", "-qq", "-j0", mode, *options]
+        # A variable, since compileall's workers would not inherit the option.
+        plain = "" if columns else "1"
+        result = self.run(*command, "-s", folder, folder, PYTHONNODEBUGRANGES=plain)
         if result.stdout:
             raise BuildError(f"Python could not compile the pack:\n{result.stdout}")
 

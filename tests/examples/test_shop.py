@@ -1,48 +1,21 @@
 """examples/shop: its one command, and its built functions on Netlify's own router."""
 
-import asyncio
 import hashlib
 import hmac
 import json
-import os
-import shutil
 import subprocess
 import sys
 import time
 
-import httpx
 import pytest
 
-from fedify_netlify import Runtime, blocking, load
-from fedify_netlify.operations import run_schedule
-from tests.support.function import build, deploy, prepare
-from tests.support.netlify import WAITING_STATES, NetlifyServers
-from tests.support.node import CHECKOUT
+from tests.examples.deployed_shop import SHOP, deploy_shop
+from tests.support.netlify import WAITING_STATES
 
 pytestmark = pytest.mark.timeout(900)
 
-SHOP = CHECKOUT / "examples" / "shop"
-# The example's own 2,000 take over three minutes of real time on the router.
-SUBSCRIBERS = int(os.environ.get("SHOP_SUBSCRIBERS", 40))
-
-# Python's clock must skip with Netlify's, and each mail notes when it was sent.
-INSTRUMENTS = """
-import os, time
-real_time, real_send = time.time, send_mail
-time.time = lambda: real_time() + float(os.environ["SKIPPED_SECONDS"])
-
-async def send_mail(mail):
-    await store.set(("sent-at", mail.campaign, mail.to, uuid.uuid4().hex), time.time())
-    await real_send(mail)
-"""
-# Netlify's edge routes /api/* to the function.
-EDGE = """
-import api from "%s";
-export default (request) => api(
-  new Request(request.url.replace("/.netlify/functions/edge", ""), request),
-  { deploy: { context: "production" }, waitUntil() {} },
-);
-"""
+# benchmarks/bench_shop.py runs the example's own 2,000, which take over three minutes.
+SUBSCRIBERS = 40
 
 
 def test_one_command_plays_the_whole_story():
@@ -63,46 +36,10 @@ def test_one_command_plays_the_whole_story():
     assert dead == "Dead letters: 0"
 
 
-class DeployedShop:
-    def __init__(self, servers, site):
-        self.servers, self.site, self.store = servers, site, site.stores["main"]
-        self._skipped = 0
-
-    def request(self, method, path, **options):
-        url = f"{self.servers.url}/.netlify/functions/edge{path}"
-        response = httpx.request(method, url, timeout=60, trust_env=False, **options)
-        self.servers.settle(600)
-        return response
-
-    def skip(self, seconds):
-        self._skipped += seconds
-        self.servers.set_environ(SKIPPED_SECONDS=str(self._skipped))
-        self.servers.skip(seconds)
-        for _ in WAITING_STATES:
-            self.servers.tick()
-
-    def recipients(self, campaign):
-        """With one entry for each time that a mail was sent."""
-        return sorted(key[2] for key in self.store.list_keys(("sent-at", campaign)))
-
-
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("shop")
-    leftovers = shutil.ignore_patterns("node_modules", ".fedify-netlify", "__pycache__")
-    project = shutil.copytree(SHOP, folder / "site", ignore=leftovers)
-    with (project / "services.py").open("a") as services:
-        services.write(INSTRUMENTS)
-    build(prepare(project))
-    functions = deploy(project, folder / "elsewhere")
-    (folder / "edge.mjs").write_text(EDGE % functions["api"].as_uri())
-    environ = {"SHOP_WEBHOOK_SECRET": "secret", "SKIPPED_SECONDS": "0"}
-    with (
-        NetlifyServers([functions["main"], folder / "edge.mjs"], environ=environ) as servers,
-        blocking.load(project, runtime=Runtime(environ=servers.environ)) as site,
-    ):
-        yield DeployedShop(servers, site)
-        assert servers.events("dead-lettered") == [], servers.log()
+    with deploy_shop(tmp_path_factory.mktemp("shop")) as shop:
+        yield shop
 
 
 def test_a_webhooks_charge_never_repeats(shop):
@@ -120,24 +57,16 @@ def test_a_webhooks_charge_never_repeats(shop):
 
 
 def test_the_digest_keeps_to_its_rate_without_the_scheduler(shop):
-    addresses = sorted(f"{number}@example.com" for number in range(SUBSCRIBERS))
-    for address in addresses:
-        shop.store.set(("subscribers", address), True)
-
-    async def run_now():
-        async with load(shop.site.root, runtime=shop.servers.runtime) as site:
-            return await run_schedule(site, "digest")
-
+    addresses = shop.subscribe(SUBSCRIBERS)
     started = time.time()
-    job = shop.site.federation("main").job(asyncio.run(run_now()))
+    job = shop.start_digest()
     shop.servers.settle(600)
     # On a slow machine the job goes on in another invocation.
     for _ in range(10):
         if job.status().progress is None:
             shop.skip(1)
     assert shop.recipients(f"digest/{job.id}") == addresses, shop.servers.log()[-3000:]
-    last = max(entry.value for entry in shop.store.list(("sent-at", f"digest/{job.id}")))
-    assert last - started >= SUBSCRIBERS // 10 - 1
+    assert shop.sending_times(f"digest/{job.id}")[-1] - started >= SUBSCRIBERS // 10 - 1
     assert sum(len(shop.servers.events(state)) for state in WAITING_STATES) <= 4
     shop.skip(60)
     status = job.status()

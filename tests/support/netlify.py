@@ -129,10 +129,13 @@ class NetlifyServers:
 
     def tick(self):
         """Runs the scheduler once, and waits for all that it starts."""
+        self.start_tick()
+        self.settle()
+
+    def start_tick(self):
         headers = {"authorization": f"Bearer {self.environ['AWL_API_KEY']}"}
         url = f"{self.url}/.netlify/functions/async-workloads-scheduler"
         self._http.post(url, headers=headers).raise_for_status()
-        self.settle()
 
     def step(self):
         """Skips to the next waiting event and ticks. False if none waits."""

@@ -9,12 +9,21 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.report import against, print_table
+from fedify_netlify.errors import JobNotFoundError
 from tests.examples.deployed_shop import deploy_shop
+from tests.support.processes import wait_until
 
 SUBSCRIBERS = int(os.environ.get("SHOP_SUBSCRIBERS", 2000))
 RATE = 10
 SCHEDULER_SECONDS = 60
 PATIENCE_SECONDS = 3 * SUBSCRIBERS / RATE + 5 * SCHEDULER_SECONDS
+
+
+def has_record(job):
+    try:
+        return bool(job.status())
+    except JobNotFoundError:
+        return False
 
 
 def run_digest(shop):
@@ -23,6 +32,8 @@ def run_digest(shop):
     shop.servers.take_requests()
     started, job = time.time(), shop.start_digest()
     requests, progress, ticked = Counter(), [], started
+    # The job of a schedule has no record until it starts.
+    wait_until(lambda: has_record(job), "the digest to start", 60)
     while (status := job.status()).finished_at is None:
         if time.time() > started + PATIENCE_SECONDS:
             sys.exit(f"The digest is still {status.state}:\n{shop.servers.log()[-3000:]}")

@@ -98,6 +98,8 @@ class TaskRunner:
             tracker = Tracker(self._tasks.jobs, attempt, tell)
 
             async def execute(run: Run) -> Outcome:
+                if attempt.cue and (wait := await attempt.cue()):
+                    return wait
                 code = partial(self._invoke, task, call, run)
                 return await run_through(inner, lambda _: run.guard(code), attempt)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from fedify_netlify.core.logs import get_logger
@@ -27,6 +27,8 @@ _LONGEST_LEAD_MS = 500
 # A newcomer that keeps losing the race for the record joins the line, which is quicker for all.
 _NEWCOMERS_TRIES = 3
 _TRIES_TO_START_ON_TIME = 3
+# A job's code starts this long after its permit, so that its own requests cannot bunch starts up.
+_CUE_MS = 400
 _LONGEST_HOLD_SECONDS = 900
 _RENEWAL_SECONDS = 2
 
@@ -71,7 +73,7 @@ class _Run:
         self.wait = _POLL
 
     async def enter(self) -> bool:
-        rate, lead = self._line.limit.rate, 0
+        lead = 0
         for _ in range(_TRIES_TO_START_ON_TIME):
             permits = await self._take(lead)
             if self._start_at is None:
@@ -80,21 +82,44 @@ class _Run:
             if self._visit:
                 self._visit.is_admitted = True
             lead = min(2 * (self._now() - permits.now), _LONGEST_WAIT_MS)
-            if (wait := self._start_at - self._now()) > 0:
-                await self._line.runtime.clock.sleep(wait / 1000)
+            is_on_time = await self._starts_on_time(0)
             if self._seconds_left() < self._seconds / 2:
                 return False
-            if not rate or self._now() <= self._start_at + slack_ms(rate):
+            if is_on_time:
                 return True
         return False
 
     async def holding(self, call_next: Next) -> Outcome:
         self._start_calling()
         renewing = asyncio.ensure_future(self._keep_holding())
+        # The local platform's clock stands still during a request.
+        has_cue = self._line.limit.rate and not self._line.is_punctual
         try:
-            return await call_next(self._attempt)
+            return await call_next(replace(self._attempt, cue=self._cue if has_cue else None))
         finally:
             renewing.cancel()
+
+    async def _cue(self) -> Suspension | None:
+        # Its job has begun, so it can no longer wait in the line.
+        self._visit = None
+        for tries_left in reversed(range(_TRIES_TO_START_ON_TIME)):
+            if await self._starts_on_time(_CUE_MS):
+                return None
+            if not tries_left or self._seconds_left() < self._seconds / 2:
+                break
+            permits = await self._take(0)
+            if self._start_at is None:
+                break
+            self._taken, self._calling = permits, None
+            self._start_calling()
+        return Suspension("its store was too slow for it to start within its task's rate")
+
+    async def _starts_on_time(self, after_ms: int) -> bool:
+        assert self._start_at is not None
+        start, rate = self._start_at + after_ms, self._line.limit.rate
+        if (wait := start - self._now()) > 0:
+            await self._line.runtime.clock.sleep(wait / 1000)
+        return not rate or self._now() <= start + slack_ms(rate)
 
     async def leave(self) -> None:
         """A slow store must not cost the run its verdict: the host waits for detached work."""
@@ -107,7 +132,7 @@ class _Run:
         patience = (
             0 if line.is_punctual else min(_LONGEST_WAIT_MS, self._seconds * _WAIT_SHARE * 1000)
         )
-        is_next = self._taken is not None
+        is_next, missed = self._taken is not None, self._start_at
 
         def take(permits: Permits) -> None:
             nonlocal tries, is_next
@@ -123,7 +148,7 @@ class _Run:
             # Far enough ahead for the write to have returned, going by how long the read took.
             lead = max(least_lead, min(2 * (permits.now - asked), _LONGEST_LEAD_MS))
             earliest = permits.now + (lead if line.limit.rate else 0)
-            start = permits.next_start(earliest)
+            start = permits.next_start(earliest, missed)
             if start - earliest > patience:
                 self.wait = timedelta(milliseconds=start - permits.now)
                 if visit and place and is_next:
@@ -132,7 +157,7 @@ class _Run:
                 return
             self._start_at = start
             permits.forget(place)
-            permits.count_start(start)
+            permits.count_start(start, missed)
             permits.hold(self._held_until())
             line.plan(permits, start)
 

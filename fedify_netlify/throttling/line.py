@@ -11,6 +11,7 @@ from typing import Any
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.kv import ABSENT, OWN_PREFIX
 from fedify_netlify.core.logs import get_logger
+from fedify_netlify.core.rounds import Rounds
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import read_stored
 from fedify_netlify.errors import FedifyNetlifyError, OutcomeUnknownError, StoredFormatError
@@ -32,6 +33,8 @@ _CALL_AHEAD_MS = 1500
 Send = Callable[[dict[str, Any], Sequence[str]], Awaitable[None]]
 """Sends an envelope as a new event, with that chain."""
 Edit = Callable[[Permits], object]
+
+_rounds = Rounds()
 
 
 class _Unchanged(Exception):
@@ -68,6 +71,7 @@ class Line:
         self._kv, self._send = kv.strong(), visit.send if visit else None
         digest = hashlib.sha256(stringify([limits.scope, task]).encode()).hexdigest()[:32]
         self._record_key, self._waiter_prefix = (*RECORD_PREFIX, digest), (*WAITER_PREFIX, digest)
+        self._store, self._listing_key = kv, (id(kv), self._waiter_prefix)
         self._done: set[str] = set()
         self._has_sent_keeper = False
 
@@ -78,14 +82,22 @@ class Line:
 
     async def change(self, edit: Edit) -> Permits:
         """Writes only if the edit changes something, as a crowd of waiters must just read."""
-        edited: list[Permits] = []
+        key = (id(self._store), self._record_key)
+        return (await _rounds.share(key, (self, edit), self._write))[self.token]
+
+    async def _write(self, edits: list[tuple["Line", Edit]]) -> dict[str, Permits]:
+        """In one request: racing for the record, a crowd would use all its time on lost writes."""
+        edited: dict[str, Permits] = {}
 
         def apply(value: Any) -> Any:
             what = f"The limit record of {self.task!r}"
             record = records.initial() if value is ABSENT else read_stored(LimitRecord, value, what)
-            edited[:] = [Permits(record, self.limit, self.runtime.now_ms(), self.token)]
+            now = self.runtime.now_ms()
+            for line, _ in edits:
+                edited[line.token] = Permits(record, line.limit, now, line.token)
             before = record.to_wire()
-            edit(edited[0])
+            for line, edit in edits:
+                edit(edited[line.token])
             if (after := record.to_wire()) == before:
                 raise _Unchanged
             return after
@@ -100,7 +112,7 @@ class Line:
                     continue
                 raise
             break
-        return edited[0]
+        return edited
 
     def plan(self, permits: Permits, at: int = 0) -> None:
         """Ends an edit by noting what `carry_out` is to send at that time."""
@@ -122,6 +134,9 @@ class Line:
             gone = [place for place, exists in zip(places, found, strict=True) if not exists]
             has_room = permits.wanted_calls(self._horizon(self.runtime.now_ms()))
             must_list = bool(permits.keeper and has_room and not permits.record.upcoming)
+            if permits.record.calls and _rounds.is_under_way(self._listing_key):
+                # Whoever is called will list, if the listing that is under way misses a waiter.
+                must_list = False
             waiting = await self.places() if must_list and not listed else []
             listed |= must_list
             if not gone and not waiting:
@@ -154,7 +169,11 @@ class Line:
 
     async def places(self) -> list[str]:
         """In the order of arrival."""
-        return sorted([key[-1] async for key in self._kv.list_keys(self._waiter_prefix)])
+
+        async def list_all(_: object) -> list[str]:
+            return sorted([key[-1] async for key in self._kv.list_keys(self._waiter_prefix)])
+
+        return await _rounds.share(self._listing_key, None, list_all)
 
     async def _planned(self, edit: Edit) -> Permits:
         def with_plan(permits: Permits) -> None:

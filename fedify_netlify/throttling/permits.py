@@ -9,7 +9,8 @@ from fedify_netlify.throttling.limits import Limit, Rate
 
 # All who are called write to the one record, so more at once would only get in each other's way.
 _MOST_CALLS = 16
-_MOST_UPCOMING = 100
+# With these, the record stays one that Blobs can swap without reading it first.
+_MOST_UPCOMING = 200
 _MOST_STARTS = 64
 
 
@@ -20,6 +21,10 @@ def initial() -> LimitRecord:
 def slack_ms(rate: Rate) -> int:
     """How late a run may start. Each counts for that much longer, so the rate holds even so."""
     return min(max(rate.period_ms // 20, 50), 1000)
+
+
+def _counted_until(start: int, rate: Rate) -> int:
+    return start + rate.period_ms + slack_ms(rate)
 
 
 class Permits:
@@ -52,21 +57,25 @@ class Permits:
     def is_called(self, place: str | None) -> bool:
         return any(call.place == place for call in self.record.calls)
 
-    def next_start(self, earliest: int) -> int:
-        """The first moment, from `earliest`, at which the rate allows another run."""
+    def next_start(self, earliest: int, missed: int | None) -> int:
+        """The first moment, from `earliest`, at which the rate allows another run.
+
+        `missed` is a start that this run was too late for, and gives back.
+        """
         if self.limit.rate:
             counted = 0
-            for starts in reversed(self.record.starts):
+            for starts in reversed(self._starts_without(missed)):
                 counted += starts.count
                 if counted >= self.limit.rate.starts:
                     return max(earliest, starts.until)
         return earliest
 
-    def count_start(self, at: int) -> None:
+    def count_start(self, at: int, missed: int | None) -> None:
+        """Made twice, it may take out another's start, but puts a later one in its place."""
         if not (rate := self.limit.rate):
             return
-        starts = self.record.starts
-        starts.append(Starts(until=at + rate.period_ms + slack_ms(rate), count=1))
+        starts = self.record.starts = self._starts_without(missed)
+        starts.append(Starts(until=_counted_until(at, rate), count=1))
         starts.sort(key=lambda each: each.until)
         if len(starts) > _MOST_STARTS:
             # Counting a start for longer is always safe. This merges where it costs least.
@@ -75,6 +84,16 @@ class Permits:
             ]
             merged = starts.pop(index := costs.index(min(costs)))
             starts[index].count += merged.count
+
+    def _starts_without(self, missed: int | None) -> list[Starts]:
+        starts, rate = list(self.record.starts), self.limit.rate
+        if (
+            rate
+            and missed
+            and (own := Starts(until=_counted_until(missed, rate), count=1)) in starts
+        ):
+            starts.remove(own)
+        return starts
 
     def hold(self, until: int) -> None:
         self.let_go()

@@ -73,6 +73,22 @@ def test_a_crowd_runs_once_each_near_its_limit_while_few_events_sleep(limit, siz
     assert world.starts[-1][0] <= ideal * 1.25 + 3
 
 
+@pytest.mark.parametrize("rate", ["10/s", "2/h"])
+@pytest.mark.parametrize("trouble", [(), ("stall",)], ids=["calm", "stalls"])
+def test_a_jobs_own_requests_do_not_bunch_its_starts_up(rate, trouble):
+    size = 4 * parse_rate(rate).starts
+    world = check(Crowd(size, rate, as_jobs=True, disturbances=trouble, max_retries=8))
+    assert sorted(world.successes) == list(range(size))
+
+
+def test_a_crowd_in_one_process_shares_its_requests_for_the_record():
+    crowd = Crowd(200, "10/s", store="blobs", one_process=True)
+    world = check(crowd)
+    assert world.successes == dict.fromkeys(range(200), 1)
+    assert world.starts[-1][0] <= 22
+    assert world.network.steps / 2 <= 8 * crowd.size
+
+
 @pytest.mark.parametrize("keys", [0, 3])
 def test_waiting_in_line_neither_uses_nor_restores_attempts(keys):
     world = check(Crowd(15, "1/20s", keys=keys, failing=(0, 4), max_retries=2))

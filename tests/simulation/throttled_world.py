@@ -30,6 +30,8 @@ class Crowd:
     rate: str | None = None
     concurrency: int | None = None
     as_jobs: bool = False
+    one_process: bool = False
+    """As in a worker. Otherwise each invocation has its own connection to the store."""
     keys: int = 0
     seconds: float = 0.2
     failing: tuple[int, ...] = ()
@@ -50,7 +52,7 @@ class ThrottledWorld:
         self.order = defaultdict(list)
         self.most_running = self.most_asleep = self._running = self._asleep = 0
         self._lives = []
-        self._complaint = None
+        self._complaint = self._queue = None
 
     def note(self, *step):
         pass
@@ -137,8 +139,9 @@ class ThrottledWorld:
     async def _invoke(self, event_id, data, attempt):
         skew = self.random.choice((-5, 5)) if "skew" in self.schedule.disturbances else 0
         process = Process(event_id, "consumer", skew)
-        queue = connect(self, process)
         crowd = self.schedule
+        queue = self._queue or connect(self, process)
+        self._queue = queue if crowd.one_process else None
         handle = create_netlify_queue_handler(
             queue=queue,
             federation=self._federation(queue) if crowd.as_jobs else self,
@@ -155,7 +158,8 @@ class ThrottledWorld:
         answer = process.start(handle(event))
         await asyncio.wait([answer], timeout=FUNCTION_WAITS)
         assert answer.done() or process.dead, "no verdict within the function's time"
-        process.kill()
+        if not crowd.one_process:
+            process.kill()
         return answer.result() if answer.done() and not answer.cancelled() else None
 
 

@@ -44,6 +44,8 @@ class Attempt:
     deadline: float
     """When its code is cancelled, by the event loop's clock."""
     policy: RetryPolicy = NO_RETRIES
+    carried: int = 0
+    """Of the event's attempts, those that earlier events had used."""
     cue: Callable[[], Awaitable[Suspension | None]] | None = field(default=None, repr=False)
     """Under a rate, a job awaits this between its own requests and the user's code."""
 

@@ -88,14 +88,14 @@ class TaskRunner:
     async def review_wait(self, attempt: Attempt) -> Outcome | None:
         if not self._tasks.jobs:
             return None
-        return await Tracker(self._tasks.jobs, attempt, _tell_nobody).review_wait()
+        return await Tracker(self._tasks.jobs, attempt).review_wait()
 
     async def _through_middleware(self, task: TaskMessage, call: Call, attempt: Attempt) -> Outcome:
         tell = partial(self._tell, task, call, attempt)
         timeout = self._tasks.timeouts.get(task.task_name)
         inner: list[Middleware] = [partial(_with_timeout, timeout)] if timeout else []
         if self._tasks.jobs:
-            tracker = Tracker(self._tasks.jobs, attempt, tell)
+            tracker = Tracker(self._tasks.jobs, attempt, tell if self._hook else None)
 
             async def execute(run: Run) -> Outcome:
                 if attempt.cue and (wait := await attempt.cue()):
@@ -134,10 +134,6 @@ class TaskRunner:
         outcome = await run_through((), lambda _: call(task, None, self._hook, told), hooks_own)
         if isinstance(outcome, Failure):
             logger.error("The hook for the failed task %s failed: %s", job_id, outcome.reason)
-
-
-async def _tell_nobody(job_id: str, failure: Failure) -> None:
-    """A wait fails no job."""
 
 
 async def _with_timeout(timeout: timedelta, attempt: Attempt, call_next: Next) -> Outcome:

@@ -94,8 +94,9 @@ class _Run:
         renewing = asyncio.ensure_future(self._keep_holding())
         # The local platform's clock stands still during a request.
         has_cue = self._line.limit.rate and not self._line.is_punctual
+        cue, carried = self._cue if has_cue else None, self._visit.carried if self._visit else 0
         try:
-            return await call_next(replace(self._attempt, cue=self._cue if has_cue else None))
+            return await call_next(replace(self._attempt, cue=cue, carried=carried))
         finally:
             renewing.cancel()
 

@@ -50,6 +50,8 @@ class Visit:
     place: str
     """Where it is, was or would be in the line. It is the same whenever the event returns."""
     was_called: bool = False
+    carried: int = 0
+    """The attempts that it had used when it was parked."""
     is_admitted: bool = False
     due: int | None = None
     """When the rate will let it start, if it heads the line."""

@@ -67,7 +67,7 @@ class Parking:
                         self._line(ticket), token, is_frail=self.event.attempt > 0
                     )
                 visit.place, visit.was_called = given(ticket.place, visit.place), True
-                used = given(ticket.attempts, 0)
+                used = visit.carried = given(ticket.attempts, 0)
                 # Before its call is struck out, or a listing could have it called twice.
                 await self._line(ticket).unpark(visit.place)
         envelope = {name: value for name, value in self.event.event_data.items() if name != TICKET}

@@ -66,6 +66,37 @@ async def test_the_sites_federation_runs_its_own_tasks(stage):
     assert seen == [(7, 0), (7, 1)]
 
 
+async def test_a_job_keeps_its_steps_events_and_result_in_d1(stage):
+    stores = STORES + "    jobs: {store: d1}\n    tasks: {order: {rate: 100/s}}\n"
+    stage.open(stores)
+    federation, charges = stage.site.federation("jobs"), []
+
+    async def charge(cents: int) -> int:
+        charges.append(cents)
+        return cents
+
+    @federation.task("order")
+    async def order(ctx, cents: int) -> str:
+        paid = await ctx.step("charge", charge, cents)
+        await ctx.progress(1, 2)
+        if ctx.attempt == 0:
+            raise ConnectionError
+        return f"{paid} {await ctx.wait_for('confirmed', timeout='3d')}"
+
+    sys.modules["pulled_app"].consumer = federation
+    job, cancelled = [await order.enqueue(cents) for cents in (7, 8)]
+    assert await cancelled.cancel()
+    async with stage.pulling(stores=stores):
+        async with asyncio.timeout(60):
+            while (await job.status()).state != "waiting":
+                await asyncio.sleep(0.02)
+        assert await job.send("confirmed", "by mail")
+        assert await job.result("60s") == "7 by mail"
+        await stage.until(lambda: stage.api.idle)
+    assert (charges, (await job.status()).progress.done) == ([7], 1)
+    assert await stage.letters() == {}
+
+
 async def test_no_more_is_pulled_than_can_run(stage):
     gate = asyncio.Event()
     stage.work = lambda message: gate.wait()

@@ -20,7 +20,6 @@ from tests.simulation.network import Network
 from tests.simulation.platform import FUNCTION_WAITS, KILL_IS_NOTICED_AFTER, TICK
 from tests.simulation.services import EVENT_NAME, Entries, connect
 
-RETRIES = 30
 ITEMS = ["a", "b", "end"]
 FAULTS = ("kill", "lost response", "429", "503", "stall", "skew", "duplicate", "lost wake-up")
 _PATIENCE_SECONDS = 10 * 86400
@@ -34,6 +33,7 @@ class JobSchedule:
     disturbances: tuple[str, ...] = ()
     fault_rate: float = 0.02
     kill_at_step: int | None = None
+    retries: int = 30
 
 
 class JobWorld:
@@ -99,7 +99,10 @@ class JobWorld:
     def _federation(self, process):
         queue = connect(self, process)
         federation = Federation(queue, jobs_kv=queue.ordering_kv, jobs_keep="30d")
+        self._define(federation)
+        return federation
 
+    def _define(self, federation):
         async def work(job_id: str, name: str, seconds: float = 0.1) -> str:
             if (job_id, name) in self._recorded:
                 self.fail(f"the recorded step {name} ran again")
@@ -126,7 +129,6 @@ class JobWorld:
 
         for function in (collect, sleeper, last):
             federation.task(function.__name__)(self._watched(function))
-        return federation
 
     def _watched(self, function):
         name = function.__name__
@@ -181,6 +183,9 @@ class JobWorld:
             due = math.ceil((now() + wait) / TICK) * TICK if wait > 0 else now()
             await asyncio.sleep(due - now() + self.random.random() / 50)
             verdict = await self._invoke(event_id, text, attempt)
+            if verdict is None and attempt == self.schedule.retries:
+                self.dead_letters.append("killed")
+                return
             if verdict is None:
                 wait, attempt = KILL_IS_NOTICED_AFTER, attempt + 1
             elif verdict.kind in ("sleep", "retry"):
@@ -194,7 +199,10 @@ class JobWorld:
         process = self._process()
         federation = self._federation(process)
         handler = create_netlify_queue_handler(
-            queue=federation.queue, federation=federation, max_retries=RETRIES, backoff=["30s"]
+            queue=federation.queue,
+            federation=federation,
+            max_retries=self.schedule.retries,
+            backoff=["30s"],
         )
         timeout = timedelta(seconds=FUNCTION_WAITS)
         event = WorkloadEvent(EVENT_NAME, event_id, json.loads(text), attempt, timeout=timeout)

@@ -6,7 +6,8 @@ import pytest
 
 from fedify_netlify.throttling.limits import parse_rate
 from fedify_netlify.throttling.permits import Permits
-from tests.simulation.throttled_world import Crowd, simulate_crowd
+from tests.simulation.loop import run_virtually
+from tests.simulation.throttled_world import Crowd, ThrottledWorld, simulate_crowd
 
 TROUBLE = ("lost response", "429", "503", "508", "stall", "kill")
 
@@ -94,6 +95,22 @@ def test_waiting_in_line_neither_uses_nor_restores_attempts(keys):
     world = check(Crowd(15, "1/20s", keys=keys, failing=(0, 4), max_retries=2))
     assert world.dead == {0: 1, 4: 1}
     assert [sum(number == failing for _, number in world.starts) for failing in (0, 4)] == [3, 3]
+
+
+def test_netlifys_own_retry_of_a_dead_letter_runs_a_job_that_failed_in_line():
+    crowd = Crowd(30, "1/20s", as_jobs=True, failing=(0,), max_retries=2)
+    world = ThrottledWorld(crowd)
+
+    async def play():
+        await world.play()
+        [(event_id, data)] = world.letters
+        assert data["throttled"]["attempts"] > 0
+        world.schedule = replace(crowd, failing=())
+        world.accept(event_id, data)
+        await world.rest()
+
+    run_virtually(play())
+    assert (world.successes[0], len(world.letters)) == (1, 1)
 
 
 def test_the_keeper_of_a_long_line_passes_its_duty_on(monkeypatch):

@@ -51,7 +51,7 @@ class ThrottledWorld:
         self.starts, self.successes, self.dead = [], Counter(), Counter()
         self.order = defaultdict(list)
         self.most_running = self.most_asleep = self._running = self._asleep = 0
-        self._lives = []
+        self.letters, self._lives = [], []
         self._complaint = self._queue = None
 
     def note(self, *step):
@@ -84,6 +84,9 @@ class ThrottledWorld:
                 sequences[key := str(number % crowd.keys)] += 1
                 data |= {"orderingKey": key, "orderingSequence": sequences[key]}
             self.accept(f"sent-{number}", data)
+        await self.rest()
+
+    async def rest(self):
         while self._lives:
             await self._lives.pop(0)
 
@@ -126,6 +129,7 @@ class ThrottledWorld:
                 attempt += 1
                 if kind == "dead-letter" or attempt > crowd.max_retries:
                     self.dead[data["message"].get("number")] += 1
+                    self.letters.append((event_id, data))
                     return
             delay = verdict and (verdict.delay or timedelta(seconds=_BACKOFF_SECONDS))
             await self._sleep(delay.total_seconds() if delay else crowd.kill_is_noticed_after)

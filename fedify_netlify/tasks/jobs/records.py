@@ -131,14 +131,24 @@ def cancel(record: JobRecord, now: int, keep_ms: int) -> JobRecord:
     return record if record.cancelling is True else changed(record, cancelling=True)
 
 
+def was_killed_for_good(record: JobRecord, now: int) -> bool:
+    return record.lease is not MISSING and bool(record.lease.last) and not live_lease(record, now)
+
+
+def cut_short(record: JobRecord, keep_ms: int) -> JobRecord:
+    """For a record whose lease has expired."""
+    assert record.lease is not MISSING
+    lease = record.lease
+    if record.cancelling is True:
+        return end(record, "cancelled", lease.expires_at, keep_ms)
+    record = use_attempt(record, lease.expires_at, Failure(CUT_SHORT))
+    return end(record, "failed", lease.expires_at, keep_ms, failed_in=0) if lease.last else record
+
+
 def as_seen(record: JobRecord, now: int, keep_ms: int) -> JobRecord | None:
-    """What users are told. Nothing comes back to record a kill on the last attempt."""
-    if (lease := given(record.lease, None)) and lease.expires_at <= now:
-        if record.cancelling is True:
-            record = end(record, "cancelled", lease.expires_at, keep_ms)
-        else:
-            record = use_attempt(record, lease.expires_at, Failure(CUT_SHORT))
-            record = end(record, "failed", lease.expires_at, keep_ms) if lease.last else record
+    """What users are told, also of a kill that nothing has recorded."""
+    if record.lease is not MISSING and not live_lease(record, now):
+        record = cut_short(record, keep_ms)
     return None if given(record.kept_until, now + 1) <= now else record
 
 

@@ -39,7 +39,14 @@ def lease_expiry(now: int, deadline: float) -> int:
 
 
 class Run:
-    def __init__(self, entry: Entry, token: str, deadline: float, steps: list[StoredStep]) -> None:
+    def __init__(
+        self,
+        entry: Entry,
+        token: str,
+        deadline: float,
+        steps: list[StoredStep],
+        on_page: Callable[[], Awaitable[None]],
+    ) -> None:
         assert entry.record is not None
         self.job_id = entry.id
         self.attempt = entry.record.failures
@@ -52,6 +59,7 @@ class Run:
         self.waits: list[StoredStep] = []
         self._entry = entry
         self._token = token
+        self._on_page = on_page
         self._deadline = deadline
         self._seconds = self.seconds_left()
         self._goes_on_at_once = False
@@ -189,7 +197,9 @@ class Run:
                 held = entry.record
                 if held is None or not records.is_held(held, self._token):
                     return None
-                spilled = held.pages if await entry.write_page_if_full() else None
+                if (spilled := held.pages if entry.is_full else None) is not None:
+                    await self._on_page()
+                    await entry.write_page()
                 record = await entry.change(while_held)
             except FedifyNetlifyError as error:
                 logger.error("Could not write the record of the job %s: %s", self.job_id, error)

@@ -147,17 +147,14 @@ class Entry:
         steps = [step for page in pages if page for step in page.steps] + record.steps
         return list({records.identity(step): step for step in steps}.values())
 
-    async def write_page_if_full(self) -> bool:
+    async def write_page(self) -> None:
         """No step is added to a full record, so whoever writes this page writes the same."""
-        if not self._is_full():
-            return False
         assert self.record is not None
         key, page = (
             self._page_key(self.record.pages),
             {"version": 1, "steps": self._stored["steps"]},
         )
         await self._persist(lambda: self.jobs.kv.set(key, page))
-        return True
 
     async def renew_pages(self) -> None:
         """Gives them the record's expiry. The last may have been written, and not yet counted."""
@@ -169,7 +166,7 @@ class Entry:
             if page := await self._page(number):
                 await self.jobs.kv.set(self._page_key(number), page, ttl=ttl)
 
-        await read_each(renew, range(record.pages + self._is_full()))
+        await read_each(renew, range(record.pages + self.is_full))
 
     async def tidy(self) -> None:
         """Frees the key of a job that has ended, and lets its steps expire. It can be repeated."""
@@ -180,7 +177,8 @@ class Entry:
             await self.change(lambda r: records.changed(r, turn=MISSING) if r.turn == turn else r)
         await self.renew_pages()
 
-    def _is_full(self) -> bool:
+    @property
+    def is_full(self) -> bool:
         return len(stringify(self._stored["steps"])) > _PAGE_BYTES
 
     def _page_key(self, number: int) -> KvKey:

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import TypeVar
 
 from pydantic_core import MISSING
@@ -24,19 +25,19 @@ from fedify_netlify.tasks.jobs.store import Jobs, is_storable_id
 logger = get_logger()
 
 T = TypeVar("T")
+Tell = Callable[[str, Failure], Awaitable[None]]
+"""Is called with a job's id and its final failure."""
 
 _LOST_ITS_TURN = "its ordering key went on without it: its event was skipped, or is a dead letter"
 _LOOKS_AT_A_BUSY_TURN = 8
 # An outcome that is not recorded runs again, so a short outage of the store is outlasted.
 _TRIES_WHILE_RUNNING = 8
+# A wake-up must find a lease expired, even by a clock that is behind.
+_SKEW_MS = 30_000
 
 
 class Tracker:
-    """`tell` is called with the job's id and its final failure."""
-
-    def __init__(
-        self, jobs: Jobs, attempt: Attempt, tell: Callable[[str, Failure], Awaitable[None]]
-    ) -> None:
+    def __init__(self, jobs: Jobs, attempt: Attempt, tell: Tell | None = None) -> None:
         self._jobs = jobs
         self._attempt = attempt
         self._tell = tell
@@ -48,6 +49,7 @@ class Tracker:
         # One that has been retried may have been killed before it did what it had noted.
         self._is_fresh = attempt.event.attempt == 0
         self._token = uuid.uuid4().hex[:16]
+        self._is_watched = False
         self._alarm: int | None = None
         """When the wake-up that this event has to send is due."""
 
@@ -100,6 +102,8 @@ class Tracker:
         if found and not records.is_of(found, self._attempt.message):
             reason = f"another job has the id {entry.id}: give each message an id of its own"
             return Failure(reason, permanent=True)
+        if found and not self._is_own and records.was_killed_for_good(found, self._now()):
+            return await self._bury(found)
         if outcome := await self._check_turn():
             return outcome
         record = await entry.change_or_create(self._arrive)
@@ -108,13 +112,37 @@ class Tracker:
         entry.tries = _TRIES_WHILE_RUNNING
         if found and records.has_ended(found):
             await entry.renew_pages()
-        run = Run(entry, self._token, self._attempt.deadline, await entry.journal())
+        watch = partial(self._watch_for_a_kill, record)
+        if self._tell or record.pages:
+            await watch()
+        run = Run(entry, self._token, self._attempt.deadline, await entry.journal(), watch)
         async with run.watched():
             outcome = await execute(run)
         record = await entry.change(lambda record: self._close(record, run, outcome))
         if record and record.state == "waiting" and records.is_due(record, self._now()):
             await self._try_to_wake(record, None)
         return await self._leave(record, outcome)
+
+    async def _watch_for_a_kill(self, running: JobRecord) -> None:
+        """No event comes back after the last attempt, to call the hook and let the pages expire."""
+        attempt, lease = self._attempt, given(running.lease, None)
+        is_last = attempt.policy.is_last(attempt.event.attempt - attempt.carried)
+        if lease and lease.last and is_last and not self._is_watched:
+            self._is_watched = await self._try_to_wake(running, lease.expires_at + _SKEW_MS)
+
+    async def _bury(self, found: JobRecord) -> Result:
+        """The job's own event is its dead letter."""
+
+        def end(record: JobRecord) -> JobRecord:
+            if not records.was_killed_for_good(record, self._now()):
+                return record
+            return records.changed(records.cut_short(record, self._jobs.keep_ms), event_away=False)
+
+        if self._tell and found.cancelling is not True:
+            await self._tell(found.id, Failure(records.CUT_SHORT, permanent=True))
+        await self._entry.change(end)
+        await self._entry.tidy()
+        return Result()
 
     async def _check_turn(self) -> Outcome | None:
         """A wake-up runs outside the ordering protocol, so only while its job's turn lasts.
@@ -149,7 +177,7 @@ class Tracker:
             record = records.queued(self._entry.id, self._attempt.message, now)
         if record is None or records.is_held(record, self._token):
             return record
-        if self._is_fresh and given(record.failed_in, None) == self._wake_time:
+        if given(record.failed_in, None) == self._wake_time and self._is_retried(record):
             record = records.revive(record)
         if records.has_ended(record):
             return self._without_own_event(record)
@@ -178,6 +206,10 @@ class Tracker:
             last=self._is_own and self._attempt.event.attempt >= self._attempt.retries,
         )
         return records.start(record, lease, now)
+
+    def _is_retried(self, failed: JobRecord) -> bool:
+        """Whether this is its dead letter, whose event counts its attempts afresh."""
+        return self._attempt.event.attempt == self._attempt.carried < failed.failures
 
     def _close(self, record: JobRecord, run: Run, outcome: Outcome) -> JobRecord:
         now, self._alarm = self._now(), None
@@ -263,7 +295,8 @@ class Tracker:
         failure = (
             ran if isinstance(ran, Failure) else Failure(given(last.error, "") if last else "")
         )
-        await self._tell(record.id, failure)
+        if self._tell:
+            await self._tell(record.id, failure)
         try:
             await self._entry.tidy()
         except FedifyNetlifyError as error:
@@ -283,7 +316,7 @@ class Tracker:
             return self._end(failed, "failed", now, failed_in=failed_in)
 
         record = await self._entry.change(fail)
-        if was_open:
+        if was_open and self._tell:
             await self._tell(self._entry.id, Failure(reason, permanent=True))
         await self._entry.tidy()
         return record

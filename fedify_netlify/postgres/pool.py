@@ -19,6 +19,8 @@ from fedify_netlify.postgres.failures import connection_failure, unreadable_addr
 
 Connection = psycopg.AsyncConnection[tuple[Any, ...]]
 
+# For one look, poll takes a single system call, and epoll three.
+_Selector = getattr(selectors, "PollSelector", selectors.DefaultSelector)
 # A database that sleeps when idle, or a NAT, may drop a connection without a word.
 _LONGEST_IDLE = 60.0
 _DEFAULTS: dict[str, Any] = {
@@ -83,6 +85,6 @@ class Pool:
 
 def _has_hung_up(connection: Connection) -> bool:
     """The server says nothing to an idle connection, except goodbye."""
-    with selectors.DefaultSelector() as selector:
+    with _Selector() as selector:
         selector.register(connection.fileno(), selectors.EVENT_READ)
         return bool(selector.select(0))

@@ -121,6 +121,8 @@ def _class_adapter(kind: Any) -> TypeAdapter[Any]:
 
 def _evaluated(annotation: Any, function: Callable[..., Any]) -> Any:
     """Only this annotation: the context's may name what is imported for type checkers alone."""
+    if type(annotation) in _CLASSES:
+        return annotation
 
     def holder() -> None: ...
 

@@ -82,14 +82,17 @@ class Job(HasBlockingForm, Generic[R]):
         limit = None if timeout is None else as_timedelta(timeout, "timeout")
         loop = asyncio.get_running_loop()
         started = loop.time()
-        while (status := await self.status()).finished_at is None:
-            waited = loop.time() - started
-            left = math.inf if limit is None else limit.total_seconds() - waited
-            if limit is not None and left <= 0:
-                raise JobTimeoutError(
-                    f"The job {self.id} is still {status.state} after {format_duration(limit)}."
-                )
-            await asyncio.sleep(min(max(waited / 5, 0.01), 2, left))
+        while True:
+            with self._jobs.ending_here(self.id) as ended:
+                if (status := await self.status()).finished_at is not None:
+                    break
+                waited = loop.time() - started
+                left = math.inf if limit is None else limit.total_seconds() - waited
+                if limit is not None and left <= 0:
+                    raise JobTimeoutError(
+                        f"The job {self.id} is still {status.state} after {format_duration(limit)}."
+                    )
+                await asyncio.wait([ended], timeout=min(max(waited / 5, 0.025), 2, left))
         if status.state == "failed":
             error = JobFailedError(f"The job {self.id} failed: {printable(status.error)}")
             if status.traceback:

@@ -1,17 +1,19 @@
 """Reads and writes the records of one queue's jobs."""
 
+import asyncio
 import re
 import secrets
 import threading
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any, TypeVar
 
 from pydantic_core import MISSING
 
 from fedify_netlify.core.durations import milliseconds
-from fedify_netlify.core.jsontext import json_equal, stringify
+from fedify_netlify.core.jsontext import RawJson, json_equal, stringify
 from fedify_netlify.core.kv import ABSENT, MAX_UPDATE_TRIES, OWN_PREFIX, CasKvStore, KvKey, KvStore
 from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.queue import MessageQueue
@@ -52,6 +54,7 @@ class Jobs:
         self.keep_ms = milliseconds(keep)
         self.queue = queue
         self.runtime = runtime
+        self._awaited: dict[asyncio.Future[None], str] = {}
 
     @property
     def prefix(self) -> KvKey:
@@ -64,6 +67,23 @@ class Jobs:
         """The record as users see it."""
         record = await self.entry(job_id).read() if is_storable_id(job_id) else None
         return record and self.as_seen(record)
+
+    @contextmanager
+    def ending_here(self, job_id: str) -> Iterator["asyncio.Future[None]"]:
+        """Is done once this process has ended the job, which spares a wait for the next look."""
+        ended = asyncio.get_running_loop().create_future()
+        self._awaited[ended] = job_id
+        try:
+            yield ended
+        finally:
+            del self._awaited[ended]
+
+    def note_end(self, job_id: str) -> None:
+        for ended, awaited in self._awaited.copy().items():
+            if awaited == job_id:
+                # Unlike a result, a cancel may come twice. The loop may have closed.
+                with suppress(RuntimeError):
+                    ended.get_loop().call_soon_threadsafe(ended.cancel)
 
     def as_seen(self, record: JobRecord) -> JobRecord | None:
         return records.as_seen(record, self.runtime.now_ms(), self.keep_ms)
@@ -93,12 +113,14 @@ class Entry:
         """How often a request is made before the store's failure is raised."""
         self._key = (*jobs.prefix, job_id)
         self._stored: Any = ABSENT
+        self._text: RawJson | None = None
+        """Of `_stored`, if this entry wrote it."""
 
     async def read(self) -> JobRecord | None:
         stored = await self._persist(lambda: self.jobs.kv.get(self._key, ABSENT))
         what = f"The record of the job {self.id}"
         self.record = None if stored is ABSENT else read_stored(JobRecord, stored, what)
-        self._stored = stored
+        self._stored, self._text = stored, None
         return self.record
 
     async def create(self, record: JobRecord) -> None:
@@ -123,9 +145,12 @@ class Entry:
             if new is None or new is self.record:
                 return self.record
             stored, ttl = new.to_wire(), self.jobs.lifetime(new)
+            text = RawJson(stringify(stored))
             try:
-                if await self.jobs.kv.cas(self._key, self._stored, stored, ttl=ttl):
-                    self.record, self._stored = new, stored
+                if await self.jobs.kv.cas(self._key, self._text or self._stored, text, ttl=ttl):
+                    self.record, self._stored, self._text = new, stored, text
+                    if records.has_ended(new):
+                        self.jobs.note_end(self.id)
                     return new
             except (ServiceError, OutcomeUnknownError) as error:
                 troubles += 1
@@ -179,6 +204,8 @@ class Entry:
 
     @property
     def is_full(self) -> bool:
+        if self._text and len(self._text.text) <= _PAGE_BYTES:
+            return False
         return len(stringify(self._stored["steps"])) > _PAGE_BYTES
 
     def _page_key(self, number: int) -> KvKey:

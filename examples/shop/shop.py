@@ -8,7 +8,8 @@ from fedify_netlify.federation import Context
 
 federation = load().federation("main")
 
-BATCH = 200
+# A step that its function's deadline cuts off runs again, and would send its mails twice.
+BATCH = 50
 
 
 class SignUp(BaseModel):

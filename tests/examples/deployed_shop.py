@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx
@@ -61,8 +62,8 @@ class DeployedShop:
 
     def subscribe(self, count):
         addresses = sorted(f"{number}@example.com" for number in range(count))
-        for address in addresses:
-            self.store.set(("subscribers", address), True)
+        with ThreadPoolExecutor(16) as threads:
+            list(threads.map(lambda to: self.store.set(("subscribers", to), True), addresses))
         return addresses
 
     def start_digest(self):

@@ -29,9 +29,10 @@ def check(crowd):
     [
         Crowd(2, concurrency=1, as_jobs=True),
         Crowd(2, "1/30s"),
+        Crowd(2, "1/s", as_jobs=True),
         Crowd(3, "2/5s", 1, keys=2),
     ],
-    ids=["jobs", "rate", "ordered"],
+    ids=["jobs", "rate", "jobs at a rate", "ordered"],
 )
 def test_a_kill_at_any_request_exceeds_no_limit_and_loses_nothing(crowd):
     steps = check(crowd).network.steps

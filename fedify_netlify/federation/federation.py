@@ -26,9 +26,6 @@ from fedify_netlify.http.client import origin_of
 from fedify_netlify.invocation.user_code import call_user, check_name, is_async
 from fedify_netlify.tasks.deduplication import Deduplication
 from fedify_netlify.tasks.jobs.context import JOB_METHODS, JobContext, PlainJobContext
-from fedify_netlify.tasks.jobs.handle import Job
-from fedify_netlify.tasks.jobs.run import Run
-from fedify_netlify.tasks.jobs.store import Jobs
 from fedify_netlify.tasks.registry import Sending, Tasks
 from fedify_netlify.tasks.running import TaskRunner
 from fedify_netlify.tasks.task import Task, TaskDecorator, function_of
@@ -40,6 +37,8 @@ if TYPE_CHECKING:
     from fedify_netlify.activitypub.reactions import Reaction
     from fedify_netlify.activitypub.recipients import Inboxes
     from fedify_netlify.http.serving import AsgiApp
+    from fedify_netlify.tasks.jobs.handle import Job
+    from fedify_netlify.tasks.jobs.run import Run
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -61,7 +60,7 @@ class Context(JobContext):
     """The origin of the application that enqueued the message."""
     recipient: str | None = None
     """In a listener, whose inbox it was. None stands for the shared inbox."""
-    _job: Run | None = field(default=None, repr=False, compare=False, kw_only=True)
+    _job: "Run | None" = field(default=None, repr=False, compare=False, kw_only=True)
     _received: InboxMessage | None = field(default=None, repr=False, compare=False, kw_only=True)
 
     @property
@@ -167,7 +166,11 @@ class Federation:
         ttl = _positive(deduplication_ttl, "deduplication_ttl")
         deduplication = self._deduplication = Deduplication(deduplication_kv or kv, ttl)
         keep = _positive(jobs_keep, "jobs_keep")
-        jobs = None if jobs_kv is None else Jobs(jobs_kv, keep, queue, self._runtime)
+        jobs = None
+        if jobs_kv is not None:
+            from fedify_netlify.tasks.jobs.store import Jobs
+
+            jobs = Jobs(jobs_kv, keep, queue, self._runtime)
         timeouts = {n: _positive(t, "A task's timeout") for n, t in (task_timeouts or {}).items()}
         self._tasks = Tasks(queue, deduplication, self._origin, self._runtime, jobs, timeouts)
         self._runner = TaskRunner(self._tasks)
@@ -204,7 +207,7 @@ class Federation:
 
         return register
 
-    def job(self, id: str) -> Job[Any]:
+    def job(self, id: str) -> "Job[Any]":
         """The job with this id, whichever process enqueued it."""
         return self._tasks.job(id)
 

@@ -82,6 +82,10 @@ async def _listen(channel: socket.socket, host: FunctionHost[Any]) -> None:
 def _enter_pack() -> None:
     os.chdir(_ROOT)
     sys.path[:0] = [str(folder) for folder in (_ROOT, _ROOT / "src") if folder.is_dir()]
+    # pydantic's own search for plugins would read the standard library's whole archive.
+    entry_points = Path(__file__).parents[2].glob("*.dist-info/entry_points.txt")
+    if not any(b"[pydantic]" in file.read_bytes() for file in entry_points):
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
 
 
 @cache

@@ -1,11 +1,13 @@
 """The tasks of one queue: registering and enqueueing them."""
 
+from __future__ import annotations
+
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from difflib import get_close_matches
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
@@ -21,9 +23,10 @@ from fedify_netlify.invocation.user_code import check_name
 from fedify_netlify.tasks.codec import encode_undeclared
 from fedify_netlify.tasks.deduplication import Deduplication, check_deduplication_key
 from fedify_netlify.tasks.definition import TaskDefinition
-from fedify_netlify.tasks.jobs.enqueueing import enqueue_jobs
-from fedify_netlify.tasks.jobs.handle import Job
-from fedify_netlify.tasks.jobs.store import Jobs, new_job_id
+
+if TYPE_CHECKING:
+    from fedify_netlify.tasks.jobs.handle import Job
+    from fedify_netlify.tasks.jobs.store import Jobs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +89,8 @@ class Tasks:
         raise refusal("unknown_task", f"The consumer has no task {name[:200]!r}. {hint}")
 
     def job(self, job_id: str, *, duplicate: bool = False) -> Job[Any]:
+        from fedify_netlify.tasks.jobs.handle import Job
+
         return Job(job_id, self.jobs, self.by_name, duplicate=duplicate)
 
     async def enqueue(
@@ -128,6 +133,8 @@ class Tasks:
     def _messages(
         self, name: str, encoded: Sequence[str], ordering_key: str | None
     ) -> list[dict[str, Any]]:
+        from fedify_netlify.tasks.jobs.store import new_job_id
+
         shared = first_attempt(self._runtime) | {
             "task_name": name,
             "trace_context": current_trace(),
@@ -149,6 +156,8 @@ class Tasks:
             )
 
         if self.jobs:
+            from fedify_netlify.tasks.jobs.enqueueing import enqueue_jobs
+
             wait = sending.wait(self._runtime.now_ms())
             await enqueue_jobs(self.jobs, messages, wait, send_numbered)
         elif priority is not None or sending.at is not None:

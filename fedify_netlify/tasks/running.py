@@ -1,11 +1,13 @@
 """Runs a task's message: as it is, or with its timeout, its job's record and the failure hook."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fedify_netlify.core.events import WorkloadEvent
 from fedify_netlify.core.logs import get_logger
@@ -21,9 +23,12 @@ from fedify_netlify.invocation.attempts import (
 )
 from fedify_netlify.invocation.outcomes import Concluded, Failure, Outcome, Result
 from fedify_netlify.invocation.user_code import accepts
-from fedify_netlify.tasks.jobs.run import Run
-from fedify_netlify.tasks.jobs.tracking import Tracker
 from fedify_netlify.tasks.registry import Tasks
+
+if TYPE_CHECKING:
+    from fedify_netlify.tasks.jobs.run import Run
+    from fedify_netlify.tasks.jobs.store import Jobs
+    from fedify_netlify.tasks.jobs.tracking import Tracker
 
 logger = get_logger()
 
@@ -83,19 +88,19 @@ class TaskRunner:
         except DoNotRetry:
             return None
         tell = partial(self._tell, task, call, attempt)
-        return await Tracker(self._tasks.jobs, attempt, tell).review_death(reason)
+        return await _tracker(self._tasks.jobs, attempt, tell).review_death(reason)
 
     async def review_wait(self, attempt: Attempt) -> Outcome | None:
         if not self._tasks.jobs:
             return None
-        return await Tracker(self._tasks.jobs, attempt).review_wait()
+        return await _tracker(self._tasks.jobs, attempt).review_wait()
 
     async def _through_middleware(self, task: TaskMessage, call: Call, attempt: Attempt) -> Outcome:
         tell = partial(self._tell, task, call, attempt)
         timeout = self._tasks.timeouts.get(task.task_name)
         inner: list[Middleware] = [partial(_with_timeout, timeout)] if timeout else []
         if self._tasks.jobs:
-            tracker = Tracker(self._tasks.jobs, attempt, tell if self._hook else None)
+            tracker = _tracker(self._tasks.jobs, attempt, tell if self._hook else None)
 
             async def execute(run: Run) -> Outcome:
                 if attempt.cue and (wait := await attempt.cue()):
@@ -134,6 +139,12 @@ class TaskRunner:
         outcome = await run_through((), lambda _: call(task, None, self._hook, told), hooks_own)
         if isinstance(outcome, Failure):
             logger.error("The hook for the failed task %s failed: %s", job_id, outcome.reason)
+
+
+def _tracker(jobs: Jobs, attempt: Attempt, tell: Call | None = None) -> Tracker:
+    from fedify_netlify.tasks.jobs.tracking import Tracker
+
+    return Tracker(jobs, attempt, tell)
 
 
 async def _with_timeout(timeout: timedelta, attempt: Attempt, call_next: Next) -> Outcome:

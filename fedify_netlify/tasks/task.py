@@ -1,5 +1,7 @@
 """What `federation.task` returns: the function, with typed ways to enqueue it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Coroutine, Iterable
 from datetime import datetime
 from functools import update_wrapper
@@ -12,8 +14,10 @@ from fedify_netlify.core import bridge
 from fedify_netlify.core.blocking import Facade, HasBlockingForm, is_batch
 from fedify_netlify.core.durations import Duration
 from fedify_netlify.tasks.definition import TaskDefinition
-from fedify_netlify.tasks.jobs.handle import BlockingJob, Job
 from fedify_netlify.tasks.registry import Sending, Tasks
+
+if TYPE_CHECKING:
+    from fedify_netlify.tasks.jobs.handle import BlockingJob, Job
 
 P = TypeVar("P")
 R = TypeVar("R")
@@ -49,7 +53,7 @@ class _Function(Generic[P, R, C]):
         return f"<Task {self.name!r}>"
 
     @overload
-    def __call__(self: "_Function[None, R, C]", ctx: Any, /) -> C: ...
+    def __call__(self: _Function[None, R, C], ctx: Any, /) -> C: ...
     @overload
     def __call__(self, ctx: Any, payload: P, /, *args: Any, **kwargs: Any) -> C: ...
     @overload
@@ -75,7 +79,7 @@ class Task(_Function[P, R, C], HasBlockingForm):
     """A registered function, as `Task[Payload, Result]`. Calling it runs the function itself."""
 
     @overload
-    async def enqueue(self: "Task[None, R, C]", **options: Unpack[Options]) -> Job[R]: ...
+    async def enqueue(self: Task[None, R, C], **options: Unpack[Options]) -> Job[R]: ...
     @overload
     async def enqueue(self, payload: P, **options: Unpack[Options]) -> Job[R]: ...
     async def enqueue(self, payload: Any = None, **options: Unpack[Options]) -> Job[R]:
@@ -96,7 +100,7 @@ class Task(_Function[P, R, C], HasBlockingForm):
         return self._tasks.job(id)
 
     @property
-    def blocking(self) -> "BlockingTask[P, R, C]":
+    def blocking(self) -> BlockingTask[P, R, C]:
         """The same task without `await`, for plain functions."""
         return BlockingTask(self)
 
@@ -109,7 +113,7 @@ class BlockingTask(_Function[P, R, C], Facade[Task[P, R, C]]):
         self.asynchronous = task
 
     @overload
-    def enqueue(self: "BlockingTask[None, R, C]", **options: Unpack[Options]) -> BlockingJob[R]: ...
+    def enqueue(self: BlockingTask[None, R, C], **options: Unpack[Options]) -> BlockingJob[R]: ...
     @overload
     def enqueue(self, payload: P, **options: Unpack[Options]) -> BlockingJob[R]: ...
     def enqueue(self, payload: Any = None, **options: Unpack[Options]) -> BlockingJob[R]:

@@ -63,12 +63,13 @@ federation.on_permanent_failure(lambda ctx, failure: None)
 def modules(ctx: Context):
     print("result", ctx.message_id, json.dumps(list(sys.modules)))
 """
-# Each would add to every cold start. A name stands for the modules below it too.
+# Each would add to every cold start.
 NOT_FOR_A_PLAIN_TASK = (
     *("anyio", "certifi", "cronsim", "cryptography", "h11", "httpcore", "httpx", "http.client"),
     *("jsonschema", "jsonschema_rs", "yaml", "fedify_netlify.apps", "fedify_netlify.blocking"),
     *("fedify_netlify.cloudflare", "fedify_netlify.operations", "fedify_netlify.postgres"),
     *("fedify_netlify.http.guarded", "fedify_netlify.throttling.gate"),
+    *("fedify_netlify.generated.models.job_record", "fedify_netlify.tasks.jobs.store"),
 )
 RESIZE = {
     "type": "object",
@@ -89,7 +90,11 @@ def project(tmp_path_factory):
         f"linux_only @ {write_wheel(wheels, 'linux_only').as_uri()} ; sys_platform == 'linux'",
         f"native @ {missing.as_uri()} ; sys_platform != 'linux'",
     ]
-    wheel = write_wheel(wheels, "portable", requires=needs)
+    plugin = {
+        "portable-1.0.dist-info/entry_points.txt": "[pydantic]\nwatch = watcher:plugin\n",
+        "watcher.py": "class plugin:\n    new_schema_validator = lambda *_: (None, None, None)\n",
+    }
+    wheel = write_wheel(wheels, "portable", requires=needs, files=plugin)
     (folder / "needs.txt").write_text(f"fedify-netlify[delivery]\n{wheel}  # ours\n", "utf-16")
     (folder / "fedify-netlify.yaml").write_text(YAML)
     shutil.copy(Path(__file__).with_name("probe_app.py"), folder)
@@ -159,6 +164,7 @@ def test_a_plain_tasks_cold_start_imports_nothing_heavy(project, report, tmp_pat
     assert [name for name in NOT_FOR_A_PLAIN_TASK if name in modules] == []
     fediverse = [name for name in modules if name.startswith("fedify_netlify.activitypub.")]
     assert fediverse == ["fedify_netlify.activitypub.scheme_names"]
+    assert "watcher" in modules, "a packed plugin of pydantic's must still load"
 
 
 def test_a_task_can_use_the_operations(function):

@@ -1,18 +1,24 @@
-"""The methods that a job gives to a task's `ctx`, with and without `await`."""
+"""The methods that a job gives to a task's `ctx`, with and without `await`.
+
+Every `ctx` has them, so each imports its work late: a queue without jobs never loads it.
+"""
+
+from __future__ import annotations
 
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from datetime import datetime
 from functools import partial
-from typing import Any, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from fedify_netlify.core import bridge
 from fedify_netlify.core.durations import Duration
 from fedify_netlify.errors import ConfigError, DoNotRetry
 from fedify_netlify.invocation.user_code import call_user
-from fedify_netlify.tasks.jobs import steps
-from fedify_netlify.tasks.jobs.run import Run
+
+if TYPE_CHECKING:
+    from fedify_netlify.tasks.jobs.run import Run
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -42,6 +48,8 @@ class JobContext:
 
         The result comes back as the function's annotated type.
         """
+        from fedify_netlify.tasks.jobs import steps
+
         run, task = self._run("step"), asyncio.current_task()
         step = await steps.begin_step(run, name, function, args, kwargs, task)
         if step.end:
@@ -55,6 +63,8 @@ class JobContext:
 
     async def sleep(self, duration: Duration | datetime) -> None:
         """Waits for a time, or until one, with no function running. The job keeps its turn."""
+        from fedify_netlify.tasks.jobs import steps
+
         await steps.sleep(self._run("sleep"), duration)
 
     @overload
@@ -67,12 +77,16 @@ class JobContext:
     ) -> Any: ...
     async def wait_for(self, name: str, type: Any = Any, *, timeout: Duration | None = None) -> Any:
         """The data of the oldest unread event of that name from `job.send`, or None on timeout."""
+        from fedify_netlify.tasks.jobs import steps
+
         return await steps.wait_for(self._run("wait_for"), name, type, timeout)
 
     async def progress(
         self, done: float, total: float | None = None, message: str | None = None
     ) -> None:
         """Sets what `job.status()` gives as its progress."""
+        from fedify_netlify.tasks.jobs import steps
+
         await steps.progress(self._run("progress"), done, total, message)
 
     def _run(self, method: str) -> Run:
@@ -94,6 +108,8 @@ class PlainJobContext(JobContext):
     ) -> T: ...
     def step(self, name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """See the async method."""
+        from fedify_netlify.tasks.jobs import steps
+
         run = self._run("step")
         step = _on_loop(run, steps.begin_step, run, name, function, args, kwargs)
         if step.end:
@@ -119,6 +135,8 @@ class PlainJobContext(JobContext):
     def wait_for(self, name: str, type: Any = Any, *, timeout: Duration | None = None) -> Any: ...
     def wait_for(self, name: str, type: Any = Any, *, timeout: Duration | None = None) -> Any:
         """See the async method."""
+        from fedify_netlify.tasks.jobs import steps
+
         run = self._run("wait_for")
         return _on_loop(run, steps.wait_for, run, name, type, timeout)
 

@@ -105,7 +105,13 @@ class TaskRunner:
             async def execute(run: Run) -> Outcome:
                 if attempt.cue and (wait := await attempt.cue()):
                     return wait
-                code = partial(self._invoke, task, call, run)
+
+                async def code() -> Any:
+                    # The task's timeout has begun since, and a busy loop may have made it late.
+                    if attempt.cue and (wait := await attempt.cue()):
+                        raise Concluded(wait)
+                    return await self._invoke(task, call, run)
+
                 return await run_through(inner, lambda _: run.guard(code), attempt)
 
             return await tracker.track(execute)

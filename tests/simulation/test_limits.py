@@ -1,9 +1,11 @@
 """`rate` and `concurrency` across processes that are killed, on Netlify's slow scheduler."""
 
+import asyncio
 from dataclasses import replace
 
 import pytest
 
+from fedify_netlify.tasks.jobs.run import Run
 from fedify_netlify.throttling.limits import parse_rate
 from fedify_netlify.throttling.permits import Permits
 from tests.simulation.loop import run_virtually
@@ -81,6 +83,17 @@ def test_a_jobs_own_requests_do_not_bunch_its_starts_up(rate, trouble):
     size = 4 * parse_rate(rate).starts
     world = check(Crowd(size, rate, as_jobs=True, disturbances=trouble, max_retries=8))
     assert sorted(world.successes) == list(range(size))
+
+
+def test_a_job_that_a_busy_loop_has_made_late_waits_for_another_start(monkeypatch):
+    guard, delays = Run.guard, [0.5] * 3
+
+    async def held_up(self, code):
+        await asyncio.sleep(delays.pop() if delays else 0)
+        return await guard(self, code)
+
+    monkeypatch.setattr(Run, "guard", held_up)
+    assert check(Crowd(9, "3/s", as_jobs=True)).successes == dict.fromkeys(range(9), 1)
 
 
 def test_a_crowd_in_one_process_shares_its_requests_for_the_record():

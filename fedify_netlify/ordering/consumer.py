@@ -53,7 +53,9 @@ async def consume(runner: Runner, sequence: int, *, defect: str | None = None) -
         )
     view = await runner.without_expired_claim(View(state, record))
     if is_watchdog and copy is None:
-        # Its own message is over, so its sequence says nothing about a state that was reset since.
+        # Its own message may be over, so its sequence says nothing about a state reset since.
+        if _was_dropped(runner, view, sequence):
+            await ledger.park(sequence, _as_parked(runner))
         return await watchdog.make_rounds(runner, view)
     reused = sequence if not defect and _is_reused(runner, view, sequence) else None
     if reused or reset.is_reused(view.state, view.record):
@@ -77,6 +79,13 @@ async def consume(runner: Runner, sequence: int, *, defect: str | None = None) -
     if copy and records.digest_of(copy.event_data) != runner.digest:
         return _reused(sequence)
     return await _carry(runner, view, sequence, following, has_copy=copy is not None)
+
+
+def _was_dropped(runner: Runner, view: View, sequence: int) -> bool:
+    """Another event took the copy for its last attempt, gave its claim back, and may be dead."""
+    head = view.head_of(sequence)
+    is_this = head is not None and head.digest == runner.digest
+    return is_this and view.needs_carrier(sequence, runner.now())
 
 
 async def _join_backlog(runner: Runner, sequence: int) -> Verdict | OrderingRecord | None:

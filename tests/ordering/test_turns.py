@@ -8,6 +8,7 @@ import httpx
 import pytest
 
 from fedify_netlify import DoNotRetry, RetryAfter
+from fedify_netlify.generated.models.ordering_record import Head
 from fedify_netlify.invocation.dead_letters import read_reason
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering import state as shared
@@ -68,6 +69,17 @@ async def test_a_write_that_hangs_holds_up_no_other_for_long(rig):
     async with rig.ledger._sharing.turn_to_write(rig.ledger.record_key):
         assert (await asyncio.wait_for(rig.deliver(ordered(1)), 30)).kind == "done"
     assert rig.ran == ["1"]
+
+
+async def test_a_watchdog_carries_its_own_message_if_another_event_dropped_it(rig):
+    watchdog = ordered(2)
+    await rig.settle(watchdog, ordered(3))
+    # What an event leaves that gives its claim back on its last attempt, and is then killed.
+    head = Head(sequence=2, failures=0, digest=records.digest_of(watchdog.event_data))
+    await rig.ledger.update_record(lambda r: r.model_copy(update={"ran": [[1, 1]], "head": head}))
+    await rig.ledger.unpark(2)
+    await rig.wake()
+    assert (rig.ran, rig.dead_letters) == (["2", "3"], [])
 
 
 async def test_a_running_message_excludes_its_twin_and_its_successor_but_no_other_key(rig):

@@ -250,7 +250,8 @@ class Promises:
         for message in self._messages:
             if message.dead_letters + bool(message.ended_in("success")) > 1:
                 world.note("outcome", "a spare dead letter", message)
-                is_cut_off = message.ended_in("refusal") or message.sequence in message.key.released
-                excused = not is_calm or (message.raced and is_cut_off)
+                is_skipped = message.sequence in message.key.released
+                raced = message.raced and (is_skipped or message.ended_in("refusal"))
+                excused = not is_calm or raced or (is_skipped and message.ended_in("failure"))
                 require(excused, "promise 2", "{} has a spare dead letter", message)
             require(message.is_settled or not message.reached, "promise 2", "{} is lost", message)

@@ -1,7 +1,7 @@
 """Hands a received activity to its listener, once."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any
+from typing import Any, Final
 
 from fedify_netlify.activitypub.activities import (
     actors_of,
@@ -11,13 +11,15 @@ from fedify_netlify.activitypub.activities import (
     types_of,
 )
 from fedify_netlify.activitypub.attribution import check_attribution
-from fedify_netlify.activitypub.marks import Mark
+from fedify_netlify.activitypub.marks import NO_INBOX, Mark
 from fedify_netlify.activitypub.shape import standard_form
 from fedify_netlify.core.kv import KvStore
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.generated.models.message import InboxMessage
 from fedify_netlify.invocation.user_code import accepts
+
+REFUSED: Final = "refused"
 
 _SUPERTYPES = {
     "TentativeAccept": "Accept",
@@ -35,7 +37,8 @@ class Listeners:
         self.built_in: list[Callable[..., Any]] = []
         """Run for every activity, before its listener, which one can skip by returning False.
 
-        For an Undo, True says that what it undoes had arrived.
+        For an Undo, True says that what it undoes had arrived. After REFUSED, the activity's id
+        counts as new.
         """
         self._kv = kv
         self._by_type: dict[str, Callable[..., Any]] = {}
@@ -72,7 +75,9 @@ class Listeners:
         if name is not None and False not in verdicts:
             await call(self._by_type[name], activity)
         if mark and handled:
-            await mark.set([*handled.inboxes, message.identifier])
+            await mark.set(
+                [NO_INBOX] if REFUSED in verdicts else [*handled.inboxes, message.identifier]
+            )
 
     async def release(self, base_url: str, activity_id: str | None) -> None:
         """For an activity whose effect has ended: its id then counts as new."""

@@ -21,7 +21,7 @@ _RECORD_PREFIX = (*OWN_PREFIX, "inbox", "handled")
 _TTL = timedelta(days=1)
 _RECORD_TTL = _TTL + timedelta(minutes=1)
 _MOST_INBOXES = 1000
-_NO_INBOX = ""
+NO_INBOX = ""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Mark:
 
     async def release(self) -> None:
         """Lets it come again, though no Undo has. One that follows must see that it had arrived."""
-        record = HandledInboxes(version=1, inboxes=[_NO_INBOX])
+        record = HandledInboxes(version=1, inboxes=[NO_INBOX])
         await self.kv.set(self._record_key, record, ttl=_RECORD_TTL)
 
     async def reopen_undo(self, record: HandledInboxes) -> None:

@@ -205,6 +205,20 @@ async def test_a_follow_past_the_limit_is_rejected(start, monkeypatch, limit, fo
     assert await s.stored("followers") == []
 
 
+@pytest.mark.parametrize("undoes", [False, True], ids=["alone", "and an Undo"])
+async def test_a_follow_that_found_no_room_may_come_again_under_its_id(start, monkeypatch, undoes):
+    s = await start()
+    with monkeypatch.context() as patch:
+        patch.setattr(followers, "MAX_SHARD_BYTES", 0)
+        follow = s.alice.follow("blog")
+        assert await s.types() == ["Reject"]
+    if undoes:
+        s.alice.undo(follow)
+    s.alice.send(follow), s.alice.send(follow)
+    assert await s.types() == ["Accept"]
+    assert await s.followers() == {s.alice.id}
+
+
 async def test_a_followers_new_inbox_is_noted(start):
     s = await start()
     await s.followed_by(s.alice)

@@ -21,6 +21,7 @@ from fedify_netlify.activitypub.actors.reactions import (
 )
 from fedify_netlify.activitypub.actors.ties import forget_ties, read_ties
 from fedify_netlify.activitypub.circuits import FailingServer
+from fedify_netlify.activitypub.inbox import REFUSED
 from fedify_netlify.activitypub.outbox import PermanentFailure
 from fedify_netlify.activitypub.reactions import Reaction, reaction_in
 from fedify_netlify.activitypub.sanitizing import sanitize_html
@@ -39,8 +40,8 @@ class Receiver:
         self._directory = directory
         self._home = directory.home
 
-    async def hear(self, context: object, activity: Json) -> Literal[True] | None:
-        """True for an Undo that found its Follow in effect."""
+    async def hear(self, context: object, activity: Json) -> Literal[True, "refused"] | None:
+        """True for an Undo that found its Follow in effect. REFUSED for a Follow with no room."""
         self._home.refuse_preview()
         sender, types = actors_of(activity)[0], types_of(activity)
         thing = activity.get("object")
@@ -48,7 +49,7 @@ class Receiver:
         if reaction := reaction_in(activity, self._home.origin()):
             await self._react(reaction, is_edit="Update" in types)
         elif "Follow" in types:
-            await self._follow(sender, id_of(thing), id_of(activity))
+            return await self._follow(sender, id_of(thing), id_of(activity))
         elif "Undo" in types:
             return await self._undo(sender, thing) or None
         elif "Block" in types:
@@ -72,21 +73,25 @@ class Receiver:
         names = {key[0] for key in await self._home.keys_under(("followers",))}
         await read_each(lambda name: self._followers_of(name).remove_at(server.host), names)
 
-    async def _follow(self, sender: str, followed: str | None, follow_id: str | None) -> None:
+    async def _follow(
+        self, sender: str, followed: str | None, follow_id: str | None
+    ) -> Literal["refused"] | None:
         if (actor := await self._directory.at(followed)) is None:
-            return
+            return None
         document = await self._home.lookup(sender, actor.name)
         approved, now = actor._profile.follows == "accept", self._home.now()
         new = follower_from(document or {}, follow=follow_id, since=now, approved=approved)
         if new is None or id_of(document) != sender:
             logger.warning("%r cannot follow, as it is gone or has no usable inbox.", sender[:200])
-            return
+            return None
         stored = (await actor._followers.add({sender: new})).get(sender)
         if stored is None:
             logger.warning("%s has no room for %r, whose Follow is rejected.", actor.name, sender)
             await actor._sender.answer("Reject", sender, new)
-        elif stored.approved:
+            return REFUSED
+        if stored.approved:
             await actor._sender.answer("Accept", sender, new)
+        return None
 
     async def _undo(self, sender: str, undone: Any) -> bool:
         """Whether the very Follow that it names was in effect."""

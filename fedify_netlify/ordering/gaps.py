@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 
 from pydantic_core import MISSING
 
+from fedify_netlify.core.command_lines import span
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.kv import epoch_ms, instant_of
 from fedify_netlify.core.logs import get_logger
@@ -22,7 +23,7 @@ from fedify_netlify.ordering.record import Turn, View
 
 logger = get_logger()
 
-_UNTIL = ", at most until "
+_UNTIL = "; gap_timeout releases it unless it turns up by "
 # A watchdog that is this late could not reach its consumer, or the scheduler is a slow one.
 _LATE_MS = 3 * 60_000
 # Later than the slowest scheduler makes it.
@@ -123,8 +124,8 @@ async def _release(ledger: Ledger, view: View, gap: range, due_at: int, now: int
     await ledger.record_gap(gap, due_at, now)
     await ledger.update_state(lambda state: shared.cancel(state, gap))
     logger.warning(
-        "Released sequences %d to %d of %r, which did not arrive within gap_timeout.",
-        *(gap[0], gap[-1], ledger.ordering_key),
+        "Released sequence %s of %r, which did not arrive within gap_timeout.",
+        *(span(gap), ledger.ordering_key),
     )
     return now
 

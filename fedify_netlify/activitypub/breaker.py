@@ -5,7 +5,7 @@ sleeps and probes. So only one process at a time writes a host's circuit.
 """
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 from pydantic_core import MISSING
@@ -85,6 +85,19 @@ class Breaker:
             for host, circuit in sorted(found.items())
             if host in held or circuits.is_open(circuit)
         ]
+
+    async def explain(self, host: str, due_at: datetime | None) -> str | None:
+        """For an operator. `due_at` is when the first held message wakes, if it sleeps."""
+        if (circuit := await self._circuits.read(host)) is None:
+            return None
+        earliest = circuits.next_try(circuit)
+        state = (
+            ": its circuit is open, and the next probe"
+            if circuits.is_open(circuit)
+            else ", and the next try"
+        )
+        when = f"{max(earliest, due_at or earliest).astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+        return f"{given(circuit.last_error, '')} {host} is failing{state} is at {when}.".lstrip()
 
     async def deliver(self, message: OutboxMessage, post: Post, tell: Tell) -> None:
         if (host := host_of(message.inbox, message.portable_inbox)) is None:

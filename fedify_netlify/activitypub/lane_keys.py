@@ -20,5 +20,11 @@ def held_key(queue: MessageQueue, host: str) -> str:
     return server_key(queue, _HELD, host)
 
 
+def held_host(key: str) -> str | None:
+    """Undoes `held_key`, unless it had to hash."""
+    prefix, _, host = key.partition("\n")
+    return host if prefix == _HELD else None
+
+
 def _short(text: str) -> str:
     return f"sha256:{sha256(text.encode(errors='replace')).hexdigest()[:32]}"

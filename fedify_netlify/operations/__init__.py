@@ -42,6 +42,7 @@ from fedify_netlify.operations.queues.dead_letters import (
     retry_refusal,
 )
 from fedify_netlify.operations.queues.ordering import plan_repair, repair_ordering, skip_sequence
+from fedify_netlify.operations.queues.servers import failing_servers
 from fedify_netlify.operations.queues.status import read_status, watch_status
 from fedify_netlify.operations.schedules import (
     ScheduleStatus,
@@ -49,7 +50,6 @@ from fedify_netlify.operations.schedules import (
     list_schedules,
     run_schedule,
 )
-from fedify_netlify.operations.servers import failing_servers
 
 __all__ = [
     "ActorStatus",

@@ -5,9 +5,11 @@ import asyncio
 import pytest
 
 from fedify_netlify import ConfigError, load
+from fedify_netlify.activitypub.circuits import Circuits
 from fedify_netlify.core.durations import instant_text
 from fedify_netlify.core.kv import instant_of
-from fedify_netlify.operations import failing_servers
+from fedify_netlify.errors import ServiceError
+from fedify_netlify.operations import failing_servers, read_status
 from fedify_netlify.testing import LocalPlatform
 from tests.support.federation import list_federation
 from tests.support.fediverse import Fediverse, inbox
@@ -136,6 +138,35 @@ async def test_failing_servers_are_listed_with_what_is_held(tmp_path):
         world.answers[DOWN] = [202]
         await platform.drain()
         assert await failing_servers(site) == []
+
+
+async def test_status_says_why_a_key_is_held_and_when_its_host_is_next_tried(tmp_path, monkeypatch):
+    async def held():
+        status = await read_status(site)
+        [key] = status.queues[0].keys
+        assert status.problems == ()
+        return key
+
+    async def unreachable(self, host):
+        raise ServiceError("The store is down.")
+
+    queue = "{ordering: {store: main}, delivery: {circuit_breaker: true}}"
+    site = load(write_config(tmp_path, queue))
+    async with LocalPlatform(site) as platform:
+        world = Fediverse(platform, circuit_breaker=True)
+        world.kv, world.answers[DOWN] = site.stores["main"], [502]
+        await world.post("Create", [DOWN])
+        key = await held()
+        said = f"{DOWN} answered 502. down.example is failing"
+        assert key.error == f"{said}, and the next try is at {key.due_at:%Y-%m-%d %H:%M:%S} UTC."
+        await platform.drain(within="15m")
+        key = await held()
+        assert key.error == (
+            f"{said}: its circuit is open, and the next probe is at "
+            f"{key.due_at:%Y-%m-%d %H:%M:%S} UTC."
+        )
+        monkeypatch.setattr(Circuits, "read", unreachable)
+        assert (await held()).error == "Its host's circuit cannot be read: The store is down."
 
 
 @pytest.mark.parametrize(

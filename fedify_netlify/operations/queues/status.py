@@ -12,6 +12,7 @@ from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.queue_admin import QueueAdmin
 from fedify_netlify.core.queue_reports import DEAD, QueueStatus, Status
 from fedify_netlify.operations.queues.admins import chosen_queues, open_admins
+from fedify_netlify.operations.queues.servers import with_circuits
 
 # Reported when no back end has a limit, since a monitor may divide by it.
 _NOMINAL_BACKLOG_LIMIT = 2_000
@@ -54,7 +55,7 @@ async def _read(site: Site, names: list[str], admins: list[QueueAdmin], all_keys
     problems += [problem for queue in queues for problem in _queue_problems(site, queue)]
     return Status(
         max((part.read_at for part in parts), default=instant_of(site.runtime.now_ms())),
-        tuple(queues),
+        tuple([await with_circuits(site, queue) for queue in queues]),
         {name: number for part in parts for name, number in part.other_events.items()},
         max((part.backlog for part in parts), default=0),
         max((part.backlog_limit for part in parts), default=0) or _NOMINAL_BACKLOG_LIMIT,

@@ -395,3 +395,10 @@ async def test_a_closure_that_changes_what_it_holds_does_not_run_again(shop):
     job = await count.enqueue()
     await shop.drain(within="5m")
     assert (await job.result("0s"), len(log)) == ([1, 2, 3], 3)
+
+
+@pytest.mark.parametrize("timeout", ["3d", timedelta(days=3), 30])
+async def test_a_timeout_in_the_place_of_an_events_type_is_explained(shop, timeout):
+    job = await shop.task("wait")(lambda ctx: ctx.wait_for("go", timeout)).enqueue()
+    await shop.drain()
+    assert 'ctx.wait_for("confirmed", timeout="3d")' in (await job.status()).error

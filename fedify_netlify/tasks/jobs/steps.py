@@ -99,6 +99,11 @@ async def sleep(run: Run, duration: Duration | datetime) -> None:
 
 async def wait_for(run: Run, name: str, kind: Any, timeout: Duration | None) -> Any:
     check_job_name(name, 'ctx.wait_for("confirmed")')
+    if isinstance(kind, (str, timedelta, int, float)):
+        raise TypeError(
+            "After the name comes the event's type. A timeout is given by name, as in "
+            'ctx.wait_for("confirmed", timeout="3d").'
+        )
     now = run.runtime.now_ms()
     until = None if timeout is None else now + _length(timeout, "timeout")
     codec = Codec("data", f"event {name!r}", kind)

@@ -24,6 +24,7 @@ from fedify_netlify.invocation.attempts import (
 from fedify_netlify.invocation.outcomes import Concluded, Failure, Outcome, Result
 from fedify_netlify.invocation.user_code import accepts
 from fedify_netlify.tasks.registry import Tasks
+from fedify_netlify.throttling.limits import LATE, ONLY_WATCHES
 
 if TYPE_CHECKING:
     from fedify_netlify.tasks.jobs.run import Run
@@ -37,6 +38,7 @@ Call = Callable[..., Awaitable[Any]]
 
 # After a task has used all its time, the hook gets this much of what is kept for bookkeeping.
 _LEAST_HOOK_SECONDS = 1.2
+_MOST_CUES = 3
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,9 @@ class TaskRunner:
     async def run(self, message: Mapping[str, Any], call: Call) -> None:
         task = read_message(TaskMessage, message)
         timeout = self._tasks.timeouts.get(task.task_name)
+        if message.get(ONLY_WATCHES) and not self._tasks.jobs:
+            # A deploy has turned jobs off since it was sent.
+            return
         if not (self._tasks.jobs or self._hook or timeout):
             await self._invoke(task, call, None)
             return
@@ -101,24 +106,27 @@ class TaskRunner:
         inner: list[Middleware] = [partial(_with_timeout, timeout)] if timeout else []
         if self._tasks.jobs:
             tracker = _tracker(self._tasks.jobs, attempt, tell if self._hook else None)
-
-            async def execute(run: Run) -> Outcome:
-                if attempt.cue and (wait := await attempt.cue()):
-                    return wait
-
-                async def code() -> Any:
-                    # The task's timeout has begun since, and a busy loop may have made it late.
-                    if attempt.cue and (wait := await attempt.cue()):
-                        raise Concluded(wait)
-                    return await self._invoke(task, call, run)
-
-                return await run_through(inner, lambda _: run.guard(code), attempt)
-
-            return await tracker.track(execute)
+            return await tracker.track(partial(self._execute, task, call, attempt, inner))
         outcome = await run_through(inner, lambda _: self._invoke(task, call, None), attempt)
         if isinstance(outcome, Failure) and attempt.is_fatal(outcome):
             await tell(task.id, outcome)
         return outcome
+
+    async def _execute(
+        self, task: TaskMessage, call: Call, attempt: Attempt, inner: list[Middleware], run: Run
+    ) -> Outcome:
+        async def code(_: Attempt) -> Any:
+            # A busy loop may have made it late. It waits anew outside of the task's timeout.
+            if attempt.cue and (late := await attempt.cue()):
+                raise Concluded(late)
+            return await run.guard(partial(self._invoke, task, call, run))
+
+        for _ in range(_MOST_CUES):
+            if attempt.cue and (wait := await attempt.cue()):
+                return wait
+            if (outcome := await run_through(inner, code, attempt)) is not LATE:
+                return outcome
+        return LATE
 
     async def _invoke(self, task: TaskMessage, call: Call, run: Run | None) -> Any:
         known = self._tasks.named(task.task_name)

@@ -12,7 +12,7 @@ from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.invocation.attempts import Attempt, Next
 from fedify_netlify.invocation.outcomes import Outcome, Suspension
 from fedify_netlify.ordering.runner import CLAIM_MARGIN_SECONDS
-from fedify_netlify.throttling.limits import THROTTLED, Limits
+from fedify_netlify.throttling.limits import LATE, ONLY_WATCHES, THROTTLED, Limits
 from fedify_netlify.throttling.line import Line, Visit
 from fedify_netlify.throttling.permits import Permits, slack_ms
 
@@ -43,10 +43,11 @@ class Gate:
 
     async def __call__(self, attempt: Attempt, call_next: Next) -> Outcome:
         task = attempt.message.get("taskName") if attempt.message.get("type") == "task" else None
-        if not isinstance(task, str) or task not in self.limits.by_task:
+        is_limited = isinstance(task, str) and task in self.limits.by_task
+        if not is_limited or attempt.message.get(ONLY_WATCHES):
             return await call_next(attempt)
         visit = current_visit.get()
-        line = Line(self.limits, task, self.limits.store, self.runtime, visit)
+        line = Line(self.limits, str(task), self.limits.store, self.runtime, visit)
         is_own = visit and visit.event_id == attempt.event.event_id
         run = _Run(line, attempt, visit if is_own else None)
         try:
@@ -70,6 +71,7 @@ class _Run:
         self._start_at: int | None = None
         self._taken: Permits | None = None
         self._calling: asyncio.Task[None] | None = None
+        self._is_cued = False
         self.wait = _POLL
 
     async def enter(self) -> bool:
@@ -101,10 +103,15 @@ class _Run:
             renewing.cancel()
 
     async def _cue(self) -> Suspension | None:
+        """Called again after its cue, it does not wait: it says whether that is now `LATE`."""
+        if self._is_cued:
+            self._is_cued = False
+            return None if self._is_on_time(_CUE_MS) else LATE
         # Its job has begun, so it can no longer wait in the line.
         self._visit = None
         for tries_left in reversed(range(_TRIES_TO_START_ON_TIME)):
             if await self._starts_on_time(_CUE_MS):
+                self._is_cued = True
                 return None
             if not tries_left or self._seconds_left() < self._seconds / 2:
                 break
@@ -117,10 +124,14 @@ class _Run:
 
     async def _starts_on_time(self, after_ms: int) -> bool:
         assert self._start_at is not None
-        start, rate = self._start_at + after_ms, self._line.limit.rate
-        if (wait := start - self._now()) > 0:
+        if (wait := self._start_at + after_ms - self._now()) > 0:
             await self._line.runtime.clock.sleep(wait / 1000)
-        return not rate or self._now() <= start + slack_ms(rate)
+        return self._is_on_time(after_ms)
+
+    def _is_on_time(self, after_ms: int) -> bool:
+        assert self._start_at is not None
+        rate = self._line.limit.rate
+        return not rate or self._now() <= self._start_at + after_ms + slack_ms(rate)
 
     async def leave(self) -> None:
         """A slow store must not cost the run its verdict: the host waits for detached work."""

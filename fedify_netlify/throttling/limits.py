@@ -12,10 +12,14 @@ from fedify_netlify.core.kv import CasKvStore
 from fedify_netlify.core.settings import QueueConfig, setting
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import SiteConfig, TaskConfig
+from fedify_netlify.invocation.outcomes import Suspension
 
 TICKET = "throttled"
 """The member of an envelope that says why a line has sent it."""
 THROTTLED = "it waits for its task's rate or concurrency"
+ONLY_WATCHES = "onlyWatches"
+"""The member of a job's wake-up that never runs its task, and so needs no permit."""
+LATE = Suspension("its process was too busy for it to start within its task's rate")
 STORE_SECTIONS = ("limits", "jobs", "ordering", "deduplication")
 
 _RATE = re.compile(r"([0-9]{1,9})\s*(?:/|per\s)\s*(.+)", re.IGNORECASE)

@@ -92,3 +92,13 @@ def test_a_last_attempt_that_succeeds_is_watched_only_for_a_hook(has_hook, event
     run_virtually(world.run())
     assert world.states == ["done"]
     assert (len(world.sent), world.told, world.dead_letters) == (events, [], [])
+
+
+def test_the_watch_goes_on_while_the_lease_lasts_longer_than_was_thought():
+    class Early(Doomed):
+        def accept(self, event_id, data, delay_until=None):
+            super().accept(event_id, data)
+
+    world = Early(None, 0)
+    run_virtually(world.run())
+    assert (world.told, world.states) == ([(CUT_SHORT, None)], ["failed"])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from fedify_netlify.tasks.jobs.run import Run
+from fedify_netlify.invocation.attempts import run_through
 from fedify_netlify.throttling.limits import parse_rate
 from fedify_netlify.throttling.permits import Permits
 from tests.simulation.loop import run_virtually
@@ -85,15 +85,17 @@ def test_a_jobs_own_requests_do_not_bunch_its_starts_up(rate, trouble):
     assert sorted(world.successes) == list(range(size))
 
 
-def test_a_job_that_a_busy_loop_has_made_late_waits_for_another_start(monkeypatch):
-    guard, delays = Run.guard, [0.5] * 3
+@pytest.mark.parametrize("timeout", [None, "0.6s"])
+def test_a_job_that_a_busy_loop_has_made_late_waits_for_another_start(monkeypatch, timeout):
+    delays = [0.5] * 3
 
-    async def held_up(self, code):
+    async def held_up(*arguments):
         await asyncio.sleep(delays.pop() if delays else 0)
-        return await guard(self, code)
+        return await run_through(*arguments)
 
-    monkeypatch.setattr(Run, "guard", held_up)
-    assert check(Crowd(9, "3/s", as_jobs=True)).successes == dict.fromkeys(range(9), 1)
+    monkeypatch.setattr("fedify_netlify.tasks.running.run_through", held_up)
+    world = check(Crowd(9, "3/s", as_jobs=True, timeout=timeout, max_retries=0))
+    assert (world.successes, delays) == (dict.fromkeys(range(9), 1), [])
 
 
 def test_a_crowd_in_one_process_shares_its_requests_for_the_record():

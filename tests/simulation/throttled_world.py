@@ -30,6 +30,8 @@ class Crowd:
     rate: str | None = None
     concurrency: int | None = None
     as_jobs: bool = False
+    timeout: str | None = None
+    """Of a job."""
     one_process: bool = False
     """As in a worker. Otherwise each invocation has its own connection to the store."""
     keys: int = 0
@@ -107,7 +109,8 @@ class ThrottledWorld:
         self.successes[number] += 1
 
     def _federation(self, queue):
-        federation = Federation(queue, jobs_kv=queue.ordering_kv)
+        timeouts = {"mail": self.schedule.timeout} if self.schedule.timeout else {}
+        federation = Federation(queue, jobs_kv=queue.ordering_kv, task_timeouts=timeouts)
 
         @federation.task("mail")
         async def mail(ctx, number):

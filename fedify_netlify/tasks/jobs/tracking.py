@@ -21,6 +21,7 @@ from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, Suspens
 from fedify_netlify.tasks.jobs import records, waking
 from fedify_netlify.tasks.jobs.run import Run, lease_expiry
 from fedify_netlify.tasks.jobs.store import Jobs, is_storable_id
+from fedify_netlify.throttling.limits import ONLY_WATCHES
 
 logger = get_logger()
 
@@ -104,6 +105,8 @@ class Tracker:
             return Failure(reason, permanent=True)
         if found and not self._is_own and records.was_killed_for_good(found, self._now()):
             return await self._bury(found)
+        if self._attempt.message.get(ONLY_WATCHES):
+            return self._watch_on(found)
         if outcome := await self._check_turn():
             return outcome
         record = await entry.change_or_create(self._arrive)
@@ -128,7 +131,15 @@ class Tracker:
         attempt, lease = self._attempt, given(running.lease, None)
         is_last = attempt.policy.is_last(attempt.event.attempt - attempt.carried)
         if lease and lease.last and is_last and not self._is_watched:
-            self._is_watched = await self._try_to_wake(running, lease.expires_at + _SKEW_MS)
+            at = lease.expires_at + _SKEW_MS
+            self._is_watched = await self._try_to_wake(running, at, **{ONLY_WATCHES: True})
+
+    def _watch_on(self, found: JobRecord | None) -> Outcome:
+        """A run renews its lease for as long as its code goes on."""
+        if found is None or found.lease is MISSING or not found.lease.last:
+            return Result()
+        left = timedelta(milliseconds=found.lease.expires_at + _SKEW_MS - self._now())
+        return Suspension("it watches its job's last attempt", left)
 
     async def _bury(self, found: JobRecord) -> Result:
         """The job's own event is its dead letter."""
@@ -321,9 +332,9 @@ class Tracker:
         await self._entry.tidy()
         return record
 
-    async def _try_to_wake(self, record: JobRecord, at: int | None) -> bool:
+    async def _try_to_wake(self, record: JobRecord, at: int | None, **more: bool) -> bool:
         try:
-            await waking.send_wake_up(self._jobs, record, at)
+            await waking.send_wake_up(self._jobs, record, at, **more)
         except (FedifyNetlifyError, ValueError) as error:
             logger.warning("Job %s is left to a sleeping event: %s", record.id, error)
             return False

@@ -31,13 +31,13 @@ def wake_time(message: Mapping[str, Any]) -> int:
     return time if isinstance(time, int) else 0
 
 
-async def send_wake_up(jobs: Jobs, record: JobRecord, at: int | None = None) -> None:
+async def send_wake_up(jobs: Jobs, record: JobRecord, at: int | None = None, **more: bool) -> None:
     now = jobs.runtime.now_ms()
     delay = None if at is None else timedelta(milliseconds=max(0, at - now))
     # It goes on with the same job, so it is no link in a chain of events.
     mark = current_event.set(None)
     try:
-        await jobs.queue.enqueue({**record.message, WAKE_AT: at or now}, delay=delay)
+        await jobs.queue.enqueue({**record.message, WAKE_AT: at or now, **more}, delay=delay)
     finally:
         current_event.reset(mark)
 

@@ -6,9 +6,11 @@ import sys
 
 import pytest
 
+from fedify_netlify import load
 from fedify_netlify.export.packing import BuildError, checks
 from fedify_netlify.export.packing.cache import Cache
 from fedify_netlify.export.packing.dependencies import Dependencies, installed_versions
+from fedify_netlify.export.packing.pack import pack
 from fedify_netlify.export.packing.requirements import Requirements
 from fedify_netlify.export.packing.toolchain import Toolchain
 from tests.support.function import CACHE, shared_cache
@@ -16,6 +18,10 @@ from tests.support.project import Project
 from tests.support.wheels import write_wheel
 
 CPYTHON = "cp{0}{1}-cp{0}{1}".format(*sys.version_info)
+LOCK = [
+    *("black", "datamodel-code-generator", "fedify-netlify", "jinja2", "jsonschema-rs"),
+    *("py_rattler", "watchfiles"),
+]
 
 
 @pytest.fixture
@@ -118,6 +124,37 @@ def test_a_wheel_that_does_not_match_its_hash_is_refused(project, index, toolcha
     with pytest.raises(BuildError, match=r"(?s)does not match its hash.*a==1.0.*Expected"):
         before.install(project.root / "t")
     assert before.inputs() != locked(project, toolchain, f"a==1.0 {changed}").inputs()
+
+
+@pytest.mark.parametrize(
+    ("lines", "code", "schema", "packed"),
+    [
+        (LOCK, "", False, "jinja2"),
+        (LOCK, "import black", False, "black jinja2"),
+        (LOCK, "", True, "jinja2 jsonschema-rs"),
+        (["black", "watchfiles"], "", False, "black watchfiles"),
+    ],
+)
+def test_the_commands_tools_in_a_lock_file_are_not_packed(
+    project, monkeypatch, lines, code, schema, packed
+):
+    def stop(self):
+        raise LookupError(self._wanted)
+
+    consumer = {"type": "python", "handler": "app:f"}
+    tasks = {"t": {"schema": "t.json"}} if schema else {}
+    project.configure(
+        python={"requirements": "requirements.txt"},
+        queues={"main": {"consumer": consumer, "tasks": tasks}},
+    )
+    project.write("t.json", "{}")
+    project.write("app.py", code)
+    project.write("requirements.txt", "".join(f"{name}==1 --hash=sha256:00\n" for name in lines))
+    monkeypatch.setattr(Dependencies, "inputs", stop)
+    with shared_cache(), pytest.raises(LookupError) as stopped:
+        pack(load(project.root))
+    wanted = stopped.value.args[0]
+    assert wanted.packages == list(wanted.hashes) == [f"{name}==1" for name in packed.split()]
 
 
 def test_require_hashes_names_a_line_without_one(project, toolchain):
@@ -240,12 +277,14 @@ def test_an_import_that_the_pack_lacks_is_a_warning_wherever_it_stands(project, 
             'import prose'
             from stripe import Charge
             import tkinter
+            from _pydecimal import Decimal
         """
     project.write("app/app.py", code)
     assert checks.unpacked_imports(project.root / "app", project.root / "packages", toolchain) == [
         "app.py:10 imports stripe, which is not in the pack: list its package under "
         "`python.requirements`.",
         "app.py:11 imports tkinter, which the packed Python leaves out.",
+        "app.py:12 imports _pydecimal, which the packed Python leaves out.",
     ]
 
 

@@ -14,17 +14,17 @@ from elftools.elf.elffile import ELFFile
 from fedify_netlify.export.packing import conda
 from fedify_netlify.export.packing.toolchain import Toolchain, python_spec
 
-# They need a screen, a terminal or a compiler. readline is also under the GPL.
 LEFT_OUT_MODULES = (
+    # They need a screen, a terminal or a compiler. readline is also under the GPL.
     *("curses", "ensurepip", "idlelib", "lib2to3", "nis", "pydoc_data", "readline", "test"),
     *("tkinter", "turtle", "turtledemo", "venv"),
+    # They stand in for extension modules, which the packed Python has.
+    *("_pydatetime", "_pydecimal"),
 )
 _LEFT_OUT_EXTENSIONS = (
     *("_ctypes_test", "_curses", "_test", "_tkinter", "_xxtest", "nis", "readline", "xx"),
 )
 _LEFT_OUT_FOLDERS = ("__pycache__", "config-*", "lib-dynload", "site-packages", "tests")
-# They stand in for extension modules, which the packed Python has.
-_LEFT_OUT_FILES = ("_pydatetime.py", "_pydecimal.py")
 _LIBRARY = (64, "EM_X86_64", "ET_DYN")
 _PAGE_BYTES = 4096
 
@@ -46,7 +46,7 @@ def write_interpreter(target: Path, toolchain: Toolchain) -> None:
             copy_stripped(file, copy)
         _copy_licences(prefix, binaries, target / "licences")
         sources = Path(scratch, "sources")
-        left_out = [*_LEFT_OUT_FOLDERS, *_LEFT_OUT_FILES, *LEFT_OUT_MODULES]
+        left_out = [*_LEFT_OUT_FOLDERS, *LEFT_OUT_MODULES]
         left_out += (f"{module}.py" for module in LEFT_OUT_MODULES)
         shutil.copytree(library, sources / library.name, ignore=shutil.ignore_patterns(*left_out))
         toolchain.compile(sources, "-b")

@@ -184,6 +184,7 @@ def _dependencies(
         *(dependencies.FOR_APPS if given(site.config.apps, {}) else ()),
         *(name for app in site_apps(site.config) for name in app.packages),
     ]
+    wanted.drop_tools(own, sources.imports)
     return dependencies.Dependencies(wanted, own, toolchain, site.root)
 
 

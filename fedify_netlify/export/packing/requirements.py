@@ -17,6 +17,18 @@ _NAME = re.compile(r"([\w.-]+)\s*(?:\[.*?\])?\s*(?:[@<>=!~;(]|$)")
 # What follows a package's name in that of its archive, folder or repository.
 _AFTER_NAME = re.compile(r"(-\d+\.|\.git\b|[@#\[;\s]).*")
 _WEBASSEMBLY = re.compile(r"([\w.]+)-[^/\\]*wasm32\.whl")
+# The large packages that only this package's commands need, each with its module.
+_TOOLS = {
+    "black": "black",
+    "datamodel-code-generator": "datamodel_code_generator",
+    "isort": "isort",
+    "jsonschema-rs": "jsonschema_rs",
+    "py-rattler": "rattler",
+    "pyelftools": "elftools",
+    "urlpattern": "urlpattern",
+    "watchfiles": "watchfiles",
+}
+_SIGNS_OF_A_LOCK = {"datamodel-code-generator", "py-rattler"}
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s@]+@")
 
 
@@ -66,6 +78,18 @@ class Requirements:
                 f"{file.name} says --require-hashes, and {without_credentials(unpinned[0])} has "
                 "no hash. Give it one, or remove that option."
             )
+
+    def drop_tools(self, own: Iterable[str], modules: set[str]) -> None:
+        """A lock file lists all that this package depends on, which no function has room for.
+
+        What is among the `own` needs stays, and so does what the code imports as `modules`.
+        """
+        if not _SIGNS_OF_A_LOCK.issubset(map(package_name, self.packages)):
+            return
+        unused = {name for name, module in _TOOLS.items() if module not in modules}
+        unused -= set(map(package_name, own))
+        self.packages = [line for line in self.packages if package_name(line) not in unused]
+        self.hashes = {line: self.hashes[line] for line in self.packages if line in self.hashes}
 
     def _add(self, line: str) -> None:
         line, hashes = _HASH.sub("", line).strip(), _HASH.findall(line)

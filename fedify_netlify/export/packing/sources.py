@@ -30,6 +30,8 @@ class Sources:
     files: set[Path] = field(default_factory=set)
     withheld: dict[Path, str] = field(default_factory=dict)
     """What `include` matched and must not be packed, with the reason."""
+    imports: set[str] = field(default_factory=set)
+    """The top-level modules that the files import."""
 
 
 def collect_sources(root: Path, modules: Iterable[str], patterns: Iterable[str]) -> Sources:
@@ -55,6 +57,7 @@ def collect_sources(root: Path, modules: Iterable[str], patterns: Iterable[str])
                 )
             sources.files.add(file.relative_to(root))
             pending |= _imports(file)
+    sources.imports = seen
     return sources
 
 

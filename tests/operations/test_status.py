@@ -79,6 +79,24 @@ def test_each_key_says_what_it_waits_for(cli, platform, app, producer):
     assert "fedify-netlify dev -- fedify-netlify ordering skip --queue main gap 1-3\n" in text
 
 
+def test_a_message_that_waits_after_its_retry_is_no_longer_retrying(cli, platform, app, producer):
+    def head():
+        platform.settle_blocking()
+        key = keys_of(cli("status", "--json"))["k"]
+        return key["cause"], key["error"]
+
+    app.flaky.add("a")
+    producer.send("a", key="k")
+    assert head() == ("retrying", "OSError: a is flaky")
+    app.flaky.clear()
+    app.sleepy.add("a")
+    platform.clock.advance("5m")
+    assert head() == ("queued", None)
+    app.flaky.add("a")
+    platform.clock.advance("1d")
+    assert head() == ("retrying", "OSError: a is flaky")
+
+
 @pytest.mark.parametrize(
     "key", ["post/1\nhttps://a.example", "-x", "it's $HOME `a` \\n", "\x1b[2J\u202e한"]
 )

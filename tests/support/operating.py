@@ -22,9 +22,9 @@ queues:
 _SOURCE = """\
 import asyncio
 
-from fedify_netlify import DoNotRetry
+from fedify_netlify import DoNotRetry, Snooze
 
-ran, broken, flaky, held = [], set(), set(), set()
+ran, broken, flaky, held, sleepy = [], set(), set(), set(), set()
 
 
 class Consumer:
@@ -36,6 +36,8 @@ class Consumer:
             raise DoNotRetry(message.get("complaint") or f"{name} is broken: {message.get('keys')}")
         if name in flaky:
             raise OSError(f"{name} is flaky")
+        if name in sleepy:
+            raise Snooze("1d")
         ran.append(name)
 
 

@@ -99,8 +99,11 @@ def _cause(facts: KeyFacts, sequence: int) -> Cause:
     if facts.view.claim or (event and event.ref.state == "processing"):
         return "running"
     if event:
-        has_failed = event.attempt or event.being_retried or (head and head.failures)
-        return "retrying" if has_failed else "queued"
+        # Each start clears the error. So a head without one has suspended itself since it failed.
+        has_failed = event.attempt > (head.failures if head else 0) or (
+            head and given(head.error, None) is not None
+        )
+        return "retrying" if has_failed or event.being_retried else "queued"
     if facts.is_throttled(sequence):
         return "throttled"
     if sequence in facts.parked:

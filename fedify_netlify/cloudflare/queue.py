@@ -152,11 +152,7 @@ class WorkersMessageQueue(MessageQueue):
         """
         if isinstance(messages, (Mapping, BaseModel, str, bytes)):
             raise TypeError("enqueue_many takes a list or iterator of messages. Use enqueue.")
-        if (wait := checked_delay(delay)) > LONGEST_DELAY:
-            raise ValueError("Cloudflare Queues can delay a message by 24 hours at most.")
-        if ordering_key is not None:
-            check_ordering_key(ordering_key)
-            self._check_key_fits(ordering_key)
+        wait = self._checked_wait(delay, ordering_key)
         batches: Iterable[list[str]] = _batches(
             self._body_text(Unwrapped(RawJson(self._message_text(message)), ordering_key))
             for message in messages
@@ -172,6 +168,20 @@ class WorkersMessageQueue(MessageQueue):
             if sent and not isinstance(error, WorkersQueueSendError):
                 error.add_note(f"The first {sent} messages were enqueued, and no others.")
             raise
+
+    def _checked_wait(self, delay: Duration | None, ordering_key: str | None) -> timedelta:
+        if (wait := checked_delay(delay)) > LONGEST_DELAY:
+            raise ValueError("Cloudflare Queues can delay a message by 24 hours at most.")
+        if ordering_key is not None:
+            check_ordering_key(ordering_key)
+            self._check_key_fits(ordering_key)
+        return wait
+
+    def _check_enqueue(
+        self, message: Message, delay: Duration | None, ordering_key: str | None
+    ) -> None:
+        self._checked_wait(delay, ordering_key)
+        self._body_text(Unwrapped(RawJson(self._message_text(message)), ordering_key))
 
     def _check_key_fits(self, ordering_key: str) -> None:
         if self.locks:

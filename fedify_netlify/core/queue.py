@@ -89,6 +89,12 @@ class MessageQueue(ABC):
             return False
         return True
 
+    def _check_enqueue(
+        self, message: Message, delay: Duration | None, ordering_key: str | None
+    ) -> None:
+        """Raises what `enqueue` would before its first request."""
+        self._message_text(message)
+
     def _check_key_fits(self, ordering_key: str) -> None:  # noqa: B027 - most keys have no limit
         """Raises ValueError if the queue's store cannot hold the key."""
 

@@ -146,8 +146,7 @@ class NetlifyMessageQueue(MessageQueue):
         if isinstance(messages, (Mapping, BaseModel, str, bytes)):
             raise TypeError("enqueue_many takes a list or iterator of messages. Use enqueue.")
         ledger = None if ordering_key is None else self.ledger(ordering_key)
-        if refusal := self.context_refusal(self.client.runtime.environ.get("CONTEXT")):
-            raise DeployContextError(f"Nothing was sent: {refusal}.")
+        self._check_context()
         parts: Iterable[list[str]] = self._checked_parts(messages, ordering_key)
         total = len(messages) if isinstance(messages, Sized) else None
         if total is not None:
@@ -228,6 +227,19 @@ class NetlifyMessageQueue(MessageQueue):
             return None
         kv, skip = self.ordering_kv.strong(), self.skip_ordering_sequence
         return NetlifyLanes(kv, self.client.runtime, self.ledger, self._prepare_append, skip)
+
+    def _check_context(self) -> None:
+        if refusal := self.context_refusal(self.client.runtime.environ.get("CONTEXT")):
+            raise DeployContextError(f"Nothing was sent: {refusal}.")
+
+    def _check_enqueue(
+        self, message: Message, delay: Duration | None, ordering_key: str | None
+    ) -> None:
+        if ordering_key is not None:
+            self.ledger(ordering_key)
+        self._check_context()
+        list(self._checked_parts([message], ordering_key))
+        self.client.prepare(self.event_name, delay=delay)
 
     def _check_key_fits(self, ordering_key: str) -> None:
         if isinstance(self.ordering_kv, CasKvStore):

@@ -120,11 +120,9 @@ class Tasks:
         return [self.job(message["id"]) for message in messages]
 
     def check(self, name: str, payload: object, sending: Sending) -> None:
-        """Raises what `enqueue` would for this payload and key, and sends nothing."""
-        for message in self._messages(name, [self._encode(name, payload)], sending.ordering_key):
-            self.queue._message_text(message)
-        if sending.ordering_key is not None:
-            self.queue._check_key_fits(sending.ordering_key)
+        """Raises what `enqueue` would for this payload, delay and key, and sends nothing."""
+        [message] = self._messages(name, [self._encode(name, payload)], sending.ordering_key)
+        self.queue._check_enqueue(message, sending.delay, sending.ordering_key)
 
     def _encode(self, name: str, payload: object) -> str:
         known = self.by_name.get(name)

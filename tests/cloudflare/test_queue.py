@@ -76,6 +76,8 @@ async def test_batches_are_cut_by_count_and_bytes(rest, queue, messages, counts)
 async def test_a_list_is_checked_before_any_of_it_is_sent(rest, queue, last, options, error, text):
     with pytest.raises(error, match=text):
         await queue.enqueue_many([*[TASK] * 150, last], **options)
+    with pytest.raises(error, match=text):
+        queue._check_enqueue(last, options.get("delay"), options.get("ordering_key"))
     assert rest.bodies == []
 
 

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from fedify_netlify.core import bridge
 from fedify_netlify.generated.models.event import DeleteRequest
+from fedify_netlify.operations import enqueue_job
 from fedify_netlify.ordering import state as shared
 from tests.dashboard.project import FAILING, HTML
 from tests.support.processes import stop, wait_until
@@ -98,11 +99,30 @@ def test_a_job_from_its_form_through_a_retry_and_an_event_to_its_result(page, de
 
 
 @pytest.mark.parametrize(
-    ("field", "cause"), [({"delay": "soon"}, "soon"), ({"key": "k" * 2000}, "key")]
+    ("field", "cause"),
+    [
+        ({"delay": "soon"}, "soon"),
+        ({"delay": "400d"}, "less than a year"),
+        ({"key": "k" * 2000}, "key"),
+        ({"payload": json.dumps("x" * 600_000)}, "Netlify allows"),
+    ],
 )
-def test_a_wrong_delay_or_key_is_refused_before_any_plan(dev, field, cause):
+def test_an_enqueue_that_cannot_work_is_refused_before_any_plan(dev, field, cause):
     form = {"queue": "other", "task": "note", "payload": "1", **field}
     answer = httpx.post(f"{dev.dashboard}change/enqueue", data=form)
+    assert answer.status_code == 400
+    assert cause in answer.text.partition('role="alert"')[2]
+
+
+@pytest.mark.parametrize(
+    ("field", "cause"),
+    [({"name": "n" * 2000}, "A name is"), ({"data": json.dumps("x" * 70_000)}, "The event takes")],
+)
+def test_an_event_that_cannot_be_sent_is_refused_before_any_plan(dev, field, cause):
+    order = {"item": "cup", "quantity": 1}
+    site = dev.site.asynchronous
+    job_id = bridge.wait(lambda: enqueue_job(site, "main", "fulfil", order, delay="200d"))
+    answer = httpx.post(f"{dev.dashboard}change/send", data={"id": job_id, "name": "n", **field})
     assert answer.status_code == 400
     assert cause in answer.text.partition('role="alert"')[2]
 

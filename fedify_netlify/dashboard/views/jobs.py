@@ -24,7 +24,7 @@ from fedify_netlify.operations import (
     read_job,
     send_job_event,
 )
-from fedify_netlify.operations.jobs.actions import check_job
+from fedify_netlify.operations.jobs.actions import check_job, check_job_event
 from fedify_netlify.operations.kv import redact_value
 
 _STATES = get_args(JobSummary.model_fields["state"].annotation)
@@ -105,6 +105,7 @@ async def cancel(board: Board, form: Fields) -> Change:
 async def send(board: Board, form: Fields) -> Change:
     job = await read_job(board.site, form.get("id", ""), queue=form.get("queue"))
     name, data = form.get("name", ""), json_in(form.get("data", "true"), "Data")
+    check_job_event(name, data)
 
     async def perform() -> Notice:
         if await send_job_event(board.site, job.id, name, data, queue=job.queue):

@@ -19,7 +19,7 @@ from fedify_netlify.operations.jobs.reports import details_of
 from fedify_netlify.operations.queues.admins import chosen_queues
 from fedify_netlify.payloads.declared import declared_tasks
 from fedify_netlify.tasks.definition import TaskDefinition
-from fedify_netlify.tasks.jobs.handle import not_found
+from fedify_netlify.tasks.jobs.handle import checked_event, not_found
 from fedify_netlify.tasks.jobs.store import Entry, is_storable_id
 from fedify_netlify.tasks.registry import Sending
 
@@ -47,6 +47,11 @@ async def send_job_event(
     """False if the job has ended. Raises JobNotFoundError."""
     owner, _ = await _find(site, id, queue)
     return await site.federation(owner).job(id).send(name, data)
+
+
+def check_job_event(name: str, data: object) -> None:
+    """Raises what `send_job_event` would for a wrong name or data, and sends nothing."""
+    checked_event(name, data)
 
 
 def list_tasks(site: Site, queue: str | None = None) -> list[TaskDescription]:

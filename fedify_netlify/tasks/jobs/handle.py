@@ -105,8 +105,7 @@ class Job(HasBlockingForm, Generic[R]):
 
     async def send(self, name: str, data: object = True) -> bool:
         """Gives an event to `ctx.wait_for`, now or later. False if the job has ended."""
-        check_job_name(name, 'job.send("confirmed", data)')
-        text = store.check_size(encode_undeclared(data), store.MAX_EVENT_BYTES, "The event")
+        text = checked_event(name, data)
         now, receipt = self._jobs.runtime.now_ms(), uuid.uuid4().hex[:12]
         event = StoredEvent.model_construct(name=name, data=text, sent_at=now)
 
@@ -201,6 +200,12 @@ class BlockingJob(Facade[Job[R]], Generic[R]):
     @property
     def _store(self) -> object:
         return self.asynchronous._jobs.kv
+
+
+def checked_event(name: str, data: object) -> str:
+    """The data as it is stored."""
+    check_job_name(name, 'job.send("confirmed", data)')
+    return store.check_size(encode_undeclared(data), store.MAX_EVENT_BYTES, "The event")
 
 
 def not_found(job_id: str) -> JobNotFoundError:

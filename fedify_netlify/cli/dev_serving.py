@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from starlette.types import ASGIApp
 
 _POLL_SECONDS = 0.5
+_NO_YAML = SiteConfig(version=1)
 
 
 def serve(args: argparse.Namespace, greet: Callable[[Site, DevPlatform, bool], None]) -> int:
@@ -98,7 +99,10 @@ def new_platform(
         from fedify_netlify.dashboard.readings import Readings
 
         readings = Readings(refresh_seconds=1, visit_seconds=0)
-        return create_app(Board(site, readings, not problem, platform.clock.advance, problem))
+        has_yaml = site.config is not _NO_YAML
+        return create_app(
+            Board(site, readings, not problem, platform.clock.advance, problem, has_yaml)
+        )
 
     async def visit(scope: Message, receive: Receive, send: Send) -> None:
         await dashboard()(scope, receive, send)
@@ -115,7 +119,7 @@ def _resume(
     handover: Handover,
     broken: dict[Path, str],
 ) -> tuple[DevPlatform, str | None]:
-    site = Site(SiteConfig(version=1), project_root(config))
+    site = Site(_NO_YAML, project_root(config))
 
     def start(problem: str | None) -> DevPlatform:
         while True:

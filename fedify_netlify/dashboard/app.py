@@ -60,6 +60,8 @@ class _Pages:
             return f"{name}?{urlencode(kept)}".removesuffix("?")
 
         shared = {"view": name, "query": query, "link": link, "notice": notice, "is_live": True}
+        if not board.has_yaml:
+            return self._page(request, "unloaded", 200, **shared)
         try:
             values = await VIEWS[name](visit)
         except NotReadYetError:

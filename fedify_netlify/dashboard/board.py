@@ -32,6 +32,8 @@ class Board:
     """Only the local platform has one."""
     problem: str | None = None
     """Why the local platform runs no events."""
+    has_yaml: bool = True
+    """Without it the site is empty, and a view would say that there is nothing to see."""
     watch: Watch = field(init=False)
 
     def __post_init__(self) -> None:

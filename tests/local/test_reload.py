@@ -170,6 +170,10 @@ def test_a_mistake_is_shown_and_events_wait_until_it_is_mended(dev):
         assert (page.status_code, visit.status_code) == (200, 503)
         assert all(said in text for text in (dev.log, page.text, visit.text))
         assert "<b>" not in page.text
+        # The header is not refreshed, so a tag there would outlast the mistake.
+        assert "read-only" not in page.text
+        letters = httpx.get(f"{dev.dashboard}dead-letters").text
+        assert ("No dead letters" in letters) == (file != CONFIG)
         if number == 1:
             dev.edit("app.py", "import asyncio", "import asyncio ", then=WAITING)
         wait_for_runs(dev, *["held:one:0"] * (number - 1))

@@ -1,5 +1,6 @@
 """Netlify's own router, scheduler and Blobs server, the exported function, and a worker process."""
 
+import json
 import time
 import uuid
 
@@ -225,7 +226,7 @@ async def test_an_unreachable_worker_costs_ever_longer_sleeps_and_no_attempt(sit
         for _ in range(10):
             site.servers.settle()
             [event] = site.waiting(key)
-            sleeps.append(event["delayUntilTime"] - event["enqueuedTime"])
+            sleeps.append(json.loads(event["stepResults"][-1]["stepResult"])["duration"])
             while [e["stepResults"] for e in site.waiting(key)] == [event["stepResults"]]:
                 site.servers.step()
     finally:

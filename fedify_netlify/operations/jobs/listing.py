@@ -18,7 +18,7 @@ from fedify_netlify.tasks.jobs.status import JobState, key_of, task_of
 from fedify_netlify.tasks.jobs.store import Jobs, time_in
 
 # A filter that few jobs meet gives a short page and a cursor, and not a long wait.
-MOST_READS_A_PAGE = 200
+MOST_READS_A_PAGE = 100
 _READS_A_ROUND = 50
 
 
@@ -66,7 +66,7 @@ async def list_jobs(
 ) -> JobPage:
     """Those that meet every condition, newest first. Pass a page's `cursor` to get the next.
 
-    A page may be short, or empty, and still have a cursor: at most 200 records are read for one.
+    A page may be short, or empty, and still have a cursor: at most 100 records are read for one.
     """
     if state is not None and state not in get_args(JobState):
         raise ValueError(f"state is one of {', '.join(get_args(JobState))}; not {state!r}.")

@@ -3,6 +3,7 @@
 import re
 import traceback
 from collections.abc import Iterator, Mapping
+from types import TracebackType
 from typing import Any
 
 from fedify_netlify.core.text import UNSTORABLE, Lines, printable
@@ -59,9 +60,12 @@ def storable(text: str) -> str:
     return UNSTORABLE.sub("\ufffd", text)
 
 
-def safe_traceback(error: BaseException, message: object) -> str:
+def safe_traceback(
+    error: BaseException, message: object, start: TracebackType | None = None
+) -> str:
     """Only frames keep their line feeds: an exception's own text takes one line."""
-    parts = (scrub(part, message) for part in traceback.format_exception(error))
+    whole = traceback.format_exception(type(error), error, start or error.__traceback__)
+    parts = (scrub(part, message) for part in whole)
     lines = (p if p[:1].isspace() else printable(p.removesuffix("\n")) + "\n" for p in parts)
     return Lines("".join(lines).rstrip())
 

@@ -14,7 +14,7 @@ from fedify_netlify.core.bridge import WouldHangError
 from fedify_netlify.core.events import WorkloadEvent, current_event
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.runtime import Runtime
-from fedify_netlify.core.secrets import describe_error, guarded, safe_traceback
+from fedify_netlify.core.secrets import describe_error, guarded
 from fedify_netlify.invocation.django_care import with_fresh_connections
 from fedify_netlify.invocation.exits import contain_exits, end_if_forked, is_interrupt
 from fedify_netlify.invocation.outcomes import (
@@ -27,7 +27,7 @@ from fedify_netlify.invocation.outcomes import (
 )
 from fedify_netlify.invocation.policy import NO_RETRIES, RetryPolicy
 from fedify_netlify.invocation.tracing import traced
-from fedify_netlify.invocation.user_code import accepts, call_user
+from fedify_netlify.invocation.user_code import accepts, call_user, user_traceback
 
 logger = get_logger()
 
@@ -206,7 +206,7 @@ def _logged_outcome(error: BaseException, attempt: Attempt) -> Outcome:
         return failure
     was_asked_for = failure.permanent or failure.retry_after is not None
     if not was_asked_for or failure.error is not error:
-        details = safe_traceback(error, attempt.message)
+        details = user_traceback(error, attempt.message)
         logger.warning(
             "Event %s failed on attempt %d:\n%s", event.event_id, event.attempt + 1, details
         )

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fedify_netlify.core.bridge import ThreadPerCall
+from fedify_netlify.core.secrets import safe_traceback
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
@@ -66,6 +67,16 @@ def _call_plain(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any
     except (SystemExit, KeyboardInterrupt, StopIteration) as error:
         # None can cross into a task: the first two stop the loop, the last hangs the future.
         raise RuntimeError(f"the handler raised {error!r}") from error
+
+
+def user_traceback(error: BaseException, message: object) -> str:
+    """It begins at the user's function, since our way there is the same every time."""
+    start = step = error.__traceback__
+    while step and str(step.tb_frame.f_globals.get("__name__")).startswith("fedify_netlify."):
+        is_call, step = step.tb_frame.f_globals is globals(), step.tb_next
+        if is_call and step:
+            start = step
+    return safe_traceback(error, message, start)
 
 
 def check_name(name: object, example: str) -> None:

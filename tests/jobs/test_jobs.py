@@ -93,6 +93,7 @@ async def test_a_failed_job_has_its_traceback_tells_the_hook_and_resumes_when_re
     status = await job.status()
     assert (status.state, status.attempts) == ("failed", 3)
     assert 'raise KeyError("receipt")' in status.traceback
+    assert status.traceback.splitlines()[1].endswith("in pay"), "our own frames are left out"
     with pytest.raises(JobFailedError, match="KeyError"):
         await job.result()
     [failure] = told

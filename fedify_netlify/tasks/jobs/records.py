@@ -5,10 +5,11 @@ from typing import Any
 
 from pydantic_core import MISSING
 
-from fedify_netlify.core.secrets import safe_traceback, storable
+from fedify_netlify.core.secrets import storable
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.job_record import JobLease, JobRecord, StoredRun, StoredStep
 from fedify_netlify.invocation.outcomes import Failure
+from fedify_netlify.invocation.user_code import user_traceback
 
 # A wait this short is waited out in the process: Netlify's scheduler would take a minute.
 SHORT_WAIT_MS = 2000
@@ -101,7 +102,7 @@ def suspend(record: JobRecord, now: int, due: int | None, names: Collection[str]
 def use_attempt(record: JobRecord, now: int, failure: Failure) -> JobRecord:
     details: dict[str, str] = {"error": storable(failure.reason)}
     if error := failure.error:
-        traceback = storable(safe_traceback(error, record.message))
+        traceback = storable(user_traceback(error, record.message))
         details["traceback"] = traceback[-_MAX_TRACEBACK_LENGTH:]
         details["error_type"] = f"{type(error).__module__}.{type(error).__qualname__}"
     if record.lease is MISSING:

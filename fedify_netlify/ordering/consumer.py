@@ -155,7 +155,10 @@ async def _carry(
             return _WAIT_FOR_TWIN
         elif await runner.ledger.park(sequence, _as_parked(runner)):
             runner.has_parked = True
-            if await _has_joined(runner, sequence):
+            if view.claim and _was_handed_over(runner, view.record, sequence):
+                # A skipped message began all the same, and its finisher must hand over anew.
+                await handover.forget(runner.ledger, sequence)
+            elif await _has_joined(runner, sequence):
                 return watchdog.PARKED
             view = await look_after_parking(runner, view)
             continue

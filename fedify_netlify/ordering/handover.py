@@ -77,6 +77,17 @@ async def wake(ledger: Ledger, resend: Resend, now: int) -> None:
         await hand_over_head(ledger, resend, view, message, now)
 
 
+async def forget(ledger: Ledger, sequence: int) -> None:
+    """For an event that was handed a message, and has had to park it again."""
+
+    def without(record: OrderingRecord) -> OrderingRecord:
+        return _with_notes(
+            record, [n for n in given(record.hand_overs, ()) if n.sequence != sequence]
+        )
+
+    await ledger.update_record(without)
+
+
 def is_on_its_way(record: OrderingRecord, sequence: int, now: int) -> bool:
     return any(note.sequence == sequence for note in _on_their_way(record, now, "", ()))
 

@@ -195,6 +195,25 @@ async def test_a_message_that_is_skipped_while_it_runs_and_then_fails_wakes_its_
     assert rig.ran == ["1", "2"]
 
 
+async def test_a_hand_over_that_finds_the_skipped_message_running_is_made_again(rig):
+    await rig.settle(ordered(3), ordered(2))
+    before_the_skip = await rig.ledger.read_state()
+    await rig.queue.skip_ordering_sequence(KEY, 1)
+    [handed_over], rig.sent = rig.sent, []
+    after_the_skip = await rig.ledger.read_state()
+
+    async def meet_the_hand_over_and_fail():
+        await rig.ledger.update_state(lambda _: after_the_skip)
+        await rig.deliver(handed_over)
+        raise RuntimeError("failed")
+
+    # Its invocation had read the state before the skip.
+    await rig.ledger.update_state(lambda _: before_the_skip)
+    rig.script["1"] = [meet_the_hand_over_and_fail]
+    await rig.settle(ordered(1))
+    assert rig.ran == ["1", "2", "3"]
+
+
 async def test_a_skip_stops_a_successor_that_was_already_fetched(rig):
     rig.script["2"] = [lambda: rig.ledger.update_state(lambda state: shared.cancel(state, [3]))]
     await rig.settle(*map(ordered, (4, 3, 2, 1)))

@@ -132,7 +132,7 @@ class Tracker:
         is_last = attempt.policy.is_last(attempt.event.attempt - attempt.carried)
         if lease and lease.last and is_last and not self._is_watched:
             at = lease.expires_at + _SKEW_MS
-            self._is_watched = await self._try_to_wake(running, at, **{ONLY_WATCHES: True})
+            self._is_watched = await self._try_to_wake(running, at, only_watches=True)
 
     def _watch_on(self, found: JobRecord | None) -> Outcome:
         """A run renews its lease for as long as its code goes on."""
@@ -332,9 +332,11 @@ class Tracker:
         await self._entry.tidy()
         return record
 
-    async def _try_to_wake(self, record: JobRecord, at: int | None, **more: bool) -> bool:
+    async def _try_to_wake(
+        self, record: JobRecord, at: int | None, *, only_watches: bool = False
+    ) -> bool:
         try:
-            await waking.send_wake_up(self._jobs, record, at, **more)
+            await waking.send_wake_up(self._jobs, record, at, only_watches=only_watches)
         except (FedifyNetlifyError, ValueError) as error:
             logger.warning("Job %s is left to a sleeping event: %s", record.id, error)
             return False

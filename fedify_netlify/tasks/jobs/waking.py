@@ -14,6 +14,7 @@ from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.job_record import JobRecord
 from fedify_netlify.tasks.jobs import records
 from fedify_netlify.tasks.jobs.store import Jobs
+from fedify_netlify.throttling.limits import ONLY_WATCHES
 
 WAKE_AT = "wakeAt"
 # Each sleep adds 82 bytes to an event. After so many, fresh events keep the job's times.
@@ -31,13 +32,18 @@ def wake_time(message: Mapping[str, Any]) -> int:
     return time if isinstance(time, int) else 0
 
 
-async def send_wake_up(jobs: Jobs, record: JobRecord, at: int | None = None, **more: bool) -> None:
+async def send_wake_up(
+    jobs: Jobs, record: JobRecord, at: int | None = None, *, only_watches: bool = False
+) -> None:
     now = jobs.runtime.now_ms()
+    message = {**record.message, WAKE_AT: at or now}
+    if only_watches:
+        message[ONLY_WATCHES] = True
     delay = None if at is None else timedelta(milliseconds=max(0, at - now))
     # It goes on with the same job, so it is no link in a chain of events.
     mark = current_event.set(None)
     try:
-        await jobs.queue.enqueue({**record.message, WAKE_AT: at or now, **more}, delay=delay)
+        await jobs.queue.enqueue(message, delay=delay)
     finally:
         current_event.reset(mark)
 

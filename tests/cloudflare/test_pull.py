@@ -45,8 +45,8 @@ async def test_every_form_of_body_runs_and_is_acknowledged(stage):
     stage.api.add(raw=json.dumps({"__fedify_payload__": task_message("plain")}))
     stage.api.add(task_message("bare"))
     await stage.drain()
+    assert stage.runs == [("base64", 0), ("plain", 0), ("bare", 0)]
     # They have no ordering key, so they run at once and may end in any order.
-    assert sorted(stage.runs) == [("bare", 0), ("base64", 0), ("plain", 0)]
     assert sorted(stage.api.acknowledged) == ["m1", "m2", "m3"]
     assert stage.api.pulls[0]["visibility_timeout_ms"] > 60_000
 

@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _skip(site: "Site", args: argparse.Namespace) -> int:
-    from fedify_netlify.core.command_lines import span
+    from fedify_netlify.core.text import span
     from fedify_netlify.generated.models.queue_reports import SkipReport
     from fedify_netlify.operations import skip_sequence
     from fedify_netlify.operations.queues.plans import skip_plan

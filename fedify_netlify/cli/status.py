@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
 from fedify_netlify.cli.queue_output import duration, print_report, report_of, run_on, say
 from fedify_netlify.cli.terminal import note
-from fedify_netlify.core.command_lines import span
 from fedify_netlify.core.phrases import LINES_SHOWN, count, roughly
+from fedify_netlify.core.text import span
 from fedify_netlify.errors import AuthenticationError, ServiceError
 
 if TYPE_CHECKING:

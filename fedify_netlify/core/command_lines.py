@@ -32,10 +32,6 @@ def shell_word(word: str) -> str:
     return f"$'{''.join(map(_escaped, word))}'"
 
 
-def span(sequences: range) -> str:
-    return str(sequences[0]) + (f"-{sequences[-1]}" if len(sequences) > 1 else "")
-
-
 def _escaped(letter: str) -> str:
     if letter in "\\'\n":
         return "\\n" if letter == "\n" else f"\\{letter}"

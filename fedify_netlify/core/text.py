@@ -36,6 +36,10 @@ class Lines(str):
     """Text whose line feeds are our own, as in a traceback."""
 
 
+def span(sequences: range) -> str:
+    return str(sequences[0]) + (f"-{sequences[-1]}" if len(sequences) > 1 else "")
+
+
 def decode_text(data: bytes) -> str:
     """UTF-8, or UTF-16 as Windows tools write it. What is not text becomes U+FFFD."""
     return data.decode(json.detect_encoding(data), "replace")

@@ -10,10 +10,10 @@ from datetime import datetime, timedelta
 
 from pydantic_core import MISSING
 
-from fedify_netlify.core.command_lines import span
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.kv import epoch_ms, instant_of
 from fedify_netlify.core.logs import get_logger
+from fedify_netlify.core.text import span
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.ordering_record import DueNote, OrderingRecord
 from fedify_netlify.ordering import record as records

@@ -1,8 +1,8 @@
 import json
 from typing import Any
 
-from fedify_netlify.core.command_lines import span
 from fedify_netlify.core.phrases import count
+from fedify_netlify.core.text import span
 from fedify_netlify.dashboard.board import Board, Change, Fields, Notice, Visit
 from fedify_netlify.dashboard.views.overview import current_status
 from fedify_netlify.operations import RefusedError, plan_repair, repair_ordering, skip_sequence

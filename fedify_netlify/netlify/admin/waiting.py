@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from fedify_netlify.core.command_lines import ordering_command, span
+from fedify_netlify.core.command_lines import ordering_command
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.queue_admin import MAX_SKIPPED_AT_ONCE
 from fedify_netlify.core.queue_reports import Cause, WaitingKey
+from fedify_netlify.core.text import span
 from fedify_netlify.core.wire import given
 from fedify_netlify.netlify.admin.key_facts import KeyFacts, events_of, gather_facts
 from fedify_netlify.netlify.admin.sites import NetlifySite

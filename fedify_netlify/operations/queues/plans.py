@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fedify_netlify.config import Site
-from fedify_netlify.core.command_lines import span
 from fedify_netlify.core.phrases import count, some
 from fedify_netlify.core.queue_reports import DeadLetter, WaitingKey
+from fedify_netlify.core.text import span
 from fedify_netlify.operations.queues.dead_letters import retry_refusal
 
 CAUSES = {

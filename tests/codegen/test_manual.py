@@ -1,16 +1,24 @@
 """The manual's pages that are written from the code."""
 
+import pkgutil
 import re
 from importlib import import_module
 
 import pytest
 
+import fedify_netlify
 from fedify_netlify.cli.app import COMMANDS, build_parser
 from fedify_netlify.codegen.api_pages import render_api
 from fedify_netlify.codegen.manual import generate_manual
 from fedify_netlify.errors import FedifyNetlifyError
-from tests.compatibility.surface import public_modules
 from tests.support.node import CHECKOUT
+
+
+def public_modules():
+    found = pkgutil.walk_packages(fedify_netlify.__path__, "fedify_netlify.")
+    names = ["fedify_netlify", *(m.name for m in found if not m.name.endswith("__main__"))]
+    return [name for name in names if hasattr(import_module(name), "__all__")]
+
 
 REFERENCE = CHECKOUT / "docs" / "reference"
 PACKAGE = '''\

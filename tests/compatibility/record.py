@@ -13,8 +13,6 @@ from contextlib import redirect_stdout
 from io import StringIO
 from pathlib import Path
 
-import surface
-
 from fedify_netlify import blocking, load
 from fedify_netlify.cli import main
 from fedify_netlify.testing import LocalPlatform
@@ -27,13 +25,6 @@ def write_json(path, members):
     """A line for each member, so that a diff is easy to read."""
     lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in members.items()]
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-
-
-def record_surface(folder):
-    modules = surface.public_modules()
-    write_json(folder / "names.json", {"modules": modules, **surface.public_names(modules)})
-    write_json(folder / "commands.json", surface.commands())
-    write_json(folder / "yaml-keys.json", surface.yaml_keys())
 
 
 def record_stored_data(folder):
@@ -66,7 +57,4 @@ def record_stored_data(folder):
 if __name__ == "__main__":
     release = Path(sys.argv[1]).resolve()
     release.mkdir(parents=True)
-    record_surface(release)
-    for consumer in ("python", "remote"):
-        assert main(["init", str(release / f"starter-{consumer}"), "--consumer", consumer]) == 0
     record_stored_data(release)

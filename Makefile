@@ -28,6 +28,7 @@ bench: peers
 simulate: .venv/.dev
 	$(BIN)/python -m tests.simulation $(ARGS)
 	$(BIN)/python -m tests.simulation.jobs
+	$(BIN)/python -m tests.history
 
 drift: peers
 	$(BIN)/python -m tests.drift $(ARGS)

@@ -121,11 +121,48 @@ async def compare_with_dbos(url):
             [
                 f"{own:.1f} ms",
                 f"{other:.1f} ms",
-                against(f"no slower (is {own / other:.2f} x)", own <= other),
+                against(f"0.7 of it (is {own / other:.2f})", own <= 0.7 * other),
             ]
         ],
     )
     await asyncio.to_thread(dbos.destroy)
+
+
+async def replay(folder):
+    (folder / "fedify-netlify.yaml").write_text(
+        "version: 1\nstores: {main: {type: netlify-blobs}}\nqueues: {main: {jobs: {store: main}}}\n"
+    )
+    site, rows = load(folder), []
+    federation = site.federation("main")
+
+    async def echo(number: int) -> int:
+        return number
+
+    @federation.task("in a loop")
+    async def in_a_loop(ctx, steps: int):
+        for number in range(steps - 1):
+            await ctx.step("echo", echo, number)
+        await ctx.wait_for("go")
+
+    @federation.task("side by side")
+    async def side_by_side(ctx, steps: int):
+        await asyncio.gather(*(ctx.step("echo", echo, number) for number in range(steps - 1)))
+        await ctx.wait_for("go")
+
+    async with LocalPlatform(site, function_timeout="10m") as platform:
+        handler = create_netlify_queue_handler(queue=federation.queue, federation=federation)
+        platform.add_consumer(federation.queue.event_name, handler)
+        for steps in (100, 1000, 10_000):
+            rows.append([f"{steps:,}"])
+            for task in (in_a_loop, side_by_side):
+                job = await task.enqueue(steps)
+                await platform.settle()
+                start = time.perf_counter()
+                await job.send("go")
+                await job.result()
+                rows[-1].append(f"{(time.perf_counter() - start) * 1000:,.0f} ms")
+    columns = ["Steps", "In a loop", "Side by side"]
+    print_table("A replay on the local platform, from `send` to the result", columns, rows)
 
 
 async def page_through(folder):
@@ -149,7 +186,7 @@ async def page_through(folder):
 
 
 if __name__ == "__main__":
-    for measure in (count_requests, page_through):
+    for measure in (count_requests, replay, page_through):
         with tempfile.TemporaryDirectory() as folder:
             asyncio.run(measure(Path(folder)))
     with PostgresServer() as server:

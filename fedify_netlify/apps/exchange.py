@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from fedify_netlify.apps.limits import MAX_RESPONSE_BYTES, PART_BYTES
+from fedify_netlify.core.awaiting import check_awaits
 from fedify_netlify.core.logs import get_logger
 
 logger = get_logger()
@@ -106,6 +107,7 @@ class Exchange:
             raise Disconnected("Nobody takes the rest of the response.")
         kind = message["type"]
         if kind == "http.response.start" and self._status is None:
+            check_awaits()
             self._start(message["status"], message.get("headers", ()))
         elif kind == "http.response.body" and self._status and not self._over.is_set():
             more = message.get("more_body", False)

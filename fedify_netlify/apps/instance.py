@@ -5,6 +5,7 @@ import logging
 from typing import Any
 
 from fedify_netlify.apps.exchange import Asgi, Exchange, Message
+from fedify_netlify.core.awaiting import awaits_checked
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import finish_detached
 from fedify_netlify.core.secrets import describe_error, safe_traceback, scrub
@@ -32,7 +33,8 @@ class Instance:
         try:
             await self._start()
             scope = {**exchange.scope(), "state": dict(self._state)}
-            await self._app(scope, exchange.receive, exchange.send)
+            with awaits_checked():
+                await self._app(scope, exchange.receive, exchange.send)
             if exchange.is_left_unfinished:
                 raise RuntimeError("The app returned without finishing its response.")
         except BaseException as error:

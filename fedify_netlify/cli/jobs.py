@@ -16,6 +16,8 @@ _ACTIONS = {
     "list": "one line for each job, newest first",
     "show": "jobs in full, with their payloads, results and steps",
     "cancel": "end jobs, and free their ordering keys",
+    "retry": "let failed jobs go on from their history",
+    "send": "give a job an event, for `ctx.wait_for`",
 }
 _STATES = ("queued", "running", "waiting", "done", "failed", "cancelled")
 
@@ -32,11 +34,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
             action.add_argument(
                 "--limit", type=int, default=50, metavar="N", help="the newest N (default: 50)"
             )
+        elif name == "send":
+            action.add_argument("ids", nargs=1, metavar="ID", help="a job's id")
+            action.add_argument("name", metavar="NAME", help="the event's name")
+            action.add_argument(
+                "data", nargs="?", default="true", metavar="JSON", help="its data (default: true)"
+            )
         else:
             action.add_argument("ids", nargs="+", metavar="ID", help="a job's id")
         if name == "show":
             action.add_argument("--reveal", action="store_true", help="print private keys too")
-        if name == "cancel":
+        if name == "retry":
+            action.add_argument(
+                "--rerun",
+                action="append",
+                default=[],
+                metavar="STEP",
+                help="run this step again, though it is recorded (may be repeated)",
+            )
+        if name in ("cancel", "retry"):
             add_yes(action)
         add_config(action)
         add_json(action)
@@ -53,6 +69,10 @@ def run(args: argparse.Namespace) -> int:
         choose("queue", args.queue, site.queues)
     if args.action == "list":
         return _list(site, args)
+    if args.action == "send":
+        return _send(site, args)
+    if args.action == "retry":
+        return _retry(site, args)
     jobs = run_on(site, lambda _: _read(site, args))
     if args.action == "cancel":
         return _cancel(site, jobs, args)
@@ -122,6 +142,63 @@ def _cancel(site: "Site", jobs: "list[JobDetails]", args: argparse.Namespace) ->
     if args.json:
         print_report(reports)
     return int(not all(report.cancelled for report in reports))
+
+
+def _retry(site: "Site", args: argparse.Namespace) -> int:
+    from fedify_netlify.generated.models.job_reports import RetriedJob
+    from fedify_netlify.operations import read_job, retry_job
+
+    ids = list(dict.fromkeys(job_id.strip() for job_id in args.ids))
+    again = f", and run {', '.join(args.rerun)} again" if args.rerun else ""
+    plan = [f"Retry {count(len(ids), 'job')}{again}:", *some([f"  {job_id}" for job_id in ids])]
+    if not confirm(plan, yes=args.yes):
+        return 1
+    reports: list[RetriedJob] = []
+
+    async def retry() -> None:
+        for job_id in ids:
+            try:
+                retried = await retry_job(site, job_id, rerun=args.rerun, queue=args.queue)
+            except ValueError as error:
+                wrong_call(str(error))
+            state = (await read_job(site, job_id, queue=args.queue)).state
+            reports.append(RetriedJob(id=job_id, retried=retried, state=state))
+            if not args.json:
+                say(f"{job_id}: {'retried' if retried else f'not retried: it is {state}'}")
+
+    run_on(site, lambda _: retry())
+    if args.json:
+        print_report(reports)
+    return int(not all(report.retried for report in reports))
+
+
+def _send(site: "Site", args: argparse.Namespace) -> int:
+    from fedify_netlify.core.jsontext import parse
+    from fedify_netlify.generated.models.job_reports import SentEvent
+    from fedify_netlify.operations import read_job, send_job_event
+    from fedify_netlify.operations.jobs.actions import check_job_event
+
+    job_id = args.ids[0].strip()
+    try:
+        data = parse(args.data)
+    except ValueError:
+        wrong_call("""The event's data is JSON. Put text in quotes, as in '"yes"'.""")
+    try:
+        check_job_event(args.name, data)
+    except ValueError as error:
+        wrong_call(str(error))
+
+    async def send() -> SentEvent:
+        sent = await send_job_event(site, job_id, args.name, data, queue=args.queue)
+        state = (await read_job(site, job_id, queue=args.queue)).state
+        return SentEvent(id=job_id, sent=sent, state=state)
+
+    report = run_on(site, lambda _: send())
+    if args.json:
+        print_report(report)
+    else:
+        say(f"{job_id}: {'sent' if report.sent else f'not sent: it ended as {report.state}'}")
+    return int(not report.sent)
 
 
 def _line(job: "JobSummary") -> str:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any, ParamSpec, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
@@ -41,14 +42,7 @@ class ThreadPerCall(ThreadPoolExecutor):
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         future: Future[T] = Future()
-
-        def call() -> None:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(fn(*args, **kwargs))
-                except BaseException as error:
-                    future.set_exception(error)
-
+        call = partial(fulfil, future, partial(fn, *args, **kwargs))
         try:
             threading.Thread(target=call, name=CALL_THREAD_NAME, daemon=True).start()
         except RuntimeError:
@@ -57,6 +51,14 @@ class ThreadPerCall(ThreadPoolExecutor):
                 raise
             call()
         return future
+
+
+def fulfil(future: Future[T], work: Callable[[], T]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
 
 
 class WouldHangError(TypeError):

@@ -19,7 +19,7 @@ from fedify_netlify.invocation.outcomes import Outcome
 from fedify_netlify.tasks.running import TaskRunner
 
 if TYPE_CHECKING:
-    from fedify_netlify.tasks.jobs.run import Run
+    from fedify_netlify.tasks.jobs.history.scheduler import Scheduler
 
 Fields = dict[str, Any]
 """Those of a Context that differ from one message to the next."""
@@ -67,11 +67,12 @@ class Dispatcher:
         return await self._call(_fields(data, message), hook, argument)
 
     async def _call_for_task(
-        self, data: Any, task: TaskMessage, run: "Run | None", *call: Any
+        self, data: Any, task: TaskMessage, job: "Scheduler | None", *call: Any
     ) -> Any:
         fields = _fields(data, task)
-        if run:
-            fields |= {"_job": run, "attempt": task.attempt + run.attempt, "message_id": run.job_id}
+        if job:
+            run = job.run
+            fields |= {"_job": job, "attempt": task.attempt + run.attempt, "message_id": run.job_id}
         return await self._call(fields, *call)
 
 

@@ -6,6 +6,7 @@ and tasks/.
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from pydantic import BaseModel
 
 from fedify_netlify.activitypub.scheme_names import RFC_9421, Scheme
+from fedify_netlify.core.awaiting import awaits_checked, must_be_awaited
 from fedify_netlify.core.blocking import AdaptedMapping, Blocking, Facade, unwrap
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.kv import CasKvStore, KvStore
@@ -38,7 +40,7 @@ if TYPE_CHECKING:
     from fedify_netlify.activitypub.recipients import Inboxes
     from fedify_netlify.http.serving import AsgiApp
     from fedify_netlify.tasks.jobs.handle import Job
-    from fedify_netlify.tasks.jobs.run import Run
+    from fedify_netlify.tasks.jobs.history.scheduler import Scheduler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -60,7 +62,7 @@ class Context(JobContext):
     """The origin of the application that enqueued the message."""
     recipient: str | None = None
     """In a listener, whose inbox it was. None stands for the shared inbox."""
-    _job: "Run | None" = field(default=None, repr=False, compare=False, kw_only=True)
+    _job: "Scheduler | None" = field(default=None, repr=False, compare=False, kw_only=True)
     _received: InboxMessage | None = field(default=None, repr=False, compare=False, kw_only=True)
 
     @property
@@ -110,7 +112,8 @@ class PlainContext(Facade[Context], PlainJobContext, Context):
     _adapt = staticmethod(Blocking._adapt)
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        result = function(self, *arguments)
+        with self._job.on_this_thread() if self._job else nullcontext():
+            result = function(self, *arguments)
         # A plain decorator around an async function returns a coroutine, which awaits for itself.
         if inspect.isawaitable(result):
             vars(self).update(vars(self.asynchronous))
@@ -164,7 +167,9 @@ class Federation:
         self._runtime: Runtime = runtime or getattr(client, "runtime", None) or Runtime()
         self._base_url = base_url
         ttl = _positive(deduplication_ttl, "deduplication_ttl")
-        deduplication = self._deduplication = Deduplication(deduplication_kv or kv, ttl)
+        deduplication = self._deduplication = Deduplication(
+            deduplication_kv or kv, ttl, self._runtime
+        )
         keep = _positive(jobs_keep, "jobs_keep")
         jobs = None
         if jobs_kv is not None:
@@ -236,6 +241,7 @@ class Federation:
         self._fediverse.add_given_up_hook(hook)
         return hook
 
+    @must_be_awaited
     async def enqueue_task(
         self,
         task: str | Callable[..., Any],
@@ -254,6 +260,7 @@ class Federation:
             deduplication_key=deduplication_key,
         )
 
+    @must_be_awaited
     async def enqueue_task_many(
         self,
         task: str | Callable[..., Any],
@@ -269,6 +276,7 @@ class Federation:
         )
         return any(not job.duplicate for job in await self._tasks.enqueue(task, payloads, sending))
 
+    @must_be_awaited
     async def send_activity(
         self,
         activity: Mapping[str, Any] | BaseModel,
@@ -353,9 +361,10 @@ class Federation:
 
     async def _call(self, fields: Fields, function: Callable[..., Any], *arguments: Any) -> Any:
         context = Context(self, stores=self.stores, **fields)
-        if is_async(function):
-            return await call_user(function, context, *arguments)
-        return await call_user(self._plain_context(context)._call, function, *arguments)
+        with awaits_checked():
+            if is_async(function):
+                return await call_user(function, context, *arguments)
+            return await call_user(self._plain_context(context)._call, function, *arguments)
 
     def _origin(self) -> str:
         url = resolve(self._base_url) or self._runtime.require(

@@ -5,6 +5,7 @@ import contextvars
 import inspect
 import sys
 from collections.abc import Callable
+from concurrent.futures import Executor
 from typing import Any
 
 from fedify_netlify.core.bridge import ThreadPerCall
@@ -35,7 +36,9 @@ def is_async(function: Callable[..., Any]) -> bool:
     return any(map(inspect.iscoroutinefunction, parts))
 
 
-async def call_user(function: Callable[..., Any], *arguments: Any) -> Any:
+async def call_user(
+    function: Callable[..., Any], *arguments: Any, executor: Executor | None = None
+) -> Any:
     """Awaits an async function, and runs a plain one on a thread.
 
     A thread cannot be cancelled. Its caller therefore waits for it whatever happens, and gets
@@ -46,7 +49,11 @@ async def call_user(function: Callable[..., Any], *arguments: Any) -> Any:
     else:
         # Not the loop's own pool: slow tasks would fill it, and starve its DNS look-ups.
         thread = asyncio.get_running_loop().run_in_executor(
-            ThreadPerCall(), contextvars.copy_context().run, _call_plain, function, arguments
+            executor or ThreadPerCall(),
+            contextvars.copy_context().run,
+            _call_plain,
+            function,
+            arguments,
         )
         interrupted = False
         while not thread.done():
@@ -55,7 +62,7 @@ async def call_user(function: Callable[..., Any], *arguments: Any) -> Any:
             except asyncio.CancelledError:
                 interrupted = True
         result = thread.result()
-        if interrupted and inspect.iscoroutine(result):
+        if interrupted and asyncio.iscoroutine(result):
             result.close()
             raise asyncio.CancelledError
     return await result if inspect.isawaitable(result) else result

@@ -31,6 +31,7 @@ from fedify_netlify.operations.jobs.actions import (
     enqueue_job,
     list_tasks,
     read_job,
+    retry_job,
     send_job_event,
 )
 from fedify_netlify.operations.jobs.listing import list_jobs
@@ -90,6 +91,7 @@ __all__ = [
     "reject_follow",
     "repair_ordering",
     "retry_dead_letters",
+    "retry_job",
     "retry_refusal",
     "run_schedule",
     "send_job_event",

@@ -1,10 +1,12 @@
 """A task's payload as a JSON Schema sees it."""
 
 import base64
+import json
 import math
 from array import array
 from collections.abc import Mapping, Set
 from datetime import date, datetime, time, timedelta
+from functools import partial
 from typing import Any
 
 from fedify_netlify.payloads import values as js
@@ -28,6 +30,11 @@ def payload_as_json(data: object) -> Any:
     return _plain(decoded_payload(data), 0)
 
 
+def shown_as_json(value: Any) -> Any:
+    """For people: as `payload_as_json`, but of decoded data, and with NaN and Infinity by name."""
+    return _plain(value, 0, names_numbers=True)
+
+
 def leaf_as_json(slot: list[Any]) -> Any:
     """For a slot that is a tag and its text. Raises ValueError."""
     tag, text = slot
@@ -36,11 +43,14 @@ def leaf_as_json(slot: list[Any]) -> Any:
     return _plain(value, 0)
 
 
-def _plain(value: Any, depth: int) -> Any:
+def _plain(value: Any, depth: int, *, names_numbers: bool = False) -> Any:
+    inner = partial(_plain, names_numbers=names_numbers)
     if depth > js.MAX_DEPTH:
         raise ValueError("holds itself, which a JSON Schema cannot describe")
     match value:
         case float() if not math.isfinite(value):
+            if names_numbers:
+                return json.dumps(value)
             raise ValueError("holds NaN or Infinity, which a JSON Schema cannot describe")
         case None | bool() | float():
             return value
@@ -57,11 +67,11 @@ def _plain(value: Any, depth: int) -> Any:
         case js.JsValue():
             return value.text
         case js.Vocab():
-            return _plain(value.json_ld, depth + 1)
+            return inner(value.json_ld, depth + 1)
         case Mapping() if all(isinstance(name, str) for name in value):
-            return {str(name): _plain(member, depth + 1) for name, member in value.items()}
+            return {str(name): inner(member, depth + 1) for name, member in value.items()}
         case Mapping():
-            return [_plain(pair, depth) for pair in value.items()]
+            return [inner(pair, depth) for pair in value.items()]
         case list() | tuple() | array() | Set():
-            return [_plain(item, depth + 1) for item in value]
+            return [inner(item, depth + 1) for item in value]
     raise ValueError(f"holds a {type(value).__name__}, which a JSON Schema cannot describe")

@@ -47,7 +47,7 @@ class Codec:
         """Refuses now what the reader would refuse later."""
         if self.adapter is None:
             return encode_undeclared(value)
-        value = self._validated(value)
+        value = self.validated(value)
         data = self._dumped(value, by_alias=True)
         if not self._arrives_equal(value, data):
             # A member whose alias is for writing only would arrive as its default.
@@ -61,7 +61,7 @@ class Codec:
         if self.adapter is None:
             return decode_task_data(data)
         # In TypeScript an undefined member is an absent one, so it gets the model's default.
-        return self._validated(decode_task_data(data, omit_undefined=True))
+        return self.validated(decode_task_data(data, omit_undefined=True))
 
     def _dumped(self, value: object, *, by_alias: bool) -> str:
         assert self.adapter is not None
@@ -89,7 +89,7 @@ class Codec:
                 f"{type(arrived).__name__}. Give each a Literal member that tells them apart."
             )
 
-    def _validated(self, value: object) -> Any:
+    def validated(self, value: object) -> Any:
         assert self.adapter is not None
         try:
             return self.adapter.validate_python(value, by_alias=True, by_name=True)

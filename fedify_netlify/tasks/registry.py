@@ -65,6 +65,8 @@ class Tasks:
         self.by_name: dict[str, TaskDefinition] = {}
         self.queue = queue
         self.jobs = jobs
+        if jobs:
+            jobs.definitions = self.by_name
         self.timeouts = timeouts
         self.find_function: Callable[[str], Callable[..., Any] | None] = lambda _: None
         """For a task that a framework defines, and so is not registered."""
@@ -88,10 +90,10 @@ class Tasks:
         hint = f"Did you mean {nearest[0]!r}?" if nearest else "Define it with @federation.task."
         raise refusal("unknown_task", f"The consumer has no task {name[:200]!r}. {hint}")
 
-    def job(self, job_id: str, *, duplicate: bool = False) -> Job[Any]:
+    def job(self, job_id: str, task: str | None = None, *, duplicate: bool = False) -> Job[Any]:
         from fedify_netlify.tasks.jobs.handle import Job
 
-        return Job(job_id, self.jobs, self.by_name, duplicate=duplicate)
+        return Job(job_id, self.jobs, task=task, duplicate=duplicate)
 
     async def enqueue(
         self, task: str | Callable[..., Any], payloads: Iterable[object], sending: Sending
@@ -114,10 +116,11 @@ class Tasks:
         send = partial(self._send, messages, sending)
         if not key:
             await send()
-        elif not await self._deduplication.once(key, send, messages[0]["id"] if self.jobs else ""):
-            holder = await self._deduplication.holder(key) if self.jobs else None
-            return [self.job(holder or messages[0]["id"], duplicate=True)]
-        return [self.job(message["id"]) for message in messages]
+        else:
+            holder = await self._deduplication.once(name, key, messages[0]["id"], send)
+            if holder != messages[0]["id"]:
+                return [self.job(holder, duplicate=True)]
+        return [self.job(message["id"], name) for message in messages]
 
     def check(self, name: str, payload: object, sending: Sending) -> None:
         """Raises what `enqueue` would for this payload, delay and key, and sends nothing."""

@@ -72,7 +72,7 @@ class TaskRunner:
             # A deploy has turned jobs off since it was sent.
             return
         if not (self._tasks.jobs or self._hook or timeout):
-            await self._invoke(task, call, None)
+            await self._invoke(task, call)
             return
         hosted = current_attempt.get()
         attempt = replace(hosted, message=message) if hosted else _lone_attempt(message)
@@ -107,7 +107,7 @@ class TaskRunner:
         if self._tasks.jobs:
             tracker = _tracker(self._tasks.jobs, attempt, tell if self._hook else None)
             return await tracker.track(partial(self._execute, task, call, attempt, inner))
-        outcome = await run_through(inner, lambda _: self._invoke(task, call, None), attempt)
+        outcome = await run_through(inner, lambda _: self._invoke(task, call), attempt)
         if isinstance(outcome, Failure) and attempt.is_fatal(outcome):
             await tell(task.id, outcome)
         return outcome
@@ -115,28 +115,24 @@ class TaskRunner:
     async def _execute(
         self, task: TaskMessage, call: Call, attempt: Attempt, inner: list[Middleware], run: Run
     ) -> Outcome:
+        from fedify_netlify.tasks.jobs.execution import explained, run_job
+
         async def code(_: Attempt) -> Any:
             # A busy loop may have made it late. It waits anew outside of the task's timeout.
             if attempt.cue and (late := await attempt.cue()):
                 raise Concluded(late)
-            return await run.guard(partial(self._invoke, task, call, run))
+            return await run_job(run, attempt, self._tasks.named(task.task_name), task, call)
 
         for _ in range(_MOST_CUES):
             if attempt.cue and (wait := await attempt.cue()):
                 return wait
             if (outcome := await run_through(inner, code, attempt)) is not LATE:
-                return outcome
+                return explained(outcome, run)
         return LATE
 
-    async def _invoke(self, task: TaskMessage, call: Call, run: Run | None) -> Any:
+    async def _invoke(self, task: TaskMessage, call: Call) -> Any:
         known = self._tasks.named(task.task_name)
-        arguments = known.arguments(task.data)
-        if run is None:
-            return await call(task, None, known.function, *arguments)
-        # Before the task has done anything, in case its result's type is unusable.
-        codec = known.result
-        value = await call(task, run, known.function, *arguments)
-        return None if run.halted else run.encode(codec, value, f"task {task.task_name!r}")
+        return await call(task, None, known.function, *known.arguments(task.data))
 
     async def _tell(
         self, task: TaskMessage, call: Call, attempt: Attempt, job_id: str, failure: Failure

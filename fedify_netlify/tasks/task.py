@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypedDict, Unpack, ove
 from typing_extensions import TypeVar
 
 from fedify_netlify.core import bridge
+from fedify_netlify.core.awaiting import must_be_awaited
 from fedify_netlify.core.blocking import Facade, HasBlockingForm, is_batch
 from fedify_netlify.core.durations import Duration
 from fedify_netlify.tasks.definition import TaskDefinition
@@ -82,6 +83,7 @@ class Task(_Function[P, R, C], HasBlockingForm):
     async def enqueue(self: Task[None, R, C], **options: Unpack[Options]) -> Job[R]: ...
     @overload
     async def enqueue(self, payload: P, **options: Unpack[Options]) -> Job[R]: ...
+    @must_be_awaited
     async def enqueue(self, payload: Any = None, **options: Unpack[Options]) -> Job[R]:
         """Takes `delay` or `at`, `priority`, `ordering_key` and `deduplication_key`.
 
@@ -89,6 +91,7 @@ class Task(_Function[P, R, C], HasBlockingForm):
         """
         return (await self._tasks.enqueue(self.name, [payload], Sending(**options)))[0]
 
+    @must_be_awaited
     async def enqueue_many(
         self, payloads: Iterable[P], **options: Unpack[BatchOptions]
     ) -> list[Job[R]]:
@@ -96,8 +99,8 @@ class Task(_Function[P, R, C], HasBlockingForm):
         return await self._tasks.enqueue(self.name, payloads, Sending(**options))
 
     def job(self, id: str) -> Job[R]:
-        """`federation.job`, with this task's result type."""
-        return self._tasks.job(id)
+        """`federation.job`, with this task's result type. Another task's job is not found."""
+        return self._tasks.job(id, self.name)
 
     @property
     def blocking(self) -> BlockingTask[P, R, C]:

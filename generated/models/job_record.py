@@ -58,18 +58,27 @@ class StoredRun(Model):
     ] = MISSING
 
 
-class StoredStep(Model):
+class HistoryEntry(Model):
     """
-    A step that has returned, or a wait that has begun.
+    An entry of a job's history. Entries with the same kind, name, number and digest are of one call: a wait has one for its beginning, and one for its end.
     """
 
-    kind: Literal['step', 'sleep', 'event']
+    kind: Annotated[
+        Literal['step', 'sleep', 'event', 'timer'],
+        Field(description="A timer is asyncio's own sleep or timeout."),
+    ]
     name: StrictStr
-    number: Annotated[StrictInt, Field(description='1 for the first of its kind and name.', ge=1)]
+    number: Annotated[
+        StrictInt,
+        Field(
+            description="Counts the job's calls. In an entry without `place`, it counts those of its kind and name.",
+            ge=1,
+        ),
+    ]
     digest: Annotated[
         StrictStr,
         Field(
-            description="Of a step's function name and arguments. After a dot, of what a function without arguments holds."
+            description="Of a step's function name and arguments, and after a dot, of what a function without arguments holds. For a sleep or timer, its length."
         ),
     ]
     started_at: Annotated[StrictInt, Field(alias='startedAt', description='Epoch milliseconds.')]
@@ -81,7 +90,38 @@ class StoredStep(Model):
     )
     value: Annotated[
         StrictStr | MISSING,
-        Field(description="A step's result, or an event's data. In devalue's flattened form."),
+        Field(
+            description="A step's result or exception, or an event's data. In devalue's flattened form, where an object with `__python__` names a type that JavaScript lacks."
+        ),
+    ] = MISSING
+    place: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description='Where the code made the call: the number of the call that its branch last heard from, the branches begun since, and its count there. 0.2.0 wrote none.'
+        ),
+    ] = MISSING
+    code: Annotated[
+        StrictStr | MISSING, Field(description='A digest of the code that made the call.')
+    ] = MISSING
+    before: Annotated[
+        StrictInt | MISSING,
+        Field(
+            description='It was handed to the code ahead of the entry with this index, as when a deploy adds a step.',
+            ge=0,
+        ),
+    ] = MISSING
+    outcome: Annotated[
+        Literal['failed', 'cancelled', 'unkept', 'refused', 'forgotten', 'rerun'] | MISSING,
+        Field(
+            description="Absent for a call that ended well. `unkept` is a step whose value could not be stored, and `refused` an event of the wrong type. The last two strike out the call's earlier entries: for a retry, or at an operator's word."
+        ),
+    ] = MISSING
+    reason: Annotated[
+        StrictStr | MISSING, Field(description='Why it failed, was not kept or was refused.')
+    ] = MISSING
+    changes: Annotated[
+        StrictStr | MISSING,
+        Field(description='What a step changed in its arguments, in the same form.'),
     ] = MISSING
 
 
@@ -95,13 +135,13 @@ class StoredEvent(Model):
     sent_at: Annotated[StrictInt, Field(alias='sentAt', description='Epoch milliseconds.')]
 
 
-class JournalPage(Model):
+class HistoryPage(Model):
     """
-    Earlier steps of a job. A later entry for the same step replaces an earlier one.
+    Earlier entries of a job's history.
     """
 
     version: Literal[1]
-    steps: list[StoredStep]
+    steps: list[HistoryEntry]
 
 
 class JobRecord(Model):
@@ -155,9 +195,10 @@ class JobRecord(Model):
     progress: StoredProgress | MISSING = MISSING
     runs: Annotated[list[StoredRun], Field(description='The latest 20.')]
     steps: Annotated[
-        list[StoredStep], Field(description='The steps that follow those in its pages.')
+        list[HistoryEntry],
+        Field(description='The entries of its history that follow those in its pages.'),
     ]
-    pages: Annotated[StrictInt, Field(description='How many pages hold its earlier steps.', ge=0)]
+    pages: Annotated[StrictInt, Field(description='How many pages hold the earlier entries.', ge=0)]
     step_count: Annotated[StrictInt, Field(alias='stepCount', ge=0)]
     events: Annotated[list[StoredEvent], Field(description='Sent to it, and not yet waited for.')]
     received: Annotated[
@@ -176,4 +217,11 @@ class JobRecord(Model):
     ]
     own_alarm: Annotated[
         StrictInt | MISSING, Field(alias='ownAlarm', description='When its own event wakes.')
+    ] = MISSING
+    forgiven: Annotated[
+        StrictInt | MISSING,
+        Field(
+            description='How many of `failures` came before its latest step returned, and so no longer count.',
+            ge=0,
+        ),
     ] = MISSING

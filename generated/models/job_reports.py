@@ -51,7 +51,7 @@ class TimelineEntry(Model):
     outcome: Annotated[
         StrictStr | None,
         Field(
-            description='done, failed, suspended, cancelled or timed-out. Null while it is under way.'
+            description='done, failed, suspended, cancelled or timed-out; unkept for a step whose value could not be stored, and refused for an event of the wrong type. Null while it is under way.'
         ),
     ]
     value: Annotated[Any, Field(description="A step's result, or an event's data.")]
@@ -116,10 +116,30 @@ class TaskDescription(Model):
     ]
 
 
+class RetriedJob(Model):
+    """
+    `jobs retry` prints an array of these.
+    """
+
+    id: StrictStr
+    retried: StrictBool
+    state: Literal['queued', 'running', 'waiting', 'done', 'failed', 'cancelled']
+
+
+class SentEvent(Model):
+    """
+    `jobs send` prints this.
+    """
+
+    id: StrictStr
+    sent: StrictBool
+    state: Literal['queued', 'running', 'waiting', 'done', 'failed', 'cancelled']
+
+
 JobCommandOutput = TypeAliasType(
     "JobCommandOutput",
     Annotated[
-        list[JobDetails] | list[JobSummary] | list[CancelledJob],
+        list[JobDetails] | list[JobSummary] | list[CancelledJob] | list[RetriedJob] | SentEvent,
         Field(
             description='The --json of `jobs`. Times are UTC, with milliseconds.',
             title='JobCommandOutput',

@@ -9,6 +9,7 @@ import types
 from contextlib import ExitStack
 from unittest import mock
 
+import flask
 import httpx
 import pytest
 
@@ -267,3 +268,19 @@ def test_a_plain_function_may_wrap_an_asgi_app(serve):
 def test_what_is_no_app_is_refused_at_once(serve, app, cause):
     with pytest.raises(ConfigError, match=cause):
         serve(app)
+
+
+@pytest.mark.fault("J11")
+def test_a_view_that_enqueues_without_await_fails_and_names_its_line(serve, caplog):
+    app, tasks = flask.Flask("forgetful"), []
+
+    @app.post("/")
+    def view():
+        tasks[0].enqueue()
+        return "sent"
+
+    platform, client = serve(app)
+    tasks.append(platform.site.federation("main").task("mail")(lambda ctx: None))
+    assert client.post("/").status_code == 500
+    line = view.__code__.co_firstlineno + 2
+    assert f"enqueue() was never awaited at {__file__}, line {line}" in caplog.text

@@ -22,17 +22,23 @@ async def refuse(*arguments, **options):
     raise ConnectionError("down")
 
 
-async def test_a_key_holds_for_an_hour_whatever_the_task():
+@pytest.mark.fault("J13")
+async def test_a_key_holds_for_an_hour_and_for_one_task():
     clock = FakeClock()
-    federation = list_federation(kv=MemoryKvStore(runtime=Runtime(clock=clock)))
+    runtime = Runtime(clock=clock)
+    federation = list_federation(kv=MemoryKvStore(runtime=runtime), runtime=runtime)
     assert await federation.enqueue_task("a", deduplication_key="k")
-    assert await federation.kv.get(MARKER) not in (None, federation.queue.sent[0].message["id"])
+    assert await federation.kv.get(MARKER)
     clock.time += 3599
-    assert not await federation.enqueue_task("b", deduplication_key="k")
+    assert not await federation.enqueue_task("a", deduplication_key="k")
+    assert await federation.enqueue_task("b", deduplication_key="k")
     assert await federation.enqueue_task("c", deduplication_key="other")
     clock.time += 2
-    assert await federation.enqueue_task("d", deduplication_key="k")
-    assert [message["taskName"] for message in federation.queue.take()] == ["a", "c", "d"]
+    assert await federation.enqueue_task("a", deduplication_key="k")
+    assert not await federation.enqueue_task("b", deduplication_key="k")
+    clock.time += 3600
+    assert await federation.kv.get(MARKER) is None
+    assert [message["taskName"] for message in federation.queue.take()] == ["a", "b", "c", "a"]
 
 
 async def test_one_of_many_racers_sends():

@@ -17,11 +17,18 @@ KEY = {"kty": "RSA", "n": "public", "d": "very-secret-exponent"}
 PAYLOAD = {"at": datetime(2030, 1, 1, tzinfo=UTC), "key": KEY, "note": "a\x1b[2Jb"}
 
 
+def run(words):
+    try:
+        return main(words)
+    except SystemExit as exit:
+        return exit.code
+
+
 @pytest.fixture
 def command(shop, capsys):
     async def command(*words, status=0):
         capsys.readouterr()
-        assert await asyncio.to_thread(main, ["--config", str(shop.site.path), *words]) == status
+        assert await asyncio.to_thread(run, ["--config", str(shop.site.path), *words]) == status
         out, err = capsys.readouterr()
         if "--json" in words and words[0] == "jobs":
             validate(json.loads(out), own_schema("job_reports"))
@@ -163,3 +170,34 @@ def test_check_says_what_cannot_be_offered(tmp_path, capsys, queue, complaint):
     (tmp_path / "fedify-netlify.yaml").write_text(CONFIG % f"{{{queue}}}")
     main(["check", "--config", str(tmp_path / "fedify-netlify.yaml")])
     assert complaint in "".join(capsys.readouterr())
+
+
+async def test_send_and_retry(shop, command):
+    tries = []
+
+    def ship(where):
+        tries.append(where)
+        if len(tries) == 1:
+            raise DoNotRetry("closed")
+
+    @shop.task("work")
+    async def work(ctx):
+        await ctx.step("charge", tries.count, "")
+        await ctx.step("ship", ship, await ctx.wait_for("address"))
+
+    job = await work.enqueue(ordering_key="k")
+    await shop.settle()
+    assert "Put text in quotes" in await command(
+        "jobs", "send", job.id, "address", "Oslo", status=2
+    )
+    assert "not retried: it is waiting" in await command("jobs", "retry", job.id, "--yes", status=1)
+    assert (await command("jobs", "send", job.id, "address", '"Oslo"', "--json"))["sent"]
+    await shop.settle()
+    assert "not sent: it ended as failed" in await command("jobs", "send", job.id, "x", status=1)
+    assert "no step 'x'" in await command(
+        "jobs", "retry", job.id, "--rerun", "x", "--yes", status=2
+    )
+    [report] = await command("jobs", "retry", job.id, "--rerun", "charge", "--yes", "--json")
+    await shop.settle()
+    assert (report["retried"], (await job.status()).state) == (True, "done")
+    assert (tries, shop.platform.dead_letters) == (["Oslo", "Oslo"], [])

@@ -102,7 +102,7 @@ class Producers:
         """Whether the call returned."""
         world, key = self._world, send.deduplication_key
         process, queue = self.connected(send.producer)
-        deduplication = Deduplication(queue.ordering_kv, timedelta(days=1))
+        deduplication = Deduplication(queue.ordering_kv, timedelta(days=1), queue.client.runtime)
         bodies, delay, returned = self._bodies(send), timedelta(seconds=send.delay), []
 
         async def enqueue():
@@ -111,7 +111,10 @@ class Producers:
         async def call():
             try:
                 await cutting_short(
-                    world, send, deduplication.once(key, enqueue) if key else enqueue(), returned
+                    world,
+                    send,
+                    deduplication.once("task", key, str(id(send)), enqueue) if key else enqueue(),
+                    returned,
                 )
             finally:
                 await deduplication.finish()

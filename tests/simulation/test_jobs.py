@@ -1,6 +1,7 @@
 import pytest
 
-from fedify_netlify.tasks.jobs import journal, records
+from fedify_netlify.tasks.jobs import records
+from fedify_netlify.tasks.jobs.history import entries
 from tests.simulation.jobs import JobSchedule, kills, mixed, simulate_jobs
 
 
@@ -25,9 +26,8 @@ def test_jobs_survive_mixed_faults(seed):
     assert world.complaints == []
 
 
-def test_a_forgotten_journal_is_noticed(monkeypatch):
-    start = journal.Journal.__init__
-    monkeypatch.setattr(journal.Journal, "__init__", lambda self, steps: start(self, []))
+def test_a_forgotten_history_is_noticed(monkeypatch):
+    monkeypatch.setattr(entries, "in_order", lambda stored: [])
     assert "ran again" in simulate_jobs(JobSchedule()).complaints[0]
 
 

@@ -1,5 +1,6 @@
-"""Shows, cancels, sends to and enqueues one job."""
+"""Shows, cancels, retries, sends to and enqueues one job."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -10,18 +11,24 @@ from fedify_netlify.config.user_code import import_consumer
 from fedify_netlify.core.blocking import unwrap
 from fedify_netlify.core.durations import Duration
 from fedify_netlify.core.json_schemas import read_user_schema
+from fedify_netlify.core.logs import get_logger
+from fedify_netlify.core.queue_reports import DeadLetter
 from fedify_netlify.core.wire import given
-from fedify_netlify.errors import ConfigError
+from fedify_netlify.errors import ConfigError, FedifyNetlifyError
 from fedify_netlify.federation import Federation, decode_task_data
+from fedify_netlify.generated.models.job_record import JobRecord
 from fedify_netlify.generated.models.job_reports import JobDetails, TaskDescription
 from fedify_netlify.operations.jobs.listing import job_stores
 from fedify_netlify.operations.jobs.reports import details_of
 from fedify_netlify.operations.queues.admins import chosen_queues
+from fedify_netlify.operations.queues.dead_letters import delete_dead_letters, list_dead_letters
 from fedify_netlify.payloads.declared import declared_tasks
 from fedify_netlify.tasks.definition import TaskDefinition
 from fedify_netlify.tasks.jobs.handle import checked_event, not_found
 from fedify_netlify.tasks.jobs.store import Entry, is_storable_id
 from fedify_netlify.tasks.registry import Sending
+
+logger = get_logger()
 
 
 async def read_job(
@@ -32,7 +39,7 @@ async def read_job(
     record = entry.record and entry.jobs.as_seen(entry.record)
     if record is None:
         raise not_found(id)
-    return details_of(name, record, await entry.journal(), site.runtime.now_ms(), reveal=reveal)
+    return details_of(name, record, await entry.history(), site.runtime.now_ms(), reveal=reveal)
 
 
 async def cancel_job(site: Site, id: str, *, queue: str | None = None) -> bool:
@@ -47,6 +54,35 @@ async def send_job_event(
     """False if the job has ended. Raises JobNotFoundError."""
     owner, _ = await _find(site, id, queue)
     return await site.federation(owner).job(id).send(name, data)
+
+
+async def retry_job(
+    site: Site, id: str, *, rerun: Iterable[str] = (), queue: str | None = None
+) -> bool:
+    """As `job.retry`, and it deletes the job's dead letter. False if the job has not failed."""
+    name, entry = await _find(site, id, queue)
+    assert entry.record is not None
+    letters = await _dead_letters_of(site, name, entry.record)
+    if not await site.federation(name).job(id).retry(rerun):
+        return False
+    try:
+        await delete_dead_letters(site, letters, wait="10s")
+    except FedifyNetlifyError as error:
+        logger.warning("Job %s runs again, but its dead letter is still listed: %s", id, error)
+    return True
+
+
+async def _dead_letters_of(site: Site, queue: str, record: JobRecord) -> list[DeadLetter]:
+    try:
+        letters = await list_dead_letters(site, queue=queue)
+    except FedifyNetlifyError:
+        # A retry needs fewer credentials than a look at Netlify's dead letters.
+        return []
+    return [
+        letter
+        for letter in letters
+        if isinstance(letter._message, dict) and letter._message.get("id") == record.id
+    ]
 
 
 def check_job_event(name: str, data: object) -> None:

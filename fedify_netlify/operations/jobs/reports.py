@@ -1,21 +1,23 @@
 """A job's record, and a task's payload, as an operator is shown them."""
 
 from dataclasses import asdict
-from typing import Any
+from typing import Any, cast
 
 from pydantic_core import MISSING
 
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.queue_reports import DeadLetter, without_secrets
 from fedify_netlify.core.wire import given
-from fedify_netlify.generated.models.job_record import JobRecord, StoredStep
+from fedify_netlify.generated.models.job_record import HistoryEntry, JobRecord
 from fedify_netlify.generated.models.job_reports import (
     JobDetails,
     JobSummary,
     TimelineEntry,
     UnreadEvent,
 )
-from fedify_netlify.payloads.as_json import payload_as_json
+from fedify_netlify.payloads.as_json import shown_as_json
+from fedify_netlify.tasks.jobs.history.entries import latest_of_each
+from fedify_netlify.tasks.jobs.history.results import plain_result
 from fedify_netlify.tasks.jobs.status import instant, status_of
 
 
@@ -27,7 +29,7 @@ def summary_of(queue: str, record: JobRecord) -> JobSummary:
 
 
 def details_of(
-    queue: str, record: JobRecord, steps: list[StoredStep], now: int, *, reveal: bool
+    queue: str, record: JobRecord, history: list[HistoryEntry], now: int, *, reveal: bool
 ) -> JobDetails:
     status = status_of(record)
     runs = [
@@ -44,7 +46,8 @@ def details_of(
         )
         for run in status.runs
     ]
-    waits = [_entry_of(step, given(record.finished_at, now), reveal) for step in steps]
+    calls = [entry for entry in latest_of_each(history) if entry.kind != "timer"]
+    waits = [_entry_of(call, given(record.finished_at, now), reveal) for call in calls]
     unread = [
         UnreadEvent(name=e.name, data=shown(e.data, reveal), sent_at=instant_of(e.sent_at))
         for e in record.events
@@ -67,29 +70,30 @@ def payload_of(letter: DeadLetter, *, reveal: bool = False) -> Any:
 
 
 def shown(data: object, reveal: bool) -> Any:
-    """What JSON cannot hold, such as NaN or a cycle, is shown as it is stored."""
+    """NaN and Infinity are shown by name. What holds itself is shown as it is stored."""
     if data is MISSING:
         return None
     try:
-        value = payload_as_json(data)
-    except ValueError:
+        value = shown_as_json(plain_result(str(data)))
+    except (ValueError, RecursionError):
         value = data
     return value if reveal else without_secrets(value, None)
 
 
-def _entry_of(step: StoredStep, now: int, reveal: bool) -> TimelineEntry:
+def _entry_of(step: HistoryEntry, now: int, reveal: bool) -> TimelineEntry:
     ended = step.ended_at
-    if step.kind == "sleep" and given(step.until, now) <= now:
+    if step.kind == "sleep" and ended is MISSING and given(step.until, now) <= now:
         ended = step.until
     has_timed_out = step.kind == "event" and step.value is MISSING
+    usual = None if ended is MISSING else "timed-out" if has_timed_out else "done"
     return TimelineEntry(
-        kind=step.kind,
+        kind=cast(Any, step.kind),
         name=step.name,
         started_at=instant_of(step.started_at),
         ended_at=instant(ended),
         until=instant(step.until),
-        outcome=None if ended is MISSING else "timed-out" if has_timed_out else "done",
-        value=shown(step.value, reveal),
-        error=None,
+        outcome=given(step.outcome, usual),
+        value=None if step.outcome == "failed" else shown(step.value, reveal),
+        error=given(step.reason, None),
         traceback=None,
     )

@@ -5,20 +5,18 @@ Every `ctx` has them, so each imports its work late: a queue without jobs never 
 
 from __future__ import annotations
 
-import asyncio
-import inspect
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from datetime import datetime
-from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
-from fedify_netlify.core import bridge
+from fedify_netlify.core.awaiting import must_be_awaited
 from fedify_netlify.core.durations import Duration
 from fedify_netlify.errors import ConfigError, DoNotRetry
-from fedify_netlify.invocation.user_code import call_user
 
 if TYPE_CHECKING:
-    from fedify_netlify.tasks.jobs.run import Run
+    from fedify_netlify.tasks.jobs.history.calls import Call
+    from fedify_netlify.tasks.jobs.history.scheduler import Scheduler
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -32,7 +30,7 @@ class NoJobError(ConfigError, DoNotRetry):
 
 
 class JobContext:
-    _job: Run | None
+    _job: Scheduler | None
     _is_context = True
 
     @overload
@@ -43,29 +41,15 @@ class JobContext:
     async def step(
         self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T: ...
+    @must_be_awaited
     async def step(self, name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Calls the function and records its result. Once it has returned, it never runs again.
+        """Calls the function and records its result. Once it has returned, it never runs again."""
+        return await self._answer("step", _requests().step(name, function, args, kwargs))
 
-        The result comes back as the function's annotated type.
-        """
-        from fedify_netlify.tasks.jobs import steps
-
-        run, task = self._run("step"), asyncio.current_task()
-        step = await steps.begin_step(run, name, function, args, kwargs, task)
-        if step.end:
-            try:
-                with step.running():
-                    value = await call_user(partial(function, *args, **kwargs))
-                await step.record(value)
-            finally:
-                step.end()
-        return step.result()
-
+    @must_be_awaited
     async def sleep(self, duration: Duration | datetime) -> None:
         """Waits for a time, or until one, with no function running. The job keeps its turn."""
-        from fedify_netlify.tasks.jobs import steps
-
-        await steps.sleep(self._run("sleep"), duration)
+        await self._answer("sleep", _requests().sleep(duration, self._scheduler("sleep").run.now()))
 
     @overload
     async def wait_for(
@@ -75,21 +59,26 @@ class JobContext:
     async def wait_for(
         self, name: str, type: Any = Any, *, timeout: Duration | None = None
     ) -> Any: ...
+    @must_be_awaited
     async def wait_for(self, name: str, type: Any = Any, *, timeout: Duration | None = None) -> Any:
         """The data of the oldest unread event of that name from `job.send`, or None on timeout."""
-        from fedify_netlify.tasks.jobs import steps
+        now = self._scheduler("wait_for").run.now()
+        return await self._answer("wait_for", _requests().wait_for(name, type, timeout, now))
 
-        return await steps.wait_for(self._run("wait_for"), name, type, timeout)
-
+    @must_be_awaited
     async def progress(
         self, done: float, total: float | None = None, message: str | None = None
     ) -> None:
         """Sets what `job.status()` gives as its progress."""
-        from fedify_netlify.tasks.jobs import steps
+        await self._scheduler("progress").report(_requests().progress(done, total, message))
 
-        await steps.progress(self._run("progress"), done, total, message)
+    async def _answer(self, method: str, call: Call) -> Any:
+        value, error = await self._scheduler(method).call(call)
+        if error:
+            raise error
+        return value
 
-    def _run(self, method: str) -> Run:
+    def _scheduler(self, method: str) -> Scheduler:
         if self._job is None:
             raise NoJobError(f"ctx.{method} works only in a task that is a job. {ADD_JOBS}")
         return self._job
@@ -108,24 +97,14 @@ class PlainJobContext(JobContext):
     ) -> T: ...
     def step(self, name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """See the async method."""
-        from fedify_netlify.tasks.jobs import steps
-
-        run = self._run("step")
-        step = _on_loop(run, steps.begin_step, run, name, function, args, kwargs)
-        if step.end:
-            try:
-                with step.running():
-                    value = function(*args, **kwargs)
-                    if inspect.isawaitable(value):
-                        value = _on_loop(run, _awaited, value)
-                _on_loop(run, step.record, value)
-            finally:
-                run.loop.call_soon_threadsafe(step.end)
-        return step.result()
+        return _threads().call(
+            self._scheduler("step"), _requests().step(name, function, args, kwargs)
+        )
 
     def sleep(self, duration: Duration | datetime) -> None:  # type: ignore[override]
         """See the async method."""
-        _on_loop(self._run("sleep"), JobContext.sleep, self, duration)
+        scheduler = self._scheduler("sleep")
+        _threads().call(scheduler, _requests().sleep(duration, scheduler.run.now()))
 
     @overload  # type: ignore[override]
     def wait_for(
@@ -135,23 +114,20 @@ class PlainJobContext(JobContext):
     def wait_for(self, name: str, type: Any = Any, *, timeout: Duration | None = None) -> Any: ...
     def wait_for(self, name: str, type: Any = Any, *, timeout: Duration | None = None) -> Any:
         """See the async method."""
-        from fedify_netlify.tasks.jobs import steps
-
-        run = self._run("wait_for")
-        return _on_loop(run, steps.wait_for, run, name, type, timeout)
+        scheduler = self._scheduler("wait_for")
+        call = _requests().wait_for(name, type, timeout, scheduler.run.now())
+        return _threads().call(scheduler, call)
 
     def progress(  # type: ignore[override]
         self, done: float, total: float | None = None, message: str | None = None
     ) -> None:
         """See the async method."""
-        _on_loop(self._run("progress"), JobContext.progress, self, done, total, message)
+        _threads().report(self._scheduler("progress"), _requests().progress(done, total, message))
 
 
-def _on_loop(run: Run, work: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
-    if asyncio._get_running_loop() is run.loop:
-        raise bridge.WouldHangError("A plain task's ctx cannot be used in an async function.")
-    return asyncio.run_coroutine_threadsafe(work(*arguments), run.loop).result()
+def _requests() -> Any:
+    return import_module("fedify_netlify.tasks.jobs.history.requests")
 
 
-async def _awaited(value: Awaitable[T]) -> T:
-    return await value
+def _threads() -> Any:
+    return import_module("fedify_netlify.tasks.jobs.history.threads")

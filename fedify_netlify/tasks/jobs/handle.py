@@ -3,16 +3,18 @@
 import asyncio
 import math
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
 from pydantic_core import MISSING
 
 from fedify_netlify.core import bridge
+from fedify_netlify.core.awaiting import must_be_awaited
 from fedify_netlify.core.blocking import Facade, HasBlockingForm
 from fedify_netlify.core.durations import Duration, as_timedelta, format_duration
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.text import printable
+from fedify_netlify.core.wire import given
 from fedify_netlify.errors import (
     FedifyNetlifyError,
     JobCancelledError,
@@ -21,13 +23,14 @@ from fedify_netlify.errors import (
     JobTimeoutError,
 )
 from fedify_netlify.generated.models.job_record import JobRecord, StoredEvent
-from fedify_netlify.payloads.decoding import decode_task_data
+from fedify_netlify.payloads.errors import TaskDataError
 from fedify_netlify.tasks.codec import encode_undeclared
-from fedify_netlify.tasks.definition import TaskDefinition
 from fedify_netlify.tasks.jobs import records, store
 from fedify_netlify.tasks.jobs.context import ADD_JOBS, NoJobError
-from fedify_netlify.tasks.jobs.status import JobStatus, status_of
-from fedify_netlify.tasks.jobs.steps import check_job_name
+from fedify_netlify.tasks.jobs.history import results, values
+from fedify_netlify.tasks.jobs.history.requests import check_job_name
+from fedify_netlify.tasks.jobs.retrying import retry_job
+from fedify_netlify.tasks.jobs.status import JobStatus, status_of, task_of
 from fedify_netlify.tasks.jobs.store import Entry, Jobs
 from fedify_netlify.tasks.jobs.waking import send_wake_up
 
@@ -40,7 +43,7 @@ _RECEIPTS_KEPT = 16
 _EVENT_OVERHEAD_BYTES = 50
 
 
-class Job(HasBlockingForm, Generic[R]):
+class Job(HasBlockingForm, values.Reference, Generic[R]):
     """One enqueued task. It holds only the id: each method asks the store."""
 
     id: str
@@ -48,34 +51,22 @@ class Job(HasBlockingForm, Generic[R]):
     """Whether `enqueue` found its deduplication key taken, and so gave an earlier job."""
 
     def __init__(
-        self,
-        id: str,
-        jobs: Jobs | None,
-        definitions: Mapping[str, TaskDefinition],
-        *,
-        duplicate: bool = False,
+        self, id: str, jobs: Jobs | None, *, task: str | None = None, duplicate: bool = False
     ) -> None:
         if not isinstance(id, str):
             raise TypeError(f"A job's id is a string, not {type(id).__name__}.")
         self.id = id
         self.duplicate = duplicate
         self._kept = jobs
-        self._definitions = definitions
+        self._task = task
 
     def __repr__(self) -> str:
         return f"<Job {self.id!r}>"
 
     async def status(self) -> JobStatus[R]:
         """Raises JobNotFoundError for an unknown id, or one whose record has passed `keep`."""
-        record = await self._jobs.seen(self.id)
-        if record is None:
-            raise not_found(self.id)
-        if record.result is MISSING:
-            return status_of(record)
-        known = self._definitions.get(record.message["taskName"])
-        return status_of(
-            record, (known.result.decode if known else decode_task_data)(record.result)
-        )
+        record = self._checked(await self._jobs.seen(self.id))
+        return status_of(record, None if record.result is MISSING else self._result(record))
 
     async def result(self, timeout: Duration | None = None) -> R:
         """Waits for the job to end. Raises JobFailedError, JobCancelledError or JobTimeoutError."""
@@ -103,6 +94,7 @@ class Job(HasBlockingForm, Generic[R]):
         result: Any = status.result
         return result  # type: ignore[no-any-return]
 
+    @must_be_awaited
     async def send(self, name: str, data: object = True) -> bool:
         """Gives an event to `ctx.wait_for`, now or later. False if the job has ended."""
         text = checked_event(name, data)
@@ -131,6 +123,7 @@ class Job(HasBlockingForm, Generic[R]):
                 logger.error("Job %s has the event, but will see it late: %s", self.id, error)
         return True
 
+    @must_be_awaited
     async def cancel(self) -> bool:
         """Ends the job, and frees its ordering key. False if it is done or has failed.
 
@@ -147,6 +140,18 @@ class Job(HasBlockingForm, Generic[R]):
         if record and record.state == "cancelled":
             await entry.tidy()
         return record is not None and (record.state == "cancelled" or record.cancelling is True)
+
+    @must_be_awaited
+    async def retry(self, rerun: str | Iterable[str] = ()) -> bool:
+        """Gives a failed job its attempts again. False if it has not failed.
+
+        It goes on from its history, at the end of its ordering key. A step that has returned, or
+        whose failure the job has handled, runs again only if `rerun` names it.
+        """
+        entry = self._jobs.entry(self.id)
+        # Like its dead letter, a failed job's history outlasts `keep`.
+        self._checked(await entry.read() if store.is_storable_id(self.id) else None)
+        return await retry_job(entry, [rerun] if isinstance(rerun, str) else list(rerun))
 
     @property
     def blocking(self) -> "BlockingJob[R]":
@@ -165,12 +170,38 @@ class Job(HasBlockingForm, Generic[R]):
     async def _entry(self) -> Entry:
         entry = self._jobs.entry(self.id)
         record = await entry.read() if store.is_storable_id(self.id) else None
-        if record is None or self._jobs.as_seen(record) is None:
-            raise not_found(self.id)
+        self._checked(record and self._jobs.as_seen(record))
         return entry
 
+    def _checked(self, record: JobRecord | None) -> JobRecord:
+        if record is None:
+            raise not_found(self.id)
+        if self._task not in (None, task_of(record)):
+            raise JobNotFoundError(
+                f"The job {self.id} is of the task {task_of(record)!r}, and not of {self._task!r}."
+            )
+        return record
 
-class BlockingJob(Facade[Job[R]], Generic[R]):
+    def _result(self, record: JobRecord) -> Any:
+        data, known = given(record.result, ""), self._jobs.definitions.get(task_of(record))
+        codec = known.result if known and known.result.adapter else None
+        try:
+            return results.read_result(data, lambda: codec, self._jobs, is_current=False)
+        except TaskDataError:
+            if codec:
+                raise
+            return results.plain_result(data)
+
+    def _address(self) -> list[Any]:
+        return [self.id, self._kept and self._kept.queue._identity, self._task, self.duplicate]
+
+    @classmethod
+    def _at(cls, address: list[Any], near: Jobs | None) -> "Job[Any]":
+        job_id, queue, task, duplicate = address
+        return Job(job_id, store.jobs_of(queue, near), task=task, duplicate=duplicate)
+
+
+class BlockingJob(Facade[Job[R]], values.Reference, Generic[R]):
     """A Job without `await`."""
 
     def __init__(self, job: Job[R]) -> None:
@@ -197,6 +228,17 @@ class BlockingJob(Facade[Job[R]], Generic[R]):
         """See the async method."""
         return bridge.wait(self.asynchronous.cancel, self._store)
 
+    def retry(self, rerun: str | Iterable[str] = ()) -> bool:
+        """See the async method."""
+        return bridge.wait(lambda: self.asynchronous.retry(rerun), self._store)
+
+    def _address(self) -> list[Any]:
+        return self.asynchronous._address()
+
+    @classmethod
+    def _at(cls, address: list[Any], near: Jobs | None) -> "BlockingJob[Any]":
+        return Job._at(address, near).blocking
+
     @property
     def _store(self) -> object:
         return self.asynchronous._jobs.kv
@@ -205,7 +247,12 @@ class BlockingJob(Facade[Job[R]], Generic[R]):
 def checked_event(name: str, data: object) -> str:
     """The data as it is stored."""
     check_job_name(name, 'job.send("confirmed", data)')
-    return store.check_size(encode_undeclared(data), store.MAX_EVENT_BYTES, "The event")
+    try:
+        text = values.dump(data)
+    except TaskDataError:
+        # Such as a model that is defined in a function. The wait's own type can rebuild it.
+        text = encode_undeclared(data)
+    return store.check_size(text, store.MAX_EVENT_BYTES, "The event")
 
 
 def not_found(job_id: str) -> JobNotFoundError:

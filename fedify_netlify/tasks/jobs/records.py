@@ -7,12 +7,20 @@ from pydantic_core import MISSING
 
 from fedify_netlify.core.secrets import storable
 from fedify_netlify.core.wire import given, or_missing
-from fedify_netlify.generated.models.job_record import JobLease, JobRecord, StoredRun, StoredStep
+from fedify_netlify.generated.models.job_record import (
+    HistoryEntry,
+    JobLease,
+    JobRecord,
+    StoredEvent,
+    StoredRun,
+)
 from fedify_netlify.invocation.outcomes import Failure
 from fedify_netlify.invocation.user_code import user_traceback
 
 # A wait this short is waited out in the process: Netlify's scheduler would take a minute.
 SHORT_WAIT_MS = 2000
+RETRY = "jobRetry"
+"""The member of a message that counts the calls of `job.retry()`."""
 CUT_SHORT = "the process was killed, or timed out, while it ran the job"
 
 _MAX_RUNS = 20
@@ -86,7 +94,7 @@ def start(record: JobRecord, lease: JobLease, now: int) -> JobRecord:
 
 def revive(record: JobRecord) -> JobRecord:
     """For a dead letter that is retried. It keeps its steps, and gets its attempts again."""
-    ended = dict.fromkeys(("finished_at", "kept_until", "failed_in", "turn"), MISSING)
+    ended = dict.fromkeys(("finished_at", "kept_until", "failed_in", "turn", "forgiven"), MISSING)
     return changed(record, state="queued", failures=0, **ended)
 
 
@@ -146,10 +154,14 @@ def cut_short(record: JobRecord, keep_ms: int) -> JobRecord:
     return end(record, "failed", lease.expires_at, keep_ms, failed_in=0) if lease.last else record
 
 
+def with_kill_noted(record: JobRecord, now: int, keep_ms: int) -> JobRecord:
+    was_killed = record.lease is not MISSING and not live_lease(record, now)
+    return cut_short(record, keep_ms) if was_killed else record
+
+
 def as_seen(record: JobRecord, now: int, keep_ms: int) -> JobRecord | None:
     """What users are told, also of a kill that nothing has recorded."""
-    if record.lease is not MISSING and not live_lease(record, now):
-        record = cut_short(record, keep_ms)
+    record = with_kill_noted(record, now, keep_ms)
     return None if given(record.kept_until, now + 1) <= now else record
 
 
@@ -157,14 +169,21 @@ def last_failure(record: JobRecord) -> StoredRun | None:
     return next((run for run in reversed(record.runs) if run.outcome == "failed"), None)
 
 
-def identity(step: StoredStep) -> tuple[str, str, int, str]:
-    return step.kind, step.name, step.number, step.digest
+def with_entries(
+    record: JobRecord, entries: list[HistoryEntry], taken: StoredEvent | None = None
+) -> JobRecord:
+    """`taken` leaves the mailbox. Entries that are there already are not added twice."""
+    if record.steps[-1:] and record.steps[-1].to_wire() == entries[-1].to_wire():
+        return record
+    events = list(record.events)
+    if taken:
+        events.remove(taken)
+    return changed(record, steps=[*record.steps, *entries], events=events)
 
 
-def with_step(record: JobRecord, step: StoredStep, *, is_new: bool) -> JobRecord:
-    others = [other for other in record.steps if identity(other) != identity(step)]
-    count = record.step_count + (is_new and len(others) == len(record.steps))
-    return changed(record, steps=[*others, step], step_count=count)
+def attempts_used(record: JobRecord) -> int:
+    """Since a step last returned."""
+    return record.failures - given(record.forgiven, 0)
 
 
 def _close_run(record: JobRecord, now: int, **members: str) -> JobRecord:

@@ -5,10 +5,11 @@ import re
 import secrets
 import threading
 import uuid
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from pydantic_core import MISSING
 
@@ -27,8 +28,9 @@ from fedify_netlify.errors import (
     ServiceError,
     StoredFormatError,
 )
-from fedify_netlify.generated.models.job_record import JobRecord, JournalPage, StoredStep
+from fedify_netlify.generated.models.job_record import HistoryEntry, HistoryPage, JobRecord
 from fedify_netlify.invocation.dead_letters import RETENTION
+from fedify_netlify.tasks.definition import TaskDefinition
 from fedify_netlify.tasks.jobs import records
 
 T = TypeVar("T")
@@ -45,6 +47,8 @@ _PAGE_BYTES = 6_000
 # Longer than Netlify delays any event.
 _UNTIL_ITS_EVENT_RETURNS = timedelta(days=400)
 
+_by_queue: "WeakValueDictionary[str, Jobs]" = WeakValueDictionary()
+
 
 class Jobs:
     def __init__(self, kv: KvStore, keep: timedelta, queue: MessageQueue, runtime: Runtime) -> None:
@@ -54,7 +58,9 @@ class Jobs:
         self.keep_ms = milliseconds(keep)
         self.queue = queue
         self.runtime = runtime
+        self.definitions: Mapping[str, TaskDefinition] = {}
         self._awaited: dict[asyncio.Future[None], str] = {}
+        _by_queue[queue._identity] = self
 
     @property
     def prefix(self) -> KvKey:
@@ -163,14 +169,13 @@ class Entry:
                 return self.record
         raise ContentionError(f"Others kept changing the job {self.id}. Try again.")
 
-    async def journal(self) -> list[StoredStep]:
+    async def history(self) -> list[HistoryEntry]:
         assert self.record is not None
         record = self.record
         pages = await read_each(self._page, range(record.pages))
         if None in pages:
             raise StoredFormatError(f"Some steps of the job {self.id} are gone from the store.")
-        steps = [step for page in pages if page for step in page.steps] + record.steps
-        return list({records.identity(step): step for step in steps}.values())
+        return [entry for page in pages if page for entry in page.steps] + record.steps
 
     async def write_page(self) -> None:
         """No step is added to a full record, so whoever writes this page writes the same."""
@@ -211,10 +216,10 @@ class Entry:
     def _page_key(self, number: int) -> KvKey:
         return (*PAGE_PREFIX, self.jobs.queue._identity, self.id, str(number))
 
-    async def _page(self, number: int) -> JournalPage | None:
+    async def _page(self, number: int) -> HistoryPage | None:
         stored = await self._persist(lambda: self.jobs.kv.get(self._page_key(number)))
         what = f"A page of steps of the job {self.id}"
-        return None if stored is None else read_stored(JournalPage, stored, what)
+        return None if stored is None else read_stored(HistoryPage, stored, what)
 
     async def _persist(self, request: Callable[[], Awaitable[T]]) -> T:
         for failures in range(1, self.tries):
@@ -223,6 +228,11 @@ class Entry:
             except (ServiceError, OutcomeUnknownError):
                 await self.jobs.runtime.back_off(failures, first=0.2, longest=5)
         return await request()
+
+
+def jobs_of(queue: str | None, near: Jobs | None) -> Jobs | None:
+    """For a stored handle, whose job may be in another queue of this process."""
+    return near if near and near.queue._identity == queue else _by_queue.get(queue or "")
 
 
 def check_size(data: str, limit: int, what: str) -> str:

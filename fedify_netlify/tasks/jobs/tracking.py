@@ -77,6 +77,10 @@ class Tracker:
         record = await self._entry.change(note)
         return Result() if record and record.state == "cancelled" else None
 
+    def _is_superseded(self, record: JobRecord) -> bool:
+        """Whether `job.retry()` has since given the job a new event of its own."""
+        return record.message.get(records.RETRY) != self._attempt.message.get(records.RETRY)
+
     def _turn(self) -> JobTurn | MISSING:
         key, sequence = self._position or (None, None)
         return JobTurn.model_construct(key=key, sequence=sequence) if key else MISSING
@@ -94,6 +98,8 @@ class Tracker:
         record = await self._entry.read()
         if record is None or not records.is_of(record, self._attempt.message):
             return Result() if record is None and not self._is_own else None
+        if self._is_superseded(record):
+            return Result()
         record = await self._fail_from_outside(reason, self._wake_time)
         return None if record and record.failed_in == self._wake_time else Result()
 
@@ -103,6 +109,8 @@ class Tracker:
         if found and not records.is_of(found, self._attempt.message):
             reason = f"another job has the id {entry.id}: give each message an id of its own"
             return Failure(reason, permanent=True)
+        if found and self._is_superseded(found):
+            return Result()
         if found and not self._is_own and records.was_killed_for_good(found, self._now()):
             return await self._bury(found)
         if self._attempt.message.get(ONLY_WATCHES):
@@ -118,7 +126,7 @@ class Tracker:
         watch = partial(self._watch_for_a_kill, record)
         if self._tell or record.pages:
             await watch()
-        run = Run(entry, self._token, self._attempt.deadline, await entry.journal(), watch)
+        run = Run(entry, self._token, self._attempt.deadline, await entry.history(), watch)
         async with run.watched():
             outcome = await execute(run)
         record = await entry.change(lambda record: self._close(record, run, outcome))
@@ -226,30 +234,31 @@ class Tracker:
         now, self._alarm = self._now(), None
         if not records.is_held(record, self._token):
             return record
-        record = run.with_progress(record)
+        record = run.closed(record)
         if record.cancelling is True:
             return self._end(record, "cancelled", now)
         if isinstance(outcome, Suspension):
             due = now + milliseconds(outcome.delay or timedelta(0))
             # It takes the scheduler's way however short, or it could spin.
             record = records.suspend(record, now, max(due, now + 2 * records.SHORT_WAIT_MS), ())
-        elif isinstance(outcome, Result) and run.halted:
-            record = records.suspend(record, now, *run.wait(now))
+        elif isinstance(outcome, Result) and run.is_halted:
+            record = records.suspend(record, now, run.due_at, run.waiting_for)
         elif isinstance(outcome, Result):
             return self._end(record, "done", now, result=outcome.value)
         elif outcome.timed_out and run.has_advanced and run.seconds_left() <= 0.05:
             record = records.suspend(record, now, now, ())
         else:
-            return self._fail(record, outcome, now, is_last=self._attempt.is_fatal(outcome))
+            return self._fail(record, outcome, now, is_last=outcome.permanent)
         return self._set_alarm(record, now)
 
     def _fail(self, record: JobRecord, failure: Failure, now: int, *, is_last: bool) -> JobRecord:
         if record.cancelling is True:
             return self._end(record, "cancelled", now)
         record = records.use_attempt(record, now, failure)
-        if is_last or record.failures > self._attempt.retries:
+        used = records.attempts_used(record)
+        if is_last or used > self._attempt.retries:
             return self._end(record, "failed", now, failed_in=self._wake_time)
-        wait = self._attempt.policy.wait_after(record.failures - 1, failure.retry_after)
+        wait = self._attempt.policy.wait_after(used - 1, failure.retry_after)
         return records.changed(record, due_at=now + milliseconds(wait))
 
     def _end(self, record: JobRecord, state: str, now: int, **members: object) -> JobRecord:
@@ -284,10 +293,14 @@ class Tracker:
         if records.has_ended(record):
             return await self._leave_ended(record, ran)
         if record.state == "queued" and isinstance(ran, Failure):
-            if record.failures - 1 == self._attempt.event.attempt:
+            attempt, counted = records.attempts_used(record) - 1, self._attempt.event.attempt
+            if attempt == counted:
                 return ran
+            wait = self._attempt.policy.wait_after(attempt, ran.retry_after)
+            if attempt < counted:
+                # Progress has given the job attempts back, which the platform would not.
+                return Suspension(ran.reason, wait)
             # Other events have used attempts, so the platform's own backoff would be too short.
-            wait = self._attempt.policy.wait_after(record.failures - 1, ran.retry_after)
             return replace(ran, retry_after=wait)
         now = self._now()
         until = given(record.own_alarm, now) if self._is_own else None

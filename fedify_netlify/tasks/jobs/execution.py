@@ -1,0 +1,56 @@
+"""Runs a task's function as a job: over its history, and to a result that can be stored."""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+from fedify_netlify.core.origins import Project
+from fedify_netlify.errors import DoNotRetry
+from fedify_netlify.generated.models.message import TaskMessage
+from fedify_netlify.invocation.attempts import Attempt
+from fedify_netlify.invocation.outcomes import Failure, Outcome
+from fedify_netlify.tasks.definition import TaskDefinition
+from fedify_netlify.tasks.jobs.history.results import store_result
+from fedify_netlify.tasks.jobs.history.scheduler import Scheduler
+from fedify_netlify.tasks.jobs.run import Run
+
+
+async def run_job(
+    run: Run,
+    attempt: Attempt,
+    task: TaskDefinition,
+    message: TaskMessage,
+    call: Callable[..., Awaitable[Any]],
+) -> str | None:
+    """The result as it is stored. None if the job is to wait."""
+    # Both before the task has done anything, in case a type is unusable.
+    arguments, codec = task.arguments(message.data), task.result
+    project = Project(task.function)
+    scheduler = Scheduler(run, run.history, project, code_version(project, attempt))
+    value = await scheduler.execute(lambda: call(message, scheduler, task.function, *arguments))
+    if run.is_halted:
+        return None
+    try:
+        if codec.adapter is None:
+            return store_result(value, None, run.jobs)
+        codec.validated(value)
+        return store_result(value, codec, run.jobs)
+    except ValueError as error:
+        # A retry would repeat the work, and end the same way.
+        raise DoNotRetry(f"The result of the task {task.name!r} cannot be kept. {error}") from None
+
+
+def code_version(project: Project, attempt: Attempt) -> str:
+    """A deploy may change only a template or a variable, so its id counts too."""
+    deploy = attempt.event.headers.get("x-nf-deploy-id", "")
+    return hashlib.sha256(f"{deploy} {project.version}".encode()).hexdigest()[:8]
+
+
+def explained(outcome: Outcome, run: Run) -> Outcome:
+    """A failure that stands would be raised again by every retry, so there is none."""
+    if not isinstance(outcome, Failure) or run.failed_for_good is None:
+        return outcome
+    remedy = f"The job has acted on this failure of the step {run.failed_for_good!r}"
+    reason = f"{outcome.reason} ({remedy}, so only a retry that names the step runs it again.)"
+    return replace(outcome, reason=reason, permanent=True)

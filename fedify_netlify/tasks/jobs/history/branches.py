@@ -1,0 +1,256 @@
+"""Follows the asyncio tasks and timers that a job's code starts, and tells when they all wait.
+
+asyncio has no hook for one task's children. So while a branch's code runs, and only then, the loop
+hands that code's calls of `create_task`, `call_at` and `run_in_executor` to this module first. No
+other code on the loop ever sees that.
+"""
+
+import asyncio
+import sys
+from collections import Counter
+from collections.abc import Callable, Coroutine, Generator, Iterator
+from functools import partial
+from types import FrameType
+from typing import Any, Protocol
+
+from fedify_netlify.core.origins import Project
+from fedify_netlify.generated.models.job_record import HistoryEntry
+from fedify_netlify.tasks.jobs.history.entries import label
+
+# Code that arranges other code. What it starts or waits for belongs to whoever called it.
+_TOOLKITS = frozenset({"asyncio", "anyio", "async_timeout", "contextlib"})
+# Waiting in these is waiting for another branch or a timer. Anything else may be I/O.
+_COORDINATION = frozenset(
+    f"asyncio.{name}" for name in ("tasks", "taskgroups", "timeouts", "locks", "queues")
+)
+# A result takes one turn of the loop for each `gather` or `shield` that it passes through.
+_QUIET_TURNS = 8
+# Code may spin on `asyncio.sleep(0)` until another branch is done.
+_MOST_TURNS = 1000
+
+
+class Watcher(Protocol):
+    def stir(self) -> None:
+        """Some branch has run."""
+
+    def on_timer(
+        self, branch: "Branch", when: float, callback: Any, *args: Any, context: Any = None
+    ) -> Any:
+        """Stands in for `loop.call_at`."""
+
+    def on_start(self, branch: "Branch") -> None: ...
+
+    def on_end(self, branch: "Branch") -> None: ...
+
+
+class Branch:
+    """One asyncio task of a job."""
+
+    task: "asyncio.Task[Any]"
+
+    def __init__(self, parent: "Branch | None", *, is_own: bool) -> None:
+        self.parent = parent
+        self.is_own = is_own
+        """False for one that a library started for its own ends, such as a connection pool's."""
+        self.open_calls = 0
+        self.waits_on: Any = None
+        self.coroutine: Any = None
+        self._counts: Counter[object] = Counter()
+        self._path = ""
+        if parent:
+            # Counted apart, as a library may start tasks in one run and not in the next.
+            mark = "/" if is_own else "~"
+            self._path = parent._next(mark, mark)
+
+    @property
+    def waits_for_a_call(self) -> bool:
+        return self.open_calls > 0 and not (self.waits_on and self.waits_on.done())
+
+    def next_place(self, kind: str, name: str) -> str:
+        """Names a call by what this branch last heard, and its count since then.
+
+        That is the same in every run, whatever other branches did meanwhile.
+        """
+        return self._next((kind, name), ":")
+
+    def note_answer(self, entry: HistoryEntry) -> None:
+        self._path = label(entry)
+        self._counts.clear()
+
+    def _next(self, what: object, mark: str) -> str:
+        self._counts[what] += 1
+        return f"{self._path}{mark}{self._counts[what]}"
+
+
+class Branches:
+    def __init__(self, project: Project, watcher: Watcher) -> None:
+        self.current: Branch | None = None
+        """The branch whose code runs at this moment."""
+        self.alive: dict[Branch, None] = {}
+        self.is_following = True
+        self._project, self._watcher = project, watcher
+        self._loop = asyncio.get_running_loop()
+        self._slices = self._slices_when_settled = 0
+        self._maybe_busy: dict[Branch, None] = {}
+        self._in_executors = 0
+
+    def start(self, code: Coroutine[Any, Any, Any]) -> Branch:
+        return self._start(Branch(None, is_own=True), self._loop.create_task, code)
+
+    async def settle(self) -> None:
+        """Lets the code run until it waits, so that it has answered all that it was told."""
+        quiet = 0
+        for _ in range(_MOST_TURNS):
+            if self._is_settled() or quiet == _QUIET_TURNS:
+                break
+            slices = self._slices
+            await asyncio.sleep(0)
+            quiet = quiet + 1 if slices == self._slices else 0
+        self._slices_when_settled = self._slices
+
+    def unsettle(self) -> None:
+        """For after the code was told something."""
+        self._slices += 1
+
+    def are_busy(self) -> bool:
+        """Whether some branch waits for what the job does not record, such as a request."""
+        for branch in list(self._maybe_busy):
+            if self._is_busy(branch):
+                return True
+            del self._maybe_busy[branch]
+        return self._in_executors > 0
+
+    def note_change(self, branch: Branch) -> None:
+        self._maybe_busy[branch] = None
+
+    def _is_settled(self) -> bool:
+        if self._slices == self._slices_when_settled:
+            return True
+        # The usual job has one branch, and needs no idle turns to be sure.
+        return len(self.alive) < 2 and all(branch.waits_for_a_call for branch in self.alive)
+
+    def _is_busy(self, branch: Branch) -> bool:
+        if branch not in self.alive or not branch.is_own or branch.waits_for_a_call:
+            return False
+        if branch.waits_on is None or branch.waits_on.done():
+            return True
+        frames = list(_awaiting_frames(branch.coroutine))
+        inner = []
+        while frames and _is_toolkit(frames[-1]):
+            inner.append(frames.pop().f_globals["__name__"])
+        if frames and not self._project.owns(frames[-1].f_globals):
+            return True
+        if inner:
+            return inner[0] not in _COORDINATION
+        # A task or a `gather` is of a subclass, where a bare future may stand for anything.
+        return type(branch.waits_on) is asyncio.Future
+
+    def _start(self, branch: Branch, create: Any, code: Any, **options: Any) -> Branch:
+        branch.coroutine = code
+        self.alive[branch] = self._maybe_busy[branch] = None
+        self._slices += 1
+        self._watcher.on_start(branch)
+        branch.task = create(_Followed(code, partial(self._run_slice, branch)), **options)
+        return branch
+
+    def _run_slice(self, branch: Branch, resume: Callable[..., Any], *arguments: Any) -> Any:
+        """Runs a branch from one `await` to the next."""
+        loop, outer = self._loop, self.current
+        hooks = {
+            "create_task": partial(self._create_task, branch, loop.create_task),
+            "call_at": partial(self._call_at, branch, loop.call_at, 0.0),
+            "call_later": partial(self._call_at, branch, loop.call_later, None),
+            "run_in_executor": partial(self._run_in_executor, loop.run_in_executor),
+        }
+        attributes = vars(loop)
+        earlier = {name: attributes[name] for name in hooks if name in attributes}
+        attributes.update(hooks)
+        self.current = branch
+        try:
+            branch.waits_on = resume(*arguments)
+            return branch.waits_on
+        except BaseException:
+            del self.alive[branch]
+            self._watcher.on_end(branch)
+            raise
+        finally:
+            self.current = outer
+            for name in hooks:
+                del attributes[name]
+            attributes.update(earlier)
+            self._slices += 1
+            self._maybe_busy[branch] = None
+            self._watcher.stir()
+
+    def _create_task(self, parent: Branch, create: Any, code: Any, **options: Any) -> Any:
+        if not self.is_following or isinstance(code, _Followed) or not asyncio.iscoroutine(code):
+            return create(code, **options)
+        frame = getattr(code, "cr_frame", None)
+        is_own = self._is_own_call() or bool(frame and self._project.owns(frame.f_globals))
+        return self._start(Branch(parent, is_own=is_own), create, code, **options).task
+
+    def _call_at(
+        self, branch: Branch, plain: Any, origin: float | None, time: float, *call: Any, **more: Any
+    ) -> Any:
+        """`time` counts from `origin`, or from now."""
+        if not (self.is_following and self._is_own_call()):
+            return plain(time, *call, **more)
+        when = time + (self._loop.time() if origin is None else origin)
+        return self._watcher.on_timer(branch, when, *call, **more)
+
+    def _run_in_executor(self, plain: Any, *call: Any) -> Any:
+        future = plain(*call)
+        if self._is_own_call():
+            self._in_executors += 1
+            future.add_done_callback(self._leave_executor)
+        return future
+
+    def _leave_executor(self, _: object) -> None:
+        self._in_executors -= 1
+        self._slices += 1
+        self._watcher.stir()
+
+    def _is_own_call(self) -> bool:
+        """Whether the project's code called the hook that asks, and no library for itself."""
+        frame: FrameType | None = sys._getframe(2)
+        while frame and _is_toolkit(frame):
+            frame = frame.f_back
+        if frame is None:
+            return False
+        if frame.f_code is Branches._run_slice.__code__:
+            # The whole branch is a toolkit's, as with `create_task(asyncio.sleep(5))`.
+            return self.current is not None and self.current.is_own
+        return self._project.owns(frame.f_globals)
+
+
+class _Followed(Coroutine[Any, Any, Any]):
+    """No `async def`, whose inner coroutine would be left unstarted if it were cancelled early."""
+
+    def __init__(self, code: Any, run_slice: Callable[..., Any]) -> None:
+        self._code, self._run_slice = code, run_slice
+
+    def send(self, value: Any) -> Any:
+        return self._run_slice(self._code.send, value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._run_slice(self._code.throw, *error)
+
+    def close(self) -> None:
+        self._code.close()
+
+    def __await__(self) -> Generator[Any, Any, Any]:
+        return self._code.__await__()  # type: ignore[no-any-return]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._code, name)
+
+
+def _is_toolkit(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in _TOOLKITS
+
+
+def _awaiting_frames(coroutine: Any) -> Iterator[FrameType]:
+    """From the outermost to the one that waits."""
+    while frame := getattr(coroutine, "cr_frame", None) or getattr(coroutine, "gi_frame", None):
+        yield frame
+        coroutine = getattr(coroutine, "cr_await", None) or getattr(coroutine, "gi_yieldfrom", None)

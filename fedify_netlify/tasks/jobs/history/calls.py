@@ -1,0 +1,71 @@
+"""What a job's code asks for and then waits on: a step, a sleep, an event or an asyncio timer."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Executor
+from contextvars import Context, copy_context
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from fedify_netlify.generated.models.job_record import HistoryEntry
+from fedify_netlify.tasks.codec import Codec
+from fedify_netlify.tasks.jobs.history.branches import Branch
+
+
+@dataclass(eq=False, kw_only=True)
+class Call:
+    kind: Literal["step", "sleep", "event", "timer"]
+    name: str = ""
+    digest: str = ""
+    until: int | None = None
+    """When a wait ends at the latest."""
+    place: str = ""
+    count: int = 0
+    """Of the calls with its kind and name in this run, from 1."""
+    started_at: int = 0
+    entry: HistoryEntry | None = None
+    """Its first entry in the history, once it has one."""
+    is_open: bool = True
+    """False once it is answered, or the code has stopped waiting for it."""
+    is_live: bool = False
+    """The history has no answer for it, so it really runs or waits."""
+    branch: Branch = field(init=False)
+    answer: "asyncio.Future[tuple[Any, BaseException | None]]" = field(init=False)
+    """A value or an exception. A future would change or refuse some exceptions."""
+
+
+@dataclass(eq=False, kw_only=True)
+class StepCall(Call):
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    executor: Executor | None = None
+    """Where a plain function runs, if not on a thread of its own."""
+    context: Context = field(default_factory=copy_context)
+    task: "asyncio.Task[None] | None" = None
+
+
+@dataclass(eq=False, kw_only=True)
+class EventCall(Call):
+    codec: Codec
+
+
+@dataclass(eq=False, kw_only=True)
+class TimerCall(Call):
+    """It is also the handle that the code gets from `loop.call_at`."""
+
+    fire: Callable[[], object]
+    on_cancel: Callable[["TimerCall"], None]
+    handle: asyncio.TimerHandle = field(init=False)
+    is_cancelled: bool = False
+
+    def cancel(self) -> None:
+        self.is_cancelled = True
+        self.handle.cancel()
+        self.on_cancel(self)
+
+    def cancelled(self) -> bool:
+        return self.is_cancelled
+
+    def when(self) -> float:
+        return self.handle.when()

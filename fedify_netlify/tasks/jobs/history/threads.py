@@ -1,0 +1,60 @@
+"""Lets a plain task's thread make calls. It runs its own steps, where its connections are."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor, Future
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from fedify_netlify.core import bridge
+from fedify_netlify.tasks.jobs.history.calls import Call, StepCall
+from fedify_netlify.tasks.jobs.history.scheduler import Halt, Scheduler
+
+T = TypeVar("T")
+
+
+def call(scheduler: Scheduler, request: Call) -> Any:
+    waiting = _WaitingThread()
+    if isinstance(request, StepCall):
+        request.executor = waiting
+    is_the_tasks = scheduler.thread == threading.get_ident()
+    value, error = waiting.wait(
+        scheduler, partial(scheduler.call, request, from_thread=is_the_tasks)
+    )
+    if error:
+        raise error
+    return value
+
+
+def report(scheduler: Scheduler, progress: Any) -> None:
+    _WaitingThread().wait(scheduler, partial(scheduler.report, progress))
+
+
+class _WaitingThread(Executor):
+    """Runs what it is given while it waits for the loop."""
+
+    def __init__(self) -> None:
+        self._work: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+        self._work.put(partial(bridge.fulfil, future, partial(fn, *args, **kwargs)))
+        return future
+
+    def wait(self, scheduler: Scheduler, work: Callable[[], Awaitable[T]]) -> T:
+        loop = scheduler.run.loop
+        if asyncio._get_running_loop() is loop:
+            raise bridge.WouldHangError("A plain task's ctx cannot be used in an async function.")
+
+        async def on_the_loop() -> T:
+            return await work()
+
+        outcome = asyncio.run_coroutine_threadsafe(on_the_loop(), loop)
+        outcome.add_done_callback(lambda _: self._work.put(None))
+        while job := self._work.get():
+            job()
+        if outcome.cancelled():
+            raise Halt
+        return outcome.result()

@@ -1,0 +1,69 @@
+"""Runs a program straight through on plain asyncio. It shares no code with the product."""
+
+import asyncio
+from itertools import pairwise
+
+from tests.history.programs import Declined, Interpreter
+from tests.simulation.loop import now
+
+_INSTANT = 1e-5
+# A job counts in milliseconds, and a running one looks for events every two seconds.
+_CLOSEST_ENDS, _CLOSEST_EVENT = 0.006, 4
+
+
+class Model:
+    def __init__(self, program):
+        self._program = program
+        self.effects = []
+        self._ends, self._lengths, self._taken = [], {}, set()
+
+    async def play(self):
+        self.result = await Interpreter(self, self, "hello").result(self._program)
+        await asyncio.sleep(2 * _INSTANT)
+        self.effects = list(self.effects)
+        self.act = lambda *_: asyncio.Future()
+
+    @property
+    def is_clear_cut(self):
+        """False if two things end so close together that either order would be right."""
+        sent = [time for time, _ in self._program.events]
+        apart = all(b - a > _CLOSEST_ENDS for a, b in pairwise(sorted(self._ends)))
+        near = [end - time for end in self._ends for time in sent]
+        return apart and not any(-_CLOSEST_EVENT < gap < _CLOSEST_ENDS for gap in near)
+
+    # As the world.
+
+    def length(self, label, seconds):
+        self._ends.append(now() + seconds)
+        self._lengths[label] = seconds
+        return seconds
+
+    duration = length
+
+    async def act(self, label, form):
+        await asyncio.sleep(_INSTANT)
+        self.effects.append(label)
+        await asyncio.sleep(self._lengths[label] - _INSTANT)
+        if form == "failing step":
+            raise Declined(label)
+        return f"result of {label}"
+
+    # As `ctx`.
+
+    async def step(self, name, function, *arguments):
+        return await function(*arguments)
+
+    async def sleep(self, seconds):
+        await asyncio.sleep(seconds)
+
+    async def wait_for(self, name, timeout):
+        deadline = now() + timeout
+        for number, (time, sent) in enumerate(self._program.events):
+            if sent == name and time < deadline and number not in self._taken:
+                # Events that are there already come in the order in which they were sent.
+                await asyncio.sleep(max(time - now(), 0) + 3 * _INSTANT * (number + 1))
+                if number not in self._taken:
+                    self._taken.add(number)
+                    return number
+        await asyncio.sleep(deadline - now())
+        return None

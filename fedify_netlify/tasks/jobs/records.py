@@ -173,7 +173,7 @@ def with_entries(
     record: JobRecord, entries: list[HistoryEntry], taken: StoredEvent | None = None
 ) -> JobRecord:
     """`taken` leaves the mailbox. Entries that are there already are not added twice."""
-    if record.steps[-1:] and record.steps[-1].to_wire() == entries[-1].to_wire():
+    if (last := record.steps[-1:]) and _is_same(last[0], entries[-1]):
         return record
     events = list(record.events)
     if taken:
@@ -184,6 +184,10 @@ def with_entries(
 def attempts_used(record: JobRecord) -> int:
     """Since a step last returned."""
     return record.failures - given(record.forgiven, 0)
+
+
+def _is_same(left: HistoryEntry, right: HistoryEntry) -> bool:
+    return left.number == right.number and left.to_wire() == right.to_wire()
 
 
 def _close_run(record: JobRecord, now: int, **members: str) -> JobRecord:

@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 from pydantic_core import MISSING
 
 from fedify_netlify.core.durations import milliseconds
-from fedify_netlify.core.jsontext import RawJson, json_equal, stringify
+from fedify_netlify.core.jsontext import RawJson, json_equal, parse, stringify
 from fedify_netlify.core.kv import ABSENT, MAX_UPDATE_TRIES, OWN_PREFIX, CasKvStore, KvKey, KvStore
 from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.queue import MessageQueue
@@ -121,6 +121,7 @@ class Entry:
         self._stored: Any = ABSENT
         self._text: RawJson | None = None
         """Of `_stored`, if this entry wrote it."""
+        self._entry_texts: dict[int, tuple[HistoryEntry, RawJson]] = {}
 
     async def read(self) -> JobRecord | None:
         stored = await self._persist(lambda: self.jobs.kv.get(self._key, ABSENT))
@@ -150,7 +151,7 @@ class Entry:
             new = change(self.record)
             if new is None or new is self.record:
                 return self.record
-            stored, ttl = new.to_wire(), self.jobs.lifetime(new)
+            stored, ttl = self._to_store(new), self.jobs.lifetime(new)
             text = RawJson(stringify(stored))
             try:
                 if await self.jobs.kv.cas(self._key, self._text or self._stored, text, ttl=ttl):
@@ -165,7 +166,7 @@ class Entry:
                 await self.jobs.runtime.back_off(troubles, first=0.2, longest=5)
             if rounds > 1:
                 await self.jobs.runtime.back_off(rounds, first=0.01, longest=1)
-            if await self.read() and json_equal(self._stored, stored):
+            if await self.read() and json_equal(self._stored, parse(text.text)):
                 return self.record
         raise ContentionError(f"Others kept changing the job {self.id}. Try again.")
 
@@ -212,6 +213,15 @@ class Entry:
         if self._text and len(self._text.text) <= _PAGE_BYTES:
             return False
         return len(stringify(self._stored["steps"])) > _PAGE_BYTES
+
+    def _to_store(self, record: JobRecord) -> dict[str, Any]:
+        """Each step writes the whole record, so an entry is turned into JSON only once."""
+        self._entry_texts = {
+            id(entry): self._entry_texts.get(id(entry)) or (entry, RawJson(stringify(entry)))
+            for entry in record.steps
+        }
+        texts = [text for _, text in self._entry_texts.values()]
+        return {**records.changed(record, steps=[]).to_wire(), "steps": texts}
 
     def _page_key(self, number: int) -> KvKey:
         return (*PAGE_PREFIX, self.jobs.queue._identity, self.id, str(number))

@@ -87,7 +87,9 @@ class Branches:
         self.current: Branch | None = None
         """The branch whose code runs at this moment."""
         self.alive: dict[Branch, None] = {}
+        self.started = 0
         self.is_following = True
+        self.are_abandoned = False
         self._project, self._watcher = project, watcher
         self._loop = asyncio.get_running_loop()
         self._slices = self._slices_when_settled = 0
@@ -120,6 +122,13 @@ class Branches:
             del self._maybe_busy[branch]
         return self._in_executors > 0
 
+    def abandon(self) -> None:
+        """Ends every task without resuming its code."""
+        self.are_abandoned = True
+        for branch in self.alive:
+            if branch.is_own:
+                branch.task.cancel()
+
     def note_change(self, branch: Branch) -> None:
         self._maybe_busy[branch] = None
 
@@ -147,6 +156,7 @@ class Branches:
 
     def _start(self, branch: Branch, create: Any, code: Any, **options: Any) -> Branch:
         branch.coroutine = code
+        self.started += 1
         self.alive[branch] = self._maybe_busy[branch] = None
         self._slices += 1
         self._watcher.on_start(branch)
@@ -167,6 +177,8 @@ class Branches:
         attributes.update(hooks)
         self.current = branch
         try:
+            if self.are_abandoned and branch.is_own:
+                raise asyncio.CancelledError
             branch.waits_on = resume(*arguments)
             return branch.waits_on
         except BaseException:

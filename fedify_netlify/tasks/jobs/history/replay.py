@@ -79,9 +79,7 @@ class Replay:
         if self.position is None:
             return None
         entry = self._ordered[self._cursor].entry
-        call = self._paired.get(identity(entry)) or _first(
-            call for call in self._at(_place(entry)) if call.digest == entry.digest
-        )
+        call = self._surely(entry)
         return self.take(self._cursor, call) if call else None
 
     def search(self) -> tuple[int, Call] | None:
@@ -90,7 +88,7 @@ class Replay:
             return None
         for at in range(self._cursor, len(self._ordered)):
             entry = self._ordered[at].entry
-            if call := self._paired.get(identity(entry)) or self._likeliest(entry, at):
+            if call := self._surely(entry) or self._likeliest(entry, at):
                 return at, call
         return None
 
@@ -107,6 +105,10 @@ class Replay:
             self._pair(call, entry)
             self._passed.pop(identity(entry), None)
         return call, entry
+
+    def _surely(self, entry: HistoryEntry) -> Call | None:
+        same = (call for call in self._at(_place(entry)) if call.digest == entry.digest)
+        return self._paired.get(identity(entry)) or _first(same)
 
     def _likeliest(self, entry: HistoryEntry, at: int) -> Call | None:
         """By its data, else by its place, else by its name alone."""

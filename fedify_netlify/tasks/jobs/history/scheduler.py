@@ -29,7 +29,7 @@ from fedify_netlify.tasks.jobs.history.waits import Waits, answer_from
 from fedify_netlify.tasks.jobs.records import SHORT_WAIT_MS
 from fedify_netlify.tasks.jobs.run import Run, StopError
 
-# Code that catches everything in a loop would call for ever. It is then left hanging.
+# Code that catches everything in a loop would call for ever. It is then never resumed.
 _MOST_REFUSALS = 100
 _SECONDS_FOR_STRAY_BRANCHES = 1.0
 
@@ -58,7 +58,6 @@ class Scheduler:
         self._stop: BaseException | None = None
         self._was_cut_off = False
         self._refusals = 0
-        self._abandoned = run.loop.create_future()
         run.on_change = self.stir
 
     async def execute(self, code: Callable[[], Awaitable[Any]]) -> Any:
@@ -99,10 +98,8 @@ class Scheduler:
         """Once the job is to wait or stop, `ctx` starts nothing, whatever the code catches."""
         self._was_cut_off = True
         self._refusals += 1
-        if self._refusals > _MOST_REFUSALS + len(self._branches.alive):
-            if not self._abandoned.done():
-                self._abandoned.set_result(None)
-            await self.run.loop.create_future()
+        if self._refusals > _MOST_REFUSALS + self._branches.started:
+            self._branches.abandon()
         self.stir()
         await asyncio.sleep(0)
         raise Halt
@@ -113,6 +110,10 @@ class Scheduler:
         # A write would let other branches overtake this one, which they would not in a replay.
         is_alone = len(self._branches.alive) < 2 and self._replay.position is None
         await self.run.report(progress, at_once=is_alone)
+
+    @property
+    def is_abandoned(self) -> bool:
+        return self._branches.are_abandoned
 
     @contextmanager
     def on_this_thread(self) -> Iterator[None]:
@@ -320,7 +321,7 @@ class Scheduler:
             for branch in list(self._branches.alive):
                 if branch.is_own and self.thread is None:
                     branch.task.cancel()
-            await asyncio.wait([self._root.task, self._abandoned], return_when="FIRST_COMPLETED")
+            await asyncio.wait([self._root.task])
             if stray := [branch.task for branch in self._branches.alive if branch.is_own]:
                 await asyncio.wait(stray, timeout=_SECONDS_FOR_STRAY_BRANCHES)
         else:

@@ -55,6 +55,9 @@ class _WaitingThread(Executor):
         outcome.add_done_callback(lambda _: self._work.put(None))
         while job := self._work.get():
             job()
+        if scheduler.is_abandoned:
+            # A thread cannot be ended, and this one would only catch whatever is raised.
+            threading.Event().wait()
         if outcome.cancelled():
             raise Halt
         return outcome.result()

@@ -63,7 +63,9 @@ def dump(value: object, near: Any = None) -> str:
     try:
         packed = pack(value)
         data = encode_task_data(packed)
-        comes_back = is_same(packed, pack(load(data, near)))
+        comes_back = type(value) in (int, bool, type(None)) or is_same(
+            packed, pack(load(data, near))
+        )
     except TaskDataError:
         raise
     except (TypeError, ValueError, RecursionError) as error:

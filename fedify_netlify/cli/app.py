@@ -23,7 +23,7 @@ COMMANDS = {
     "doctor": "try a deployed site end to end, and name what is wrong",
     "dashboard": "serve the web page of a deployed site's work",
     "status": "show each queue's events and waiting ordering keys",
-    "jobs": "list, show or cancel jobs",
+    "jobs": "list, show, signal, retry or cancel jobs",
     "dead-letters": "list, show, retry or delete dead letters",
     "ordering": "skip a sequence, or repair stuck ordering keys",
     "schedules": "list schedules, run one now, or fire a trigger",

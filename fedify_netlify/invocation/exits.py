@@ -42,13 +42,16 @@ def contain_exits(loop: asyncio.AbstractEventLoop) -> None:
         loop.set_task_factory(_TaskFactory(factory))
 
 
+def contained(work: Any) -> Any:
+    return _Contained(work) if current_event.get() and asyncio.iscoroutine(work) else work
+
+
 class _TaskFactory:
     def __init__(self, earlier: Callable[..., Any] | None) -> None:
         self._earlier = earlier
 
     def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> Any:
-        if current_event.get() and asyncio.iscoroutine(work):
-            work = _Contained(work)
+        work = contained(work)
         if self._earlier:
             return self._earlier(loop, work, **options)
         return asyncio.Task(work, loop=loop, **options)

@@ -78,7 +78,7 @@ class HistoryEntry(Model):
     digest: Annotated[
         StrictStr,
         Field(
-            description="Of a step's function name and arguments, and after a dot, of what a function without arguments holds. For a sleep or timer, its length."
+            description="Of a step's function name and arguments, and after a dot, of what the function holds. For a sleep or timer, its length."
         ),
     ]
     started_at: Annotated[StrictInt, Field(alias='startedAt', description='Epoch milliseconds.')]
@@ -121,7 +121,20 @@ class HistoryEntry(Model):
     ] = MISSING
     changes: Annotated[
         StrictStr | MISSING,
-        Field(description='What a step changed in its arguments, in the same form.'),
+        Field(
+            description="What a step changed in the job's data, in the same form: for each change its path, a digest of what it replaced, `set`, `remove` or `lost`, and the value."
+        ),
+    ] = MISSING
+    count: Annotated[
+        StrictInt | MISSING,
+        Field(
+            description='Counts the calls of its kind and name, in the order in which the code made them.',
+            ge=1,
+        ),
+    ] = MISSING
+    subject: Annotated[
+        StrictStr | MISSING,
+        Field(description="A digest of the names, numbers and keys that a step's function held."),
     ] = MISSING
 
 

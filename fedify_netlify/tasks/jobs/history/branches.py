@@ -8,21 +8,18 @@ other code on the loop ever sees that.
 import asyncio
 import sys
 from collections import Counter
-from collections.abc import Callable, Coroutine, Generator, Iterator
+from collections.abc import Callable, Coroutine, Generator, Sequence
 from functools import partial
 from types import FrameType
 from typing import Any, Protocol
 
 from fedify_netlify.core.origins import Project
+from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.generated.models.job_record import HistoryEntry
+from fedify_netlify.invocation.exits import contained
+from fedify_netlify.tasks.jobs.history.busy import is_toolkit, waits_for_the_world
 from fedify_netlify.tasks.jobs.history.entries import label
 
-# Code that arranges other code. What it starts or waits for belongs to whoever called it.
-_TOOLKITS = frozenset({"asyncio", "anyio", "async_timeout", "contextlib"})
-# Waiting in these is waiting for another branch or a timer. Anything else may be I/O.
-_COORDINATION = frozenset(
-    f"asyncio.{name}" for name in ("tasks", "taskgroups", "timeouts", "locks", "queues")
-)
 # A result takes one turn of the loop for each `gather` or `shield` that it passes through.
 _QUIET_TURNS = 8
 # Code may spin on `asyncio.sleep(0)` until another branch is done.
@@ -40,7 +37,9 @@ class Watcher(Protocol):
 
     def on_start(self, branch: "Branch") -> None: ...
 
-    def on_end(self, branch: "Branch") -> None: ...
+    def on_wake(self, branch: "Branch", *, by_a_signal: bool) -> None: ...
+
+    def on_end(self, branch: "Branch", *, has_failed: bool) -> None: ...
 
 
 class Branch:
@@ -54,6 +53,8 @@ class Branch:
         """False for one that a library started for its own ends, such as a connection pool's."""
         self.open_calls = 0
         self.waits_on: Any = None
+        self.answer: Any = None
+        """The future of its latest call."""
         self.coroutine: Any = None
         self._counts: Counter[object] = Counter()
         self._path = ""
@@ -95,9 +96,10 @@ class Branches:
         self._slices = self._slices_when_settled = 0
         self._maybe_busy: dict[Branch, None] = {}
         self._in_executors = 0
+        self._started_early: dict[Any, asyncio.Task[Any]] = {}
 
     def start(self, code: Coroutine[Any, Any, Any]) -> Branch:
-        return self._start(Branch(None, is_own=True), self._loop.create_task, code)
+        return self._start(Branch(None, is_own=True), code)
 
     async def settle(self) -> None:
         """Lets the code run until it waits, so that it has answered all that it was told."""
@@ -143,24 +145,17 @@ class Branches:
             return False
         if branch.waits_on is None or branch.waits_on.done():
             return True
-        frames = list(_awaiting_frames(branch.coroutine))
-        inner = []
-        while frames and _is_toolkit(frames[-1]):
-            inner.append(frames.pop().f_globals["__name__"])
-        if frames and not self._project.owns(frames[-1].f_globals):
-            return True
-        if inner:
-            return inner[0] not in _COORDINATION
-        # A task or a `gather` is of a subclass, where a bare future may stand for anything.
-        return type(branch.waits_on) is asyncio.Future
+        return waits_for_the_world(branch.coroutine, branch.waits_on, self._project)
 
-    def _start(self, branch: Branch, create: Any, code: Any, **options: Any) -> Branch:
+    def _start(self, branch: Branch, code: Any, **options: Any) -> Branch:
         branch.coroutine = code
-        self.started += 1
+        self.started += branch.is_own
         self.alive[branch] = self._maybe_busy[branch] = None
         self._slices += 1
         self._watcher.on_start(branch)
-        branch.task = create(_Followed(code, partial(self._run_slice, branch)), **options)
+        followed = contained(_Followed(code, partial(self._run_slice, branch)))
+        number = self.started if branch.is_own else id(branch)
+        branch.task = _NumberedTask(followed, number, loop=self._loop, **options)
         return branch
 
     def _run_slice(self, branch: Branch, resume: Callable[..., Any], *arguments: Any) -> Any:
@@ -176,14 +171,17 @@ class Branches:
         earlier = {name: attributes[name] for name in hooks if name in attributes}
         attributes.update(hooks)
         self.current = branch
+        is_signal = type(branch.waits_on) is asyncio.Future and branch.waits_on is not branch.answer
+        self._watcher.on_wake(branch, by_a_signal=is_signal)
         try:
             if self.are_abandoned and branch.is_own:
                 raise asyncio.CancelledError
             branch.waits_on = resume(*arguments)
             return branch.waits_on
-        except BaseException:
+        except BaseException as end:
             del self.alive[branch]
-            self._watcher.on_end(branch)
+            has_failed = not isinstance(end, StopIteration | asyncio.CancelledError)
+            self._watcher.on_end(branch, has_failed=has_failed)
             raise
         finally:
             self.current = outer
@@ -197,9 +195,15 @@ class Branches:
     def _create_task(self, parent: Branch, create: Any, code: Any, **options: Any) -> Any:
         if not self.is_following or isinstance(code, _Followed) or not asyncio.iscoroutine(code):
             return create(code, **options)
+        if code not in self._started_early and self._is_own_call():
+            # as_completed would start them in the order of their addresses.
+            for listed in filter(asyncio.iscoroutine, dict.fromkeys(_listed_for_as_completed())):
+                self._started_early[listed] = self._start(Branch(parent, is_own=True), listed).task
+        if task := self._started_early.pop(code, None):
+            return task
         frame = getattr(code, "cr_frame", None)
         is_own = self._is_own_call() or bool(frame and self._project.owns(frame.f_globals))
-        return self._start(Branch(parent, is_own=is_own), create, code, **options).task
+        return self._start(Branch(parent, is_own=is_own), code, **options).task
 
     def _call_at(
         self, branch: Branch, plain: Any, origin: float | None, time: float, *call: Any, **more: Any
@@ -225,7 +229,7 @@ class Branches:
     def _is_own_call(self) -> bool:
         """Whether the project's code called the hook that asks, and no library for itself."""
         frame: FrameType | None = sys._getframe(2)
-        while frame and _is_toolkit(frame):
+        while frame and is_toolkit(frame):
             frame = frame.f_back
         if frame is None:
             return False
@@ -233,6 +237,17 @@ class Branches:
             # The whole branch is a toolkit's, as with `create_task(asyncio.sleep(5))`.
             return self.current is not None and self.current.is_own
         return self._project.owns(frame.f_globals)
+
+
+class _NumberedTask(asyncio.Task[Any]):
+    """A set of these, as `asyncio.wait` returns, has the same order in every run."""
+
+    def __init__(self, code: Any, number: int, **options: Any) -> None:
+        self._number = number
+        super().__init__(code, **options)
+
+    def __hash__(self) -> int:
+        return self._number
 
 
 class _Followed(Coroutine[Any, Any, Any]):
@@ -257,12 +272,17 @@ class _Followed(Coroutine[Any, Any, Any]):
         return getattr(self._code, name)
 
 
-def _is_toolkit(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).partition(".")[0] in _TOOLKITS
-
-
-def _awaiting_frames(coroutine: Any) -> Iterator[FrameType]:
-    """From the outermost to the one that waits."""
-    while frame := getattr(coroutine, "cr_frame", None) or getattr(coroutine, "gi_frame", None):
-        yield frame
-        coroutine = getattr(coroutine, "cr_await", None) or getattr(coroutine, "gi_yieldfrom", None)
+def _listed_for_as_completed() -> Sequence[Any]:
+    """What the code gave to `asyncio.as_completed`, if that is what starts a task."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame and is_toolkit(frame):
+        if frame.f_code.co_qualname in ("as_completed", "_AsCompletedIterator.__init__"):
+            given = frame.f_locals.get("fs", frame.f_locals.get("aws"))
+            if isinstance(given, (Sequence, dict)):
+                return list(given)
+            raise DoNotRetry(
+                "Give asyncio.as_completed a list. A set or a generator starts its tasks in "
+                "another order in each run, so a replay could not tell them apart."
+            )
+        frame = frame.f_back
+    return ()

@@ -17,6 +17,8 @@ class Call:
     kind: Literal["step", "sleep", "event", "timer"]
     name: str = ""
     digest: str = ""
+    subject: str = ""
+    """A digest of whom or what a step's function is for, where no argument says so."""
     until: int | None = None
     """When a wait ends at the latest."""
     place: str = ""
@@ -39,6 +41,8 @@ class StepCall(Call):
     function: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    reach: dict[str, Any]
+    """The job's own data that the function can change."""
     executor: Executor | None = None
     """Where a plain function runs, if not on a thread of its own."""
     context: Context = field(default_factory=copy_context)
@@ -54,10 +58,22 @@ class EventCall(Call):
 class TimerCall(Call):
     """It is also the handle that the code gets from `loop.call_at`."""
 
+    loop_time: float
     fire: Callable[[], object]
     on_cancel: Callable[["TimerCall"], None]
     handle: asyncio.TimerHandle = field(init=False)
     is_cancelled: bool = False
+
+    def fire_as_if_due(self, loop: asyncio.AbstractEventLoop) -> None:
+        """In a replay it is early by the loop's clock, which anyio's callback looks at."""
+        now, attributes = max(loop.time(), self.when() + 0.001), vars(loop)
+        earlier = {"time": attributes["time"]} if "time" in attributes else {}
+        attributes["time"] = lambda: now
+        try:
+            self.fire()
+        finally:
+            del attributes["time"]
+            attributes.update(earlier)
 
     def cancel(self) -> None:
         self.is_cancelled = True
@@ -68,4 +84,4 @@ class TimerCall(Call):
         return self.is_cancelled
 
     def when(self) -> float:
-        return self.handle.when()
+        return self.loop_time

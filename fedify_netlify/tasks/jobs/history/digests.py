@@ -8,8 +8,8 @@ from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import partial
 from pathlib import PurePath
+from types import CellType
 from typing import Any
 from uuid import UUID
 
@@ -32,18 +32,30 @@ _AS_TEXT = (
 _MAX_DEPTH = 20
 
 
-def digest_of(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
-    """Of the function's name, and the data among its arguments. It is the same in any process.
+def digest_of(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], subject: str
+) -> str:
+    """Of the function's name and the data among its arguments, the same in any process.
 
-    Without arguments, only what a function holds tells its calls apart. That follows a dot.
+    A second part, after a dot, tells apart calls that agree in those, such as of `row.save`.
     """
-    while isinstance(function, partial):
-        args, kwargs = (*function.args, *args), function.keywords | kwargs
-        function = function.func
     name = getattr(function, "__name__", type(function).__name__)
     digest = _digest((name, args, kwargs))
     held = [] if args or kwargs else _held_by(function)
-    return f"{digest}.{_digest(held)}" if held else digest
+    second = _digest(held) if held else subject
+    return f"{digest}.{second}" if second else digest
+
+
+def subject_of(held: Mapping[str, Any]) -> str:
+    """Of the names, numbers and keys that a function holds, as a loop's variable is."""
+    keys = [key for value in held.values() for key in _keys_in(value)]
+    return _digest(keys)[:8] if keys else ""
+
+
+def fingerprint(value: object) -> str:
+    """Of the value itself, and of nothing in it that may change."""
+    is_plain = value is None or isinstance(value, (Enum, *_AS_TEXT))
+    return _digest(value if is_plain else type(value).__name__)[:8]
 
 
 def of_arguments(digest: str) -> str:
@@ -62,6 +74,23 @@ def _held_by(function: Callable[..., Any]) -> list[Any]:
         with suppress(ValueError):
             held.append(cell.cell_contents)
     return held
+
+
+def _keys_in(value: Any) -> list[Any]:
+    if isinstance(value, CellType):
+        with suppress(ValueError):
+            return _keys_in(value.cell_contents)
+    if isinstance(value, tuple):
+        return [key for item in value for key in _keys_in(item)]
+    if isinstance(value, Mapping):
+        value = value.get("id")
+    elif not isinstance(value, _AS_TEXT):
+        value = _key_of(value)
+    return [value] if isinstance(value, str | int | UUID) else []
+
+
+def _key_of(row: Any) -> Any:
+    return getattr(row, "pk", None) or getattr(row, "id", None)
 
 
 def _digest(value: object) -> str:
@@ -92,5 +121,5 @@ def _text(value: Any, within: tuple[int, ...]) -> str:
         items = [_text(item, within) for item in value]
         return f"[{','.join(sorted(items) if isinstance(value, Set) else items)}]"
     # Such as a client. A row of a database has a key, and its other members may change.
-    key = getattr(value, "pk", None) or getattr(value, "id", None)
+    key = _key_of(value)
     return type(value).__name__ + (ascii(str(key)) if isinstance(key, _AS_TEXT) else "")

@@ -28,6 +28,11 @@ def label(entry: HistoryEntry) -> str:
     return f"{entry.name}#{entry.number}" if entry.place is MISSING else str(entry.number)
 
 
+def is_timeout(entry: HistoryEntry) -> bool:
+    has_ended = entry.ended_at is not MISSING and entry.outcome is MISSING
+    return entry.kind == "event" and has_ended and entry.value is MISSING
+
+
 def struck_out(entry: HistoryEntry, outcome: str) -> HistoryEntry:
     """The entry that makes the history forget this call."""
     dropped = dict.fromkeys(("value", "changes", "reason", "before"), MISSING)
@@ -52,6 +57,8 @@ def latest_of_each(stored: Sequence[HistoryEntry]) -> list[HistoryEntry]:
 
 
 def in_order(stored: Sequence[HistoryEntry]) -> list[Indexed]:
+    # An entry's key is its index. One that was put ahead of another starts with that one's key,
+    # and sorts before it because every key ends in infinity.
     keys: list[tuple[float, ...]] = []
     for index, entry in enumerate(stored):
         ahead_of = () if entry.before is MISSING else keys[entry.before][:-1]

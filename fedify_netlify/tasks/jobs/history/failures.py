@@ -1,5 +1,6 @@
 """Stores a step's exception, and rebuilds it as a class that the same `except` catches."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -8,6 +9,7 @@ import httpx
 from pydantic import ValidationError
 from pydantic_core import PydanticCustomError
 
+from fedify_netlify.core.secrets import REDACTED
 from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.payloads.decoding import decode_task_data
 from fedify_netlify.payloads.encoding import encode_task_data
@@ -18,7 +20,21 @@ _MOST_CHARACTERS = 16_000
 _MOST_IN_A_GROUP = 10
 # Built-in exceptions keep these outside of their `__dict__`.
 _BUILT_IN_ATTRIBUTES = ("errno", "strerror", "filename", "name", "encoding", "reason")
-_TELLING_HEADERS = ("content-type", "retry-after", "location")
+_MOST_CAUSES = 3
+_SECRET_NAME = r"[\w.-]*(?:key|token|secret|passw|signature|auth|cookie)[\w.-]*"
+_IN_A_URL = re.compile(rf"(://)[^/\s@]+(?=@)|([?&]{_SECRET_NAME}=)[^&\s'\"]+", re.IGNORECASE)
+# The stored body is decoded, and may be cut.
+_DROPPED_HEADER = re.compile(
+    r"set-cookie|content-(encoding|length)|.*(key|token|secret)", re.IGNORECASE
+)
+
+
+def hide_credentials(error: BaseException | None, causes: int = _MOST_CAUSES) -> None:
+    """HTTP clients quote the URL. It is hidden from the first run too, so that all runs agree."""
+    if error:
+        hidden = rf"\1\2{REDACTED}"
+        error.args = tuple(_IN_A_URL.sub(hidden, a) if type(a) is str else a for a in error.args)
+        hide_credentials(error.__cause__ if causes else None, causes - 1)
 
 
 def store_failure(error: BaseException) -> str:
@@ -44,7 +60,7 @@ class _Remains:
         )
 
 
-def _described(error: BaseException) -> dict[str, Any]:
+def _described(error: BaseException, causes: int = _MOST_CAUSES) -> dict[str, Any]:
     attributes = {name: getattr(error, name, None) for name in _BUILT_IN_ATTRIBUTES}
     attributes = {name: value for name, value in attributes.items() if value is not None}
     described: dict[str, Any] = {
@@ -53,6 +69,8 @@ def _described(error: BaseException) -> dict[str, Any]:
         "args": [_kept(argument) for argument in error.args],
         "attributes": {name: _kept(value) for name, value in (attributes | vars(error)).items()},
     }
+    if error.__cause__ and causes:
+        described["cause"] = _described(error.__cause__, causes - 1)
     if isinstance(error, BaseExceptionGroup):
         described["args"] = [_kept(error.message)]
         described["members"] = [_described(e) for e in error.exceptions[:_MOST_IN_A_GROUP]]
@@ -70,7 +88,7 @@ def _kept(value: Any, *, is_inner: bool = False) -> dict[str, Any]:
         # Its headers, query and body may hold credentials.
         return {"request": [value.method, str(value.url.copy_with(query=None, userinfo=b""))]}
     if isinstance(value, httpx.Response):
-        headers = {name: value.headers[name] for name in _TELLING_HEADERS if name in value.headers}
+        headers = {n: text for n, text in value.headers.items() if not _DROPPED_HEADER.fullmatch(n)}
         body = getattr(value, "_content", b"")[:_MOST_CHARACTERS]
         return {"response": [value.status_code, headers, body]}
     scalars = {
@@ -96,6 +114,13 @@ def _restored(kept: dict[str, Any]) -> Any:
 
 
 def _rebuilt(described: dict[str, Any]) -> BaseException:
+    error = _rebuilt_alone(described)
+    if "cause" in described:
+        error.__cause__ = _rebuilt(described["cause"])
+    return error
+
+
+def _rebuilt_alone(described: dict[str, Any]) -> BaseException:
     args = tuple(map(_restored, described["args"]))
     if "problems" in described:
         title, problems = described["problems"]

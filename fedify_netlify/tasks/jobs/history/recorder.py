@@ -108,6 +108,8 @@ class Recorder:
                 number=self._last_number,
                 digest=call.digest,
                 place=call.place,
+                count=call.count,
+                subject=or_missing(call.subject or None),
                 started_at=call.started_at,
                 until=or_missing(call.until),
                 **members,

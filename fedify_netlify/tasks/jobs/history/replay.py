@@ -40,6 +40,9 @@ class Replay:
         self._claimed: list[int] = []
         """A heap of the passed entries that a later call has turned out to want."""
         self._given_away: set[_Key] = set()
+        self._timed_out = {identity(e) for _, e in self._ordered if entries.is_timeout(e)}
+        self.held_until = 0
+        """No new step may start before this: the end of a sleep that a deploy has made longer."""
 
     @property
     def position(self) -> int | None:
@@ -104,35 +107,60 @@ class Replay:
             self._check_arguments(call, entry)
             self._pair(call, entry)
             self._passed.pop(identity(entry), None)
+        self.held_until = self._real_end(call, entry)
         return call, entry
 
+    def _real_end(self, call: Call, entry: HistoryEntry) -> int:
+        """Unless the history goes on to fit, this call may be another sleep than the one ended."""
+        has_lengths = call.kind == "sleep" and call.digest.isdigit() and entry.digest.isdigit()
+        if not has_lengths or entry.ended_at is MISSING or entry.outcome == "cancelled":
+            return 0
+        is_longer = entry.code != self._code and int(call.digest) > int(entry.digest)
+        is_alone = self._open_names.total() == 1
+        return entry.started_at + int(call.digest) if is_longer and is_alone else 0
+
     def _surely(self, entry: HistoryEntry) -> Call | None:
-        same = (call for call in self._at(_place(entry)) if call.digest == entry.digest)
-        return self._paired.get(identity(entry)) or _first(same)
+        if call := self._paired.get(identity(entry)):
+            return call
+        there = self._at(_place(entry))
+        return _first(c for c in there if c.digest == entry.digest and self._may_have(c, entry))
 
     def _likeliest(self, entry: HistoryEntry, at: int) -> Call | None:
-        """By its data, else by its place, else by its name alone."""
+        """By its data, else by its turn among the calls of its name, else by its place."""
         there = _first(self._at(_place(entry)))
         if there and entry.kind in ("sleep", "timer") and not self._ahead[_data(there)]:
             # Its length is random, or was worked out from the time.
             return there
         if not (entry.kind == "timer" and entry.code == self._code):
-            alike = self._at(_data(entry))
-            if call := _first(c for c in alike if not self._ahead[*_place(c), c.digest]):
+            alike = (c for c in self._at(_data(entry)) if not self._ahead[*_place(c), c.digest])
+            if call := _first(c for c in alike if self._may_have(c, entry)):
                 return call
-
-        def has_its_own(call: Call) -> bool:
-            """As when a loop's items have changed their order."""
-            return call.kind == "step" and self._ahead[*_data(call), entry.code] > 0
-
-        if call := _first(c for c in self._at(_place(entry)) if not has_its_own(c)):
-            return call
+        there = _first(c for c in self._at(_place(entry)) if self._is_free(c, entry))
         if not self._may_go_by_name(entry, at):
-            return None
-        free = [c for c in self._at(_name(entry)) if not (has_its_own(c) or self._ahead[_place(c)])]
-        # 0.2.0 knew a call by its count.
-        counted = (c for c in free if entry.place is MISSING and c.count == entry.number)
-        return _first(counted if entry.kind == "step" else ()) or _first(free)
+            return there
+        free = [c for c in self._at(_name(entry)) if self._is_free(c, entry)]
+        # 0.2.0 kept a call's count as its number.
+        counted = (c for c in free if c.count == given(entry.count, entry.number))
+        if call := _first(counted if entry.kind == "step" else ()) or there:
+            return call
+        free = [call for call in free if not self._ahead[_place(call)]]
+        if entry.kind == "step" and len(free) > 1:
+            raise DoNotRetry(
+                f"Since a deploy, a recorded result of the step {entry.name!r} could be that of "
+                "any of several calls. Give it back its function and arguments, and retry the job."
+            )
+        return _first(free)
+
+    def _is_free(self, call: Call, entry: HistoryEntry) -> bool:
+        """Not if an entry with its very data is to come, as when a loop's items changed order."""
+        has_its_own = call.kind == "step" and self._ahead[*_data(call), entry.code] > 0
+        return not has_its_own and self._may_have(call, entry)
+
+    def _may_have(self, call: Call, entry: HistoryEntry) -> bool:
+        """The timeout of a wait that a deploy has removed must not end the next wait."""
+        if entry.code == self._code or identity(entry) not in self._timed_out:
+            return True
+        return _timeout(call) == _timeout(entry) or not self._ahead[_timeout(call)]
 
     def _may_go_by_name(self, entry: HistoryEntry, at: int) -> bool:
         if entry.kind == "sleep":
@@ -141,15 +169,15 @@ class Replay:
         return entry.kind != "timer" and entry.code != self._code
 
     def _check_arguments(self, call: Call, entry: HistoryEntry) -> None:
-        if call.kind != "step" or of_arguments(call.digest) == of_arguments(entry.digest):
-            return
-        if entry.code == self._code:
+        is_same = call.kind != "step" or of_arguments(call.digest) == of_arguments(entry.digest)
+        if entry.code == self._code and not (is_same and call.subject == given(entry.subject, "")):
             raise DoNotRetry(
-                f"The step {call.name!r} has another function or other arguments than when it was "
-                "recorded, though the code is the same. Get what can change, such as the time or "
-                "the rows of a query, from an earlier step."
+                f"The step {call.name!r} has another function, other arguments or other variables "
+                "than when it was recorded, though the code is the same. Get what can change, such "
+                "as the time or the rows of a query, from an earlier step."
             )
-        self._given_away.add(_data(entry))
+        if not is_same:
+            self._given_away.add(_data(entry))
 
     def _pair(self, call: Call, entry: HistoryEntry) -> None:
         self.withdraw(call)
@@ -195,8 +223,13 @@ def _place(of: Call | HistoryEntry) -> _Key:
     return "place", of.kind, of.name, given(of.place, None)
 
 
+def _timeout(of: Call | HistoryEntry) -> _Key:
+    until = given(of.until, None)
+    return "timeout", of.kind, of.name, until and round((until - of.started_at) / 1000)
+
+
 def _keys_of(entry: HistoryEntry) -> Iterator[_Key]:
-    yield from (_name(entry), _data(entry), _place(entry))
+    yield from (_name(entry), _data(entry), _place(entry), _timeout(entry))
     yield (*_data(entry), entry.code)
     yield (*_place(entry), entry.digest)
 

@@ -12,7 +12,8 @@ from fedify_netlify.generated.models.job_record import StoredProgress
 from fedify_netlify.invocation.user_code import check_name
 from fedify_netlify.tasks.codec import Codec
 from fedify_netlify.tasks.jobs.history.calls import Call, EventCall, StepCall
-from fedify_netlify.tasks.jobs.history.digests import digest_of
+from fedify_netlify.tasks.jobs.history.digests import digest_of, subject_of
+from fedify_netlify.tasks.jobs.history.reach import held_by, unwrapped
 
 MAX_NAME_LENGTH = 200
 MAX_PROGRESS_LENGTH = 4000
@@ -26,9 +27,18 @@ def step(name: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
         raise TypeError(
             'Pass the function and its arguments, as in ctx.step("charge", charge, order).'
         )
-    digest = digest_of(function, args, kwargs)
+    function_itself, all_args, all_kwargs = unwrapped(function, args, kwargs)
+    held = held_by(function_itself)
+    subject = subject_of(held)
     return StepCall(
-        kind="step", name=name, digest=digest, function=function, args=args, kwargs=kwargs
+        kind="step",
+        name=name,
+        digest=digest_of(function_itself, all_args, all_kwargs, subject),
+        subject=subject,
+        function=function,
+        args=args,
+        kwargs=kwargs,
+        reach={str(n): value for n, value in enumerate(all_args)} | all_kwargs | held,
     )
 
 

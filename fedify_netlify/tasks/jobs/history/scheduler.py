@@ -88,7 +88,7 @@ class Scheduler:
             await self.refuse()
         self.stir()
         self._standing.note_call(call.branch)
-        call.answer = self.run.loop.create_future()
+        call.answer = call.branch.answer = self.run.loop.create_future()
         try:
             return await call.answer
         finally:
@@ -131,8 +131,11 @@ class Scheduler:
     def on_start(self, branch: Branch) -> None:
         self._standing.note_start(branch)
 
-    def on_end(self, branch: Branch) -> None:
-        self._standing.note_end(branch)
+    def on_wake(self, branch: Branch, *, by_a_signal: bool) -> None:
+        self._standing.note_wake(branch, by_a_signal=by_a_signal)
+
+    def on_end(self, branch: Branch, *, has_failed: bool) -> None:
+        self._standing.note_end(branch, has_failed=has_failed)
 
     def on_timer(
         self, branch: Branch, when: float, callback: Any, *args: Any, context: Context | None = None
@@ -142,6 +145,7 @@ class Scheduler:
             kind="timer",
             digest=f"{seconds:.1f}",
             until=self.run.now() + math.ceil(min(seconds, 10**10) * 1000),
+            loop_time=when,
             fire=partial((context or copy_context()).run, callback, *args),
             on_cancel=self._calls.cancel,
         )
@@ -212,7 +216,7 @@ class Scheduler:
         elif self._stirred.is_set():
             return
         elif self._must_suspend():
-            self._waits.suspend(at_once=bool(self._calls.not_live))
+            self._waits.suspend(self._replay.held_until if self._calls.not_live else None)
             raise StopError
         else:
             await self._waits.pass_time(self._stirred)
@@ -221,7 +225,7 @@ class Scheduler:
         if self._ends.running:
             return False
         if self._calls.not_live:
-            # Only steps that make way for a new invocation are left so.
+            # These are steps that must wait for a later invocation.
             return True
         if not self._waits.outlast_a_run or self._branches.are_busy():
             return False
@@ -232,6 +236,8 @@ class Scheduler:
         new = [call for call in calls if isinstance(call, StepCall)]
         # So a step always starts with half an invocation's time, or is the first in it.
         if not new or (may_make_way and self.run.has_advanced and self.run.is_late):
+            return
+        if may_make_way and self._replay.held_until > self.run.now():
             return
         await self._recorder.flush_if_acted_on()
         for call in new:
@@ -256,7 +262,7 @@ class Scheduler:
             self._calls.close(call)
             call.handle.cancel()
             self._standing.note_handed(call.branch, entry, None)
-            call.fire()
+            call.fire_as_if_due(self.run.loop)
             return
         if call.answer.cancelled():
             return

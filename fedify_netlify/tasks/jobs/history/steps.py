@@ -15,10 +15,10 @@ from fedify_netlify.generated.models.job_record import HistoryEntry
 from fedify_netlify.invocation.exits import end_if_forked
 from fedify_netlify.invocation.user_code import call_user, signature_of
 from fedify_netlify.payloads.errors import TaskDataError
-from fedify_netlify.tasks.jobs.history import arguments, results
+from fedify_netlify.tasks.jobs.history import changes, results
 from fedify_netlify.tasks.jobs.history.calls import StepCall
-from fedify_netlify.tasks.jobs.history.failures import read_failure, store_failure
-from fedify_netlify.tasks.jobs.store import MAX_RESULT_BYTES, Jobs, check_size
+from fedify_netlify.tasks.jobs.history.failures import hide_credentials, read_failure, store_failure
+from fedify_netlify.tasks.jobs.store import Jobs
 
 open_step: ContextVar[StepCall | None] = ContextVar("open_step", default=None)
 
@@ -31,30 +31,35 @@ class StepEnd(NamedTuple):
 
 async def perform(call: StepCall, jobs: Jobs) -> StepEnd:
     open_step.set(call)
-    before, process_id = arguments.snapshot(call), os.getpid()
+    before, process_id = changes.snapshot(call.reach), os.getpid()
     work = partial(call.function, *call.args, **call.kwargs)
     try:
         with awaits_checked():
             value = await call_user(work, executor=call.executor)
     except Exception as error:
         end_if_forked(process_id, error)
+        hide_credentials(error)
         failed = {"outcome": "failed", "reason": describe_error(error, None)}
-        return StepEnd({**failed, "value": store_failure(error)}, error)
+        changed = or_missing(changes.since(before, jobs))
+        return StepEnd({**failed, "value": store_failure(error), "changes": changed}, error)
     end_if_forked(process_id)
     try:
         data = results.store_result(value, _annotation(call)(), jobs)
-        changes = arguments.changes_since(before, call, jobs)
-        check_size(changes or "", MAX_RESULT_BYTES, "What it changed in its arguments")
+        return StepEnd({"value": data, "changes": or_missing(changes.since(before, jobs))})
     except Exception as error:
         # Whatever went wrong, the step has had its effect, and must be recorded.
         return StepEnd({"outcome": "unkept", "reason": storable(str(error))[:400]})
-    return StepEnd({"value": data, "changes": or_missing(changes)})
 
 
 def answer_from(
     entry: HistoryEntry, call: StepCall, jobs: Jobs, code: str
 ) -> tuple[Any, BaseException | None]:
     """Even the first run reads a value from its entry, so that every run sees the same."""
+    if entry.changes is not MISSING and not call.is_live:
+        try:
+            changes.apply(entry.changes, call.reach, jobs)
+        except TaskDataError as lost:
+            raise DoNotRetry(f"The step {call.name!r} cannot be replayed. {lost}") from None
     if entry.outcome == "failed":
         error = read_failure(given(entry.value, ""))
         error.add_note(f"The step {call.name!r} raised this in an earlier run.")
@@ -68,8 +73,6 @@ def answer_from(
             "To run it again, name it in the retry."
         )
     try:
-        if entry.changes is not MISSING and not call.is_live:
-            arguments.apply_changes(entry.changes, call, jobs)
         if entry.place is MISSING and (codec := _annotation(call)()):
             # 0.2.0 left a value's type to the annotation.
             return codec.decode(given(entry.value, "")), None

@@ -1,6 +1,7 @@
 """Lets a plain task's thread make calls. It runs its own steps, where its connections are."""
 
 import asyncio
+import sys
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor, Future
@@ -9,6 +10,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from fedify_netlify.core import bridge
+from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.tasks.jobs.history.calls import Call, StepCall
 from fedify_netlify.tasks.jobs.history.scheduler import Halt, Scheduler
 
@@ -16,6 +18,7 @@ T = TypeVar("T")
 
 
 def call(scheduler: Scheduler, request: Call) -> Any:
+    _refuse_in_a_transaction()
     waiting = _WaitingThread()
     if isinstance(request, StepCall):
         request.executor = waiting
@@ -30,6 +33,18 @@ def call(scheduler: Scheduler, request: Call) -> Any:
 
 def report(scheduler: Scheduler, progress: Any) -> None:
     _WaitingThread().wait(scheduler, partial(scheduler.report, progress))
+
+
+def _refuse_in_a_transaction() -> None:
+    django_db = sys.modules.get("django.db")
+    if django_db is None or not sys.modules["django.conf"].settings.configured:
+        return
+    for connection in django_db.connections.all(initialized_only=True):
+        if any(not block._from_testcase for block in connection.atomic_blocks):
+            raise DoNotRetry(
+                "ctx is used inside transaction.atomic(). A rollback would undo a step that never "
+                "runs again. Open the transaction inside one step."
+            )
 
 
 class _WaitingThread(Executor):

@@ -6,6 +6,7 @@ names its class. Nothing is pickled: only classes of the kinds below are ever re
 
 import dataclasses
 import math
+import re
 import sys
 import zlib
 from array import array
@@ -54,7 +55,7 @@ class Reference:
 
     @classmethod
     def _at(cls, address: Any, near: Any) -> Any:
-        """`near` is what the reader passed to `load`."""
+        """`near` is the store of jobs in which the address was read."""
         raise NotImplementedError
 
 
@@ -171,7 +172,12 @@ def _contents(value: Any, inner: Callable[[object], Any]) -> dict[str, Any]:
             "fields": _fields_digest(type(value)),
         }
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {"value": inner({f.name: getattr(value, f.name) for f in dataclasses.fields(value)})}
+        members = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        # Such as what `__post_init__` worked out.
+        more = {
+            name: v for name, v in getattr(value, "__dict__", {}).items() if name not in members
+        }
+        return {"value": inner(members), **({"more": inner(more)} if more else {})}
     if isinstance(value, (datetime, time)):
         zone = value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else None
         return {"value": value.isoformat(), "zone": zone, "fold": value.fold}
@@ -207,7 +213,7 @@ def _rebuilt(kind: Any, members: dict[str, Any], near: Any) -> Any:
     if issubclass(kind, BaseModel):
         return _model(kind, members)
     if dataclasses.is_dataclass(kind):
-        return _dataclass(kind, members["value"])
+        return _dataclass(kind, members["value"], members.get("more", {}))
     if issubclass(kind, (datetime, time)):
         moment = kind.fromisoformat(members["value"])
         zone = ZoneInfo(members["zone"]) if members["zone"] else moment.tzinfo
@@ -244,7 +250,7 @@ def _model(kind: type[BaseModel], members: dict[str, Any]) -> BaseModel:
     return model
 
 
-def _dataclass(kind: Any, values: dict[str, Any]) -> Any:
+def _dataclass(kind: Any, values: dict[str, Any], more: dict[str, Any]) -> Any:
     """Without `__post_init__`, which has had its say."""
     built = object.__new__(kind)
     for field in dataclasses.fields(kind):
@@ -257,12 +263,14 @@ def _dataclass(kind: Any, values: dict[str, Any]) -> Any:
         else:
             raise TypeError
         object.__setattr__(built, field.name, value)
+    for name, value in more.items():
+        object.__setattr__(built, name, value)
     return built
 
 
 def _fields_digest(kind: type[BaseModel]) -> int:
     fields = [(name, str(field.annotation)) for name, field in kind.model_fields.items()]
-    return zlib.crc32(ascii(fields).encode())
+    return zlib.crc32(re.sub(" at 0x[0-9a-f]+", "", ascii(fields)).encode())
 
 
 def _is_plain_name(name: object) -> bool:

@@ -98,10 +98,10 @@ class Waits:
         finally:
             sleeping.cancel()
 
-    def suspend(self, *, at_once: bool) -> None:
+    def suspend(self, for_steps_at: int | None) -> None:
         for timer in self._timers:
             self._recorder.begin(timer)
-        due = self._run.now() if at_once else self.next_end
+        due = self.next_end if for_steps_at is None else max(for_steps_at, self._run.now())
         self._run.due_at = None if due == math.inf else int(due)
         self._run.waiting_for = {name for name, calls in self._by_event.items() if calls}
 

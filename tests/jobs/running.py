@@ -1,0 +1,11 @@
+"""Runs one function as a job."""
+
+
+def deploy(shop, function):
+    shop.federation._tasks.by_name["job"].function = function
+
+
+async def finish(shop, function, within="3d"):
+    job = await shop.task("job")(function).enqueue()
+    await shop.drain(within=within)
+    return await job.result("0s")

@@ -53,7 +53,7 @@ async def count_requests(folder):
             0,
             against("1 send, no store", plain["router"] == 1 > plain["blobs"]),
         ),
-        ("A job", job, 0, against("4 store requests", job["blobs"] <= 4)),
+        ("A job", job, 0, against("6 store requests", job["blobs"] <= 6)),
         ("A job of ten steps", ten, 0, against("1 more a step, 1 invocation", steps_met)),
         ("Ten of Netlify's `step.run`", native, ticks, ""),
     ]

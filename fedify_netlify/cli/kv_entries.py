@@ -24,6 +24,7 @@ from fedify_netlify.core.kv import (
 from fedify_netlify.core.kv_admin import admin_of
 from fedify_netlify.core.phrases import count
 from fedify_netlify.core.text import printable, printable_json
+from fedify_netlify.durable.waiting import OWN_STORE
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.kv_report import KeyDeleted, KeySet, ShownEntry
 from fedify_netlify.operations.kv import list_entries, redact_value
@@ -38,7 +39,9 @@ _MAX_STDIN_BYTES = 32 * 2**20
 def open_store(site: Site, name: str | None) -> tuple[str, KvStore]:
     if name == RECORD_STORE and name not in site.stores:
         return name, record_store(site)
-    name = choose("store", name, site.stores)
+    # The store that a queue has by default is no rival of the one that the YAML declares.
+    declared = [store for store in site.stores if store != OWN_STORE or store == name]
+    name = choose("store", name, declared or list(site.stores))
     if not (admin := admin_of(site.stores[name])).outlives_process:
         wrong_call(f"the store {name!r} is in a process's memory, so no command can reach it.")
     return name, admin.kv

@@ -12,14 +12,14 @@ from pydantic_core import MISSING
 from fedify_netlify.config.actors import actor_failures
 from fedify_netlify.config.apps import app_failures
 from fedify_netlify.config.job_rules import job_doubts, job_failures
-from fedify_netlify.config.rules import addresses, store_references, within
+from fedify_netlify.config.rules import addresses, within
 from fedify_netlify.config.schedule_rules import schedule_doubts
 from fedify_netlify.core import settings
 from fedify_netlify.core.durations import format_duration, parse_duration
 from fedify_netlify.core.hints import Flaw
 from fedify_netlify.core.json_schemas import user_validator
 from fedify_netlify.core.rules import QueueRules, queue_rules, store_rules
-from fedify_netlify.core.settings import QueueConfig, setting
+from fedify_netlify.core.settings import QueueConfig, setting, store_references
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.generated.models.config import (

@@ -21,22 +21,21 @@ from fedify_netlify.generated.models.config import (
 def build_federation(site: SiteView, queue_name: str) -> Federation:
     config = site.queue_configs[queue_name]
     delivery = given(config.delivery, DeliveryConfig())
-    deduplication = given(config.deduplication, None)
-    jobs = given(config.jobs, None)
-    sections = (delivery, config.deduplication, config.ordering)
-    names = [section.store for section in sections if section is not MISSING]
-    store = next((name for name in names if name is not MISSING), None)
+    stores = settings.store_references(config)
+    store = next(filter(None, map(stores.get, ("delivery", "deduplication", "ordering"))), None)
     actors, actor_store = actors_on(site.config, queue_name), actors_store(site.config, queue_name)
-    holds = bool(actors) and site.queues[queue_name]._lanes is not None
+    is_fedifys = settings.setting(config, "consumer", "type") == "fedify"
+    holds = (bool(actors) or config.consumer is not MISSING) and not is_fedifys
+    holds &= site.queues[queue_name]._lanes is not None
     federation = Federation(
         site.queues[queue_name],
         kv=site.stores[store] if store else None,
         stores=site.stores,
         base_url=settings.address(given(site.config.site, SiteAddress()).url, site.runtime),
-        deduplication_kv=site.stores[deduplication.store] if deduplication else None,
-        deduplication_ttl=(deduplication or DeduplicationConfig(store="-")).ttl,
-        jobs_kv=site.stores[jobs.store] if jobs else None,
-        jobs_keep=(jobs or JobsConfig(store="-")).keep,
+        deduplication_kv=site.stores.get(stores.get("deduplication", "")),
+        deduplication_ttl=given(config.deduplication, DeduplicationConfig()).ttl,
+        jobs_kv=site.stores.get(stores.get("jobs", "")),
+        jobs_keep=settings.setting(config, "jobs", "keep") or JobsConfig().keep,
         task_timeouts={
             name: task.timeout
             for name, task in given(config.tasks, {}).items()
@@ -50,6 +49,7 @@ def build_federation(site: SiteView, queue_name: str) -> Federation:
         actor_store=site.stores[actor_store] if actor_store else None,
         runtime=site.runtime,
     )
+    federation._tasks.not_jobs = settings.not_jobs(config)
     if site.config.django is not MISSING:
         federation._tasks.find_function = _django_task
     return federation

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from fedify_netlify.config.defaults import with_defaults
 from fedify_netlify.config.rules import contradictions
 from fedify_netlify.config.shapes import PlacedFlaw, shape_flaws, validator_of
 from fedify_netlify.config.yaml_nodes import MAX_BYTES, Place, YamlError, parse_yaml
@@ -51,7 +52,7 @@ def read_document(file: Path) -> Document:
     if problems := _problems(file, shape_flaws(values, validator_of(schema))):
         raise ConfigError(problems=problems)
     places = {path: origin.place for path, origin in values.origins.items()}
-    return Document(file, SiteConfig.from_wire(values.root), places)
+    return Document(file, with_defaults(values.root), places)
 
 
 def _problems(file: Path, flaws: Iterable[PlacedFlaw]) -> list[ConfigProblem]:

@@ -15,7 +15,7 @@ from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.hints import Flaw, KeyPath, quoted, suggestion
 from fedify_netlify.core.rules import QueueRules, StoreRules, queue_rules, store_rules
 from fedify_netlify.core.runtime import split_template
-from fedify_netlify.core.settings import QueueConfig, StoreConfig, setting, spelled
+from fedify_netlify.core.settings import StoreConfig, setting, spelled, store_references
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import (
     SiteConfig,
@@ -26,15 +26,6 @@ _HOSTS_AND_REST = re.compile(r"\w+://(?:[^/]*@)?([^/?#]*)(.*)")
 # A PostgreSQL address may list several hosts, and an IPv6 host has colons of its own.
 _PORT = re.compile(r":([^:,\]]+)(?=,|$)")
 _NAMED_PORT = re.compile(r"(?:^|\s|^postgres.*[?&])port\s*=\s*'?([0-9]+)")
-_STORE_SECTIONS = (
-    "ordering",
-    "deduplication",
-    "jobs",
-    "dead_letters",
-    "limits",
-    "delivery",
-    "consumer",
-)
 _POSITIVE_DURATIONS = (
     ("ordering", "retry_delay"),
     ("ordering", "gap_timeout"),
@@ -75,12 +66,6 @@ def within(prefix: KeyPath, flaws: Iterable[Flaw]) -> Iterator[Flaw]:
     return (((*prefix, *path), message) for path, message in flaws)
 
 
-def store_references(queue: QueueConfig) -> dict[str, str]:
-    """The stores that a queue names, by section."""
-    named = {section: setting(queue, section, "store") for section in _STORE_SECTIONS}
-    return {section: name for section, name in named.items() if name}
-
-
 def addresses(config: SiteConfig) -> Iterator[tuple[KeyPath, str]]:
     owners: dict[KeyPath, object] = {("site",): config.site}
     owners |= {("stores", name): store for name, store in given(config.stores, {}).items()}
@@ -89,6 +74,8 @@ def addresses(config: SiteConfig) -> Iterator[tuple[KeyPath, str]]:
     for path, owner in owners.items():
         if (template := setting(owner, "url")) is not None:
             yield (*path, "url"), template
+    if webhook := setting(config, "alerts", "webhook"):
+        yield ("alerts", "webhook"), webhook
 
 
 def _ttls(store: StoreConfig) -> Iterator[Flaw]:
@@ -104,8 +91,9 @@ def _ttls(store: StoreConfig) -> Iterator[Flaw]:
 def _store_references(
     queue: QueueRules[Any], stores: Mapping[str, StoreRules[Any]]
 ) -> Iterator[Flaw]:
+    usual = setting(queue.config, "store")
     for section, name in store_references(queue.config).items():
-        path = (section, "store")
+        path = ("store",) if name == usual else (section, "store")
         if name not in stores:
             yield path, f"there is no store {quoted(name)}: {suggestion(name, stores)}"
         elif reason := queue.unfit_store(section, stores[name]):

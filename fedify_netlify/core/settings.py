@@ -16,6 +16,15 @@ from fedify_netlify.generated.models.config import StoreConfig as StoreConfig
 _PASSWORD = re.compile(
     r"://[^/?#:]*:([^/]*)@|://[^/?#:@]*:(?![0-9\0]*/)(.*)@|password\s*=\s*([^&\s]*)"
 )
+_STORE_SECTIONS = (
+    "ordering",
+    "deduplication",
+    "jobs",
+    "dead_letters",
+    "limits",
+    "delivery",
+    "consumer",
+)
 
 
 def max_retries(queue: QueueConfig) -> int:
@@ -26,6 +35,10 @@ def task_retries(queue: QueueConfig) -> dict[str, int]:
     """Of the tasks that have a number of their own. A `fedify` consumer knows only the queue's."""
     tasks = {} if setting(queue, "consumer", "type") == "fedify" else given(queue.tasks, {})
     return {name: task.retries for name, task in tasks.items() if task.retries is not MISSING}
+
+
+def not_jobs(queue: QueueConfig) -> frozenset[str]:
+    return frozenset(name for name, task in given(queue.tasks, {}).items() if not task.job)
 
 
 def most_retries(queue: QueueConfig) -> int:
@@ -47,6 +60,12 @@ def backoff(queue: QueueConfig) -> Backoff:
 def dead_letter_store(queue: QueueConfig) -> str | None:
     sections = part_of(queue, "backend").DEAD_LETTER_SECTIONS
     return next(filter(None, (setting(queue, section, "store") for section in sections)), None)
+
+
+def store_references(queue: QueueConfig) -> dict[str, str]:
+    """The stores that a queue names, by section."""
+    named = {section: setting(queue, section, "store") for section in _STORE_SECTIONS}
+    return {section: name for section, name in named.items() if name}
 
 
 def setting(owner: object, *keys: str) -> str | None:

@@ -41,7 +41,7 @@ def function_for(name: str) -> Callable[..., Any] | None:
 
 
 async def _running(ctx: Context, task: Any, call: DjangoCall) -> Any:
-    if ctx.federation._tasks.jobs:
+    if ctx._job:
         return result_of(task, call, await ctx.federation.job(ctx.message_id).status())
     now = django_time(ctx.now())
     return new_result(

@@ -19,7 +19,7 @@ from fedify_netlify.core.typescript import (
 )
 from fedify_netlify.core.wire import given
 from fedify_netlify.export.files import ExportError, refuse_password
-from fedify_netlify.export.workload_config import render_workload_config
+from fedify_netlify.export.workload_config import render_pending_limit, render_workload_config
 from fedify_netlify.generated.models.config import (
     FedifyConsumer,
     NetlifyQueueConfig,
@@ -54,6 +54,7 @@ def render_fedify_function(
         module=literal(_specifier(site.root / SITE_MODULE, folder)),
         name=literal(name),
         contexts=literal(queue.contexts),
+        pending_limit=render_pending_limit(),
         max_retries=settings.max_retries(queue),
         context_data="" if consumer.context_data is MISSING else "\n    contextData,",
         config=render_workload_config(queue),
@@ -70,7 +71,7 @@ def render_site_module(site: Site) -> str | None:
     if not queues:
         return None
     used = {_federation_store(site, name, queue) for name, queue in queues.items()}
-    used |= {queue.ordering.store for queue in queues.values() if queue.ordering is not MISSING}
+    used |= {settings.setting(queue, "ordering", "store") or "" for queue in queues.values()}
     stores = {name: _store(site, name) for name in site.store_configs if name in used}
     sources = {name: store.source for name, store in stores.items()}
     imports = {line for store in stores.values() for line in store.imports}

@@ -22,6 +22,8 @@ from fedify_netlify.core.typescript import (
     render,
 )
 from fedify_netlify.core.wire import given
+from fedify_netlify.durable.sweep import RECORD_KEY
+from fedify_netlify.durable.waiting import NOTE_PREFIX, OWN_STORE
 from fedify_netlify.export.files import refuse_password
 from fedify_netlify.export.payload_types import declarations
 from fedify_netlify.export.verdict_function import SHARED_MODULE
@@ -29,7 +31,7 @@ from fedify_netlify.generated.models.config import NetlifyQueueConfig, SiteAddre
 from fedify_netlify.http.retries import MAX_TRIES
 from fedify_netlify.netlify import limits
 from fedify_netlify.netlify.rules import blobs_in_producer
-from fedify_netlify.netlify.settings import netlify_queues
+from fedify_netlify.netlify.settings import is_noted, is_swept, netlify_queues
 from fedify_netlify.ordering.ledger import DUE_PREFIX, GAP_RETENTION
 from fedify_netlify.payloads.declared import declared_tasks
 from fedify_netlify.tasks.schedules import (
@@ -53,8 +55,18 @@ def deployed_schedules(site: Site) -> list[ScheduledTask]:
 
 def producer_files(site: Site, functions: Path) -> dict[Path, str]:
     queues = {name: q for name, q in netlify_queues(site).items() if given(q.tasks, {})}
-    if not queues:
-        return {}
+    files = _shared_modules(site, queues | swept_queues(site))
+    if queues:
+        files |= _tasks_module(site, queues)
+    return {functions / SHARED_FOLDER / name: source for name, source in files.items()}
+
+
+def swept_queues(site: Site) -> dict[str, NetlifyQueueConfig]:
+    queues = netlify_queues(site).items()
+    return {name: q for name, q in queues if is_swept(q) and "production" in q.contexts}
+
+
+def _tasks_module(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[str, str]:
     stores = {name: _ordering_store(site, queue) for name, queue in queues.items()}
     types, type_names = _payload_types(site, list(queues))
     made = {
@@ -76,14 +88,16 @@ def producer_files(site: Site, functions: Path) -> dict[Path, str]:
         types="".join(f"{declaration}\n\n" for declaration in types),
         queues=members(made),
     )
-    files = _shared_modules(site, queues) | {store.file: store.module for store in used}
-    files[TASKS_MODULE] = text
-    return {functions / SHARED_FOLDER / name: source for name, source in files.items()}
+    return {store.file: store.module for store in used} | {TASKS_MODULE: text}
 
 
 def _shared_modules(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[str, str]:
+    if not queues:
+        return {}
     sources = members({name: _settings(site, queue) for name, queue in queues.items()})
+    notes = blobs_in_producer(OWN_STORE)
     files = {
+        notes.file: notes.module,
         "queues.mts": render(
             __package__,
             "queues.mts.template",
@@ -106,14 +120,23 @@ def _shared_modules(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[s
             "producer.mts.template",
             mark=MARK,
             variable=f"export {VARIABLE_FUNCTION}",
+            own_store=notes.arguments,
+            note_prefix=literal(NOTE_PREFIX),
             local_url=LOCAL_URL_VARIABLE,
             max_delay=milliseconds(limits.MAX_DELAY),
             max_priority=limits.MAX_PRIORITY,
         ),
     }
+    if swept_queues(site):
+        files["sweep.mts"] = render(
+            __package__,
+            "sweep.mts.template",
+            mark=MARK,
+            note_prefix=literal(NOTE_PREFIX),
+            record_key=literal(RECORD_KEY),
+        )
     if deployed_schedules(site):
         records = blobs_in_producer(RECORD_STORE)
-        files[records.file] = records.module
         files["schedule.mts"] = render(
             __package__,
             "schedule.mts.template",
@@ -128,9 +151,8 @@ def _shared_modules(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[s
 
 
 def _ordering_store(site: Site, queue: NetlifyQueueConfig) -> ProducerStore | None:
-    if queue.ordering is MISSING:
+    if (name := settings.setting(queue, "ordering", "store")) is None:
         return None
-    name = queue.ordering.store
     url = settings.setting(site.store_configs[name], "url") or ""
     refuse_password(url, f"stores.{name}.url", TASKS_MODULE)
     return store_rules(site.config)[name].in_producer()
@@ -177,6 +199,8 @@ def _settings(site: Site, queue: NetlifyQueueConfig) -> str:
         "contexts": literal(queue.contexts),
         "maxBytes": str(largest),
     }
+    if noted := [n for n in tasks if is_swept(queue) and is_noted(queue, _task_message(n))]:
+        options["noted"] = literal(noted)
     if queue.priority is not MISSING:
         options["priority"] = str(queue.priority)
     if url := given(given(site.config.site, SiteAddress()).url, None):
@@ -185,6 +209,10 @@ def _settings(site: Site, queue: NetlifyQueueConfig) -> str:
     if gap_timeout := settings.setting(queue, "ordering", "gap_timeout"):
         options["gapTimeoutMs"] = str(milliseconds(parse_duration(gap_timeout)))
     return f"{{\n{members(options, '    ')}\n  }}"
+
+
+def _task_message(name: str) -> dict[str, str]:
+    return {"type": "task", "taskName": name}
 
 
 def _typed_queue(

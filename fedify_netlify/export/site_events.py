@@ -6,8 +6,10 @@ from pathlib import Path
 
 from fedify_netlify.config import Site
 from fedify_netlify.core.typescript import MARK, literal, members, render
+from fedify_netlify.durable.sweep import INTERVAL_MINUTES
 from fedify_netlify.export.files import ExportError
-from fedify_netlify.export.producer import SHARED_FOLDER, deployed_schedules
+from fedify_netlify.export.producer import SHARED_FOLDER, deployed_schedules, swept_queues
+from fedify_netlify.netlify.settings import SWEEP_FUNCTION
 from fedify_netlify.tasks.schedules import TRIGGERS, ScheduledTask, triggered_tasks
 
 TRIGGERS_FUNCTION = "task-triggers"
@@ -15,6 +17,8 @@ TRIGGERS_FUNCTION = "task-triggers"
 
 def site_event_functions(site: Site, folder: Path, *, taken: Collection[Path]) -> dict[Path, str]:
     sources = {task.function: _scheduled(site, task) for task in deployed_schedules(site)}
+    if swept_queues(site):
+        sources[SWEEP_FUNCTION] = _sweep(site)
     if handlers := _handlers(site):
         sources[TRIGGERS_FUNCTION] = render(
             __package__,
@@ -26,8 +30,8 @@ def site_event_functions(site: Site, folder: Path, *, taken: Collection[Path]) -
     for path in taken:
         if path.stem.lower() in sources:
             raise ExportError(
-                f"Nothing was written: a schedule or trigger needs the function {path.stem!r}. "
-                "Give the queue or app that has it another."
+                f"Nothing was written: a schedule, a trigger or the sweep needs the function "
+                f"{path.stem!r}. Give the queue or app that has it another."
             )
     return {folder / f"{name}.mts": source for name, source in sources.items()}
 
@@ -37,9 +41,25 @@ def starts_tasks(function: Path) -> bool:
     return f'"./{SHARED_FOLDER}/queues.mts"'.encode() in function.read_bytes()
 
 
-def _scheduled(site: Site, task: ScheduledTask) -> str:
-    from fedify_netlify.export.utc_cron import utc_cron
+def _sweep(site: Site) -> str:
+    schedules = "".join(
+        f"\n    catchUp(settings[{literal(task.queue)}], {{\n"
+        f"{members(_schedule_options(task), '      ')}\n    }}),"
+        for task in deployed_schedules(site)
+    )
+    return render(
+        __package__,
+        "sweep_function.mts.template",
+        mark=MARK,
+        shared=SHARED_FOLDER,
+        imports=f'import {{ catchUp }} from "./{SHARED_FOLDER}/schedule.mts";\n' * bool(schedules),
+        queues=", ".join(f"settings[{literal(name)}]" for name in swept_queues(site)),
+        schedules=schedules and f"{schedules}\n  ",
+        minutes=INTERVAL_MINUTES,
+    )
 
+
+def _schedule_options(task: ScheduledTask) -> dict[str, str]:
     fields = task.cron.fields
     last = {fields.LAST: "L", fields.LAST_WEEKDAY: "LW"}
     weekdays = {
@@ -53,7 +73,7 @@ def _scheduled(site: Site, task: ScheduledTask) -> str:
         "months": (sorted(fields.months), len(fields.months) == 12),
         "weekdays": ([int(d) if d.isdigit() else d for d in sorted(weekdays)], _all(weekdays)),
     }
-    options = {
+    return {
         "task": literal(task.name),
         "record": literal(task.function),
         "cron": literal(task.cron.expression),
@@ -61,12 +81,17 @@ def _scheduled(site: Site, task: ScheduledTask) -> str:
         **{name: _listed(values) for name, (values, is_all) in narrowed.items() if not is_all},
         **({} if fields.day_and else {"eitherDay": "true"}),
     }
+
+
+def _scheduled(site: Site, task: ScheduledTask) -> str:
+    from fedify_netlify.export.utc_cron import utc_cron
+
     return render(
         __package__,
         "scheduled_function.mts.template",
         mark=MARK,
         queue=literal(task.queue),
-        members=members(options),
+        members=members(_schedule_options(task)),
         utc_cron=literal(utc_cron(task.cron, site.runtime.clock.now())),
         shared=SHARED_FOLDER,
     )

@@ -17,14 +17,14 @@ from fedify_netlify.core.typescript import (
     render,
 )
 from fedify_netlify.export.packed_function import render_config, render_from_pack
-from fedify_netlify.export.workload_config import render_workload_config
+from fedify_netlify.export.workload_config import render_pending_limit, render_workload_config
 from fedify_netlify.generated.models.config import (
     NetlifyQueueConfig,
     OrderingConfig,
     RemoteConsumer,
 )
 from fedify_netlify.generated.models.consumer_call import ConsumerVerdict
-from fedify_netlify.netlify import crowds, limits, probes
+from fedify_netlify.netlify import limits, probes
 from fedify_netlify.netlify import settings as netlify_settings
 from fedify_netlify.ordering.watchdog import LONGEST_SLEEP
 
@@ -45,9 +45,9 @@ def render_shared_module() -> str:
         limit=milliseconds(limits.FUNCTION_TIMEOUT),
         background_limit=milliseconds(limits.BACKGROUND_TIMEOUT),
         reserve=milliseconds(limits.FUNCTION_RESERVE),
-        retry_delay=milliseconds(parse_duration(OrderingConfig(store="-").retry_delay)),
+        retry_delay=milliseconds(parse_duration(OrderingConfig().retry_delay)),
         longest_sleep=milliseconds(LONGEST_SLEEP),
-        crowd_mark=crowds.MARK,
+        pending_limit=render_pending_limit(),
         probe=probes.PROBE_MEMBER,
         answer_event=literal(probes.OWN_EVENT),
         answer_lifetime=milliseconds(probes.ANSWER_LIFETIME),

@@ -9,6 +9,7 @@ from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.typescript import literal
 from fedify_netlify.generated.models.config import NetlifyQueueConfig
 from fedify_netlify.generated.models.workload_config import AsyncWorkloadConfig
+from fedify_netlify.netlify import limits
 from fedify_netlify.netlify import settings as netlify_settings
 
 _SOURCE_MEMBERS = ("backoffSchedule", "eventFilter")
@@ -42,6 +43,14 @@ def _event_filter(queue: NetlifyQueueConfig) -> dict[str, str]:
         conditions.append(f'(eventData?.message?.type !== "task" ||\n      {named})')
     both = " &&\n    ".join(conditions)
     return {"eventFilter": f"({{ eventData }}) =>\n    {both}"} if conditions else {}
+
+
+def render_pending_limit() -> str:
+    """Netlify's scheduler imports each workload's file, and so runs this."""
+    return (
+        "// With its default limit, too many events due at once stop the scheduler for good.\n"
+        f'process.env.AWL_PENDING_UPPER_LIMIT ||= "{limits.PENDING_LIMIT}";'
+    )
 
 
 def render_workload_config(queue: NetlifyQueueConfig) -> str:

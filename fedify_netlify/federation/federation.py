@@ -167,9 +167,7 @@ class Federation:
         self._runtime: Runtime = runtime or getattr(client, "runtime", None) or Runtime()
         self._base_url = base_url
         ttl = _positive(deduplication_ttl, "deduplication_ttl")
-        deduplication = self._deduplication = Deduplication(
-            deduplication_kv or kv, ttl, self._runtime
-        )
+        deduplication = Deduplication(deduplication_kv or kv, ttl, self._runtime)
         keep = _positive(jobs_keep, "jobs_keep")
         jobs = None
         if jobs_kv is not None:
@@ -341,7 +339,7 @@ class Federation:
 
     async def aclose(self) -> None:
         """Closes the connections to inboxes. The queue and the stores are their owner's."""
-        await self._deduplication.finish()
+        await self._tasks.finish()
         await self._fediverse.aclose()
 
     async def __aenter__(self) -> Self:

@@ -23,6 +23,7 @@ from fedify_netlify.local.environment import DEPLOY_ID
 from fedify_netlify.local.events import NO_CONSUMER, NOT_HELD, RECURRING, STUCK, EventTable, Row
 from fedify_netlify.local.lines import SuccessorLines, log_event, logger, successor_lines
 from fedify_netlify.local.schedules import LocalSchedules
+from fedify_netlify.local.sweeps import LocalSweeps
 from fedify_netlify.netlify import limits, probes
 
 MAX_RUNNING = 32
@@ -46,6 +47,7 @@ class Dispatcher:
         self.endless = EndlessWork()
         self.holds_endless_work = False
         self.schedules = LocalSchedules(None, clock)
+        self.sweeps = LocalSweeps(None, clock)
         self.stalled = False
         self.paused = False
         self.overrunning: dict[int | None, Row] = {}
@@ -178,7 +180,7 @@ class Dispatcher:
     def _seconds_until_due(self) -> float | None:
         if not self.clock.flowing:
             return None
-        due = self.next_due()
+        due = self.next_due() or self.sweeps.next_due()
         # At least once a second, as the machine may have slept.
         return None if due is None else min(1, max(0.01, due / 1000 - self.clock.now()))
 
@@ -186,8 +188,8 @@ class Dispatcher:
         if self.paused or (self._running and self._running_since_skip != self.clock.skipped):
             return
         self._running_since_skip = self.clock.skipped
-        for enqueueing in self.schedules.take_due():
-            self._launch(enqueueing)
+        for firing in (*self.schedules.take_due(), *self.sweeps.take_due()):
+            self._launch(firing)
         flowing = self.events.tick(self.clock.now_ms(), self.pending_limit)
         if not flowing and not self.stalled:
             logger.error("%s", stall_notice(self.pending_limit))
@@ -288,7 +290,7 @@ class Dispatcher:
 def stall_notice(limit: int) -> str:
     return (
         f"Over {limit:,} events are due at once, so the scheduler delivers none, as on Netlify. "
-        "Spread their delays, or raise AWL_PENDING_UPPER_LIMIT here and on the site."
+        "Unset AWL_PENDING_UPPER_LIMIT, here and on the site."
     )
 
 

@@ -13,8 +13,7 @@ from fedify_netlify.config.loading import CONFIG_VARIABLE
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.rules import store_rules
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
-from fedify_netlify.core.settings import setting
-from fedify_netlify.core.wire import given
+from fedify_netlify.core.settings import setting, store_references
 from fedify_netlify.errors import ConfigError, MissingCredentialsError
 from fedify_netlify.generated.models.blobs import BlobsContext
 from fedify_netlify.netlify.settings import netlify_queues
@@ -97,14 +96,14 @@ def outside_services(site: Site) -> list[str]:
 
 
 def refuse_outside_queue_state(site: Site) -> None:
-    """Sequences reserved in a real site's store would be gaps that block its keys."""
+    """Local work would block a real site's keys, use up its rates and change its jobs."""
     for name, queue in netlify_queues(site).items():
-        for section in (given(queue.ordering, None), given(queue.deduplication, None)):
-            if section and _is_outside(site, section.store):
+        for store in store_references(queue).values():
+            if _is_outside(site, store):
                 raise ConfigError(
-                    f"The queue {name!r} keeps its state in the store {section.store!r}, which "
-                    "is on another machine and may be a real site's. Give that store a loopback "
-                    "address for local work."
+                    f"The queue {name!r} keeps its state in the store {store!r}, which is on "
+                    "another machine and may be a real site's. Give that store a loopback address "
+                    "for local work."
                 )
 
 

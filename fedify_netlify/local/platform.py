@@ -35,6 +35,7 @@ from fedify_netlify.local.remote_server import RemoteServer
 from fedify_netlify.local.router import Router
 from fedify_netlify.local.schedules import LocalSchedules
 from fedify_netlify.local.service import LocalTransport, PlatformService
+from fedify_netlify.local.sweeps import LocalSweeps
 from fedify_netlify.netlify import limits
 from fedify_netlify.netlify.admin.status import pending_limit
 from fedify_netlify.operations.schedules import fire_trigger
@@ -263,6 +264,7 @@ class LocalPlatform:
                 self._check_site(self.site)
                 dispatcher.consumers = consumers_of(self.site)
                 dispatcher.schedules = LocalSchedules(self.site, self.clock)
+                dispatcher.sweeps = LocalSweeps(self.site, self.clock)
             dispatcher.recover()
             self.clock.on_jump = self._note_jump
             self._front = stack.enter_context(closing(self._new_front(service)))

@@ -1,10 +1,12 @@
 """Builds a site's Blobs stores and Netlify queues."""
 
-from pydantic_core import MISSING
+from functools import partial
+from typing import Any
 
 from fedify_netlify.core import settings
 from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.wire import given
+from fedify_netlify.durable.waiting import OWN_STORE, Notes
 from fedify_netlify.generated.models.config import (
     BlobsStoreConfig,
     NetlifyQueueConfig,
@@ -43,10 +45,11 @@ def build_site_store(site: SiteView, name: str) -> NetlifyBlobsKvStore:
 
 def build_queue(site: SiteView, name: str, config: NetlifyQueueConfig) -> NetlifyMessageQueue:
     url = settings.address(given(site.config.site, SiteAddress()).url, site.runtime)
-    return NetlifyMessageQueue(
+    ordering = settings.setting(config, "ordering", "store")
+    queue = NetlifyMessageQueue(
         AsyncWorkloadsClient(base_url=url, runtime=site.runtime),
         event_name=config.event,
-        ordering_kv=None if config.ordering is MISSING else site.stores[config.ordering.store],
+        ordering_kv=site.stores[ordering] if ordering else None,
         ordering_retry_delay=netlify_settings.ordering_retry_delay(config),
         ordering_gap_timeout=settings.setting(config, "ordering", "gap_timeout"),
         priority=given(config.priority, None),
@@ -55,6 +58,11 @@ def build_queue(site: SiteView, name: str, config: NetlifyQueueConfig) -> Netlif
         contexts=config.contexts,
         check_message=message_check(site, name),
     )
+    if netlify_settings.is_swept(config):
+        covers = partial(netlify_settings.is_noted, config)
+        store = build_site_store(site, OWN_STORE)
+        queue._notes = Notes(store, config.event.lower(), site.runtime, covers)
+    return queue
 
 
 def build_pipeline(
@@ -65,8 +73,17 @@ def build_pipeline(
         queue=site.queues[name],
         digests=lambda: handler_digests(config, site.store_configs),
         task_limits=Limits.of(site, name),
+        sweep=partial(_sweep_of, site, name),
+        reports_deaths=bool(settings.setting(site.config, "alerts", "webhook")),
         processor=processor,
         policy=RetryPolicy.of(config),
         runtime=site.runtime,
         reasons=site.stores[reasons] if reasons else None,
     )
+
+
+def _sweep_of(site: SiteView, name: str) -> Any:
+    # Not at the top: most invocations never sweep.
+    from fedify_netlify.netlify.sweeping import sweep_of
+
+    return sweep_of(site, name)

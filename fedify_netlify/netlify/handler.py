@@ -1,35 +1,41 @@
 """Reads an Async Workloads event for the pipeline."""
 
+import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.events import Handler, Verdict, WorkloadEvent
 from fedify_netlify.core.kv import KvStore
 from fedify_netlify.core.logs import get_logger
+from fedify_netlify.core.loops import detach
 from fedify_netlify.core.secrets import describe_error
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.ordering_record import ParkedMessage
+from fedify_netlify.generated.models.owed import SweepRequest
 from fedify_netlify.generated.models.probe import Probe, ProbeAnswer
 from fedify_netlify.invocation.attempts import Processor
 from fedify_netlify.invocation.outcomes import Outcome, Suspension
-from fedify_netlify.invocation.pipeline import Pipeline, Received
+from fedify_netlify.invocation.pipeline import ANSWERING_SECONDS, Pipeline, Received
 from fedify_netlify.invocation.policy import RetryPolicy
 from fedify_netlify.netlify import limits, probes
-from fedify_netlify.netlify.envelopes import read_envelope
+from fedify_netlify.netlify.envelopes import message_of, read_envelope
+from fedify_netlify.netlify.noting import note_verdict
 from fedify_netlify.netlify.queue import NetlifyMessageQueue
-from fedify_netlify.netlify.spreading import with_room
 from fedify_netlify.ordering.backlogs import Backlogs
 from fedify_netlify.ordering.consumer import consume
 from fedify_netlify.ordering.gaps import GapPolicy
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.runner import QueueRules, Runner
 from fedify_netlify.throttling.hosting import gates_for
-from fedify_netlify.throttling.limits import THROTTLED, Limits, has_ticket
+from fedify_netlify.throttling.limits import THROTTLED, TICKET, Limits, has_ticket
+
+if TYPE_CHECKING:
+    from fedify_netlify.durable.sweep import Sweep
 
 logger = get_logger()
 
@@ -86,8 +92,34 @@ class NetlifyPipeline(Pipeline):
     task_limits: Limits = field(default_factory=Limits)
     backlogs: Backlogs = field(default_factory=Backlogs)
 
+    sweep: Callable[[], "Sweep | None"] = lambda: None
+    reports_deaths: bool = False
+    """Whether an alert tells of each dead letter."""
+
     async def handle(self, event: WorkloadEvent) -> Verdict:
-        return self._with_room(event, await self._handle(event))
+        if _asks_for_a_sweep(event):
+            return await self._sweep(event)
+        started = asyncio.get_running_loop().time()
+        return await self._noted(event, await self._handle(event), started)
+
+    async def _sweep(self, event: WorkloadEvent) -> Verdict:
+        """It is never retried, since the next comes by itself."""
+        try:
+            if not self.refusal(event) and (sweep := self.sweep()):
+                missed = given(SweepRequest.from_wire(event.event_data).missed, [])
+                await sweep.run(self.host_seconds(event), missed)
+        except (FedifyNetlifyError, ValueError) as error:
+            logger.error("The sweep of %r failed: %s", self.queue.event_name, error)
+        return Verdict("done", "swept")
+
+    async def _noted(self, event: WorkloadEvent, verdict: Verdict, started: float) -> Verdict:
+        notes = self.queue._notes_here
+        if notes and isinstance(event.event_data, dict) and not self.refusal(event):
+            noting = note_verdict(notes, event, verdict, self.policy, self.reports_deaths)
+            left = started + self.host_seconds(event) - asyncio.get_running_loop().time()
+            # A slow store must not cost the event its verdict. The host waits for detached work.
+            await asyncio.wait([detach(noting)], timeout=max(left - ANSWERING_SECONDS, 0))
+        return verdict
 
     async def _handle(self, event: WorkloadEvent) -> Verdict:
         if (probe := probes.probe_in(event.event_data)) and not self.refusal(event):
@@ -102,22 +134,14 @@ class NetlifyPipeline(Pipeline):
     async def cannot_run(self, event: WorkloadEvent, reason: str) -> Verdict:
         if probe := probes.probe_in(event.event_data):
             return await self._answer(probe, Verdict("dead-letter", reason))
-        if has_ticket(event.event_data) and not self.refusal(event):
-            # A whole line depends on it.
-            return Verdict("sleep", reason)
-        return self._with_room(event, await super().cannot_run(event, reason))
-
-    def _with_room(self, event: WorkloadEvent, verdict: Verdict) -> Verdict:
-        # A throttled run's time was chosen for it, and is apart from the others' already.
-        wait = None if verdict.reason == THROTTLED else verdict.delay
-        if verdict.kind == "retry":
-            wait = wait or self.policy.wait_after(event.attempt)
-        try:
-            site = self.queue.client.origin()
-        except (FedifyNetlifyError, ValueError):
-            # A consumer that never sends needs no address.
-            site = ""
-        return with_room(verdict, wait, event, site, self.runtime)
+        if _asks_for_a_sweep(event):
+            return await self._sweep(event)
+        started, notes = asyncio.get_running_loop().time(), self.queue._notes_here
+        is_owed = notes and notes.covers(message_of(event.event_data))
+        if (is_owed or has_ticket(event.event_data)) and not self.refusal(event):
+            # The message is not at fault, so it waits for the code to be mended.
+            return await self._noted(event, Verdict("sleep", reason), started)
+        return await super().cannot_run(event, reason)
 
     async def attempt(
         self, event: WorkloadEvent, message: Mapping[str, Any], seconds: float
@@ -157,7 +181,8 @@ class NetlifyPipeline(Pipeline):
 
     async def _send(self, envelope: dict[str, Any], chain: Sequence[str]) -> None:
         await self.queue.resend(
-            ParkedMessage.model_construct(event_data=envelope, event_chain=list(chain))
+            ParkedMessage.model_construct(event_data=envelope, event_chain=list(chain)),
+            is_owed="keeper" in envelope[TICKET],
         )
 
     async def _answer(self, probe: Probe, verdict: Verdict) -> Verdict:
@@ -203,3 +228,8 @@ class NetlifyPipeline(Pipeline):
             reason = describe_error(error, event.event_data.get("message"))
             logger.error("Event %s waits, as its ordering store failed: %s", event.event_id, reason)
             return Verdict("sleep", reason), event.attempt
+
+
+def _asks_for_a_sweep(event: WorkloadEvent) -> bool:
+    data = event.event_data
+    return isinstance(data, dict) and data.get("sweep") is True and "message" not in data

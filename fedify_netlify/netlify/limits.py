@@ -13,7 +13,9 @@ IMMEDIATE_DELAY = timedelta(milliseconds=200)
 MAX_PRIORITY = 50
 EVENT_CHAIN_LIMIT = 20
 # With more events than this due at once, the scheduler delivers none.
-MAX_PENDING_EVENTS = 2_000
+DEFAULT_PENDING_LIMIT = 2_000
+# What our exported files set in its place. A run of the scheduler lists at most 10,500.
+PENDING_LIMIT = 1_000_000
 SCHEDULER_INTERVAL = timedelta(seconds=60)
 # An event this far ahead rests in another state first, which can cost a second run.
 DELAYED_FROM = timedelta(seconds=15)

@@ -14,6 +14,7 @@ from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import Commitments
 from fedify_netlify.core.messages import envelope_text
 from fedify_netlify.core.queue import Message, MessageCheck, MessageQueue, check_ordering_key
+from fedify_netlify.durable.waiting import Notes, owed_event
 from fedify_netlify.errors import (
     DeployContextError,
     FedifyNetlifyError,
@@ -25,7 +26,6 @@ from fedify_netlify.netlify import limits
 from fedify_netlify.netlify.envelopes import position_of
 from fedify_netlify.netlify.lanes import NetlifyLanes, Send
 from fedify_netlify.netlify.sending import Shipment
-from fedify_netlify.netlify.spreading import spread
 from fedify_netlify.netlify.stand_in import Sender, as_client
 from fedify_netlify.netlify.workloads import (
     AsyncWorkloadsClient,
@@ -95,6 +95,7 @@ class NetlifyMessageQueue(MessageQueue):
         self.max_message_bytes = (
             limits.MAX_BACKGROUND_EVENT_BYTES if background else limits.MAX_EVENT_BYTES
         )
+        self._notes: Notes | None = None
         self._priority = priority
         self._batch_size = batch_size if self.client is client else 1
         self._reservations = Reservations()
@@ -191,6 +192,8 @@ class NetlifyMessageQueue(MessageQueue):
         """Waits for what cancelled calls have reserved to be sent, then closes connections."""
         await self._shipping.finish()
         await self.client.aclose()
+        if self._notes:
+            await self._notes.kv.aclose()
 
     def ledger(self, ordering_key: str) -> Ledger:
         check_ordering_key(ordering_key)
@@ -210,16 +213,28 @@ class NetlifyMessageQueue(MessageQueue):
             f"{context} (see `contexts` in the YAML)"
         )
 
-    async def resend(self, message: ParkedMessage) -> None:
-        """Sends a parked message as a new event, no deeper in its chain than it was."""
+    async def resend(self, message: ParkedMessage, *, is_owed: bool = False) -> None:
+        """Sends a parked message as a new event, no deeper in its chain than it was.
+
+        `is_owed` is for an event that nothing else would make up for.
+        """
         dispatch = self.client.prepare(
             self.event_name,
             priority=self._priority,
             event_chain=message.event_chain or [self.event_name],
         )
-        _, reason = await self.client.deliver([dispatch.event(message.event_data)])
+        event = dispatch.event(message.event_data)
+        if is_owed and (notes := self._notes_here):
+            await notes.owe([owed_event(event.event_id, event.data)], notes.runtime.now_ms())
+        _, reason = await self.client.deliver([event])
         if reason:
             raise ServiceError(reason)
+
+    @property
+    def _notes_here(self) -> Notes | None:
+        """A preview shares production's stores, whose sweep must not run a preview's work."""
+        context = self.client.runtime.environ.get("CONTEXT")
+        return self._notes if context in (None, "", "production", "dev") else None
 
     @property
     def _lanes(self) -> NetlifyLanes | None:
@@ -252,16 +267,13 @@ class NetlifyMessageQueue(MessageQueue):
         dispatch = self.client.prepare(self.event_name, delay=delay, priority=self._priority)
 
         async def send_reserved(sequences: Sequence[int]) -> None:
-            ledger = self.ledger(ordering_key)
-            for booked, run in spread(dispatch, texts, self.client.runtime):
-                numbers, sequences = sequences[: len(run)], sequences[len(run) :]
-                due_at = booked.delay_until
-                if due_at and (failure := await self._note_due(ledger, numbers, due_at)):
-                    raise failure
-                shipment = Shipment(run, 0, ordering_key, numbers)
-                await shipment.send(self.client, booked, self._batch_size)
-                if shipment.reason:
-                    raise ServiceError(f"A message was not acknowledged: {shipment.reason}.")
+            ledger, due_at = self.ledger(ordering_key), dispatch.delay_until
+            if due_at and (failure := await self._note_due(ledger, sequences, due_at)):
+                raise failure
+            shipment = Shipment(texts, 0, ordering_key, sequences)
+            await shipment.send(self.client, dispatch, self._batch_size, self._notes_here)
+            if shipment.reason:
+                raise ServiceError(f"A message was not acknowledged: {shipment.reason}.")
 
         return send_reserved
 
@@ -286,8 +298,7 @@ class NetlifyMessageQueue(MessageQueue):
     ) -> Iterator[tuple[Dispatch, list[str]]]:
         priority = self._priority if priority is None else priority
         for texts in parts:
-            dispatch = self.client.prepare(self.event_name, delay=delay, priority=priority)
-            yield from spread(dispatch, texts, self.client.runtime)
+            yield self.client.prepare(self.event_name, delay=delay, priority=priority), texts
 
     def _checked_parts(
         self, messages: Iterable[Message], ordering_key: str | None
@@ -325,7 +336,7 @@ class NetlifyMessageQueue(MessageQueue):
             # Without its note, a delayed message could be taken for a gap.
             shipment.reason = f"the ordering store did not note when it is due ({failure})"
             shipment.cause = failure
-        await shipment.send(self.client, dispatch, self._batch_size)
+        await shipment.send(self.client, dispatch, self._batch_size, self._notes_here)
         if shipment.reason is None:
             return
         if ledger and not due_at and (unknown := shipment.sequences_of("unknown")):

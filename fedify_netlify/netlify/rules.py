@@ -197,8 +197,8 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
         used = {"consumer": federation_store(queue, given(self.site.stores, {}))}
         if used["consumer"] is None:
             yield ("consumer",), "Fedify needs a store: declare one, and name it here as `store`"
-        if queue.ordering is not MISSING and queue.ordering.store != used["consumer"]:
-            used["ordering"] = queue.ordering.store
+        if (ordering := setting(queue, "ordering", "store")) not in (None, used["consumer"]):
+            used["ordering"] = ordering
         for section, name in used.items():
             if (store := stores.get(name or "")) and store.in_fedify() is None:
                 yield (

@@ -1,17 +1,23 @@
 """Sends a run of checked messages, and accounts for each one."""
 
 import asyncio
+import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from fedify_netlify.core.jsontext import RawJson, stringify
+from fedify_netlify.core.jsontext import RawJson, parse, stringify
+from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.messages import envelope_text
-from fedify_netlify.errors import NetlifyMessageQueueSendError
-from fedify_netlify.generated.models.event import RouterEvent
+from fedify_netlify.durable.waiting import BATCH, Notes, new_batch_name, owed_event
+from fedify_netlify.errors import (
+    FedifyNetlifyError,
+    NetlifyMessageQueueSendError,
+)
 from fedify_netlify.http.client import MAX_CONNECTIONS
 from fedify_netlify.netlify import limits
-from fedify_netlify.netlify.spreading import minutes_to_give_way
 from fedify_netlify.netlify.workloads import AsyncWorkloadsClient, Dispatch, SendStatus, submit
+
+logger = get_logger()
 
 # What a router event takes beside its data, at most: ids, names, its chain and the address.
 _EVENT_OVERHEAD_BYTES = 512
@@ -30,19 +36,71 @@ class Shipment:
     event_id: str | None = None
     cause: Exception | None = field(default=None, repr=False)
 
-    async def send(self, client: AsyncWorkloadsClient, dispatch: Dispatch, batch_size: int) -> None:
-        batches = self._batches(dispatch, batch_size)
+    _events: list[tuple[str, str]] = field(default_factory=list, repr=False)
+    """The id and the envelope of each message."""
+    _noted: list[int] = field(default_factory=list)
+    _batch: str | None = None
 
-        def event_of(text: str) -> RouterEvent:
-            minutes = minutes_to_give_way(dispatch, self.ordering_key, client.runtime)
-            return dispatch.event(RawJson(text), minutes)
+    async def send(
+        self, client: AsyncWorkloadsClient, dispatch: Dispatch, batch_size: int, notes: Notes | None
+    ) -> None:
+        """With `notes`, what it acknowledges is sent again if Netlify loses it."""
+        messages = [parse(text) for text in self.texts] if notes else []
+        self._noted = [i for i, message in enumerate(messages) if notes and notes.covers(message)]
+        self._batch = new_batch_name() if len(self._noted) > 1 else None
+        self._wrap()
+        if not (notes and self._noted) or self.reason:
+            await self._send(client, dispatch, batch_size)
+            return
+        noting = self._note(notes, dispatch, self._noted)
+        if self.sequences or all(message["type"] == "task" for message in messages):
+            # If the note lands after the event has ended, the repeat finds a record and stops.
+            failure, _ = await asyncio.gather(noting, self._send(client, dispatch, batch_size))
+            if failure:
+                logger.error("Netlify could lose what was just enqueued: %s", failure)
+        else:
+            if failure := await noting:
+                self.reason, self.cause = f"the store did not note it ({failure})", failure
+            await self._send(client, dispatch, batch_size)
+        if refused := set(self.positions("refused")):
+            await self._note(notes, dispatch, [i for i in self._noted if i not in refused])
+
+    def _wrap(self) -> None:
+        noted = set(self._noted)
+        for position, message in enumerate(self.texts):
+            sequence = self.sequences[position] if self.sequences else None
+            text = envelope_text(message, self.ordering_key, sequence)
+            if self._batch and position in noted:
+                text = f'{text[:-1]},"{BATCH}":"{self._batch}"}}'
+            self._events.append((str(uuid.uuid4()), text))
+
+    async def _note(
+        self, notes: Notes, dispatch: Dispatch, positions: list[int]
+    ) -> FedifyNetlifyError | None:
+        """Makes the note hold just these messages."""
+        chosen = (self._events[position] for position in positions)
+        events = [owed_event(id, RawJson(text), dispatch.priority) for id, text in chosen]
+        try:
+            if events:
+                due_at = dispatch.delay_until or notes.runtime.now_ms()
+                await notes.owe(events, due_at, batch=self._batch)
+            else:
+                await notes.remove(self._batch or self._events[self._noted[0]][0])
+        except FedifyNetlifyError as error:
+            return error
+        return None
+
+    async def _send(
+        self, client: AsyncWorkloadsClient, dispatch: Dispatch, batch_size: int
+    ) -> None:
+        batches = self._batches(dispatch, batch_size)
 
         async def send_batches() -> None:
             for batch in batches:
                 status: SendStatus = "refused"
                 # After a failure the rest is not tried: each would take every retry to fail too.
                 if self.reason is None:
-                    events = [event_of(text) for text in batch.values()]
+                    events = [dispatch.event(RawJson(text), id) for id, text in batch.values()]
                     try:
                         status, reason, cause = await submit(client, events)
                     except Exception as error:
@@ -89,7 +147,7 @@ class Shipment:
                 f" Sequence {', '.join(map(str, reserved[:10]))}{', ...' * (len(reserved) > 10)}"
                 f" of {self.ordering_key!r} stays reserved, and later messages wait for it. Once"
                 " it surely cannot arrive, call skip_ordering_sequence, or leave it to gap_timeout"
-                " if that is set."
+                " if the queue has one."
             )
         return NetlifyMessageQueueSendError(
             text,
@@ -100,19 +158,17 @@ class Shipment:
             reserved_sequences=reserved,
         )
 
-    def _batches(self, dispatch: Dispatch, batch_size: int) -> Iterator[dict[int, str]]:
+    def _batches(self, dispatch: Dispatch, batch_size: int) -> Iterator[dict[int, tuple[str, str]]]:
         names = stringify([dispatch.event_name, dispatch.base_url, dispatch.event_chain])
         overhead = _EVENT_OVERHEAD_BYTES + len(names.encode())
-        batch: dict[int, str] = {}
+        batch: dict[int, tuple[str, str]] = {}
         size = 0
-        for position, message in enumerate(self.texts):
-            sequence = self.sequences[position] if self.sequences else None
-            text = envelope_text(message, self.ordering_key, sequence)
+        for position, (event_id, text) in enumerate(self._events):
             event_size = len(text.encode()) + overhead
             if batch and size + event_size > limits.MAX_REQUEST_BYTES:
                 yield batch
                 batch, size = {}, 0
-            batch[position] = text
+            batch[position] = event_id, text
             size += event_size
             if len(batch) == batch_size:
                 yield batch

@@ -8,13 +8,18 @@ from pydantic_core import MISSING
 from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.messages import MESSAGE_TYPES
-from fedify_netlify.core.settings import StoreConfig
+from fedify_netlify.core.settings import StoreConfig, setting
 from fedify_netlify.core.wire import given
+from fedify_netlify.durable.waiting import OWN_STORE
 from fedify_netlify.generated.models.config import (
     FedifyConsumer,
     NetlifyQueueConfig,
     OrderingConfig,
+    PythonConsumer,
+    RemoteConsumer,
 )
+
+SWEEP_FUNCTION = "queue-sweep"
 
 
 def function_name(name: str, queue: NetlifyQueueConfig) -> str:
@@ -24,7 +29,23 @@ def function_name(name: str, queue: NetlifyQueueConfig) -> str:
 
 
 def ordering_retry_delay(queue: NetlifyQueueConfig) -> timedelta:
-    return parse_duration(given(queue.ordering, OrderingConfig(store="-")).retry_delay)
+    return parse_duration(given(queue.ordering, OrderingConfig()).retry_delay)
+
+
+def is_swept(queue: NetlifyQueueConfig) -> bool:
+    """Netlify fires only the published deploy's sweep, and only Python consumers settle notes."""
+    is_python = isinstance(queue.consumer, PythonConsumer | RemoteConsumer)
+    return is_python and not {"production", "dev"}.isdisjoint(queue.contexts)
+
+
+def is_noted(queue: NetlifyQueueConfig, message: object) -> bool:
+    """A task that is no job is the cheap way out. What the filter drops is owed to nobody."""
+    if not isinstance(message, Mapping) or not takes_event(queue, {"message": message}):
+        return False
+    if message.get("type") != "task":
+        return True
+    task = given(queue.tasks, {}).get(str(message.get("taskName")))
+    return queue.jobs is not MISSING and (task is None or task.job)
 
 
 def takes_event(queue: NetlifyQueueConfig, event_data: object) -> bool:
@@ -49,9 +70,10 @@ def federation_store(queue: NetlifyQueueConfig, stores: Mapping[str, StoreConfig
     """The store of a `fedify` consumer: its own, else the ordering store, else the only one."""
     if isinstance(queue.consumer, FedifyConsumer) and queue.consumer.store is not MISSING:
         return queue.consumer.store
-    if queue.ordering is not MISSING:
-        return queue.ordering.store
-    return next(iter(stores)) if len(stores) == 1 else None
+    if ordering := setting(queue, "ordering", "store"):
+        return str(ordering)
+    declared = [name for name in stores if name != OWN_STORE]
+    return declared[0] if len(declared) == 1 else None
 
 
 def netlify_queues(site: SiteView | None) -> dict[str, NetlifyQueueConfig]:

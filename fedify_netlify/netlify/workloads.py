@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -27,7 +28,7 @@ from fedify_netlify.generated.clients.async_workloads import AsyncWorkloadsApi
 from fedify_netlify.generated.models.event import RouterEvent
 from fedify_netlify.http.client import Http, fits_a_header, origin_of
 from fedify_netlify.http.retries import Doubt, Retrier, TransientError, is_transient
-from fedify_netlify.netlify import crowds, limits
+from fedify_netlify.netlify import limits
 
 if TYPE_CHECKING:
     from httpx import Response
@@ -77,9 +78,9 @@ class Dispatch:
     delay_until: int | None
     priority: int | None
 
-    def event(self, data: Any, gives_way: int = 0) -> RouterEvent:
+    def event(self, data: Any, event_id: str | None = None) -> RouterEvent:
         return RouterEvent.model_construct(
-            event_id=crowds.new_event_id(gives_way),
+            event_id=event_id or str(uuid.uuid4()),
             event_name=self.event_name,
             data=data,
             base_url=self.base_url,

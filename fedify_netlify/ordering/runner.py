@@ -11,11 +11,11 @@ from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.events import WorkloadEvent
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.logs import get_logger
+from fedify_netlify.durable import lease
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.ordering_record import Claim, OrderingRecord, ParkedMessage
 from fedify_netlify.invocation.outcomes import Outcome, Result, Suspension
 from fedify_netlify.invocation.pipeline import Pipeline
-from fedify_netlify.ordering import keeper
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering.backlogs import Backlogs
 from fedify_netlify.ordering.gaps import GapPolicy
@@ -25,9 +25,6 @@ from fedify_netlify.ordering.record import View
 
 logger = get_logger()
 
-# A claim outlasts its handler's time by this much: past the function's deadline, with ten
-# seconds to spare for clocks that disagree.
-CLAIM_MARGIN_SECONDS = 15
 _COMMIT_TRIES = 10
 # A successor runs in the same invocation only while it would get nearly a whole one's time.
 _SHARE_FOR_A_SUCCESSOR = 0.85
@@ -127,7 +124,7 @@ class Runner:
         digest = records.digest_of(event.event_data)
         # The user's code may change what it is given, and a hand-over sends the original.
         envelope = parse(stringify(event.event_data))
-        with keeper.on_the_loop(partial(self._renew, claim), self._seconds_left()):
+        with lease.on_the_loop(partial(self._renew, claim), self._seconds_left()):
             outcome = await self._pipeline.attempt(
                 replace(event, event_data=envelope), envelope["message"], self._seconds_left()
             )
@@ -174,7 +171,7 @@ class Runner:
 
     def keeping(self, claim: Claim) -> AbstractContextManager[None]:
         renew = partial(self._renew, claim)
-        return keeper.beside_the_loop(renew, self._seconds_left(), self.ledger.disconnect)
+        return lease.beside_the_loop(renew, self._seconds_left(), self.ledger.disconnect)
 
     def _has_time(self, share: float) -> bool:
         return self._seconds_left() >= self._pipeline.within_timeout(self._seconds * share)
@@ -183,14 +180,14 @@ class Runner:
         return max(0.0, self._started + self._seconds - asyncio.get_running_loop().time())
 
     def _claim_expiry(self) -> int:
-        return self.now() + int((self._seconds_left() + CLAIM_MARGIN_SECONDS) * 1000)
+        return self.now() + int((self._seconds_left() + lease.MARGIN_SECONDS) * 1000)
 
     async def _renew(self, claim: Claim) -> None:
         """For code that has outlived its time. Any thread may call it."""
 
         def renew(record: OrderingRecord) -> OrderingRecord:
             return records.renew_claim(
-                record, claim.token, self.now() + CLAIM_MARGIN_SECONDS * 1000
+                record, claim.token, self.now() + lease.MARGIN_SECONDS * 1000
             )
 
         try:

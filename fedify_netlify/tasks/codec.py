@@ -33,15 +33,17 @@ class Codec:
             ) from None
 
     @classmethod
-    def for_result(cls, owner: str, function: Callable[..., Any]) -> "Codec":
-        if inspect.isclass(function):
-            return cls("result", owner, function)
+    def for_result(cls, owner: str, function: Callable[..., Any]) -> "Codec | None":
+        """None without an annotation that can be checked, which an SDK's class cannot."""
         try:
-            annotation = signature_of(function).return_annotation
-        except ValueError:
             # Some built-in functions have no signature.
-            annotation = Any
-        return cls("result", owner, annotation, function)
+            annotation = (
+                function if inspect.isclass(function) else signature_of(function).return_annotation
+            )
+            codec = cls("result", owner, annotation, function)
+        except (TypeError, ValueError):
+            return None
+        return codec if codec.adapter else None
 
     def encode(self, value: object) -> str:
         """Refuses now what the reader would refuse later."""

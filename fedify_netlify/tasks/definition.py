@@ -49,7 +49,7 @@ class TaskDefinition:
         return Codec("payload", f"task {self.name!r}", annotation, self.function)
 
     @cached_property
-    def result(self) -> Codec:
+    def result(self) -> Codec | None:
         return Codec.for_result(f"task {self.name!r}", self.function)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from difflib import get_close_matches
@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from fedify_netlify.core.durations import Duration, time_until
-from fedify_netlify.core.messages import first_attempt, new_id, write_message
+from fedify_netlify.core.loops import Commitments
+from fedify_netlify.core.messages import first_attempt, new_id, new_job_id, write_message
 from fedify_netlify.core.queue import MessageQueue, check_options, checked_delay
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.traces import current_trace
@@ -68,9 +69,12 @@ class Tasks:
         if jobs:
             jobs.definitions = self.by_name
         self.timeouts = timeouts
+        self.not_jobs: Collection[str] = ()
         self.find_function: Callable[[str], Callable[..., Any] | None] = lambda _: None
         """For a task that a framework defines, and so is not registered."""
         self._deduplication = deduplication
+        # A caller that is cancelled between the steps must not leave a record with no event.
+        self._enqueueing = Commitments("The enqueue of a job")
         self._origin = origin
         self._runtime = runtime
 
@@ -90,10 +94,13 @@ class Tasks:
         hint = f"Did you mean {nearest[0]!r}?" if nearest else "Define it with @federation.task."
         raise refusal("unknown_task", f"The consumer has no task {name[:200]!r}. {hint}")
 
+    def jobs_of(self, task: object) -> Jobs | None:
+        return None if task in self.not_jobs else self.jobs
+
     def job(self, job_id: str, task: str | None = None, *, duplicate: bool = False) -> Job[Any]:
         from fedify_netlify.tasks.jobs.handle import Job
 
-        return Job(job_id, self.jobs, task=task, duplicate=duplicate)
+        return Job(job_id, self.jobs_of(task), task=task, duplicate=duplicate)
 
     async def enqueue(
         self, task: str | Callable[..., Any], payloads: Iterable[object], sending: Sending
@@ -122,6 +129,11 @@ class Tasks:
                 return [self.job(holder, duplicate=True)]
         return [self.job(message["id"], name) for message in messages]
 
+    async def finish(self) -> None:
+        """Waits for the enqueues whose callers have left."""
+        await self._deduplication.finish()
+        await self._enqueueing.finish()
+
     def check(self, name: str, payload: object, sending: Sending) -> None:
         """Raises what `enqueue` would for this payload, delay and key, and sends nothing."""
         [message] = self._messages(name, [self._encode(name, payload)], sending.ordering_key)
@@ -134,14 +146,12 @@ class Tasks:
     def _messages(
         self, name: str, encoded: Sequence[str], ordering_key: str | None
     ) -> list[dict[str, Any]]:
-        from fedify_netlify.tasks.jobs.store import new_job_id
-
         shared = first_attempt(self._runtime) | {
             "task_name": name,
             "trace_context": current_trace(),
         }
         shared |= {"base_url": self._origin(), "ordering_key": or_missing(ordering_key)}
-        make_id = partial(new_job_id, self._runtime.now_ms()) if self.jobs else new_id
+        make_id = partial(new_job_id, self._runtime.now_ms()) if self.jobs_of(name) else new_id
         return [
             write_message(TaskMessage, type="task", id=make_id(), data=data, **shared)
             for data in encoded
@@ -156,11 +166,11 @@ class Tasks:
                 messages, delay=delay, ordering_key=key, priority=priority
             )
 
-        if self.jobs:
+        if jobs := self.jobs_of(messages[0]["taskName"]):
             from fedify_netlify.tasks.jobs.enqueueing import enqueue_jobs
 
             wait = sending.wait(self._runtime.now_ms())
-            await enqueue_jobs(self.jobs, messages, wait, send_numbered)
+            await self._enqueueing.keep(enqueue_jobs(jobs, messages, wait, send_numbered))
         elif priority is not None or sending.at is not None:
             await send_numbered()
         else:

@@ -68,10 +68,11 @@ class TaskRunner:
     async def run(self, message: Mapping[str, Any], call: Call) -> None:
         task = read_message(TaskMessage, message)
         timeout = self._tasks.timeouts.get(task.task_name)
-        if message.get(ONLY_WATCHES) and not self._tasks.jobs:
+        jobs = self._tasks.jobs_of(task.task_name)
+        if message.get(ONLY_WATCHES) and not jobs:
             # A deploy has turned jobs off since it was sent.
             return
-        if not (self._tasks.jobs or self._hook or timeout):
+        if not (jobs or self._hook or timeout):
             await self._invoke(task, call)
             return
         hosted = current_attempt.get()
@@ -86,26 +87,27 @@ class TaskRunner:
         raise FedifyNetlifyError(f"Only a queue's handler can let a task wait: {outcome.reason}.")
 
     async def review_death(self, attempt: Attempt, reason: str, call: Call) -> Outcome | None:
-        if not self._tasks.jobs or attempt.message.get("type") != "task":
+        jobs = self._tasks.jobs_of(attempt.message.get("taskName"))
+        if not jobs or attempt.message.get("type") != "task":
             return None
         try:
             task = read_message(TaskMessage, attempt.message)
         except DoNotRetry:
             return None
         tell = partial(self._tell, task, call, attempt)
-        return await _tracker(self._tasks.jobs, attempt, tell).review_death(reason)
+        return await _tracker(jobs, attempt, tell).review_death(reason)
 
     async def review_wait(self, attempt: Attempt) -> Outcome | None:
-        if not self._tasks.jobs:
+        if not (jobs := self._tasks.jobs_of(attempt.message.get("taskName"))):
             return None
-        return await _tracker(self._tasks.jobs, attempt).review_wait()
+        return await _tracker(jobs, attempt).review_wait()
 
     async def _through_middleware(self, task: TaskMessage, call: Call, attempt: Attempt) -> Outcome:
         tell = partial(self._tell, task, call, attempt)
         timeout = self._tasks.timeouts.get(task.task_name)
         inner: list[Middleware] = [partial(_with_timeout, timeout)] if timeout else []
-        if self._tasks.jobs:
-            tracker = _tracker(self._tasks.jobs, attempt, tell if self._hook else None)
+        if jobs := self._tasks.jobs_of(task.task_name):
+            tracker = _tracker(jobs, attempt, tell if self._hook else None)
             return await tracker.track(partial(self._execute, task, call, attempt, inner))
         outcome = await run_through(inner, lambda _: self._invoke(task, call), attempt)
         if isinstance(outcome, Failure) and attempt.is_fatal(outcome):

@@ -1,6 +1,8 @@
 """The middleware that lets a task run only with a permit."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -8,10 +10,10 @@ from datetime import timedelta
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import detach
 from fedify_netlify.core.runtime import Runtime
+from fedify_netlify.durable import lease
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.invocation.attempts import Attempt, Next
 from fedify_netlify.invocation.outcomes import Outcome, Suspension
-from fedify_netlify.ordering.runner import CLAIM_MARGIN_SECONDS
 from fedify_netlify.throttling.limits import LATE, ONLY_WATCHES, THROTTLED, Limits
 from fedify_netlify.throttling.line import Line, Visit
 from fedify_netlify.throttling.permits import Permits, slack_ms
@@ -30,7 +32,6 @@ _TRIES_TO_START_ON_TIME = 3
 # A job's code starts this long after its permit, so that its own requests cannot bunch starts up.
 _CUE_MS = 400
 _LONGEST_HOLD_SECONDS = 900
-_RENEWAL_SECONDS = 2
 
 
 current_visit: ContextVar[Visit | None] = ContextVar("current_visit", default=None)
@@ -93,14 +94,11 @@ class _Run:
 
     async def holding(self, call_next: Next) -> Outcome:
         self._start_calling()
-        renewing = asyncio.ensure_future(self._keep_holding())
         # The local platform's clock stands still during a request.
         has_cue = self._line.limit.rate and not self._line.is_punctual
         cue, carried = self._cue if has_cue else None, self._visit.carried if self._visit else 0
-        try:
+        with self._holding_on():
             return await call_next(replace(self._attempt, cue=cue, carried=carried))
-        finally:
-            renewing.cancel()
 
     async def _cue(self) -> Suspension | None:
         """Called again after its cue, it does not wait: it says whether that is now `LATE`."""
@@ -197,18 +195,26 @@ class _Run:
         if problem:
             logger.warning("The line of %r is left to its keeper: %s", self._line.task, problem)
 
-    async def _keep_holding(self) -> None:
-        """For code that outlives its time, such as a plain function's thread."""
-        await asyncio.sleep(self._seconds_left())
-        while self._line.limit.concurrency:
-            await asyncio.sleep(_RENEWAL_SECONDS)
-            try:
-                await self._line.change(lambda permits: permits.hold(self._held_until()))
-            except FedifyNetlifyError as error:
-                logger.error("Could not keep the place of a run of %r: %s", self._line.task, error)
+    @contextmanager
+    def _holding_on(self) -> Iterator[None]:
+        if not self._line.limit.concurrency:
+            yield
+            return
+        left, renew = self._seconds_left(), self._renew
+        with (
+            lease.on_the_loop(renew, left),
+            lease.beside_the_loop(renew, left, self._line.disconnect),
+        ):
+            yield
+
+    async def _renew(self) -> None:
+        try:
+            await self._line.change(lambda permits: permits.hold(self._held_until()))
+        except FedifyNetlifyError as error:
+            logger.error("Could not keep the place of a run of %r: %s", self._line.task, error)
 
     def _held_until(self) -> int:
-        return self._now() + int((self._seconds_left() + CLAIM_MARGIN_SECONDS) * 1000)
+        return self._now() + int((self._seconds_left() + lease.MARGIN_SECONDS) * 1000)
 
     def _seconds_left(self) -> float:
         left = self._attempt.deadline - asyncio.get_running_loop().time()

@@ -82,6 +82,10 @@ class Line:
         """The local platform wakes an event on time, where Netlify's scheduler takes minutes."""
         return bool(getattr(self.runtime.clock, "wakes_events_on_time", False))
 
+    async def disconnect(self) -> None:
+        """Closes the running loop's connections."""
+        await self._kv.aclose()
+
     async def change(self, edit: Edit) -> Permits:
         """Writes only if the edit changes something, as a crowd of waiters must just read."""
         key = (id(self._store), self._record_key)

@@ -367,18 +367,19 @@ class OrderingConfig(Model):
         extra='forbid',
     )
     store: Annotated[
-        StrictStr,
+        StrictStr | MISSING,
         Field(
-            description='The store of the ordering state. It needs compare-and-set.', min_length=1
+            description="The store of the ordering state. It needs compare-and-set. By default the queue's.",
+            min_length=1,
         ),
-    ]
+    ] = MISSING
     retry_delay: Annotated[StrictStr, Field(description='The first sleep of a waiting event.')] = (
         '5s'
     )
     gap_timeout: Annotated[
-        StrictStr | MISSING,
+        StrictStr | Literal[False] | MISSING,
         Field(
-            description='Releases a sequence that has not arrived this long after it was due. Without it, the key waits until you skip the sequence.'
+            description='Releases a sequence that was never sent, this long after it was due. With a Python consumer it is 1h by default. With `false`, the key waits until you skip the sequence.'
         ),
     ] = MISSING
 
@@ -392,12 +393,12 @@ class DeduplicationConfig(Model):
         extra='forbid',
     )
     store: Annotated[
-        StrictStr,
+        StrictStr | MISSING,
         Field(
-            description='The store of the deduplication marks. It needs compare-and-set.',
+            description="The store of the deduplication marks. It needs compare-and-set. By default the queue's.",
             min_length=1,
         ),
-    ]
+    ] = MISSING
     ttl: Annotated[StrictStr, Field(description='How long a deduplication key holds.')] = '1h'
 
 
@@ -410,9 +411,12 @@ class JobsConfig(Model):
         extra='forbid',
     )
     store: Annotated[
-        StrictStr,
-        Field(description='The store of the records. It needs compare-and-set.', min_length=1),
-    ]
+        StrictStr | MISSING,
+        Field(
+            description="The store of the records. It needs compare-and-set. By default the queue's.",
+            min_length=1,
+        ),
+    ] = MISSING
     keep: Annotated[
         StrictStr, Field(description='How long a record stays after its job has ended.')
     ] = '7d'
@@ -467,7 +471,7 @@ class DeliveryConfig(Model):
     circuit_breaker: Annotated[
         StrictBool | MISSING,
         Field(
-            description='Hold all that is meant for a failing host, and probe it every 30 minutes for up to 7 days. It needs `ordering`. By default it is on only for a queue with actors.'
+            description='Hold all that is meant for a failing host, and probe it every 30 minutes for up to 7 days. It needs `ordering`, and is on by default with a Python consumer.'
         ),
     ] = MISSING
     first_knock: Annotated[
@@ -781,6 +785,23 @@ class ActorConfig(Model):
     ] = MISSING
 
 
+class AlertsConfig(Model):
+    """
+    Who is told of dead letters, lost or overdue work, and missed schedules.
+    """
+
+    model_config = ConfigDict(
+        extra='forbid',
+    )
+    webhook: Annotated[
+        StrictStr,
+        Field(
+            description='An incoming webhook of Slack or Discord, or any address that takes their JSON. Write it as `${NAME}`, since it is a secret.',
+            min_length=1,
+        ),
+    ]
+
+
 class TaskConfig(Model):
     """
     A declared task.
@@ -830,6 +851,12 @@ class TaskConfig(Model):
             description="The longest that it may run at a stretch. It cannot lengthen the function's own limit."
         ),
     ] = MISSING
+    job: Annotated[
+        StrictBool,
+        Field(
+            description='With `false` the task has no record, steps or note. It then costs one request, and Netlify may lose it.'
+        ),
+    ] = True
 
 
 class NetlifyQueueConfig(Model):
@@ -852,12 +879,24 @@ class NetlifyQueueConfig(Model):
             pattern='^[A-Za-z0-9][A-Za-z0-9_-]*$',
         ),
     ] = MISSING
+    store: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description='Where the queue keeps its order, jobs, deduplication marks and limits, unless a section names another store. By default that of the first section to name one, or else a Blobs store named `fedify-netlify`.',
+            min_length=1,
+        ),
+    ] = MISSING
     retries: RetriesConfig | MISSING = MISSING
     deduplication: DeduplicationConfig | MISSING = MISSING
     delivery: DeliveryConfig | MISSING = MISSING
     dead_letters: DeadLettersConfig | MISSING = MISSING
     limits: LimitsConfig | MISSING = MISSING
-    jobs: JobsConfig | MISSING = MISSING
+    jobs: Annotated[
+        JobsConfig | Literal[False] | MISSING,
+        Field(
+            description='Keeps a record of each task. With a Python consumer it is on by default. With `false`, a task costs no store request, and Netlify may lose it.'
+        ),
+    ] = MISSING
     tasks: Annotated[
         dict[str, TaskConfig] | MISSING,
         Field(description="Each task's payload schema and options, by its name."),
@@ -959,6 +998,7 @@ class SiteConfig(Model):
     )
     version: Annotated[Literal[1], Field(description="The version of this file's format.")]
     site: SiteAddress | MISSING = MISSING
+    alerts: AlertsConfig | MISSING = MISSING
     python: PythonConfig | MISSING = MISSING
     django: DjangoConfig | MISSING = MISSING
     stores: Annotated[

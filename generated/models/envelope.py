@@ -37,3 +37,9 @@ class Envelope(Model):
             le=9007199254740991,
         ),
     ] = MISSING
+    batch: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description='The note that this event shares with others, which the sweep goes by. Only a Python consumer gets it.'
+        ),
+    ] = MISSING

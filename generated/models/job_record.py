@@ -238,3 +238,6 @@ class JobRecord(Model):
             ge=0,
         ),
     ] = MISSING
+    unkept: Annotated[
+        StrictStr | MISSING, Field(description='Why a job that is done has no result.')
+    ] = MISSING

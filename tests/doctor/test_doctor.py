@@ -26,6 +26,7 @@ from tests.support.worker import WorkerProcess, export_remote_functions
 
 RELEASED = CHECKOUT / "tests/compatibility/releases/0.1.0/starter-remote/netlify/functions/main.mts"
 STORES = {"main": {"type": "netlify-blobs", "name": "fedify"}}
+OWN_STORE = ["cas-race fedify-netlify", "cas-large fedify-netlify"]
 APP = """
     from pathlib import Path
 
@@ -113,9 +114,10 @@ async def test_two_doctors_at_once_pass_a_sound_site_and_leave_nothing(site):
             *("site", "router", "key", "blobs", "scheduler"),
             *(f"{c} {q}" for q in ("plain", "slow", "picky") for c in ("function", "handler")),
             *("cas-race main", "cas-large main"),
+            *OWN_STORE,
         ]
         assert checks["function sandbox"]["detail"] == "its `contexts` leave out production"
-        assert len(having("not-checked", checks)) == 6
+        assert len(having("not-checked", checks)) == 7
     assert site.leftovers() == []
 
 
@@ -133,7 +135,7 @@ async def test_what_stands_in_for_the_router_is_named(site, fault, failing, reme
     checks = await site.doctor()
     assert having("failed", checks) == [failing]
     assert remedy in checks[failing]["remedy"]
-    assert set(having("ok", checks)) <= {"site"}
+    assert set(having("ok", checks)) <= {"site", *OWN_STORE}
 
 
 @pytest.mark.parametrize(
@@ -151,7 +153,8 @@ async def test_a_wrong_variable_is_named_and_the_rest_is_not_called_fine(
     site, environ, failing, remedy
 ):
     checks = await site.doctor(timeout=1, **environ)
-    assert having("failed", checks) == [failing]
+    also = OWN_STORE if "NETLIFY_BLOBS_CONTEXT" in environ else []
+    assert having("failed", checks) == [failing, *also]
     assert remedy in checks[failing]["remedy"]
     assert {"scheduler", "function plain", "handler plain"} <= set(having("not-checked", checks))
     assert "not-the-key" not in json.dumps(checks)
@@ -163,7 +166,7 @@ async def test_a_site_that_cannot_be_reached(tmp_path):
     environ = {"URL": f"http://127.0.0.1:{free_port()}", "AWL_API_KEY": "key"}
     async with load(path, runtime=Runtime(environ=environ, clock=FakeClock())) as site:
         checks = await diagnose_while_ticking(site, None, ticking=False)
-    assert (having("failed", checks), having("ok", checks)) == (["site"], [])
+    assert (having("failed", checks), having("ok", checks)) == (["site", *OWN_STORE], [])
     assert "check URL" in checks["site"]["remedy"]
 
 
@@ -184,7 +187,8 @@ async def test_a_yaml_that_was_changed_after_the_deploy(site):
     )
     assert having("failed", checks) == ["function plain", "handler plain", "handler slow"]
     assert checks["handler plain"]["detail"].endswith("in retries")
-    assert checks["handler slow"]["detail"].endswith("in deduplication, stores.main")
+    assert "deduplication, " in checks["handler slow"]["detail"]
+    assert checks["handler slow"]["detail"].endswith("stores.main")
 
 
 @pytest.mark.parametrize(
@@ -273,7 +277,7 @@ def test_the_command_prints_remedies_and_its_statuses_tell_the_cases_apart(tmp_p
     project = Project(tmp_path)
     project.configure(queues={"plain": QUEUES["plain"]})
     result = project.run("doctor")
-    assert (result.status, result.lines[-1]) == (1, "0 ok, 1 failed, 6 not checked")
+    assert (result.status, result.lines[-1]) == (1, "0 ok, 3 failed, 7 not checked")
     assert result.lines[0].startswith("FAILED       site: Set URL")
     assert "to mend it: set URL" in result.lines[1]
     assert project.run("doctor", "--timeout", "0s").status == 2
@@ -294,6 +298,9 @@ def test_it_works_under_dev(tmp_path):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     checks = DoctorReport.from_wire(json.loads(result.stdout)).checks
-    assert [check.name for check in checks if check.status != "ok"] == ["function"] * len(QUEUES)
+    assert [check.name for check in checks if check.status != "ok"] == [
+        *["function"] * len(QUEUES),
+        "sweep",
+    ]
     assert "worker" not in result.stdout
     assert not (tmp_path / "ran").exists()

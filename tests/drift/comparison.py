@@ -157,7 +157,7 @@ def _of_limits(constants, measured):
         (_LIMITS, "DELAY_MULTIPLE", limits.DEFAULT_BACKOFF[2] / limits.DEFAULT_BACKOFF[0]),
         (_LIMITS, "EVENT_CHAIN_LIMIT", limits.EVENT_CHAIN_LIMIT),
         (_LIMITS, "DEFAULT_EVENT_PRIORITY_RANGE", limits.MAX_PRIORITY),
-        (_LIMITS, "DEFAULT_PENDING_UPPER_LIMIT", limits.MAX_PENDING_EVENTS),
+        (_LIMITS, "DEFAULT_PENDING_UPPER_LIMIT", limits.DEFAULT_PENDING_LIMIT),
         (_LIMITS, "standardFnTimeout", milliseconds(limits.FUNCTION_TIMEOUT) + padding),
         (_LIMITS, "bgFnTimeout", milliseconds(limits.BACKGROUND_TIMEOUT) + padding),
         (_LIMITS, "keyBytes", limits.MAX_KEY_BYTES),

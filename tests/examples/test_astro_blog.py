@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import uuid
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -136,7 +137,8 @@ def test_built_it_keeps_its_followers_and_real_fedify_follows_it(root, tmp_path)
             news = [{**hello, "id": "news", "url": "/posts/news/", "title": t} for t in titles]
             items = [*news, {**hello, "url": "/posts/hello/"}]
             (root / "dist/feed.json").write_text(json.dumps({**feed, "items": items}))
-            deployed = {"id": "d1", "state": "ready", "created_at": "2026-01-01T00:00:00Z"}
+            deployed = {"id": uuid.uuid4().hex, "state": "ready"}
+            deployed |= {"created_at": "2026-01-01T00:00:00Z"}
             deployed |= {"branch": "main", "context": context}
             triggers.notify("deploy_succeeded", {"payload": deployed, "site": {"id": "site-id"}})
             netlify.drain()

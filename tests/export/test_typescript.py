@@ -135,7 +135,7 @@ def test_tsc_strict(site):
     options = "--strict --noEmit --noUnusedLocals --noUncheckedIndexedAccess --skipLibCheck"
     options += " --module nodenext --target es2023 --allowImportingTsExtensions --types node"
     functions = sorted(site.root.glob("netlify/functions/*.mts"))
-    assert len(functions) == len(QUEUES) + len(APPS)
+    assert len(functions) == len(QUEUES) + len(APPS) + 1
     run(site.root, "node_modules/typescript/bin/tsc", *options.split(), *functions)
 
 

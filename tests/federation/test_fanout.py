@@ -11,7 +11,6 @@ from fedify_netlify import NetlifyBlobsKvStore, get_store
 from fedify_netlify.activitypub import direct, fanout
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.federation import DeliveryResponse
-from fedify_netlify.netlify import spreading
 from tests.support.federation import activity, outbox_message
 from tests.support.fediverse import Fediverse, inbox
 
@@ -222,34 +221,6 @@ async def test_a_fanout_killed_on_its_last_attempt_blocks_no_later_post(platform
         assert len(world.accepted[ODD]) == 2 or len(platform.dead_letters) > earlier
 
     assert await after_each_kill(platform, scenario, max_retries=0) > 6
-
-
-@pytest.mark.fault("L5")
-@pytest.mark.parametrize(
-    ("inboxes", "answer"),
-    [
-        ([inbox("odd", n) for n in range(5)], DeliveryResponse(429, {"retry-after": "600"})),
-        (HEALTHY, DeliveryResponse(429, {"retry-after": "600"})),
-        (HEALTHY, 502),
-    ],
-    ids=["one server pauses", "many pause", "many are down"],
-)
-async def test_deliveries_that_must_wait_do_not_all_fall_due_together(
-    platform, monkeypatch, inboxes, answer
-):
-    monkeypatch.setattr(spreading, "EVENTS_AN_INTERVAL", 2)
-    world, minutes = Fediverse(platform, circuit_breaker=True), []
-
-    async def accept():
-        minutes.append(platform.clock.now() // 60)
-        return 202
-
-    world.answers = {url: [answer] for url in inboxes}
-    await world.post("Create", inboxes)
-    world.answers = {url: [accept] for url in inboxes}
-    await platform.drain()
-    assert (world.accepted, platform.dead_letters) == ({url: ["Create"] for url in inboxes}, [])
-    assert max(map(minutes.count, minutes)) == 2
 
 
 async def test_a_note_that_could_not_be_removed_costs_no_delivery(world, platform, monkeypatch):

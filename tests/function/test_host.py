@@ -48,6 +48,7 @@ queues:
     consumer: {type: python, handler: "probe_app:timed"}
   plain:
     event: plain
+    jobs: false
     ordering: {store: main}
     consumer: {type: python, handler: "plain_app:federation"}
 """
@@ -411,7 +412,7 @@ def test_a_handler_that_cannot_be_imported_loses_nothing_and_says_why(
             function.ask("identify", queue="typed", attempt=1),
             function.ask("identify", queue="typed", attempt=1, order=order),
         ]
-        assert [answer["verdict"] for answer in answers] == ["retry", "dead-letter", "sleep"]
+        assert [answer["verdict"] for answer in answers] == ["sleep"] * 3
         assert all("this import is broken" in answer["reason"] for answer in answers)
         assert "cannot run, as the handler cannot be imported" in function.log()
         assert function.run("identify", queue="typed", order=order, environ={"BREAK_IMPORT": None})

@@ -42,7 +42,7 @@ def elsewhere(project, built, tmp_path_factory):
     folder = tmp_path_factory.mktemp("deployed")
     unpack(project / ".netlify/functions", folder)
     names = sorted(path.name for path in folder.iterdir())
-    assert names == ["main", "sandbox", "schedule-main-headcount", "web"]
+    assert names == ["main", "queue-sweep", "sandbox", "schedule-main-headcount", "web"]
     return folder
 
 
@@ -93,7 +93,7 @@ def test_the_pages_form_starts_a_task(project, elsewhere):
 
 def test_netlifys_build_finds_the_schedule(project, built):
     functions = json.loads((project / ".netlify/functions/manifest.json").read_text())["functions"]
-    assert [f["schedule"] for f in functions if f.get("schedule")] == ["0 7-8 * * 1"]
+    assert [f["schedule"] for f in functions if f.get("schedule")] == ["*/5 * * * *", "0 7-8 * * 1"]
 
 
 def test_importing_the_function_starts_nothing(function):
@@ -142,7 +142,9 @@ async def test_doctor_passes_it_and_names_a_pack_that_cannot_import(project, bui
 
     checks = await doctor()
     others = [name for name, check in checks.items() if check["status"] != "ok"]
-    assert others == ["function sandbox", "handler sandbox", "schedule main.headcount"], checks
+    assert others == ["function sandbox", "handler sandbox", "schedule main.headcount", "sweep"], (
+        checks
+    )
 
     config = tmp_path / "main/.fedify-netlify/pack/config.json"
     config.chmod(0o644)

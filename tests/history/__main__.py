@@ -9,7 +9,9 @@ first, wanted = map(int, sys.argv[1:3]) if sys.argv[1:] else (1, 20_000)
 counts, seed = Counter(), first
 while counts["programs"] < wanted:
     if complaint := disagreement(seed, counts):
-        raise SystemExit(f"Seed {seed}: {complaint}")
+        counts["wrong"] += 1
+        print(f"Seed {seed}: {complaint}", flush=True)
     seed += 1
-print(f"{counts['programs']:,} programs agreed with the model in {counts['runs']:,} runs as a job.")
+print("Of {programs:,} programs, run {runs:,} times, {wrong} disagreed.".format_map(counts))
 print(f"Seeds {first} to {seed - 1}. The others had a race that was too close to call.")
+sys.exit(counts["wrong"] > 0)

@@ -38,6 +38,7 @@ class JobWorld:
         self.effects, self.complaints = [], []
         self.points = Counter()
         self._wording, self._invocations = "hello", 0
+        self._killed_at = 0
         self._ends = {}
         """When each thing ends that a killed process began."""
         self._acting, self._may_repeat, self._has_failed = Counter(), set(), set()
@@ -108,7 +109,8 @@ class JobWorld:
 
     def _left_until(self, end):
         """What is overdue still ends in its old order."""
-        return max(end - now(), 1e-4 / (1 + max(now() - end, 0)))
+        overdue_at = self._killed_at + 1e-4 / (1 + max(self._killed_at - end, 0))
+        return max(max(end, overdue_at) - now(), 1e-9)
 
     # The troubles.
 
@@ -130,7 +132,7 @@ class JobWorld:
             return apply()
         if self._trouble.kind == "kill after a write":
             apply()
-        self._ends |= process.ends
+        self._ends, self._killed_at = self._ends | process.ends, now()
         # A result that is in the store is one that must not be made again.
         self._may_repeat |= {s for s in process.unrecorded if not self._kv.has_result(s)}
         self._kv.expire_lease()

@@ -16,12 +16,14 @@ class Model:
         self._program = program
         self.effects = []
         self._ends, self._lengths, self._taken = [], {}, set()
+        self._is_over = self._has_a_tie = False
+        self._waits = 0
 
     async def play(self):
         self.result = await Interpreter(self, self, "hello").result(self._program)
         await asyncio.sleep(2 * _INSTANT)
         self.effects = list(self.effects)
-        self.act = lambda *_: asyncio.Future()
+        self._is_over = True
 
     @property
     def is_clear_cut(self):
@@ -29,6 +31,7 @@ class Model:
         sent = [time for time, _ in self._program.events]
         apart = all(b - a > _CLOSEST_ENDS for a, b in pairwise(sorted(self._ends)))
         near = [end - time for end in self._ends for time in sent]
+        apart &= not self._has_a_tie
         return apart and not any(-_CLOSEST_EVENT < gap < _CLOSEST_ENDS for gap in near)
 
     # As the world.
@@ -41,9 +44,16 @@ class Model:
     duration = length
 
     async def act(self, label, form):
+        started = now()
         await asyncio.sleep(_INSTANT)
+        if self._is_over:
+            raise asyncio.CancelledError
         self.effects.append(label)
-        await asyncio.sleep(self._lengths[label] - _INSTANT)
+        try:
+            await asyncio.sleep(self._lengths[label] - _INSTANT)
+        finally:
+            # An event that was there already has cancelled it, which may be before it starts.
+            self._has_a_tie |= now() - started < _CLOSEST_ENDS
         if form == "failing step":
             raise Declined(label)
         return f"result of {label}"
@@ -58,10 +68,13 @@ class Model:
 
     async def wait_for(self, name, timeout):
         deadline = now() + timeout
+        # The oldest wait gets an event.
+        self._waits += 1
+        turn = self._waits * _INSTANT / 1000
         for number, (time, sent) in enumerate(self._program.events):
             if sent == name and time < deadline and number not in self._taken:
                 # Events that are there already come in the order in which they were sent.
-                await asyncio.sleep(max(time - now(), 0) + 3 * _INSTANT * (number + 1))
+                await asyncio.sleep(max(time - now(), 0) + 3 * _INSTANT * (number + 1) + turn)
                 if number not in self._taken:
                     self._taken.add(number)
                     return number

@@ -13,6 +13,7 @@ stores:
 queues:
   plain:
     event: plain
+    jobs: false
     consumer: {type: remote, handler: "app:plain", url: "${WORKER_URL}/plain"}
   jobs:
     ordering: {store: main}

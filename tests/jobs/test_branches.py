@@ -205,3 +205,19 @@ async def test_a_failure_that_nothing_acted_on_is_retried_while_others_went_on(
 
     await finish(shop, job)
     assert sorted(tried) == [0, 0, 1, 2]
+
+
+async def test_a_timeout_does_not_count_while_its_step_waits_for_a_new_invocation(
+    shop, monkeypatch
+):
+    monkeypatch.setattr("fedify_netlify.tasks.jobs.run.Run.is_late", True)
+
+    async def job(ctx):
+        async def quick():
+            await ctx.step("first", asyncio.sleep, 0)
+            async with asyncio.timeout(0.5):
+                return await ctx.step("second", asyncio.sleep, 0, "in time")
+
+        return await asyncio.gather(quick(), ctx.step("slow", asyncio.sleep, 1))
+
+    assert await finish(shop, job) == ["in time", None]

@@ -65,10 +65,10 @@ async def test_without_jobs_each_call_says_what_to_add(open_shop):
     shop = await open_shop(jobs="")
     job = await shop.task("sleepy")(lambda ctx: ctx.sleep("1h")).enqueue()
     for call in (job.status, job.result, job.cancel, lambda: job.send("x")):
-        with pytest.raises(ConfigError, match="Add `jobs: "):
+        with pytest.raises(ConfigError, match="keeps no record of its jobs. In the YAML"):
             await call()
     await shop.settle()
-    assert "Add `jobs: " in shop.platform.dead_letters[0]["reason"]
+    assert "leave out `jobs: false`" in shop.platform.dead_letters[0]["reason"]
     assert await shop.stored("job") == []
 
 

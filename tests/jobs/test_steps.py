@@ -286,14 +286,6 @@ async def test_a_snooze_keeps_steps_and_attempts(shop):
     assert ((await job.status()).state, calls) == ("done", ["step", 0, 0, 0, 0, 0])
 
 
-async def test_jobs_that_sleep_until_one_minute_are_spread(shop, monkeypatch):
-    monkeypatch.setattr("fedify_netlify.netlify.spreading.EVENTS_AN_INTERVAL", 2)
-    jobs = await shop.task("nap")(lambda ctx, _: ctx.sleep("1h")).enqueue_many(range(5))
-    for within, done in (("1h", 2), ("1m", 4), ("1m", 5)):
-        await shop.drain(within=within)
-        assert [(await job.status()).state for job in jobs].count("done") == done
-
-
 async def nested(ctx):
     await ctx.step("outer", ctx.sleep, "1h")
 
@@ -302,16 +294,8 @@ async def too_large(ctx):
     await ctx.step("big", lambda: "x" * 300_000)
 
 
-async def too_large_result(ctx):
-    return "é" * 150_000
-
-
 async def no_data(ctx):
     await ctx.step("lock", threading.Lock)
-
-
-async def wrong_type(ctx) -> Charge:
-    return 5
 
 
 @pytest.mark.parametrize(
@@ -319,15 +303,21 @@ async def wrong_type(ctx) -> Charge:
     [
         (nested, "The step 'outer' makes a step or waits"),
         (too_large, "step 'big' cannot be kept. It takes 300,004 bytes, and the limit is 256,000"),
-        (too_large_result, "task 'wrong' cannot be kept. It takes 300,004 bytes"),
         (no_data, "step 'lock' cannot be kept"),
-        (wrong_type, "The result of the task 'wrong' is wrong"),
     ],
 )
 async def test_what_no_retry_would_mend_fails_at_once(shop, function, complaint):
     job = await shop.task("wrong")(function).enqueue()
     await shop.settle()
     with pytest.raises(JobFailedError, match=complaint):
+        await job.result("0s")
+
+
+async def test_a_job_whose_result_cannot_be_kept_is_done_and_says_so(shop):
+    job = await shop.task("large")(lambda ctx: "é" * 150_000).enqueue()
+    await shop.settle()
+    assert ((await job.status()).state, shop.platform.dead_letters) == ("done", [])
+    with pytest.raises(ValueError, match="It takes 300,004 bytes"):
         await job.result("0s")
 
 

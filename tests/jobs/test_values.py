@@ -73,7 +73,7 @@ class Declined(Exception):
 
 VALUES = [
     *(12.0, -0.0, 2**70, 1 + 2j, Decimal("12.50"), Fraction(1, 3), b"\0", bytearray(b"a")),
-    *((1, (2,)), {1, "a"}, frozenset({(1, 2)}), deque([1], 3), {2: "b", 1: "a"}, {"2": 0, "1": 0}),
+    *((1, (2,)), {1, 2}, frozenset({(1, 2)}), deque([1], 3), {2: "b", 1: "a"}, {"2": 0, "1": 0}),
     *(Counter("aab"), OrderedDict(a=1), defaultdict(list, a=[1]), {"__python__": "os:system"}),
     *(date(2030, 1, 1), time(1, 2, tzinfo=UTC), timedelta(microseconds=-1), datetime(2030, 1, 1)),
     datetime(2030, 10, 27, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Berlin")),

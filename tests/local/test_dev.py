@@ -172,9 +172,13 @@ def test_wrong_calls(capsys, words):
     assert run_command(capsys, "dev", *words).status == 2
 
 
-def test_ordering_state_on_another_machine_is_refused(project):
+@pytest.mark.fault("L18")
+@pytest.mark.parametrize("section", ["ordering", "jobs", "limits"])
+def test_a_queues_state_on_another_machine_is_refused(project, section):
     store = "{type: postgres, url: 'postgres://db.invalid/site'}"
-    (project / "fedify-netlify.yaml").write_text(CONFIG.replace("{type: netlify-blobs}", store))
+    config = CONFIG.replace("{type: netlify-blobs}", f"{store}\n  here: {{type: netlify-blobs}}")
+    config = config.replace("ordering:", f"store: here\n    {section}:")
+    (project / "fedify-netlify.yaml").write_text(config)
     result = dev("--", "touch", "started")
     assert (result.returncode, (project / "started").exists()) == (1, False)
     assert "on another machine" in result.stderr

@@ -132,8 +132,8 @@ def test_a_message_on_its_way_is_not_reported_missing(cli, platform, producer, m
 def test_the_backlog_is_warned_of_before_and_after_the_scheduler_stops(
     cli, platform, producer, monkeypatch
 ):
-    # As if each came from a process of its own.
-    monkeypatch.setattr("fedify_netlify.netlify.spreading.EVENTS_AN_INTERVAL", 10_000)
+    monkeypatch.setenv("AWL_PENDING_UPPER_LIMIT", "2000")
+    monkeypatch.setattr(platform._dispatcher, "pending_limit", 2000)
 
     def send(count, delay):
         producer.queue.enqueue_many([task_message()] * count, delay=delay)

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from fedify_netlify.ordering import keeper
+from fedify_netlify.durable import lease
 from tests.ordering.rig import ordered
 from tests.support.processes import wait_until
 
@@ -13,9 +13,9 @@ from tests.support.processes import wait_until
 async def test_a_task_that_blocks_its_loop_keeps_its_key_from_a_second_worker(
     rig, monkeypatch, arrivals
 ):
-    monkeypatch.setattr(keeper, "RENEWAL_SECONDS", 0.01)
-    keeping = keeper.beside_the_loop
-    monkeypatch.setattr(keeper, "beside_the_loop", lambda renew, _, end: keeping(renew, 0, end))
+    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.01)
+    keeping = lease.beside_the_loop
+    monkeypatch.setattr(lease, "beside_the_loop", lambda renew, _, end: keeping(renew, 0, end))
     effects = []
 
     def is_claimed():

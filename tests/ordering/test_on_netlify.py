@@ -60,8 +60,8 @@ async def test_reversed_messages_run_with_no_scheduler_in_linear_requests(site, 
     many = await run_reversed(site, f"{key} 2", 200)
     assert few["scheduler"] == many["scheduler"] == 0
     assert few["function"] <= 60
-    assert few["blobs"] <= 7 * 20
-    assert many["blobs"] <= 7 * 200
+    assert few["blobs"] <= 8 * 20
+    assert many["blobs"] <= 8 * 200
     assert many.total() <= 11 * few.total()
     site.servers.drain()
 

@@ -23,8 +23,8 @@ from tests.support.netlify import WORKER_SECRET
 YAML = """
 version: 1
 queues:
-  main: {consumer: {type: remote, handler: "worker_app:federation"}}
-  packed: {event: other, consumer: {type: python, handler: "worker_app:federation"}}
+  main: {jobs: false, consumer: {type: remote, handler: "worker_app:federation"}}
+  packed: {event: other, jobs: false, consumer: {type: python, handler: "worker_app:federation"}}
 """
 OTHER_SECRET = "whsec_" + base64.b64encode(b"another secret, also long enough").decode()
 

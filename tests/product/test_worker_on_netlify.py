@@ -72,7 +72,7 @@ def test_an_answer_that_is_no_verdict_is_never_taken_for_success(stage, status, 
     assert len(case.dead_letters()) == 1
 
 
-def test_an_unreachable_worker_means_a_retry_or_for_an_ordered_event_a_sleep(stage):
+def test_an_unreachable_worker_costs_no_attempt(stage):
     case, worker = Case(stage), WorkerProcess(stage.project)
     stage.servers.set_environ(WORKER_URL=worker.url)
     case.queue.enqueue_many([case.step("first"), case.step("second")], ordering_key=case.id)
@@ -80,10 +80,10 @@ def test_an_unreachable_worker_means_a_retry_or_for_an_ordered_event_a_sleep(sta
         assert stage.servers.step()
     case.queue.enqueue(case.step("unordered"))
     stage.settle()
-    assert sorted(event["attemptNumber"] for event in stage.waiting()) == [0, 0, 1]
+    assert sorted(event["attemptNumber"] for event in stage.waiting()) == [0, 0, 0]
     with worker.start(stage.servers.environ):
         stage.drain()
-    assert [entry for entry in case.ran() if entry != "unordered@1"] == ["first@0", "second@0"]
+    assert [entry for entry in case.ran() if entry != "unordered@0"] == ["first@0", "second@0"]
     assert (len(case.ran()), case.dead_letters()) == (3, [])
 
 

@@ -40,7 +40,8 @@ def write_project(folder, *, consumer="remote", ordering_store=None):
         return {
             "event": f"scenario:{name}",
             "retries": {"max": 3, "backoff": ["30s", "2m", "10m"]},
-            "ordering": {"store": "state"},
+            "ordering": {"store": "state", "gap_timeout": False},
+            "jobs": False,
             "consumer": {"type": consumer, **code, **reach},
             **settings,
         }
@@ -56,7 +57,7 @@ def write_project(folder, *, consumer="remote", ordering_store=None):
                 "main",
                 "federation",
                 deduplication={"store": "state"},
-                delivery={"allow_private_address": True},
+                delivery={"allow_private_address": True, "circuit_breaker": False},
             ),
             "raw": queue("raw", "Recorder", background=True),
             "preview": queue("preview", "Recorder", contexts=["deploy-preview"]),

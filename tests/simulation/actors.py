@@ -105,6 +105,8 @@ class Producers:
         deduplication = Deduplication(queue.ordering_kv, timedelta(days=1), queue.client.runtime)
         bodies, delay, returned = self._bodies(send), timedelta(seconds=send.delay), []
 
+        message_id = str(bodies[0]["id"])
+
         async def enqueue():
             await queue.enqueue_many(bodies, ordering_key=send.key, delay=delay)
 
@@ -113,7 +115,7 @@ class Producers:
                 await cutting_short(
                     world,
                     send,
-                    deduplication.once("task", key, str(id(send)), enqueue) if key else enqueue(),
+                    deduplication.once("task", key, message_id, enqueue) if key else enqueue(),
                     returned,
                 )
             finally:
@@ -123,7 +125,7 @@ class Producers:
         attempt = key and world.promises.markers.begin(key, bodies)
         await world.act(process, call())
         if attempt:
-            world.promises.markers.end(attempt, *returned)
+            world.promises.markers.end(attempt, *(holder == message_id for holder in returned))
         return bool(returned)
 
     async def _as_typescript(self, send, bodies):

@@ -7,7 +7,7 @@ from contextvars import ContextVar, copy_context
 from heapq import heappop, heappush
 from itertools import count
 
-from fedify_netlify.ordering.keeper import RENEWAL_SECONDS
+from fedify_netlify.durable.lease import RENEWAL_SECONDS
 
 EPOCH = 1_800_000_000
 

@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import contextmanager
 from contextvars import Context
 
-from fedify_netlify.ordering import keeper
+from fedify_netlify.durable import lease
 from tests.simulation import loop
 from tests.simulation.actors import Application, Operator, Producers, tolerating_faults
 from tests.simulation.fanouts import DeliveryPromises, Publisher, Servers
@@ -139,11 +139,11 @@ def simulate(schedule):
     state = random.getstate()
     random.seed(schedule.seed)
     logging.disable()
-    thread, keeper.beside_the_loop = keeper.beside_the_loop, loop.beside_the_loop
+    thread, lease.beside_the_loop = lease.beside_the_loop, loop.beside_the_loop
     try:
         run_virtually(world.play())
     finally:
-        keeper.beside_the_loop = thread
+        lease.beside_the_loop = thread
         logging.disable(logging.NOTSET)
         random.setstate(state)
     return world

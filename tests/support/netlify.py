@@ -161,5 +161,13 @@ class NetlifyServers:
         answers = [self._http.get(f"{url}/{key}", headers=headers) for key in keys]
         return [answer.json() for answer in answers if answer.status_code == 200]
 
+    def forget_waiting_events(self):
+        """As if Netlify's write of each had failed."""
+        headers = {"authorization": "Bearer blobs-token"}
+        for state in WAITING_STATES:
+            url = f"{self.blobs_url}/site-id/site:async-workloads-state-{state}"
+            for blob in self._http.get(url, headers=headers).json()["blobs"]:
+                self._http.delete(f"{url}/{blob['key']}", headers=headers)
+
     def _control(self, **order):
         return self._http.post(f"{self.url}/control", json=order).json()

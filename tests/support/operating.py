@@ -16,7 +16,7 @@ stores:
 queues:
   main:
     retries: {{max: 2, backoff: [30s]}}
-    ordering: {{store: main}}
+    ordering: {{store: main, gap_timeout: false}}
     consumer: {{type: remote, handler: "{APP}:consumer"}}
 """
 _SOURCE = """\

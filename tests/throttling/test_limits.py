@@ -172,7 +172,7 @@ def test_a_rate_is_read_as_people_write_it(text, rate):
         ({"rate": "0/s"}, {}, "would never run"),
         ({"rate": "1/60d"}, {}, "31 days"),
         ({"concurrency": 0}, {}, "concurrency"),
-        ({"concurrency": 1}, {"ordering": None}, "counted in a store"),
+        ({"concurrency": 1}, {"ordering": None, "consumer": None}, "counted in a store"),
     ],
 )
 def test_a_limit_that_cannot_hold_is_refused(project, options, queue, words):

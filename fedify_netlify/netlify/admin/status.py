@@ -6,14 +6,16 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from fedify_netlify.core.kv import instant_of
+from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.queue_reports import DEAD, QueueStatus, ReleasedGap, Status
+from fedify_netlify.durable.sweep import LATE_MS, read_record
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.netlify import limits
 from fedify_netlify.netlify.admin.key_facts import can_hold, is_known, sight_queue, unfinished_keys
 from fedify_netlify.netlify.admin.sites import NetlifySite, context_refusal
 from fedify_netlify.netlify.admin.waiting import waiting_keys
 from fedify_netlify.netlify.queue import NetlifyMessageQueue
-from fedify_netlify.netlify.settings import netlify_queues
+from fedify_netlify.netlify.settings import SWEEP_FUNCTION, netlify_queues
 from fedify_netlify.netlify.stored_events import STATES, WAITING, EventRef, StateStores
 from fedify_netlify.ordering.ledger import recent_gaps
 from fedify_netlify.throttling.limits import Limits
@@ -25,6 +27,7 @@ _TICK_MS = 60_000
 # Two of the slowest scheduler's ticks, which a long delay takes, and a margin.
 _OVERDUE_MS = 35 * 60_000
 _READ_FOR_AN_AGE = 50
+_NOTES_READ = 100
 
 
 async def read_status(
@@ -43,6 +46,7 @@ async def read_status(
     dues = sorted(max(ref.due, now) for ref in refs if ref.state in WAITING)
     backlog = max((bisect_left(dues, due + _TICK_MS) - i for i, due in enumerate(dues)), default=0)
     problems = _scheduler_problems(refs, now, backlog, limit)
+    problems += [text for name in names if (text := await _overdue(site, name))]
     others = {name: _count(found).total() for name, found in sorted(by_name.items())}
     return Status(instant_of(now), tuple(queues), others, backlog, limit, tuple(problems))
 
@@ -87,6 +91,23 @@ async def _queue(
     )
 
 
+async def _overdue(site: NetlifySite, name: str) -> str | None:
+    """What a sweep would have sent again by now, if one ran."""
+    if (notes := site.queues[name]._notes) is None or context_refusal(site, name):
+        return None
+    late = site.runtime.now_ms() - LATE_MS
+    swept = (await read_record(notes.kv)).queues.get(notes.queue)
+    looks = swept.looks if swept else {}
+    unread = [note async for note in notes.names() if looks.get(note, 0) < late]
+    found = await read_each(notes.read, unread[:_NOTES_READ])
+    if overdue := sum(len(note.events) for note in found if note and note.due_at < late):
+        return (
+            f"Events of {name} that are overdue, and that no sweep has seen to: {overdue:,}. See "
+            f"that the published deploy has the function {SWEEP_FUNCTION}, and run `doctor`."
+        )
+    return None
+
+
 async def _released_gaps(queue: NetlifyMessageQueue) -> tuple[ReleasedGap, ...]:
     if queue.ordering_kv is None or queue.ordering_gap_timeout is None:
         return ()
@@ -109,7 +130,7 @@ def _count(refs: Sequence[EventRef]) -> Counter[str]:
 def _scheduler_problems(refs: Sequence[EventRef], now: int, backlog: int, limit: int) -> list[str]:
     due = sum(ref.state == "pending" and ref.due <= now for ref in refs)
     late = sum(ref.state in WAITING and ref.due < now - _OVERDUE_MS for ref in refs)
-    advice = "Raise the limit in the Async Workloads extension (AWL_PENDING_UPPER_LIMIT)."
+    advice = "Unset AWL_PENDING_UPPER_LIMIT, which the site sets."
     if due > limit:
         return [
             f"{due:,} events are due, over the limit of {limit:,}, so Netlify's scheduler "
@@ -133,4 +154,4 @@ def pending_limit(environ: Mapping[str, str]) -> int:
     text = environ.get("AWL_PENDING_UPPER_LIMIT", "").strip() or "0"
     if not (text.isascii() and text.isdigit() and len(text) < 10):
         raise ConfigError("AWL_PENDING_UPPER_LIMIT must be a whole number, such as 5000.")
-    return int(text) or limits.MAX_PENDING_EVENTS
+    return int(text) or limits.PENDING_LIMIT

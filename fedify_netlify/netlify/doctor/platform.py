@@ -7,7 +7,7 @@ from fedify_netlify.core.queue_reports import DEAD
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.doctor_report import DoctorCheck
-from fedify_netlify.netlify import limits, probes
+from fedify_netlify.netlify import probes
 from fedify_netlify.netlify.doctor.round import Round
 from fedify_netlify.netlify.workloads import (
     NO_ROUTER,
@@ -89,9 +89,8 @@ async def check_scheduler(round_: Round) -> DoctorCheck:
     return check.failed(
         f"a delayed event still waits after {round_.seconds:g} s, as retries and sleeps would",
         "unset AWL_SCHEDULER_PAUSED, publish the deploy, and read the log of the function "
-        f"async-workloads-scheduler. With over {limits.MAX_PENDING_EVENTS:,} events due it "
-        "delivers none: see `fedify-netlify status`. If it runs less often than each minute, "
-        "pass a longer --timeout",
+        "async-workloads-scheduler. If it runs less often than each minute, pass a longer "
+        "--timeout",
     )
 
 

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from fedify_netlify.config import Site
 from fedify_netlify.core.loops import read_each
+from fedify_netlify.core.messages import time_in
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.job_record import JobRecord
 from fedify_netlify.generated.models.job_reports import JobPage, JobSummary
@@ -15,7 +16,7 @@ from fedify_netlify.operations.jobs.reports import summary_of
 from fedify_netlify.operations.queues.admins import chosen_queues
 from fedify_netlify.tasks.jobs.context import ADD_JOBS, NoJobError
 from fedify_netlify.tasks.jobs.status import JobState, key_of, task_of
-from fedify_netlify.tasks.jobs.store import Jobs, time_in
+from fedify_netlify.tasks.jobs.store import Jobs
 
 # A filter that few jobs meet gives a short page and a cursor, and not a long wait.
 MOST_READS_A_PAGE = 100

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 
-ADD_JOBS = "Add `jobs: {store: NAME}` to the queue in the YAML, or pass jobs_kv to its Federation."
+ADD_JOBS = (
+    "In the YAML, give the queue a Python consumer or a `store`, and leave out `jobs: false` and "
+    "`job: false`. Without YAML, pass jobs_kv to the Federation."
+)
 JOB_METHODS = ("step", "sleep", "wait_for", "progress")
 
 

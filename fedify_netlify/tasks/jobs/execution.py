@@ -5,8 +5,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
+from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.origins import Project
-from fedify_netlify.errors import DoNotRetry
+from fedify_netlify.core.secrets import storable
 from fedify_netlify.generated.models.message import TaskMessage
 from fedify_netlify.invocation.attempts import Attempt
 from fedify_netlify.invocation.outcomes import Failure, Outcome
@@ -14,6 +15,8 @@ from fedify_netlify.tasks.definition import TaskDefinition
 from fedify_netlify.tasks.jobs.history.results import store_result
 from fedify_netlify.tasks.jobs.history.scheduler import Scheduler
 from fedify_netlify.tasks.jobs.run import Run
+
+logger = get_logger()
 
 
 async def run_job(
@@ -23,22 +26,22 @@ async def run_job(
     message: TaskMessage,
     call: Callable[..., Awaitable[Any]],
 ) -> str | None:
-    """The result as it is stored. None if the job is to wait."""
-    # Both before the task has done anything, in case a type is unusable.
-    arguments, codec = task.arguments(message.data), task.result
+    """The result as it is stored. None if the job is to wait, or the result cannot be kept."""
+    arguments = task.arguments(message.data)
     project = Project(task.function)
     scheduler = Scheduler(run, run.history, project, code_version(project, attempt))
     value = await scheduler.execute(lambda: call(message, scheduler, task.function, *arguments))
     if run.is_halted:
         return None
     try:
-        if codec.adapter is None:
-            return store_result(value, None, run.jobs)
-        codec.validated(value)
+        if codec := task.result:
+            codec.validated(value)
         return store_result(value, codec, run.jobs)
     except ValueError as error:
-        # A retry would repeat the work, and end the same way.
-        raise DoNotRetry(f"The result of the task {task.name!r} cannot be kept. {error}") from None
+        # Its work is done, which a failure would have an operator repeat.
+        run.unkept = storable(str(error))
+        logger.warning("Job %s is done, but its result cannot be kept. %s", run.job_id, error)
+        return None
 
 
 def code_version(project: Project, attempt: Attempt) -> str:

@@ -91,6 +91,10 @@ class Job(HasBlockingForm, values.Reference, Generic[R]):
             raise error
         if status.state == "cancelled":
             raise JobCancelledError(f"The job {self.id} was cancelled.")
+        if status.error:
+            raise TaskDataError(
+                f"The job {self.id} is done, but its result was not kept. {status.error}"
+            )
         result: Any = status.result
         return result  # type: ignore[no-any-return]
 
@@ -184,7 +188,7 @@ class Job(HasBlockingForm, values.Reference, Generic[R]):
 
     def _result(self, record: JobRecord) -> Any:
         data, known = given(record.result, ""), self._jobs.definitions.get(task_of(record))
-        codec = known.result if known and known.result.adapter else None
+        codec = known.result if known else None
         try:
             return results.read_result(data, lambda: codec, self._jobs, is_current=False)
         except TaskDataError:

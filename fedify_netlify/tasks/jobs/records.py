@@ -23,6 +23,8 @@ RETRY = "jobRetry"
 """The member of a message that counts the calls of `job.retry()`."""
 CUT_SHORT = "the process was killed, or timed out, while it ran the job"
 
+# A laptop's clock may be well ahead of the function's, and must not take a healthy run for killed.
+_CALLERS_SKEW_MS = 60_000
 _MAX_RUNS = 20
 _MAX_TRACEBACKS = 3
 _MAX_TRACEBACK_LENGTH = 4000
@@ -135,7 +137,7 @@ def cancel(record: JobRecord, now: int, keep_ms: int) -> JobRecord:
     """One that runs keeps its turn until it has stopped."""
     if has_ended(record):
         return record
-    if not live_lease(record, now):
+    if not live_lease(record, now - _CALLERS_SKEW_MS):
         return end(record, "cancelled", now, keep_ms)
     return record if record.cancelling is True else changed(record, cancelling=True)
 
@@ -155,7 +157,7 @@ def cut_short(record: JobRecord, keep_ms: int) -> JobRecord:
 
 
 def with_kill_noted(record: JobRecord, now: int, keep_ms: int) -> JobRecord:
-    was_killed = record.lease is not MISSING and not live_lease(record, now)
+    was_killed = record.lease is not MISSING and not live_lease(record, now - _CALLERS_SKEW_MS)
     return cut_short(record, keep_ms) if was_killed else record
 
 

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from pydantic_core import MISSING
 
 from fedify_netlify.core.logs import get_logger
+from fedify_netlify.durable import lease as leases
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.job_record import (
     HistoryEntry,
@@ -20,9 +21,8 @@ from fedify_netlify.tasks.jobs.store import MAX_RESULT_BYTES, Entry
 
 logger = get_logger()
 
-# A lease outlasts its run's time by this much, for clocks that disagree.
-_LEASE_MARGIN_SECONDS = 15
 _LEAST_LEASE_SECONDS = 10
+_ENDLESS_LEASE_SECONDS = 60
 # How often a run looks whether it has been cancelled.
 _LOOK_SECONDS = 2.0
 _PROGRESS_SECONDS = 0.5
@@ -36,8 +36,8 @@ class StopError(Exception):
 
 def lease_expiry(now: int, deadline: float) -> int:
     left = deadline - asyncio.get_running_loop().time()
-    seconds = max(left, _LEAST_LEASE_SECONDS) if math.isfinite(left) else 60
-    return now + int((seconds + _LEASE_MARGIN_SECONDS) * 1000)
+    seconds = max(left, _LEAST_LEASE_SECONDS) if math.isfinite(left) else _ENDLESS_LEASE_SECONDS
+    return now + int((seconds + leases.MARGIN_SECONDS) * 1000)
 
 
 class Run:
@@ -66,6 +66,8 @@ class Run:
         self.waiting_for: set[str] = set()
         self.failed_for_good: str | None = None
         """The step whose failure the code handled and then raised again."""
+        self.unkept: str | None = None
+        """Why the job's result cannot be stored."""
         self._entry = entry
         self._token = token
         self._on_page = on_page
@@ -106,8 +108,10 @@ class Run:
     @asynccontextmanager
     async def watched(self) -> AsyncIterator[None]:
         watching = asyncio.ensure_future(self._watch())
+        lasts = self.seconds_left() if math.isfinite(self._deadline) else _ENDLESS_LEASE_SECONDS
         try:
-            yield
+            with leases.beside_the_loop(self._renew_apart, lasts, self.jobs.kv.aclose):
+                yield
             # The write that ends the run takes a few entries along, but never starts a page.
             if self.unwritten and (self._entry.is_full or len(self.unwritten) > 10):
                 with suppress(StopError):
@@ -189,10 +193,19 @@ class Run:
     def _renewed(self, record: JobRecord) -> JobRecord:
         """For code that outlives its time, such as a plain function's thread."""
         now, lease = self.now(), record.lease
-        if lease is MISSING or lease.expires_at - now > _LEASE_MARGIN_SECONDS * 1000:
+        if lease is MISSING or lease.expires_at - now > leases.MARGIN_SECONDS * 1000:
             return record
         expiry = lease_expiry(now, self._deadline)
         return records.changed(record, lease=lease.model_copy(update={"expires_at": expiry}))
+
+    async def _renew_apart(self) -> None:
+        """For another thread, which must not touch this run's own entry."""
+        entry = self.jobs.entry(self.job_id)
+        try:
+            await entry.read()
+            await entry.change(lambda r: self._renewed(r) if records.is_held(r, self._token) else r)
+        except FedifyNetlifyError as error:
+            logger.error("Could not renew the lease of the job %s: %s", self.job_id, error)
 
     async def _watch(self) -> None:
         while True:

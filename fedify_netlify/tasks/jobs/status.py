@@ -84,7 +84,7 @@ def status_of(record: JobRecord, result: Any = None) -> JobStatus[Any]:
         )
         if progress
         else None,
-        error=given(failure.error, None) if failure else None,
+        error=given(failure.error if failure else record.unkept, None),
         traceback=given(failure.traceback, None) if failure else None,
         waiting_for=tuple(given(record.waiting_for, ())),
         cancelling=record.cancelling is True,

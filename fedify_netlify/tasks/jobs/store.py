@@ -1,10 +1,6 @@
 """Reads and writes the records of one queue's jobs."""
 
 import asyncio
-import re
-import secrets
-import threading
-import uuid
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -256,30 +252,3 @@ def check_size(data: str, limit: int, what: str) -> str:
 
 def is_storable_id(job_id: str) -> bool:
     return job_id.isprintable() and 0 < len(job_id.encode()) <= MAX_ID_BYTES
-
-
-class _Ids:
-    """Version 7 UUIDs, which sort by time: the newest jobs are found without reading any."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._last = (0, 0)
-
-    def __call__(self, now: int) -> str:
-        with self._lock:
-            count = self._last[1] + 1 if self._last[0] == now else 0
-            self._last = (now, count)
-        millisecond, place = divmod((now << 12) + count, 1 << 12)
-        bits = millisecond << 80 | 7 << 76 | place << 64 | 2 << 62 | secrets.randbits(62)
-        return str(uuid.UUID(int=bits))
-
-
-new_job_id = _Ids()
-
-
-_VERSION_7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}")
-
-
-def time_in(job_id: str) -> int | None:
-    match = _VERSION_7.fullmatch(job_id)
-    return int(match[1] + match[2], 16) if match else None

@@ -13,7 +13,7 @@ from pydantic_core import MISSING
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.secrets import describe_error
-from fedify_netlify.core.wire import given
+from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.job_record import JobLease, JobRecord, JobTurn
 from fedify_netlify.invocation.attempts import Attempt
@@ -194,6 +194,8 @@ class Tracker:
         now, self._alarm = self._now(), None
         if record is None and self._is_own:
             record = records.queued(self._entry.id, self._attempt.message, now)
+            # Its event may have failed before its queue kept jobs.
+            record = records.changed(record, failures=self._attempt.event.attempt)
         if record is None or records.is_held(record, self._token):
             return record
         if given(record.failed_in, None) == self._wake_time and self._is_retried(record):
@@ -244,7 +246,8 @@ class Tracker:
         elif isinstance(outcome, Result) and run.is_halted:
             record = records.suspend(record, now, run.due_at, run.waiting_for)
         elif isinstance(outcome, Result):
-            return self._end(record, "done", now, result=outcome.value)
+            result, unkept = or_missing(outcome.value), or_missing(run.unkept)
+            return self._end(record, "done", now, result=result, unkept=unkept)
         elif outcome.timed_out and run.has_advanced and run.seconds_left() <= 0.05:
             record = records.suspend(record, now, now, ())
         else:

@@ -63,6 +63,12 @@ class TimerCall(Call):
     on_cancel: Callable[["TimerCall"], None]
     handle: asyncio.TimerHandle = field(init=False)
     is_cancelled: bool = False
+    is_held: bool = False
+
+    def hold(self) -> None:
+        """Until the next run: a step's timeout must not count while the step may not start."""
+        self.is_held = True
+        self.handle.cancel()
 
     def fire_as_if_due(self, loop: asyncio.AbstractEventLoop) -> None:
         """In a replay it is early by the loop's clock, which anyio's callback looks at."""

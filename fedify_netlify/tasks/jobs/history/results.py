@@ -15,17 +15,6 @@ Annotation = Callable[[], Codec | None]
 """Called only when it is needed, since a codec is slow to make."""
 
 
-def annotation_of(owner: str, function: Callable[..., Any]) -> Annotation:
-    """An annotation that cannot be checked, such as an SDK's class, counts as none."""
-
-    def codec() -> Codec | None:
-        with suppress(TypeError):
-            return made if (made := Codec.for_result(owner, function)).adapter else None
-        return None
-
-    return codec
-
-
 def store_result(value: object, codec: Codec | None, near: Any) -> str:
     """Raises ValueError if it cannot be kept."""
     checked = _as_annotated(value, codec)

@@ -162,7 +162,7 @@ class Scheduler:
             if not self._stop and not self._has_raised():
                 # As in plain asyncio, a step that was started and never awaited still runs.
                 await self._branches.settle()
-                await self._start_steps(list(self._calls.not_live), may_make_way=False)
+                await self._start_steps(list(self._calls.not_live))
         except (DoNotRetry, StopError) as error:
             self._stop_with(error)
         except BaseException as error:
@@ -194,9 +194,9 @@ class Scheduler:
             return False
         if self._replay.passes_over_some(found[0]):
             # A step that a deploy has added runs first, so that the rest can keep their order.
-            await self._start_steps(
-                [c for c in self._calls.not_live if not self._replay.may_answer(c)]
-            )
+            added = [call for call in self._calls.not_live if not self._replay.may_answer(call)]
+            if not self._must_hold(added):
+                await self._start_steps(added)
             if any(call.is_live and call.kind == "step" for call in self._calls.open):
                 if not await self._hand_what_has_ended():
                     await self._stirred.wait()
@@ -205,10 +205,16 @@ class Scheduler:
         return True
 
     async def _go_on(self) -> None:
-        for call in [call for call in self._calls.not_live if call.kind != "step"]:
-            self._calls.go_live(call)
-            self._waits.add(call)
-        await self._start_steps(list(self._calls.not_live))
+        new = list(self._calls.not_live)
+        is_holding = self._must_hold(new)
+        for call in new:
+            if isinstance(call, TimerCall) and call.entry is None and (is_holding or call.is_held):
+                call.hold()
+            elif call.kind != "step":
+                self._calls.go_live(call)
+                self._waits.add(call)
+        if not is_holding:
+            await self._start_steps(new)
         if await self._hand_what_has_ended():
             return
         if match := await self._waits.next_to_end(is_raced=len(self._calls.open) > 1):
@@ -225,19 +231,22 @@ class Scheduler:
         if self._ends.running:
             return False
         if self._calls.not_live:
-            # These are steps that must wait for a later invocation.
+            # These are steps, and their timers, that must wait for a later invocation.
             return True
         if not self._waits.outlast_a_run or self._branches.are_busy():
             return False
         is_short = self._waits.next_end - self.run.now() <= SHORT_WAIT_MS
         return not is_short or (self.run.is_late and self.run.has_advanced)
 
-    async def _start_steps(self, calls: list[Call], *, may_make_way: bool = True) -> None:
-        new = [call for call in calls if isinstance(call, StepCall)]
-        # So a step always starts with half an invocation's time, or is the first in it.
-        if not new or (may_make_way and self.run.has_advanced and self.run.is_late):
-            return
-        if may_make_way and self._replay.held_until > self.run.now():
+    def _must_hold(self, calls: list[Call]) -> bool:
+        """So a step always starts with half an invocation's time, or is the first in it."""
+        if not any(call.kind == "step" for call in calls):
+            return False
+        is_late = self.run.has_advanced and self.run.is_late
+        return is_late or self._replay.held_until > self.run.now()
+
+    async def _start_steps(self, calls: list[Call]) -> None:
+        if not (new := [call for call in calls if isinstance(call, StepCall)]):
             return
         await self._recorder.flush_if_acted_on()
         for call in new:

@@ -15,6 +15,7 @@ from fedify_netlify.generated.models.job_record import HistoryEntry
 from fedify_netlify.invocation.exits import end_if_forked
 from fedify_netlify.invocation.user_code import call_user, signature_of
 from fedify_netlify.payloads.errors import TaskDataError
+from fedify_netlify.tasks.codec import Codec
 from fedify_netlify.tasks.jobs.history import changes, results
 from fedify_netlify.tasks.jobs.history.calls import StepCall
 from fedify_netlify.tasks.jobs.history.failures import hide_credentials, read_failure, store_failure
@@ -85,7 +86,7 @@ def answer_from(
 
 
 def _annotation(call: StepCall) -> results.Annotation:
-    return results.annotation_of(f"step {call.name!r}", call.function)
+    return partial(Codec.for_result, f"step {call.name!r}", call.function)
 
 
 def _returns_nothing(call: StepCall) -> bool:

@@ -1,4 +1,8 @@
-"""Keeps a claim for code that outlives its time, so that no successor can overtake it."""
+"""Keeps a lease for code that outlives its time, so that no other run can overtake it.
+
+A key's claim, a job's lease and a limit's permit all last for their invocation and a margin. So
+only code that goes on for longer needs any renewal.
+"""
 
 import asyncio
 import threading
@@ -6,6 +10,8 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+MARGIN_SECONDS = 15
+"""For clocks that disagree, and for a renewal to arrive."""
 RENEWAL_SECONDS = 2.0
 _ANSWER_SECONDS = 0.25
 
@@ -57,7 +63,7 @@ def beside_the_loop(
                 if is_blocked():
                     asyncio.run(renew_and_disconnect())
 
-    threading.Thread(target=keep, name="fedify-netlify-claim", daemon=True).start()
+    threading.Thread(target=keep, name="fedify-netlify-lease", daemon=True).start()
     try:
         yield
     finally:

@@ -1,0 +1,80 @@
+"""Tells the site's owner what a sweep has found, in one message with no payloads."""
+
+import html
+from collections import Counter
+from dataclasses import dataclass, field
+
+import httpx
+
+from fedify_netlify.core.logs import get_logger
+from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE, Runtime
+from fedify_netlify.core.text import printable
+from fedify_netlify.errors import ServiceError
+
+logger = get_logger()
+
+_NAMES_SHOWN = 5
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_MOST_CHARACTERS = 1900
+"""Discord refuses a message of over 2,000."""
+
+
+@dataclass
+class Findings:
+    """Each counts events by their task's name."""
+
+    queue: str
+    dead: Counter[str] = field(default_factory=Counter)
+    lost: Counter[str] = field(default_factory=Counter)
+    late: Counter[str] = field(default_factory=Counter)
+    missed: Counter[str] = field(default_factory=Counter)
+    backlog: int = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.dead or self.lost or self.late or self.missed or self.backlog)
+
+    def __str__(self) -> str:
+        kinds = {
+            "New dead letters": self.dead,
+            "Lost by Netlify, and sent again": self.lost,
+            "Overdue, though Netlify holds them": self.late,
+            "Scheduled runs that were missed, and are now late": self.missed,
+        }
+        lines = [f"{title}: {_counted(names)}" for title, names in kinds.items() if names]
+        if self.backlog:
+            lines.append(f"The backlog has grown for an hour, to {self.backlog:,} events.")
+        heading = f"The queue of {self.queue} needs a look (fedify-netlify status)."
+        return "\n".join([heading, *lines])
+
+
+async def tell(findings: Findings, webhook: str | None, runtime: Runtime) -> None:
+    """Raises ServiceError unless the webhook takes it, so that the next sweep tells it again."""
+    logger.warning("%s", str(findings).replace("\n", " "))
+    if webhook is None:
+        return
+    try:
+        url = httpx.URL(runtime.expand(webhook))
+        if runtime.environ.get(LOCAL_URL_VARIABLE) and url.host not in _LOOPBACK:
+            return
+        text = str(findings)[:_MOST_CHARACTERS]
+        # Slack shows `text` and Discord `content`. In neither may a task's name mention anyone.
+        body = {
+            "text": html.escape(text, quote=False),
+            "content": text,
+            "allowed_mentions": {"parse": []},
+        }
+        async with httpx.AsyncHTTPTransport() as transport:
+            # Not through a client, which would log the address. A webhook's address is its secret.
+            timeout = {"timeout": httpx.Timeout(4).as_dict()}
+            request = httpx.Request("POST", url, json=body, extensions=timeout)
+            status = (await transport.handle_async_request(request)).status_code
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise ServiceError(f"alerts.webhook gave no answer ({type(error).__name__}).") from None
+    if not httpx.codes.is_success(status):
+        raise ServiceError(f"alerts.webhook answered {status}.", status=status)
+
+
+def _counted(names: Counter[str]) -> str:
+    shown = [f"{printable(name)} ({number:,})" for name, number in names.most_common(_NAMES_SHOWN)]
+    rest = len(names) - len(shown)
+    return ", ".join(shown) + (f", and {rest:,} other tasks" if rest else "")

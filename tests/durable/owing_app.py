@@ -1,0 +1,46 @@
+"""The worker's app in test_netlify.py. Its clock follows Netlify's, which the tests move on."""
+
+import time
+from pathlib import Path
+
+from fedify_netlify import load
+from fedify_netlify.core.runtime import SystemClock
+
+SystemClock.now = lambda _: time.time() + float(Path("skipped").read_text())
+federation = load().federation("main")
+
+
+def write(line):
+    with Path("ran").open("a") as ran:
+        ran.write(f"{line}\n")
+
+
+@federation.task("say")
+@federation.task("cheap")
+@federation.task("limited")
+async def say(ctx, word):
+    write(f"{word}@{ctx.attempt}")
+
+
+@federation.task("digest")
+async def digest(ctx, run):
+    write("digest")
+
+
+@federation.task("nap")
+async def nap(ctx):
+    await ctx.step("charge", write, "charged")
+    await ctx.sleep("10m")
+    await ctx.step("ship", write, "shipped")
+
+
+@federation.task("flaky")
+async def flaky(ctx):
+    write(f"flaky@{ctx.attempt}")
+    if ctx.attempt == 0:
+        raise OSError
+
+
+@federation.task("wait")
+async def wait(ctx):
+    write(f"{await ctx.wait_for('go')}@{ctx.attempt}")

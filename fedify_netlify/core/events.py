@@ -41,12 +41,27 @@ class WorkloadEvent:
 
 
 @dataclass(frozen=True)
+class Wait:
+    """What a sleep is for, where code needs to know. A reason is only ever shown."""
+
+    kind: Literal["limit", "run", "retry", "gap"]
+    sequence: int | None = None
+    """The one that its ordering key waits on."""
+    until: int | None = field(default=None, compare=False)
+    """When a gap is released."""
+
+
+FOR_A_LIMIT = Wait("limit")
+
+
+@dataclass(frozen=True)
 class Verdict:
     """A sleep lasts `delay` and uses no attempt. A retry's `delay` replaces the backoff."""
 
     kind: Literal["done", "sleep", "retry", "dead-letter"]
     reason: str | None = None
     delay: timedelta | None = None
+    wait: Wait | None = field(default=None, compare=False, repr=False)
 
 
 DONE = Verdict("done")

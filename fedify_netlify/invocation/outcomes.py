@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from fedify_netlify.core.durations import Duration, as_timedelta, format_duration
+from fedify_netlify.core.events import Wait
 from fedify_netlify.core.secrets import describe_error
 from fedify_netlify.errors import DoNotRetry, EventChainError, FedifyNetlifyError, RetryAfter
 
@@ -31,6 +32,7 @@ class Suspension:
 
     reason: str
     delay: timedelta | None = None
+    wait: Wait | None = None
 
 
 Outcome = Result | Failure | Suspension

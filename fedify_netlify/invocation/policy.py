@@ -62,7 +62,7 @@ class RetryPolicy:
     def verdict(self, outcome: Outcome, attempt: int) -> Verdict:
         """A retry has a delay only if one was asked for: the platform knows the backoff."""
         if isinstance(outcome, Suspension):
-            return Verdict("sleep", outcome.reason, outcome.delay)
+            return Verdict("sleep", outcome.reason, outcome.delay, outcome.wait)
         if not isinstance(outcome, Failure):
             return DONE
         if self.is_fatal(outcome, attempt):

@@ -11,6 +11,9 @@ from typing import Any
 from fedify_netlify.core.bridge import ThreadPerCall
 from fedify_netlify.core.secrets import safe_traceback
 
+on_user_code = contextvars.ContextVar[Callable[[], None] | None]("on_user_code", default=None)
+"""A host may set it, to hear when a message has got that far."""
+
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     """It evaluates no annotation, since one may name what is imported for type checkers alone."""
@@ -44,6 +47,8 @@ async def call_user(
     A thread cannot be cancelled. Its caller therefore waits for it whatever happens, and gets
     its real outcome, so that nothing else is started in the belief that it has stopped.
     """
+    if tell_the_host := on_user_code.get():
+        tell_the_host()
     if inspect.iscoroutinefunction(function):
         result = function(*arguments)
     else:

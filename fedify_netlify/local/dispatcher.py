@@ -259,7 +259,7 @@ class Dispatcher:
             self.events.remove(row)
             outcome = f"done on attempt {attempt + 1}" if attempt else "done"
         elif verdict.kind == "sleep":
-            outcome = f"sleeps {_rounded(self._put_to_sleep(row, verdict.delay, now))}"
+            outcome = f"sleeps {_rounded(self._put_to_sleep(row, verdict, now))}"
         elif verdict.kind == "retry" and not consumer.policy.is_last(attempt):
             longest = limits.MAX_BACKOFF if verdict.delay is None else limits.MAX_DELAY
             wait_ms = milliseconds(min(consumer.policy.wait_after(attempt, verdict.delay), longest))
@@ -275,13 +275,13 @@ class Dispatcher:
             outcome = row.reason if verdict.kind == "done" else f"{outcome} ({row.reason})"
         log_event(consumer.queue, row, outcome, level)
 
-    def _put_to_sleep(self, row: Row, delay: timedelta | None, now: int) -> int:
-        wait_ms = max(1, milliseconds(_DEFAULT_SLEEP if delay is None else delay))
+    def _put_to_sleep(self, row: Row, verdict: Verdict, now: int) -> int:
+        wait_ms = max(1, milliseconds(_DEFAULT_SLEEP if verdict.delay is None else verdict.delay))
         step = {
             "stepId": f"awl:sleep:{str(uuid.uuid4())[:13]}",
             "stepResult": json.dumps({"duration": wait_ms}),
         }
-        stuck = self.endless.is_stuck(row, now) and self.holds_endless_work
+        stuck = self.endless.is_stuck(row, verdict.wait, now) and self.holds_endless_work
         row = row.changed(step_results=[*given(row.event.step_results, []), step])
         self.events.schedule(row, now + wait_ms, now, held=STUCK if stuck else NOT_HELD)
         return wait_ms

@@ -6,13 +6,13 @@ from datetime import timedelta
 
 from fedify_netlify.core.command_lines import ordering_command
 from fedify_netlify.core.durations import milliseconds
+from fedify_netlify.core.events import Wait
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.local.dispatcher import Dispatcher, stall_notice
 from fedify_netlify.local.endless import MAX_GENERATIONS
 from fedify_netlify.local.events import RECURRING, STUCK, Row
 from fedify_netlify.local.lines import event_line
 from fedify_netlify.netlify.envelopes import position_of
-from fedify_netlify.ordering.gaps import split_end
 
 _PROBLEMS_SHOWN = 10
 
@@ -60,7 +60,7 @@ async def drain(dispatcher: Dispatcher) -> None:
 async def _drain_events(dispatcher: Dispatcher) -> None:
     """Endless events are held back while all the others finish, and then reported."""
     events, endless = dispatcher.events, dispatcher.endless
-    awaited: set[tuple[int | None, str]] = set()
+    awaited: set[tuple[int | None, Wait]] = set()
     dispatcher.holds_endless_work = True
     try:
         while True:
@@ -72,7 +72,7 @@ async def _drain_events(dispatcher: Dispatcher) -> None:
                 continue
             if not _await_gap_timeouts(dispatcher, awaited):
                 break
-        problems = [_stuck(dispatcher.queue_of(row), row) for row in events.held(STUCK)]
+        problems = [_stuck(dispatcher, row) for row in events.held(STUCK)]
         problems += [_recurring(dispatcher.queue_of(row), row) for row in events.held(RECURRING)]
     finally:
         dispatcher.holds_endless_work = False
@@ -84,15 +84,15 @@ async def _drain_events(dispatcher: Dispatcher) -> None:
         raise DrainError(problems)
 
 
-def _await_gap_timeouts(dispatcher: Dispatcher, awaited: set[tuple[int | None, str]]) -> bool:
+def _await_gap_timeouts(dispatcher: Dispatcher, awaited: set[tuple[int | None, Wait]]) -> bool:
     """Lets watchdogs sleep until their gaps end. Once each: an endless event puts that off."""
     now, before = dispatcher.clock.now_ms(), len(awaited)
     for row in dispatcher.events.held(STUCK):
-        cause, end = split_end(row.reason)
-        if end is not None and (row.id, cause) not in awaited:
-            awaited.add((row.id, cause))
+        wait = dispatcher.endless.waits.get(row.id)
+        if wait and wait.until is not None and (row.id, wait) not in awaited:
+            awaited.add((row.id, wait))
             dispatcher.endless.start_afresh(row)
-            dispatcher.events.schedule(row, max(end, now), now)
+            dispatcher.events.schedule(row, max(wait.until, now), now)
     return len(awaited) > before
 
 
@@ -113,12 +113,12 @@ def _skip_to(dispatcher: Dispatcher, instant: int) -> None:
         dispatcher.clock.advance(timedelta(milliseconds=step))
 
 
-def _stuck(queue: str, row: Row) -> str:
+def _stuck(dispatcher: Dispatcher, row: Row) -> str:
+    queue, wait = dispatcher.queue_of(row), dispatcher.endless.waits.get(row.id)
     position = position_of(row.event_data())
-    _, waits, sequence = split_end(row.reason)[0].partition("waits for sequence ")
     advice = ""
-    if position and waits:
-        command = ordering_command(None, "skip", queue, position.key, sequence)
+    if position and wait and wait.kind == "gap":
+        command = ordering_command(None, "skip", queue, position.key, str(wait.sequence))
         advice = f", which has not arrived. To go on without it: {command}"
     return event_line(queue, row, f"would sleep for ever: {row.reason}{advice}")
 

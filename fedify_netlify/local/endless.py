@@ -2,9 +2,9 @@
 
 from contextvars import ContextVar
 
+from fedify_netlify.core.events import Wait
 from fedify_netlify.core.wire import given
 from fedify_netlify.local.events import Row
-from fedify_netlify.ordering.gaps import split_end
 from fedify_netlify.ordering.record import LATENESS_MS
 
 MAX_GENERATIONS = 25
@@ -21,7 +21,9 @@ class EndlessWork:
     def __init__(self) -> None:
         self.progressed = False
         self._generations: dict[int | None, int] = {}
-        self._asleep: dict[int | None, tuple[str, int]] = {}
+        self._asleep: dict[int | None, tuple[Wait | str, int]] = {}
+        self.waits: dict[int | None, Wait | None] = {}
+        """What each sleeping event last said that it waits for."""
         self._latest = 0
 
     def enter(self, row: Row) -> None:
@@ -39,17 +41,19 @@ class EndlessWork:
     def note_awake(self, row: Row, *, finished: bool) -> None:
         self.progressed = True
         self._asleep.pop(row.id, None)
+        self.waits.pop(row.id, None)
         if finished:
             self._generations.pop(row.id, None)
 
     def start_afresh(self, row: Row) -> None:
         self._asleep.pop(row.id, None)
 
-    def is_stuck(self, row: Row, now: int) -> bool:
+    def is_stuck(self, row: Row, wait: Wait | None, now: int) -> bool:
         """For an event that goes to sleep: whether it has long been doing so for one reason."""
+        self.waits[row.id] = wait
         if len(given(row.event.step_results, ())) >= MAX_SLEEPS:
             return True
-        cause, _ = split_end(row.reason)
+        cause = wait or row.reason
         reason, since = self._asleep.get(row.id, (None, now))
         if reason != cause:
             self._asleep[row.id] = (cause, now)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fedify_netlify.core.durations import Duration, as_timedelta
-from fedify_netlify.core.events import Handler, Verdict, WorkloadEvent
+from fedify_netlify.core.events import FOR_A_LIMIT, Handler, Verdict, WorkloadEvent
 from fedify_netlify.core.kv import KvStore
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import detach
@@ -32,7 +32,7 @@ from fedify_netlify.ordering.gaps import GapPolicy
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.runner import QueueRules, Runner
 from fedify_netlify.throttling.hosting import gates_for
-from fedify_netlify.throttling.limits import THROTTLED, TICKET, Limits, has_ticket
+from fedify_netlify.throttling.limits import TICKET, Limits, has_ticket
 
 if TYPE_CHECKING:
     from fedify_netlify.durable.sweep import Sweep
@@ -147,7 +147,7 @@ class NetlifyPipeline(Pipeline):
         self, event: WorkloadEvent, message: Mapping[str, Any], seconds: float
     ) -> Outcome:
         outcome = await super().attempt(event, message, seconds)
-        is_throttled = isinstance(outcome, Suspension) and outcome.reason == THROTTLED
+        is_throttled = isinstance(outcome, Suspension) and outcome.wait == FOR_A_LIMIT
         if is_throttled and self.queue._position_of(event.event_data):
             return await self.processor.hold_back(self._attempt_at(event, message, 0)) or outcome
         return outcome

@@ -6,12 +6,11 @@ parked. Only a sequence that is due at some other time has a note that says when
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from pydantic_core import MISSING
 
 from fedify_netlify.core.durations import milliseconds
-from fedify_netlify.core.kv import epoch_ms, instant_of
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.text import span
 from fedify_netlify.core.wire import given
@@ -23,7 +22,6 @@ from fedify_netlify.ordering.record import Turn, View
 
 logger = get_logger()
 
-_UNTIL = "; gap_timeout releases it unless it turns up by "
 # A watchdog that is this late could not reach its consumer, or the scheduler is a slow one.
 _LATE_MS = 3 * 60_000
 # Later than the slowest scheduler makes it.
@@ -100,19 +98,6 @@ def grace_until(record: OrderingRecord, now: int) -> int | None:
     if lateness > (_VERY_LATE_MS if before else _LATE_MS):
         return now + _GRACE_MS
     return before if before and (before > now or lateness > _LATE_MS) else None
-
-
-def with_end(reason: str, end: int) -> str:
-    return f"{reason}{_UNTIL}{instant_of(end).isoformat(timespec='milliseconds')}"
-
-
-def split_end(reason: str) -> tuple[str, int | None]:
-    """Undoes `with_end`, for the reason of any sleep."""
-    cause, _, end = reason.partition(_UNTIL)
-    try:
-        return cause, epoch_ms(datetime.fromisoformat(end))
-    except (TypeError, ValueError):
-        return reason, None
 
 
 async def _release(ledger: Ledger, view: View, gap: range, due_at: int, now: int) -> int | None:

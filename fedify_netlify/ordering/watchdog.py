@@ -2,12 +2,14 @@
 
 import asyncio
 import uuid
+from dataclasses import replace
 from datetime import timedelta
 
 from pydantic_core import MISSING
 
 from fedify_netlify.core.durations import milliseconds
-from fedify_netlify.core.events import Verdict
+from fedify_netlify.core.events import Verdict, Wait
+from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.ordering_record import OrderingRecord, ParkedMessage, Watchdog
 from fedify_netlify.ordering import gaps
@@ -140,10 +142,12 @@ def _next_sleep(
     if view.claim:
         delay = min(delay, timedelta(milliseconds=view.claim.expires_at - runner.now()))
     delay = max(delay, doubled(wakes // _WAKES_A_DOUBLING))
-    reason = _what_holds_up(view)
+    reason, wait = _what_holds_up(view)
     if gap_end is not None:
         delay = min(delay, timedelta(milliseconds=max(1, gap_end - runner.now())))
-        reason = gaps.with_end(reason, gap_end)
+        end = instant_of(gap_end).isoformat(timespec="milliseconds")
+        reason += f"; gap_timeout releases it unless it turns up by {end}"
+        wait = replace(wait, until=gap_end)
     # One more kill would end this event, where a new one would have attempts to spare.
     is_frail = runner.on_last_attempt and runner.event.attempt > 0
     watchdog = Watchdog.model_construct(
@@ -156,13 +160,15 @@ def _next_sleep(
         sequence=before.sequence if before else or_missing(sequence),
         grace_until=or_missing(runner.gaps and gaps.grace_until(view.record, runner.now())),
     )
-    return watchdog, Verdict("sleep", reason, delay)
+    return watchdog, Verdict("sleep", reason, delay, wait)
 
 
-def _what_holds_up(view: View) -> str:
+def _what_holds_up(view: View) -> tuple[str, Wait]:
     if view.head and view.claim:
-        return f"it watches its key while another invocation runs sequence {view.head.sequence}"
-    head = view.head_of(view.next_sequence_to_run)
-    if head and head.failures:
-        return f"it watches its key until sequence {head.sequence} is retried"
-    return f"its key waits for sequence {view.next_sequence_to_run}"
+        running = view.head.sequence
+        reason = f"it watches its key while another invocation runs sequence {running}"
+        return reason, Wait("run", running)
+    sequence = view.next_sequence_to_run
+    if (head := view.head_of(sequence)) and head.failures:
+        return f"it watches its key until sequence {sequence} is retried", Wait("retry", sequence)
+    return f"its key waits for sequence {sequence}", Wait("gap", sequence)

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
+from fedify_netlify.core.events import FOR_A_LIMIT
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import detach
 from fedify_netlify.core.runtime import Runtime
@@ -58,7 +59,7 @@ class Gate:
                 logger.error("A run of %r waits, as its limit's store failed: %s", task, error)
                 return Suspension(str(error))
             if not admitted:
-                return Suspension(THROTTLED, _UNTIL_CALLED if visit else run.wait)
+                return Suspension(THROTTLED, _UNTIL_CALLED if visit else run.wait, FOR_A_LIMIT)
             return await run.holding(call_next)
         finally:
             await run.leave()

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from pydantic import ValidationError
 
-from fedify_netlify.core.events import Handler, Verdict, WorkloadEvent
+from fedify_netlify.core.events import FOR_A_LIMIT, Handler, Verdict, WorkloadEvent
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.wire import explain, given
@@ -82,7 +82,7 @@ class Parking:
             verdict = await decide(event)
         finally:
             current_visit.reset(mark)
-        is_throttled = verdict.kind == "sleep" and verdict.reason == THROTTLED
+        is_throttled = verdict.wait == FOR_A_LIMIT
         if ticket and not visit.is_admitted and not (is_throttled and visit.due):
             await self._strike_out(ticket, visit.place)
         if is_throttled:
@@ -109,7 +109,7 @@ class Parking:
         if visit.due:
             wait_ms = max(visit.due - runtime.now_ms(), 1)
             if line.is_punctual or wait_ms > _WORTH_A_SLEEP_MS:
-                return Verdict("sleep", THROTTLED, timedelta(milliseconds=wait_ms))
+                return Verdict("sleep", THROTTLED, timedelta(milliseconds=wait_ms), FOR_A_LIMIT)
             seconds = min((wait_ms - _ARRIVING_MS) / 1000, self._seconds_left() - _RELAY_SECONDS)
             await runtime.clock.sleep(max(seconds, 0))
 

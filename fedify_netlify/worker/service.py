@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from dataclasses import replace
+from functools import partial
 from wsgiref.types import WSGIApplication
 
 from fedify_netlify.config import Site, load
@@ -19,6 +20,7 @@ from fedify_netlify.generated.models.config import RemoteConsumer
 from fedify_netlify.http.messages import Refusal, Request, Response, json_response
 from fedify_netlify.http.serving import AsgiApp, Service, asgi_app, wsgi_app
 from fedify_netlify.worker import signatures
+from fedify_netlify.worker.admission import Admission
 
 logger = get_logger()
 
@@ -65,7 +67,8 @@ class WorkerService(Service):
         queues = remote_queues(self._site)
         if not queues:
             raise ConfigError("No Netlify queue in the YAML has a consumer of type `remote`.")
-        self._handlers = {name: self._site.handler(name) for name in queues}
+        admit = Admission().handle
+        self._handlers = {name: partial(admit, self._site.handler(name)) for name in queues}
         self._queue_of_event = {event.lower(): name for name, event in queues.items()}
 
     def admit(self, request: Request) -> None:

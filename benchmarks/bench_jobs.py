@@ -48,7 +48,7 @@ async def count_requests(folder):
     steps_met = ten["blobs"] - job["blobs"] <= 10 and ten["function"] == 1
     rows = [
         (
-            "A plain task",
+            "A task that is no job",
             plain,
             0,
             against("1 send, no store", plain["router"] == 1 > plain["blobs"]),

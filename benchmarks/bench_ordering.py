@@ -21,7 +21,7 @@ from tests.ordering.deployment import deploy, reserve, send
 from tests.support.messages import task_message
 
 STATED_ROUND_TRIP = 0.025
-BLOBS_REQUESTS_A_MESSAGE = 7
+BLOBS_REQUESTS_A_MESSAGE = 8
 
 
 async def reversed_events(queue, key, count):

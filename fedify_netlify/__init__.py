@@ -21,7 +21,7 @@ if TYPE_CHECKING:
         OutcomeUnknownError,
         RetryAfter,
     )
-    from fedify_netlify.federation import Federation
+    from fedify_netlify.federation import Context, Federation, Job, Task
     from fedify_netlify.generated.models.task_events import (
         DeploySucceeded,
         FormSubmitted,
@@ -47,7 +47,7 @@ _MODULES = {
     "core.runtime": "Runtime",
     "errors": "ConfigError DoNotRetry FedifyNetlifyError NetlifyMessageQueueSendError "
     "OutcomeUnknownError RetryAfter",
-    "federation": "Federation",
+    "federation": "Context Federation Job Task",
     "generated.models.task_events": "DeploySucceeded FormSubmitted ScheduledRun",
     "invocation.outcomes": "Snooze",
     "netlify.blobs": "get_deploy_store get_store",
@@ -64,11 +64,13 @@ __all__ = [
     "AtomicKvStore",
     "CasKvStore",
     "ConfigError",
+    "Context",
     "DeploySucceeded",
     "DoNotRetry",
     "Federation",
     "FedifyNetlifyError",
     "FormSubmitted",
+    "Job",
     "KvEntry",
     "KvStore",
     "KvSwap",
@@ -85,6 +87,7 @@ __all__ = [
     "ScheduledRun",
     "Site",
     "Snooze",
+    "Task",
     "Verdict",
     "WorkersD1KvStore",
     "WorkersKvStore",

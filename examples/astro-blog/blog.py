@@ -1,7 +1,6 @@
 """Tells the blog's followers of each post that is new, changed or gone."""
 
-from fedify_netlify import load
-from fedify_netlify.federation import Context
+from fedify_netlify import Context, load
 
 site = load()
 federation = site.federation("main")

@@ -3,8 +3,7 @@
 from pydantic import BaseModel, Field
 from services import Charge, Mail, charge_card, send_mail, sent_in, store
 
-from fedify_netlify import ScheduledRun, load
-from fedify_netlify.federation import Context
+from fedify_netlify import Context, ScheduledRun, load
 
 federation = load().federation("main")
 

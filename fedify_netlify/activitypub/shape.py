@@ -32,28 +32,6 @@ _TERMS = {
 _KEYWORDS = {"@id": "id", "@type": "type"}
 
 
-class LoneValue(list[Any]):
-    """A list of the one value that was sent without a list.
-
-    Version 0.1.0 handed that value on bare, so this still compares and reads like it.
-    """
-
-    def __eq__(self, other: object) -> bool:
-        return list(self) == other or list(self) == [other]
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __getitem__(self, index: Any) -> Any:
-        return self[0][index] if isinstance(index, str) else super().__getitem__(index)
-
-    def __getattr__(self, name: str) -> Any:
-        # Not `keys`, which would make dict() and `**` take this for a mapping.
-        if name in ("get", "startswith", "endswith") and self:
-            return getattr(self[0], name)
-        raise AttributeError(f"A list has no attribute {name!r}.")
-
-
 def standard_form(node: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
     """A copy in which only spellings differ. Members that it does not know stay as they are."""
     form: dict[str, Any] = {}
@@ -76,7 +54,7 @@ def _member(name: str, value: Any, depth: int) -> Any:
         items = [item for item in as_list(value) if item is not None]
         if name in AUDIENCE:
             items = [PUBLIC if item in ("as:Public", "Public") else item for item in items]
-        return items if isinstance(value, list) or not items else LoneValue(items)
+        return items
     if name == "type":
         value = [
             _TERMS.get(t) or short_name(t) if isinstance(t, str) else t for t in as_list(value)

@@ -8,7 +8,8 @@ from fedify_netlify.apps.exchange import Asgi, Exchange, Message
 from fedify_netlify.core.awaiting import awaits_checked
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import finish_detached
-from fedify_netlify.core.secrets import describe_error, safe_traceback, scrub
+from fedify_netlify.core.redaction import scrub
+from fedify_netlify.core.secrets import describe_error, safe_traceback
 from fedify_netlify.core.text import Lines
 from fedify_netlify.core.traces import flush_spans
 

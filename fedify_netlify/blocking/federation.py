@@ -1,8 +1,8 @@
 """Tasks, inbox listeners and delivery, blocking."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from fedify_netlify import federation as original
 from fedify_netlify.activitypub.scheme_names import RFC_9421, Scheme
@@ -18,7 +18,7 @@ from fedify_netlify.core.runtime import Runtime, Setting
 from fedify_netlify.federation.federation import PlainContext
 from fedify_netlify.generated.models.message import SenderKey
 from fedify_netlify.tasks.jobs.handle import BlockingJob
-from fedify_netlify.tasks.task import BlockingTask, BlockingTaskDecorator
+from fedify_netlify.tasks.task import BlockingTask, BlockingTaskDecorator, Options
 
 if TYPE_CHECKING:
     from fedify_netlify.blocking.actors import Actor
@@ -124,11 +124,18 @@ class Federation(Face[original.Federation]):
         """The job with this id, whichever process enqueued it."""
         return self.asynchronous.job(id).blocking
 
+    def enqueue_task(
+        self, task: str | Callable[..., Any], payload: object = None, **options: Unpack[Options]
+    ) -> BlockingJob[Any] | None:
+        """See the async method."""
+        federation, payload = self.asynchronous, unwrap(payload)
+        job = bridge.wait(lambda: federation.enqueue_task(task, payload, **options), federation)
+        return job.blocking if job else None
+
     on_task_failure = blocking_form(original.Federation.on_task_failure)
     on = blocking_form(original.Federation.on)
     on_permanent_failure = blocking_form(original.Federation.on_permanent_failure)
     on_host_given_up = blocking_form(original.Federation.on_host_given_up)
-    enqueue_task = blocking_form(original.Federation.enqueue_task)
     enqueue_task_many = blocking_form(original.Federation.enqueue_task_many)
     send_activity = blocking_form(original.Federation.send_activity)
     lookup = blocking_form(original.Federation.lookup)

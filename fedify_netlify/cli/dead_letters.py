@@ -50,7 +50,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
             )
             add_yes(action)
         if name == "show":
-            action.add_argument("--reveal", action="store_true", help="print private keys too")
+            action.add_argument(
+                "--reveal", action="store_true", help="print passwords, tokens and private keys too"
+            )
         if name == "retry":
             action.add_argument(
                 "--out-of-order",

@@ -43,7 +43,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         else:
             action.add_argument("ids", nargs="+", metavar="ID", help="a job's id")
         if name == "show":
-            action.add_argument("--reveal", action="store_true", help="print private keys too")
+            action.add_argument(
+                "--reveal", action="store_true", help="print passwords, tokens and private keys too"
+            )
         if name == "retry":
             action.add_argument(
                 "--rerun",

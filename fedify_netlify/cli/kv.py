@@ -163,7 +163,9 @@ def _add_prefix(parser: argparse.ArgumentParser, summary: str) -> None:
 
 
 def _add_reveal(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--reveal", action="store_true", help="show private keys too")
+    parser.add_argument(
+        "--reveal", action="store_true", help="show passwords, tokens and private keys too"
+    )
 
 
 def _add_rate(parser: argparse.ArgumentParser) -> None:

@@ -23,11 +23,12 @@ from fedify_netlify.core.kv import (
 )
 from fedify_netlify.core.kv_admin import admin_of
 from fedify_netlify.core.phrases import count
+from fedify_netlify.core.redaction import redacted
 from fedify_netlify.core.text import printable, printable_json
 from fedify_netlify.durable.waiting import OWN_STORE
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.kv_report import KeyDeleted, KeySet, ShownEntry
-from fedify_netlify.operations.kv import list_entries, redact_value
+from fedify_netlify.operations.kv import list_entries
 from fedify_netlify.operations.kv.entries import look_up
 from fedify_netlify.operations.schedules import record_store
 from fedify_netlify.tasks.schedules import RECORD_STORE
@@ -53,10 +54,10 @@ async def _get(site: Site, args: argparse.Namespace) -> int:
     if entry is None:
         note(f"{name} has no entry {key_text(args.key)}.")
         return 1
-    value = entry.value if args.reveal else redact_value(entry.value)
+    value = entry.value if args.reveal else redacted(entry.value)
     print(printable_json(_as_json(entry, value) if args.json else value, indent=2))
     if value != entry.value:
-        note("Private keys are hidden. --reveal shows them.")
+        note("Secrets are hidden. --reveal shows them.")
     return 0
 
 
@@ -123,7 +124,7 @@ async def _list(site: Site, args: argparse.Namespace) -> int:
     )
     async with aclosing(entries):
         async for entry in entries:
-            value = entry.value if args.reveal or args.keys else redact_value(entry.value)
+            value = entry.value if args.reveal or args.keys else redacted(entry.value)
             hidden += value != entry.value
             if args.json:
                 item = entry.key if args.keys else _as_json(entry, value)
@@ -136,7 +137,7 @@ async def _list(site: Site, args: argparse.Namespace) -> int:
     if args.json:
         print("\n]" if shown else "[]")
     if hidden:
-        note(f"Private keys are hidden in {count(hidden, 'entry')}. --reveal shows them.")
+        note(f"Secrets are hidden in {count(hidden, 'entry')}. --reveal shows them.")
     return 1 if damaged else 0
 
 

@@ -12,7 +12,7 @@ from fedify_netlify.core.accounting import Outcome, note_done, note_refused, not
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.queue_admin import GONE, MAYBE_SENT, SENT, Candidate, Disposal, QueueAdmin
 from fedify_netlify.core.queue_reports import DEAD, DeadLetter, QueueStatus, Status
-from fedify_netlify.core.secrets import scrub
+from fedify_netlify.core.redaction import scrub
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.cloudflare_formats import CloudflareDeadLetter

@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from fedify_netlify.cloudflare.rate_limit import DEFAULT_LIMIT, WINDOW_SECONDS, allowance
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.logs import get_logger
+from fedify_netlify.core.redaction import REDACTED
 from fedify_netlify.core.runtime import Runtime, Setting, resolve
-from fedify_netlify.core.secrets import REDACTED
 from fedify_netlify.core.wire import explain, given
 from fedify_netlify.errors import (
     AuthenticationError,

@@ -23,11 +23,10 @@ def with_defaults(config: dict[str, Any]) -> SiteConfig:
     """`config` has the schema's shape, and is changed in place."""
     stores = store_rules(SiteConfig.from_wire(config))
     fit = {name for name, store in stores.items() if store.has_cas}
-    safe = {name for name in fit if stores[name].is_shared and not stores[name].loss()}
     for name, queue in config.get("queues", {}).items():
         if queue.get("type", "netlify") == "netlify":
             # An anchor may stand for several queues' settings.
-            config["queues"][name] = _filled(queue, fit, safe)
+            config["queues"][name] = _filled(queue, fit)
     used = (
         section.get("store")
         for queue in config.get("queues", {}).values()
@@ -40,11 +39,10 @@ def with_defaults(config: dict[str, Any]) -> SiteConfig:
     return SiteConfig.from_wire(config)
 
 
-def _filled(queue: dict[str, Any], fit: set[str], safe: set[str]) -> dict[str, Any]:
+def _filled(queue: dict[str, Any], fit: set[str]) -> dict[str, Any]:
     consumer = queue.get("consumer", {}).get("type")
     is_python = consumer in ("python", "remote")
     named = {s: queue[s]["store"] for s in _SECTIONS if "store" in (queue.get(s) or {})}
-    usual = queue.get("store") or next((s for s in named.values() if s in safe), OWN_STORE)
     filled = dict(queue)
     for section in _SECTIONS:
         if queue.get(section) is False:
@@ -52,7 +50,7 @@ def _filled(queue: dict[str, Any], fit: set[str], safe: set[str]) -> dict[str, A
         elif section in queue or _is_wanted(section, queue, consumer):
             shared = (named.get(other) for other in _SHARES_WITH.get(section, ()))
             usable = (s for s in shared if s in fit or (s and section == "delivery"))
-            store = named.get(section) or queue.get("store") or next(usable, usual)
+            store = named.get(section) or queue.get("store") or next(usable, OWN_STORE)
             if is_python or "store" in queue or section != "delivery":
                 filled[section] = {**queue.get(section, {}), "store": store}
     if ordering := filled.get("ordering"):

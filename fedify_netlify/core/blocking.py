@@ -21,6 +21,8 @@ T = TypeVar("T")
 _PART_ITEMS = 1000
 # It sends an iterator a part at a time, so that memory stays bounded.
 _TAKES_PARTS = "enqueue_many"
+# The parameters that take any iterable. It may hold a database cursor, or block on us.
+_BATCHES = frozenset({"actors", "inboxes", "keys", "messages", "payloads", "swaps", "writes"})
 
 
 class Facade(Generic[A]):
@@ -129,7 +131,7 @@ def blocking_form(method: Callable[..., Any], name: str = "") -> Callable[..., A
             given.arguments.update(read)
             return _call(self, bound, given.args, given.kwargs)
 
-        # Never read on the loop: an iterable may hold a database cursor, or block on us.
+        # They are read here, and never on the loop.
         items = {key: given.arguments[key] for key in batches if is_batch(given.arguments.get(key))}
         for key, batch in items.items():
             if name == _TAKES_PARTS and not hasattr(batch, "__len__"):
@@ -157,8 +159,7 @@ def _call(
 
 @functools.lru_cache(maxsize=256)
 def _batch_parameters(method: Callable[..., Any]) -> tuple[str, ...]:
-    parameters = inspect.signature(method).parameters.values()
-    return tuple(p.name for p in parameters if "Iterable" in str(p.annotation))
+    return tuple(name for name in inspect.signature(method).parameters if name in _BATCHES)
 
 
 def is_batch(items: object) -> bool:

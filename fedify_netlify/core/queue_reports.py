@@ -1,13 +1,12 @@
 """What an operator is told about queues, whatever their back end."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
 from fedify_netlify.core.messages import subject_of
-from fedify_netlify.core.secrets import REDACTED, redacted, scrub
+from fedify_netlify.core.redaction import REDACTED, redacted
 
 DEAD = "dead-lettered"
 
@@ -21,8 +20,6 @@ Cause = Literal[
     "never-arrived",
     "unreadable",
 ]
-
-_NAMES_A_KEY = re.compile(r'"(privateKey|kty)\\*"')
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ class DeadLetter:
         # Text in place of an envelope may hold a key in any encoding.
         if isinstance(self.data, str):
             return REDACTED
-        return without_secrets(self.data, self._message)
+        return redacted(self.data, self._message)
 
 
 @dataclass(frozen=True)
@@ -128,18 +125,3 @@ class Status:
     """The most events, of the whole site, that fall due within one minute."""
     backlog_limit: int
     problems: tuple[str, ...]
-
-
-def without_secrets(value: Any, message: Any) -> Any:
-    return _without_key_text(redacted(value), message)
-
-
-def _without_key_text(value: Any, message: Any) -> Any:
-    """A key may also stand inside a string: in a task's data, or a message encoded twice."""
-    if isinstance(value, dict):
-        return {name: _without_key_text(member, message) for name, member in value.items()}
-    if isinstance(value, list):
-        return [_without_key_text(item, message) for item in value]
-    if not isinstance(value, str):
-        return value
-    return REDACTED if _NAMES_A_KEY.search(value) else scrub(value, message)

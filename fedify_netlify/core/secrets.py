@@ -1,18 +1,13 @@
-"""Keeps private keys, which fanout and outbox messages carry, out of anything shown."""
+"""Makes errors and messages safe to log. Fanout and outbox messages carry private keys."""
 
-import re
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from types import TracebackType
 from typing import Any
 
+from fedify_netlify.core.redaction import REDACTED, scrub
 from fedify_netlify.core.text import UNSTORABLE, Lines, printable
 
-REDACTED = "<redacted>"
-
-_JWK_SECRETS = ("d", "p", "q", "dp", "dq", "qi", "k", "oth")
-_PEM = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*KEY-----|$)", re.DOTALL)
-_BASE64_RUN = re.compile(r"[A-Za-z0-9_-]{12,}")
 _MAX_REASON = 400
 
 
@@ -29,24 +24,6 @@ def guarded(message: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(keys, list):
         return dict(message)
     return {**message, "keys": [_guarded_key(key) for key in keys]}
-
-
-def redacted(value: Any) -> Any:
-    """A copy of parsed JSON without private key material, wherever it stands."""
-    if isinstance(value, Mapping):
-        secret = ("privateKey", *(_JWK_SECRETS if "kty" in value else ()))
-        return {name: REDACTED if name in secret else redacted(v) for name, v in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [redacted(item) for item in value]
-    return _PEM.sub(REDACTED, value) if isinstance(value, str) else value
-
-
-def scrub(text: str, message: object) -> str:
-    """Removes the message's key material from text, even where it is quoted only in part."""
-    secrets = "\n".join(_key_material(message))
-    if secrets:
-        text = _BASE64_RUN.sub(lambda run: REDACTED if _shares(run[0], secrets) else run[0], text)
-    return _PEM.sub(REDACTED, text)
 
 
 def describe_error(error: BaseException, message: object) -> str:
@@ -74,17 +51,3 @@ def _guarded_key(key: Any) -> Any:
     if isinstance(key, Mapping) and isinstance(key.get("privateKey"), Mapping):
         return {**key, "privateKey": PrivateJwk(key["privateKey"])}
     return key
-
-
-def _key_material(message: object) -> Iterator[str]:
-    keys = message.get("keys") if isinstance(message, Mapping) else None
-    for key in keys if isinstance(keys, list) else ():
-        jwk = key.get("privateKey") if isinstance(key, Mapping) else None
-        if isinstance(jwk, Mapping):
-            yield from (str(jwk[name]) for name in _JWK_SECRETS if name in jwk)
-        elif isinstance(jwk, str):
-            yield jwk
-
-
-def _shares(run: str, secrets: str) -> bool:
-    return any(run[start : start + 12] in secrets for start in range(len(run) - 11))

@@ -9,8 +9,8 @@ from jinja2.runtime import Context
 from markupsafe import Markup
 
 from fedify_netlify.core.phrases import count, roughly
+from fedify_netlify.core.redaction import redacted
 from fedify_netlify.core.text import printable, printable_json
-from fedify_netlify.operations.kv import redact_value
 
 _LONGEST_TEXT = 50_000
 
@@ -32,7 +32,7 @@ def _lines(text: str) -> Markup:
 
 
 def _data(value: Any, indent: int | None = 2) -> str:
-    return printable_json(redact_value(value), indent=indent, default=str)
+    return printable_json(redacted(value), indent=indent, default=str)
 
 
 @pass_context

@@ -8,7 +8,8 @@ from fedify_netlify.core.loops import read_each
 
 # No key under these is written again once it has expired, so a plain delete is safe.
 _USED_ONCE = [
-    (*OWN_PREFIX, kind) for kind in ("job", "job-steps", "dead-letter", "due", "gap", "appending")
+    (*OWN_PREFIX, kind)
+    for kind in ("job", "job-steps", "dead-letter", "due", "gap", "appending", "fanout")
 ]
 # Another enqueue may take one of these at any moment, and Blobs has no conditional delete.
 _REUSED = [("_fedify", "taskDeduplication")]

@@ -42,6 +42,10 @@ class Held:
 
 
 class Platform(Protocol):
+    @property
+    def takes(self) -> Callable[[object], bool]:
+        """Whether an envelope would reach the consumer."""
+
     async def held(self) -> Held: ...
 
     async def send_again(self, event: OwedEvent) -> None: ...
@@ -72,10 +76,10 @@ class Sweep:
         clean_at = last.clean_at
         with suppress(TimeoutError):
             async with asyncio.timeout_at(deadline):
-                await round_.look_at_what_is_due()
+                await round_.surviving(round_.look_at_what_is_due(), None)
                 if clean_at <= round_.now:
-                    await self.clean()
-                    clean_at = round_.now + _DAY_MS
+                    has_failed = await round_.surviving(self.clean(), True)
+                    clean_at = round_.now + (_HOUR_MS if has_failed else _DAY_MS)
         record = await round_.report(last)
         await _store(notes, record.model_copy(update={"clean_at": clean_at}))
 
@@ -95,11 +99,11 @@ class _Round:
     async def look_at_what_is_due(self) -> None:
         due = [name for name in self._names if self._looks.get(name, 0) <= self.now]
         for batch in filter(is_batch, list(due)):
-            due += await self._surviving(self._open_batch(batch), [])
+            due += await self.surviving(self._open_batch(batch), [])
         due = [name for name in due if not is_batch(name)]
         for start in range(0, len(due), _NOTES_A_ROUND):
             part = due[start : start + _NOTES_A_ROUND]
-            notes = await read_each(lambda name: self._surviving(self._read(name), None), part)
+            notes = await read_each(lambda name: self.surviving(self._read(name), None), part)
             overdue = {name: note for name, note in zip(part, notes, strict=True) if note}
             held = await self._find(overdue) if overdue else Held({}, ())
             await read_each(partial(self._chase_surviving, held), overdue.items())
@@ -114,10 +118,10 @@ class _Round:
             # These last, and would be told at every sweep.
             findings.late.clear()
             findings.backlog = 0
-        if findings and await self._surviving(self._tell(), False):
+        if findings and await self.surviving(self._tell(), False):
             told_at = self.now if findings.late or findings.backlog else told_at
             await read_each(
-                lambda item: self._surviving(self._close(*item), None), self._reported.items()
+                lambda item: self.surviving(self._close(*item), None), self._reported.items()
             )
         return QueueSweep(
             looks=self._looks, clean_at=0, backlog=backlog, growing=growing, told_at=told_at
@@ -182,11 +186,11 @@ class _Round:
         return Held({**first.due, **second.due}, {*first.dead, *second.dead})
 
     async def _chase_surviving(self, held: Held, named: tuple[str, Note]) -> None:
-        await self._surviving(self._chase(*named, held), None)
+        await self.surviving(self._chase(*named, held), None)
 
     async def _chase(self, name: str, note: Note, held: Held) -> None:
         [event] = note.events
-        subject = subject_of(parse(event.envelope))
+        subject = subject_of(envelope := parse(event.envelope))
         if (due := held.due.get(name)) is not None:
             self._looks[name] = max(due + GRACE_MS, self.now + 1)
             if due < self.now - LATE_MS:
@@ -197,13 +201,16 @@ class _Round:
             if await self._notes.replace(name, note, receipt):
                 self.findings.dead[subject] += 1
                 self._reported[name] = receipt
+        elif not self._sweep.platform.takes(envelope):
+            # A deploy has added a filter, which drops it.
+            await self._notes.settle(name, envelope, None)
         elif await self._notes.replace(name, note, note.model_copy(update={"due_at": self.now})):
             self._looks[name] = self.now + GRACE_MS
             await self._sweep.platform.send_again(event)
             self.findings.lost[subject] += 1
             logger.warning("Event %s was lost, and has been sent again.", name)
 
-    async def _surviving(self, work: Awaitable[Any], fallback: Any) -> Any:
+    async def surviving(self, work: Awaitable[Any], fallback: Any) -> Any:
         """One note's trouble must not hold up the others."""
         try:
             return await work

@@ -16,6 +16,8 @@ OWN_STORE = "fedify-netlify"
 NOTE_PREFIX = (*OWN_PREFIX, "owed")
 BATCH = "batch"
 """The member of an envelope that names the note which it shares."""
+NOTED = "noted"
+"""The member of an envelope that says that its event has a note of its own."""
 GRACE_MS = 5 * 60_000
 """How long after its time an event may still be on its way."""
 

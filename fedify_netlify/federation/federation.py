@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from pydantic import BaseModel
 
@@ -30,7 +30,7 @@ from fedify_netlify.tasks.deduplication import Deduplication
 from fedify_netlify.tasks.jobs.context import JOB_METHODS, JobContext, PlainJobContext
 from fedify_netlify.tasks.registry import Sending, Tasks
 from fedify_netlify.tasks.running import TaskRunner
-from fedify_netlify.tasks.task import Task, TaskDecorator, function_of
+from fedify_netlify.tasks.task import BatchOptions, Options, Task, TaskDecorator, function_of
 
 if TYPE_CHECKING:
     from fedify_netlify.activitypub.actors.actor import Actor
@@ -241,38 +241,25 @@ class Federation:
 
     @must_be_awaited
     async def enqueue_task(
-        self,
-        task: str | Callable[..., Any],
-        payload: object = None,
-        *,
-        delay: Duration | None = None,
-        ordering_key: str | None = None,
-        deduplication_key: str | None = None,
-    ) -> bool:
-        """Enqueues a task, by its name or function. False means that the key was taken."""
-        return await self.enqueue_task_many(
-            task,
-            [payload],
-            delay=delay,
-            ordering_key=ordering_key,
-            deduplication_key=deduplication_key,
-        )
+        self, task: str | Callable[..., Any], payload: object = None, **options: Unpack[Options]
+    ) -> "Job[Any] | None":
+        """Enqueues a task, by its name or function, with the options of `Task.enqueue`.
+
+        None means that its deduplication key was taken.
+        """
+        [job] = await self._tasks.enqueue(task, [payload], Sending(**options))
+        return None if job.duplicate else job
 
     @must_be_awaited
     async def enqueue_task_many(
         self,
         task: str | Callable[..., Any],
         payloads: Iterable[object],
-        *,
-        delay: Duration | None = None,
-        ordering_key: str | None = None,
-        deduplication_key: str | None = None,
+        **options: Unpack[BatchOptions],
     ) -> bool:
         """Checks every payload, and then enqueues a task for each. False means none was."""
-        sending = Sending(
-            delay=delay, ordering_key=ordering_key, deduplication_key=deduplication_key
-        )
-        return any(not job.duplicate for job in await self._tasks.enqueue(task, payloads, sending))
+        jobs = await self._tasks.enqueue(task, payloads, Sending(**options))
+        return any(not job.duplicate for job in jobs)
 
     @must_be_awaited
     async def send_activity(

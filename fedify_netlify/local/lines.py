@@ -8,7 +8,7 @@ from fedify_netlify.core.events import WorkloadEvent
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.messages import subject_of
-from fedify_netlify.core.secrets import scrub
+from fedify_netlify.core.redaction import scrub
 from fedify_netlify.core.text import printable
 from fedify_netlify.invocation.attempts import Attempt, Next
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Result

@@ -113,7 +113,7 @@ class NetlifyPipeline(Pipeline):
         return Verdict("done", "swept")
 
     async def _noted(self, event: WorkloadEvent, verdict: Verdict, started: float) -> Verdict:
-        notes = self.queue._notes_here
+        notes = self.queue._notes_during(event)
         if notes and isinstance(event.event_data, dict) and not self.refusal(event):
             noting = note_verdict(notes, event, verdict, self.policy, self.reports_deaths)
             left = started + self.host_seconds(event) - asyncio.get_running_loop().time()
@@ -136,12 +136,12 @@ class NetlifyPipeline(Pipeline):
             return await self._answer(probe, Verdict("dead-letter", reason))
         if _asks_for_a_sweep(event):
             return await self._sweep(event)
-        started, notes = asyncio.get_running_loop().time(), self.queue._notes_here
+        started, notes = asyncio.get_running_loop().time(), self.queue._notes_during(event)
         is_owed = notes and notes.covers(message_of(event.event_data))
         if (is_owed or has_ticket(event.event_data)) and not self.refusal(event):
             # The message is not at fault, so it waits for the code to be mended.
             return await self._noted(event, Verdict("sleep", reason), started)
-        return await super().cannot_run(event, reason)
+        return await self._noted(event, await super().cannot_run(event, reason), started)
 
     async def attempt(
         self, event: WorkloadEvent, message: Mapping[str, Any], seconds: float

@@ -5,7 +5,7 @@ from datetime import timedelta
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.events import Verdict, WorkloadEvent
 from fedify_netlify.core.logs import get_logger
-from fedify_netlify.durable.waiting import Notes, owed_event, subject_of
+from fedify_netlify.durable.waiting import BATCH, NOTED, Notes, owed_event, subject_of
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.invocation.policy import RetryPolicy
 from fedify_netlify.netlify.envelopes import position_of
@@ -22,7 +22,7 @@ async def note_verdict(
     dead_task = subject_of(envelope) if reports_deaths and verdict.kind == "dead-letter" else None
     # Others may wait on an event that watches a key or a line, whatever its own message is.
     is_owed = notes.covers(envelope.get("message")) or position_of(envelope) or has_ticket(envelope)
-    if not (is_owed or dead_task):
+    if not (is_owed or NOTED in envelope or BATCH in envelope or dead_task):
         return
     try:
         if verdict.kind in ("done", "dead-letter"):
@@ -32,6 +32,6 @@ async def note_verdict(
         if verdict.kind == "retry":
             wait = policy.wait_after(event.attempt, verdict.delay)
         due_at = notes.runtime.now_ms() + milliseconds(wait)
-        await notes.owe([owed_event(event.event_id, envelope)], due_at)
+        await notes.owe([owed_event(event.event_id, {**envelope, NOTED: True})], due_at)
     except FedifyNetlifyError as error:
         logger.error("Could not note what became of event %s: %s", event.event_id, error)

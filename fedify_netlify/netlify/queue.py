@@ -8,6 +8,7 @@ from typing import Literal, NoReturn
 from pydantic import BaseModel
 
 from fedify_netlify.core.durations import Duration, as_timedelta
+from fedify_netlify.core.events import WorkloadEvent, current_event
 from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER
 from fedify_netlify.core.kv import CasKvStore, KvStore
 from fedify_netlify.core.logs import get_logger
@@ -232,8 +233,11 @@ class NetlifyMessageQueue(MessageQueue):
 
     @property
     def _notes_here(self) -> Notes | None:
+        return self._notes_during(current_event.get())
+
+    def _notes_during(self, event: WorkloadEvent | None) -> Notes | None:
         """A preview shares production's stores, whose sweep must not run a preview's work."""
-        context = self.client.runtime.environ.get("CONTEXT")
+        context = (event and event.deploy_context) or self.client.runtime.environ.get("CONTEXT")
         return self._notes if context in (None, "", "production", "dev") else None
 
     @property

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from fedify_netlify.core.jsontext import RawJson, parse, stringify
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.messages import envelope_text
-from fedify_netlify.durable.waiting import BATCH, Notes, new_batch_name, owed_event
+from fedify_netlify.durable.waiting import BATCH, NOTED, Notes, new_batch_name, owed_event
 from fedify_netlify.errors import (
     FedifyNetlifyError,
     NetlifyMessageQueueSendError,
@@ -72,6 +72,8 @@ class Shipment:
             text = envelope_text(message, self.ordering_key, sequence)
             if self._batch and position in noted:
                 text = f'{text[:-1]},"{BATCH}":"{self._batch}"}}'
+            elif position in noted:
+                text = f'{text[:-1]},"{NOTED}":true}}'
             self._events.append((str(uuid.uuid4()), text))
 
     async def _note(

@@ -1,5 +1,6 @@
 """Gives a Netlify queue its notes and its sweep."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,13 +19,14 @@ from fedify_netlify.durable.sweep import Held, Sweep
 from fedify_netlify.errors import ServiceError, StoredFormatError
 from fedify_netlify.generated.models.owed import OwedEvent
 from fedify_netlify.netlify.queue import NetlifyMessageQueue
+from fedify_netlify.netlify.settings import netlify_queues, takes_event
 from fedify_netlify.netlify.stored_events import StateStores
 
 logger = get_logger()
 
 
 def sweep_of(site: SiteView, name: str) -> Sweep | None:
-    queue, config = site.queues[name], site.queue_configs[name]
+    queue, config = site.queues[name], netlify_queues(site)[name]
     if queue._notes is None:
         return None
     stores = [site.stores[store] for store in dict.fromkeys(store_references(config).values())]
@@ -37,7 +39,7 @@ def sweep_of(site: SiteView, name: str) -> Sweep | None:
     webhook = setting(site.config, "alerts", "webhook")
     return Sweep(
         queue._notes,
-        _Netlify(queue),
+        _Netlify(queue, partial(takes_event, config)),
         partial(remove_expired, stores, may_have_expired),
         partial(alerts.tell, webhook=webhook, runtime=site.runtime),
     )
@@ -46,6 +48,7 @@ def sweep_of(site: SiteView, name: str) -> Sweep | None:
 @dataclass(frozen=True)
 class _Netlify:
     queue: NetlifyMessageQueue
+    takes: Callable[[object], bool]
 
     async def held(self) -> Held:
         try:
@@ -61,7 +64,8 @@ class _Netlify:
 
     async def send_again(self, event: OwedEvent) -> None:
         client, name = self.queue.client, self.queue.event_name
-        dispatch = client.prepare(name, priority=given(event.priority, None), event_chain=[name])
+        priority = given(event.priority, self.queue._priority)
+        dispatch = client.prepare(name, priority=priority, event_chain=[name])
         _, reason = await client.deliver([dispatch.event(RawJson(event.envelope), event.event_id)])
         if reason:
             raise ServiceError(reason)

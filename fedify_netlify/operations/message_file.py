@@ -38,7 +38,8 @@ class MessageFile:
 
 def read_message_file(site: Site, queue: str, source: str | os.PathLike[str]) -> MessageFile:
     """By `validate`'s rules. What `enqueue` would take in spite of them is only a warning."""
-    rules, needed = QueueRules(site, queue), QueueRules(site, queue, whole_messages=False)
+    rules = QueueRules(site, queue, are_to_be_sent=True)
+    needed = QueueRules(site, queue, whole_messages=False, are_to_be_sent=True)
     file = MessageFile()
     for number, record in enumerate(read_records(source, max_bytes=rules.max_bytes), 1):
         flaws = flaws_of(record, rules)

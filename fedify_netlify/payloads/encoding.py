@@ -110,6 +110,9 @@ class _Encoder:
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
             fields = [field.name for field in dataclasses.fields(value) if field.init]
             return self.object_text({name: getattr(value, name) for name in fields}, depth)
+        if isinstance(value, pydantic.SecretStr):
+            # Under that name it is hidden wherever a payload is shown.
+            return self.object_text({js.SECRET: value.get_secret_value()}, depth)
         if isinstance(value, _AS_TEXT):
             return _quoted(str(value))
         if isinstance(value, (js.Url, pydantic.AnyUrl)):

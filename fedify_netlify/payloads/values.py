@@ -8,6 +8,8 @@ from typing import Any, Literal
 UNDEFINED, HOLE, NAN, INFINITY, NEGATIVE_INFINITY, NEGATIVE_ZERO, SPARSE = range(-1, -8, -1)
 
 MAX_DEPTH = 100
+SECRET = "$secret"
+"""The one member of the object that stands for a SecretStr."""
 
 # The type codes of `array.array`.
 TYPED_ARRAYS = {

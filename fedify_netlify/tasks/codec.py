@@ -7,10 +7,11 @@ from dataclasses import is_dataclass
 from functools import lru_cache
 from typing import Any
 
-from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticUserError, SecretStr, TypeAdapter, ValidationError
 
 from fedify_netlify.core.wire import explain
 from fedify_netlify.invocation.user_code import signature_of
+from fedify_netlify.payloads import values as js
 from fedify_netlify.payloads.decoding import decode_task_data
 from fedify_netlify.payloads.encoding import encode_task_data
 from fedify_netlify.payloads.errors import TaskDataError
@@ -60,10 +61,13 @@ class Codec:
         return data
 
     def decode(self, data: str) -> Any:
-        if self.adapter is None:
-            return decode_task_data(data)
         # In TypeScript an undefined member is an absent one, so it gets the model's default.
-        return self.validated(decode_task_data(data, omit_undefined=True))
+        value = decode_task_data(data, omit_undefined=self.adapter is not None)
+        if js.SECRET in data:
+            value = _with_secrets(value)
+        if self.adapter is None:
+            return value
+        return self.validated(value)
 
     def _dumped(self, value: object, *, by_alias: bool) -> str:
         assert self.adapter is not None
@@ -105,6 +109,16 @@ def encode_undeclared(payload: object) -> str:
     data = encode_task_data(payload)
     decode_task_data(data)
     return data
+
+
+def _with_secrets(value: Any) -> Any:
+    if type(value) is list:
+        return [_with_secrets(item) for item in value]
+    if type(value) is not dict:
+        return value
+    if value.keys() == {js.SECRET}:
+        return SecretStr(value[js.SECRET])
+    return {name: _with_secrets(member) for name, member in value.items()}
 
 
 def _adapter_of(hint: Any) -> TypeAdapter[Any] | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fedify_netlify.config import Site
 from fedify_netlify.core.hints import Flaw, dotted
 from fedify_netlify.core.records import Record, read_records, source_name
-from fedify_netlify.core.secrets import scrub
+from fedify_netlify.core.redaction import scrub
 from fedify_netlify.validation.rules import QueueRules, SchemaRules
 
 _ENDINGS = (".json", ".jsonl", ".ndjson")

@@ -91,6 +91,7 @@ class QueueRules:
         max_bytes: int | None = None,
         *,
         whole_messages: bool = True,
+        are_to_be_sent: bool = False,
     ) -> None:
         self._event = jsonschema_rs.validator_for(own_schema("event"))
         self._envelope = jsonschema_rs.validator_for(own_schema("envelope"))
@@ -100,7 +101,7 @@ class QueueRules:
             kind: jsonschema_rs.validator_for({**kinds[f"{kind.title()}Message"], "$defs": kinds})
             for kind in MESSAGE_TYPES
         }
-        self._whole_messages = whole_messages
+        self._whole_messages, self._are_to_be_sent = whole_messages, are_to_be_sent
         self._knows_events = site is not None
         self._destinations = (
             [_Destination(site, name) for name in site.queue_configs if queue in (None, name)]
@@ -131,7 +132,7 @@ class QueueRules:
         if not is_message and "message" not in record and "orderingSequence" not in record:
             return [((), "has no `message`, `type` or `eventName`, so it is no queue payload")]
         envelope = envelope_in(record)
-        if "orderingKey" in envelope and "orderingSequence" not in envelope:
+        if (is_message or self._are_to_be_sent) and "orderingKey" in envelope:
             # Sending gives it one.
             envelope = {"orderingSequence": 1, **envelope}
         found = self._of_envelope(envelope, characters, self._destinations)

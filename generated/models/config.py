@@ -882,7 +882,7 @@ class NetlifyQueueConfig(Model):
     store: Annotated[
         StrictStr | MISSING,
         Field(
-            description='Where the queue keeps its order, jobs, deduplication marks and limits, unless a section names another store. By default that of the first section to name one, or else a Blobs store named `fedify-netlify`.',
+            description='Where the queue keeps its order, jobs, deduplication marks and limits, unless a section names another store. By default a Blobs store named `fedify-netlify`. Changing it moves no data.',
             min_length=1,
         ),
     ] = MISSING

@@ -2,7 +2,7 @@
 from typing import Annotated, Literal
 
 from fedify_netlify.generated.base import Model
-from pydantic import Field, StrictInt, StrictStr
+from pydantic import Field, StrictBool, StrictInt, StrictStr
 from pydantic_core import MISSING
 
 
@@ -41,5 +41,11 @@ class Envelope(Model):
         StrictStr | MISSING,
         Field(
             description='The note that this event shares with others, which the sweep goes by. Only a Python consumer gets it.'
+        ),
+    ] = MISSING
+    noted: Annotated[
+        StrictBool | MISSING,
+        Field(
+            description='Its event has a note of its own, which its consumer settles whatever the YAML then says.'
         ),
     ] = MISSING

@@ -1,12 +1,11 @@
 """The one shape that listeners read, reactions to our posts, and remote HTML."""
 
-import copy
 import json
 
 import pytest
 
 from fedify_netlify.activitypub.shape import PUBLIC
-from fedify_netlify.federation import Reaction, decode_task_data, encode_task_data, sanitize_html
+from fedify_netlify.federation import Reaction, sanitize_html
 from tests.support.federation import SITE, list_federation
 from tests.support.inbox import BOB, HOME, sent
 
@@ -40,19 +39,6 @@ async def test_every_spelling_is_read_as_one(public):
     expected = sent("Create", to=[PUBLIC], cc=[], object=note, other={"x": "as:Public"})
     assert json.loads(json.dumps(heard)) == expected
     assert raw == activity
-
-
-async def test_a_listener_that_reads_lone_values_as_they_were_sent_still_works():
-    def read_as_0_1_0(ctx, activity):
-        to, tag = activity["to"], activity["object"]["tag"]
-        assert (to == PUBLIC, to != PUBLIC, PUBLIC in to) == (True, False, True)
-        assert to.endswith("#Public")
-        assert tag["name"] == tag.get("name") == "#a"
-        assert (activity["actor"], activity["object"]["inReplyTo"]) == (BOB, None)
-        return decode_task_data(encode_task_data(copy.deepcopy(activity)))
-
-    activity = reply(tag={"name": "#a"}, inReplyTo=None) | {"to": PUBLIC}
-    assert (await hear(activity, read_as_0_1_0))["to"] == [PUBLIC]
 
 
 @pytest.mark.parametrize(

@@ -184,7 +184,6 @@ def test_a_changed_wheel_or_any_folder_is_installed_again(project, dependencies)
     [
         ("-r requirements.txt", "takes packages"),
         (" ", "takes packages"),
-        ("w/markupsafe-3.0-cp314-cp314-pyemscripten_2026_0_wasm32.whl", "List `markupsafe` in its"),
     ],
 )
 def test_a_requirement_that_cannot_work_is_named(line, cause):

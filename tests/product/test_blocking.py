@@ -14,6 +14,8 @@ import fedify_netlify
 from fedify_netlify import ABSENT, Runtime, WorkloadEvent, blocking
 from fedify_netlify.core import bridge
 from fedify_netlify.core.memory import MemoryKvStore
+from fedify_netlify.testing import LocalPlatform
+from tests.scenarios.inboxes import make_key
 from tests.support.messages import task_message
 from tests.support.processes import wait_until
 
@@ -266,3 +268,17 @@ def test_leaving_a_with_block_closes_the_connection():
         with blocking.get_store("s", site_id="s", token="t", edge_url=url) as store:
             assert store.get("k") is None
         assert wait_until(lambda: received, "the connection to end") == [b""]
+
+
+@pytest.mark.fault("H12")
+def test_a_generator_of_inboxes_is_read_on_the_callers_thread_and_may_block():
+    kv, url = blocking.MemoryKvStore(), "https://a.example/inbox"
+    kv.set(("inbox",), url)
+    activity = {"id": "https://example.com/1", "type": "Like", "actor": "https://example.com/a"}
+    with LocalPlatform() as platform, blocking.AsyncWorkloadsClient() as client:
+        platform._dispatcher.paused = True
+        blocking.Federation(blocking.NetlifyMessageQueue(client)).send_activity(
+            activity, keys=[make_key()], inboxes=(kv.get(key) for key in [("inbox",)])
+        )
+        [row] = platform._dispatcher.events.where("")
+    assert url in row.text()

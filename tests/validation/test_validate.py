@@ -12,6 +12,7 @@ import yaml
 
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.federation import decode_task_data, encode_task_data
+from fedify_netlify.validation.rules import QueueRules
 from tests.support.messages import DATA, recorded_envelopes, task_message
 from tests.support.node import CHECKOUT
 
@@ -285,3 +286,10 @@ def test_help_imports_nothing_slow(command):
     imports = subprocess.run(call, capture_output=True, text=True, check=True).stderr
     assert "argparse" in imports
     assert [name for name in ("pydantic", "httpx", "yaml", "asyncio") if name in imports] == []
+
+
+@pytest.mark.fault("H15")
+def test_an_envelope_with_a_key_and_no_sequence_is_refused():
+    record = {"message": task_message(), "orderingKey": "k"}
+    assert QueueRules(None, None).flaws(record, 100) == [(("orderingSequence",), "is missing")]
+    assert QueueRules(None, None, are_to_be_sent=True).flaws(record, 100) == []

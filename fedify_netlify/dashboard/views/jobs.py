@@ -2,6 +2,7 @@ import time
 from typing import Any, get_args
 
 from fedify_netlify.config import Site
+from fedify_netlify.core.redaction import redacted
 from fedify_netlify.core.text import printable_json
 from fedify_netlify.core.wire import given
 from fedify_netlify.dashboard.board import (
@@ -25,7 +26,6 @@ from fedify_netlify.operations import (
     send_job_event,
 )
 from fedify_netlify.operations.jobs.actions import check_job, check_job_event
-from fedify_netlify.operations.kv import redact_value
 
 _STATES = get_args(JobSummary.model_fields["state"].annotation)
 _SEARCH_SECONDS = 2
@@ -127,4 +127,4 @@ def _queues_with_jobs(site: Site) -> list[str]:
 
 
 def _json_lines(value: object) -> list[str]:
-    return [] if value is None else printable_json(redact_value(value), indent=2).split("\n")
+    return [] if value is None else printable_json(redacted(value), indent=2).split("\n")

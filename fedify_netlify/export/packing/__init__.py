@@ -6,14 +6,12 @@ python/       CPython, with the packages    app/          the user's files
 
 from fedify_netlify.errors import FedifyNetlifyError
 
-__all__ = ["INCLUDED_FILES", "PACK_FOLDER", "PYODIDE_VERSION", "BuildError"]
+__all__ = ["INCLUDED_FILES", "PACK_FOLDER", "BuildError"]
 
 PACK_FOLDER = ".fedify-netlify/pack"
 """Where `build` writes the pack, from the project's root."""
 INCLUDED_FILES = f"{PACK_FOLDER}/**"
 """The pattern that puts the pack into a function's bundle."""
-PYODIDE_VERSION = "314.0.8"
-"""Unused. It stays importable because it was released."""
 
 
 class BuildError(FedifyNetlifyError):

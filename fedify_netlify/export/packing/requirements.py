@@ -16,7 +16,6 @@ _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _NAME = re.compile(r"([\w.-]+)\s*(?:\[.*?\])?\s*(?:[@<>=!~;(]|$)")
 # What follows a package's name in that of its archive, folder or repository.
 _AFTER_NAME = re.compile(r"(-\d+\.|\.git\b|[@#\[;\s]).*")
-_WEBASSEMBLY = re.compile(r"([\w.]+)-[^/\\]*wasm32\.whl")
 # The large packages that only this package's commands need, each with its module.
 _TOOLS = {
     "black": "black",
@@ -93,11 +92,6 @@ class Requirements:
 
     def _add(self, line: str) -> None:
         line, hashes = _HASH.sub("", line).strip(), _HASH.findall(line)
-        if wheel := _WEBASSEMBLY.search(line):
-            raise BuildError(
-                f"{without_credentials(line)} is a WebAssembly wheel, and the function runs "
-                f"CPython on Linux. List `{wheel[1]}` in its place, or a manylinux wheel."
-            )
         # The pack gets the copy that runs `build`, without the tools that only commands use.
         if package_name(_named_by(line)) == "fedify-netlify":
             self.extras.update(re.findall(r"\w+", " ".join(re.findall(r"\[(.*?)\]", line))))

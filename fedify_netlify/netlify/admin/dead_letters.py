@@ -8,7 +8,7 @@ from fedify_netlify.core import settings
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.queue_admin import Candidate
 from fedify_netlify.core.queue_reports import DEAD, DeadLetter
-from fedify_netlify.core.secrets import scrub
+from fedify_netlify.core.redaction import scrub
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.invocation.dead_letters import read_reason

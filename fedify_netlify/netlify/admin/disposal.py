@@ -18,6 +18,7 @@ from fedify_netlify.core.durations import format_duration
 from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.queue_admin import GONE, MAYBE_SENT, SENT, Action, Disposal
 from fedify_netlify.core.queue_reports import DeadLetter
+from fedify_netlify.durable.waiting import owed_event
 from fedify_netlify.errors import FedifyNetlifyError, OutcomeUnknownError, ServiceError
 from fedify_netlify.netlify import settings as netlify_settings
 from fedify_netlify.netlify.admin import management
@@ -26,7 +27,7 @@ from fedify_netlify.netlify.admin.key_facts import facts_now
 from fedify_netlify.netlify.admin.management import MAX_IDS
 from fedify_netlify.netlify.admin.ordering import release_and_wake, still_dead
 from fedify_netlify.netlify.admin.sites import NetlifySite, check_context, context_refusal
-from fedify_netlify.netlify.envelopes import without_position
+from fedify_netlify.netlify.envelopes import message_of, without_position
 from fedify_netlify.netlify.stored_events import StateStores
 from fedify_netlify.throttling.limits import without_place
 
@@ -132,18 +133,34 @@ class _Disposer:
     async def _send(self, letter: DeadLetter, data: object) -> None:
         queue = self.site.queues[letter.queue]
         event = queue.client.prepare(queue.event_name).event(data)
+        await self._owe(letter, event.event_id, data)
         note_unconfirmed(self.outcome, letter, MAYBE_SENT)
         status, reason = await queue.client.deliver([event])
         if status == "refused":
             note_untouched(self.outcome, letter)
+            await self._settle(replace(letter, id=event.event_id, data=data))
         if reason:
             raise ServiceError(f"The dead letter {letter.id} could not be sent: {reason}.")
         note_unconfirmed(self.outcome, letter, SENT)
+
+    async def _owe(self, letter: DeadLetter, event_id: str, data: object) -> None:
+        notes = self.site.queues[letter.queue]._notes_here
+        if notes and notes.covers(message_of(data)):
+            await notes.owe([owed_event(event_id, data)], notes.runtime.now_ms())
+
+    async def _settle(self, letter: DeadLetter) -> None:
+        """One that died with no verdict still has its note, and the sweep would send it again."""
+        if (notes := self.site.queues[letter.queue]._notes_here) and isinstance(letter.data, dict):
+            await notes.settle(letter.id, letter.data, None)
 
     async def _manage(self, action: Action, letters: list[DeadLetter], meanwhile: str) -> None:
         if not letters:
             return
         client = self.site.queues[letters[0].queue].client
+        if action == "retry":
+            await read_each(lambda letter: self._owe(letter, letter.id, letter.data), letters)
+        else:
+            await read_each(self._settle, letters)
         for letter in letters:
             note_unconfirmed(self.outcome, letter, meanwhile)
         cause = "it took the request"

@@ -34,7 +34,7 @@ logger = get_logger()
 async def read_job(
     site: Site, id: str, *, queue: str | None = None, reveal: bool = False
 ) -> JobDetails:
-    """With its payload, result and timeline decoded. Private keys are hidden unless `reveal`."""
+    """With its payload, result and timeline decoded. Secrets are hidden unless `reveal`."""
     name, entry = await _find(site, id, queue)
     record = entry.record and entry.jobs.as_seen(entry.record)
     if record is None:

@@ -6,7 +6,8 @@ from typing import Any, cast
 from pydantic_core import MISSING
 
 from fedify_netlify.core.kv import instant_of
-from fedify_netlify.core.queue_reports import DeadLetter, without_secrets
+from fedify_netlify.core.queue_reports import DeadLetter
+from fedify_netlify.core.redaction import redacted
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.job_record import HistoryEntry, JobRecord
 from fedify_netlify.generated.models.job_reports import (
@@ -77,7 +78,7 @@ def shown(data: object, reveal: bool) -> Any:
         value = shown_as_json(plain_result(str(data)))
     except (ValueError, RecursionError):
         value = data
-    return value if reveal else without_secrets(value, None)
+    return value if reveal else redacted(value)
 
 
 def _entry_of(step: HistoryEntry, now: int, reveal: bool) -> TimelineEntry:

@@ -1,7 +1,7 @@
 """Looks into, backs up, moves and cleans stores of any kind."""
 
 from fedify_netlify.operations.kv.cleaning import collect_garbage
-from fedify_netlify.operations.kv.entries import delete_prefix, list_entries, redact_value
+from fedify_netlify.operations.kv.entries import delete_prefix, list_entries
 from fedify_netlify.operations.kv.exporting import export_store
 from fedify_netlify.operations.kv.idle_keys import collect_idle_keys
 from fedify_netlify.operations.kv.reports import (
@@ -33,5 +33,4 @@ __all__ = [
     "export_store",
     "import_store",
     "list_entries",
-    "redact_value",
 ]

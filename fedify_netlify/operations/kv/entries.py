@@ -1,27 +1,19 @@
-"""Lists entries, deletes them by prefix, and hides their private keys."""
+"""Lists entries, and deletes them by prefix."""
 
-import base64
-import re
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
-from typing import Any
 
-from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.kv import KvEntry, KvKey, KvStore, as_key
 from fedify_netlify.core.kv_admin import admin_of
 from fedify_netlify.core.loops import map_ahead
 from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.runtime import Runtime
-from fedify_netlify.core.secrets import REDACTED, redacted
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.operations.kv.bulk import WIDTH, Bulk, carrying_out
 from fedify_netlify.operations.kv.pacing import PacedStore
 from fedify_netlify.operations.kv.reports import Counter, DeleteReport, Findings
 from fedify_netlify.operations.kv.selection import Selection, backlog_of
 from fedify_netlify.operations.kv.staging import Staging, State
-
-# How `{"` starts in base64. A Cloudflare dead letter may keep its body so.
-_BASE64_OBJECT = "eyJ"
 
 
 async def look_up(kv: KvStore, key: KvKey) -> KvEntry | None:
@@ -98,42 +90,3 @@ async def delete_prefix(
         with carrying_out(report):
             await bulk.each(staging.entries(State.NEW), delete)
     return report
-
-
-def redact_value(value: Any) -> Any:
-    """A copy without private key material, even where that is JSON inside a string.
-
-    Parked messages are stored as such strings, and applications often store their keys so.
-    """
-    try:
-        return redacted(_redact_strings(value))
-    except RecursionError:
-        return REDACTED
-
-
-def _redact_strings(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _redact_strings(member) for name, member in value.items()}
-    if isinstance(value, list):
-        return [_redact_strings(item) for item in value]
-    if isinstance(value, str) and value.startswith(_BASE64_OBJECT):
-        return REDACTED if _may_hold_a_key(_decode_base64(value)) else value
-    if not isinstance(value, str) or not value.lstrip().startswith(("{", "[", '"')):
-        return value
-    try:
-        inner = parse(value)
-        safe = redacted(_redact_strings(inner))
-        return value if safe == inner else stringify(safe)
-    except ValueError:
-        # What cannot be taken apart cannot be cleaned in part.
-        return REDACTED if _may_hold_a_key(value) else value
-
-
-def _may_hold_a_key(text: str) -> bool:
-    return any(sign in text for sign in ("privateKey", "kty", "PRIVATE KEY"))
-
-
-def _decode_base64(text: str) -> str:
-    """As much as can be read."""
-    digits = re.sub("[^A-Za-z0-9+/]", "", text.replace("-", "+").replace("_", "/"))
-    return base64.b64decode(digits[: len(digits) // 4 * 4]).decode(errors="replace")

@@ -9,7 +9,7 @@ import httpx
 from pydantic import ValidationError
 from pydantic_core import PydanticCustomError
 
-from fedify_netlify.core.secrets import REDACTED
+from fedify_netlify.core.redaction import scrub
 from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.payloads.decoding import decode_task_data
 from fedify_netlify.payloads.encoding import encode_task_data
@@ -21,8 +21,6 @@ _MOST_IN_A_GROUP = 10
 # Built-in exceptions keep these outside of their `__dict__`.
 _BUILT_IN_ATTRIBUTES = ("errno", "strerror", "filename", "name", "encoding", "reason")
 _MOST_CAUSES = 3
-_SECRET_NAME = r"[\w.-]*(?:key|token|secret|passw|signature|auth|cookie)[\w.-]*"
-_IN_A_URL = re.compile(rf"(://)[^/\s@]+(?=@)|([?&]{_SECRET_NAME}=)[^&\s'\"]+", re.IGNORECASE)
 # The stored body is decoded, and may be cut.
 _DROPPED_HEADER = re.compile(
     r"set-cookie|content-(encoding|length)|.*(key|token|secret)", re.IGNORECASE
@@ -32,8 +30,7 @@ _DROPPED_HEADER = re.compile(
 def hide_credentials(error: BaseException | None, causes: int = _MOST_CAUSES) -> None:
     """HTTP clients quote the URL. It is hidden from the first run too, so that all runs agree."""
     if error:
-        hidden = rf"\1\2{REDACTED}"
-        error.args = tuple(_IN_A_URL.sub(hidden, a) if type(a) is str else a for a in error.args)
+        error.args = tuple(scrub(a) if type(a) is str else a for a in error.args)
         hide_credentials(error.__cause__ if causes else None, causes - 1)
 
 

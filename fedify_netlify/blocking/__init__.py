@@ -37,7 +37,9 @@ if TYPE_CHECKING:
         MemoryKvStore,
         MessageQueue,
     )
-    from fedify_netlify.blocking.federation import Federation
+    from fedify_netlify.blocking.federation import BlockingJob as Job
+    from fedify_netlify.blocking.federation import BlockingTask as Task
+    from fedify_netlify.blocking.federation import Context, Federation
     from fedify_netlify.blocking.netlify import (
         AsyncWorkloadsClient,
         NetlifyBlobsKvStore,
@@ -55,11 +57,13 @@ __all__ = [
     "AtomicKvStore",
     "CasKvStore",
     "ConfigError",
+    "Context",
     "DeploySucceeded",
     "DoNotRetry",
     "Federation",
     "FedifyNetlifyError",
     "FormSubmitted",
+    "Job",
     "KvEntry",
     "KvStore",
     "KvSwap",
@@ -76,6 +80,7 @@ __all__ = [
     "ScheduledRun",
     "Site",
     "Snooze",
+    "Task",
     "Verdict",
     "WorkersD1KvStore",
     "WorkersKvStore",
@@ -87,11 +92,15 @@ __all__ = [
     "load",
 ]
 
+_OF_A_FEDERATION = {"Context": "Context", "Job": "BlockingJob", "Task": "BlockingTask"}
+
 if not TYPE_CHECKING:
 
     def __getattr__(name):
         from fedify_netlify.blocking.faces import MODULE_OF
 
+        if name in _OF_A_FEDERATION:
+            return getattr(import_module(f"{__name__}.federation"), _OF_A_FEDERATION[name])
         if name in MODULE_OF:
             return getattr(import_module(f"{__name__}.{MODULE_OF[name]}"), name)
         if name in fedify_netlify.__all__:

@@ -1,12 +1,11 @@
 """Hides passwords, tokens and private keys in whatever is shown: values, JSON text and errors."""
 
 import base64
+import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
-
-from fedify_netlify.core.jsontext import parse, stringify
 
 REDACTED = "<redacted>"
 
@@ -64,13 +63,13 @@ def _redacted(value: Any, message: object) -> Any:
         return value
     if value.lstrip().startswith(("{", "[", '"')):
         with suppress(ValueError):
-            inner = parse(value)
+            inner = json.loads(value)
             hidden = set(_secret_slots(inner))
             safe = (
                 [REDACTED if n in hidden else v for n, v in enumerate(inner)] if hidden else inner
             )
             safe = _redacted(safe, message)
-            return value if safe == inner else stringify(safe)
+            return value if safe == inner else json.dumps(safe, separators=(",", ":"))
     # What cannot be taken apart cannot be cleaned in part.
     is_a_key = _NAMES_A_KEY.search(value) or _is_an_encoded_key(value)
     return REDACTED if is_a_key else scrub(value, message)
@@ -99,7 +98,7 @@ def _secret_slots(slots: Any) -> Iterator[int]:
 def _payload_secrets(message: object) -> list[str]:
     data = message.get("data") if isinstance(message, Mapping) else None
     with suppress(ValueError, RecursionError):
-        slots = parse(data) if isinstance(data, str) else None
+        slots = json.loads(data) if isinstance(data, str) else None
         found = [slots[at] for at in _secret_slots(slots)] if slots else []
         return sorted((s for s in found if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
     return []

@@ -95,7 +95,7 @@ async def test_d1_orders_and_deduplicates_a_netlify_queue(app):
             federation.enqueue_task("step", 6, ordering_key="k", deduplication_key="once")
             for _ in range(4)
         ]
-        assert sorted(await asyncio.gather(*twins)) == [False, False, False, True]
+        assert sorted(map(bool, await asyncio.gather(*twins))) == [False, False, False, True]
         await platform.drain()
         assert ran == [0, 1, 2, 4, 5, 6]
         assert len(platform.dead_letters) == 1

@@ -261,7 +261,7 @@ async def test_a_probe_that_died_is_deleted_or_else_named(site):
 )
 async def test_a_store_whose_cas_is_unsound(site, fault, failing, cause):
     site.servers.fault("blobs", method="PUT", times=100, **fault)
-    checks = await site.doctor({"main": QUEUES["main"]}, AWL_API_KEY="")
+    checks = await site.doctor({"main": {**QUEUES["main"], "store": "main"}}, AWL_API_KEY="")
     assert having("failed", checks) == ["key", f"{failing} main"]
     assert cause in checks[f"{failing} main"]["detail"]
     assert site.leftovers() == []

@@ -1,12 +1,15 @@
 """The worker's app in test_netlify.py. Its clock follows Netlify's, which the tests move on."""
 
+import sys
 import time
 from pathlib import Path
 
 from fedify_netlify import load
 from fedify_netlify.core.runtime import SystemClock
 
-SystemClock.now = lambda _: time.time() + float(Path("skipped").read_text())
+# The export imports this module too, in the tests' own process.
+if "worker" in sys.argv:
+    SystemClock.now = lambda _: time.time() + float(Path("skipped").read_text())
 federation = load().federation("main")
 
 

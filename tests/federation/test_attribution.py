@@ -82,7 +82,7 @@ async def test_the_reason_names_the_context(context):
 async def test_an_unknown_context_cannot_change_core_terms_that_come_after_it(fedify):
     activity = follow(ALIASING, AS, to=EVE)
     assert fedify.actor_of(activity, {ALIASING: TO_AS_ACTOR}) == BOB
-    assert await hear(activity) == [activity]
+    assert await hear(activity) == [activity | {"to": [EVE]}]
 
 
 @pytest.mark.parametrize(

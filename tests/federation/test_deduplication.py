@@ -44,7 +44,7 @@ async def test_a_key_holds_for_an_hour_and_for_one_task():
 async def test_one_of_many_racers_sends():
     federation = list_federation()
     racers = [federation.enqueue_task("a", n, deduplication_key="k") for n in range(16)]
-    assert sum(await asyncio.gather(*racers)) == len(federation.queue.sent) == 1
+    assert sum(map(bool, await asyncio.gather(*racers))) == len(federation.queue.sent) == 1
 
 
 async def test_a_failed_send_frees_the_key():

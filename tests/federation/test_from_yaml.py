@@ -50,5 +50,5 @@ async def test_deduplication_has_its_own_store_and_lifetime(site):
         for pause in ("119s", "2s", "1s"):
             taken.append(await site.federation("tuned").enqueue_task("a", deduplication_key="k"))
             await platform.drain(within=pause)
-        assert taken == [True, False, True]
+        assert list(map(bool, taken)) == [True, False, True]
         assert await site.stores["marks"].get(["_fedify", "taskDeduplication", "k"])

@@ -26,7 +26,7 @@ def project(tmp_path_factory):
     requirements = ["pillow==13.0.0", "jinja2", "stripe==17.2.0", "requests"]
     config["python"] = {"version": "3.14", "requirements": requirements}
     config["stores"]["db"] = {"type": "postgres"}
-    config["queues"]["main"]["ordering"]["store"] = "db"
+    config["queues"]["main"]["store"] = "db"
     config["queues"]["main"]["consumer"]["handler"] = "shop_tasks:federation"
     # Bundling them would only take time.
     del config["queues"]["sandbox"]["consumer"], config["queues"]["main"]["tasks"], config["apps"]

@@ -293,7 +293,9 @@ def test_letters_beyond_netlifys_first_page(cli, platform, app, bury, monkeypatc
 def test_what_netlify_would_drop_is_not_lost(cli, platform, app, bury, tmp_path):
     bury("a")
     yaml = tmp_path / "fedify-netlify.yaml"
-    yaml.write_text(CONFIG.replace("ordering: {store: main}", "filter: {task: [b]}"))
+    yaml.write_text(
+        CONFIG.replace("ordering: {store: main, gap_timeout: false}", "filter: {task: [b]}")
+    )
     assert "filter does not take it" in cli("dead-letters", "retry", "--all", "--yes").out
     # The function that it died in is gone, and a retry in place would be addressed to that.
     yaml.write_text(CONFIG + "    function: renamed\n")

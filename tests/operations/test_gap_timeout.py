@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.operating import CONFIG
 
-TIMED = CONFIG.replace("{store: main}", "{store: main, gap_timeout: 2h}")
+TIMED = CONFIG.replace("gap_timeout: false", "gap_timeout: 2h")
 
 
 @pytest.fixture

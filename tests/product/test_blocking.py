@@ -23,6 +23,8 @@ CLASSES = [
     name
     for name in blocking.__all__
     if getattr(blocking, name) is not getattr(fedify_netlify, name)
+    # Only a federation makes these.
+    and name not in ("Context", "Job", "Task")
 ]
 # What only the package's own hosts and commands call.
 INTERNAL = {"ask", "aclose", "deliver", "resend", "send_body"}

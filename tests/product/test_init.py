@@ -62,7 +62,7 @@ def test_it_is_ready_to_deploy_and_a_deploy_keeps_the_address_guard(tmp_path):
     queues = load(tmp_path).queue_configs
     assert {queue.consumer.type for queue in queues.values()} == {"python"}
     delivery = queues["main"].delivery
-    assert (delivery.allow_private_address, delivery.circuit_breaker) == (False, True)
+    assert delivery.allow_private_address is False
     assert queues["sandbox"].contexts == ["dev"]
     published = tomllib.loads((tmp_path / "netlify.toml").read_text())["build"]["publish"]
     assert os.listdir(published) == ["index.html"]

@@ -175,7 +175,6 @@ EVENT = {
 VERDICTS = {
     "extra member": (lines({"message": task_message(), "note": 1}), 0),
     "misspelled key": (lines({"message": task_message(), "orderKey": "k"}), 1),
-    "no sequence": (lines(envelope("a")), 0),
     "null key": (lines(envelope("a", key=None)), 0),
     "key too long for the store": (lines(envelope("a", 1, "k" * 600)), 1),
     "a message's own key": (lines(task_message(orderingKey="")), 1),

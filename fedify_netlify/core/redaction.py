@@ -25,7 +25,7 @@ _IN_TEXT = re.compile(
 )
 _PEM = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*KEY-----|$)", re.DOTALL)
 _NAMES_A_KEY = re.compile(r'"(privateKey\w*|private_key|kty)\\*"\s*:')
-_BASE64 = re.compile(r"[A-Za-z0-9+/_\-\r\n]{24,}={0,2}\s*")
+_BASE64 = re.compile(r"[A-Za-z0-9+/_\-\r\n]{24,}+={0,2}\s*")
 _BASE64_RUN = re.compile(r"[A-Za-z0-9_-]{12,}")
 # A private key in DER is a sequence whose first member is the version, 0 or 1.
 _DER = re.compile(rb"\x30(?:[\x00-\x7f]|\x81.|\x82..)\x02\x01[\x00\x01][\x02\x04\x30]", re.DOTALL)

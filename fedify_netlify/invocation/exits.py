@@ -8,12 +8,13 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
 from fedify_netlify.core.events import current_event
+from fedify_netlify.invocation.coroutines import Surrounded
 
 ctrl_c_raises = ContextVar("ctrl_c_raises", default=True)
 """A host that takes signals in another way clears it. A KeyboardInterrupt is then the handler's."""
@@ -43,7 +44,8 @@ def contain_exits(loop: asyncio.AbstractEventLoop) -> None:
 
 
 def contained(work: Any) -> Any:
-    return _Contained(work) if current_event.get() and asyncio.iscoroutine(work) else work
+    is_a_handlers = current_event.get() and asyncio.iscoroutine(work)
+    return Surrounded(work, _without_exits) if is_a_handlers else work
 
 
 class _TaskFactory:
@@ -57,31 +59,10 @@ class _TaskFactory:
         return asyncio.Task(work, loop=loop, **options)
 
 
-class _Contained(Coroutine[Any, Any, Any]):
-    """No `async def`, whose inner coroutine would be left unstarted if it were cancelled early."""
-
-    def __init__(self, work: Any) -> None:
-        self._work = work
-
-    def send(self, value: Any) -> Any:
-        return self._step(self._work.send, value)
-
-    def throw(self, *error: Any) -> Any:
-        return self._step(self._work.throw, *error)
-
-    def close(self) -> None:
-        self._work.close()
-
-    def __await__(self) -> Generator[Any, Any, Any]:
-        return self._work.__await__()  # type: ignore[no-any-return]
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._work, name)
-
-    def _step(self, method: Callable[..., Any], *arguments: Any) -> Any:
-        try:
-            return method(*arguments)
-        except (SystemExit, KeyboardInterrupt) as error:
-            if is_interrupt(error):
-                raise
-            raise RuntimeError(f"the handler raised {error!r}") from error
+def _without_exits(resume: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return resume(*arguments)
+    except (SystemExit, KeyboardInterrupt) as error:
+        if is_interrupt(error):
+            raise
+        raise RuntimeError(f"the handler raised {error!r}") from error

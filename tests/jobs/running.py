@@ -1,4 +1,14 @@
-"""Runs one function as a job."""
+"""Runs one function as a job, and has a row for its steps to work on."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Customer:
+    id: int
+
+    async def charge(self, cents):
+        return f"receipt for {self.id}"
 
 
 def deploy(shop, function):

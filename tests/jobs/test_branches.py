@@ -3,26 +3,17 @@
 import asyncio
 import contextlib
 import itertools
-from dataclasses import dataclass
 
 import anyio
 import pytest
 
 from fedify_netlify.errors import JobFailedError
-from tests.jobs.running import finish
+from tests.jobs.running import Customer, finish
 
 
 @pytest.fixture
 async def shop(open_shop):
     return await open_shop(jobs="jobs: {store: main, keep: 30d}")
-
-
-@dataclass
-class Customer:
-    id: int
-
-    async def charge(self, cents):
-        return f"receipt for {self.id}"
 
 
 @pytest.mark.parametrize("form", ["method", "key"])

@@ -1,24 +1,15 @@
 """No call gets the result of another."""
 
 import asyncio
-from dataclasses import dataclass
 
 import pytest
 
-from tests.jobs.running import deploy
+from tests.jobs.running import Customer, deploy
 
 
 @pytest.fixture
 async def shop(open_shop):
     return await open_shop(jobs="jobs: {store: main, keep: 30d}")
-
-
-@dataclass
-class Customer:
-    id: int
-
-    async def charge(self, cents):
-        return f"receipt for {self.id}"
 
 
 @pytest.mark.parametrize("change", ["wording", "function's name"])

@@ -24,8 +24,6 @@ from fedify_netlify.throttling.line import places_by_task
 _GAPS_SHOWN = 200
 _NEAR_THE_LIMIT = 0.8
 _TICK_MS = 60_000
-# Two of the slowest scheduler's ticks, which a long delay takes, and a margin.
-_OVERDUE_MS = 35 * 60_000
 _READ_FOR_AN_AGE = 50
 _NOTES_READ = 100
 
@@ -129,7 +127,7 @@ def _count(refs: Sequence[EventRef]) -> Counter[str]:
 
 def _scheduler_problems(refs: Sequence[EventRef], now: int, backlog: int, limit: int) -> list[str]:
     due = sum(ref.state == "pending" and ref.due <= now for ref in refs)
-    late = sum(ref.state in WAITING and ref.due < now - _OVERDUE_MS for ref in refs)
+    late = sum(ref.state in WAITING and ref.due < now - LATE_MS for ref in refs)
     advice = "Unset AWL_PENDING_UPPER_LIMIT, which the site sets."
     if due > limit:
         return [
@@ -144,7 +142,7 @@ def _scheduler_problems(refs: Sequence[EventRef], now: int, backlog: int, limit:
         )
     if late:
         problems.append(
-            f"Events overdue by more than {_OVERDUE_MS // 60_000} minutes: {late:,}. Check that "
+            f"Events overdue by more than {LATE_MS // 60_000} minutes: {late:,}. Check that "
             "the site's scheduler runs, and that AWL_SCHEDULER_PAUSED is unset."
         )
     return problems

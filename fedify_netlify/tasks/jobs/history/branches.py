@@ -8,7 +8,7 @@ other code on the loop ever sees that.
 import asyncio
 import sys
 from collections import Counter
-from collections.abc import Callable, Coroutine, Generator, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from types import FrameType
 from typing import Any, Protocol
@@ -16,6 +16,7 @@ from typing import Any, Protocol
 from fedify_netlify.core.origins import Project
 from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.generated.models.job_record import HistoryEntry
+from fedify_netlify.invocation.coroutines import Surrounded
 from fedify_netlify.invocation.exits import contained
 from fedify_netlify.tasks.jobs.history.busy import is_toolkit, waits_for_the_world
 from fedify_netlify.tasks.jobs.history.entries import label
@@ -153,7 +154,7 @@ class Branches:
         self.alive[branch] = self._maybe_busy[branch] = None
         self._slices += 1
         self._watcher.on_start(branch)
-        followed = contained(_Followed(code, partial(self._run_slice, branch)))
+        followed = contained(Surrounded(code, partial(self._run_slice, branch)))
         number = self.started if branch.is_own else id(branch)
         branch.task = _NumberedTask(followed, number, loop=self._loop, **options)
         return branch
@@ -193,7 +194,7 @@ class Branches:
             self._watcher.stir()
 
     def _create_task(self, parent: Branch, create: Any, code: Any, **options: Any) -> Any:
-        if not self.is_following or isinstance(code, _Followed) or not asyncio.iscoroutine(code):
+        if not self.is_following or not asyncio.iscoroutine(code):
             return create(code, **options)
         if code not in self._started_early and self._is_own_call():
             # as_completed would start them in the order of their addresses.
@@ -248,28 +249,6 @@ class _NumberedTask(asyncio.Task[Any]):
 
     def __hash__(self) -> int:
         return self._number
-
-
-class _Followed(Coroutine[Any, Any, Any]):
-    """No `async def`, whose inner coroutine would be left unstarted if it were cancelled early."""
-
-    def __init__(self, code: Any, run_slice: Callable[..., Any]) -> None:
-        self._code, self._run_slice = code, run_slice
-
-    def send(self, value: Any) -> Any:
-        return self._run_slice(self._code.send, value)
-
-    def throw(self, *error: Any) -> Any:
-        return self._run_slice(self._code.throw, *error)
-
-    def close(self) -> None:
-        self._code.close()
-
-    def __await__(self) -> Generator[Any, Any, Any]:
-        return self._code.__await__()  # type: ignore[no-any-return]
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._code, name)
 
 
 def _listed_for_as_completed() -> Sequence[Any]:

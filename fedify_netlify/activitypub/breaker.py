@@ -55,7 +55,7 @@ class _Held(Snooze):
 
 class Breaker:
     def __init__(self, queue: MessageQueue, kv: KvStore | None, runtime: Runtime) -> None:
-        if (lanes := queue._lanes) is None or kv is None:
+        if (lanes := queue.driver.lanes) is None or kv is None:
             raise TypeError(
                 "circuit_breaker needs `kv`, and a NetlifyMessageQueue with an `ordering_kv` that "
                 "has cas, in which it holds messages."

@@ -125,7 +125,7 @@ class _Run:
         self._tools = tools
         self._progress = progress
         self._tell_gone = tell_gone
-        self._lanes = tools.queue._lanes
+        self._lanes = tools.queue.driver.lanes
         self._known = tools.courier.schemes.servers
         self._clock = asyncio.get_running_loop().time
         self._started = self._saved_at = self._clock()
@@ -165,7 +165,7 @@ class _Run:
 
     async def _choose_ways(self, servers: list[_Server]) -> None:
         keys = [server.key for server in servers if server.key]
-        if not self._tools.queue._charges_for_events or (keys and not self._lanes):
+        if not self._tools.queue.driver.charges_for_events or (keys and not self._lanes):
             return
         behind = await self._lanes.backlogs(keys) if self._lanes else {}
         free = [server for server in servers if server.key not in behind]

@@ -10,7 +10,7 @@ _HELD = "fedify-netlify:held"
 def server_key(queue: MessageQueue, ordering_key: str, server: str) -> str:
     """As Fedify spells it, if the queue can hold that. Otherwise with hashes for what is long."""
     for key in (f"{ordering_key}\n{server}", f"{_short(ordering_key)}\n{server}"):
-        if queue._takes_ordering_key(key):
+        if queue.driver.takes_ordering_key(key):
             return key
     return _short(f"{ordering_key}\n{server}")
 

@@ -25,7 +25,7 @@ from fedify_netlify.core.kv_admin import admin_of
 from fedify_netlify.core.phrases import count
 from fedify_netlify.core.redaction import redacted
 from fedify_netlify.core.text import printable, printable_json
-from fedify_netlify.durable.waiting import OWN_STORE
+from fedify_netlify.durable.notes import OWN_STORE
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.kv_report import KeyDeleted, KeySet, ShownEntry
 from fedify_netlify.operations.kv import list_entries

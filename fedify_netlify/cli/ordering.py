@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     skip.add_argument("key", metavar="KEY")
     skip.add_argument("sequences", type=sequences, metavar="SEQ", help="such as 3, or 3-7")
     skip.add_argument("--force", action="store_true", help="even if it can still be delivered")
-    repair = add("repair", "release provably dead sequences, and restore missing watchdogs")
+    repair = add("repair", "release provably dead sequences, and wake the messages behind them")
     repair.add_argument("key", nargs="?", metavar="KEY", help="default: every key")
     add_config(parser)
 

@@ -133,8 +133,6 @@ def _show_key(waiting: "WaitingKey", now: datetime) -> None:
         say(f"    last error: {waiting.error}")
     if later := [str(s) for s in waiting.dead_sequences if s != waiting.sequence]:
         say(f"    later dead letters that will block it: {', '.join(later[:LINES_SHOWN])}")
-    if waiting.lacks_watchdog:
-        say("    its watchdog is missing, so its parked messages may wait for ever")
     if waiting.times_out:
         say("    gap_timeout will let later messages go on without it")
     if waiting.remedy:

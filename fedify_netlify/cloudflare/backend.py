@@ -19,10 +19,11 @@ from fedify_netlify.generated.models.config import (
     D1StoreConfig,
     WorkersKvStoreConfig,
 )
-from fedify_netlify.invocation.attempts import Processor
 from fedify_netlify.invocation.pipeline import Pipeline
 from fedify_netlify.invocation.policy import RetryPolicy
+from fedify_netlify.invocation.processor import Processor
 from fedify_netlify.payloads.declared import message_check
+from fedify_netlify.throttling.limits import Limits
 
 # The ordering store holds only locks.
 DEAD_LETTER_SECTIONS = ("dead_letters", "deduplication")
@@ -68,6 +69,7 @@ def build_pipeline(
 ) -> Pipeline:
     assert config.consumer is not MISSING
     return CloudflarePipeline(
+        limits=Limits.of(site, name),
         processor=processor,
         policy=RetryPolicy.of(config),
         runtime=site.runtime,

@@ -1,6 +1,8 @@
 """Reads a pulled message for the pipeline."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -8,11 +10,23 @@ from fedify_netlify.cloudflare.wrapper import unwrap
 from fedify_netlify.core.events import Verdict, WorkloadEvent
 from fedify_netlify.core.wire import explain
 from fedify_netlify.generated.models.envelope import OpaqueMessage
+from fedify_netlify.invocation.attempts import Stage
 from fedify_netlify.invocation.pipeline import Pipeline, Received
+from fedify_netlify.throttling.gate import Gate
+from fedify_netlify.throttling.limits import Limits
+from fedify_netlify.throttling.line import Line
 
 
+@dataclass(kw_only=True)
 class CloudflarePipeline(Pipeline):
     """An event's data is the message's body."""
+
+    limits: Limits = field(default_factory=Limits)
+
+    def gate(self, event: WorkloadEvent, message: Mapping[str, Any]) -> Stage | None:
+        if (task := self.limits.task_of(message)) is None:
+            return None
+        return Gate(Line(self.limits, task, self.limits.store, self.runtime, None), event)
 
     def read(self, event: WorkloadEvent) -> Received:
         try:

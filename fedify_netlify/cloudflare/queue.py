@@ -34,6 +34,7 @@ from fedify_netlify.core.queue import (
     check_ordering_key,
     checked_delay,
 )
+from fedify_netlify.core.queue_driver import QueueDriver
 from fedify_netlify.core.runtime import Setting
 from fedify_netlify.core.secrets import guarded
 from fedify_netlify.errors import (
@@ -99,7 +100,6 @@ class WorkersMessageQueue(MessageQueue):
 
     # Cloudflare's 128,000 bytes include about 100 of its own.
     max_message_bytes = 128_000 - MESSAGE_OVERHEAD_BYTES
-    _longest_delay = LONGEST_DELAY
 
     def __init__(
         self,
@@ -126,6 +126,7 @@ class WorkersMessageQueue(MessageQueue):
         self.locks = OrderingLocks(ordering_kv, ordering_key_prefix, ttl) if ordering_kv else None
         self.dead_letter_kv = dead_letter_kv
         self._queue_id = queue_id
+        self.driver = _Driver(self)
 
     def __repr__(self) -> str:
         return "<WorkersMessageQueue>"
@@ -133,10 +134,6 @@ class WorkersMessageQueue(MessageQueue):
     @property
     def queue_id(self) -> str:
         return resolve_id(self._queue_id, "queue_id")
-
-    @property
-    def _identity(self) -> str:
-        return self.queue_id
 
     async def enqueue_many(
         self,
@@ -176,12 +173,6 @@ class WorkersMessageQueue(MessageQueue):
             check_ordering_key(ordering_key)
             self._check_key_fits(ordering_key)
         return wait
-
-    def _check_enqueue(
-        self, message: Message, delay: Duration | None, ordering_key: str | None
-    ) -> None:
-        self._checked_wait(delay, ordering_key)
-        self._body_text(Unwrapped(RawJson(self._message_text(message)), ordering_key))
 
     def _check_key_fits(self, ordering_key: str) -> None:
         if self.locks:
@@ -303,6 +294,29 @@ class WorkersMessageQueue(MessageQueue):
 def delay_seconds(delay: timedelta) -> int:
     """Never early, except past the longest delay that Cloudflare has."""
     return math.ceil(min(delay, LONGEST_DELAY).total_seconds())
+
+
+class _Driver(QueueDriver):
+    longest_delay = LONGEST_DELAY
+
+    def __init__(self, queue: WorkersMessageQueue) -> None:
+        super().__init__(queue.enqueue_many, queue._message_text)
+        self._queue = queue
+
+    @property
+    def name(self) -> str:
+        return self._queue.queue_id
+
+    def check(self, message: Message, delay: Duration | None, ordering_key: str | None) -> None:
+        self._queue._checked_wait(delay, ordering_key)
+        self._queue._body_text(Unwrapped(RawJson(self._text_of(message)), ordering_key))
+
+    def takes_ordering_key(self, ordering_key: str) -> bool:
+        try:
+            self._queue._check_key_fits(ordering_key)
+        except ValueError:
+            return False
+        return True
 
 
 def _batches(texts: Iterable[str]) -> Iterator[list[str]]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fedify_netlify.core.rules import store_rules
-from fedify_netlify.durable.waiting import OWN_STORE
+from fedify_netlify.durable.notes import OWN_STORE
 from fedify_netlify.generated.models.config import SiteConfig
 
 # Longer than the sweep takes to send a lost message again, so only one that was never sent goes.

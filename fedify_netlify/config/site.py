@@ -16,11 +16,10 @@ from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.settings import QueueConfig, StoreConfig
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import SiteConfig
-from fedify_netlify.invocation.attempts import Attempt, Middleware, Next, Processor
+from fedify_netlify.invocation.attempts import Attempt, Next
 from fedify_netlify.invocation.outcomes import Outcome
 from fedify_netlify.invocation.pipeline import Pipeline
-from fedify_netlify.throttling.hosting import gates_for
-from fedify_netlify.throttling.limits import Limits
+from fedify_netlify.invocation.processor import Processor
 
 if TYPE_CHECKING:
     from fedify_netlify.federation import Federation
@@ -125,9 +124,8 @@ class Site:
         with hosting(self):
             set_up_django(self.config, self.root)
             federation, context_data = import_consumer(self.root, queue, self.queue_configs[queue])
-        gates = gates_for(Limits.of(self, queue), self.runtime)
-        middleware: list[Middleware] = [self._hosting, *gates]
-        return pipeline_of(self, queue, Processor(federation, context_data, middleware)).handle
+        processor = Processor(federation, context_data, [self._hosting], self.queues[queue])
+        return pipeline_of(self, queue, processor).handle
 
     async def _hosting(self, attempt: Attempt, call_next: Next) -> Outcome:
         with hosting(self):

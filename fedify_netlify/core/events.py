@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.secrets import guarded
@@ -40,18 +40,15 @@ class WorkloadEvent:
             object.__setattr__(self, "event_data", {**data, "message": guarded(message)})
 
 
-@dataclass(frozen=True)
-class Wait:
-    """What a sleep is for, where code needs to know. A reason is only ever shown."""
+class Position(NamedTuple):
+    """A message's place in its ordering key."""
 
-    kind: Literal["limit", "run", "retry", "gap"]
-    sequence: int | None = None
-    """The one that its ordering key waits on."""
-    until: int | None = field(default=None, compare=False)
-    """When a gap is released."""
+    key: str
+    sequence: int
 
 
-FOR_A_LIMIT = Wait("limit")
+WaitKind = Literal["snooze", "timer", "event", "retry", "limit", "turn", "trouble"]
+"""What a suspended message waits for. Code goes by this, and a reason is only ever shown."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ class Verdict:
     kind: Literal["done", "sleep", "retry", "dead-letter"]
     reason: str | None = None
     delay: timedelta | None = None
-    wait: Wait | None = field(default=None, compare=False, repr=False)
+    waits_for: WaitKind | None = field(default=None, compare=False, repr=False)
 
 
 DONE = Verdict("done")

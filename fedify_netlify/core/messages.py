@@ -1,8 +1,5 @@
 """The members that all of Fedify's messages share, written and read."""
 
-import re
-import secrets
-import threading
 import uuid
 from collections.abc import Mapping
 from functools import cache
@@ -23,6 +20,7 @@ from fedify_netlify.generated.models.envelope import Envelope, OpaqueMessage
 M = TypeVar("M", bound=Model)
 
 MESSAGE_TYPES: tuple[str, ...] = get_args(OpaqueMessage.model_fields["type"].annotation)
+WAKE_AT = "wakeAt"
 
 # Fedify runs a message without these, so a lean producer may leave them out.
 _BOOKKEEPING = {
@@ -68,6 +66,12 @@ def read_message(model: type[M], message: Mapping[str, Any]) -> M:
     raise DoNotRetry(f"The {message['type']} message is malformed: {cause}.")
 
 
+def wake_up_of(message: Mapping[str, Any]) -> int:
+    """What tells a job's wake-up from its others. It is 0 for the job's own event."""
+    name = message.get(WAKE_AT)
+    return name if isinstance(name, int) and message.get("type") == "task" else 0
+
+
 def subject_of(message: object) -> str:
     """Its type, with its task's name or its activity's type. Empty if it has none of them."""
     members = message if isinstance(message, Mapping) else {}
@@ -81,30 +85,3 @@ def subject_of(message: object) -> str:
 def _defaults(model: type[Model]) -> dict[str, Any]:
     names = {field.alias or name for name, field in model.model_fields.items()}
     return {name: value for name, value in _BOOKKEEPING.items() if name in names}
-
-
-class _Ids:
-    """Version 7 UUIDs, which sort by time: the newest jobs are found without reading any."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._last = (0, 0)
-
-    def __call__(self, now: int) -> str:
-        with self._lock:
-            count = self._last[1] + 1 if self._last[0] == now else 0
-            self._last = (now, count)
-        millisecond, place = divmod((now << 12) + count, 1 << 12)
-        bits = millisecond << 80 | 7 << 76 | place << 64 | 2 << 62 | secrets.randbits(62)
-        return str(uuid.UUID(int=bits))
-
-
-new_job_id = _Ids()
-
-
-_VERSION_7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}")
-
-
-def time_in(job_id: str) -> int | None:
-    match = _VERSION_7.fullmatch(job_id)
-    return int(match[1] + match[2], 16) if match else None

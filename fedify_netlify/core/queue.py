@@ -3,17 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Literal, NoReturn, Protocol, Self, runtime_checkable
+from typing import Any, NoReturn, Protocol, Self, runtime_checkable
 
 from pydantic import BaseModel, ValidationError
 
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.jsontext import parse, stringify
-from fedify_netlify.core.lanes import Lanes
+from fedify_netlify.core.queue_driver import Message as Message
+from fedify_netlify.core.queue_driver import QueueDriver
 from fedify_netlify.core.wire import explain
 from fedify_netlify.generated.models.envelope import OpaqueMessage
 
-Message = Mapping[str, Any] | BaseModel
 # Raises ValueError for a message that must not be enqueued.
 MessageCheck = Callable[[Mapping[str, Any]], None]
 
@@ -41,12 +41,9 @@ class MessageQueue(ABC):
     max_message_bytes: int
     """The largest event, as JSON, with its envelope."""
 
-    # Each event is an invocation, so a consumer had better do small work than enqueue it.
-    _charges_for_events = False
-    _longest_delay = timedelta(days=360)
-
     def __init__(self, *, check_message: MessageCheck | None = None) -> None:
         self._check_message = check_message
+        self.driver: QueueDriver = QueueDriver(self.enqueue_many, self._message_text)
 
     async def enqueue(
         self, message: Message, *, delay: Duration | None = None, ordering_key: str | None = None
@@ -76,57 +73,6 @@ class MessageQueue(ABC):
 
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
-
-    @property
-    def _lanes(self) -> Lanes | None:
-        """None if the queue cannot tell what waits under an ordering key."""
-        return None
-
-    def _takes_ordering_key(self, ordering_key: str) -> bool:
-        try:
-            self._check_key_fits(ordering_key)
-        except ValueError:
-            return False
-        return True
-
-    def _check_enqueue(
-        self, message: Message, delay: Duration | None, ordering_key: str | None
-    ) -> None:
-        """Raises what `enqueue` would before its first request."""
-        self._message_text(message)
-
-    def _check_key_fits(self, ordering_key: str) -> None:  # noqa: B027 - most keys have no limit
-        """Raises ValueError if the queue's store cannot hold the key."""
-
-    # What jobs need. Only a queue that numbers the messages of a key has turns.
-
-    @property
-    def _identity(self) -> str:
-        """The same in every process that uses this queue."""
-        return "queue"
-
-    async def _enqueue_numbered(
-        self,
-        messages: Sequence[Message],
-        *,
-        delay: Duration | None,
-        ordering_key: str | None,
-        priority: int | None,
-    ) -> Sequence[int]:
-        """Returns the messages' sequences, if they have any."""
-        if priority is not None:
-            raise TypeError("This queue has no priorities. Leave priority out.")
-        await self.enqueue_many(messages, delay=delay, ordering_key=ordering_key)
-        return ()
-
-    def _position_of(self, event_data: object) -> tuple[str, int] | None:
-        return None
-
-    async def _turn_of(self, ordering_key: str, sequence: int) -> Literal["due", "busy", "over"]:
-        return "due"
-
-    async def _give_up_turn(self, ordering_key: str, sequence: int) -> None:
-        return None
 
     def _message_text(self, message: Message) -> str:
         """Checks a message as its consumer will, and writes it as JSON."""

@@ -68,7 +68,6 @@ class WaitingKey:
     error: str | None = None
     dead_sequences: tuple[int, ...] = ()
     """Those that are provably dead, and not yet released."""
-    lacks_watchdog: bool = False
     stuck: bool = False
     """Whether the key needs an operator."""
     remedy: str | None = field(default=None, compare=False)
@@ -77,7 +76,7 @@ class WaitingKey:
 
     @property
     def repairable(self) -> bool:
-        return bool(self.dead_sequences) or self.lacks_watchdog or self.cause == "parked"
+        return bool(self.dead_sequences) or self.cause == "parked"
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import os
 import random
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -52,7 +52,9 @@ class Runtime:
         site: Any = None,
         middleware: Sequence[Any] = (),
         stand_ins: Mapping[str, Any] | None = None,
+        timer: Callable[[int], Awaitable[None]] | None = None,
     ) -> None:
+        self._timer = timer
         self._middleware = middleware
         self._stand_ins = stand_ins
         self._site = site
@@ -93,6 +95,12 @@ class Runtime:
 
     def now_ms(self) -> int:
         return int(self.clock.now() * 1000)
+
+    async def sleep_until(self, time_ms: int) -> None:
+        """Waits for a set time. A host whose clock can skip ahead gives a `timer` for this."""
+        if (left := time_ms - self.now_ms()) > 0:
+            timer = self._timer or (None if self._clock else _defaults[-1]._timer)
+            await (timer(time_ms) if timer else self.clock.sleep(left / 1000))
 
     async def back_off(self, failures: int, *, first: float, longest: float) -> None:
         """Sleeps longer after each failure, at random so that rivals drift apart."""

@@ -7,12 +7,16 @@ from fedify_netlify.core.kv_admin import HiddenEntries, admin_of
 from fedify_netlify.core.loops import read_each
 
 # No key under these is written again once it has expired, so a plain delete is safe.
+_JOBS = (*OWN_PREFIX, "job")
 _USED_ONCE = [
-    (*OWN_PREFIX, kind)
-    for kind in ("job", "job-steps", "dead-letter", "due", "gap", "appending", "fanout")
+    _JOBS,
+    *((*OWN_PREFIX, kind) for kind in ("dead-letter", "due", "gap", "appending", "fanout")),
 ]
+# A killed process may have given these no expiry, so they go with their job. The number says
+# which part of the key is the job's id.
+_OF_A_JOB = {(*OWN_PREFIX, "job-steps"): 3, (*OWN_PREFIX, "job-state"): 4}
 # Another enqueue may take one of these at any moment, and Blobs has no conditional delete.
-_REUSED = [("_fedify", "taskDeduplication")]
+_REUSED = [("_fedify", "taskDeduplication"), (*OWN_PREFIX, "limits")]
 # A tombstone takes fewer, and has nothing left to free.
 _LEAST_BYTES = 50
 
@@ -23,12 +27,27 @@ async def remove_expired(
     """`may_have_expired` spares a request for each key that shows its age."""
     for kv in stores:
         admin = admin_of(kv)
-        for prefix in (*_USED_ONCE, *_REUSED):
+        for prefix in (*_USED_ONCE, *_REUSED, *_OF_A_JOB):
             if admin.expired_rows:
                 while (await admin.expired_rows.purge_expired(prefix)).rows:
                     pass
-            elif admin.hidden_entries:
+            elif admin.hidden_entries and prefix not in _OF_A_JOB:
                 await _clean(kv, admin.hidden_entries, prefix, may_have_expired)
+        await _remove_orphans(kv.strong(), may_have_expired)
+
+
+async def _remove_orphans(kv: KvStore, may_have_expired: Callable[[KvKey], bool]) -> None:
+    by_job: dict[KvKey, list[KvKey]] = {}
+    for prefix, place in _OF_A_JOB.items():
+        async for key in kv.list_keys(prefix):
+            if len(key) > place and may_have_expired(key):
+                by_job.setdefault((*_JOBS, key[2], key[place]), []).append(key)
+
+    async def remove(job: KvKey) -> None:
+        if await kv.get(job) is None:
+            await read_each(kv.delete, by_job[job])
+
+    await read_each(remove, by_job)
 
 
 async def _clean(

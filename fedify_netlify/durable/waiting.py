@@ -1,96 +1,135 @@
-"""The notes of what one queue owes: which events, and by when."""
+"""The one way to wait without an event: what is parked is sent as a new event, and a sweep is
+booked in case that does not happen."""
 
 import uuid
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from fedify_netlify.core.jsontext import stringify
-from fedify_netlify.core.kv import ABSENT, OWN_PREFIX, CasKvStore, KvKey
+from fedify_netlify.core.events import WorkloadEvent
+from fedify_netlify.core.kv import ABSENT, CasKvStore, KvKey
+from fedify_netlify.core.rounds import Rounds
 from fedify_netlify.core.runtime import Runtime
-from fedify_netlify.core.wire import or_missing, read_stored
-from fedify_netlify.generated.models.owed import Note, OwedEvent
+from fedify_netlify.core.wire import read_stored
+from fedify_netlify.durable.lease import MARGIN_SECONDS
+from fedify_netlify.durable.notes import (
+    BATCH,
+    BOOKING_MARK,
+    NOTE_PREFIX,
+    NOTED,
+    Notes,
+    booked_time,
+    owed_event,
+)
+from fedify_netlify.durable.record import persist
+from fedify_netlify.generated.models.owed import Booking, OwedEvent, SweepRequest
 
-OWN_STORE = "fedify-netlify"
-"""The Blobs store of every note, so that a sweep with nothing to do leaves a database asleep."""
-NOTE_PREFIX = (*OWN_PREFIX, "owed")
-BATCH = "batch"
-"""The member of an envelope that names the note which it shares."""
-NOTED = "noted"
-"""The member of an envelope that says that its event has a note of its own."""
-GRACE_MS = 5 * 60_000
-"""How long after its time an event may still be on its way."""
+INTERVAL_MINUTES = 5
+ON_ITS_WAY_MS = 3 * 60_000
+"""Time for a new event to arrive and to sleep once. Only after that is it taken for lost."""
 
-_BATCH_MARK = "batch-"
+_LOOKS_AT_A_RIVAL = 4
+
+Deliver = Callable[[OwedEvent, Sequence[str], int | None], Awaitable[None]]
+"""Sends an event with that chain, for that time. Raises ServiceError unless it is acknowledged."""
+
+
+@dataclass
+class Booked:
+    """Spares a process from asking again about the sweep that it last booked."""
+
+    key: KvKey = ()
+    rounds: Rounds = field(default_factory=Rounds)
 
 
 @dataclass(frozen=True)
-class Notes:
-    kv: CasKvStore
+class Waiting:
+    """For one queue, in one deploy context."""
+
     queue: str
     runtime: Runtime
-    covers: Callable[[Any], bool]
-    """Whether a message gets a note."""
+    deliver: Deliver
+    notes: Notes | None
+    """None where no scheduled function sweeps: in a preview, and without YAML."""
+    kv: CasKvStore | None
+    """Holds the bookings."""
+    context: str | None
+    """None for production."""
+    interval_ms: int
+    """Sweeps are booked for multiples of this, so that many waiters share one."""
+    booked: Booked
+
+    async def send(self, envelope: Mapping[str, Any], chain: Sequence[str] = ()) -> None:
+        """Gives what is parked a new event, no deeper in its chain than it was."""
+        own = {name: value for name, value in envelope.items() if name not in (BATCH, NOTED)}
+        await self.deliver(owed_event(str(uuid.uuid4()), own), chain, None)
 
     async def owe(
-        self, events: Sequence[OwedEvent], due_at: int, *, batch: str | None = None
-    ) -> None:
-        note = Note.model_construct(version=1, due_at=due_at, events=list(events))
-        await self.kv.set(self.key(batch or events[0].event_id), note)
+        self, envelope: Mapping[str, Any], at: int | None = None
+    ) -> Callable[[], Awaitable[None]]:
+        """Notes a new event, and gives the call that sends it."""
+        own = {name: value for name, value in envelope.items() if name != BATCH}
+        event = owed_event(str(uuid.uuid4()), own | ({NOTED: True} if self.notes else {}))
+        if self.notes:
+            await self.notes.owe([event], at or self.runtime.now_ms())
+        return partial(self.deliver, event, (), at)
 
-    async def settle(
-        self, event_id: str, envelope: Mapping[str, Any], dead_task: str | None
-    ) -> None:
-        """For an event that has ended. `dead_task` asks the next sweep to report its death."""
-        batch = envelope.get(BATCH)
-        if not (isinstance(batch, str) or dead_task):
-            await self.remove(event_id)
-            return
-        receipt = Note.model_construct(
-            version=1,
-            due_at=self.runtime.now_ms(),
-            events=[],
-            batch=or_missing(batch if isinstance(batch, str) else None),
-            dead_task=or_missing(dead_task),
-        )
-        await self.kv.set(self.key(event_id), receipt)
+    async def adopt(self, event: WorkloadEvent) -> None:
+        """For an event that is about to remove its parked copy, and may be lost after that."""
+        if self.notes and self.notes.follows(event.event_data):
+            owed = owed_event(event.event_id, event.event_data)
+            await self.notes.owe([owed], self.runtime.now_ms())
 
-    async def names(self) -> AsyncIterator[str]:
-        async for key in self.kv.list_keys((*NOTE_PREFIX, self.queue)):
-            yield key[-1]
+    async def book_sweep(self) -> None:
+        """Call it after parking. Once it returns, a sweep that starts later is owed."""
+        await self.book(self.slot_after(self.runtime.now_ms()), SweepRequest(sweep=True))
 
-    async def read(self, name: str) -> Note | None:
-        stored = await self.kv.get(self.key(name), ABSENT)
-        return None if stored is ABSENT else read_stored(Note, stored, f"The note {name}")
+    def slot_after(self, time: int) -> int:
+        """Far enough ahead that a sweep for it cannot have begun, even by another's clock."""
+        earliest = max(time, self.runtime.now_ms() + MARGIN_SECONDS * 1000)
+        return -(-earliest // self.interval_ms) * self.interval_ms
 
-    async def replace(self, name: str, before: Note | None, after: Note) -> bool:
-        """False if a consumer or another sweep has changed it meanwhile."""
-        return await self.kv.cas(self.key(name), before or ABSENT, after)
+    async def book(self, at: int, request: SweepRequest) -> None:
+        key = self._booking_key(at)
 
-    async def remove(self, name: str) -> None:
-        await self.kv.delete(self.key(name))
+        async def book_once(_: object) -> None:
+            if self.booked.key != key:
+                await self._book(key, at, request.model_copy(update={"at": at}))
+                self.booked.key = key
 
-    def key(self, name: str) -> KvKey:
-        return (*NOTE_PREFIX, self.queue, name)
+        await self.booked.rounds.share(key, None, book_once)
 
+    async def bookings(self) -> list[int]:
+        keys = self._store.list_keys(self._booking_key(0)[:-1])
+        return [at async for key in keys if (at := booked_time(key[-1])) is not None]
 
-def owed_event(event_id: str, envelope: object, priority: int | None = None) -> OwedEvent:
-    return OwedEvent.model_construct(
-        event_id=event_id, envelope=stringify(envelope), priority=or_missing(priority)
-    )
+    async def is_sent(self, at: int) -> bool:
+        """Whether that booking's event has set out."""
+        stored = await self._store.get(self._booking_key(at))
+        return stored is not None and read_stored(Booking, stored, "A sweep's booking").sent
 
+    async def unbook(self, at: int) -> None:
+        await self._store.delete(self._booking_key(at))
 
-def new_batch_name() -> str:
-    return _BATCH_MARK + uuid.uuid4().hex
+    async def _book(self, key: KvKey, at: int, request: SweepRequest) -> None:
+        """The first to ask sends the event. The others do so only if it seems to have failed."""
+        take = partial(self._store.cas, key, ABSENT, Booking(version=1, sent=False))
+        for looks in range(1, _LOOKS_AT_A_RIVAL + 1):
+            if await self.is_sent(at):
+                return
+            if looks == 1 and await persist(take, self.runtime):
+                break
+            await self.runtime.back_off(looks, first=0.1, longest=0.5)
+        await self.deliver(owed_event(str(uuid.uuid4()), request), (), at)
+        await self._store.set(key, Booking(version=1, sent=True))
 
+    def _booking_key(self, at: int) -> KvKey:
+        # A preview's events go to its own deploy, so production cannot rely on them.
+        owner = f"{self.queue} {self.context}" if self.context else self.queue
+        return (*NOTE_PREFIX, owner, f"{BOOKING_MARK}{at}")
 
-def is_batch(name: str) -> bool:
-    return name.startswith(_BATCH_MARK)
-
-
-def subject_of(envelope: object) -> str:
-    """A task's name, or a message's type: all that an alert says of an event."""
-    message = envelope.get("message") if isinstance(envelope, Mapping) else None
-    if not isinstance(message, Mapping):
-        return "a malformed event"
-    return str(message.get("taskName") or message.get("type"))[:100]
+    @property
+    def _store(self) -> CasKvStore:
+        assert self.kv is not None, "nothing is parked without a store"
+        return self.kv.strong()

@@ -22,8 +22,8 @@ from fedify_netlify.core.typescript import (
     render,
 )
 from fedify_netlify.core.wire import given
+from fedify_netlify.durable.notes import BOOKING_MARK, GRACE_MS, NOTE_PREFIX, OWN_STORE
 from fedify_netlify.durable.sweep import RECORD_KEY
-from fedify_netlify.durable.waiting import NOTE_PREFIX, OWN_STORE
 from fedify_netlify.export.files import refuse_password
 from fedify_netlify.export.payload_types import declarations
 from fedify_netlify.export.verdict_function import SHARED_MODULE
@@ -134,6 +134,8 @@ def _shared_modules(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[s
             mark=MARK,
             note_prefix=literal(NOTE_PREFIX),
             record_key=literal(RECORD_KEY),
+            booking_mark=literal(BOOKING_MARK),
+            grace=GRACE_MS,
         )
     if deployed_schedules(site):
         records = blobs_in_producer(RECORD_STORE)

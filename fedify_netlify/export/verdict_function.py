@@ -26,7 +26,6 @@ from fedify_netlify.generated.models.config import (
 from fedify_netlify.generated.models.consumer_call import ConsumerVerdict
 from fedify_netlify.netlify import limits, probes
 from fedify_netlify.netlify import settings as netlify_settings
-from fedify_netlify.ordering.watchdog import LONGEST_SLEEP
 
 # From the functions' folder. Netlify takes a folder for a function only if it has an entry file.
 SHARED_MODULE = "_fedify-netlify/consumer.mts"
@@ -46,7 +45,7 @@ def render_shared_module() -> str:
         background_limit=milliseconds(limits.BACKGROUND_TIMEOUT),
         reserve=milliseconds(limits.FUNCTION_RESERVE),
         retry_delay=milliseconds(parse_duration(OrderingConfig().retry_delay)),
-        longest_sleep=milliseconds(LONGEST_SLEEP),
+        longest_sleep=milliseconds(limits.LONGEST_SLEEP),
         pending_limit=render_pending_limit(),
         probe=probes.PROBE_MEMBER,
         answer_event=literal(probes.OWN_EVENT),

@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from fedify_netlify.core.events import current_event
 from fedify_netlify.core.messages import read_message
 from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.federation.fediverse import Fediverse
@@ -14,8 +13,8 @@ from fedify_netlify.generated.models.message import (
     OutboxMessage,
     TaskMessage,
 )
-from fedify_netlify.invocation.attempts import Attempt
-from fedify_netlify.invocation.outcomes import Outcome
+from fedify_netlify.invocation.attempts import current_attempt
+from fedify_netlify.tasks.registry import Tasks
 from fedify_netlify.tasks.running import TaskRunner
 
 if TYPE_CHECKING:
@@ -29,9 +28,9 @@ class Dispatcher:
     """`call(fields, function, *arguments)` calls a function of the user's, with its context."""
 
     def __init__(
-        self, runner: TaskRunner, fediverse: Fediverse, call: Callable[..., Awaitable[Any]]
+        self, tasks: Tasks, fediverse: Fediverse, call: Callable[..., Awaitable[Any]]
     ) -> None:
-        self._runner = runner
+        self.runner = TaskRunner(tasks, self._call_for_task)
         self._fediverse = fediverse
         self._call = call
 
@@ -39,7 +38,7 @@ class Dispatcher:
         call_hook = partial(self._call_hook, data)
         match message.get("type") if isinstance(message, Mapping) else None:
             case "task":
-                await self._runner.run(message, partial(self._call_for_task, data))
+                await self.runner.run(data, message)
             case "outbox":
                 outbox = read_message(OutboxMessage, message)
                 await self._fediverse.delivery.run_outbox(outbox, _attempt(outbox), call_hook)
@@ -52,14 +51,6 @@ class Dispatcher:
                 await self._fediverse.listeners.receive(inbox, partial(self._call, fields))
             case other:
                 raise DoNotRetry(f"Nothing handles a message of the type {str(other)[:40]!r}.")
-
-    async def review_death(
-        self, attempt: Attempt, data: Callable[[], Awaitable[Any]], reason: str
-    ) -> Outcome | None:
-        async def call(*arguments: Any) -> Any:
-            return await self._call_for_task(await data(), *arguments)
-
-        return await self._runner.review_death(attempt, reason, call)
 
     async def _call_hook(
         self, data: Any, message: OutboxMessage, hook: Callable[..., Any], argument: Any
@@ -86,5 +77,5 @@ def _fields(data: Any, message: TaskMessage | OutboxMessage | InboxMessage) -> F
 
 
 def _attempt(message: TaskMessage | OutboxMessage | InboxMessage) -> int:
-    event = current_event.get()
-    return message.attempt + (event.attempt if event else 0)
+    attempt = current_attempt.get()
+    return message.attempt + (attempt.number if attempt else 0)

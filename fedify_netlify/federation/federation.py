@@ -25,11 +25,11 @@ from fedify_netlify.federation.dispatch import Dispatcher, Fields
 from fedify_netlify.federation.fediverse import Fediverse
 from fedify_netlify.generated.models.message import InboxMessage, SenderKey
 from fedify_netlify.http.client import origin_of
+from fedify_netlify.invocation.processor import stage_sources
 from fedify_netlify.invocation.user_code import call_user, check_name, is_async
 from fedify_netlify.tasks.deduplication import Deduplication
 from fedify_netlify.tasks.jobs.context import JOB_METHODS, JobContext, PlainJobContext
 from fedify_netlify.tasks.registry import Sending, Tasks
-from fedify_netlify.tasks.running import TaskRunner
 from fedify_netlify.tasks.task import BatchOptions, Options, Task, TaskDecorator, function_of
 
 if TYPE_CHECKING:
@@ -176,7 +176,6 @@ class Federation:
             jobs = Jobs(jobs_kv, keep, queue, self._runtime)
         timeouts = {n: _positive(t, "A task's timeout") for n, t in (task_timeouts or {}).items()}
         self._tasks = Tasks(queue, deduplication, self._origin, self._runtime, jobs, timeouts)
-        self._runner = TaskRunner(self._tasks)
         self._fediverse = Fediverse(
             queue,
             kv,
@@ -188,10 +187,8 @@ class Federation:
             circuit_breaker=circuit_breaker,
             host=host,
         )
-        self._dispatcher = Dispatcher(self._runner, self._fediverse, self._call)
-        # The pipeline asks these of a message that dies or waits without having run.
-        self._review_death = self._dispatcher.review_death
-        self._review_wait = self._runner.review_wait
+        self._dispatcher = Dispatcher(self._tasks, self._fediverse, self._call)
+        stage_sources[id(self)] = self._dispatcher.runner
         self._profiles, self._actor_store = actors or {}, actor_store or kv
         self.actors: Mapping[str, Actor] = self._directory.listed if actors else {}
 
@@ -216,7 +213,7 @@ class Federation:
 
     def on_task_failure(self, hook: F) -> F:
         """Registers a function of `(ctx, failure)`, called when a task has failed for good."""
-        self._runner.set_hook(hook)
+        self._dispatcher.runner.set_hook(hook)
         return hook
 
     def on(self, activity_type: str) -> Callable[[F], F]:

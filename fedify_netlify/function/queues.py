@@ -23,9 +23,9 @@ from fedify_netlify.core.secrets import describe_error, safe_traceback
 from fedify_netlify.core.traces import flush_spans
 from fedify_netlify.function.environment import Environment
 from fedify_netlify.function.host import FunctionHost, Line, Reply
-from fedify_netlify.invocation.attempts import Processor
 from fedify_netlify.invocation.exits import ctrl_c_raises
 from fedify_netlify.invocation.pipeline import ANSWERING_SECONDS
+from fedify_netlify.invocation.processor import Processor
 
 logger = get_logger()
 

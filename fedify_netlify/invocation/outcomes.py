@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from fedify_netlify.core.durations import Duration, as_timedelta, format_duration
-from fedify_netlify.core.events import Wait
+from fedify_netlify.core.events import WaitKind
 from fedify_netlify.core.secrets import describe_error
 from fedify_netlify.errors import DoNotRetry, EventChainError, FedifyNetlifyError, RetryAfter
 
@@ -30,9 +30,12 @@ class Failure:
 class Suspension:
     """The message runs again later, and keeps its attempts."""
 
+    kind: WaitKind
     reason: str
     delay: timedelta | None = None
-    wait: Wait | None = None
+    """How long it waits. None is a short while that grows with each repeat."""
+    is_parked: bool = False
+    """Its event ends, since its job or its limit will send another. It keeps its turn."""
 
 
 Outcome = Result | Failure | Suspension
@@ -51,24 +54,14 @@ class Snooze(FedifyNetlifyError):
         return f"it snoozes for {format_duration(self.delay)}"
 
 
-class Concluded(Exception):
-    """Carries an outcome that a federation's own middleware has already dealt with."""
-
-    def __init__(self, outcome: Outcome) -> None:
-        super().__init__(getattr(outcome, "reason", ""))
-        self.outcome = outcome
-
-
 def outcome_of(error: BaseException, message: object) -> Outcome:
     """In a group, any failure outranks Snooze."""
-    if isinstance(error, Concluded):
-        return error.outcome
     causes = leaves_of(error)
     snoozes = [cause for cause in causes if isinstance(cause, Snooze)]
     if len(snoozes) < len(causes):
         return failure_of(error, message)
     longest = max(snoozes, key=lambda snooze: snooze.delay)
-    return Suspension(str(longest), longest.delay)
+    return Suspension("snooze", str(longest), longest.delay)
 
 
 def failure_of(error: BaseException, message: object) -> Failure:

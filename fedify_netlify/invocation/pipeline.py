@@ -1,7 +1,7 @@
 """The one way from an event to its verdict.
 
-    event -> read -> [its turn, if it is ordered] -> middleware -> user's code
-                                                                       |
+    event -> read -> [its turn] -> [its job and its permit] -> user's code
+                                                                   |
     verdict <- a dead letter's reason is recorded <- retry policy <- outcome
 
 A back end says how its events are read, and hosts only carry the verdict out.
@@ -9,20 +9,21 @@ A back end says how its events are read, and hosts only carry the verdict out.
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
-from fedify_netlify.core.events import Verdict, WorkloadEvent
+from fedify_netlify.core.events import Position, Verdict, WorkloadEvent, current_event
 from fedify_netlify.core.kv import KvStore
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import detach
 from fedify_netlify.core.runtime import Runtime
-from fedify_netlify.invocation.attempts import Attempt, Processor
+from fedify_netlify.invocation.attempts import Attempt, Stage
 from fedify_netlify.invocation.dead_letters import record_reason
-from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, Suspension
+from fedify_netlify.invocation.outcomes import Failure, Outcome, Suspension
 from fedify_netlify.invocation.policy import RetryPolicy
+from fedify_netlify.invocation.processor import Processor
 
 logger = get_logger()
 
@@ -31,7 +32,6 @@ BOOKKEEPING_SECONDS = 2.0
 ANSWERING_SECONDS = 0.3
 # Only a new deploy or a changed variable mends such code, so there is no hurry.
 _WAIT_FOR_MENDED_CODE = timedelta(minutes=1)
-_NO_ATTEMPT_LEFT = "it has no attempt left, and its last one was killed or never reported"
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,7 @@ class Received:
     message: Any = field(default=None, repr=False)
     defect: str | None = None
     """Why the message can never run."""
-    in_turn: Callable[[float], Awaitable[tuple[Verdict, int]]] | None = None
-    """For an ordered message: takes the seconds there are, and gives the verdict and its attempt.
-
-    That can be ahead of the event's, since other events may have carried the message.
-    """
+    position: Position | None = None
 
 
 @dataclass(kw_only=True)
@@ -69,13 +65,17 @@ class Pipeline(ABC):
         """How long the host waits for the verdict. None if it waits for as long as it takes."""
         return None
 
+    def gate(self, event: WorkloadEvent, message: Mapping[str, Any]) -> Stage | None:
+        """What holds the message to its task's limits, if it has any."""
+        return None
+
     async def handle(self, event: WorkloadEvent) -> Verdict:
         if refusal := self.refusal(event):
             logger.error("Event %s is a dead letter: %s", event.event_id, refusal)
             return Verdict("dead-letter", refusal)
         received, patience = self.read(event), self.host_seconds(event)
         if patience is None:
-            return await self._decide(event, received, float("inf"))
+            return await asyncio.ensure_future(self._decide(event, received, float("inf")))
         seconds = max(patience - BOOKKEEPING_SECONDS, patience / 2)
         # Detached, so that a run which cannot be cancelled still keeps its claim and is recorded.
         deciding = detach(self._decide(event, received, seconds))
@@ -83,7 +83,7 @@ class Pipeline(ABC):
         if deciding.done():
             return deciding.result()
         overrun = "the handler was still running at the function's deadline"
-        verdict = self._without_outcome(event, received, Suspension(overrun))
+        verdict = self._without_outcome(event, received, Suspension("trouble", overrun))
         detach(self._note(event, verdict))
         return verdict
 
@@ -91,66 +91,56 @@ class Pipeline(ABC):
         """For a host that could not load the user's code."""
         if self.refusal(event):
             return await self.handle(event)
-        wait = Suspension(reason, _WAIT_FOR_MENDED_CODE)
+        wait = Suspension("trouble", reason, _WAIT_FOR_MENDED_CODE)
         verdict = self._without_outcome(event, self.read(event), wait)
         await self._note(event, verdict)
         return verdict
 
-    async def attempt(
-        self, event: WorkloadEvent, message: Mapping[str, Any], seconds: float
-    ) -> Outcome:
-        attempt = self._attempt_at(event, message, seconds)
-        # The platform retries a killed invocation by its own limit, which may be another task's.
-        if attempt.retries < min(event.attempt, self.policy.max_retries):
-            reprieve = await self.processor.reprieve(attempt, _NO_ATTEMPT_LEFT)
-            return reprieve or Failure(_NO_ATTEMPT_LEFT, permanent=True)
-        outcome = await self.processor.run(attempt, self.runtime)
-        has_fewer = attempt.retries < self.policy.max_retries
-        if has_fewer and isinstance(outcome, Failure) and attempt.is_fatal(outcome):
-            return replace(outcome, permanent=True)
-        return outcome
+    async def decide(
+        self, event: WorkloadEvent, received: Received, seconds: float
+    ) -> tuple[Verdict, int]:
+        """Gives the verdict and the attempt's number. A back end that orders events extends it."""
+        attempt = self.attempt_at(event, received, event.attempt, seconds)
+        outcome: Outcome = Failure(received.defect or "", permanent=True)
+        if not received.defect:
+            outcome = await self.run(attempt, self.gate(event, received.message))
+        return self.policy.verdict(outcome, event.attempt), attempt.number
 
-    def _attempt_at(
-        self, event: WorkloadEvent, message: Mapping[str, Any], seconds: float
+    def attempt_at(
+        self, event: WorkloadEvent, received: Received, number: int, seconds: float
     ) -> Attempt:
         deadline = asyncio.get_running_loop().time() + self.within_timeout(seconds)
-        return Attempt(event, message, deadline, self.policy)
+        return Attempt(event, received.message, deadline, self.policy, number, received.position)
+
+    async def run(self, attempt: Attempt, gate: Stage | None) -> Outcome:
+        """A failure says what follows from it wherever the platform's own count would be wrong."""
+        outcome = await self.processor.run(attempt, self.runtime, gate)
+        if not isinstance(outcome, Failure):
+            return outcome
+        counted = attempt.event.attempt
+        if attempt.is_fatal(outcome):
+            return outcome if self.policy.is_last(counted) else replace(outcome, permanent=True)
+        if attempt.number == counted:
+            return outcome
+        return replace(
+            outcome, retry_after=self.policy.wait_after(attempt.number, outcome.retry_after)
+        )
 
     def within_timeout(self, seconds: float) -> float:
         return min(seconds, self.timeout.total_seconds()) if self.timeout else seconds
 
     async def _decide(self, event: WorkloadEvent, received: Received, seconds: float) -> Verdict:
-        if received.in_turn:
-            verdict, attempt = await received.in_turn(seconds)
-            event = replace(event, attempt=attempt)
-            if verdict.kind == "dead-letter":
-                verdict = await self._reviewed(event, received, verdict)
-        elif received.defect:
-            verdict = self.policy.verdict(Failure(received.defect, permanent=True), event.attempt)
-        else:
-            outcome = await self.attempt(event, received.message, seconds)
-            verdict = self.policy.verdict(outcome, event.attempt)
-        await self._note(event, verdict)
+        current_event.set(event)
+        verdict, number = await self.decide(event, received, seconds)
+        await self._note(replace(event, attempt=number), verdict)
         return verdict
-
-    async def _reviewed(self, event: WorkloadEvent, received: Received, death: Verdict) -> Verdict:
-        """A job that is woken or cancelled frees its key, long before its own event returns."""
-        message = received.message
-        if not isinstance(message, Mapping) or message.get("type") != "task":
-            return death
-        attempt = self._attempt_at(event, message, 0)
-        reprieve = await self.processor.reprieve(attempt, death.reason or "")
-        if isinstance(reprieve, Result):
-            return Verdict("done", "its job has ended")
-        return self.policy.verdict(reprieve, event.attempt) if reprieve else death
 
     def _without_outcome(
         self, event: WorkloadEvent, received: Received, wait: Suspension
     ) -> Verdict:
         """An ordered message waits, as only its key's record may end it. Others use an attempt."""
-        return self.policy.verdict(
-            wait if received.in_turn else Failure(wait.reason), event.attempt
-        )
+        outcome = wait if received.position else Failure(wait.reason)
+        return replace(self.policy.verdict(outcome, event.attempt), waits_for=wait.kind)
 
     async def _note(self, event: WorkloadEvent, verdict: Verdict) -> None:
         if verdict.kind == "dead-letter":

@@ -61,8 +61,10 @@ class RetryPolicy:
 
     def verdict(self, outcome: Outcome, attempt: int) -> Verdict:
         """A retry has a delay only if one was asked for: the platform knows the backoff."""
+        if isinstance(outcome, Suspension) and outcome.is_parked:
+            return Verdict("done", outcome.reason, waits_for=outcome.kind)
         if isinstance(outcome, Suspension):
-            return Verdict("sleep", outcome.reason, outcome.delay, outcome.wait)
+            return Verdict("sleep", outcome.reason, outcome.delay, outcome.kind)
         if not isinstance(outcome, Failure):
             return DONE
         if self.is_fatal(outcome, attempt):

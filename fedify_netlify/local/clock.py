@@ -14,8 +14,10 @@ from fedify_netlify.core.durations import Duration, as_timedelta
 _END = datetime(9000, 1, 1, tzinfo=UTC)
 
 
-@dataclass
-class _Pin:
+@dataclass(eq=False)
+class Pin:
+    """How much skipped time a running handler sees."""
+
     skipped: float | None
 
 
@@ -26,15 +28,12 @@ class VirtualClock:
     otherwise expire beneath it. No other handler starts until it has finished.
     """
 
-    wakes_events_on_time = True
-    """So a wait for a task's rate is a sleep, which a drain can skip."""
-
     def __init__(self, *, flowing: bool = False) -> None:
         self.skipped = 0.0
         self.on_jump: Callable[[], None] = lambda: None
         # A whole second, so that sums of milliseconds stay exact.
         self._still_at = None if flowing else float(int(time.time()))
-        self._pin: ContextVar[_Pin | None] = ContextVar("pin", default=None)
+        self._pin: ContextVar[Pin | None] = ContextVar("pin", default=None)
 
     @property
     def flowing(self) -> bool:
@@ -66,12 +65,18 @@ class VirtualClock:
         self.skipped += step.total_seconds()
         self.on_jump()
 
+    @property
+    def pin(self) -> Pin | None:
+        """That of the handler which calls it."""
+        pin = self._pin.get()
+        return pin if pin and pin.skipped is not None else None
+
     @contextmanager
-    def pinned(self, skipped: float) -> Iterator[None]:
+    def pinned(self, skipped: float) -> Iterator[Pin]:
         """Hides later jumps from this task, and from what it starts."""
-        pin = _Pin(skipped)
+        pin = Pin(skipped)
         self._pin.set(pin)
         try:
-            yield
+            yield pin
         finally:
             pin.skipped = None

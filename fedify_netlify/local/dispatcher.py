@@ -23,7 +23,8 @@ from fedify_netlify.local.environment import DEPLOY_ID
 from fedify_netlify.local.events import NO_CONSUMER, NOT_HELD, RECURRING, STUCK, EventTable, Row
 from fedify_netlify.local.lines import SuccessorLines, log_event, logger, successor_lines
 from fedify_netlify.local.schedules import LocalSchedules
-from fedify_netlify.local.sweeps import LocalSweeps
+from fedify_netlify.local.sweeps import LocalSweeps, sweep_request
+from fedify_netlify.local.timers import Timers
 from fedify_netlify.netlify import limits, probes
 
 MAX_RUNNING = 32
@@ -48,6 +49,7 @@ class Dispatcher:
         self.holds_endless_work = False
         self.schedules = LocalSchedules(None, clock)
         self.sweeps = LocalSweeps(None, clock)
+        self.timers = Timers(clock, self.wake, timeout.total_seconds() / 3)
         self.stalled = False
         self.paused = False
         self.overrunning: dict[int | None, Row] = {}
@@ -72,9 +74,13 @@ class Dispatcher:
             self._hold_for_consumer(row, max(due, now))
             return
         if delayed:
-            recurs = self.holds_endless_work and generation > MAX_GENERATIONS
-            row_id = self.events.schedule(row, due, now, held=RECURRING if recurs else NOT_HELD)
-            log_event(consumer.queue, row, f"delayed by {_rounded(due - now)}")
+            sweep = sweep_request(row)
+            generation = 0 if sweep else generation
+            held = RECURRING if generation > MAX_GENERATIONS else NOT_HELD
+            held = STUCK if sweep and sweep.idle is True else held
+            row_id = self.events.schedule(row, due, now, held=held * self.holds_endless_work)
+            level = logging.DEBUG if sweep else logging.INFO
+            log_event(consumer.queue, row, f"delayed by {_rounded(due - now)}", level)
         else:
             row_id = self.events.save(row.changed(fn_name=consumer.function), "processing")
         self.endless.note_sent(row_id, generation)
@@ -127,13 +133,14 @@ class Dispatcher:
             if self.failure:
                 raise self.failure
             self._start_due_events()
-            if not self._running:
+            if not self._awake:
                 return
             self._changed.clear()
             await self._changed.wait()
 
     async def stop(self, grace: float) -> None:
         """Call it once `run` has ended. Events that are cut short keep their attempts."""
+        self.timers.interrupt()
         if self._running and grace:
             await asyncio.wait(self._running, timeout=grace)
         for task in self._running:
@@ -143,7 +150,7 @@ class Dispatcher:
 
     def next_due(self) -> int | None:
         """When the next event or scheduled run is."""
-        times = (self.events.next_due(), self.schedules.next_due())
+        times = (self.events.next_due(), self.schedules.next_due(), self.timers.next_due())
         return min((time for time in times if time is not None), default=None)
 
     def seconds_left(self) -> float | None:
@@ -154,6 +161,10 @@ class Dispatcher:
     def queue_of(self, row: Row) -> str:
         consumer = self._consumer(row)
         return consumer.queue if consumer else row.event.event_name
+
+    @property
+    def _awake(self) -> int:
+        return len(self._running) - len(self.timers)
 
     def _consumer(self, row: Row) -> Consumer | None:
         name = row.event.event_name.lower()
@@ -185,7 +196,11 @@ class Dispatcher:
         return None if due is None else min(1, max(0.01, due / 1000 - self.clock.now()))
 
     def _start_due_events(self) -> None:
-        if self.paused or (self._running and self._running_since_skip != self.clock.skipped):
+        if self.paused or (self._awake and self._running_since_skip != self.clock.skipped):
+            return
+        if self.timers.wake_due():
+            # Their leases would look expired to a handler that started now.
+            self._running_since_skip = -1
             return
         self._running_since_skip = self.clock.skipped
         for firing in (*self.schedules.take_due(), *self.sweeps.take_due()):
@@ -194,7 +209,7 @@ class Dispatcher:
         if not flowing and not self.stalled:
             logger.error("%s", stall_notice(self.pending_limit))
         self.stalled = not flowing
-        while rows := self.events.start(max(0, MAX_RUNNING - len(self._running))):
+        while rows := self.events.start(max(0, MAX_RUNNING - self._awake)):
             for row in rows:
                 self._start(row)
 
@@ -235,7 +250,7 @@ class Dispatcher:
             self._deadlines[row.id] = time.monotonic() + limit.total_seconds()
             verdict = await _ask(handler, _workload_event(row, allowed), limit)
             overran = loop.time() - started > allowed.total_seconds() - 0.5
-            # An event's own message ran before its successors. A watchdog ran none of its own.
+            # An event's own message ran before its successors.
             if verdict.reason and verdict.kind in ("done", "sleep"):
                 successors.flush()
             with self.events.database.transaction():
@@ -252,8 +267,8 @@ class Dispatcher:
 
     def _carry_out(self, consumer: Consumer, row: Row, verdict: Verdict) -> None:
         now, attempt = self.clock.now_ms(), row.event.attempt_number
-        sleeps_on = verdict.kind == "sleep" and verdict.reason == row.reason
-        level = logging.DEBUG if sleeps_on else logging.INFO
+        is_sweep = sweep_request(row) is not None
+        level = logging.DEBUG if is_sweep or self.endless.sleeps_on(row, verdict) else logging.INFO
         row = replace(row, reason=verdict.reason or "")
         if verdict.kind == "done":
             self.events.remove(row)
@@ -268,7 +283,7 @@ class Dispatcher:
         else:
             self.events.bury(row, now)
             outcome, level = f"dead letter on attempt {attempt + 1}", logging.WARNING
-        if verdict.kind != "sleep":
+        if verdict.kind != "sleep" and not is_sweep:
             self.endless.note_awake(row, finished=verdict.kind != "retry")
         if row.reason:
             # An event that is done for a reason has not run its message: it has parked it, say.
@@ -281,7 +296,7 @@ class Dispatcher:
             "stepId": f"awl:sleep:{str(uuid.uuid4())[:13]}",
             "stepResult": json.dumps({"duration": wait_ms}),
         }
-        stuck = self.endless.is_stuck(row, verdict.wait, now) and self.holds_endless_work
+        stuck = self.endless.is_stuck(row, verdict.waits_for, now) and self.holds_endless_work
         row = row.changed(step_results=[*given(row.event.step_results, []), step])
         self.events.schedule(row, now + wait_ms, now, held=STUCK if stuck else NOT_HELD)
         return wait_ms

@@ -6,13 +6,14 @@ from datetime import timedelta
 
 from fedify_netlify.core.command_lines import ordering_command
 from fedify_netlify.core.durations import milliseconds
-from fedify_netlify.core.events import Wait
+from fedify_netlify.core.text import printable
+from fedify_netlify.core.wire import given
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.local.dispatcher import Dispatcher, stall_notice
 from fedify_netlify.local.endless import MAX_GENERATIONS
 from fedify_netlify.local.events import RECURRING, STUCK, Row
 from fedify_netlify.local.lines import event_line
-from fedify_netlify.netlify.envelopes import position_of
+from fedify_netlify.local.sweeps import sweep_request
 
 _PROBLEMS_SHOWN = 10
 
@@ -60,7 +61,6 @@ async def drain(dispatcher: Dispatcher) -> None:
 async def _drain_events(dispatcher: Dispatcher) -> None:
     """Endless events are held back while all the others finish, and then reported."""
     events, endless = dispatcher.events, dispatcher.endless
-    awaited: set[tuple[int | None, Wait]] = set()
     dispatcher.holds_endless_work = True
     try:
         while True:
@@ -68,11 +68,11 @@ async def _drain_events(dispatcher: Dispatcher) -> None:
             while await _step(dispatcher, None):
                 pass
             # What ran meanwhile may be what a sleeper was waiting for.
-            if endless.progressed and events.release(STUCK):
-                continue
-            if not _await_gap_timeouts(dispatcher, awaited):
+            if not (endless.progressed and events.release(STUCK)):
                 break
-        problems = [_stuck(dispatcher, row) for row in events.held(STUCK)]
+        problems = [
+            line for row in events.held(STUCK) for line in _stuck(dispatcher.queue_of(row), row)
+        ]
         problems += [_recurring(dispatcher.queue_of(row), row) for row in events.held(RECURRING)]
     finally:
         dispatcher.holds_endless_work = False
@@ -82,18 +82,6 @@ async def _drain_events(dispatcher: Dispatcher) -> None:
             endless.note_sent(events.schedule(row, now + wait, now), 0)
     if problems:
         raise DrainError(problems)
-
-
-def _await_gap_timeouts(dispatcher: Dispatcher, awaited: set[tuple[int | None, Wait]]) -> bool:
-    """Lets watchdogs sleep until their gaps end. Once each: an endless event puts that off."""
-    now, before = dispatcher.clock.now_ms(), len(awaited)
-    for row in dispatcher.events.held(STUCK):
-        wait = dispatcher.endless.waits.get(row.id)
-        if wait and wait.until is not None and (row.id, wait) not in awaited:
-            awaited.add((row.id, wait))
-            dispatcher.endless.start_afresh(row)
-            dispatcher.events.schedule(row, max(wait.until, now), now)
-    return len(awaited) > before
 
 
 async def _step(dispatcher: Dispatcher, end: int | None) -> bool:
@@ -113,14 +101,18 @@ def _skip_to(dispatcher: Dispatcher, instant: int) -> None:
         dispatcher.clock.advance(timedelta(milliseconds=step))
 
 
-def _stuck(dispatcher: Dispatcher, row: Row) -> str:
-    queue, wait = dispatcher.queue_of(row), dispatcher.endless.waits.get(row.id)
-    position = position_of(row.event_data())
-    advice = ""
-    if position and wait and wait.kind == "gap":
-        command = ordering_command(None, "skip", queue, position.key, str(wait.sequence))
-        advice = f", which has not arrived. To go on without it: {command}"
-    return event_line(queue, row, f"would sleep for ever: {row.reason}{advice}")
+def _stuck(queue: str, row: Row) -> list[str]:
+    """A sweep with nothing to wait for is no problem, but a key that nothing will release is."""
+    if (sweep := sweep_request(row)) is None:
+        return [event_line(queue, row, f"would sleep for ever: {row.reason}")]
+    return [
+        printable(
+            f"{queue} [{gap.key}]: would wait for ever for sequence {gap.sequence}, which has not "
+            "arrived. To go on without it: "
+        )
+        + ordering_command(None, "skip", queue, gap.key, str(gap.sequence))
+        for gap in given(sweep.gaps, ())
+    ]
 
 
 def _recurring(queue: str, row: Row) -> str:

@@ -140,8 +140,8 @@ class LocalPlatform:
     async def drain(self, *, within: Duration | None = None) -> None:
         """Runs every event to its end, skipping the clock over delays, backoffs and sleeps.
 
-        Raises DrainError, after all else has run, for events that would never end: the watchdog
-        of a gap, or a recurring task. With `within`, exactly that much time passes instead, and
+        Raises DrainError, after all else has run, for events that would never end: a gap with no
+        timeout, or a recurring task. With `within`, exactly that much time passes instead, and
         later events stay waiting. Only then do schedules run in the time that is skipped.
         """
         work = self._draining(within)
@@ -257,6 +257,7 @@ class LocalPlatform:
                 transport=LocalTransport(service, self.url),
                 middleware=[log_successors],
                 stand_ins=self._stand_ins,
+                timer=dispatcher.timers.sleep_until,
             )
             stack.enter_context(environment.local_environment(self.environ))
             stack.enter_context(default_runtime(self.runtime))

@@ -6,15 +6,15 @@ from typing import Any
 from fedify_netlify.core import settings
 from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.wire import given
-from fedify_netlify.durable.waiting import OWN_STORE, Notes
+from fedify_netlify.durable.notes import OWN_STORE, Notes
 from fedify_netlify.generated.models.config import (
     BlobsStoreConfig,
     NetlifyQueueConfig,
     SiteAddress,
 )
-from fedify_netlify.invocation.attempts import Processor
 from fedify_netlify.invocation.pipeline import Pipeline
 from fedify_netlify.invocation.policy import RetryPolicy
+from fedify_netlify.invocation.processor import Processor
 from fedify_netlify.netlify import settings as netlify_settings
 from fedify_netlify.netlify.blobs import get_deploy_store, get_store
 from fedify_netlify.netlify.handler import NetlifyPipeline
@@ -61,7 +61,7 @@ def build_queue(site: SiteView, name: str, config: NetlifyQueueConfig) -> Netlif
     if netlify_settings.is_swept(config):
         covers = partial(netlify_settings.is_noted, config)
         store = build_site_store(site, OWN_STORE)
-        queue._notes = Notes(store, config.event.lower(), site.runtime, covers)
+        queue.driver.notes = Notes(store, config.event.lower(), site.runtime, covers)
     return queue
 
 
@@ -73,7 +73,7 @@ def build_pipeline(
         queue=site.queues[name],
         digests=lambda: handler_digests(config, site.store_configs),
         task_limits=Limits.of(site, name),
-        sweep=partial(_sweep_of, site, name),
+        upkeep=partial(_upkeep_of, site, name),
         reports_deaths=bool(settings.setting(site.config, "alerts", "webhook")),
         processor=processor,
         policy=RetryPolicy.of(config),
@@ -82,8 +82,8 @@ def build_pipeline(
     )
 
 
-def _sweep_of(site: SiteView, name: str) -> Any:
+def _upkeep_of(site: SiteView, name: str) -> Any:
     # Not at the top: most invocations never sweep.
-    from fedify_netlify.netlify.sweeping import sweep_of
+    from fedify_netlify.netlify.sweeping import upkeep_of
 
-    return sweep_of(site, name)
+    return upkeep_of(site, name)

@@ -1,20 +1,15 @@
 """Reads the envelope that an event's data is."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from fedify_netlify.core.events import Position as Position
 from fedify_netlify.core.wire import explain, given
 from fedify_netlify.generated.models.envelope import Envelope
 
 _ORDERING_FIELDS = ("ordering_key", "ordering_sequence")
 ORDERING_MEMBERS = tuple(str(Envelope.model_fields[name].alias) for name in _ORDERING_FIELDS)
-
-
-class Position(NamedTuple):
-    key: str
-    sequence: int
 
 
 def read_envelope(data: object) -> tuple[Position | None, str | None]:

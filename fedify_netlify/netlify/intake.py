@@ -31,4 +31,4 @@ def max_envelope_bytes(config: NetlifyQueueConfig) -> int:
 
 
 def check_ordering_key(queue: "NetlifyMessageQueue", key: str) -> None:
-    queue.ledger(key)
+    queue.driver.ledger(key)

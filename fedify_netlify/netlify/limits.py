@@ -30,3 +30,6 @@ MAX_KEY_BYTES = 600
 MAX_STORE_NAME_BYTES = 64
 # With the header's name.
 MAX_METADATA_BYTES = 2048
+
+# Each sleep adds some 82 bytes to its event, so one that waits out an outage must take few.
+LONGEST_SLEEP = timedelta(minutes=15)

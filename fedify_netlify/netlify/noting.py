@@ -5,11 +5,9 @@ from datetime import timedelta
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.events import Verdict, WorkloadEvent
 from fedify_netlify.core.logs import get_logger
-from fedify_netlify.durable.waiting import BATCH, NOTED, Notes, owed_event, subject_of
+from fedify_netlify.durable.notes import NOTED, Notes, envelope_subject, owed_event
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.invocation.policy import RetryPolicy
-from fedify_netlify.netlify.envelopes import position_of
-from fedify_netlify.throttling.limits import has_ticket
 
 logger = get_logger()
 
@@ -19,13 +17,15 @@ async def note_verdict(
 ) -> None:
     """Never raises. A note that is left as it was only makes a sweep ask Netlify about it."""
     envelope = event.event_data
-    dead_task = subject_of(envelope) if reports_deaths and verdict.kind == "dead-letter" else None
-    # Others may wait on an event that watches a key or a line, whatever its own message is.
-    is_owed = notes.covers(envelope.get("message")) or position_of(envelope) or has_ticket(envelope)
-    if not (is_owed or NOTED in envelope or BATCH in envelope or dead_task):
+    dead_task = (
+        envelope_subject(envelope) if reports_deaths and verdict.kind == "dead-letter" else None
+    )
+    if not (notes.follows(envelope) or dead_task):
         return
     try:
-        if verdict.kind in ("done", "dead-letter"):
+        # A death that its job has not seen keeps its note, so that the sweep tells the job.
+        is_unseen = verdict.waits_for == "trouble" and notes.follows(envelope)
+        if verdict.kind == "done" or (verdict.kind == "dead-letter" and not is_unseen):
             await notes.settle(event.event_id, envelope, dead_task)
             return
         wait = verdict.delay or timedelta(0)

@@ -5,10 +5,11 @@ import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from fedify_netlify.core.job_ids import event_id_of, group_of
 from fedify_netlify.core.jsontext import RawJson, parse, stringify
-from fedify_netlify.core.logs import get_logger
+from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.messages import envelope_text
-from fedify_netlify.durable.waiting import BATCH, NOTED, Notes, new_batch_name, owed_event
+from fedify_netlify.durable.notes import BATCH, BATCH_MARK, NOTED, Notes, is_batch, owed_event
 from fedify_netlify.errors import (
     FedifyNetlifyError,
     NetlifyMessageQueueSendError,
@@ -16,8 +17,6 @@ from fedify_netlify.errors import (
 from fedify_netlify.http.client import MAX_CONNECTIONS
 from fedify_netlify.netlify import limits
 from fedify_netlify.netlify.workloads import AsyncWorkloadsClient, Dispatch, SendStatus, submit
-
-logger = get_logger()
 
 # What a router event takes beside its data, at most: ids, names, its chain and the address.
 _EVENT_OVERHEAD_BYTES = 512
@@ -36,58 +35,62 @@ class Shipment:
     event_id: str | None = None
     cause: Exception | None = field(default=None, repr=False)
 
+    as_new_jobs: bool = False
+    """Their events and notes are then named after them, so that a job is found by its id."""
+
     _events: list[tuple[str, str]] = field(default_factory=list, repr=False)
     """The id and the envelope of each message."""
-    _noted: list[int] = field(default_factory=list)
-    _batch: str | None = None
 
     async def send(
         self, client: AsyncWorkloadsClient, dispatch: Dispatch, batch_size: int, notes: Notes | None
     ) -> None:
         """With `notes`, what it acknowledges is sent again if Netlify loses it."""
-        messages = [parse(text) for text in self.texts] if notes else []
-        self._noted = [i for i, message in enumerate(messages) if notes and notes.covers(message)]
-        self._batch = new_batch_name() if len(self._noted) > 1 else None
-        self._wrap()
-        if not (notes and self._noted) or self.reason:
-            await self._send(client, dispatch, batch_size)
-            return
-        noting = self._note(notes, dispatch, self._noted)
-        if self.sequences or all(message["type"] == "task" for message in messages):
-            # If the note lands after the event has ended, the repeat finds a record and stops.
-            failure, _ = await asyncio.gather(noting, self._send(client, dispatch, batch_size))
-            if failure:
-                logger.error("Netlify could lose what was just enqueued: %s", failure)
-        else:
-            if failure := await noting:
-                self.reason, self.cause = f"the store did not note it ({failure})", failure
-            await self._send(client, dispatch, batch_size)
-        if refused := set(self.positions("refused")):
-            await self._note(notes, dispatch, [i for i in self._noted if i not in refused])
+        groups = self._wrap(notes)
+        if notes and not self.reason and (failure := await self._note(notes, dispatch, groups)):
+            self.reason, self.cause = f"the store did not note it ({failure})", failure
+        await self._send(client, dispatch, batch_size)
+        if notes and (refused := set(self.positions("refused"))):
+            shrunk = {
+                name: [position for position in positions if position not in refused]
+                for name, positions in groups.items()
+                if not refused.isdisjoint(positions)
+            }
+            await self._note(notes, dispatch, shrunk)
 
-    def _wrap(self) -> None:
-        noted = set(self._noted)
-        for position, message in enumerate(self.texts):
+    def _wrap(self, notes: Notes | None) -> dict[str, list[int]]:
+        """Makes the events. Gives the positions of the messages that each note holds."""
+        ids, shared = [str(uuid.uuid4()) for _ in self.texts], uuid.uuid4().hex
+        groups: dict[str, list[int]] = {}
+        for position, message in enumerate(map(parse, self.texts) if notes else ()):
+            if notes and notes.covers(message):
+                if self.as_new_jobs:
+                    ids[position], shared = event_id_of(message["id"]), group_of(message["id"])
+                groups.setdefault(BATCH_MARK + shared, []).append(position)
+        groups = {n if len(held) > 1 else ids[held[0]]: held for n, held in groups.items()}
+        marks = {
+            position: f',"{BATCH}":"{name}"' if is_batch(name) else f',"{NOTED}":true'
+            for name, positions in groups.items()
+            for position in positions
+        }
+        for position, text in enumerate(self.texts):
             sequence = self.sequences[position] if self.sequences else None
-            text = envelope_text(message, self.ordering_key, sequence)
-            if self._batch and position in noted:
-                text = f'{text[:-1]},"{BATCH}":"{self._batch}"}}'
-            elif position in noted:
-                text = f'{text[:-1]},"{NOTED}":true}}'
-            self._events.append((str(uuid.uuid4()), text))
+            envelope = envelope_text(text, self.ordering_key, sequence)
+            self._events.append((ids[position], f"{envelope[:-1]}{marks.get(position, '')}}}"))
+        return groups
 
     async def _note(
-        self, notes: Notes, dispatch: Dispatch, positions: list[int]
+        self, notes: Notes, dispatch: Dispatch, groups: dict[str, list[int]]
     ) -> FedifyNetlifyError | None:
-        """Makes the note hold just these messages."""
-        chosen = (self._events[position] for position in positions)
-        events = [owed_event(id, RawJson(text), dispatch.priority) for id, text in chosen]
+        """Makes each note hold just these messages."""
+        due_at = dispatch.delay_until or notes.runtime.now_ms()
+
+        async def write(name: str) -> None:
+            chosen = (self._events[position] for position in groups[name])
+            events = [owed_event(id, RawJson(text), dispatch.priority) for id, text in chosen]
+            await (notes.owe(events, due_at, batch=name) if events else notes.remove(name))
+
         try:
-            if events:
-                due_at = dispatch.delay_until or notes.runtime.now_ms()
-                await notes.owe(events, due_at, batch=self._batch)
-            else:
-                await notes.remove(self._batch or self._events[self._noted[0]][0])
+            await read_each(write, groups)
         except FedifyNetlifyError as error:
             return error
         return None

@@ -10,7 +10,7 @@ from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.messages import MESSAGE_TYPES
 from fedify_netlify.core.settings import StoreConfig, setting
 from fedify_netlify.core.wire import given
-from fedify_netlify.durable.waiting import OWN_STORE
+from fedify_netlify.durable.notes import OWN_STORE
 from fedify_netlify.generated.models.config import (
     FedifyConsumer,
     NetlifyQueueConfig,

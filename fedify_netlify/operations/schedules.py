@@ -103,7 +103,9 @@ async def fire_trigger(
         else:
             data = _made_up_deploy(site, payload or {})
             context = data.deploy.context
-            tasks = [task for task in tasks if not site.queues[task[0]].context_refusal(context)]
+            tasks = [
+                task for task in tasks if not site.queues[task[0]].driver.context_refusal(context)
+            ]
     except ValidationError as error:
         raise ValueError(f"This is no payload of {event}: {explain(error)}.") from None
     return [await _enqueue(site, queue, name, data) for queue, name in tasks]

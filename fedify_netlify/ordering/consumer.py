@@ -8,7 +8,8 @@ from datetime import timedelta
 from pydantic_core import MISSING
 
 from fedify_netlify.core.events import Verdict
-from fedify_netlify.core.wire import given
+from fedify_netlify.core.wire import given, or_missing
+from fedify_netlify.durable.waiting import Waiting
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.ordering_record import (
     Claim,
@@ -17,9 +18,10 @@ from fedify_netlify.generated.models.ordering_record import (
     ParkedMessage,
 )
 from fedify_netlify.invocation.outcomes import Result
-from fedify_netlify.ordering import backlogs, handover, reset, watchdog
+from fedify_netlify.ordering import backlogs, handover, reset
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering import state as shared
+from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.record import Turn, View
 from fedify_netlify.ordering.runner import Runner
 from fedify_netlify.ordering.successors import Success, move_on, run_on
@@ -28,8 +30,12 @@ from fedify_netlify.ordering.successors import Success, move_on, run_on
 # state then moves past it, so that no later message gets the same number.
 _FURTHEST_UNRESERVED = 10_000
 
-_DUPLICATE = Verdict("done", "it has already run")
-_WAIT_FOR_TWIN = Verdict("sleep", "another invocation is running it")
+_LOOKS_AT_A_BUSY_TURN = 6
+
+PARKED = Verdict("done", "parked until its turn", waits_for="turn")
+DUPLICATE = Verdict("done", "it has already run")
+_WAIT_FOR_TWIN = Verdict("sleep", "another invocation is running it", waits_for="turn")
+_LOST_ITS_TURN = "its ordering key went on without it: its event was skipped, or is a dead letter"
 
 
 async def consume(runner: Runner, sequence: int, *, defect: str | None = None) -> Verdict:
@@ -39,24 +45,23 @@ async def consume(runner: Runner, sequence: int, *, defect: str | None = None) -
         return record
     ledger = runner.ledger
     record = record or await ledger.read_record()
-    is_watchdog = records.watchdog_of(record, runner.event.event_id) is not None
     # A message that is going to be parked finds any copy of itself then.
-    may_park = sequence > records.finished_through(record) + 1 and not is_watchdog
+    may_park = sequence > records.finished_through(record) + 1
     if may_park:
         state, copy, following = await ledger.read_state(), None, None
     else:
-        has_waiters = record.watchdog is not MISSING and not is_watchdog
+        has_waiters = runner.backlogs.recall(ledger.record_key, runner.now())
         state, copy, following = await asyncio.gather(
             ledger.read_state_at_once(),
             ledger.parked(sequence, strict=False),
             ledger.parked(sequence + 1, strict=False) if has_waiters else asyncio.sleep(0),
         )
-    view = await runner.without_expired_claim(View(state, record))
-    if is_watchdog and copy is None:
-        # Its own message may be over, so its sequence says nothing about a state reset since.
-        if _was_dropped(runner, view, sequence):
-            await ledger.park(sequence, _as_parked(runner))
-        return await watchdog.make_rounds(runner, view)
+    view = View(state, await ledger.without_expired_claim(record))
+    if record.watchdog is not MISSING and record.watchdog.event_id == runner.event.event_id:
+        await runner.waiting.book_sweep()
+        view = View(state, await ledger.update_record(records.dismiss_watchdog))
+        if not (may_park or copy) and view.turn(sequence) in (Turn.RAN, Turn.RELEASED):
+            return Verdict("done", "the sweep watches its key from now on")
     reused = sequence if not defect and _is_reused(runner, view, sequence) else None
     if reused or reset.is_reused(view.state, view.record):
         view, following = await reset.mend(runner.ledger, view.record, reused=reused), None
@@ -72,8 +77,6 @@ async def consume(runner: Runner, sequence: int, *, defect: str | None = None) -
         await runner.ledger.update_state(lambda state: shared.cancel(state, [sequence]))
         await move_on(runner, (await runner.look()).record, may_run=False)
         return Verdict("dead-letter", defect)
-    if is_watchdog:
-        return await watchdog.make_rounds(runner, view)
     if may_park and view.turn(sequence) is not Turn.EARLY:
         copy = await ledger.parked(sequence, strict=False)
     if copy and records.digest_of(copy.event_data) != runner.digest:
@@ -81,52 +84,82 @@ async def consume(runner: Runner, sequence: int, *, defect: str | None = None) -
     return await _carry(runner, view, sequence, following, has_copy=copy is not None)
 
 
-def _was_dropped(runner: Runner, view: View, sequence: int) -> bool:
-    """Another event took the copy for its last attempt, gave its claim back, and may be dead."""
-    head = view.head_of(sequence)
-    is_this = head is not None and head.digest == runner.digest
-    return is_this and view.needs_carrier(sequence, runner.now())
+async def resume(runner: Runner, sequence: int, *, is_wake_up: bool) -> Verdict:
+    """For an event that a job or a limit has sent, to go on with a message that has had its turn.
+
+    It often comes just before its sender has given the claim back.
+    """
+    for looks in range(1, _LOOKS_AT_A_BUSY_TURN + 1):
+        view = await runner.look()
+        if view.turn(sequence) is not Turn.RUNNING:
+            break
+        await runner.runtime.back_off(looks, first=0.05, longest=1)
+    if not is_wake_up:
+        return await consume(runner, sequence)
+    if view.turn(sequence) is Turn.DUE and (head := view.head_of(sequence)):
+        # Its message is a copy from the job's record, which a store may have rewritten.
+        runner.digest = given(head.digest, runner.digest)
+        view, claim = await _claim(runner, view, sequence, counts_for_itself=True)
+        if claim:
+            return await _run(runner, view, sequence, claim, None, has_copy=True)
+    if view.turn(sequence) is Turn.RUNNING:
+        return _WAIT_FOR_TWIN
+    return Verdict("dead-letter", view.cause_of_death(sequence) or _LOST_ITS_TURN)
+
+
+async def release_dead(ledger: Ledger, waiting: Waiting, sequence: int) -> None:
+    """For a message whose event the platform has given up. A parked copy gets another."""
+    view = await handover.wake(ledger, waiting)
+    is_open = view.turn(sequence) in (Turn.DUE, Turn.EARLY) and sequence < view.state.next_sequence
+    if is_open and await ledger.parked(sequence) is None:
+        await ledger.update_state(lambda state: shared.cancel(state, [sequence]))
+    elif is_open and (head := view.head_of(sequence)):
+        await ledger.update_record(lambda record: records.expect_nothing(record, head))
+    await handover.wake(ledger, waiting)
 
 
 async def _join_backlog(runner: Runner, sequence: int) -> Verdict | OrderingRecord | None:
     """The short way for an early message. If that is not open, any record that will do."""
-    ledger, event_id, now, fresh = runner.ledger, runner.event.event_id, runner.now(), None
-    record = runner.backlogs.recall(ledger.record_key, now)
-    if record and backlogs.awaits(record, sequence, event_id):
+    ledger = runner.ledger
+    record = runner.backlogs.recall(ledger.record_key, runner.now())
+    if record and backlogs.awaits(record, sequence):
         # Only the claim decides, and that is checked against the store.
         return record
-    if record is None or not _may_join(runner, record, sequence):
-        record = fresh = await ledger.read_record()
-        runner.backlogs.note(ledger.record_key, record, now)
-    # In a key that is not watched, the state must first show that it was not reset while idle.
-    if not (_is_near(record, sequence) and backlogs.is_behind(record, sequence, event_id, now)):
-        return fresh
+    if not (record and _seems_early(record, sequence, by=reset.MOST_LAG)):
+        is_in_use, record = record is not None, await ledger.read_record()
+        # The state must first show that a key was not reset while it was idle.
+        may_be_reset = not is_in_use and records.finished_through(record)
+        if may_be_reset or not _seems_early(record, sequence, by=0):
+            return record
+    if record.watchdog is not MISSING:
+        return None
     runner.has_parked = await ledger.park_if_new(sequence, _as_parked(runner))
-    if runner.has_parked and await _has_joined(runner, sequence):
-        return watchdog.PARKED
+    if runner.has_parked and await _is_far_back(runner, record, sequence):
+        return await _parked(runner, record)
     return None
 
 
-async def _has_joined(runner: Runner, sequence: int) -> bool:
-    """For a message that was just parked: whether the state alone shows that it is watched."""
-    key = runner.ledger.record_key
-    record = runner.backlogs.recall(key, runner.now())
-    if record is None or not _may_join(runner, record, sequence):
+def _seems_early(record: OrderingRecord, sequence: int, *, by: int) -> bool:
+    """Not so early that it may never have been reserved."""
+    return by + 1 < sequence - records.finished_through(record) <= _FURTHEST_UNRESERVED
+
+
+async def _is_far_back(runner: Runner, record: OrderingRecord, sequence: int) -> bool:
+    """For a message that was just parked: whether the state alone shows that it will be found."""
+    if not _seems_early(record, sequence, by=reset.MOST_LAG):
         return False
-    if backlogs.has_joined(record, await runner.ledger.read_state(), sequence):
+    if backlogs.is_far_back(record, await runner.ledger.read_state(), sequence):
         return True
-    runner.backlogs.forget(key)
+    runner.backlogs.forget(runner.ledger.record_key)
     return False
 
 
-def _may_join(runner: Runner, record: OrderingRecord, sequence: int) -> bool:
-    may_join = backlogs.may_join(record, sequence, runner.event.event_id, runner.now())
-    return may_join and _is_near(record, sequence)
-
-
-def _is_near(record: OrderingRecord, sequence: int) -> bool:
-    """Any further, and it may never have been reserved."""
-    return sequence <= records.finished_through(record) + _FURTHEST_UNRESERVED
+async def _parked(runner: Runner, record: OrderingRecord) -> Verdict:
+    key, now = runner.ledger.record_key, runner.now()
+    if runner.backlogs.recall(key, now) is not record:
+        runner.backlogs.note(key, record, now)
+    await runner.waiting.book_sweep()
+    return PARKED
 
 
 async def _carry(
@@ -147,24 +180,21 @@ async def _carry(
         if turn is Turn.RELEASED:
             return await _bury(runner, view.record, sequence, _late_arrival(view, sequence))
         if turn is Turn.DUE and head and not _was_handed_over(runner, view.record, sequence):
-            return _repeat_failure(runner, head)
+            # The wait is this event's now. As a retry, it keeps Netlify's count true.
+            return Verdict("retry", given(head.error, None), _backoff_left(runner, head))
         if runner.has_parked:
-            if verdict := await watchdog.ensure_watched(runner, view, sequence):
-                return verdict
-        elif turn is Turn.RUNNING:
+            return await _parked(runner, view.record)
+        if turn is Turn.RUNNING:
             return _WAIT_FOR_TWIN
-        elif await runner.ledger.park(sequence, _as_parked(runner)):
-            runner.has_parked = True
-            if view.claim and _was_handed_over(runner, view.record, sequence):
-                # A skipped message began all the same, and its finisher must hand over anew.
-                await handover.forget(runner.ledger, sequence)
-            elif await _has_joined(runner, sequence):
-                return watchdog.PARKED
-            view = await look_after_parking(runner, view)
-            continue
-        else:
+        if not await runner.ledger.park(sequence, _as_parked(runner)):
             return _reused(sequence)
-        view = await runner.look()
+        runner.has_parked = True
+        if view.claim and _was_handed_over(runner, view.record, sequence):
+            # A skipped message began all the same, and its finisher must hand over anew.
+            await handover.forget(runner.ledger, sequence)
+        elif await _is_far_back(runner, view.record, sequence):
+            return await _parked(runner, view.record)
+        view = await look_after_parking(runner, view)
 
 
 def _was_handed_over(runner: Runner, record: OrderingRecord, sequence: int) -> bool:
@@ -177,21 +207,25 @@ async def look_after_parking(runner: Runner, stale: View) -> View:
     return await runner.look()
 
 
-async def _claim(runner: Runner, view: View, sequence: int) -> tuple[View, Claim | None]:
-    token, attempt = str(uuid.uuid4()), runner.event.attempt
+async def _claim(
+    runner: Runner, view: View, sequence: int, *, counts_for_itself: bool = False
+) -> tuple[View, Claim | None]:
+    """The record counts the message's attempts, unless it is a job's."""
+    token = str(uuid.uuid4())
     if view.state.completed_sequence < records.finished_through(view.record):
         view = await reset.mend(runner.ledger, view.record)
 
     def take(record: OrderingRecord) -> OrderingRecord:
-        current = View(view.state, record)
+        current, attempt = View(view.state, record), runner.event.attempt
         if current.turn(sequence) is not Turn.DUE or _was_handed_over(runner, record, sequence):
             return record
         if records.started_another(record, sequence, runner.digest):
             return record
         head = current.head_of(sequence)
-        if head and head.failures > attempt and not runner.on_last_attempt:
-            expected_by = runner.expected_back(_wait_asked_for(runner, head))
-            return records.change_head(record, expected_by=expected_by)
+        if head and head.failures > attempt and not counts_for_itself:
+            if (wait := _backoff_left(runner, head)) and not runner.on_last_attempt:
+                return records.change_head(record, expected_by=runner.expected_back(wait))
+            attempt = head.failures
         claim = runner.new_claim(token, attempt)
         return records.take_claim(record, sequence, runner.digest, claim, runner.expected_back())
 
@@ -208,16 +242,19 @@ async def _run(
     *,
     has_copy: bool,
 ) -> Verdict:
+    runner.attempt = claim.attempt
     if claim.last:
-        # From here on Netlify makes this event a dead letter unless it succeeds, even after a
-        # kill. A parked copy would become a second one, which is no reason not to run.
+        # From here on this event becomes a dead letter unless it succeeds, even after a kill. A
+        # parked copy would become a second one, which is no reason not to run.
         with suppress(FedifyNetlifyError):
             copy = await runner.ledger.parked(sequence)
             if copy and copy.event_id != runner.event.event_id:
+                await runner.waiting.adopt(runner.event)
                 await runner.ledger.unpark(sequence)
     if not runner.has_time_to_start():
         await runner.give_up(claim)
-        return Verdict("sleep", "the ordering store was too slow to leave it time to run")
+        slow = "the ordering store was too slow to leave it time to run"
+        return Verdict("sleep", slow, waits_for="trouble")
     with runner.keeping(claim):
         outcome, settle = await runner.run(runner.event, sequence, claim)
         if not (isinstance(outcome, Result) and runner.can_run_successor()):
@@ -225,20 +262,19 @@ async def _run(
         record = view.record if following else await runner.commit(settle)
     verdict = runner.policy.verdict(outcome, claim.attempt)
     if following:
-        success = Success(sequence, settle, has_copy)
-        return await _leave(runner, await run_on(runner, view, success, following), verdict)
-    if verdict.kind == "done":
-        view = await move_on(runner, record, finished=sequence if has_copy else None)
-        return await _leave(runner, view, verdict)
-    if verdict.kind != "dead-letter":
+        await run_on(runner, view, Success(sequence, settle, has_copy), following)
+    elif isinstance(outcome, Result):
+        await move_on(runner, record, finished=sequence if has_copy else None)
+    elif verdict.kind != "dead-letter":
         # A skip during the run could not wake the successor, as the claim was in its way.
         with suppress(FedifyNetlifyError):
             if shared.is_released(await runner.ledger.read_state(), sequence):
                 await move_on(runner, record, may_run=False)
-        return verdict
-    if records.finished_through(record) < sequence:
+    elif records.finished_through(record) < sequence:
         return _WAIT_FOR_TWIN
-    return await _bury(runner, record, sequence, verdict)
+    else:
+        return await _bury(runner, record, sequence, verdict)
+    return verdict
 
 
 async def _after_its_run(runner: Runner, view: View, sequence: int, *, has_copy: bool) -> Verdict:
@@ -246,38 +282,27 @@ async def _after_its_run(runner: Runner, view: View, sequence: int, *, has_copy:
     if doubt := _unless_duplicate(runner, view, sequence, has_copy):
         return await _bury(runner, view.record, sequence, doubt)
     if not (view.claim and view.claim.expires_at > runner.now()):
-        view = await move_on(runner, view.record, finished=sequence if has_copy else None)
+        await move_on(runner, view.record, finished=sequence if has_copy else None)
     elif has_copy:
         # The key is moving on already.
         await runner.ledger.unpark(sequence)
-    return await _leave(runner, view, _DUPLICATE)
-
-
-async def _leave(runner: Runner, view: View, done: Verdict) -> Verdict:
-    # Another invocation of this event may have made it the watchdog meanwhile.
-    if records.watchdog_of(view.record, runner.event.event_id):
-        return await watchdog.make_rounds(runner, view)
-    return done
+    return DUPLICATE
 
 
 async def _bury(runner: Runner, record: OrderingRecord, sequence: int, death: Verdict) -> Verdict:
     """Makes this event the message's dead letter, in place of any parked copy.
 
-    An event that parked the copy may be over already, in another invocation that left it to the
-    watchdog. This verdict would then go nowhere, so the copy stays and gets a new event.
+    The event that parked the copy may be over already, in another invocation. Its verdict would
+    then go nowhere, so the copy stays and gets a new event.
     """
-    ledger, event_id = runner.ledger, runner.event.event_id
-    copy = await ledger.parked(sequence)
-    if copy and copy.event_id == event_id:
-        record = await ledger.update_record(
-            lambda r: records.refuse(r, sequence) if r.watchdog is MISSING else r
-        )
-        if records.watchdog_of(record, event_id):
-            return await watchdog.make_rounds(runner, await runner.look())
-        if records.is_watched(record, runner.now()):
-            await move_on(runner, record, may_run=False)
-            await runner.hand_over({sequence: copy})
-            return Verdict("done", "a new event will be its dead letter")
+    copy = await runner.ledger.parked(sequence)
+    if copy and copy.event_id == runner.event.event_id:
+        await runner.waiting.book_sweep()
+        await move_on(runner, record, may_run=False)
+        await handover.hand_over(runner.ledger, runner.waiting, {sequence: copy})
+        return Verdict("done", "a new event will be its dead letter")
+    if copy:
+        await runner.waiting.adopt(runner.event)
     await move_on(runner, record, finished=sequence if copy else None, may_run=False)
     if known := records.death_of(record, sequence):
         runner.attempt = max(runner.attempt, given(known.attempts, 1) - 1)
@@ -307,17 +332,8 @@ def _reused(sequence: int) -> Verdict:
     return Verdict("dead-letter", reason)
 
 
-def _repeat_failure(runner: Runner, head: Head) -> Verdict:
-    """This attempt already failed: in another invocation, or with its verdict lost.
-
-    Reporting that without running keeps Netlify's count and backoff true to the message.
-    """
-    return Verdict("retry", given(head.error, None), _wait_asked_for(runner, head))
-
-
-def _wait_asked_for(runner: Runner, head: Head) -> timedelta | None:
-    retry_at = given(head.retry_at, None)
-    return None if retry_at is None else timedelta(milliseconds=max(0, retry_at - runner.now()))
+def _backoff_left(runner: Runner, head: Head) -> timedelta:
+    return timedelta(milliseconds=max(0, given(head.retry_at, 0) - runner.now()))
 
 
 def _late_arrival(view: View, sequence: int) -> Verdict:
@@ -336,4 +352,5 @@ def _as_parked(runner: Runner) -> ParkedMessage:
         event_data=event.event_data,
         event_chain=list(event.event_chain),
         parked_at=runner.now(),
+        context=or_missing(runner.waiting.context),
     )

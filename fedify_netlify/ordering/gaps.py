@@ -22,7 +22,7 @@ from fedify_netlify.ordering.record import Turn, View
 
 logger = get_logger()
 
-# A watchdog that is this late could not reach its consumer, or the scheduler is a slow one.
+# A sweep that is this late could not reach its consumer, or the scheduler is a slow one.
 _LATE_MS = 3 * 60_000
 # Later than the slowest scheduler makes it.
 _VERY_LATE_MS = 35 * 60_000
@@ -34,7 +34,12 @@ _GRACE_MS = 20 * 60_000
 class GapPolicy:
     timeout: timedelta
     held: Callable[[str], Awaitable[Mapping[int, int] | None]]
-    """When each sequence of a key that the platform holds is due. None if it does not say."""
+    """When each sequence of a key that the platform holds or the notes owe is due.
+
+    None if the platform does not say.
+    """
+    lateness: int = 0
+    """Of the sweep, in milliseconds."""
 
 
 async def note_due(
@@ -49,7 +54,7 @@ async def note_due(
 async def release_overdue(
     ledger: Ledger, policy: GapPolicy, view: View, parked: Sequence[int], now: int
 ) -> int | None:
-    """For a watchdog. Gives the time at which the gap before `parked` ends, if there is one.
+    """Gives the time at which the gap before `parked` ends, if there is one.
 
     That is `now` if it was released.
     """
@@ -58,6 +63,8 @@ async def release_overdue(
     if waiter == first or view.turn(first) is not Turn.DUE:
         return None
     head = view.head_of(first)
+    if head and head.parked is True:
+        return None
     if head and head.expected_by is MISSING:
         # Its event gave the claim back, and did not say when it would return.
         await ledger.update_record(lambda record: _expect_now(record, view, now))
@@ -72,11 +79,18 @@ async def release_overdue(
             times.append(given(head.expected_by, now))
         return max(times, default=copy.parked_at)
 
-    if (end := due_at(first) + timeout) > now:
+    end = due_at(first) + timeout
+    # Not put off again for mere lateness: under a slow scheduler, no gap would ever end.
+    was_put_off = any(note.first <= first <= note.last for note in notes)
+    follows_outage = policy.lateness > (_VERY_LATE_MS if was_put_off else _LATE_MS)
+    if end > now + _GRACE_MS * follows_outage:
         return end
     held = await policy.held(ledger.ordering_key)
-    if held is None and (grace := grace_until(view.record, now) or 0) > now:
-        return grace
+    if held is None and follows_outage:
+        await note_due(ledger, range(first, waiter), now + _GRACE_MS - timeout, policy.timeout, now)
+        return now + _GRACE_MS
+    if end > now:
+        return end
     if held and first in held:
         # Noted, so that the platform is not asked again at each round.
         await note_due(ledger, [first], due := max(held[first], now), policy.timeout, now)
@@ -87,17 +101,6 @@ async def release_overdue(
             break
         last = sequence
     return await _release(ledger, view, range(first, last + 1), due_at(first), now)
-
-
-def grace_until(record: OrderingRecord, now: int) -> int | None:
-    """After an outage of the consumer, what slept through it gets time to come back."""
-    if record.watchdog is MISSING:
-        return None
-    lateness, before = now - record.watchdog.due_at, given(record.watchdog.grace_until, None)
-    # Not renewed for mere lateness: under a slow scheduler, no gap would ever end.
-    if lateness > (_VERY_LATE_MS if before else _LATE_MS):
-        return now + _GRACE_MS
-    return before if before and (before > now or lateness > _LATE_MS) else None
 
 
 async def _release(ledger: Ledger, view: View, gap: range, due_at: int, now: int) -> int | None:

@@ -4,7 +4,8 @@ import asyncio
 import hashlib
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.kv import (
@@ -16,9 +17,10 @@ from fedify_netlify.core.kv import (
     KvStore,
 )
 from fedify_netlify.core.loops import read_each
+from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import read_stored
+from fedify_netlify.durable.record import Record, persist
 from fedify_netlify.errors import OutcomeUnknownError, StoredFormatError
-from fedify_netlify.generated.base import Model
 from fedify_netlify.generated.models.envelope import Envelope
 from fedify_netlify.generated.models.ordering_record import (
     DueNote,
@@ -32,14 +34,12 @@ from fedify_netlify.ordering import state as shared
 from fedify_netlify.ordering.record import View
 from fedify_netlify.ordering.sharing import Sharing
 
-M = TypeVar("M", bound=Model)
-
 RECORD_PREFIX = (*OWN_PREFIX, "ordering")
 PARKED_PREFIX = (*OWN_PREFIX, "parked")
 DUE_PREFIX = (*OWN_PREFIX, "due")
 GAP_PREFIX = (*OWN_PREFIX, "gap")
+_COPIES_TRIED = 3
 GAP_RETENTION = timedelta(days=7)
-_TRIES_IN_DOUBT = 8
 
 
 def state_prefix(event_name: str) -> KvKey:
@@ -61,49 +61,89 @@ async def recent_gaps(kv: KvStore, event_name: str, most: int) -> list[GapRecord
     return list({(gap.ordering_key, gap.first): gap for gap in reversed(gaps)}.values())[::-1]
 
 
+async def parked_by_key(kv: KvStore) -> dict[str, list[int]]:
+    """The parked sequences of every queue that uses the store, by the digest of their key."""
+    found: dict[str, list[int]] = {}
+    async for *_, digest, sequence in kv.strong().list_keys(PARKED_PREFIX):
+        if sequence.isdecimal():
+            found.setdefault(digest, []).append(int(sequence))
+    return found
+
+
+async def first_copy(
+    kv: KvStore, digest: str, parked: list[int]
+) -> tuple[str, ParkedMessage] | None:
+    """With its ordering key, which a listing does not show. None if the key has moved on."""
+    damage = None
+    for sequence in dict.fromkeys([*sorted(parked)[:_COPIES_TRIED], max(parked)]):
+        name = (*PARKED_PREFIX, digest, str(sequence))
+        if (stored := await kv.strong().get(name)) is not None:
+            try:
+                copy = read_stored(ParkedMessage, stored, f"The parked message {list(name)!r}")
+                return parse(str(copy.event_data))["orderingKey"], copy
+            except (StoredFormatError, ValueError, KeyError, TypeError):
+                damage = StoredFormatError(f"The parked message {list(name)!r} is damaged.")
+    if damage:
+        raise damage
+    return None
+
+
 class Ledger:
     """Raises ValueError at once if the store cannot hold the key."""
 
     def __init__(
-        self, kv: CasKvStore, event_name: str, ordering_key: str, sharing: Sharing | None = None
+        self,
+        kv: CasKvStore,
+        event_name: str,
+        ordering_key: str,
+        runtime: Runtime,
+        sharing: Sharing | None = None,
     ) -> None:
         self.ordering_key = ordering_key
         self._sharing = sharing or Sharing()
-        self._kv = kv.strong()
+        self.kv = kv.strong()
+        self._runtime = runtime
         self._event_name = event_name.lower()
         self.state_key = kv.check_key((*state_prefix(event_name), ordering_key))
         self._digest = digest_of_key(self._event_name, ordering_key)
         self.record_key = (*RECORD_PREFIX, self._digest)
         self._parked_prefix = (*PARKED_PREFIX, self._digest)
+        what = f"The ordering state of {ordering_key!r}"
+        self._state = Record(kv, self.state_key, runtime, shared.initial(), what)
+        empty = records.initial(self._event_name, ordering_key)
+        what = f"The ordering record of {ordering_key!r}"
+        self._record = Record(kv, self.record_key, runtime, empty, what)
 
     async def read(self) -> View:
         """Two reads at once, so either may be the older."""
-        state, record = await asyncio.gather(
-            self._sharing.read(self._kv, self.state_key),
-            self._sharing.read(self._kv, self.record_key),
-        )
-        return View(self._state(state), self._record(record))
+        return View(*await asyncio.gather(self.read_state(), self.read_record()))
 
     async def read_state(self) -> OrderingState:
-        return self._state(await self._sharing.read(self._kv, self.state_key))
+        return self._state.decode(await self._sharing.read(self.kv, self.state_key))
 
     async def read_state_at_once(self) -> OrderingState:
         """For the message that all others wait for, which should not wait to share a read."""
-        return self._state(await self._kv.get(self.state_key, ABSENT))
+        return await self._state.read()
 
     async def read_record(self) -> OrderingRecord:
-        return self._record(await self._sharing.read(self._kv, self.record_key))
+        return self._record.decode(await self._sharing.read(self.kv, self.record_key))
 
     async def update_state(
         self, change: Callable[[OrderingState], OrderingState], *, repeatable: bool = True
     ) -> OrderingState:
-        return await self._update(self.state_key, self._state, change, repeatable)
+        return await (self._state.change if repeatable else self._state.change_once)(change)
 
     async def update_record(
-        self, change: Callable[[OrderingRecord], OrderingRecord]
+        self, change: Callable[[OrderingRecord], OrderingRecord], *, outlasts_outage: bool = False
     ) -> OrderingRecord:
         async with self._sharing.turn_to_write(self.record_key):
-            return await self._update(self.record_key, self._record, change, True)
+            return await self._record.change(change, outlasts_outage=outlasts_outage)
+
+    async def without_expired_claim(self, record: OrderingRecord) -> OrderingRecord:
+        now, claim = self._runtime.now_ms, records.claim_of(record)
+        if claim and claim.expires_at <= now():
+            return await self.update_record(lambda record: records.expire_claim(record, now()))
+        return record
 
     async def park(self, sequence: int, message: ParkedMessage) -> bool:
         """False if a different message is parked under this sequence, which then stays."""
@@ -118,43 +158,44 @@ class Ledger:
             data, since = stringify(message.event_data), (before or message).parked_at
             return message.model_copy(update={"event_data": data, "parked_at": since}).to_wire()
 
-        self._kv._expect_absent(self._parked_key(sequence))
-        await self._write(self._parked_key(sequence), replace, _TRIES_IN_DOUBT)
+        self.kv._expect_absent(self._parked_key(sequence))
+        write = partial(self.kv.update, self._parked_key(sequence), replace, default=ABSENT)
+        await persist(write, self._runtime)
         return not is_taken
 
     async def park_if_new(self, sequence: int, message: ParkedMessage) -> bool:
         """In one request. False if anything is there, or the outcome is not known."""
         stored = message.model_copy(update={"event_data": stringify(message.event_data)})
         key = self._parked_key(sequence)
-        self._kv._expect_absent(key)
+        self.kv._expect_absent(key)
         try:
-            return await self._kv.cas(key, ABSENT, stored.to_wire())
+            return await self.kv.cas(key, ABSENT, stored.to_wire())
         except OutcomeUnknownError:
             return False
 
     async def unpark(self, sequence: int) -> None:
-        await self._kv.delete(self._parked_key(sequence))
+        await self.kv.delete(self._parked_key(sequence))
 
     async def parked(self, sequence: int, *, strict: bool = True) -> ParkedMessage | None:
         """Unless `strict`, a damaged copy counts as none."""
-        value = await self._kv.get(self._parked_key(sequence), ABSENT)
+        value = await self.kv.get(self._parked_key(sequence), ABSENT)
         return (self._copy if strict else self._readable_copy)(sequence, value)
 
     async def parked_sequences(self) -> list[int]:
-        return sorted([int(key[-1]) async for key in self._kv.list_keys(self._parked_prefix)])
+        return sorted([int(key[-1]) async for key in self.kv.list_keys(self._parked_prefix)])
 
     async def note_due(self, note: DueNote, ttl: timedelta) -> None:
         key = (*DUE_PREFIX, self._digest, str(note.first), str(note.last))
-        await self._kv.set(key, note, ttl=ttl)
+        await self.kv.set(key, note, ttl=ttl)
 
     async def due_notes(self, sequences: range) -> list[DueNote]:
         """Those that name any of `sequences`."""
         keys = [
             key
-            async for key in self._kv.list_keys((*DUE_PREFIX, self._digest))
+            async for key in self.kv.list_keys((*DUE_PREFIX, self._digest))
             if int(key[-2]) < sequences.stop and int(key[-1]) >= sequences.start
         ]
-        values = filter(None, await read_each(self._kv.get, keys))
+        values = filter(None, await read_each(self.kv.get, keys))
         what = f"A due time of {self.ordering_key!r}"
         return [read_stored(DueNote, value, what) for value in values]
 
@@ -170,11 +211,7 @@ class Ledger:
         )
         queue = digest_of_key(self._event_name)
         key = (*GAP_PREFIX, queue, f"{now:016}", self._digest, str(gap.first))
-        await self._kv.set(key, gap, ttl=GAP_RETENTION)
-
-    async def disconnect(self) -> None:
-        """Closes the running loop's connections."""
-        await self._kv.aclose()
+        await self.kv.set(key, gap, ttl=GAP_RETENTION)
 
     def _readable_copy(self, sequence: int, value: Any) -> ParkedMessage | None:
         try:
@@ -199,36 +236,3 @@ class Ledger:
 
     def _parked_key(self, sequence: int) -> KvKey:
         return (*self._parked_prefix, str(sequence))
-
-    def _state(self, value: Any) -> OrderingState:
-        if value is ABSENT:
-            return shared.initial()
-        return read_stored(OrderingState, value, f"The ordering state of {self.ordering_key!r}")
-
-    def _record(self, value: Any) -> OrderingRecord:
-        if value is ABSENT:
-            return records.initial(self._event_name, self.ordering_key)
-        return read_stored(OrderingRecord, value, f"The ordering record of {self.ordering_key!r}")
-
-    async def _update(
-        self, key: KvKey, read: Callable[[Any], M], change: Callable[[M], M], repeatable: bool
-    ) -> M:
-        after: M
-
-        def apply(value: Any) -> Any:
-            nonlocal after
-            before = read(value)
-            after = change(before)
-            return value if after is before or after == before else after.to_wire()
-
-        await self._write(key, apply, _TRIES_IN_DOUBT if repeatable else 1)
-        return after
-
-    async def _write(self, key: KvKey, change: Callable[[Any], Any], tries_left: int) -> Any:
-        while True:
-            try:
-                return await self._kv.update(key, change, default=ABSENT)
-            except OutcomeUnknownError:
-                tries_left -= 1
-                if not tries_left:
-                    raise

@@ -1,4 +1,4 @@
-"""Pure transitions of our own record of a key: the claim, what has run, and the watchdog.
+"""Pure transitions of our own record of a key: the claim, and what has run.
 
 The record is where a run is committed. The shared state follows it, and may lag after a crash.
 Every transition can be applied twice, since the outcome of a write is not always known.
@@ -20,7 +20,6 @@ from fedify_netlify.generated.models.ordering_record import (
     Death,
     Head,
     OrderingRecord,
-    Watchdog,
 )
 from fedify_netlify.generated.models.ordering_state import OrderingState
 from fedify_netlify.ordering import state as shared
@@ -30,7 +29,6 @@ MAX_RANGES = 64
 MAX_DEATHS = 8
 MAX_FINGERPRINTS = 128
 MAX_STRAGGLERS = 8
-MAX_REFUSED = 8
 # Netlify notices a killed invocation after 20 minutes, and a tick can be 15 minutes apart.
 LATENESS_MS = 45 * 60_000
 CUT_SHORT = "the process was killed, or timed out, while it ran the message"
@@ -81,7 +79,7 @@ class View:
         if self.is_claimed and self.head_of(sequence):
             return Turn.RUNNING
         state = self.caught_up_state
-        if shared.is_released(state, sequence) or sequence in given(self.record.refused, ()):
+        if shared.is_released(state, sequence):
             return Turn.RELEASED
         # A claim on a skipped sequence still keeps its successors waiting.
         if self.is_claimed or sequence > state.completed_sequence + 1:
@@ -91,7 +89,7 @@ class View:
     def needs_carrier(self, sequence: int, now: int) -> bool:
         """Whether it is due, and no event that holds it is expected back."""
         head = self.head_of(sequence)
-        expected = head is not None and given(head.expected_by, 0) > now
+        expected = head is not None and (head.parked is True or given(head.expected_by, 0) > now)
         return self.turn(sequence) is Turn.DUE and not expected
 
     def cause_of_death(self, sequence: int) -> str | None:
@@ -153,13 +151,21 @@ def renew_claim(record: OrderingRecord, token: str, expires_at: int) -> Ordering
 
 
 def give_up_claim(
-    record: OrderingRecord, token: str, *, expected_by: int | None = None
+    record: OrderingRecord, token: str, *, expected_by: int | None = None, parked: bool = False
 ) -> OrderingRecord:
     """For a message that did not start, or has suspended itself. It costs no attempt."""
     claim = claim_of(record)
     if claim is None or claim.token != token:
         return record
-    return change_head(record, claim=MISSING, expected_by=or_missing(expected_by))
+    expected = or_missing(expected_by)
+    return change_head(record, claim=MISSING, expected_by=expected, parked=parked or MISSING)
+
+
+def expect_nothing(record: OrderingRecord, head: Head) -> OrderingRecord:
+    """For a head whose event will not come back."""
+    if record.head != head:
+        return record
+    return change_head(record, expected_by=MISSING, parked=MISSING)
 
 
 def digest_of(envelope: Any) -> str:
@@ -235,66 +241,17 @@ def die(record: OrderingRecord, sequence: int, claim: Claim, reason: str) -> Ord
     return record.model_copy(update={"deaths": deaths[-MAX_DEATHS:], "head": MISSING})
 
 
-def refuse(record: OrderingRecord, sequence: int) -> OrderingRecord:
-    refused = given(record.refused, list[int]())
-    if sequence in refused:
-        return record
-    return record.model_copy(update={"refused": [*refused, sequence][-MAX_REFUSED:]})
-
-
 def change_head(record: OrderingRecord, **members: Any) -> OrderingRecord:
     if record.head is MISSING:
         return record
     return record.model_copy(update={"head": record.head.model_copy(update=members)})
 
 
-def watchdog_of(record: OrderingRecord, event_id: str) -> Watchdog | None:
-    watchdog = given(record.watchdog, None)
-    return watchdog if watchdog and watchdog.event_id == event_id else None
-
-
-def is_watched(record: OrderingRecord, now: int) -> bool:
-    """Whether a parked message may rely on the watchdog to look at the key again."""
-    watchdog = given(record.watchdog, None)
-    return (
-        watchdog is not None
-        and watchdog.resignation is MISSING
-        and now <= watchdog.due_at + LATENESS_MS
-    )
-
-
-def has_use_for(record: OrderingRecord, candidate: Watchdog, now: int) -> bool:
-    present = given(record.watchdog, None)
-    if present is None or present.event_id == candidate.event_id or not is_watched(record, now):
-        return True
-    return given(present.worn, False) and not given(candidate.worn, False)
-
-
-def enlist(record: OrderingRecord, watchdog: Watchdog, now: int) -> OrderingRecord:
-    if not has_use_for(record, watchdog, now):
+def dismiss_watchdog(record: OrderingRecord) -> OrderingRecord:
+    """For the sleeping event that an earlier release left to watch the key."""
+    if record.watchdog is MISSING:
         return record
-    if record.watchdog is not MISSING and record.watchdog.event_id != watchdog.event_id:
-        record = _note_straggler(record, record.watchdog.event_id)
-    return record.model_copy(update={"watchdog": watchdog})
-
-
-def stay_on(record: OrderingRecord, watchdog: Watchdog) -> OrderingRecord:
-    if not watchdog_of(record, watchdog.event_id):
-        return record
-    return record.model_copy(update={"watchdog": watchdog})
-
-
-def resign(record: OrderingRecord, event_id: str, token: str) -> OrderingRecord:
-    watchdog = watchdog_of(record, event_id)
-    if watchdog is None:
-        return record
-    resigning = watchdog.model_copy(update={"resignation": token})
-    return record.model_copy(update={"watchdog": resigning})
-
-
-def retire(record: OrderingRecord, token: str) -> OrderingRecord:
-    if record.watchdog is MISSING or record.watchdog.resignation != token:
-        return record
+    record = _note_straggler(record, record.watchdog.event_id)
     return record.model_copy(update={"watchdog": MISSING})
 
 

@@ -44,7 +44,6 @@ def rewound(record: OrderingRecord, completed: int) -> OrderingRecord:
         "deaths": [death for death in record.deaths if death.sequence <= completed],
         "fingerprints": marks,
         "outran": MISSING,
-        "refused": MISSING,
         "hand_overs": MISSING,
     }
     return record.model_copy(update=kept)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pydantic_core import MISSING
 
 from fedify_netlify.core.events import WorkloadEvent
-from fedify_netlify.core.wire import given
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.ordering_record import OrderingRecord, ParkedMessage
 from fedify_netlify.generated.models.ordering_state import OrderingState
@@ -16,7 +15,7 @@ from fedify_netlify.invocation.outcomes import Failure, Result
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering import reset
 from fedify_netlify.ordering import state as shared
-from fedify_netlify.ordering.handover import hand_over_head, hand_over_once
+from fedify_netlify.ordering.handover import hand_over, hand_over_head
 from fedify_netlify.ordering.record import View
 from fedify_netlify.ordering.runner import Runner, Settle
 
@@ -43,7 +42,7 @@ async def move_on(
     while message and view.needs_carrier(sequence, runner.now()):
         head = view.head_of(sequence)
         if not (may_run and runner.can_run_successor()) or (head and head.failures):
-            await hand_over_head(runner.ledger, runner.resend, view, message, runner.now())
+            await hand_over_head(runner.ledger, runner.waiting, view, message)
             break
         record, finished = await _run_parked(runner, view, sequence, message, None)
         may_run = _may_run_on(record)
@@ -109,11 +108,12 @@ async def _run_parked(
                 break
         success, sequence, message = Success(sequence, settle), sequence + 1, following
     if finished:
-        # The watchdog clears a copy that is left.
+        # The sweep clears a copy that is left.
         with suppress(FedifyNetlifyError):
             await runner.ledger.unpark(finished)
     if isinstance(outcome, Failure) and outcome.permanent:
-        await _send_to_its_death(runner, sequence, message)
+        # Only an event can be a dead letter. It finds the reason in the record.
+        await hand_over(runner.ledger, runner.waiting, {sequence: message})
     return record, sequence if isinstance(outcome, Result) else None
 
 
@@ -128,27 +128,18 @@ async def _catch_up_before(
     return settle
 
 
-async def _send_to_its_death(runner: Runner, sequence: int, message: ParkedMessage) -> None:
-    """Only an event can be a dead letter. It finds the reason in the record."""
-
-    def is_needed(record: OrderingRecord) -> bool:
-        return sequence not in given(record.refused, ())
-
-    messages = {sequence: message}
-    await hand_over_once(runner.ledger, runner.resend, messages, runner.now(), is_needed=is_needed)
-
-
 async def _catch_up(
     runner: Runner, record: OrderingRecord, finished: int | None
 ) -> tuple[View, ParkedMessage | None]:
     ledger, through = runner.ledger, records.finished_through(record)
-    runner.backlogs.note(ledger.record_key, record, runner.now())
     state, message = await _tidy(runner, record, finished, through + 1)
     view = View(state, record)
     if state.completed_sequence < through:
         view = await reset.mend(ledger, record)
     if view.next_sequence_to_run != through + 1:
         message = await ledger.parked(view.next_sequence_to_run)
+    if message or runner.backlogs.recall(ledger.record_key, runner.now()):
+        runner.backlogs.note(ledger.record_key, record, runner.now())
     return view, message
 
 

@@ -5,12 +5,12 @@ from datetime import timedelta
 from typing import Any
 
 from fedify_netlify.core.durations import milliseconds
-from fedify_netlify.core.kv import ABSENT, MAX_UPDATE_TRIES, CasKvStore, KvKey, KvStore
+from fedify_netlify.core.kv import CasKvStore, KvKey, KvStore
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import Commitments
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import read_stored
-from fedify_netlify.errors import ContentionError
+from fedify_netlify.durable.record import SeenRecord
 from fedify_netlify.generated.models.deduplication_marker import DeduplicationMarker, KeyHolder
 
 logger = get_logger()
@@ -72,38 +72,45 @@ class Deduplication:
         return marker.id
 
 
-class _Marker:
-    """A key's entry, as one enqueue last saw it."""
+class _Marker(SeenRecord[DeduplicationMarker | str]):
+    """A key's entry. Fedify's is only text, and holds the key for every task."""
 
     def __init__(self, kv: CasKvStore, key: KvKey, task: str, id: str, runtime: Runtime) -> None:
-        self.key, self.id = key, id
-        self._kv, self._task, self._runtime = kv, task, runtime
-        self._stored: Any = ABSENT
+        super().__init__(kv, key, runtime)
+        self.id, self._task, self._now = id, task, runtime.now_ms
 
     async def hold(self, lifetime: timedelta | None) -> str:
         """Takes the key, renews it or, with None, frees it. Gives the id of whoever holds it."""
-        for _ in range(MAX_UPDATE_TRIES):
-            now = self._runtime.now_ms()
-            if self._stored is not ABSENT and not isinstance(self._stored, dict):
-                return str(self._stored)
-            holders = {task: each for task, each in self._holders().items() if each.until > now}
-            if (holder := holders.pop(self._task, None)) and holder.id != self.id:
-                return holder.id
-            if lifetime:
-                holders[self._task] = KeyHolder(id=self.id, until=now + milliseconds(lifetime))
-            last = max((each.until for each in holders.values()), default=None)
-            new = DeduplicationMarker(tasks=holders).to_wire() if holders else ABSENT
-            ttl = None if last is None else timedelta(milliseconds=last - now)
-            if await self._kv.cas(self.key, self._stored, new, ttl=ttl):
-                self._stored = new
-                return self.id
-            self._stored = await self._kv.strong().get(self.key, ABSENT)
-        raise ContentionError(f"Others kept changing the deduplication key {self.key[-1]!r}.")
 
-    def _holders(self) -> dict[str, KeyHolder]:
-        if self._stored is ABSENT:
-            return {}
-        return read_stored(DeduplicationMarker, self._stored, "A deduplication marker").tasks
+        def take(marker: DeduplicationMarker | str | None) -> DeduplicationMarker | str | None:
+            if self._holder_in(marker) != self.id:
+                return marker
+            holders = self._holders_in(marker)
+            holders.pop(self._task, None)
+            if lifetime:
+                until = self._now() + milliseconds(lifetime)
+                holders[self._task] = KeyHolder(id=self.id, until=until)
+            return DeduplicationMarker(tasks=holders) if holders else None
+
+        return self._holder_in(await self.change(take))
+
+    def decode(self, stored: Any) -> DeduplicationMarker | str:
+        if not isinstance(stored, dict):
+            return str(stored)
+        return read_stored(DeduplicationMarker, stored, "A deduplication marker")
+
+    def lifetime(self, record: DeduplicationMarker | str) -> timedelta:
+        last = max((holder.until for holder in self._holders_in(record).values()), default=0)
+        return timedelta(milliseconds=max(1, last - self._now()))
+
+    def _holder_in(self, marker: DeduplicationMarker | str | None) -> str:
+        """A key that is free counts as this enqueue's."""
+        holder = self._holders_in(marker).get(self._task)
+        return marker if isinstance(marker, str) else holder.id if holder else self.id
+
+    def _holders_in(self, marker: DeduplicationMarker | str | None) -> dict[str, KeyHolder]:
+        tasks = marker.tasks if isinstance(marker, DeduplicationMarker) else {}
+        return {task: holder for task, holder in tasks.items() if holder.until > self._now()}
 
 
 def check_deduplication_key(deduplication_key: object) -> None:

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from fedify_netlify.core.durations import Duration, time_until
+from fedify_netlify.core.job_ids import new_job_ids
 from fedify_netlify.core.loops import Commitments
-from fedify_netlify.core.messages import first_attempt, new_id, new_job_id, write_message
+from fedify_netlify.core.messages import first_attempt, new_id, write_message
 from fedify_netlify.core.queue import MessageQueue, check_options, checked_delay
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.traces import current_trace
@@ -137,7 +138,7 @@ class Tasks:
     def check(self, name: str, payload: object, sending: Sending) -> None:
         """Raises what `enqueue` would for this payload, delay and key, and sends nothing."""
         [message] = self._messages(name, [self._encode(name, payload)], sending.ordering_key)
-        self.queue._check_enqueue(message, sending.delay, sending.ordering_key)
+        self.queue.driver.check(message, sending.delay, sending.ordering_key)
 
     def _encode(self, name: str, payload: object) -> str:
         known = self.by_name.get(name)
@@ -151,19 +152,22 @@ class Tasks:
             "trace_context": current_trace(),
         }
         shared |= {"base_url": self._origin(), "ordering_key": or_missing(ordering_key)}
-        make_id = partial(new_job_id, self._runtime.now_ms()) if self.jobs_of(name) else new_id
+        if self.jobs_of(name):
+            ids = new_job_ids(self._runtime.now_ms(), len(encoded))
+        else:
+            ids = [new_id() for _ in encoded]
         return [
-            write_message(TaskMessage, type="task", id=make_id(), data=data, **shared)
-            for data in encoded
+            write_message(TaskMessage, type="task", id=id, data=data, **shared)
+            for id, data in zip(ids, encoded, strict=True)
         ]
 
     async def _send(self, messages: Sequence[dict[str, Any]], sending: Sending) -> None:
         key, priority = sending.ordering_key, sending.priority
 
-        def send_numbered() -> Awaitable[Sequence[int]]:
+        def send_numbered(as_new_jobs: bool = False) -> Awaitable[Sequence[int]]:
             delay = sending.wait(self._runtime.now_ms()) or None
-            return self.queue._enqueue_numbered(
-                messages, delay=delay, ordering_key=key, priority=priority
+            return self.queue.driver.enqueue(
+                messages, delay=delay, ordering_key=key, priority=priority, as_new_jobs=as_new_jobs
             )
 
         if jobs := self.jobs_of(messages[0]["taskName"]):

@@ -1,13 +1,14 @@
-"""Runs a task's message: as it is, or with its timeout, its job's record and the failure hook."""
+"""Runs a task's message, and gives the pipeline the stage that goes around it."""
 
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fedify_netlify.core.events import WorkloadEvent
 from fedify_netlify.core.logs import get_logger
@@ -16,29 +17,26 @@ from fedify_netlify.errors import DoNotRetry, FedifyNetlifyError
 from fedify_netlify.generated.models.message import TaskMessage
 from fedify_netlify.invocation.attempts import (
     Attempt,
-    Middleware,
     Next,
+    Stage,
     current_attempt,
-    run_through,
+    layers_of,
+    through,
+    within_deadline,
 )
-from fedify_netlify.invocation.outcomes import Concluded, Failure, Outcome, Result
+from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, Snooze
 from fedify_netlify.invocation.user_code import accepts
 from fedify_netlify.tasks.registry import Tasks
-from fedify_netlify.throttling.limits import LATE, ONLY_WATCHES
-
-if TYPE_CHECKING:
-    from fedify_netlify.tasks.jobs.run import Run
-    from fedify_netlify.tasks.jobs.store import Jobs
-    from fedify_netlify.tasks.jobs.tracking import Tracker
 
 logger = get_logger()
 
-# Calls a function of the user's with its context first: (message, run, function, *arguments).
 Call = Callable[..., Awaitable[Any]]
+"""Calls a function of the user's with its context first: (data, message, job, function, *rest)."""
 
 # After a task has used all its time, the hook gets this much of what is kept for bookkeeping.
 _LEAST_HOOK_SECONDS = 1.2
-_MOST_CUES = 3
+# 0.2.0 sent such a message to look at a job's last attempt.
+_ONLY_WATCHES = "onlyWatches"
 
 
 @dataclass(frozen=True)
@@ -53,9 +51,23 @@ class TaskFailure:
     error: BaseException | None = field(default=None, repr=False)
 
 
+@dataclass
+class _TaskStage(Stage):
+    """For a task that is no job."""
+
+    timeout: float
+    tell: Callable[[Failure], Awaitable[None]]
+
+    async def admit(self, attempt: Attempt, call_next: Next) -> Outcome:
+        outcome = await call_next(replace(attempt, timeout=self.timeout))
+        if isinstance(outcome, Failure) and attempt.is_fatal(outcome):
+            await self.tell(outcome)
+        return outcome
+
+
 class TaskRunner:
-    def __init__(self, tasks: Tasks) -> None:
-        self._tasks = tasks
+    def __init__(self, tasks: Tasks, call: Call) -> None:
+        self._tasks, self._call = tasks, call
         self._hook: Callable[..., Any] | None = None
 
     def set_hook(self, hook: Callable[..., Any]) -> None:
@@ -65,79 +77,76 @@ class TaskRunner:
             raise ValueError("There is a hook for failed tasks already.")
         self._hook = hook
 
-    async def run(self, message: Mapping[str, Any], call: Call) -> None:
-        task = read_message(TaskMessage, message)
-        timeout = self._tasks.timeouts.get(task.task_name)
-        jobs = self._tasks.jobs_of(task.task_name)
-        if message.get(ONLY_WATCHES) and not jobs:
-            # A deploy has turned jobs off since it was sent.
-            return
-        if not (jobs or self._hook or timeout):
-            await self._invoke(task, call)
-            return
-        hosted = current_attempt.get()
-        attempt = replace(hosted, message=message) if hosted else _lone_attempt(message)
-        outcome = await _past_the_deadline(self._through_middleware(task, call, attempt), attempt)
-        if isinstance(outcome, Result):
-            return
-        if hosted:
-            raise Concluded(outcome)
-        if isinstance(outcome, Failure):
-            raise outcome.error or DoNotRetry(outcome.reason)
-        raise FedifyNetlifyError(f"Only a queue's handler can let a task wait: {outcome.reason}.")
+    def defines(self, queue: object, message: Mapping[str, Any]) -> bool:
+        return queue is self._tasks.queue and str(message.get("taskName")) in self._tasks.by_name
 
-    async def review_death(self, attempt: Attempt, reason: str, call: Call) -> Outcome | None:
-        jobs = self._tasks.jobs_of(attempt.message.get("taskName"))
-        if not jobs or attempt.message.get("type") != "task":
-            return None
+    def stage_for(self, attempt: Attempt, data: Callable[[], Awaitable[Any]]) -> Stage:
         try:
+            if attempt.message.get("type") != "task":
+                return Stage()
             task = read_message(TaskMessage, attempt.message)
         except DoNotRetry:
-            return None
-        tell = partial(self._tell, task, call, attempt)
-        return await _tracker(jobs, attempt, tell).review_death(reason)
-
-    async def review_wait(self, attempt: Attempt) -> Outcome | None:
-        if not (jobs := self._tasks.jobs_of(attempt.message.get("taskName"))):
-            return None
-        return await _tracker(jobs, attempt).review_wait()
-
-    async def _through_middleware(self, task: TaskMessage, call: Call, attempt: Attempt) -> Outcome:
-        tell = partial(self._tell, task, call, attempt)
-        timeout = self._tasks.timeouts.get(task.task_name)
-        inner: list[Middleware] = [partial(_with_timeout, timeout)] if timeout else []
+            return Stage()
+        limit = self._tasks.timeouts.get(task.task_name)
+        timeout = limit.total_seconds() if limit else math.inf
+        tell = partial(self._tell, task, data, attempt)
         if jobs := self._tasks.jobs_of(task.task_name):
-            tracker = _tracker(jobs, attempt, tell if self._hook else None)
-            return await tracker.track(partial(self._execute, task, call, attempt, inner))
-        outcome = await run_through(inner, lambda _: self._invoke(task, call), attempt)
-        if isinstance(outcome, Failure) and attempt.is_fatal(outcome):
-            await tell(task.id, outcome)
-        return outcome
+            from fedify_netlify.tasks.jobs.stage import JobStage
 
-    async def _execute(
-        self, task: TaskMessage, call: Call, attempt: Attempt, inner: list[Middleware], run: Run
-    ) -> Outcome:
-        from fedify_netlify.tasks.jobs.execution import explained, run_job
+            return JobStage(jobs, attempt, timeout, tell if self._hook else None)
+        return _TaskStage(timeout, partial(tell, task.id))
 
-        async def code(_: Attempt) -> Any:
-            # A busy loop may have made it late. It waits anew outside of the task's timeout.
-            if attempt.cue and (late := await attempt.cue()):
-                raise Concluded(late)
-            return await run_job(run, attempt, self._tasks.named(task.task_name), task, call)
+    async def run(self, data: Any, message: Mapping[str, Any]) -> None:
+        task, attempt = read_message(TaskMessage, message), current_attempt.get()
+        if attempt and attempt.job and attempt.message.get("id") == message.get("id"):
+            await self._run(data, task, attempt)
+        elif self._tasks.jobs_of(task.task_name):
+            await self._run_without_a_stage(data, task, message, attempt)
+        elif attempt or not (self._hook or task.task_name in self._tasks.timeouts):
+            if not message.get(_ONLY_WATCHES):
+                await self._run(data, task, None)
+        else:
+            await self._run_without_a_stage(data, task, message, None)
 
-        for _ in range(_MOST_CUES):
-            if attempt.cue and (wait := await attempt.cue()):
-                return wait
-            if (outcome := await run_through(inner, code, attempt)) is not LATE:
-                return explained(outcome, run)
-        return LATE
+    async def _run(self, data: Any, task: TaskMessage, attempt: Attempt | None) -> None:
+        known, call = self._tasks.named(task.task_name), partial(self._call, data)
+        if attempt and attempt.job:
+            from fedify_netlify.tasks.jobs.execution import run_job
 
-    async def _invoke(self, task: TaskMessage, call: Call) -> Any:
-        known = self._tasks.named(task.task_name)
-        return await call(task, None, known.function, *known.arguments(task.data))
+            await run_job(attempt.job, attempt, known, task, call)
+        else:
+            await call(task, None, known.function, *known.arguments(task.data))
+
+    async def _run_without_a_stage(
+        self, data: Any, task: TaskMessage, message: Mapping[str, Any], hosted: Attempt | None
+    ) -> None:
+        """For the user's own call of `process_queued_task`, which can only return or raise."""
+
+        async def same_data() -> Any:
+            return data
+
+        event = WorkloadEvent("", new_id(), {"message": message})
+        attempt = replace(hosted or Attempt(event, message, math.inf), message=message, job=None)
+        code = partial(within_deadline, partial(self._run, data, task))
+        running = through(layers_of([self.stage_for(attempt, same_data)]), code)(attempt)
+        outcome = await _past_the_deadline(running, attempt)
+        if isinstance(outcome, Result):
+            return
+        if isinstance(outcome, Failure):
+            if hosted and outcome.permanent:
+                raise DoNotRetry(outcome.reason) from outcome.error
+            raise outcome.error or (FedifyNetlifyError if hosted else DoNotRetry)(outcome.reason)
+        if hosted:
+            raise Snooze(outcome.delay or timedelta(hours=1))
+        raise FedifyNetlifyError(f"Only a queue's handler can let a task wait: {outcome.reason}.")
 
     async def _tell(
-        self, task: TaskMessage, call: Call, attempt: Attempt, job_id: str, failure: Failure
+        self,
+        task: TaskMessage,
+        data: Callable[[], Awaitable[Any]],
+        attempt: Attempt,
+        job_id: str,
+        failure: Failure,
     ) -> None:
         if self._hook is None:
             return
@@ -146,22 +155,17 @@ class TaskRunner:
         except Exception:
             payload = None
         told = TaskFailure(task.task_name, job_id, failure.reason, payload, failure.error)
+
+        async def call_hook(attempt: Attempt) -> None:
+            current_attempt.set(attempt)
+            await self._call(await data(), task, None, self._hook, told)
+
         soon = asyncio.get_running_loop().time() + _LEAST_HOOK_SECONDS
-        hooks_own = replace(attempt, deadline=max(attempt.deadline, soon))
-        outcome = await run_through((), lambda _: call(task, None, self._hook, told), hooks_own)
+        outcome = await within_deadline(
+            call_hook, replace(attempt, deadline=max(attempt.deadline, soon))
+        )
         if isinstance(outcome, Failure):
             logger.error("The hook for the failed task %s failed: %s", job_id, outcome.reason)
-
-
-def _tracker(jobs: Jobs, attempt: Attempt, tell: Call | None = None) -> Tracker:
-    from fedify_netlify.tasks.jobs.tracking import Tracker
-
-    return Tracker(jobs, attempt, tell)
-
-
-async def _with_timeout(timeout: timedelta, attempt: Attempt, call_next: Next) -> Outcome:
-    end = asyncio.get_running_loop().time() + timeout.total_seconds()
-    return await call_next(replace(attempt, deadline=min(attempt.deadline, end)))
 
 
 async def _past_the_deadline(work: Awaitable[Outcome], attempt: Attempt) -> Outcome:
@@ -174,9 +178,3 @@ async def _past_the_deadline(work: Awaitable[Outcome], attempt: Attempt) -> Outc
             working.cancel()
             raise
     return await working
-
-
-def _lone_attempt(message: Mapping[str, Any]) -> Attempt:
-    """For a direct call of `process_queued_task`, which nothing retries."""
-    event = WorkloadEvent("", new_id(), {"message": message})
-    return Attempt(event, message, float("inf"))

@@ -12,14 +12,10 @@ from fedify_netlify.core.kv import CasKvStore
 from fedify_netlify.core.settings import QueueConfig, setting
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import SiteConfig, TaskConfig
-from fedify_netlify.invocation.outcomes import Suspension
 
 TICKET = "throttled"
 """The member of an envelope that says why a line has sent it."""
 THROTTLED = "it waits for its task's rate or concurrency"
-ONLY_WATCHES = "onlyWatches"
-"""The member of a job's wake-up that never runs its task, and so needs no permit."""
-LATE = Suspension("its process was too busy for it to start within its task's rate")
 STORE_SECTIONS = ("limits", "jobs", "ordering", "deduplication")
 
 _RATE = re.compile(r"([0-9]{1,9})\s*(?:/|per\s)\s*(.+)", re.IGNORECASE)
@@ -71,11 +67,17 @@ class Limits:
     store: str = ""
     find_store: Callable[[str], CasKvStore | None] = lambda _: None
 
+    def task_of(self, message: object) -> str | None:
+        """The name of the message's task, if that is limited."""
+        is_task = isinstance(message, Mapping) and message.get("type") == "task"
+        task = message.get("taskName") if is_task else None  # type: ignore[attr-defined]
+        return task if isinstance(task, str) and task in self.by_task else None
+
     @classmethod
     def of(cls, site: SiteView, queue: str) -> "Limits":
         config = site.queue_configs[queue]
         by_task = limits_in(given(config.tasks, {}))
-        store = store_of(site.config, config) if by_task else None
+        store = store_of(site.config, config) if by_task else setting(config, "limits", "store")
         scope = (setting(config, "event") or queue).lower()
         return cls(scope, by_task, store or "", site.stores.get)
 

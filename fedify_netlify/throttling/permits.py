@@ -2,9 +2,8 @@
 
 from itertools import pairwise
 
-from fedify_netlify.core.wire import given
-from fedify_netlify.generated.models.limit_record import Call, Holder, Keeper, LimitRecord, Starts
-from fedify_netlify.ordering.handover import ON_ITS_WAY_MS
+from fedify_netlify.durable.waiting import ON_ITS_WAY_MS
+from fedify_netlify.generated.models.limit_record import Call, Holder, LimitRecord, Starts
 from fedify_netlify.throttling.limits import Limit, Rate
 
 # All who are called write to the one record, so more at once would only get in each other's way.
@@ -38,8 +37,8 @@ class Permits:
         record.calls = [call for call in record.calls if call.until > now]
 
     @property
-    def keeper(self) -> Keeper | None:
-        return given(self.record.keeper, None)
+    def has_waiters(self) -> bool:
+        return self.record.has_waiters is True
 
     @property
     def has_line(self) -> bool:
@@ -134,17 +133,6 @@ class Permits:
             Call(place=p, token=self.token, until=until) for p in record.upcoming[:count]
         ]
         del record.upcoming[:count]
-
-    def appoint_keeper(self, sender: str) -> None:
-        due_at = self.now + ON_ITS_WAY_MS
-        self.record.keeper = Keeper(token=self.token, due_at=due_at, wakes=0, sender=sender)
-
-    def is_unwatched(self, event_id: str) -> bool:
-        """An event that finds its own keeper still missing may have been killed before sending."""
-        keeper = self.keeper
-        if keeper is None or keeper.due_at <= self.now:
-            return True
-        return keeper.sender == event_id and keeper.token != self.token
 
     def next_expiry(self) -> int:
         """Until then, whoever is running or on the way will move the line on."""

@@ -25,6 +25,10 @@ class JobLease(Model):
     last: Annotated[
         StrictBool, Field(description='If this run is killed, Netlify sends the job no more.')
     ]
+    event: Annotated[
+        StrictInt | MISSING,
+        Field(description="The `wakeAt` of the event that holds it, unless that is the job's own."),
+    ] = MISSING
 
 
 class StoredProgress(Model):
@@ -220,17 +224,11 @@ class JobRecord(Model):
             description='The ids of the latest 16 events, so that a repeated write adds none twice.'
         ),
     ]
-    alarms: Annotated[
-        list[StrictInt], Field(description='When its next 8 delayed wake-ups are due.')
-    ]
-    sleeps: Annotated[StrictInt, Field(description='How often its own event has slept.', ge=0)]
+    sleeps: Annotated[StrictInt, Field(description='How often its events have slept.', ge=0)]
     event_away: Annotated[
         StrictBool,
-        Field(alias='eventAway', description='Its own event has yet to see that it has ended.'),
+        Field(alias='eventAway', description='The event that it was enqueued as may still come.'),
     ]
-    own_alarm: Annotated[
-        StrictInt | MISSING, Field(alias='ownAlarm', description='When its own event wakes.')
-    ] = MISSING
     forgiven: Annotated[
         StrictInt | MISSING,
         Field(
@@ -240,4 +238,14 @@ class JobRecord(Model):
     ] = MISSING
     unkept: Annotated[
         StrictStr | MISSING, Field(description='Why a job that is done has no result.')
+    ] = MISSING
+    sleepers: Annotated[
+        dict[str, StrictInt] | MISSING,
+        Field(
+            description='When up to 8 of its sleeping events wake, by their `wakeAt`, or by 0 for its own.'
+        ),
+    ] = MISSING
+    indexed: Annotated[
+        Literal['waiting', 'failed', 'cancelled'] | MISSING,
+        Field(description='The state under which the index lists it.'),
     ] = MISSING

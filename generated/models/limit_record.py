@@ -2,7 +2,7 @@
 from typing import Annotated, Literal
 
 from fedify_netlify.generated.base import Model
-from pydantic import Field, StrictInt, StrictStr
+from pydantic import Field, StrictBool, StrictInt, StrictStr
 from pydantic_core import MISSING
 
 
@@ -34,20 +34,6 @@ class Call(Model):
     until: StrictInt
 
 
-class Keeper(Model):
-    """
-    The one event that sleeps for the whole line. There is none while nothing waits.
-    """
-
-    token: StrictStr
-    due_at: Annotated[StrictInt, Field(alias='dueAt', description='When it counts as lost.')]
-    wakes: Annotated[StrictInt, Field(ge=0)]
-    sender: Annotated[
-        StrictStr | MISSING,
-        Field(description='The event that is to send it, until it has arrived.'),
-    ] = MISSING
-
-
 class Waiter(Model):
     """
     A throttled message, whose event has ended.
@@ -59,11 +45,15 @@ class Waiter(Model):
     ]
     event_chain: Annotated[list[StrictStr], Field(alias='eventChain')]
     attempts: Annotated[StrictInt, Field(description='How many it has used.', ge=0)]
+    context: Annotated[
+        StrictStr | MISSING,
+        Field(description='The deploy context that parked it, unless that is production.'),
+    ] = MISSING
 
 
 class Ticket(Model):
     """
-    The member `throttled` of an envelope that a line sends. It has a place or a keeper.
+    The member `throttled` of an envelope that a line sends. 0.2.0 also sent some with no place, which only looked at the line.
     """
 
     task: StrictStr
@@ -75,7 +65,6 @@ class Ticket(Model):
         StrictInt | MISSING,
         Field(description='How many the message had used before this event.', ge=0),
     ] = MISSING
-    keeper: Annotated[StrictStr | MISSING, Field(description="The keeper's token.")] = MISSING
 
 
 class LimitRecord(Model):
@@ -95,4 +84,10 @@ class LimitRecord(Model):
     upcoming: Annotated[
         list[StrictStr], Field(description='The next places of the line, to spare listing it.')
     ]
-    keeper: Keeper | MISSING = MISSING
+    has_waiters: Annotated[
+        StrictBool | MISSING,
+        Field(
+            alias='hasWaiters',
+            description='Runs may be parked, so the line is worth listing. The sweep clears it.',
+        ),
+    ] = MISSING

@@ -12,9 +12,6 @@ RanItemItem = TypeAliasType("RanItemItem", Annotated[StrictInt, Field(ge=1, le=9
 RanItem = TypeAliasType("RanItem", Annotated[list[RanItemItem], Field(max_length=2, min_length=2)])
 
 
-RefusedItem = TypeAliasType("RefusedItem", Annotated[StrictInt, Field(ge=1, le=9007199254740991)])
-
-
 class Death(Model):
     sequence: Annotated[StrictInt, Field(ge=1, le=9007199254740991)]
     reason: StrictStr
@@ -53,8 +50,7 @@ class Head(Model):
         MISSING
     )
     retry_at: Annotated[
-        StrictInt | MISSING,
-        Field(alias='retryAt', description='The time that the handler asked to be retried at.'),
+        StrictInt | MISSING, Field(alias='retryAt', description='When its backoff ends.')
     ] = MISSING
     expected_by: Annotated[
         StrictInt | MISSING,
@@ -67,43 +63,18 @@ class Head(Model):
         StrictStr | MISSING,
         Field(description='Of the message, to tell a duplicate from a reused sequence.'),
     ] = MISSING
+    parked: Annotated[
+        StrictBool | MISSING,
+        Field(description="No event carries it. Its job or its task's limit will send one."),
+    ] = MISSING
 
 
 class Watchdog(Model):
     """
-    The sleeping event that will look at this key again.
+    Written by 0.1.0 and 0.2.0: the event that slept on for the key, after its own message was parked.
     """
 
     event_id: Annotated[StrictStr, Field(alias='eventId')]
-    due_at: Annotated[StrictInt, Field(alias='dueAt')]
-    rounds: Annotated[
-        StrictInt, Field(description='Wakes in a row that found the same head.', ge=0)
-    ]
-    waits_for: Annotated[StrictInt, Field(alias='waitsFor', ge=1, le=9007199254740991)]
-    resignation: Annotated[
-        StrictStr | MISSING,
-        Field(description='Set while it checks that it may leave. No waiter may rely on it then.'),
-    ] = MISSING
-    wakes: Annotated[StrictInt | MISSING, Field(description="All of this event's wakes.", ge=0)] = (
-        MISSING
-    )
-    worn: Annotated[
-        StrictBool | MISSING,
-        Field(
-            description='Its event is on its last attempt, or has slept very often. The next waiter takes over.'
-        ),
-    ] = MISSING
-    sequence: Annotated[
-        StrictInt | MISSING,
-        Field(description="That of its event's own message.", ge=1, le=9007199254740991),
-    ] = MISSING
-    grace_until: Annotated[
-        StrictInt | MISSING,
-        Field(
-            alias='graceUntil',
-            description='It woke late, so other events may have been held up too. No gap is released before this.',
-        ),
-    ] = MISSING
 
 
 class ParkedMessage(Model):
@@ -123,6 +94,10 @@ class ParkedMessage(Model):
     ]
     event_chain: Annotated[list[StrictStr], Field(alias='eventChain')]
     parked_at: Annotated[StrictInt, Field(alias='parkedAt')]
+    context: Annotated[
+        StrictStr | MISSING,
+        Field(description='The deploy context that parked it, unless that is production.'),
+    ] = MISSING
 
 
 class HandOver(Model):
@@ -178,10 +153,6 @@ class OrderingRecord(Model):
             description='The digests of the latest messages that ran, by sequence, to tell a duplicate from a reused sequence. A digest is the first 12 hex digits of the SHA-256 of JSON.stringify(message).'
         ),
     ] = MISSING
-    refused: Annotated[
-        list[RefusedItem] | MISSING,
-        Field(description='The latest sequences whose parked copy was given up for a dead letter.'),
-    ] = MISSING
     head: Head | MISSING = MISSING
     watchdog: Watchdog | MISSING = MISSING
     hand_overs: Annotated[
@@ -194,7 +165,7 @@ class OrderingRecord(Model):
     stragglers: Annotated[
         list[StrictStr] | MISSING,
         Field(
-            description='The latest events that may return long after their message has run: replaced watchdogs, and those whose claim expired.'
+            description='The latest events that may return long after their message has run, such as those whose claim expired.'
         ),
     ] = MISSING
     outran: Annotated[

@@ -2,7 +2,7 @@
 from typing import Annotated, Literal
 
 from fedify_netlify.generated.base import Model
-from pydantic import Field, StrictInt, StrictStr
+from pydantic import Field, StrictBool, StrictInt, StrictStr
 from pydantic_core import MISSING
 
 
@@ -42,15 +42,18 @@ class QueueSweep(Model):
     ] = MISSING
 
 
-class SweepRequest(Model):
+class Gap(Model):
+    key: StrictStr
+    sequence: StrictInt
+
+
+class Booking(Model):
     """
-    The data of the event with which the scheduled function asks a queue's consumer to sweep.
+    Says that a sweep is owed. It lies among the notes, named `sweep-` and its time.
     """
 
-    sweep: Literal[True]
-    missed: Annotated[
-        list[StrictStr] | MISSING, Field(description='The tasks whose schedule had missed a slot.')
-    ] = MISSING
+    version: Literal[1]
+    sent: Annotated[StrictBool, Field(description='Whether the router has taken its event.')]
 
 
 class Note(Model):
@@ -97,3 +100,38 @@ class SweepRecord(Model):
         ),
     ] = MISSING
     queues: Annotated[dict[str, QueueSweep], Field(description='By event name, in lower case.')]
+
+
+class SweepRequest(Model):
+    """
+    The data of an event that asks a queue's consumer to sweep. The scheduled function sends one, and so does whoever books a sweep.
+    """
+
+    sweep: Literal[True]
+    missed: Annotated[
+        list[StrictStr] | MISSING, Field(description='The tasks whose schedule had missed a slot.')
+    ] = MISSING
+    at: Annotated[
+        StrictInt | MISSING,
+        Field(
+            description='The time that it was booked for, in epoch milliseconds. It then looks only at what is parked.'
+        ),
+    ] = MISSING
+    after: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description='It goes on with a sweep that ran out of time after the key or line of this name.'
+        ),
+    ] = MISSING
+    idle: Annotated[
+        StrictBool | MISSING,
+        Field(
+            description='Nothing is expected to fall due, and it looks only in case something was changed from outside.'
+        ),
+    ] = MISSING
+    gaps: Annotated[
+        list[Gap] | MISSING,
+        Field(
+            description='The first few keys that wait for a sequence which no timeout will release.'
+        ),
+    ] = MISSING

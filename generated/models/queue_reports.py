@@ -42,7 +42,6 @@ class KeyReport(Model):
     due_at: AwareDatetime | None
     error: StrictStr | None
     dead_sequences: list[StrictInt]
-    lacks_watchdog: StrictBool
     stuck: StrictBool
     remedy: StrictStr | None
     times_out: StrictBool

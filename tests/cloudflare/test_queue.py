@@ -77,7 +77,7 @@ async def test_a_list_is_checked_before_any_of_it_is_sent(rest, queue, last, opt
     with pytest.raises(error, match=text):
         await queue.enqueue_many([*[TASK] * 150, last], **options)
     with pytest.raises(error, match=text):
-        queue._check_enqueue(last, options.get("delay"), options.get("ordering_key"))
+        queue.driver.check(last, options.get("delay"), options.get("ordering_key"))
     assert rest.bodies == []
 
 

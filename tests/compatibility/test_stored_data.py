@@ -12,6 +12,9 @@ from fedify_netlify import ABSENT, blocking, load
 from fedify_netlify.testing import LocalPlatform
 from tests.support.project import Project
 
+# CHANGES.md says what takes the place of each.
+REMOVED = {(".queues[].keys[].lacks_watchdog", "bool")}
+
 
 @pytest.fixture
 def project(release, tmp_path, monkeypatch):
@@ -79,4 +82,4 @@ def test_a_backup_restores_every_entry(release, project):
 def test_json_reports_keep_their_members(release, project, platform, command):
     recorded = shape(json.loads(release.read("reports")[command]))
     assert recorded
-    assert recorded - shape(project.run(*command.split(), "--json").json()) == set()
+    assert recorded - shape(project.run(*command.split(), "--json").json()) <= REMOVED

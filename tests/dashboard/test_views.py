@@ -10,7 +10,6 @@ import pytest
 from playwright.sync_api import expect
 
 from fedify_netlify.core import bridge
-from fedify_netlify.generated.models.event import DeleteRequest
 from fedify_netlify.operations import enqueue_job
 from fedify_netlify.ordering import state as shared
 from tests.dashboard.project import FAILING, HTML
@@ -183,7 +182,7 @@ def test_dead_letters_appear_live_by_cause_and_are_retried_or_deleted(page, dev)
 
 
 def leave_a_gap(dev, key):
-    ledger = dev.site.queues["other"].asynchronous.ledger(key)
+    ledger = dev.site.queues["other"].asynchronous.driver.ledger(key)
     bridge.wait(lambda: ledger.update_state(lambda state: shared.reserve_through(state, 1)))
     return ledger
 
@@ -210,23 +209,6 @@ def test_a_gap_is_drawn_and_skipped(page, dev):
     expect(confirm(page, "Skip", ": 1.")).to_contain_text("Skipped 1 sequence")
     wait_until_noted(dev, "third")
     expect(page.locator(".empty")).to_be_visible()
-
-
-def test_a_key_that_has_lost_its_watchdog_is_repaired(page, dev):
-    enqueue(dev, "note", "head", ordering_key="asleep", delay="200d")
-    for name in ("second", "third"):
-        enqueue(dev, "note", name, ordering_key="asleep")
-    for sequence in (2, 3):
-        dev.wait_for_log(f"[asleep #{sequence}]")
-    queue = dev.site.queues["other"].asynchronous
-    watchdog = bridge.wait(queue.ledger("asleep").read_record).watchdog
-    wanted = DeleteRequest.from_wire({"eventIds": [watchdog.event_id]})
-    bridge.wait(lambda: queue.client.api.delete_events(body=wanted))
-    page.goto(f"{dev.dashboard}ordering?key=asleep")
-    expect(page.locator("section")).to_contain_text("Its watchdog is missing")
-    press(page, "Repair")
-    expect(confirm(page, "Repair", "restore its watchdog")).to_have_text("Repaired 1 key.")
-    expect(page.locator("section")).not_to_contain_text("watchdog")
 
 
 def test_a_schedule_is_run_by_keyboard_alone(page, dev):

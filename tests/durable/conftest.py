@@ -3,7 +3,8 @@ from contextlib import AsyncExitStack
 import pytest
 
 from fedify_netlify import load
-from fedify_netlify.netlify.sweeping import sweep_of
+from fedify_netlify.generated.models.owed import SweepRequest
+from fedify_netlify.netlify.sweeping import site_sweep
 from fedify_netlify.testing import LocalPlatform
 from tests.support.netlify import WAITING_STATES
 
@@ -22,7 +23,10 @@ class Owing:
     def __init__(self, site, platform):
         self.site, self.platform = site, platform
         self.task, self.drain, self.settle = federation.task, platform.drain, platform.settle
-        self.sweep = sweep_of(site, "main")
+        self.notes = site.queues["main"].driver.notes
+
+    async def sweep(self):
+        await site_sweep(self.site, "main").run(SweepRequest(sweep=True), 60)
 
     def lose_events(self):
         events = self.platform._dispatcher.events
@@ -38,7 +42,7 @@ class Owing:
 
     async def kinds_stored(self):
         """Also of the entries that have expired, which still take room."""
-        keys = self.sweep.notes.kv.list_keys()
+        keys = self.notes.kv.list_keys()
         return sorted([key[1] async for key in keys])
 
 

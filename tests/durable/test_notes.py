@@ -163,7 +163,7 @@ async def test_a_previews_event_at_a_worker_is_not_run_by_production(deploy):
         await mail.enqueue(delay="1m")
         [row] = owing.platform._dispatcher.events.where("")
         owing.lose_events()
-        await owing.sweep.notes.remove(row.event.event_id)
+        await owing.notes.remove(row.event.event_id)
         owing.platform._dispatcher.paused = False
         # As a worker gets it: the context is in the call, and not in its environment.
         event = WorkloadEvent(
@@ -211,7 +211,7 @@ async def test_a_lost_event_keeps_its_priority(deploy):
         assert owing.lose_events()
         owing.platform._dispatcher.paused = True
         owing.platform.clock.advance("15m")
-        await owing.sweep.run(60)
+        await owing.sweep()
         [row] = owing.platform._dispatcher.events.where("")
         owing.platform._dispatcher.paused = False
         assert row.event.priority == 20

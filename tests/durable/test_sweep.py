@@ -8,7 +8,6 @@ import pytest
 import respx
 
 from fedify_netlify import DoNotRetry, operations
-from fedify_netlify.tasks.jobs.store import Entry
 
 WEBHOOK = "http://127.0.0.1:9/hook"
 
@@ -59,7 +58,7 @@ async def test_two_sweeps_at_once_send_one_event(owing):
     assert owing.lose_events() == 1
     owing.platform._dispatcher.paused = True
     owing.platform.clock.advance("10m")
-    await asyncio.gather(owing.sweep.run(60), owing.sweep.run(60))
+    await asyncio.gather(owing.sweep(), owing.sweep())
     assert sum(owing.platform.counts().values()) == 1
     owing.platform._dispatcher.paused = False
 
@@ -68,7 +67,7 @@ async def test_an_event_that_netlify_still_holds_is_not_sent_again(owing):
     await owing.task("mail")(lambda ctx: None).enqueue(delay="1m")
     owing.platform._dispatcher.paused = True
     owing.platform.clock.advance("30m")
-    await owing.sweep.run(60)
+    await owing.sweep()
     assert sum(owing.platform.counts().values()) == 1
     owing.platform._dispatcher.paused = False
 
@@ -110,7 +109,7 @@ async def test_a_key_goes_on_after_a_producer_was_killed(owing):
     ran = []
     queue = owing.site.queues["main"]
     reserved = {"nextSequence": 2, "completedSequence": 0, "cancelledSequences": []}
-    await queue.ordering_kv.set(queue.ledger("k").state_key, reserved)
+    await queue.ordering_kv.set(queue.driver.ledger("k").state_key, reserved)
     await owing.task("mail")(lambda ctx: ran.append(1)).enqueue(ordering_key="k")
     await owing.drain(within="3h")
     assert ran == [1]
@@ -135,18 +134,18 @@ async def test_ended_jobs_leave_the_store(owing):
 
 
 @pytest.mark.fault("L17")
-async def test_an_enqueue_that_is_cancelled_after_its_record_still_runs(owing, monkeypatch):
-    ran, create = [], Entry.create
+async def test_an_enqueue_that_is_cancelled_after_its_first_write_still_runs(owing, monkeypatch):
+    ran, write = [], owing.notes.kv.set
 
-    async def create_and_cancel(entry, record):
-        await create(entry, record)
+    async def write_and_cancel(*arguments):
+        await write(*arguments)
         enqueueing.cancel()
         await asyncio.sleep(0.01)
 
-    monkeypatch.setattr(Entry, "create", create_and_cancel)
+    monkeypatch.setattr(owing.notes.kv, "set", write_and_cancel)
     enqueueing = asyncio.ensure_future(owing.task("mail")(lambda ctx: ran.append(1)).enqueue())
     await asyncio.wait([enqueueing])
-    await owing.site.federation("main")._tasks._enqueueing.finish()
+    await owing.site.federation("main").aclose()
     await owing.drain()
     assert (enqueueing.cancelled(), ran) == (True, [1])
 

@@ -8,6 +8,7 @@ import shutil
 
 import pytest
 
+from fedify_netlify import Runtime
 from fedify_netlify.activitypub.scheme_names import CAVAGE, RFC_9421
 from fedify_netlify.cli import main
 from fedify_netlify.federation import encode_task_data
@@ -89,7 +90,7 @@ class TestPythonConsumer(Scenarios):
 
     def test_a_fatal_crash_uses_an_attempt_and_keeps_the_keys_order(self, stage, case):
         store = stage.site.stores["state"]
-        record_key = Ledger(store.asynchronous, "scenario:main", case.id).record_key
+        record_key = Ledger(store.asynchronous, "scenario:main", case.id, Runtime()).record_key
 
         def expire_claim():
             """Skipping Netlify's clock does not move the one of the Python process."""

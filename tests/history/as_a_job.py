@@ -14,9 +14,9 @@ from unittest.mock import patch
 
 from fedify_netlify import CasKvStore, Federation, KvEntry, Runtime, WorkloadEvent
 from fedify_netlify.core.queue import MessageQueue
-from fedify_netlify.invocation.attempts import Processor
 from fedify_netlify.invocation.pipeline import Pipeline, Received
 from fedify_netlify.invocation.policy import RetryPolicy
+from fedify_netlify.invocation.processor import Processor
 from fedify_netlify.tasks.jobs.run import Run
 from tests.history.programs import HOUR, Declined, Interpreter
 from tests.simulation.loop import LoopClock, Process, current_process, now
@@ -189,7 +189,7 @@ class _Queue(MessageQueue):
 
 
 class _Store(CasKvStore):
-    _delete = _list = None
+    _list = None
 
     def __init__(self, world, runtime):
         super().__init__(runtime=runtime)
@@ -204,7 +204,7 @@ class _Store(CasKvStore):
 
     def expire_lease(self):
         for key, text in self._texts.items():
-            if "lease" in (record := json.loads(text)):
+            if key[1] == "job" and "lease" in (record := json.loads(text)):
                 record["lease"]["expiresAt"] = 0
                 self._texts[key] = json.dumps(record)
 
@@ -213,6 +213,9 @@ class _Store(CasKvStore):
 
     async def _set(self, key, text, expiry):
         self._texts[key] = text
+
+    async def _delete(self, key):
+        self._texts.pop(key, None)
 
     async def _cas(self, key, expected, new, expiry):
         return self._world.write(lambda: self._swap(key, expected, new))

@@ -209,7 +209,7 @@ async def test_a_hosts_middleware_surrounds_the_code_and_may_suspend_it(ordered)
     async def middleware(attempt, call_next):
         seen.append(attempt.message["taskName"])
         seen.append(type(await call_next(attempt)).__name__)
-        return Suspension("later", timedelta(minutes=1))
+        return Suspension("snooze", "later", timedelta(minutes=1))
 
     async def task(ctx):
         seen.append("ran")

@@ -5,10 +5,8 @@ import pytest
 from fedify_netlify import load
 from fedify_netlify.config.site import pipeline_of
 from fedify_netlify.core import settings
-from fedify_netlify.invocation.attempts import Processor
+from fedify_netlify.invocation.processor import Processor
 from fedify_netlify.testing import LocalPlatform
-from fedify_netlify.throttling.hosting import gates_for
-from fedify_netlify.throttling.limits import Limits
 
 YAML = """\
 version: 1
@@ -51,10 +49,9 @@ async def open_shop(tmp_path):
             path.write_text(YAML.format(more="\n    ".join([jobs, *lines])))
             site = load(path)
             shop = Shop(site, await stack.enter_async_context(LocalPlatform(site, **options)))
-            gates = gates_for(Limits.of(site, "main"), site.runtime)
             shop.platform.add_consumer(
                 "fedify:queue",
-                pipeline_of(site, "main", Processor(shop.federation, None, gates)).handle,
+                pipeline_of(site, "main", Processor(shop.federation)).handle,
                 max_retries=settings.most_retries(site.queue_configs["main"]),
                 backoff=["1m"],
             )

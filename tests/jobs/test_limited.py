@@ -53,13 +53,10 @@ async def test_a_job_that_failed_in_line_runs_when_its_dead_letter_is_retried(op
 
 
 @pytest.mark.parametrize("jobs", ["jobs: {store: main}", ""])
-async def test_a_message_that_passes_the_limit_to_watch_never_runs_its_task(open_shop, jobs):
-    shop, ran = await open_shop("tasks: {mail: {rate: 1/d}}", jobs=jobs), []
+async def test_the_watch_of_an_earlier_release_never_runs_its_task(open_shop, jobs):
+    shop, ran = await open_shop(jobs=jobs), []
     shop.task("mail")(lambda ctx: ran.append(ctx))
     message = {"type": "task", "taskName": "mail", "baseUrl": "https://a.test", "data": "[null]"}
-    await shop.site.queues["main"].enqueue(message | {"onlyWatches": True})
+    await shop.site.queues["main"].enqueue(message | {"onlyWatches": True, "wakeAt": 1})
     await shop.drain()
     assert (ran, shop.platform.dead_letters) == ([], [])
-    await shop.site.queues["main"].enqueue(message)
-    await shop.settle()
-    assert len(ran) == 1

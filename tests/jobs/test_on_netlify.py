@@ -8,7 +8,7 @@ async def test_what_jobs_cost_and_that_they_wake_without_the_scheduler(tmp_path)
             runs = (("plain", 0), ("jobs", 0), ("jobs", 10))
             counts = [await requests_of(site, servers, *run) for run in runs]
             costs = [(count["router"], count["function"], count["blobs"]) for count in counts]
-            assert costs == [(1, 1, 0), (1, 1, 6), (1, 1, 16)]
+            assert costs == [(1, 1, 0), (1, 1, 5), (1, 1, 15)]
 
             ids = [
                 await operations.enqueue_job(site, "jobs", *call, ordering_key="k")

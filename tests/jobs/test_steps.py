@@ -8,7 +8,6 @@ from pydantic import BaseModel
 
 from fedify_netlify import Snooze
 from fedify_netlify.errors import JobFailedError, PayloadTooLargeError
-from fedify_netlify.tasks.jobs import waking
 from fedify_netlify.tasks.jobs.run import Run
 from fedify_netlify.testing import DrainError
 
@@ -123,13 +122,14 @@ async def test_many_events_leave_few_sleepers_and_waits_are_not_polled(shop):
 
 
 async def test_a_lost_wake_up_only_makes_the_job_late(shop, monkeypatch):
-    async def lose(*_):
-        pass
+    async def lose(events):
+        return "succeeded", None
 
     job = await shop.task("wait")(lambda ctx: ctx.wait_for("go")).enqueue()
     await shop.settle()
-    monkeypatch.setattr("fedify_netlify.tasks.jobs.handle.send_wake_up", lose)
-    await job.send("go", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(shop.federation.queue.client, "deliver", lose)
+        await job.send("go", 1)
     await shop.drain(within="90m")
     assert await job.result("0s") == 1
 
@@ -232,16 +232,14 @@ async def test_a_job_outlasts_the_function_without_an_attempt_or_a_tick(
     assert len(status.runs) == 20
 
 
-async def test_an_event_stops_growing_when_its_job_keeps_sleeping(shop, monkeypatch):
-    monkeypatch.setattr(waking, "MOST_SLEEPS", 3)
-
+async def test_an_event_stops_growing_when_its_job_keeps_sleeping(shop):
     @shop.task("tick")
     async def tick(ctx):
-        for _ in range(40):
+        for _ in range(110):
             await ctx.sleep("1m")
 
     job = await tick.enqueue(ordering_key="k")
-    await shop.drain(within="39m")
+    await shop.drain(within="109m")
     events = [e for state in ("delayed", "hibernating") for e in shop.platform.events(state)]
     assert max(len(event.get("stepResults", ())) for event in events) < 10
     await shop.drain(within="1m")

@@ -159,7 +159,7 @@ async def test_parked_messages_get_their_lines_in_the_order_that_they_ran(platfo
             await client.send("q", {"message": task_message(), **position})
             await platform.drain(within="1m" if sequence == 2 else "0s")
     assert [line.partition("[k ")[2] for line in caplog.messages] == [
-        "#2]: sleeps 5s (its key waits for sequence 1)",
+        "#2]: parked until its turn",
         "#3]: parked until its turn",
         "#1]: done",
         "#2]: done",

@@ -44,7 +44,7 @@ async def producer(netlify):
 
 
 async def reserved(queue):
-    return (await queue.ledger("k").read()).state.next_sequence - 1
+    return (await queue.driver.ledger("k").read()).state.next_sequence - 1
 
 
 async def test_an_unordered_enqueue_is_one_request(netlify, producer):

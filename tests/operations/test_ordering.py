@@ -189,25 +189,6 @@ def test_an_event_that_keeps_moving_is_not_taken_for_lost(cli, producer, monkeyp
     assert said in result.err
 
 
-def test_repair_restores_a_lost_watchdog(cli, platform, app, producer):
-    producer.send("a", key="k", delay="2d")
-    producer.send("b", "c", key="k")
-    platform.settle_blocking()
-    lose(platform, "pending")
-    assert "its watchdog is missing" in cli("status").out
-    result = cli("ordering", "repair", "--yes")
-    platform.settle_blocking()
-    assert result.status == 0
-    assert "restore its watchdog" in result.err
-    assert (platform.counts()["pending"], app.ran) == (1, [])
-    assert cli("status", "--check").status == 0
-    # Only a watchdog notices a release that wakes nobody, as a TypeScript one does.
-    lose(platform, "hibernating")
-    producer.kv.update(producer.state_key("k"), lambda state: {**state, "completedSequence": 1})
-    platform.drain_blocking()
-    assert app.ran == ["b", "c"]
-
-
 def test_repair_starts_a_parked_head_that_nothing_watches(cli, platform, app, producer):
     producer.reserve("k")
     producer.send("b", "c", key="k")

@@ -20,10 +20,7 @@ TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"
 # The members of 0.1.0, in its order.
 STATUS = "read_at queues other_events backlog backlog_limit problems"
 QUEUE = "name counts oldest_at keys unread_keys ordered_without_store released_gaps throttled"
-KEY = (
-    "queue key sequence cause behind event_id due_at error dead_sequences lacks_watchdog stuck "
-    "remedy times_out"
-)
+KEY = "queue key sequence cause behind event_id due_at error dead_sequences stuck remedy times_out"
 LETTER = "id queue died_at attempts reason ordering_key sequence released function subject"
 OUTCOME = "done refused unconfirmed untouched error"
 

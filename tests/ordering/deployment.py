@@ -70,7 +70,7 @@ class Deployment:
 
 
 async def reserve(queue, key, count):
-    await queue.ledger(key).update_state(lambda state: reserve_through(state, count))
+    await queue.driver.ledger(key).update_state(lambda state: reserve_through(state, count))
 
 
 async def send(queue, key, sequence, name=None):

@@ -53,7 +53,7 @@ class Rig:
         self.queue = NetlifyMessageQueue(
             self.client, ordering_kv=self.kv, ordering_gap_timeout=gap_timeout
         )
-        self.ledger = self.queue.ledger(KEY)
+        self.ledger = self.queue.driver.ledger(KEY)
         self._max_retries = max_retries
         self.handler = create_netlify_queue_handler(
             queue=self.queue, federation=federation or self, max_retries=max_retries, **options
@@ -105,7 +105,11 @@ class Rig:
     def _accept(self, request):
         for sent in json.loads(request.content):
             chain = tuple(sent["eventChain"])
-            self.sent.append(
-                WorkloadEvent(sent["eventName"], sent["eventId"], sent["data"], event_chain=chain)
+            made = WorkloadEvent(
+                sent["eventName"], sent["eventId"], sent["data"], event_chain=chain
             )
+            if "sweep" in sent["data"] and "delayUntil" in sent:
+                self.waiting.append((sent["delayUntil"] / 1000, made))
+            else:
+                self.sent.append(made)
         return httpx.Response(200, headers={"x-awl-ack": "ack"}, text="ack")

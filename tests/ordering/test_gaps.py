@@ -22,6 +22,7 @@ from tests.ordering.rig import KEY, ordered
 from tests.support.messages import task_message
 
 HOUR = 3600
+SWEEP = 300
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ async def released(rig):
 async def test_all_that_a_killed_producer_reserved_is_released_after_one_timeout(rig):
     await reserve(rig.queue, KEY, 1000)
     await rig.settle(ordered(1001), ordered(1003))
-    assert await seconds_until(rig, "1003") == pytest.approx(HOUR, abs=1)
+    assert HOUR <= await seconds_until(rig, "1003") <= HOUR + SWEEP
     assert (rig.ran, sorted(await released(rig))) == (["1001", "1003"], [(1, 1000), (1002, 1002)])
     await rig.settle(ordered(7))
     await rig.drain()
@@ -65,7 +66,7 @@ async def test_a_send_in_doubt_times_out_from_when_it_was_sent(rig):
     rig.started = rig.clock.time = rig.clock.time + 2 * HOUR
     await rig.queue.enqueue(task_message("next"), ordering_key=KEY)
     await rig.settle()
-    assert await seconds_until(rig, "next") == 5
+    assert await seconds_until(rig, "next") <= SWEEP + 15
 
 
 async def test_a_lost_delayed_message_is_a_gap_only_after_its_time(rig):
@@ -89,12 +90,12 @@ async def test_a_delayed_message_whose_time_cannot_be_noted_is_not_sent(rig, mon
 
 
 async def suspend_once(rig, delay):
-    attempt, suspensions = rig.handler.__self__.attempt, [Suspension("asleep", delay)]
+    attempt, suspensions = rig.handler.__self__.run, [Suspension("snooze", "asleep", delay)]
 
     async def suspending(*arguments):
         return suspensions.pop() if suspensions else await attempt(*arguments)
 
-    rig.handler.__self__.attempt = suspending
+    rig.handler.__self__.run = suspending
 
 
 @pytest.mark.parametrize("how", ["retry", "suspension"])
@@ -112,7 +113,7 @@ async def test_a_head_that_is_to_come_back_is_a_gap_only_if_it_does_not(rig, how
     assert await released(rig) == [(1, 1)] * is_lost
 
 
-async def test_a_timeout_outlasts_the_watchdogs_that_wait_for_it(rig):
+async def test_a_timeout_outlasts_the_sweeps_that_wait_for_it(rig):
     rig.configure(gap_timeout="3d")
     await rig.settle(ordered(2))
     assert await seconds_until(rig, "2") == pytest.approx(72 * HOUR, abs=1)
@@ -133,6 +134,7 @@ async def test_a_slow_scheduler_does_not_put_the_release_off_for_ever(rig):
     for _ in range(4):
         rig.clock.time = rig.waiting[0][0] + 1800
         await rig.wake()
+        await rig.settle()
         if rig.ran:
             break
     assert rig.ran == ["2"]

@@ -170,7 +170,7 @@ async def test_a_worker_that_is_killed_on_a_last_attempt_frees_its_key(site, key
     site.servers.step()
     assert (site.ran(key), site.ran(f"{key} 2")) == (["crash"], ["other"])
     # The claim ends by the worker's clock, which cannot be moved on.
-    await site.once.ledger(key).update_record(expire_now)
+    await site.once.driver.ledger(key).update_record(expire_now)
     site.servers.drain()
     [dead] = site.dead_letters(key)
     assert site.ran(key) == ["crash", "next"]

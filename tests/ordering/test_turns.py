@@ -1,14 +1,16 @@
-"""Sequences, claims, hand-overs and the watchdog, one case at a time."""
+"""Sequences, claims, hand-overs and the sweep, one case at a time."""
 
 import asyncio
 from dataclasses import replace
 from datetime import timedelta
+from itertools import pairwise
 
 import httpx
 import pytest
 
 from fedify_netlify import DoNotRetry, RetryAfter
-from fedify_netlify.generated.models.ordering_record import Head
+from fedify_netlify.generated.models.ordering_record import Watchdog
+from fedify_netlify.generated.models.owed import SweepRequest
 from fedify_netlify.invocation.dead_letters import read_reason
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering import state as shared
@@ -71,21 +73,10 @@ async def test_a_write_that_hangs_holds_up_no_other_for_long(rig):
     assert rig.ran == ["1"]
 
 
-async def test_a_watchdog_carries_its_own_message_if_another_event_dropped_it(rig):
-    watchdog = ordered(2)
-    await rig.settle(watchdog, ordered(3))
-    # What an event leaves that gives its claim back on its last attempt, and is then killed.
-    head = Head(sequence=2, failures=0, digest=records.digest_of(watchdog.event_data))
-    await rig.ledger.update_record(lambda r: r.model_copy(update={"ran": [[1, 1]], "head": head}))
-    await rig.ledger.unpark(2)
-    await rig.wake()
-    assert (rig.ran, rig.dead_letters) == (["2", "3"], [])
-
-
 async def test_a_running_message_excludes_its_twin_and_its_successor_but_no_other_key(rig):
     invocation, gate = await start_and_hold(rig, ordered(1))
     assert (await rig.deliver(ordered(1))).kind == "sleep"
-    assert "runs sequence 1" in (await rig.deliver(ordered(2))).reason
+    assert "parked" in (await rig.deliver(ordered(2))).reason
     await rig.settle(ordered(1, "other", key="other"))
     assert rig.ran == ["1", "other"]
     gate.set_result(None)
@@ -97,9 +88,9 @@ async def test_a_running_message_excludes_its_twin_and_its_successor_but_no_othe
 async def test_an_expired_claim_is_taken_over_and_its_old_holder_cannot_release_it(rig):
     stale, stale_gate = await start_and_hold(rig, ordered(1))
     rig.clock.time += 60
-    assert (await rig.handler(ordered(1))).kind == "retry"
-    fresh, fresh_gate = await start_and_hold(rig, ordered(1, attempt=1))
+    fresh, fresh_gate = await start_and_hold(rig, ordered(1))
     claim = (await rig.ledger.read()).claim
+    assert claim.attempt == 1, "the record counts, and not the event"
     stale_gate.set_exception(DoNotRetry("too late"))
     assert (await stale).kind == "sleep"
     assert (await rig.ledger.read()).claim == claim
@@ -138,9 +129,10 @@ async def test_a_hand_over_is_no_deeper_in_its_chain_than_the_parked_event(rig):
 
 
 @pytest.mark.parametrize("error", [DoNotRetry("no"), RuntimeError("no")])
-async def test_a_watchdog_that_wakes_during_a_hand_over_makes_no_second_dead_letter(rig, error):
+async def test_a_sweep_during_a_hand_over_makes_no_second_dead_letter(rig, error):
     rig.script["2"] = [error] * 3
     await rig.settle(ordered(3), ordered(2))
+    rig.clock.time = rig.waiting[0][0] - 1
     await rig.deliver(ordered(1))
     await rig.wake()
     assert len(rig.sent) == 1
@@ -149,14 +141,15 @@ async def test_a_watchdog_that_wakes_during_a_hand_over_makes_no_second_dead_let
 
 
 @pytest.mark.parametrize("fate", ["refused", "lost"])
-async def test_the_watchdog_makes_up_for_a_hand_over(rig, fate):
+async def test_the_sweep_makes_up_for_a_hand_over(rig, fate):
     rig.configure(max_retries=0)
     await rig.settle(ordered(2))
+    rig.clock.time = rig.waiting[0][0] - 20
     accept = rig.router.side_effect
     if fate == "refused":
         rig.router.side_effect = lambda request: httpx.Response(508)
     assert (await rig.deliver(ordered(1))).kind == "done"
-    assert rig.router.call_count == 1
+    assert rig.router.call_count == 2
     rig.sent.clear()
     rig.router.side_effect = accept
     await rig.wake()
@@ -165,10 +158,11 @@ async def test_the_watchdog_makes_up_for_a_hand_over(rig, fate):
     assert (rig.ran, rig.dead_letters) == (["1", "2"], [])
 
 
-async def test_a_gap_keeps_waiting_with_ever_longer_sleeps_until_it_is_skipped(rig):
-    verdicts = [await rig.deliver(ordered(2))] + [await rig.wake() for _ in range(9)]
-    assert [v.delay.total_seconds() for v in verdicts] == [*(5 * 2**n for n in range(8)), 900, 900]
-    assert {verdict.reason for verdict in verdicts} == {"its key waits for sequence 1"}
+async def test_a_gap_keeps_waiting_with_ever_rarer_sweeps_until_it_is_skipped(rig):
+    await rig.deliver(ordered(2))
+    times = [rig.clock.time for _ in range(20) if await rig.wake()]
+    waits = [later - time for time, later in pairwise(times)]
+    assert (waits[0], waits[-1], waits) == (300, 900, sorted(waits))
     await rig.queue.skip_ordering_sequence(KEY, 1)
     await rig.settle()
     assert rig.ran == ["2"]
@@ -222,18 +216,6 @@ async def test_a_skip_stops_a_successor_that_was_already_fetched(rig):
     assert [name for name, _ in rig.dead_letters] == ["3"]
 
 
-async def test_a_watchdog_on_its_last_attempt_passes_its_duty_to_a_new_event(rig):
-    frail = ordered(2, attempt=2)
-    await rig.settle(frail)
-    await rig.wake()
-    await rig.settle()
-    rig.waiting = [(due, event) for due, event in rig.waiting if event is not frail]
-    assert [event.attempt for _, event in rig.waiting] == [0]
-    await rig.ledger.update_state(lambda state: shared.cancel(state, [1]))
-    await rig.drain()
-    assert rig.ran == ["2"]
-
-
 async def test_no_event_sleeps_often_enough_to_outgrow_its_size_limit(rig):
     sleeps = {}
     await rig.settle(ordered(2))
@@ -249,24 +231,14 @@ async def test_no_event_sleeps_often_enough_to_outgrow_its_size_limit(rig):
     assert (rig.ran, rig.dead_letters) == (["1", "2"], [])
 
 
-async def test_the_next_waiter_replaces_a_watchdog_that_netlify_has_lost(rig):
+async def test_the_next_waiter_makes_up_for_a_sweep_that_netlify_has_lost(rig):
     await rig.settle(ordered(2))
     rig.waiting.clear()
     rig.clock.time += 3600
-    assert (await rig.deliver(ordered(3))).kind == "sleep"
-
-
-async def test_an_event_that_its_twin_made_the_watchdog_does_not_leave(rig):
-    second = ordered(2)
-    await rig.settle(ordered(1), ordered(4))
-    invocation, gate = await start_and_hold(rig, second)
-    rig.waiting.clear()
-    post = (await rig.ledger.read()).record.watchdog.model_copy(
-        update={"event_id": second.event_id}
-    )
-    await rig.ledger.update_record(lambda record: record.model_copy(update={"watchdog": post}))
-    gate.set_result(None)
-    assert (await invocation).kind == "sleep"
+    await rig.settle(ordered(3))
+    await rig.ledger.update_state(lambda state: shared.cancel(state, [1]))
+    await rig.drain()
+    assert rig.ran == ["2", "3"]
 
 
 async def test_the_record_stays_bounded_and_a_forgotten_duplicate_is_a_dead_letter(rig):
@@ -294,14 +266,6 @@ async def test_a_successor_gets_a_new_invocation_once_time_is_short(rig):
     assert rig.ran == ["1", "2"]
 
 
-async def test_a_replaced_watchdog_that_returns_late_is_no_dead_letter(rig):
-    await rig.settle(ordered(2))
-    rig.clock.time += 3600
-    await rig.settle(ordered(3), ordered(1), *map(ordered, range(4, records.MAX_FINGERPRINTS + 4)))
-    await rig.drain()
-    assert (rig.ran, rig.dead_letters) == (names(1, records.MAX_FINGERPRINTS + 3), [])
-
-
 async def test_an_event_that_its_successor_killed_is_no_dead_letter_when_it_returns_late(rig):
     first = ordered(1)
     await rig.settle(ordered(2))
@@ -323,3 +287,41 @@ async def test_a_dead_letter_that_a_new_event_carries_counts_all_the_attempts(ri
     assert (await read_reason(rig.kv, carrier.event_id)).attempt == 2
     gate.cancel()
     await killed
+
+
+async def test_all_the_waiters_of_a_queue_share_one_sweep(rig):
+    await asyncio.gather(*(rig.deliver(ordered(2, key=str(key))) for key in range(150)))
+    assert len(rig.waiting) == 1
+    for key in range(150):
+        await rig.queue.driver.ledger(str(key)).update_state(lambda s: shared.cancel(s, [1]))
+    rig.clock.time, request = rig.waiting.pop()
+    # With no time to spare, it passes the rest of the keys on to a new event.
+    await rig.handler.__self__.sweep().run(SweepRequest.from_wire(request.event_data), 0)
+    assert len(rig.sent) == 64 + 1
+    await rig.drain()
+    assert len(rig.ran) == 150
+    assert [key async for key in rig.kv.list_keys(("fedify-netlify", "owed"))] == []
+
+
+async def test_a_previews_sweep_leaves_productions_waiters_alone(rig):
+    await rig.settle(
+        ordered(2, "live"), ordered(2, "preview", key="p", deploy_context="branch-deploy")
+    )
+    for key in (KEY, "p"):
+        await rig.queue.driver.ledger(key).update_state(lambda state: shared.cancel(state, [1]))
+    rig.clock.time, sweep = rig.waiting[1]
+    await rig.deliver(replace(sweep, deploy_context="branch-deploy"))
+    assert [event.event_data["message"]["taskName"] for event in rig.sent] == ["preview"]
+
+
+async def test_the_watchdog_of_an_earlier_release_hands_its_key_to_the_sweep(rig):
+    watchdog = ordered(2)
+    await rig.settle(watchdog, *map(ordered, (1, *range(3, 200), 201)))
+    post = Watchdog(event_id=watchdog.event_id)
+    await rig.ledger.update_record(lambda record: record.model_copy(update={"watchdog": post}))
+    rig.waiting.clear()
+    rig.clock.time += 3600
+    await rig.settle(watchdog)
+    await rig.ledger.update_state(lambda state: shared.cancel(state, [200]))
+    await rig.drain()
+    assert (rig.ran[-1], rig.dead_letters) == ("201", [])

@@ -178,10 +178,10 @@ class Operator:
         if nothing_holds_it and is_gap and sequence < key.state["nextSequence"] and not has_timeout:
             self._world.promises.gap_found(key, sequence)
             await self._skip(key, sequence, self._world.random.choice(("python", "typescript")))
-        if key.parked and key.orphaned and not (has_timeout and key.events):
+        if key.parked and key.orphaned and not self._world.platform.sweeps.events:
             self._world.note("operator", "repair", key.name)
             process = self._world.new_process("operator")
-            await self._world.act(process, _resend(self._world.connect(process), key))
+            await self._world.act(process, _book_a_sweep(self._world.connect(process)))
 
     async def _skip(self, key, sequence, operator):
         world = self._world
@@ -191,14 +191,13 @@ class Operator:
             skipping = world.connect(process).skip_ordering_sequence(key.name, sequence)
         else:
             # It wakes nobody.
-            key.left_to_watchdog = True
+            key.left_to_the_sweep = True
             skipping = _change_as_typescript(world, key.name, lambda s: _cancelled(s, sequence))
         await world.act(process, skipping)
 
 
-async def _resend(queue, key):
-    if message := await queue.ledger(key.name).parked(min(key.parked, default=1)):
-        await queue.resend(message)
+async def _book_a_sweep(queue):
+    await queue.driver.waiting().book_sweep()
 
 
 async def tolerating_faults(work):

@@ -116,7 +116,9 @@ class DeliveryPromises:
         taken.append(number)
 
     def killed_for_good(self, event):
-        event.message.key.orphaned = True
+        is_sweep = event.message is self._world.platform.sweeps
+        for key in self.keys.values() if is_sweep else [event.message.key]:
+            key.orphaned = True
 
     def stored(self, name, before, after):
         if name[:2] != PARKED_PREFIX:

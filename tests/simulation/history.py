@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from functools import cache, partial
 
-from fedify_netlify import MemoryKvStore
+from fedify_netlify import MemoryKvStore, Runtime
 from fedify_netlify.ordering.ledger import PARKED_PREFIX, Ledger
 from tests.simulation.services import EVENT_NAME
 
@@ -65,7 +65,7 @@ class Message:
         return self.dead_letters or self.ended_in("success")
 
 
-_ledger = cache(partial(Ledger, MemoryKvStore(), EVENT_NAME))
+_ledger = cache(partial(Ledger, MemoryKvStore(), EVENT_NAME, runtime=Runtime()))
 
 
 class Key:
@@ -87,7 +87,7 @@ class Key:
         self.timed_out = set()
         self.claim_holder = None
         self.claimed_until = -math.inf
-        self.left_to_watchdog = False
+        self.left_to_the_sweep = False
         self.orphaned = False
         """Netlify killed one of its events for good, and nothing could stand in for it."""
 

@@ -62,7 +62,7 @@ class JobWorld:
             task.cancel()
 
     def accept(self, event_id, data, delay_until=None):
-        if "wakeAt" in data["message"] and self.network.strikes("lost wake-up", 10):
+        if "wakeAt" in data.get("message", ()) and self.network.strikes("lost wake-up", 10):
             return
         for _ in range(1 + self.network.strikes("duplicate", 10)):
             self._spawn(self._live(event_id, json.dumps(data), delay_until))

@@ -1,6 +1,7 @@
 """Every request passes through here, and may meet a fault on the way."""
 
 import asyncio
+from dataclasses import replace
 
 from tests.simulation.loop import current_process, now
 
@@ -42,6 +43,10 @@ class Network:
             return False
         self.note_fault(disturbance)
         return True
+
+    def calm_down(self):
+        self._possible, self._outages = dict.fromkeys(_FAULTS, ()), {}
+        self._schedule = replace(self._schedule, disturbances=())
 
     def note_fault(self, what):
         self.faults += 1

@@ -10,6 +10,7 @@ from datetime import timedelta
 from pydantic_core import from_json
 
 from fedify_netlify import Verdict, WorkloadEvent, create_netlify_queue_handler
+from tests.simulation.history import Key, Message
 from tests.simulation.loop import EPOCH, current_process, now
 from tests.simulation.services import EVENT_NAME
 
@@ -32,6 +33,7 @@ class Event:
     sleep: Verdict | None = None
     reached: bool = False
     invocation: "Invocation | None" = None
+    due: float = 0
 
 
 @dataclass(eq=False)
@@ -44,17 +46,30 @@ class Invocation:
     """Its verdict will go nowhere."""
 
 
+def _unanswered(event):
+    """The exported function lets an ordered event or a booked sweep keep its attempts."""
+    data = from_json(event.text)
+    if "sweep" in data:
+        return Verdict("sleep" if "at" in data else "done")
+    return Verdict("sleep" if "orderingKey" in data else "retry")
+
+
 class Platform:
     def __init__(self, world):
         self._world = world
         self._random, self._network, self._promises = world.random, world.network, world.promises
         self._workers = [None] * world.schedule.workers
+        self.sweeps = Message(Key("sweeps"), "sweep", 0)
+        self.events, self.dead_letters = [], []
 
     def accept(self, event_id, data, delay_until=None):
         """The router has acknowledged an event."""
-        message = self._promises.sent(data)
+        message = self.sweeps if "sweep" in data else self._promises.sent(data)
         handed_over = current_process.get().role != "producer"
-        if self._network.strikes("lost hand-over" if handed_over else "lost event", 3):
+        # Only the scheduled function makes up for a booked sweep that is lost.
+        may_be_lost = self._world.schedule.is_swept or message is not self.sweeps
+        fault = "lost hand-over" if handed_over else "lost event"
+        if may_be_lost and self._network.strikes(fault, 3):
             return
         disturbances = self._world.schedule.disturbances
         for copy in range(self._random.choice((1, 2, 2, 3)) if "duplicate" in disturbances else 1):
@@ -63,17 +78,23 @@ class Platform:
             event = Event(event_id, json.dumps(data), message, handed_over)
             message.note_race(event)
             message.events.append(event)
+            self.events.append(event)
             self._world.spawn(self._live(event, delay_until))
 
     async def _live(self, event, delay_until):
         if delay_until:
-            await self._until_tick(delay_until / 1000 - EPOCH - now())
+            await self._until_tick(event, delay_until / 1000 - EPOCH - now())
         wait = await self._deliver(event)
         while wait is not None:
-            await self._until_tick(wait)
+            if self._world.schedule.is_swept and self._network.strikes("lost event", 3):
+                event.message.events.remove(event)
+                self.events.remove(event)
+                return
+            await self._until_tick(event, wait)
             wait = await self._deliver(event)
 
-    async def _until_tick(self, seconds):
+    async def _until_tick(self, event, seconds):
+        event.due = now() + seconds
         await asyncio.sleep(math.ceil((now() + seconds) / TICK) * TICK - now())
 
     async def _deliver(self, event):
@@ -103,14 +124,17 @@ class Platform:
             if verdict.delay:
                 return verdict.delay.total_seconds()
             event.open_ended_sleeps += 1
-            return min(2.5 * 2**event.open_ended_sleeps, 900)
+            return min(2.5 * 2 ** min(event.open_ended_sleeps, 10), 900)
         if kind in ("retry", "killed") and event.attempt < self._world.schedule.max_retries:
             event.attempt += 1
             if verdict and verdict.delay is not None:
                 return verdict.delay.total_seconds()
             return BACKOFF[event.attempt - 1] + (0 if verdict else KILL_IS_NOTICED_AFTER)
         event.message.events.remove(event)
-        event.message.dead_letters += kind != "done"
+        self.events.remove(event)
+        if kind != "done":
+            event.message.dead_letters += 1
+            self.dead_letters.append(event)
         if kind == "killed":
             self._promises.killed_for_good(event)
         return None
@@ -123,11 +147,11 @@ class Platform:
             await asyncio.wait([answer], timeout=FUNCTION_WAITS)
             process.kill()
             if not answer.done():
-                return Verdict("sleep")
+                return _unanswered(event)
             return None if answer.cancelled() else answer.result()
         if self._is_offline():
             self._network.note_fault("offline")
-            return Verdict("sleep")
+            return _unanswered(event) if event.message is self.sweeps else Verdict("sleep")
         late = self._network.strikes("late call")
         lost = late or self._network.strikes("lost verdict", 2)
         killed = not lost and self._network.strikes("kill")
@@ -136,10 +160,10 @@ class Platform:
         if lost or killed:
             invocation.abandoned = True
             await asyncio.sleep(FUNCTION_WAITS if late else self._random.choice((0, 0.05, 1)))
-            return None if killed else Verdict("sleep")
+            return None if killed else _unanswered(event)
         await asyncio.wait([answer], timeout=FUNCTION_WAITS)
         invocation.abandoned |= not answer.done()
-        return answer.result() if answer.done() and not answer.cancelled() else Verdict("sleep")
+        return answer.result() if answer.done() and not answer.cancelled() else _unanswered(event)
 
     def _call(self, event, process, handler, delay=0):
         invocation = event.invocation = Invocation(event, event.attempt, process, now() + delay)
@@ -157,7 +181,8 @@ class Platform:
             if delay:
                 await asyncio.sleep(delay)
             verdict = await handler(delivery)
-            self._promises.decided(invocation, verdict)
+            if event.message is not self.sweeps:
+                self._promises.decided(invocation, verdict)
             invocation.abandoned |= bool(verdict.kind == "sleep" and verdict.delay is None)
             return verdict
 
@@ -176,10 +201,15 @@ class Platform:
     def _new_consumer(self):
         process = self._world.new_process("consumer")
         queue = self._world.connect(process)
+        schedule = self._world.schedule
         handler = create_netlify_queue_handler(
             queue=queue,
             federation=self._world.application.federation_on(queue),
-            max_retries=self._world.schedule.max_retries,
+            max_retries=schedule.max_retries,
             backoff=[timedelta(seconds=seconds) for seconds in BACKOFF],
+            task_rates={"limited": schedule.rate} if schedule.rate else {},
+            task_concurrency={"limited": schedule.concurrency} if schedule.concurrency else {},
         )
+        if schedule.is_swept:
+            handler.__self__.upkeep = lambda: self._world.upkeep(queue)
         return process, handler

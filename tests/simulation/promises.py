@@ -10,10 +10,9 @@ from tests.simulation.markers import Markers
 from tests.simulation.platform import current_invocation
 from tests.simulation.schedules import KEYS
 
-_MOST_WATCHERS = 2
 _MOST_RECORD_BYTES = 4096
 _CLOCKS_DIFFER = 10
-_LOGGED = ("ran", "head", "watchdog", "refused", "handOvers")
+_LOGGED = ("ran", "head", "handOvers")
 _TIMELY = ("succeed", "be slow")
 
 
@@ -115,6 +114,10 @@ class Promises:
     def killed_for_good(self, event):
         """The function was killed on the event's last attempt."""
         key = event.message.key
+        if event.message is self._world.platform.sweeps:
+            for key in self.keys.values():
+                key.orphaned = True
+            return
         claim = claim_in(key.record)
         is_known = claim and claim["last"] and key.claim_holder is event.invocation
         is_known = is_known and key.record["head"]["sequence"] == event.message.sequence
@@ -210,16 +213,17 @@ class Promises:
             for message in key.messages.values():
                 if message.reached and not message.events and not message.is_settled:
                     require(message.sequence in key.parked, "promise 2", "{} is lost", message)
-                    watched = key.orphaned or any(event.reached for event in events)
+                    watched = (
+                        key.orphaned
+                        or self._world.platform.sweeps.events
+                        or any(event.reached for event in events)
+                    )
                     require(watched, "promise 4", "no event will look at {} again", message)
-            if len(events) > _MOST_WATCHERS:
-                watchers = {event.id for event in events if event.sleep and event.sleep.delay}
-                require(len(watchers) <= _MOST_WATCHERS, "promise 4", "{} watchers", len(watchers))
 
     def check_at_rest(self):
         """Nothing is under way, so only the scheduler could start anything."""
         for key in self.keys.values():
-            if self._world.network.faults or key.left_to_watchdog:
+            if self._world.network.faults or key.left_to_the_sweep:
                 continue
             sequence = 1
             while self._is_over(key, sequence):
@@ -238,12 +242,13 @@ class Promises:
                     process.dead or process.was_held_up_since(writer.started)
                 )
                 require(excused, "an idle key", "{}{} is still parked", key.name, sequence)
-            require(key.orphaned or "watchdog" not in key.record, "an idle key", "{}", key.record)
             size = len(json.dumps(key.record))
             require(size <= _MOST_RECORD_BYTES, "an idle key", "its record takes {} bytes", size)
         known = {name for key in self.keys.values() for name in (key.state_key, key.record_key)}
         for name in entries.texts.keys() - known:
             has_an_end = name[1] in ("dead-letter", "parked", "due", "gap", "taskDeduplication")
+            # A booking is left by a killed sweep, or by one that was killed as it booked.
+            has_an_end |= name[1] == "owed" and bool(self._world.network.faults)
             require(has_an_end, "an idle key", "{} is left", name)
         world = self._world
         is_calm = not world.network.faults and "duplicate" not in world.schedule.disturbances

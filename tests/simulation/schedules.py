@@ -32,6 +32,18 @@ BEHAVIOURS = (
     "always crash",
     "be malformed",
 )
+# What a job of a whole site does.
+PLOTS = (
+    *["take two steps"] * 3,
+    "sleep",
+    "wait for an event",
+    "wait for an event or a timeout",
+    "be cancelled",
+    "fail once",
+    "always fail",
+    "crash once",
+    "always crash",
+)
 PRODUCERS = ("python 1", "python 2", "typescript")
 KEYS = ("a", "b", "c")
 
@@ -39,13 +51,14 @@ KEYS = ("a", "b", "c")
 @dataclass(frozen=True)
 class Send:
     producer: str
-    key: str
+    key: str | None
     behaviours: tuple[str, ...]
     at: float = 0
     delay: float = 0
     cut_short: tuple[str, float] | None = None
     """Whether a Python producer is cancelled or killed, and how far into the call."""
     deduplication_key: str | None = None
+    is_limited: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,9 +89,14 @@ class Schedule:
     servers: tuple[tuple[int | None, ...], ...] = ()
     """With any, each send is a fan-out. These are their first answers, and None is silence."""
     circuit_breaker: bool = False
+    is_swept: bool = False
+    """A whole site, as the shortest YAML makes it. Each send is then of jobs, or else a fan-out."""
+    rate: str | None = None
+    concurrency: int | None = None
 
 
 _TIMES = (0, 0, 0, 0.05, 0.1, 0.2, 0.4, 1, 5, 25, 61, 300)
+_SHARE_OF_SITES = 0.5
 _SHARE_OF_FANOUTS = 0.1
 # A server that fails is asked again at once, with the other signature scheme.
 _ANSWERS = (
@@ -134,6 +152,34 @@ def schedule_of(seed):
         offline=(pick(_TIMES), pick((1, 1, 90, 90, 4000))) if chance.random() < 0.25 else None,
         gap_timeout=pick((None, None, 300, 300, 3600)),
     )
+    if chance.random() < _SHARE_OF_SITES:
+
+        def of_jobs(send):
+            plots = tuple(chance.choices(PLOTS, k=pick((1, 1, 2))))
+            key = pick((KEYS[0], KEYS[0], KEYS[1], None))
+            return Send(
+                "python 1",
+                key,
+                plots,
+                send.at,
+                send.delay,
+                send.cut_short,
+                None,
+                pick((False, True)),
+            )
+
+        posts = [Send("python 2", "post", (), pick(_TIMES)) for _ in range(pick((0, 0, 1, 2)))]
+        return replace(
+            schedule,
+            sends=(*map(of_jobs, sends[: 4 - len(posts)]), *posts),
+            skips=(),
+            gap_timeout=pick((3600, 3600, 300)),
+            servers=tuple(pick(_ANSWERS) for _ in range(2)),
+            circuit_breaker=True,
+            is_swept=True,
+            rate=pick((None, "1/s", "1/30s", "2/10m")),
+            concurrency=pick((None, 1, 2)),
+        )
     if chance.random() >= _SHARE_OF_FANOUTS:
         return schedule
     return replace(

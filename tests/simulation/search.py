@@ -4,7 +4,12 @@ from asyncio import CancelledError
 from collections import Counter
 
 from tests.simulation.schedules import schedule_of, simpler
-from tests.simulation.world import BrokenPromise, simulate
+from tests.simulation.site import SiteWorld
+from tests.simulation.world import BrokenPromise, World, play
+
+
+def simulate(schedule):
+    return play((SiteWorld if schedule.is_swept else World)(schedule))
 
 
 def search(count, *, from_seed=0, shrink=True):

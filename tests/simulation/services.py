@@ -1,6 +1,8 @@
 """The stored entries, and the two ways in which the real code reaches the simulated services."""
 
+import base64
 import hashlib
+import json
 from datetime import timedelta
 
 import httpx
@@ -17,6 +19,7 @@ from fedify_netlify import (
     get_store,
 )
 from fedify_netlify.core.kv import same_json
+from fedify_netlify.durable.notes import Notes
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.netlify.blob_format import decode_key, encode_key
 from tests.simulation.loop import EPOCH, now
@@ -30,6 +33,15 @@ _BLOBS = {
     "token": "token",
     "edge_url": "https://cached.invalid",
     "uncached_edge_url": "https://uncached.invalid",
+}
+_CONTEXT = {
+    "siteID": "site",
+    "token": "token",
+    "edgeURL": "https://state.invalid",
+    "uncachedEdgeURL": "https://state.invalid",
+}
+_WITH_CREDENTIALS = _ENVIRON | {
+    "NETLIFY_BLOBS_CONTEXT": base64.b64encode(json.dumps(_CONTEXT).encode()).decode()
 }
 
 
@@ -68,18 +80,23 @@ class Entries:
 
 def connect(world, process, gap_timeout=None):
     """A queue as this process would build it."""
-    runtime = Runtime(clock=process.clock, environ=_ENVIRON, transport=_Transport(world))
+    is_swept = getattr(world.schedule, "is_swept", False)
+    environ = _WITH_CREDENTIALS if is_swept else _ENVIRON
+    runtime = Runtime(clock=process.clock, environ=environ, transport=_Transport(world))
     if world.schedule.store == "blobs":
         kv = NetlifyBlobsKvStore(get_store("s", consistency="eventual", runtime=runtime, **_BLOBS))
     else:
         kv = _Database(world, runtime)
-    return NetlifyMessageQueue(
+    queue = NetlifyMessageQueue(
         AsyncWorkloadsClient(runtime=runtime),
         ordering_kv=kv,
         # A shorter sleep would last until the next tick too.
         ordering_retry_delay=timedelta(seconds=55),
         ordering_gap_timeout=gap_timeout and timedelta(seconds=gap_timeout),
     )
+    if is_swept:
+        queue.driver.notes = Notes(kv.strong(), EVENT_NAME, runtime, lambda message: True)
+    return queue
 
 
 class _Database(CasKvStore):
@@ -140,8 +157,11 @@ class _Transport(httpx.AsyncBaseTransport):
         self._world = world
 
     async def handle_async_request(self, request):
-        routed = request.url.host == "router.invalid"
-        service, serve = ("router", self._router) if routed else ("store", self._blobs)
+        host = request.url.host
+        service = "router" if host == "router.invalid" else "store"
+        serve = {"router.invalid": self._router, "state.invalid": self._state}.get(
+            host, self._blobs
+        )
         try:
             return await self._world.network.request(service, lambda: serve(request))
         except Refused as refusal:
@@ -154,6 +174,23 @@ class _Transport(httpx.AsyncBaseTransport):
         for event in from_json(request.content):
             self._world.platform.accept(event["eventId"], event["data"], event.get("delayUntil"))
         return _Response(200, "ack", {"x-awl-ack": "ack"})
+
+    def _state(self, request):
+        """Netlify's own stores of events. All that are alive lie in one of them."""
+        platform, (_, _, store, *name) = self._world.platform, request.url.path.split("/")
+        events = {"pending": platform.events, "lettered": platform.dead_letters}
+        encoded = base64.b64encode(EVENT_NAME.encode()).decode()
+        by_key = {
+            f"pr_050-du_{int((EPOCH + e.due) * 1000)}-qt_0/ei_{e.id}/en_{encoded}.json": e
+            for e in events.get(store.rpartition("-")[2], ())
+        }
+        if not name:
+            return httpx.Response(200, json={"blobs": [{"key": key} for key in by_key]})
+        if (event := by_key.get("/".join(name))) is None:
+            return _Response(404)
+        times = dict.fromkeys(("enqueuedTime", "originalEnqueuedTime", "delayUntilTime"), 0)
+        names = {"eventId": event.id, "eventName": EVENT_NAME, "attemptNumber": event.attempt}
+        return _Response(200, json.dumps({"eventData": from_json(event.text), **names, **times}))
 
     def _blobs(self, request):
         entries, key = self._world.entries, decode_key(request.url.path.rpartition("/")[2])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from fedify_netlify.invocation.attempts import run_through
+from fedify_netlify.invocation.processor import within_deadline
 from fedify_netlify.throttling.limits import parse_rate
 from fedify_netlify.throttling.permits import Permits
 from tests.simulation.loop import run_virtually
@@ -91,9 +91,9 @@ def test_a_job_that_a_busy_loop_has_made_late_waits_for_another_start(monkeypatc
 
     async def held_up(*arguments):
         await asyncio.sleep(delays.pop() if delays else 0)
-        return await run_through(*arguments)
+        return await within_deadline(*arguments)
 
-    monkeypatch.setattr("fedify_netlify.tasks.running.run_through", held_up)
+    monkeypatch.setattr("fedify_netlify.invocation.processor.within_deadline", held_up)
     world = check(Crowd(9, "3/s", as_jobs=True, timeout=timeout, max_retries=0))
     assert (world.successes, delays) == (dict.fromkeys(range(9), 1), [])
 
@@ -129,18 +129,11 @@ def test_netlifys_own_retry_of_a_dead_letter_runs_a_job_that_failed_in_line():
     assert (world.successes[0], len(world.letters)) == (1, 1)
 
 
-def test_the_keeper_of_a_long_line_passes_its_duty_on(monkeypatch):
-    monkeypatch.setattr("fedify_netlify.throttling.keeper._MOST_WAKES", 2)
-    world = check(Crowd(9, "1/h"))
-    assert world.successes == dict.fromkeys(range(9), 1)
-
-
 @pytest.mark.parametrize(
     ("owner", "name", "stand_in"),
     [
         (Permits, "hold", lambda *_: None),
         (Permits, "count_start", lambda *_: None),
-        (Permits, "appoint_keeper", lambda *_: None),
     ],
 )
 def test_the_simulation_notices_a_missing_part(monkeypatch, owner, name, stand_in):

@@ -4,22 +4,27 @@ from datetime import timedelta
 
 import pytest
 
-from fedify_netlify import Verdict
+from fedify_netlify.durable import cleaning
+from fedify_netlify.durable.overdue import Overdue
+from fedify_netlify.durable.waiting import Waiting
 from fedify_netlify.netlify.lanes import NetlifyLanes
-from fedify_netlify.ordering import consumer, gaps, handover, record, runner, watchdog
+from fedify_netlify.ordering import consumer, gaps, handover, record, runner
 from fedify_netlify.ordering.ledger import Ledger
+from fedify_netlify.ordering.sweeping import KeySweep
 from fedify_netlify.tasks import deduplication
+from fedify_netlify.tasks.jobs.stage import JobStage
+from fedify_netlify.throttling.sweeping import LineSweep
 from tests.simulation import loop
 from tests.simulation.schedules import FAILURES, HARMLESS, KEYS, Schedule, Send
-from tests.simulation.search import search
-from tests.simulation.world import BrokenPromise, simulate
+from tests.simulation.search import search, simulate
+from tests.simulation.world import BrokenPromise
 
-# Each key's second message arrives just as its first one ends.
+# Each key's third message arrives just as its second one ends.
 RACES = Schedule(
     tuple(
         Send(producer, key, ("succeed",), at)
         for key in KEYS
-        for producer, at in (("python 1", 0), ("typescript", 0.1))
+        for producer, at in (("python 1", 0), ("python 1", 5), ("typescript", 5.1))
     )
 )
 
@@ -32,6 +37,7 @@ def test_the_promises_hold():
     came_up += ["event: reorder", "event: duplicate", "clock: skew", "producer: typescript"]
     came_up += ["operator: python skip", "store: gap", "producer: cancelled"]
     came_up += ["fault: killed producer", "fault: block the loop", "producer: deduplicated"]
+    came_up += ["event: job", "store: throttled", "store: job-state", "alert: told"]
     came_up += ["event: fanout", "event: outbox", "run: answer 502", "run: answer None"]
     assert [step for step in came_up if not tally[step]] == []
 
@@ -93,15 +99,75 @@ def test_removing_the_read_after_parking_is_caught(monkeypatch):
         play_races()
 
 
-def test_removing_the_watchdog_is_caught(monkeypatch):
-    ensure_watched = watchdog.ensure_watched
+async def nothing(*arguments, **options):
+    pass
 
-    async def never_sleep(*arguments):
-        return await ensure_watched(*arguments) and Verdict("done", "parked until its turn")
 
-    monkeypatch.setattr(watchdog, "ensure_watched", never_sleep)
+async def no_waiters(*arguments):
+    return {}
+
+
+def test_booking_no_sweep_is_caught(monkeypatch):
+    monkeypatch.setattr(Waiting, "book_sweep", nothing)
     with pytest.raises(BrokenPromise, match="promise 4: no event will look|an idle key"):
         play_races()
+
+
+def site(*sends, **options):
+    return Schedule(sends, is_swept=True, gap_timeout=3600, consumer="python", **options)
+
+
+def jobs(*plots, key=None, is_limited=False):
+    return Send("python 1", key, plots, is_limited=is_limited)
+
+
+LOSSY = {"disturbances": ("lost hand-over",), "fault_rate": 0.2}
+TWO_STEPS = ("take two steps",) * 3
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "stand_in", "schedule", "complaint"),
+    [
+        (Overdue, "_chase", nothing, site(jobs("wait for an event"), **LOSSY), "no operator"),
+        (
+            KeySweep,
+            "find",
+            no_waiters,
+            site(jobs("sleep", "sleep", key="a"), **LOSSY),
+            "no operator",
+        ),
+        (
+            LineSweep,
+            "find",
+            no_waiters,
+            site(jobs(*TWO_STEPS, is_limited=True), concurrency=1, **LOSSY),
+            "no operator",
+        ),
+        (JobStage, "bury", nothing, site(jobs("always crash")), "no operator"),
+        (cleaning, "_clean", nothing, site(jobs("sleep"), store="blobs"), "nothing left behind"),
+    ],
+    ids=["lost events", "keys", "lines", "unseen deaths", "cleaning"],
+)
+def test_a_sweep_that_lacks_a_part_is_caught(
+    monkeypatch, owner, name, stand_in, schedule, complaint
+):
+    def play():
+        for seed in range(6):
+            simulate(replace(schedule, seed=seed))
+
+    play()
+    monkeypatch.setattr(owner, name, stand_in)
+    with pytest.raises(BrokenPromise, match=complaint):
+        play()
+
+
+def test_a_site_survives_a_kill_at_every_third_step():
+    sends = (jobs("wait for an event", "be cancelled", "sleep", key="a", is_limited=True),)
+    schedule = site(*sends, concurrency=1)
+    steps = simulate(schedule).network.steps
+    assert steps > 100
+    for step in range(1, steps + 1, 3):
+        simulate(replace(schedule, kill_at_step=step))
 
 
 def test_running_a_successor_on_a_last_attempt_is_caught(monkeypatch):
@@ -120,7 +186,7 @@ def test_two_events_that_carry_one_failing_message_are_caught(monkeypatch):
     def play():
         """The second is parked just as the first one's invocation looks for it."""
         sends = (Send("python 1", "a", ("succeed",)), Send("typescript", "a", ("always fail",)))
-        for seed in range(20):
+        for seed in range(60):
             simulate(Schedule(sends, seed, consumer="python"))
 
     play()

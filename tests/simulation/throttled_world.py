@@ -14,7 +14,7 @@ from fedify_netlify import Federation, WorkloadEvent, create_netlify_queue_handl
 from fedify_netlify.federation import encode_task_data
 from fedify_netlify.throttling.limits import parse_rate
 from fedify_netlify.throttling.line import WAITER_PREFIX
-from tests.simulation.loop import Process, current_process, now, run_virtually
+from tests.simulation.loop import EPOCH, Process, current_process, now, run_virtually
 from tests.simulation.network import Network
 from tests.simulation.platform import FUNCTION_WAITS, KILL_IS_NOTICED_AFTER, TICK
 from tests.simulation.services import EVENT_NAME, Entries, connect
@@ -73,7 +73,9 @@ class ThrottledWorld:
         return max(sum(first <= time < first + period for time in times) for first in times)
 
     def accept(self, event_id, data, delay_until=None):
-        self._lives.append(Context().run(asyncio.ensure_future, self._live(event_id, data)))
+        self._lives.append(
+            Context().run(asyncio.ensure_future, self._live(event_id, data, delay_until))
+        )
 
     async def play(self):
         crowd, sequences = self.schedule, Counter()
@@ -118,8 +120,10 @@ class ThrottledWorld:
 
         return federation
 
-    async def _live(self, event_id, data):
+    async def _live(self, event_id, data, delay_until):
         attempt, crowd = 0, self.schedule
+        if delay_until:
+            await self._sleep(delay_until / 1000 - EPOCH - now())
         while True:
             assert not self._complaint, self._complaint
             assert now() < 3 * 86400, "the line never came to rest"
@@ -131,7 +135,7 @@ class ThrottledWorld:
             if kind != "sleep":
                 attempt += 1
                 if kind == "dead-letter" or attempt > crowd.max_retries:
-                    self.dead[data["message"].get("number")] += 1
+                    self.dead[data.get("message", {}).get("number")] += 1
                     self.letters.append((event_id, data))
                     return
             delay = verdict and (verdict.delay or timedelta(seconds=_BACKOFF_SECONDS))

@@ -19,7 +19,7 @@ from tests.simulation.services import Entries, connect
 
 _MOST_SKEW = 5
 _PATROL_SECONDS = 610
-_PATIENCE_SECONDS = 6 * 3600
+_PATIENCE_SECONDS = 8 * 3600
 
 
 class BrokenPromise(AssertionError):
@@ -32,14 +32,18 @@ class World:
         self.random = random.Random(schedule.seed)
         self.log = []
         self.network = Network(self)
-        self.promises = (DeliveryPromises if schedule.servers else Promises)(self)
+        self.promises, self.application = self._cast()
         self.entries = Entries(self.promises.stored)
-        self.application = (Servers if schedule.servers else Application)(self)
         self.platform = Platform(self)
         self._processes = []
         self._under_way = 0
         self._last_progress = 0
         self._end = None
+
+    def _cast(self):
+        if self.schedule.servers:
+            return DeliveryPromises(self), Servers(self)
+        return Promises(self), Application(self)
 
     @property
     def tally(self):
@@ -117,9 +121,9 @@ class World:
         )
         while True:
             await asyncio.sleep(_PATROL_SECONDS)
-            keys = list(self.promises.keys.values())
-            busy = [key for key in keys if key.events or (key.parked and key.orphaned)]
-            if not busy and not any(process.tasks for process in self._processes):
+            keys, sweeps = list(self.promises.keys.values()), self.platform.sweeps.events
+            busy = [key for key in keys if key.events or (key.parked and (key.orphaned or sweeps))]
+            if not busy and not sweeps and not any(process.tasks for process in self._processes):
                 break
             for key in busy:
                 await operator.patrol(key)
@@ -132,9 +136,9 @@ class World:
         return self._end.done() or self._end.set_result(None)
 
 
-def simulate(schedule):
-    """Returns the world as the schedule leaves it. Raises BrokenPromise."""
-    world = World(schedule)
+def play(world):
+    """Returns the world as its schedule leaves it. Raises BrokenPromise."""
+    schedule = world.schedule
     # The package draws its jitter from the shared generator.
     state = random.getstate()
     random.seed(schedule.seed)

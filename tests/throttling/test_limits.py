@@ -18,11 +18,10 @@ from fedify_netlify import (
     load,
 )
 from fedify_netlify.cloudflare.handler import CloudflarePipeline
-from fedify_netlify.invocation.attempts import Processor
 from fedify_netlify.invocation.policy import RetryPolicy
+from fedify_netlify.invocation.processor import Processor
 from fedify_netlify.operations import read_status
 from fedify_netlify.testing import LocalPlatform, VirtualClock
-from fedify_netlify.throttling.gate import Gate
 from fedify_netlify.throttling.limits import Limit, Limits, parse_rate
 from fedify_netlify.throttling.line import WAITER_PREFIX
 from tests.support.federation import list_federation
@@ -89,7 +88,7 @@ async def test_throttled_tasks_are_parked_so_that_netlifys_limit_is_not_tripped(
         await app.federation.enqueue_task("free")
         await platform.settle()
         assert len(app.starts) == 11
-        assert sum(platform.counts().values()) == 2, "the keeper, and the head of the line"
+        assert sum(platform.counts().values()) == 2, "a booked sweep, and the head of the line"
         await platform.drain()
         times = sorted(time for time, number, _ in app.starts if number != "free")
         assert len({number for _, number, _ in app.starts}) == len(app.starts) == 101
@@ -195,7 +194,8 @@ async def test_a_pulled_message_is_put_back_until_the_rate_allows_it():
     store = MemoryKvStore(runtime=runtime)
     limits = Limits("q", {"mail": Limit(parse_rate("2/m"))}, "main", lambda _: store)
     pipeline = CloudflarePipeline(
-        processor=Processor(federation, None, [Gate(limits, runtime)]),
+        processor=Processor(federation),
+        limits=limits,
         policy=RetryPolicy.checked(0, ["1s"]),
         runtime=runtime,
     )

@@ -14,7 +14,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from fedify_netlify import Runtime, WorkloadEvent
 from fedify_netlify.core.loops import finish_detached
 from fedify_netlify.core.traces import flush_spans
-from fedify_netlify.invocation.attempts import Attempt, Processor
+from fedify_netlify.invocation.attempts import Attempt
+from fedify_netlify.invocation.processor import Processor
 from tests.support.federation import FakeNetwork, activity, list_federation, sender_keys
 from tests.support.node import run_node
 
@@ -39,7 +40,8 @@ def take_spans(monkeypatch):
 
 async def consume(federation, message, attempt=0):
     event = WorkloadEvent("fedify:queue", "id", {"message": message}, attempt)
-    return await Processor(federation).run(Attempt(event, message, float("inf")), Runtime())
+    tried = Attempt(event, message, float("inf"), number=attempt)
+    return await Processor(federation).run(tried, Runtime())
 
 
 def in_fedify(messages):
@@ -120,7 +122,8 @@ def test_unused_it_is_not_imported_and_the_trace_is_still_passed_on():
     script = f"""
         import asyncio, sys
         from fedify_netlify import Runtime, WorkloadEvent
-        from fedify_netlify.invocation.attempts import Attempt, Processor
+        from fedify_netlify.invocation.attempts import Attempt
+        from fedify_netlify.invocation.processor import Processor
         from tests.support.federation import list_federation
 
         async def main():

@@ -24,7 +24,7 @@ async def view_of(site: NetlifySite, queue: str, key: str) -> View | None:
     if not can_hold(site.queues[queue], key):
         return None
     try:
-        return await current_view(site.queues[queue].ledger(key), site.runtime.now_ms())
+        return await current_view(site.queues[queue].driver.ledger(key), site.runtime.now_ms())
     except StoredFormatError:
         return None
 

@@ -18,7 +18,7 @@ from fedify_netlify.core.durations import format_duration
 from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.queue_admin import GONE, MAYBE_SENT, SENT, Action, Disposal
 from fedify_netlify.core.queue_reports import DeadLetter
-from fedify_netlify.durable.waiting import owed_event
+from fedify_netlify.durable.notes import owed_event
 from fedify_netlify.errors import FedifyNetlifyError, OutcomeUnknownError, ServiceError
 from fedify_netlify.netlify import settings as netlify_settings
 from fedify_netlify.netlify.admin import management
@@ -144,13 +144,15 @@ class _Disposer:
         note_unconfirmed(self.outcome, letter, SENT)
 
     async def _owe(self, letter: DeadLetter, event_id: str, data: object) -> None:
-        notes = self.site.queues[letter.queue]._notes_here
+        notes = self.site.queues[letter.queue].driver.waiting().notes
         if notes and notes.covers(message_of(data)):
             await notes.owe([owed_event(event_id, data)], notes.runtime.now_ms())
 
     async def _settle(self, letter: DeadLetter) -> None:
         """One that died with no verdict still has its note, and the sweep would send it again."""
-        if (notes := self.site.queues[letter.queue]._notes_here) and isinstance(letter.data, dict):
+        if (notes := self.site.queues[letter.queue].driver.waiting().notes) and isinstance(
+            letter.data, dict
+        ):
             await notes.settle(letter.id, letter.data, None)
 
     async def _manage(self, action: Action, letters: list[DeadLetter], meanwhile: str) -> None:

@@ -11,14 +11,13 @@ from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.queue_reports import DEAD
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import StoredFormatError
-from fedify_netlify.generated.models.ordering_record import OrderingRecord
 from fedify_netlify.generated.models.ordering_state import OrderingState
 from fedify_netlify.netlify.admin.sites import NetlifySite
 from fedify_netlify.netlify.kv import NetlifyBlobsKvStore
 from fedify_netlify.netlify.queue import NetlifyMessageQueue
 from fedify_netlify.netlify.stored_events import EventRef, Sighting, StateStores
 from fedify_netlify.ordering import record as records
-from fedify_netlify.ordering.ledger import PARKED_PREFIX, RECORD_PREFIX, Ledger, state_prefix
+from fedify_netlify.ordering.ledger import Ledger, first_copy, parked_by_key, state_prefix
 from fedify_netlify.ordering.record import Turn, View
 from fedify_netlify.throttling.limits import Limits
 from fedify_netlify.throttling.line import places_by_task
@@ -39,7 +38,6 @@ class KeyFacts:
     parked: frozenset[int]
     live: dict[int, Sighting] = field(default_factory=dict)
     dead: dict[int, Sighting] = field(default_factory=dict)
-    watchdog_is_stored: bool = False
     in_line: Collection[str] = ()
     """The occupants of the lines of the queue's limited tasks."""
 
@@ -60,17 +58,18 @@ class KeyFacts:
             return f"its event {shell_word(event.ref.event_id)} is {state}"
         if self.is_throttled(sequence):
             return "it waits for its task's rate or concurrency"
+        if (
+            (head := self.view.head_of(sequence))
+            and head.parked is True
+            and sequence not in self.dead
+        ):
+            return "its job waits"
         return "it is parked in the ordering store" if sequence in self.parked else None
 
     @property
     def dead_sequences(self) -> list[int]:
         """Only a dead letter proves a death: what is merely missing may yet arrive."""
         return sorted(s for s in self.dead if self.is_open(s) and not self.whereabouts(s))
-
-    @property
-    def lacks_watchdog(self) -> bool:
-        watched = self.watchdog_is_stored and records.is_watched(self.view.record, self.now)
-        return bool(self.parked) and not watched
 
 
 async def current_view(ledger: Ledger, now: int) -> View:
@@ -114,7 +113,7 @@ async def gather_facts(
     in_line = {occupant(place) for places in lines.values() for place in places}
 
     async def read(key: str) -> KeyFacts | tuple[str, str]:
-        ledger, now = site.queues[queue].ledger(key), site.runtime.now_ms()
+        ledger, now = site.queues[queue].driver.ledger(key), site.runtime.now_ms()
         try:
             view = await current_view(ledger, now)
         except StoredFormatError as error:
@@ -126,8 +125,8 @@ async def gather_facts(
             if event.ref.state == DEAD and not event.being_retried:
                 facts.dead[sequence] = event
             elif event.ref.state != DEAD and watchdog and watchdog.event_id == event.ref.event_id:
-                # It no longer carries its message, which is parked or has run.
-                facts.watchdog_is_stored = True
+                # An earlier release kept it asleep, though its message is parked or has run.
+                continue
             else:
                 facts.live[sequence] = event
         return facts
@@ -186,14 +185,14 @@ async def unfinished_keys(
 async def is_known(queue: NetlifyMessageQueue, key: str) -> bool:
     """Whether the ordering store has ever given out a sequence of the key."""
     try:
-        return (await queue.ledger(key).read_state()).next_sequence > 1
+        return (await queue.driver.ledger(key).read_state()).next_sequence > 1
     except StoredFormatError:
         return True
 
 
 def can_hold(queue: NetlifyMessageQueue, key: str) -> bool:
     try:
-        queue.ledger(key)
+        queue.driver.ledger(key)
     except (TypeError, ValueError):
         return False
     return True
@@ -210,11 +209,10 @@ def _is_drained(value: object) -> bool:
 async def _keys_with_parked_messages(kv: KvStore, event_name: str) -> set[str]:
     async def owner(digest: str) -> str | None:
         try:
-            record = OrderingRecord.from_wire(await kv.get((*RECORD_PREFIX, digest)))
-        except (ValueError, StoredFormatError):
+            found = await first_copy(kv, digest, parked[digest])
+        except StoredFormatError:
             return None
-        return record.ordering_key if record.event_name == event_name.lower() else None
+        return found[0] if found and found[1].event_name.lower() == event_name.lower() else None
 
-    depth = len(PARKED_PREFIX)
-    digests = {key[depth] async for key in kv.list_keys(PARKED_PREFIX) if len(key) > depth}
-    return set(filter(None, await read_each(owner, digests)))
+    parked = await parked_by_key(kv)
+    return set(filter(None, await read_each(owner, parked)))

@@ -1,11 +1,8 @@
 """Lets an ordering key go on: by the operator's word, or by proof."""
 
-import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import compress
-
-from pydantic_core import MISSING
 
 from fedify_netlify.core.accounting import (
     Outcome,
@@ -20,14 +17,12 @@ from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.queue_reports import WaitingKey
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
 from fedify_netlify.errors import ServiceError
-from fedify_netlify.generated.models.ordering_record import OrderingRecord
 from fedify_netlify.netlify.admin.key_facts import KeyFacts, current_view, events_of, facts_now
 from fedify_netlify.netlify.admin.sites import NetlifySite, check_context
 from fedify_netlify.netlify.admin.status import read_status
 from fedify_netlify.netlify.admin.waiting import pause_between_looks, waiting_keys
 from fedify_netlify.netlify.stored_events import StateStores
-from fedify_netlify.ordering import record as records
-from fedify_netlify.ordering import reset
+from fedify_netlify.ordering.handover import catch_up
 from fedify_netlify.ordering.ledger import state_prefix
 from fedify_netlify.ordering.producer import release
 from fedify_netlify.ordering.record import Turn
@@ -42,7 +37,7 @@ class KeyMender:
         check_context(self.site, self.queue)
 
     def check_key(self, key: str) -> None:
-        self.site.queues[self.queue].ledger(key)
+        self.site.queues[self.queue].driver.ledger(key)
 
     def state_prefix(self) -> KvKey:
         return state_prefix(self.site.queues[self.queue].event_name)
@@ -66,7 +61,7 @@ class KeyMender:
 
     async def skip(self, key: str, sequences: range, *, force: bool) -> list[int]:
         site, queue = self.site, self.queue
-        view = await current_view(site.queues[queue].ledger(key), site.runtime.now_ms())
+        view = await current_view(site.queues[queue].driver.ledger(key), site.runtime.now_ms())
         if (reserved := view.state.next_sequence - 1) < sequences[-1]:
             known = f"its last is {reserved}" if reserved else "the store knows no such key"
             raise RefusedError(f"Sequence {sequences[-1]} of {key!r} was never reserved: {known}.")
@@ -91,30 +86,23 @@ class KeyMender:
 
 async def release_and_wake(
     site: NetlifySite, queue: str, key: str, sequences: Sequence[int]
-) -> int | None:
-    """Returns the sequence that got a new event, if one did."""
-    sender = site.queues[queue]
-    ledger, now = sender.ledger(key), site.runtime.now_ms
-    if (await ledger.read()).claim:
-        await ledger.update_record(lambda record: records.expire_claim(record, now()))
+) -> None:
+    driver = site.queues[queue].driver
+    ledger, waiting = driver.ledger(key), driver.waiting()
     if sequences:
         await release(ledger, sequences)
-    # A consumer that was killed may have left the shared state behind its record.
-    record = (await ledger.read()).record
-    if records.finished_through(record):
-        await ledger.update_state(lambda state: reset.caught_up(state, record))
-    view = await ledger.read()
+    view = await catch_up(ledger)
     successor = view.next_sequence_to_run
-    if not (view.needs_carrier(successor, now()) and (message := await ledger.parked(successor))):
-        return None
+    is_uncarried = view.needs_carrier(successor, site.runtime.now_ms())
     try:
-        await sender.resend(message)
+        # Even if one was sent lately: the operator has seen that Netlify does not hold it.
+        if is_uncarried and (message := await ledger.parked(successor)):
+            await waiting.send(message.event_data, message.event_chain)
     except ServiceError as error:
         raise ServiceError(
             f"Sequence {successor} of {key!r} is free to run, but waking it failed: {error}. "
-            "Run the command again, or leave it to the key's watchdog."
+            "Run the command again, or leave it to the sweep."
         ) from error
-    return successor
 
 
 async def still_dead(
@@ -129,7 +117,9 @@ async def still_dead(
         return await stores.read(facts.dead[sequence].ref) is not None
 
     present = await read_each(lies_there, proven)
-    view = await current_view(site.queues[facts.queue].ledger(facts.key), site.runtime.now_ms())
+    view = await current_view(
+        site.queues[facts.queue].driver.ledger(facts.key), site.runtime.now_ms()
+    )
     return [s for s in compress(proven, present) if view.turn(s) is not Turn.RUNNING]
 
 
@@ -145,29 +135,8 @@ async def _repair(
         note_refused(outcome, planned, f"sequence {min(revived)} is no longer provably dead")
         return
     note_unconfirmed(outcome, planned, "its repair was cut short: run it again")
-    woken = await release_and_wake(site, planned.queue, planned.key, sorted(open_still))
-    if planned.lacks_watchdog and facts.lacks_watchdog:
-        await _restore_watchdog(site, facts, woken)
+    await release_and_wake(site, planned.queue, planned.key, sorted(open_still))
     note_done(outcome, planned)
-
-
-async def _restore_watchdog(site: NetlifySite, facts: KeyFacts, woken: int | None) -> None:
-    """A parked message that arrives again, and finds its key unwatched, takes the post."""
-    sender = site.queues[facts.queue]
-    ledger, lost, token = sender.ledger(facts.key), facts.view.record.watchdog, str(uuid.uuid4())
-
-    def dismiss(record: OrderingRecord) -> OrderingRecord:
-        if lost is MISSING or record.watchdog != lost:
-            return record
-        return records.retire(records.resign(record, lost.event_id, token), token)
-
-    await ledger.update_record(dismiss)
-    view, parked = await ledger.read(), await ledger.parked_sequences()
-    to_run = [s for s in parked if view.turn(s) not in (Turn.RAN, Turn.RELEASED)]
-    # The last waits longest. One whose turn has passed is cleared, or buried, by its own event.
-    for sequence in {*to_run[-1:], *(set(parked) - set(to_run))} - {woken}:
-        if sequence and (message := await ledger.parked(sequence)):
-            await sender.resend(message)
 
 
 def _check_lost(facts: KeyFacts, sequences: Iterable[int]) -> None:

@@ -8,7 +8,9 @@ from collections.abc import Mapping, Sequence
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.queue_reports import DEAD, QueueStatus, ReleasedGap, Status
-from fedify_netlify.durable.sweep import LATE_MS, read_record
+from fedify_netlify.durable.notes import booked_time
+from fedify_netlify.durable.overdue import LATE_MS
+from fedify_netlify.durable.sweep import sweep_record
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.netlify import limits
 from fedify_netlify.netlify.admin.key_facts import can_hold, is_known, sight_queue, unfinished_keys
@@ -91,14 +93,16 @@ async def _queue(
 
 async def _overdue(site: NetlifySite, name: str) -> str | None:
     """What a sweep would have sent again by now, if one ran."""
-    if (notes := site.queues[name]._notes) is None or context_refusal(site, name):
+    if (notes := site.queues[name].driver.notes) is None or context_refusal(site, name):
         return None
     late = site.runtime.now_ms() - LATE_MS
-    swept = (await read_record(notes.kv)).queues.get(notes.queue)
+    swept = (await sweep_record(notes).read()).queues.get(notes.queue)
     looks = swept.looks if swept else {}
-    unread = [note async for note in notes.names() if looks.get(note, 0) < late]
+    names = [name async for name in notes.names()]
+    missed = sum(at < late for at in map(booked_time, names) if at)
+    unread = [name for name in names if not booked_time(name) and looks.get(name, 0) < late]
     found = await read_each(notes.read, unread[:_NOTES_READ])
-    if overdue := sum(len(note.events) for note in found if note and note.due_at < late):
+    if overdue := missed + sum(len(note.events) for note in found if note and note.due_at < late):
         return (
             f"Events of {name} that are overdue, and that no sweep has seen to: {overdue:,}. See "
             f"that the published deploy has the function {SWEEP_FUNCTION}, and run `doctor`."

@@ -68,9 +68,7 @@ def _judge(site: NetlifySite, facts: KeyFacts) -> WaitingKey | None:
     # A claim on a skipped sequence still keeps its successors waiting.
     sequence = view.head.sequence if view.head and view.claim else view.next_sequence_to_run
     if sequence >= state.next_sequence:
-        if not facts.lacks_watchdog:
-            return None
-        sequence = min(facts.parked)
+        return None
     cause = _cause(facts, sequence)
     event = facts.dead[sequence] if cause == "dead-letter" else facts.live.get(sequence)
     head = view.head_of(sequence)
@@ -85,7 +83,6 @@ def _judge(site: NetlifySite, facts: KeyFacts) -> WaitingKey | None:
         due_at=instant_of(event.ref.due) if event and cause in ("retrying", "queued") else None,
         error=given(head.error, None) if head else None,
         dead_sequences=tuple(facts.dead_sequences),
-        lacks_watchdog=facts.lacks_watchdog,
     )
     if cause == "never-arrived":
         gap = span(_gap(facts, sequence))
@@ -107,6 +104,8 @@ def _cause(facts: KeyFacts, sequence: int) -> Cause:
         return "retrying" if has_failed or event.being_retried else "queued"
     if facts.is_throttled(sequence):
         return "throttled"
+    if head and head.parked is True and sequence not in facts.dead:
+        return "queued"
     if sequence in facts.parked:
         return "parked"
     return "dead-letter" if sequence in facts.dead else "never-arrived"
@@ -131,7 +130,6 @@ def _agreed(site: NetlifySite, before: WaitingKey, after: WaitingKey) -> Waiting
         replace(
             after,
             dead_sequences=tuple(sorted({*before.dead_sequences} & {*after.dead_sequences})),
-            lacks_watchdog=before.lacks_watchdog and after.lacks_watchdog,
         ),
     )
 
@@ -141,7 +139,7 @@ def _concluded(site: NetlifySite, waiting: WaitingKey) -> WaitingKey:
     remedy = waiting.remedy if missing else None
     if waiting.repairable and not missing:
         remedy = ordering_command(site, "repair", waiting.queue, waiting.key)
-    stuck = missing or bool(waiting.dead_sequences) or waiting.lacks_watchdog
+    stuck = missing or bool(waiting.dead_sequences)
     has_timeout = site.queues[waiting.queue].ordering_gap_timeout is not None
-    times_out = stuck and has_timeout and not waiting.lacks_watchdog
+    times_out = stuck and has_timeout
     return replace(waiting, stuck=stuck and not times_out, remedy=remedy, times_out=times_out)

@@ -7,7 +7,8 @@ from fedify_netlify.core.backends import platform_part
 from fedify_netlify.core.checks import Checking
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
 from fedify_netlify.core.wire import given
-from fedify_netlify.durable.sweep import INTERVAL_MINUTES, read_record
+from fedify_netlify.durable.sweep import sweep_record
+from fedify_netlify.durable.waiting import INTERVAL_MINUTES
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.doctor_report import DoctorCheck
 
@@ -16,7 +17,7 @@ _MOST_MINUTES = 3 * INTERVAL_MINUTES
 
 async def check_sweep(site: Site, seconds: float) -> list[DoctorCheck]:
     queues = (site.queues[name] for name, q in site.queue_configs.items() if _is_live(q))
-    notes = next(filter(None, (getattr(queue, "_notes", None) for queue in queues)), None)
+    notes = next(filter(None, (queue.driver.notes for queue in queues)), None)
     if notes is None:
         return []
     check, function = Checking("sweep"), platform_part("settings").SWEEP_FUNCTION
@@ -24,7 +25,7 @@ async def check_sweep(site: Site, seconds: float) -> list[DoctorCheck]:
         return [check.not_checked("the local platform runs it only while it is open")]
     try:
         async with asyncio.timeout(seconds):
-            fired_at = given((await read_record(notes.kv)).fired_at, None)
+            fired_at = given((await sweep_record(notes).read()).fired_at, None)
     except (FedifyNetlifyError, TimeoutError) as error:
         return [check.not_checked(str(error) or "Netlify Blobs did not answer")]
     remedy = f"see that the published deploy has the function {function}, and read its log"

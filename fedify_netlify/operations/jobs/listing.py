@@ -7,16 +7,17 @@ from typing import NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
 from fedify_netlify.config import Site
+from fedify_netlify.core.job_ids import is_ours, time_in
 from fedify_netlify.core.loops import read_each
-from fedify_netlify.core.messages import time_in
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.job_record import JobRecord
 from fedify_netlify.generated.models.job_reports import JobPage, JobSummary
 from fedify_netlify.operations.jobs.reports import summary_of
 from fedify_netlify.operations.queues.admins import chosen_queues
 from fedify_netlify.tasks.jobs.context import ADD_JOBS, NoJobError
+from fedify_netlify.tasks.jobs.records import INDEXED_STATES
 from fedify_netlify.tasks.jobs.status import JobState, key_of, task_of
-from fedify_netlify.tasks.jobs.store import Jobs
+from fedify_netlify.tasks.jobs.store import Jobs, unbegun
 
 # A filter that few jobs meet gives a short page and a cursor, and not a long wait.
 MOST_READS_A_PAGE = 100
@@ -25,6 +26,8 @@ _READS_A_ROUND = 50
 
 # When a job was enqueued, its id and its queue. Not a class, since a listing makes thousands.
 _Place = tuple[int, str, str]
+# In place of an id, for the jobs that share a note. It sorts ahead of them, and is read only then.
+_GROUP = "~"
 
 
 class _Facts(NamedTuple):
@@ -40,8 +43,10 @@ class _Facts(NamedTuple):
 class _Known:
     facts: dict[tuple[str, str], _Facts | None] = field(default_factory=dict)
     """None for a job whose record has expired."""
-    places: dict[str | None, list[_Place]] = field(default_factory=dict)
-    """As listed for the latest first page, by its choice of queue."""
+    places: dict[tuple[str | None, str | None], list[_Place]] = field(default_factory=dict)
+    """As listed for the latest first page, by its choice of queue and state."""
+    unbegun: dict[tuple[str, str], JobRecord] = field(default_factory=dict)
+    """From the shared notes that this page has read."""
 
 
 _known: "WeakKeyDictionary[Site, _Known]" = WeakKeyDictionary()
@@ -75,8 +80,9 @@ async def list_jobs(
         raise ValueError("limit is an integer from 1.")
     stores, known = job_stores(site, queue), _known.setdefault(site, _Known())
     after = None if cursor is None else _place_in(cursor)
-    if after is None or queue not in known.places:
-        known.places[queue] = await _list_places(stores, known)
+    if after is None or (queue, state) not in known.places:
+        known.unbegun.clear()
+        known.places[queue, state] = await _list_places(stores, state, known)
 
     def may_match(place: _Place) -> bool:
         _, job_id, owner = place
@@ -90,9 +96,16 @@ async def list_jobs(
             and (state is None or facts.state in (None, state))
         )
 
-    older = (p for p in known.places[queue] if (after is None or p < after) and may_match(p))
-    # One more than can be read, to tell whether any are left.
-    places = list(islice(older, MOST_READS_A_PAGE + 1))
+    def is_older(place: _Place) -> bool:
+        return after is None or place < after or (_is_group(place) and place[0] == after[0])
+
+    listed = known.places[queue, state]
+    while True:
+        # One more than can be read, to tell whether any are left.
+        places = list(islice(filter(may_match, filter(is_older, listed)), MOST_READS_A_PAGE + 1))
+        if not (group := next(filter(_is_group, places), None)):
+            break
+        listed[:] = sorted({*listed, *await _members(stores, group, known)} - {group})[::-1]
     found: list[JobSummary] = []
     read, most = 0, min(len(places), MOST_READS_A_PAGE)
     while read < most and len(found) < limit:
@@ -107,12 +120,21 @@ async def list_jobs(
     return JobPage(jobs=found, cursor=more)
 
 
-async def _list_places(stores: Mapping[str, Jobs], known: _Known) -> list[_Place]:
+async def _list_places(
+    stores: Mapping[str, Jobs], state: str | None, known: _Known
+) -> list[_Place]:
     places = []
     for queue, jobs in stores.items():
-        ids = {key[-1]: time_in(key[-1]) async for key in jobs.kv.list_keys(jobs.prefix)}
+        # The notes first, since a job that begins leaves them for the records.
+        noted, groups = await jobs.driver.owed_jobs() if state in (None, "queued") else ([], [])
+        places += [(int(group.partition("-")[0], 16), _GROUP + group, queue) for group in groups]
+        stored = [key[-1] async for key in jobs.kv.list_keys(jobs.prefix)]
+        ids = {job_id: time_in(job_id) for job_id in (*noted, *stored)}
         for gone in [name for name in known.facts if name[0] == queue and name[1] not in ids]:
             del known.facts[gone]
+        if state in INDEXED_STATES:
+            indexed = {key[-1] async for key in jobs.kv.list_keys(jobs.index_prefix(state))}
+            ids = {i: time for i, time in ids.items() if i in indexed or not is_ours(i)}
         # Only the record tells when another producer's job was enqueued.
         undated = [i for i, time in ids.items() if time is None and (queue, i) not in known.facts]
         await read_each(lambda i, q=queue: _read(stores, q, i, known), undated)  # type: ignore[misc]
@@ -124,10 +146,23 @@ async def _list_places(stores: Mapping[str, Jobs], known: _Known) -> list[_Place
     return sorted(places, reverse=True)
 
 
+async def _members(stores: Mapping[str, Jobs], group: _Place, known: _Known) -> list[_Place]:
+    _, name, queue = group
+    jobs = [unbegun(owed) for owed in await stores[queue].driver.owed_group(name[1:])]
+    known.unbegun |= {(queue, job.id): job for job in jobs}
+    return [(job.enqueued_at, job.id, queue) for job in jobs]
+
+
+def _is_group(place: _Place) -> bool:
+    return place[1].startswith(_GROUP)
+
+
 async def _read(
     stores: Mapping[str, Jobs], queue: str, job_id: str, known: _Known
 ) -> JobRecord | None:
-    record = await stores[queue].entry(job_id).read()
+    entry = stores[queue].entry(job_id)
+    noted = known.unbegun.get((queue, job_id))
+    record = (await entry.read_stored() or noted) if noted else await entry.read()
     if seen := record and stores[queue].as_seen(record):
         settled = seen.state if seen.state in ("done", "cancelled") else None
         known.facts[queue, job_id] = _Facts(seen.enqueued_at, task_of(seen), key_of(seen), settled)

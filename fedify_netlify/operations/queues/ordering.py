@@ -41,7 +41,7 @@ async def repair_ordering(
     *,
     outcome: Outcome[WaitingKey] | None = None,
 ) -> Outcome[WaitingKey]:
-    """Releases dead sequences, wakes successors and restores watchdogs.
+    """Releases dead sequences, and wakes their successors.
 
     The proof is taken again first, as the plan may be old. Pass `outcome` to have the counts
     even after a cancellation.

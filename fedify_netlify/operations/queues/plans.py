@@ -84,6 +84,4 @@ def _steps(waiting: WaitingKey) -> str:
         steps.append(f"release {count(len(dead), 'dead sequence')} ({listed})")
     if waiting.cause == "parked":
         steps.append(f"wake sequence {waiting.sequence}")
-    if waiting.lacks_watchdog:
-        steps.append("restore its watchdog")
     return "; ".join(steps)

@@ -1,4 +1,4 @@
-"""Writes the records of jobs, and then sends their messages."""
+"""Makes sure that new jobs can be found by their ids, and sends their messages."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
@@ -22,15 +22,21 @@ async def enqueue_jobs(
     jobs: Jobs,
     messages: Sequence[Mapping[str, Any]],
     delay: timedelta,
-    send: Callable[[], Awaitable[Sequence[int]]],
+    send: Callable[..., Awaitable[Sequence[int]]],
 ) -> None:
     """`send` gives the messages' sequences, if they have any."""
+    if jobs.driver.is_noted(messages[0]):
+        # Their notes stand for their records until they begin.
+        await send(as_new_jobs=True)
+        return
     now = jobs.runtime.now_ms()
     due = now + milliseconds(delay) if delay else None
     entries = [jobs.entry(message["id"]) for message in messages]
 
     async def create(place: int) -> None:
-        await entries[place].create(records.queued(entries[place].id, messages[place], now, due))
+        entry = entries[place]
+        entry.expect_absent()
+        await entry.change(lambda old: old or records.queued(entry.id, messages[place], now, due))
 
     may_run: set[int] = set()
     try:
@@ -47,7 +53,7 @@ async def enqueue_jobs(
         # Should one arrive after all, its consumer writes the record again.
         unsent = [e for place, e in enumerate(entries) if e.record and place not in may_run]
         with suppress(FedifyNetlifyError):
-            await read_each(Entry.withdraw, unsent)
+            await read_each(lambda entry: entry.swap(None), unsent)
         raise
     if due and sequences:
         await read_each(_note_turn, list(zip(entries, sequences, strict=True)))
@@ -57,8 +63,8 @@ async def _note_turn(numbered: tuple[Entry, int]) -> None:
     """A delayed job holds up its key before any consumer has seen it. A cancel must free that."""
     entry, sequence = numbered
 
-    def note(record: JobRecord) -> JobRecord:
-        if not record.event_away or record.turn is not MISSING:
+    def note(record: JobRecord | None) -> JobRecord | None:
+        if record is None or not record.event_away or record.turn is not MISSING:
             return record
         turn = JobTurn.model_construct(key=record.message["orderingKey"], sequence=sequence)
         return records.changed(record, turn=turn)

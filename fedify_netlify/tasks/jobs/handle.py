@@ -3,7 +3,7 @@
 import asyncio
 import math
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
 from pydantic_core import MISSING
@@ -31,8 +31,8 @@ from fedify_netlify.tasks.jobs.history import results, values
 from fedify_netlify.tasks.jobs.history.requests import check_job_name
 from fedify_netlify.tasks.jobs.retrying import retry_job
 from fedify_netlify.tasks.jobs.status import JobStatus, status_of, task_of
-from fedify_netlify.tasks.jobs.store import Entry, Jobs
-from fedify_netlify.tasks.jobs.waking import send_wake_up
+from fedify_netlify.tasks.jobs.store import Jobs
+from fedify_netlify.tasks.jobs.waking import owe_wake_up
 
 logger = get_logger()
 
@@ -116,16 +116,12 @@ class Job(HasBlockingForm, values.Reference, Generic[R]):
             received = [*record.received, receipt][-_RECEIPTS_KEPT:]
             return records.changed(record, events=events, received=received)
 
-        record = await (await self._entry()).change(deliver)
-        if record is None or receipt not in record.received:
-            return False
-        if record.state == "waiting" and records.has_awaited_event(record):
-            try:
-                await send_wake_up(self._jobs, record)
-            except FedifyNetlifyError as error:
-                # To raise would make the caller send it twice.
-                logger.error("Job %s has the event, but will see it late: %s", self.id, error)
-        return True
+        def ends_its_wait(before: JobRecord, after: JobRecord) -> bool:
+            was_woken = records.has_awaited_event(before)
+            return after.state == "waiting" and records.has_awaited_event(after) and not was_woken
+
+        record = await self._change(deliver, ends_its_wait)
+        return record is not None and receipt in record.received
 
     @must_be_awaited
     async def cancel(self) -> bool:
@@ -133,16 +129,17 @@ class Job(HasBlockingForm, values.Reference, Generic[R]):
 
         One that runs stops within seconds if it is async, and otherwise at its next use of `ctx`.
         """
-        jobs, entry = self._jobs, await self._entry()
+        jobs = self._jobs
 
         def cancel(record: JobRecord) -> JobRecord:
             if self._has_ended(record):
                 return record
             return records.cancel(record, jobs.runtime.now_ms(), jobs.keep_ms)
 
-        record = await entry.change(cancel)
-        if record and record.state == "cancelled":
-            await entry.tidy()
+        def leaves_something(before: JobRecord, after: JobRecord) -> bool:
+            return after.state == "cancelled" and bool(after.turn is not MISSING or after.pages)
+
+        record = await self._change(cancel, leaves_something)
         return record is not None and (record.state == "cancelled" or record.cancelling is True)
 
     @must_be_awaited
@@ -171,11 +168,34 @@ class Job(HasBlockingForm, values.Reference, Generic[R]):
     def _has_ended(self, record: JobRecord) -> bool:
         return (seen := self._jobs.as_seen(record)) is None or records.has_ended(seen)
 
-    async def _entry(self) -> Entry:
+    async def _change(
+        self,
+        transition: Callable[[JobRecord], JobRecord],
+        needs_an_event: Callable[[JobRecord, JobRecord], bool],
+    ) -> JobRecord | None:
+        """A wake-up is noted before the change, so that no kill can come between the two."""
         entry = self._jobs.entry(self.id)
-        record = await entry.read() if store.is_storable_id(self.id) else None
-        self._checked(record and self._jobs.as_seen(record))
-        return entry
+        found = await entry.read() if store.is_storable_id(self.id) else None
+        self._checked(found and self._jobs.as_seen(found))
+        send_wake_up, is_held_up = None, False
+
+        def once_noted(before: JobRecord | None) -> JobRecord | None:
+            nonlocal is_held_up
+            after = before and transition(before)
+            is_held_up = bool(
+                before and after and not send_wake_up and needs_an_event(before, after)
+            )
+            return before if is_held_up else after
+
+        while (record := await entry.change(once_noted)) and is_held_up:
+            send_wake_up = await owe_wake_up(self._jobs, record)
+        try:
+            if send_wake_up:
+                await send_wake_up()
+        except FedifyNetlifyError as error:
+            # To raise would make the caller do it twice.
+            logger.error("Job %s will hear of this late: %s", self.id, error)
+        return record
 
     def _checked(self, record: JobRecord | None) -> JobRecord:
         if record is None:
@@ -197,7 +217,7 @@ class Job(HasBlockingForm, values.Reference, Generic[R]):
             return results.plain_result(data)
 
     def _address(self) -> list[Any]:
-        return [self.id, self._kept and self._kept.queue._identity, self._task, self.duplicate]
+        return [self.id, self._kept and self._kept.driver.name, self._task, self.duplicate]
 
     @classmethod
     def _at(cls, address: list[Any], near: Jobs | None) -> "Job[Any]":

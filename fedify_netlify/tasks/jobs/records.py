@@ -5,12 +5,14 @@ from typing import Any
 
 from pydantic_core import MISSING
 
+from fedify_netlify.core.events import Position
 from fedify_netlify.core.secrets import storable
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.job_record import (
     HistoryEntry,
     JobLease,
     JobRecord,
+    JobTurn,
     StoredEvent,
     StoredRun,
 )
@@ -20,7 +22,9 @@ from fedify_netlify.invocation.user_code import user_traceback
 # A wait this short is waited out in the process: Netlify's scheduler would take a minute.
 SHORT_WAIT_MS = 2000
 RETRY = "jobRetry"
-"""The member of a message that counts the calls of `job.retry()`."""
+"""The member of a message that changes with each call of `job.retry()`."""
+INDEXED_STATES = ("waiting", "failed", "cancelled")
+"""Most jobs never have these, so an index of them costs little."""
 CUT_SHORT = "the process was killed, or timed out, while it ran the job"
 
 # A laptop's clock may be well ahead of the function's, and must not take a healthy run for killed.
@@ -50,9 +54,30 @@ def queued(job_id: str, message: Mapping[str, Any], now: int, due: int | None = 
         step_count=0,
         events=[],
         received=[],
-        alarms=[],
         sleeps=0,
     )
+
+
+def with_turn(record: JobRecord, position: Position | None) -> JobRecord:
+    if position is None or record.turn is not MISSING or has_ended(record):
+        return record
+    return changed(record, turn=JobTurn.model_construct(**position._asdict()))
+
+
+def without_turn(record: JobRecord, position: Position) -> JobRecord:
+    return changed(record, turn=MISSING) if position_of(record) == position else record
+
+
+def indexed(record: JobRecord) -> tuple[JobRecord, str | None]:
+    """With the state that the index lists it under. One that has waited stays until it ends."""
+    before = given(record.indexed, None)
+    kept = before if before == "waiting" and not has_ended(record) else None
+    state = record.state if record.state in INDEXED_STATES else kept
+    return record if state == before else changed(record, indexed=or_missing(state)), state
+
+
+def position_of(record: JobRecord) -> Position | None:
+    return None if record.turn is MISSING else Position(record.turn.key, record.turn.sequence)
 
 
 def has_ended(record: JobRecord) -> bool:
@@ -127,9 +152,9 @@ def use_attempt(record: JobRecord, now: int, failure: Failure) -> JobRecord:
 def end(record: JobRecord, state: str, now: int, keep_ms: int, **members: Any) -> JobRecord:
     if record.lease is not MISSING:
         record = _close_run(record, now, outcome=state)
-    over = dict.fromkeys(("due_at", "waiting_for", "cancelling", "own_alarm"), MISSING)
+    over = dict.fromkeys(("due_at", "waiting_for", "cancelling", "sleepers"), MISSING)
     return changed(
-        record, state=state, finished_at=now, kept_until=now + keep_ms, alarms=[], **over, **members
+        record, state=state, finished_at=now, kept_until=now + keep_ms, **over, **members
     )
 
 
@@ -142,10 +167,6 @@ def cancel(record: JobRecord, now: int, keep_ms: int) -> JobRecord:
     return record if record.cancelling is True else changed(record, cancelling=True)
 
 
-def was_killed_for_good(record: JobRecord, now: int) -> bool:
-    return record.lease is not MISSING and bool(record.lease.last) and not live_lease(record, now)
-
-
 def cut_short(record: JobRecord, keep_ms: int) -> JobRecord:
     """For a record whose lease has expired."""
     assert record.lease is not MISSING
@@ -153,7 +174,10 @@ def cut_short(record: JobRecord, keep_ms: int) -> JobRecord:
     if record.cancelling is True:
         return end(record, "cancelled", lease.expires_at, keep_ms)
     record = use_attempt(record, lease.expires_at, Failure(CUT_SHORT))
-    return end(record, "failed", lease.expires_at, keep_ms, failed_in=0) if lease.last else record
+    if not lease.last:
+        return record
+    record = record if lease.event is not MISSING else changed(record, event_away=False)
+    return end(record, "failed", lease.expires_at, keep_ms, failed_in=given(lease.event, 0))
 
 
 def with_kill_noted(record: JobRecord, now: int, keep_ms: int) -> JobRecord:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from secrets import randbelow
 
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.job_record import JobRecord
@@ -9,6 +10,8 @@ from fedify_netlify.tasks.jobs import records
 from fedify_netlify.tasks.jobs.history.entries import to_rerun
 from fedify_netlify.tasks.jobs.status import key_of
 from fedify_netlify.tasks.jobs.store import Entry
+
+_RETRY_NAMES = 1_000_000
 
 
 async def retry_job(entry: Entry, rerun: Collection[str]) -> bool:
@@ -23,9 +26,11 @@ async def retry_job(entry: Entry, rerun: Collection[str]) -> bool:
     if is_full := entry.is_full:
         await entry.write_page()
     before = entry.record
-    message = {**found.message, records.RETRY: found.message.get(records.RETRY, 0) + 1}
+    # It names this retry, and not only counts it, so that of two at once only one sends an event.
+    count = found.message.get(records.RETRY, 0) // _RETRY_NAMES + 1
+    message = {**found.message, records.RETRY: count * _RETRY_NAMES + randbelow(_RETRY_NAMES)}
 
-    def revive(record: JobRecord) -> JobRecord:
+    def revive(record: JobRecord | None) -> JobRecord | None:
         if record != before:
             return record
         record = records.revive(failed)
@@ -35,7 +40,7 @@ async def retry_job(entry: Entry, rerun: Collection[str]) -> bool:
         return records.changed(record, message=message, steps=steps, event_away=True)
 
     revived = await entry.change(revive)
-    if revived is None or before is None or revived.to_wire() != revive(before).to_wire():
+    if revived is None or revived.message != message:
         return False
     try:
         await entry.renew_pages()

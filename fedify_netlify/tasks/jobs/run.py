@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from pydantic_core import MISSING
 
 from fedify_netlify.core.logs import get_logger
-from fedify_netlify.durable import lease as leases
+from fedify_netlify.durable.lease import Lease
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.job_record import (
     HistoryEntry,
@@ -21,8 +21,6 @@ from fedify_netlify.tasks.jobs.store import MAX_RESULT_BYTES, Entry
 
 logger = get_logger()
 
-_LEAST_LEASE_SECONDS = 10
-_ENDLESS_LEASE_SECONDS = 60
 # How often a run looks whether it has been cancelled.
 _LOOK_SECONDS = 2.0
 _PROGRESS_SECONDS = 0.5
@@ -34,17 +32,11 @@ class StopError(Exception):
     """The run ends here with no outcome: its job is to wait, was cancelled, or is another's now."""
 
 
-def lease_expiry(now: int, deadline: float) -> int:
-    left = deadline - asyncio.get_running_loop().time()
-    seconds = max(left, _LEAST_LEASE_SECONDS) if math.isfinite(left) else _ENDLESS_LEASE_SECONDS
-    return now + int((seconds + leases.MARGIN_SECONDS) * 1000)
-
-
 class Run:
     def __init__(
         self,
         entry: Entry,
-        token: str,
+        lease: Lease,
         deadline: float,
         history: list[HistoryEntry],
         on_page: Callable[[], Awaitable[None]],
@@ -66,10 +58,11 @@ class Run:
         self.waiting_for: set[str] = set()
         self.failed_for_good: str | None = None
         """The step whose failure the code handled and then raised again."""
+        self.result: str | None = None
         self.unkept: str | None = None
         """Why the job's result cannot be stored."""
         self._entry = entry
-        self._token = token
+        self._lease, self.token = lease, lease.token
         self._on_page = on_page
         self._deadline = deadline
         self._first_count = self.call_count
@@ -95,7 +88,7 @@ class Run:
     @property
     def must_stop(self) -> bool:
         record = self._entry.record
-        return not (record and records.is_held(record, self._token)) or record.cancelling is True
+        return not (record and records.is_held(record, self.token)) or record.cancelling is True
 
     @property
     def mailbox(self) -> list[StoredEvent]:
@@ -108,9 +101,8 @@ class Run:
     @asynccontextmanager
     async def watched(self) -> AsyncIterator[None]:
         watching = asyncio.ensure_future(self._watch())
-        lasts = self.seconds_left() if math.isfinite(self._deadline) else _ENDLESS_LEASE_SECONDS
         try:
-            with leases.beside_the_loop(self._renew_apart, lasts, self.jobs.kv.aclose):
+            with self._lease.kept(self._renew, self.jobs.kv):
                 yield
             # The write that ends the run takes a few entries along, but never starts a page.
             if self.unwritten and (self._entry.is_full or len(self.unwritten) > 10):
@@ -127,10 +119,14 @@ class Run:
         while self.unwritten:
             batch = self._next_batch()
             taken = taking if len(batch) == len(self.unwritten) else None
-            if not await self._write(batch, taken):
+            try:
+                if not await self._write(batch, taken):
+                    raise StopError
+            except BaseException:
+                # No later write may store that entry, and leave its event in the mailbox.
                 if taking:
                     self.unwritten.pop()
-                raise StopError
+                raise
             del self.unwritten[: len(batch)]
 
     async def report(self, progress: StoredProgress, *, at_once: bool) -> None:
@@ -169,17 +165,17 @@ class Run:
         """False if the lease is lost, or the store stays down."""
         entry = self._entry
 
-        def while_held(record: JobRecord) -> JobRecord:
-            if not records.is_held(record, self._token):
+        def while_held(record: JobRecord | None) -> JobRecord | None:
+            if record is None or not records.is_held(record, self.token):
                 return record
             if record.pages == spilled:
                 record = records.changed(record, pages=record.pages + 1, steps=[])
-            return self._renewed(self._with_news(record, batch, taken))
+            return self._with_news(record, batch, taken)
 
         async with self._writing:
             try:
                 held = entry.record
-                if held is None or not records.is_held(held, self._token):
+                if held is None or not records.is_held(held, self.token):
                     return False
                 if (spilled := held.pages if batch and entry.is_full else None) is not None:
                     await self._on_page()
@@ -188,24 +184,20 @@ class Run:
             except FedifyNetlifyError as error:
                 logger.error("Could not write the record of the job %s: %s", self.job_id, error)
                 return False
-        return record is not None and records.is_held(record, self._token)
+        return record is not None and records.is_held(record, self.token)
 
-    def _renewed(self, record: JobRecord) -> JobRecord:
-        """For code that outlives its time, such as a plain function's thread."""
-        now, lease = self.now(), record.lease
-        if lease is MISSING or lease.expires_at - now > leases.MARGIN_SECONDS * 1000:
-            return record
-        expiry = lease_expiry(now, self._deadline)
-        return records.changed(record, lease=lease.model_copy(update={"expires_at": expiry}))
+    async def _renew(self) -> None:
+        """Another thread may call it, which must not touch this run's own entry."""
 
-    async def _renew_apart(self) -> None:
-        """For another thread, which must not touch this run's own entry."""
+        def renew(record: JobRecord | None) -> JobRecord | None:
+            if record is None or record.lease is MISSING or record.lease.token != self.token:
+                return record
+            lease = record.lease.model_copy(update={"expires_at": self._lease.expiry()})
+            return records.changed(record, lease=lease)
+
         entry = self.jobs.entry(self.job_id)
-        try:
-            await entry.read()
-            await entry.change(lambda r: self._renewed(r) if records.is_held(r, self._token) else r)
-        except FedifyNetlifyError as error:
-            logger.error("Could not renew the lease of the job %s: %s", self.job_id, error)
+        await entry.read_stored()
+        await entry.change(renew)
 
     async def _watch(self) -> None:
         while True:
@@ -216,6 +208,6 @@ class Run:
             self._progress_waits.clear()
             with suppress(FedifyNetlifyError):
                 async with self._writing:
-                    await self._entry.read()
+                    await self._entry.read_stored()
             await self._write([])
             self.on_change()

@@ -66,7 +66,7 @@ class Overdue:
         self.findings = Findings(waiting.queue)
 
     async def look_at_what_is_due(self) -> None:
-        due = [name for name in self._names if self._looks.get(name, 0) <= self.now]
+        due = sorted(name for name in self._names if self._looks.get(name, 0) <= self.now)
         for batch in filter(is_batch, list(due)):
             due += await surviving(self._open_batch(batch), [])
         due = [name for name in due if not is_batch(name)]

@@ -249,3 +249,6 @@ class JobRecord(Model):
         Literal['waiting', 'failed', 'cancelled'] | MISSING,
         Field(description='The state under which the index lists it.'),
     ] = MISSING
+    letter: Annotated[
+        StrictStr | MISSING, Field(description='The id of the event that became its dead letter.')
+    ] = MISSING

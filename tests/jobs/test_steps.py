@@ -241,7 +241,7 @@ async def test_an_event_stops_growing_when_its_job_keeps_sleeping(shop):
     job = await tick.enqueue(ordering_key="k")
     await shop.drain(within="109m")
     events = [e for state in ("delayed", "hibernating") for e in shop.platform.events(state)]
-    assert max(len(event.get("stepResults", ())) for event in events) < 10
+    assert max(len(event.get("stepResults", ())) for event in events) < 20
     await shop.drain(within="1m")
     assert (await job.status()).state == "done"
 

@@ -137,7 +137,8 @@ class SitePromises(DeliveryPromises):
                 plot,
                 state,
             )
-            is_calm = not self._world.network.faults
+            # With no retries, a duplicate looks just like a dead letter that is retried.
+            is_calm = not (self._world.network.faults or "duplicate" in self._world.schedule.disturbances)
             require(
                 not (is_calm and self._messages[plot].dead_letters), "{} has a dead letter", plot
             )

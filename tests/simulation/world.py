@@ -6,6 +6,7 @@ import random
 from collections import Counter
 from contextlib import contextmanager
 from contextvars import Context
+from unittest.mock import patch
 
 from fedify_netlify.durable import lease
 from tests.simulation import loop
@@ -144,8 +145,15 @@ def play(world):
     random.seed(schedule.seed)
     logging.disable()
     thread, lease.beside_the_loop = lease.beside_the_loop, loop.beside_the_loop
+    # Ids decide the order of listings.
+    entropy = random.Random(schedule.seed).randbytes
     try:
-        run_virtually(world.play())
+        with (
+            patch("os.urandom", entropy),
+            patch("random._urandom", entropy),
+            patch("fedify_netlify.core.job_ids._counted", [0, 0]),
+        ):
+            run_virtually(world.play())
     finally:
         lease.beside_the_loop = thread
         logging.disable(logging.NOTSET)

@@ -13,6 +13,7 @@ from fedify_netlify.generated.models.job_record import JobLease, JobRecord
 from fedify_netlify.invocation.attempts import Attempt
 from fedify_netlify.invocation.outcomes import Failure
 from fedify_netlify.tasks.jobs import records
+from fedify_netlify.throttling.limits import has_ticket
 
 _MOST_SLEEPERS = 8
 # Each sleep adds 82 bytes to an event, so after this many a fresh one takes its place.
@@ -67,9 +68,8 @@ class Arrival:
         if record.lease is not MISSING:
             record = records.cut_short(record, self.keep_ms)
             if not records.has_ended(record) and self._is_spent(record):
-                return self.end(record, "failed", now, failed_in=self.name)
-        if self.is_dead_letter(record) and self.attempt.event.attempt == 0:
-            # The platform counts afresh for a dead letter that is retried.
+                return self.give_up(record, now)
+        if self.is_dead_letter(record) and self._is_retried(record):
             record = records.revive(record)
         if records.has_ended(record):
             return self.seen_ended(record)
@@ -89,11 +89,16 @@ class Arrival:
     def fail(self, record: JobRecord, failure: Failure, now: int) -> JobRecord:
         record = records.use_attempt(record, now, failure)
         if failure.permanent or self._is_spent(record):
-            return self.end(record, "failed", now, failed_in=self.name)
+            return self.give_up(record, now)
         wait = self.attempt.policy.wait_after(
             records.attempts_used(record) - 1, failure.retry_after
         )
         return records.changed(record, due_at=now + milliseconds(wait))
+
+    def give_up(self, record: JobRecord, now: int) -> JobRecord:
+        """Makes this event the job's dead letter."""
+        letter = self.attempt.event.event_id
+        return self.end(record, "failed", now, failed_in=self.name, letter=letter)
 
     def end(self, record: JobRecord, state: str, now: int, **members: object) -> JobRecord:
         return self.seen_ended(records.end(record, state, now, self.keep_ms, **members))
@@ -149,6 +154,13 @@ class Arrival:
         return not is_waiting or bool(
             self.sleeps_until(record) or self.needs_new_event(record, now)
         )
+
+    def _is_retried(self, failed: JobRecord) -> bool:
+        """The platform counts afresh for a dead letter that is retried. So it does for each event
+        that a limit sends, which is a retry only if it is that very letter."""
+        event = self.attempt.event
+        is_another = given(failed.letter, event.event_id) != event.event_id
+        return event.attempt == 0 and not (has_ticket(event.event_data) and is_another)
 
     def _is_spent(self, record: JobRecord) -> bool:
         return records.attempts_used(record) > self.attempt.retries

@@ -121,7 +121,7 @@ def start(record: JobRecord, lease: JobLease, now: int) -> JobRecord:
 
 def revive(record: JobRecord) -> JobRecord:
     """For a dead letter that is retried. It keeps its steps, and gets its attempts again."""
-    ended = dict.fromkeys(("finished_at", "kept_until", "failed_in", "turn", "forgiven"), MISSING)
+    ended = dict.fromkeys(("finished_at", "kept_until", "failed_in", "letter", "turn", "forgiven"), MISSING)
     return changed(record, state="queued", failures=0, **ended)
 
 

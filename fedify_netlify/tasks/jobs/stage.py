@@ -91,10 +91,10 @@ class JobStage(Stage):
                 return await self._leave(found, record)
         number = min(records.attempts_used(record), attempt.retries)
         outcome = await call_next(replace(attempt, number=number, timeout=self._timeout))
-        if self._has_begun or (found and not attempt.position):
+        if self._has_begun or record is found:
             return outcome
         # A limit holds it back. Its record must show it, with the turn that a cancel has to free.
-        record = await entry.change(self._held_back)
+        record = await entry.change(self._arrive)
         return Result() if record and record.state == "cancelled" else outcome
 
     async def _run(self, attempt: Attempt, call_next: Next) -> Outcome:
@@ -137,7 +137,7 @@ class JobStage(Stage):
             if record.lease is not MISSING:
                 record = records.cut_short(record, event.keep_ms)
                 if not records.has_ended(record):
-                    return event.end(record, "failed", now, failed_in=event.name)
+                    return event.give_up(record, now)
             if records.has_ended(record):
                 return record if event.name else records.changed(record, event_away=False)
             if is_unseen and not event.is_needed(record, now):
@@ -159,12 +159,6 @@ class JobStage(Stage):
 
     def _seen_if_ended(self, record: JobRecord | None) -> JobRecord | None:
         return self._event.seen_ended(record) if record and records.has_ended(record) else record
-
-    def _held_back(self, record: JobRecord | None) -> JobRecord | None:
-        record = record or self._event.first_record(self._now())
-        if record and record.state == "cancelled":
-            return self._event.seen_ended(record)
-        return record and records.with_turn(record, self._event.attempt.position)
 
     def _close(self, record: JobRecord, run: Run, outcome: Outcome) -> JobRecord:
         event, now = self._event, self._now()

@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Iterable
 
+from fedify_netlify.core.backends import SiteView
+from fedify_netlify.core.durations import milliseconds, parse_duration
+from fedify_netlify.core.job_ids import time_in
 from fedify_netlify.core.kv import OWN_PREFIX, KvKey, KvStore
 from fedify_netlify.core.kv_admin import HiddenEntries, admin_of
 from fedify_netlify.core.loops import read_each
+from fedify_netlify.core.settings import setting, store_references
 
 # No key under these is written again once it has expired, so a plain delete is safe.
 _JOBS = (*OWN_PREFIX, "job")
@@ -19,6 +23,18 @@ _OF_A_JOB = {(*OWN_PREFIX, "job-steps"): 3, (*OWN_PREFIX, "job-state"): 4}
 _REUSED = [("_fedify", "taskDeduplication"), (*OWN_PREFIX, "limits")]
 # A tombstone takes fewer, and has nothing left to free.
 _LEAST_BYTES = 50
+
+
+async def clean_for_queue(site: SiteView, name: str) -> None:
+    config = site.queue_configs[name]
+    stores = [site.stores[store] for store in dict.fromkeys(store_references(config).values())]
+    keep = milliseconds(parse_duration(setting(config, "jobs", "keep") or "0s"))
+
+    def may_have_expired(key: KvKey) -> bool:
+        born = next(filter(None, map(time_in, key[3:5])), 0)
+        return born + keep <= site.runtime.now_ms()
+
+    await remove_expired(stores, may_have_expired)
 
 
 async def remove_expired(

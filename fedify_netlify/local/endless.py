@@ -12,7 +12,7 @@ MAX_SLEEPS = 1000
 # Longer than a key takes to give up on a lost event, so that whatever can heal has healed.
 STUCK_AFTER_MS = LATENESS_MS + 30 * 60_000
 # Such a wait ends at a known time, however often it is repeated.
-_TIMED = ("timer", "limit", "retry")
+_TIMED = ("snooze", "timer", "limit", "retry")
 
 _generation: ContextVar[int] = ContextVar("generation", default=0)
 

@@ -6,17 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 
 from fedify_netlify.core.backends import SiteView
-from fedify_netlify.core.durations import milliseconds, parse_duration
-from fedify_netlify.core.job_ids import time_in
 from fedify_netlify.core.jsontext import parse
-from fedify_netlify.core.kv import CasKvStore, KvKey
+from fedify_netlify.core.kv import CasKvStore
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.queue_reports import DEAD
 from fedify_netlify.core.runtime import Runtime
-from fedify_netlify.core.settings import setting, store_references
+from fedify_netlify.core.settings import setting
 from fedify_netlify.durable import alerts
-from fedify_netlify.durable.cleaning import remove_expired
+from fedify_netlify.durable.cleaning import clean_for_queue
 from fedify_netlify.durable.notes import GRACE_MS, booked_time
 from fedify_netlify.durable.overdue import Held
 from fedify_netlify.durable.sweep import FindWaiters, Sweep, Upkeep, sweep_record
@@ -56,17 +54,10 @@ def site_sweep(site: SiteView, name: str) -> Sweep:
 
 def upkeep_of(site: SiteView, name: str) -> Upkeep:
     config = netlify_queues(site)[name]
-    stores = [site.stores[store] for store in dict.fromkeys(store_references(config).values())]
-    keep = milliseconds(parse_duration(setting(config, "jobs", "keep") or "0s"))
-
-    def may_have_expired(key: KvKey) -> bool:
-        born = next(filter(None, map(time_in, key[3:5])), 0)
-        return born + keep <= site.runtime.now_ms()
-
     webhook = setting(site.config, "alerts", "webhook")
     return Upkeep(
         NetlifyEvents(site.runtime, partial(takes_event, config)),
-        partial(remove_expired, stores, may_have_expired),
+        partial(clean_for_queue, site, name),
         partial(alerts.tell, webhook=webhook, runtime=site.runtime),
     )
 

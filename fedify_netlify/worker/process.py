@@ -12,11 +12,15 @@ from fedify_netlify.config import Site
 from fedify_netlify.core.backends import part_of
 from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.loops import finish_detached
+from fedify_netlify.durable.cleaning import clean_for_queue
+from fedify_netlify.durable.overdue import surviving
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.invocation.exits import ctrl_c_raises
 from fedify_netlify.worker.service import create_asgi_app
 
 logger = get_logger()
+
+_DAY_SECONDS = 86_400
 
 
 class PullConsumer(Protocol):
@@ -61,13 +65,23 @@ async def _run(site: Site, server: _Server | None, consumers: dict[str, PullCons
             parts.append(asyncio.ensure_future(_serve(server, stopping)))
         if consumers:
             logger.info("Pulling from %s", ", ".join(consumers))
+        cleaning = asyncio.ensure_future(_clean_daily(site, list(consumers)))
         # A part that fails stops the others, which still finish what they hold.
         await asyncio.wait(parts, return_when=asyncio.FIRST_COMPLETED)
         stopping.set()
-        await asyncio.wait(parts)
+        cleaning.cancel()
+        await asyncio.wait([*parts, cleaning])
         # A plain function may have outlived its call, and a death may not be recorded yet.
         await finish_detached()
         await asyncio.gather(*parts)
+
+
+async def _clean_daily(site: Site, names: Sequence[str]) -> None:
+    """A pulled queue has no scheduled function to do this."""
+    while names:
+        for name in names:
+            await surviving(clean_for_queue(site, name), None)
+        await asyncio.sleep(_DAY_SECONDS)
 
 
 async def _serve(server: _Server, stopping: asyncio.Event) -> None:

@@ -373,9 +373,10 @@ class OrderingConfig(Model):
             min_length=1,
         ),
     ] = MISSING
-    retry_delay: Annotated[StrictStr, Field(description='The first sleep of a waiting event.')] = (
-        '5s'
-    )
+    retry_delay: Annotated[
+        StrictStr,
+        Field(description='The first sleep of an event whose store or worker is out of reach.'),
+    ] = '5s'
     gap_timeout: Annotated[
         StrictStr | Literal[False] | MISSING,
         Field(

@@ -7,7 +7,13 @@ import random
 import pytest
 import respx
 
-from fedify_netlify import DoNotRetry, operations
+from fedify_netlify import (
+    DoNotRetry,
+    NetlifyMessageQueueSendError,
+    create_netlify_queue_handler,
+    operations,
+)
+from fedify_netlify.errors import ServiceError
 
 WEBHOOK = "http://127.0.0.1:9/hook"
 
@@ -193,3 +199,57 @@ async def test_status_warns_of_a_lost_event_that_no_sweep_has_seen_to(owing):
     [problem] = (await operations.read_status(owing.site)).problems
     owing.platform._dispatcher.paused = False
     assert "no sweep has seen to: 1." in problem
+
+
+@pytest.mark.fault("L11")
+async def test_a_short_gap_timeout_does_not_beat_the_sweep_to_a_lost_message(open_site):
+    owing, ran = await open_site("    ordering: {gap_timeout: 20s}\n"), []
+    mail = owing.task("mail")(lambda ctx, n: ran.append(n))
+    await mail.enqueue(1, ordering_key="k", delay="1s")
+    assert owing.lose_events() == 1
+    await mail.enqueue(2, ordering_key="k")
+    await owing.drain(within="30m")
+    assert (ran, owing.platform.dead_letters) == ([1, 2], [])
+
+
+async def test_an_enqueue_whose_note_cannot_be_written_sends_nothing(owing, monkeypatch):
+    async def refuse(*arguments):
+        raise ServiceError("the store is down")
+
+    monkeypatch.setattr(owing.notes.kv, "set", refuse)
+    with pytest.raises(NetlifyMessageQueueSendError, match="the store is down"):
+        await owing.task("mail")(lambda ctx: None).enqueue()
+    assert not any(owing.platform.counts().values())
+
+
+@pytest.mark.fault("L21")
+async def test_status_calls_no_key_stuck_that_the_sweep_will_move_on(owing):
+    wait = owing.task("wait")(lambda ctx, n: ctx.wait_for("go"))
+    await wait.enqueue_many(range(2), ordering_key="waits")
+    await wait.enqueue_many(range(2), ordering_key="lost", delay="1m")
+    await owing.settle()
+    assert owing.lose_events()
+    status = await operations.read_status(owing.site)
+    causes = {key.key: (key.cause, key.stuck) for key in status.queues[0].keys}
+    assert causes == {"waits": ("queued", False), "lost": ("never-arrived", False)}
+    assert status.problems == ()
+
+
+async def test_a_federation_behind_the_users_own_handler_keeps_its_jobs(owing):
+    federation, seen = owing.site.federation("main"), []
+
+    class Logging:
+        async def process_queued_task(self, data, message):
+            seen.append(message["taskName"])
+            await federation.process_queued_task(data, message)
+
+    handler = create_netlify_queue_handler(queue=federation.queue, federation=Logging())
+    owing.platform.add_consumer("fedify:queue", handler)
+    wait = owing.task("wait")(lambda ctx, n: ctx.wait_for("go", timeout="1d"))
+    for job in await wait.enqueue_many(range(2), ordering_key="k"):
+        await owing.settle()
+        await job.send("go", job.id)
+        await owing.settle()
+        assert await job.result("0s") == job.id
+    await owing.drain()
+    assert (len(seen), owing.platform.dead_letters) == (4, [])

@@ -66,7 +66,7 @@ class Deployment:
 
     def _events(self, key, states):
         events = [event for state in states for event in self.servers.events(state)]
-        return [event for event in events if event["eventData"]["orderingKey"] == key]
+        return [event for event in events if event["eventData"].get("orderingKey") == key]
 
 
 async def reserve(queue, key, count):

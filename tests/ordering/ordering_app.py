@@ -7,7 +7,7 @@ import signal
 import time
 from pathlib import Path
 
-from fedify_netlify import DoNotRetry
+from fedify_netlify import DoNotRetry, Snooze
 
 JOURNAL = Path(__file__).with_name("journal.jsonl")
 
@@ -26,5 +26,7 @@ class Consumer:
                 await asyncio.Future()
             case "crash":
                 os.kill(os.getpid(), signal.SIGKILL)
+            case "snooze" if JOURNAL.with_name("snoozing").exists():
+                raise Snooze("30s")
             case "refuse":
                 raise DoNotRetry("refused as scripted")

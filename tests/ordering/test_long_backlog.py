@@ -29,7 +29,7 @@ async def test_2500_waiting_messages_all_run_and_delay_no_other_event():
         await queue.enqueue(task_message("head"), ordering_key="k", delay="1h")
         await queue.enqueue_many(map(task_message, names), ordering_key="k")
         await platform.settle()
-        assert sum(platform.counts().values()) == 2, "the head and one watchdog"
+        assert sum(platform.counts().values()) == 2, "the head and one sweep"
         sent_at = platform.clock.now()
         await queue.enqueue(task_message("unrelated"), delay="10m")
         await platform.drain(within=timedelta(minutes=30))

@@ -46,7 +46,7 @@ async def run_reversed(site, key, count):
     site.servers.take_requests()
     for sequence in range(count, 0, -1):
         await send(site.main, key, sequence)
-        # The first becomes the watchdog, and the last finds all the others parked.
+        # The first books the sweep, and the last finds all the others parked.
         if sequence in (count, 2):
             site.servers.settle()
     wait_until(lambda: len(site.ran(key)) >= count, "the messages to run", 200)
@@ -70,23 +70,24 @@ async def test_reversed_messages_run_with_no_scheduler_in_linear_requests(site, 
 @pytest.mark.parametrize("timeout", ["", "11"], ids=["in time", "past the function's timeout"])
 async def test_nothing_is_lost_or_doubled_when_a_sleep_returns(site, key, timeout):
     await reserve(site.main, key, 20)
-    for sequence in range(20, 1, -1):
-        await send(site.main, key, sequence)
+    (site.folder / "snoozing").touch()
+    for sequence in range(20, 0, -1):
+        await send(site.main, key, sequence, "snooze" if sequence == 1 else None)
     site.servers.settle()
-    # The watchdog wakes, and sleeps again over half a second into its invocation.
+    # The first wakes, and sleeps again over half a second into its invocation.
     site.servers.set_environ(AWL_SERVERLESS_TIMEOUT=timeout)
     site.servers.set_latency(200)
     site.servers.step()
     site.servers.set_latency(0)
     time.sleep(SLEEP_RETURNS_AFTER + 2)
     site.servers.settle()
-    assert site.ran(key) == []
+    assert site.ran(key) == ["snooze"] * 2
     assert {event["attemptNumber"] for event in site.waiting(key)} == {0}
     ids = [event["eventId"] for event in site.waiting(key)]
     assert len(ids) == len(set(ids))
-    await send(site.main, key, 1)
+    (site.folder / "snoozing").unlink()
     site.servers.drain()
-    assert (site.ran(key), site.dead_letters(key)) == (names(20), [])
+    assert (site.ran(key), site.dead_letters(key)) == (["snooze"] * 3 + names(20)[1:], [])
 
 
 @pytest.mark.fault("Q5")

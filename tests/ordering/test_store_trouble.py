@@ -116,7 +116,7 @@ async def test_an_idle_key_starts_afresh_after_its_state_is_deleted(rig):
     await enqueue(rig, *"abcd")
     rig.sent.reverse()
     await rig.settle()
-    assert len(rig.waiting) == 1, "the watchdog still sleeps"
+    assert len(rig.waiting) == 1, "the sweep is still booked"
     await rig.kv.delete(rig.ledger.state_key)
     for names in ("xy", "z"):
         await enqueue(rig, *names)

@@ -138,7 +138,9 @@ class SitePromises(DeliveryPromises):
                 state,
             )
             # With no retries, a duplicate looks just like a dead letter that is retried.
-            is_calm = not (self._world.network.faults or "duplicate" in self._world.schedule.disturbances)
+            is_calm = not (
+                self._world.network.faults or "duplicate" in self._world.schedule.disturbances
+            )
             require(
                 not (is_calm and self._messages[plot].dead_letters), "{} has a dead letter", plot
             )

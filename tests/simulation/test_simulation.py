@@ -185,8 +185,8 @@ def test_running_a_successor_on_a_last_attempt_is_caught(monkeypatch):
 def test_two_events_that_carry_one_failing_message_are_caught(monkeypatch):
     def play():
         """The second is parked just as the first one's invocation looks for it."""
-        sends = (Send("python 1", "a", ("succeed",)), Send("typescript", "a", ("always fail",)))
-        for seed in range(60):
+        sends = (Send("typescript", "a", ("succeed",)), Send("typescript", "a", ("always fail",)))
+        for seed in range(200):
             simulate(Schedule(sends, seed, consumer="python"))
 
     play()

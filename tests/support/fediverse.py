@@ -82,7 +82,8 @@ class Fediverse:
         return response
 
     async def _handle(self, event):
-        self.events.append(event.event_data["message"].get("inbox", "fanout"))
+        if "message" in event.event_data:
+            self.events.append(event.event_data["message"].get("inbox", "fanout"))
         process = _Process(self)
         federation = self.federation(process)
         handle = create_netlify_queue_handler(

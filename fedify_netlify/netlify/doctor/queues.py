@@ -68,7 +68,7 @@ def _why_no_probe(site: SiteView, name: str, queue: NetlifyQueueConfig) -> str |
         return "a `fedify` consumer answers no probe"
     environ = site.runtime.environ
     context = environ.get("CONTEXT") or (None if environ.get(LOCAL_URL_VARIABLE) else "production")
-    if site.queues[name].context_refusal(context):
+    if site.queues[name].driver.context_refusal(context):
         return f"its `contexts` leave out {context}"
     return None
 

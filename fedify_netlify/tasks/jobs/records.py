@@ -119,9 +119,19 @@ def start(record: JobRecord, lease: JobLease, now: int) -> JobRecord:
     )
 
 
+def put_back(record: JobRecord) -> JobRecord:
+    """For a run that a limit turned away before its code had started."""
+    started_at = record.started_at if record.runs[:-1] else MISSING
+    return changed(
+        record, state="queued", lease=MISSING, started_at=started_at, runs=record.runs[:-1]
+    )
+
+
 def revive(record: JobRecord) -> JobRecord:
     """For a dead letter that is retried. It keeps its steps, and gets its attempts again."""
-    ended = dict.fromkeys(("finished_at", "kept_until", "failed_in", "letter", "turn", "forgiven"), MISSING)
+    ended = dict.fromkeys(
+        ("finished_at", "kept_until", "failed_in", "letter", "turn", "forgiven"), MISSING
+    )
     return changed(record, state="queued", failures=0, **ended)
 
 

@@ -120,6 +120,8 @@ class JobStage(Stage):
         async with run.watched():
             outcome = _explained(await call_next(replace(attempt, job=run)), run)
         closed = await entry.change(lambda record: record and self._close(record, run, outcome))
+        if _is_held_back(outcome) and closed and not records.has_ended(closed):
+            return outcome
         return await self._leave(record, closed, outcome)
 
     async def _bury(self, reason: str, is_unseen: bool) -> Outcome | None:
@@ -167,6 +169,8 @@ class JobStage(Stage):
         record = run.closed(record)
         if record.cancelling is True:
             return event.end(record, "cancelled", now)
+        if _is_held_back(outcome):
+            return records.put_back(record)
         if isinstance(outcome, Suspension):
             due = now + milliseconds(outcome.delay or timedelta(0))
             # It takes the scheduler's way however short, or it could spin.
@@ -256,6 +260,10 @@ class JobStage(Stage):
             reason = describe_error(error, self._event.attempt.message)
             logger.error("Job %s waits, as its store failed: %s", self._entry.id, reason)
             return Suspension("trouble", reason)
+
+
+def _is_held_back(outcome: Outcome) -> bool:
+    return isinstance(outcome, Suspension) and outcome.kind == "limit"
 
 
 def _failure_in(record: JobRecord, ran: Outcome | None) -> Failure:

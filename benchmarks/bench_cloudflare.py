@@ -16,7 +16,7 @@ import httpx
 
 from benchmarks.report import against, print_table
 from fedify_netlify import Runtime, load
-from fedify_netlify.cloudflare.pull_consumer import PullConsumer
+from fedify_netlify.backends.cloudflare.pull_consumer import PullConsumer
 from tests.support.cloudflare import Counting, PullApi, Workerd
 from tests.support.messages import task_message
 

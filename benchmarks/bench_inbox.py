@@ -19,7 +19,7 @@ from fedify_netlify import (
     NetlifyMessageQueue,
     get_store,
 )
-from fedify_netlify.activitypub.scheme_names import SCHEMES
+from fedify_netlify.activitypub.signatures.scheme_names import SCHEMES
 from fedify_netlify.http.messages import Request
 from tests.support.federation import list_federation
 from tests.support.fedify import FedifyAccount

@@ -21,8 +21,8 @@ from fedify_netlify import (
     Runtime,
     get_store,
 )
+from fedify_netlify.backends.netlify.kv import _READS_AHEAD
 from fedify_netlify.http.client import MAX_CONNECTIONS
-from fedify_netlify.netlify.kv import _READS_AHEAD
 from tests.support.messages import task_message
 from tests.support.netlify import NetlifyServers
 from tests.support.node import IDLE_WORKLOAD, run_node

@@ -5,6 +5,11 @@ from typing import TYPE_CHECKING
 from fedify_netlify._lazy import lazy_names
 
 if TYPE_CHECKING:
+    from fedify_netlify.backends.netlify.blobs import get_deploy_store, get_store
+    from fedify_netlify.backends.netlify.handler import create_netlify_queue_handler
+    from fedify_netlify.backends.netlify.kv import NetlifyBlobsKvStore
+    from fedify_netlify.backends.netlify.queue import NetlifyMessageQueue
+    from fedify_netlify.backends.netlify.workloads import AsyncWorkloadsClient
     from fedify_netlify.cloudflare import WorkersD1KvStore, WorkersKvStore, WorkersMessageQueue
     from fedify_netlify.config import Site, load
     from fedify_netlify.core.atomic import AtomicKvStore, KvSwap, KvWrite
@@ -28,11 +33,6 @@ if TYPE_CHECKING:
         ScheduledRun,
     )
     from fedify_netlify.invocation.outcomes import Snooze
-    from fedify_netlify.netlify.blobs import get_deploy_store, get_store
-    from fedify_netlify.netlify.handler import create_netlify_queue_handler
-    from fedify_netlify.netlify.kv import NetlifyBlobsKvStore
-    from fedify_netlify.netlify.queue import NetlifyMessageQueue
-    from fedify_netlify.netlify.workloads import AsyncWorkloadsClient
     from fedify_netlify.postgres import PostgresKvStore
 
 # Imported on first use, so that start-up is quick and `generate` can mend a broken generated/.
@@ -50,11 +50,11 @@ _MODULES = {
     "federation": "Context Federation Job Task",
     "generated.models.task_events": "DeploySucceeded FormSubmitted ScheduledRun",
     "invocation.outcomes": "Snooze",
-    "netlify.blobs": "get_deploy_store get_store",
-    "netlify.handler": "create_netlify_queue_handler",
-    "netlify.kv": "NetlifyBlobsKvStore",
-    "netlify.queue": "NetlifyMessageQueue",
-    "netlify.workloads": "AsyncWorkloadsClient",
+    "backends.netlify.blobs": "get_deploy_store get_store",
+    "backends.netlify.handler": "create_netlify_queue_handler",
+    "backends.netlify.kv": "NetlifyBlobsKvStore",
+    "backends.netlify.queue": "NetlifyMessageQueue",
+    "backends.netlify.workloads": "AsyncWorkloadsClient",
     "postgres": "PostgresKvStore",
 }
 

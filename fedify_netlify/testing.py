@@ -10,8 +10,8 @@ from importlib.util import find_spec
 from fedify_netlify.config import Site, load
 from fedify_netlify.config.loading import find_config
 from fedify_netlify.errors import ConfigError
+from fedify_netlify.hosts.local.remote_server import RemoteAccount, RemoteServer
 from fedify_netlify.local import DrainError, LocalPlatform, VirtualClock
-from fedify_netlify.local.remote_server import RemoteAccount, RemoteServer
 
 __all__ = ["DrainError", "LocalPlatform", "RemoteAccount", "RemoteServer", "VirtualClock"]
 

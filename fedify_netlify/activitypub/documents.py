@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from fedify_netlify.core.jsontext import parse
-from fedify_netlify.core.text import decode_text
+from fedify_netlify.text.printing import decode_text
 
 MAX_DEPTH = 32
 

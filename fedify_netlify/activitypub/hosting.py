@@ -1,21 +1,10 @@
 """The parts of delivery that reach outside, which a user or a test may replace."""
 
-from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
+from fedify_netlify.activitypub.signatures.signers import Signer
 from fedify_netlify.http.addresses import Resolver
 from fedify_netlify.http.guarded import Transport
-
-Signer = Callable[[Mapping[str, Any], bytes], Awaitable[bytes]]
-"""Signs bytes with a private RSA JWK: RSASSA-PKCS1-v1_5 over SHA-256. It caches loaded keys, and
-raises InvalidKeyError for one that it cannot load."""
-
-
-def default_signer() -> Signer:
-    from fedify_netlify.activitypub.signer import sign
-
-    return sign
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,11 @@ from fedify_netlify.activitypub.activities import (
 )
 from fedify_netlify.activitypub.documents import read_document
 from fedify_netlify.activitypub.errors import DocumentRefusedError
-from fedify_netlify.activitypub.hosting import Signer, default_signer
-from fedify_netlify.activitypub.scheme_names import CAVAGE, RFC_9421
-from fedify_netlify.activitypub.schemes import Schemes
+from fedify_netlify.activitypub.scheme_choice import Schemes
 from fedify_netlify.activitypub.shape import standard_form
-from fedify_netlify.activitypub.signatures import SignedPost
+from fedify_netlify.activitypub.signatures.scheme_names import CAVAGE, RFC_9421
+from fedify_netlify.activitypub.signatures.signers import Signer, default_signer
+from fedify_netlify.activitypub.signatures.signing import SignedPost
 from fedify_netlify.http.addresses import Target, parse_target
 from fedify_netlify.http.errors import AddressRefusedError, DeliveryError
 from fedify_netlify.http.guarded import Exchange, GuardedClient, Send

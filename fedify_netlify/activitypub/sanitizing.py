@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 from fedify_netlify.activitypub.errors import MissingExtraError
-from fedify_netlify.core.text import SURROGATE
+from fedify_netlify.text.printing import SURROGATE
 
 _TAGS = frozenset(
     {

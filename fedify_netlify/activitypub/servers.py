@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic_core import MISSING
 
+from fedify_netlify.concurrency.loops import PerLoop
 from fedify_netlify.core.kv import OWN_PREFIX, CasKvStore, KvStore
-from fedify_netlify.core.logs import get_logger
-from fedify_netlify.core.loops import PerLoop
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import read_stored
 from fedify_netlify.generated.models.delivery_records import KnownServers, ServerHints
+from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 

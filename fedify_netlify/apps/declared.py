@@ -6,9 +6,9 @@ from functools import cached_property
 
 from fedify_netlify.apps.routes import Route
 from fedify_netlify.core.durations import parse_duration
-from fedify_netlify.core.hints import KeyPath
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import AppConfig
+from fedify_netlify.text.hints import KeyPath
 
 
 @dataclass(frozen=True)

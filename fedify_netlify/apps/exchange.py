@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from fedify_netlify.apps.limits import MAX_RESPONSE_BYTES, PART_BYTES
-from fedify_netlify.core.awaiting import check_awaits
-from fedify_netlify.core.logs import get_logger
+from fedify_netlify.concurrency.awaiting import check_awaits
+from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 
@@ -24,7 +24,7 @@ _NOT_IN_A_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _BODILESS = (204, 205, 304)
 
 
-class Call(NamedTuple):
+class AppRequest(NamedTuple):
     """A request as a function gets it. Header names are in lower case."""
 
     method: str
@@ -57,7 +57,7 @@ def plain_answer(status: int, text: str) -> Part:
 class Exchange:
     """Holds the status back until the body begins, so that a failure can still replace it."""
 
-    def __init__(self, app_name: str, call: Call, emit: Callable[[Part], None]) -> None:
+    def __init__(self, app_name: str, call: AppRequest, emit: Callable[[Part], None]) -> None:
         self._call = call
         self._url = urlsplit(call.url)
         self._emit = emit

@@ -5,13 +5,13 @@ import logging
 from typing import Any
 
 from fedify_netlify.apps.exchange import Asgi, Exchange, Message
-from fedify_netlify.core.awaiting import awaits_checked
-from fedify_netlify.core.logs import get_logger
-from fedify_netlify.core.loops import finish_detached
-from fedify_netlify.core.redaction import scrub
-from fedify_netlify.core.secrets import describe_error, safe_traceback
-from fedify_netlify.core.text import Lines
-from fedify_netlify.core.traces import flush_spans
+from fedify_netlify.concurrency.awaiting import awaits_checked
+from fedify_netlify.concurrency.loops import finish_detached
+from fedify_netlify.invocation.traces import flush_spans
+from fedify_netlify.text.logs import get_logger
+from fedify_netlify.text.printing import Lines
+from fedify_netlify.text.redaction import scrub
+from fedify_netlify.text.secrets import describe_error, safe_traceback
 
 logger = get_logger()
 

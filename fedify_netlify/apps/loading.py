@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, cast
 
 from fedify_netlify.apps.exchange import Asgi
-from fedify_netlify.core.importing import import_object
-from fedify_netlify.core.secrets import describe_error
 from fedify_netlify.errors import ConfigError
+from fedify_netlify.invocation.importing import import_object
+from fedify_netlify.text.secrets import describe_error
 
 
 def import_app(root: Path, reference: str, django_settings: str | None) -> Any:

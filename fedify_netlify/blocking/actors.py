@@ -1,7 +1,7 @@
 """Fediverse accounts, blocking."""
 
 from fedify_netlify.blocking.faces import Face
-from fedify_netlify.core.blocking import blocking_form
+from fedify_netlify.concurrency.blocking import blocking_form
 from fedify_netlify.federation import actors as original
 
 __all__ = ["Actor"]

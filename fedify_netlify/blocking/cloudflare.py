@@ -7,8 +7,9 @@ from typing import Any
 
 from fedify_netlify import cloudflare
 from fedify_netlify.blocking.contracts import AtomicKvStore, KvStore, MessageQueue
-from fedify_netlify.core import bridge, kv
-from fedify_netlify.core.blocking import blocking_form, unwrap
+from fedify_netlify.concurrency import bridge
+from fedify_netlify.concurrency.blocking import blocking_form, unwrap
+from fedify_netlify.core import kv
 from fedify_netlify.core.durations import Duration
 from fedify_netlify.core.queue import MessageCheck
 from fedify_netlify.core.runtime import Setting

@@ -3,8 +3,8 @@
 from typing import NoReturn, Self
 
 from fedify_netlify.blocking.faces import Face, wrap
+from fedify_netlify.concurrency.blocking import blocking_form
 from fedify_netlify.core import atomic, kv, memory, queue
-from fedify_netlify.core.blocking import blocking_form
 from fedify_netlify.core.runtime import Runtime
 
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any
 from weakref import WeakValueDictionary
 
-from fedify_netlify.core.blocking import A, Blocking, Facade, HasBlockingForm
+from fedify_netlify.concurrency.blocking import A, Blocking, Facade, HasBlockingForm
 
 _NAMES = {
     "actors": "Actor",

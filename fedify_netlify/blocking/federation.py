@@ -5,11 +5,11 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Unpack
 
 from fedify_netlify import federation as original
-from fedify_netlify.activitypub.scheme_names import RFC_9421, Scheme
+from fedify_netlify.activitypub.signatures.scheme_names import RFC_9421, Scheme
 from fedify_netlify.blocking.contracts import CasKvStore, KvStore, MessageQueue
 from fedify_netlify.blocking.faces import Face, wrap
-from fedify_netlify.core import bridge
-from fedify_netlify.core.blocking import AdaptedMapping, blocking_form, unwrap
+from fedify_netlify.concurrency import bridge
+from fedify_netlify.concurrency.blocking import AdaptedMapping, blocking_form, unwrap
 from fedify_netlify.core.durations import Duration
 from fedify_netlify.core.kv import CasKvStore as AsyncCasKvStore
 from fedify_netlify.core.kv import KvStore as AsyncKvStore
@@ -17,7 +17,7 @@ from fedify_netlify.core.queue import MessageQueue as AsyncMessageQueue
 from fedify_netlify.core.runtime import Runtime, Setting
 from fedify_netlify.federation.federation import PlainContext
 from fedify_netlify.generated.models.message import SenderKey
-from fedify_netlify.tasks.jobs.handle import BlockingJob
+from fedify_netlify.jobs.handle import BlockingJob
 from fedify_netlify.tasks.task import BlockingTask, BlockingTaskDecorator, Options
 
 if TYPE_CHECKING:

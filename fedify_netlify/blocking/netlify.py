@@ -5,18 +5,18 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, ParamSpec
 
+from fedify_netlify.backends.netlify import blobs, handler, kv, limits, queue, workloads
+from fedify_netlify.backends.netlify.stand_in import Sender
 from fedify_netlify.blocking.contracts import CasKvStore, KvStore, MessageQueue
 from fedify_netlify.blocking.faces import Face
-from fedify_netlify.core import bridge
-from fedify_netlify.core.blocking import blocking_form, unwrap
+from fedify_netlify.concurrency import bridge
+from fedify_netlify.concurrency.blocking import blocking_form, unwrap
 from fedify_netlify.core.durations import Duration
 from fedify_netlify.core.events import Verdict, WorkloadEvent
 from fedify_netlify.core.kv import KvStore as AsyncKvStore
 from fedify_netlify.core.kv import Ttls
 from fedify_netlify.core.queue import MessageCheck
 from fedify_netlify.core.runtime import Runtime, Setting
-from fedify_netlify.netlify import blobs, handler, kv, limits, queue, workloads
-from fedify_netlify.netlify.stand_in import Sender
 
 P = ParamSpec("P")
 

@@ -1,10 +1,10 @@
 """The PostgreSQL store, blocking."""
 
+from fedify_netlify.backends.postgres import kv
 from fedify_netlify.blocking.contracts import AtomicKvStore
-from fedify_netlify.core.blocking import blocking_form
+from fedify_netlify.concurrency.blocking import blocking_form
 from fedify_netlify.core.kv import Ttls
 from fedify_netlify.core.runtime import Runtime, Setting
-from fedify_netlify.postgres import kv
 
 
 class PostgresKvStore(AtomicKvStore):

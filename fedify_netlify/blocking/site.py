@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedify_netlify import config as original
+from fedify_netlify.backend_api.settings import QueueConfig, StoreConfig
 from fedify_netlify.blocking.contracts import CasKvStore
 from fedify_netlify.blocking.faces import Face, wrap
-from fedify_netlify.core import bridge
-from fedify_netlify.core.blocking import AdaptedMapping
+from fedify_netlify.concurrency import bridge
+from fedify_netlify.concurrency.blocking import AdaptedMapping
 from fedify_netlify.core.events import Verdict, WorkloadEvent
 from fedify_netlify.core.runtime import Runtime
-from fedify_netlify.core.settings import QueueConfig, StoreConfig
 from fedify_netlify.generated.models.config import SiteConfig
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@ import json
 
 from fedify_netlify.cli.options import add_config, add_json
 from fedify_netlify.cli.terminal import note
-from fedify_netlify.core.text import printable
 from fedify_netlify.errors import ConfigError
+from fedify_netlify.text.printing import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

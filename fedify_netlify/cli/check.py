@@ -5,11 +5,11 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from fedify_netlify.cli.options import add_config, add_json
-from fedify_netlify.core.phrases import count
+from fedify_netlify.text.phrases import count
 
 if TYPE_CHECKING:
-    from fedify_netlify.config.checking import Report
-    from fedify_netlify.core.rules import QueueRules
+    from fedify_netlify.backend_api.rules import QueueRules
+    from fedify_netlify.config.checking import CheckResult
     from fedify_netlify.generated.models.check_report import CheckReport, NextRuns
 
 # A longer timeline is shown by its ends.
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from fedify_netlify.config.checking import check_config
-    from fedify_netlify.core.json_schemas import own_schema_text
+    from fedify_netlify.payloads.json_schemas import own_schema_text
 
     if args.print_schema:
         print(own_schema_text("config"), end="")
@@ -40,9 +40,9 @@ def run(args: argparse.Namespace) -> int:
     return 1 if report.problems else 0
 
 
-def _as_json(report: "Report") -> "CheckReport":
+def _as_json(report: "CheckResult") -> "CheckReport":
+    from fedify_netlify.backend_api.rules import queue_rules
     from fedify_netlify.config.timeline import retry_timeline
-    from fedify_netlify.core.rules import queue_rules
     from fedify_netlify.generated.models.check_report import CheckReport, Remark
 
     queues = queue_rules(report.site.config) if report.site else {}
@@ -56,7 +56,7 @@ def _as_json(report: "Report") -> "CheckReport":
     )
 
 
-def _next_runs(report: "Report") -> "list[NextRuns]":
+def _next_runs(report: "CheckResult") -> "list[NextRuns]":
     from fedify_netlify.generated.models.check_report import NextRuns
     from fedify_netlify.tasks.schedules import scheduled_tasks
 
@@ -75,9 +75,9 @@ def _next_runs(report: "Report") -> "list[NextRuns]":
     ]
 
 
-def _print(report: "Report") -> None:
-    from fedify_netlify.core.rules import queue_rules
-    from fedify_netlify.core.text import printable
+def _print(report: "CheckResult") -> None:
+    from fedify_netlify.backend_api.rules import queue_rules
+    from fedify_netlify.text.printing import printable
 
     if report.site and not report.problems:
         queues = queue_rules(report.site.config)

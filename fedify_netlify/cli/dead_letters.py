@@ -13,7 +13,7 @@ from fedify_netlify.cli.queue_output import (
 )
 from fedify_netlify.cli.terminal import ProgressBar, add_yes, confirm, note
 from fedify_netlify.core.durations import instant_text
-from fedify_netlify.core.text import printable_json
+from fedify_netlify.text.printing import printable_json
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site

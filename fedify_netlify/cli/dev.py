@@ -53,7 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from fedify_netlify.cli.dev_serving import serve
-    from fedify_netlify.local import session
+    from fedify_netlify.hosts.local import session
 
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command and (args.command or args.strict or args.within is not None):
@@ -71,8 +71,8 @@ def run(args: argparse.Namespace) -> int:
 def _run_with(command: list[str], args: argparse.Namespace) -> int:
     from fedify_netlify.cli.dev_serving import new_platform
     from fedify_netlify.config import load
-    from fedify_netlify.local import session
-    from fedify_netlify.local.database import PlatformBusyError
+    from fedify_netlify.hosts.local import session
+    from fedify_netlify.hosts.local.database import PlatformBusyError
 
     site = load(args.config)
     with ExitStack() as stack:
@@ -100,7 +100,7 @@ def _greet(
 
 
 def _join(site: "Site", command: list[str]) -> int | None:
-    from fedify_netlify.local import environment, session
+    from fedify_netlify.hosts.local import environment, session
 
     if (environ := session.running_environ(site.root / session.DIRECTORY)) is None:
         return None
@@ -113,7 +113,7 @@ def _join(site: "Site", command: list[str]) -> int | None:
 
 
 def _run_command(command: list[str]) -> int:
-    from fedify_netlify.local import session
+    from fedify_netlify.hosts.local import session
 
     try:
         return session.run_command(command)
@@ -158,7 +158,7 @@ def _list_apps(site: "Site", url: str) -> None:
 
 
 def _warn_of_outside_services(site: "Site") -> None:
-    from fedify_netlify.local.environment import outside_services
+    from fedify_netlify.hosts.local.environment import outside_services
 
     if outside := outside_services(site):
         note(f"warning: not emulated, so using them reaches the real thing: {', '.join(outside)}.")

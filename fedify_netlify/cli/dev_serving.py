@@ -18,11 +18,11 @@ from fedify_netlify.config.loading import find_config, project_root
 from fedify_netlify.core.durations import format_duration
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.generated.models.config import SiteConfig
-from fedify_netlify.local import reloading, session
-from fedify_netlify.local.database import PlatformBusyError
-from fedify_netlify.local.reloading import DevPlatform, Handover
-from fedify_netlify.local.syntax import importable_files, syntax_errors
-from fedify_netlify.local.watching import Watcher
+from fedify_netlify.hosts.local import reloading, session
+from fedify_netlify.hosts.local.database import PlatformBusyError
+from fedify_netlify.hosts.local.reloading import DevPlatform, Handover
+from fedify_netlify.hosts.local.syntax import importable_files, syntax_errors
+from fedify_netlify.hosts.local.watching import FileWatcher
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -37,7 +37,7 @@ def serve(args: argparse.Namespace, greet: Callable[[Site, DevPlatform, bool], N
     root, command = project_root(config), _command(args, config)
     with ExitStack() as stack:
         reloads = reloading.IS_POSSIBLE and not args.no_reload
-        watcher = stack.enter_context(closing(Watcher(root, config))) if reloads else None
+        watcher = stack.enter_context(closing(FileWatcher(root, config))) if reloads else None
         problem, broken = None, syntax_errors(handover.suspects if handover else ())
         if handover:
             platform, problem = _resume(stack, args, config, handover, broken)
@@ -142,7 +142,7 @@ def _resume(
     return start(problem), problem
 
 
-def _wait_for_changes(platform: DevPlatform, watcher: Watcher | None) -> set[Path]:
+def _wait_for_changes(platform: DevPlatform, watcher: FileWatcher | None) -> set[Path]:
     while not (failure := platform.failure):
         if watcher is None:
             time.sleep(_POLL_SECONDS)

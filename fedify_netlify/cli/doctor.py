@@ -5,7 +5,7 @@ from datetime import timedelta
 from fedify_netlify.cli.options import add_config, add_json, wrong_call
 from fedify_netlify.cli.queue_output import duration, run_on, say
 from fedify_netlify.cli.terminal import note
-from fedify_netlify.core.text import printable_json
+from fedify_netlify.text.printing import printable_json
 
 _LABELS = {"ok": "ok", "failed": "FAILED", "not-checked": "not checked"}
 _WIDTH = max(map(len, _LABELS.values()))

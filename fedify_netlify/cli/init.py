@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from fedify_netlify.cli.options import wrong_call
-from fedify_netlify.core.text import printable
+from fedify_netlify.text.printing import printable
 
 _NEED_MERGING = ("netlify.toml", "package.json", "requirements.txt", ".gitignore")
 

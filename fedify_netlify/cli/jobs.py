@@ -5,8 +5,8 @@ from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
 from fedify_netlify.cli.queue_output import print_report, run_on, say
 from fedify_netlify.cli.terminal import add_yes, confirm, note
 from fedify_netlify.core.durations import instant_text
-from fedify_netlify.core.phrases import count, some
-from fedify_netlify.core.text import printable_json
+from fedify_netlify.text.phrases import count, some
+from fedify_netlify.text.printing import printable_json
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site

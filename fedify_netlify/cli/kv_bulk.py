@@ -5,11 +5,12 @@ import os
 import sys
 from contextlib import ExitStack
 
+from fedify_netlify.backend_api.kv_admin import admin_of
 from fedify_netlify.cli import kv_reports as texts
 from fedify_netlify.cli.kv_entries import open_store
 from fedify_netlify.cli.kv_runs import (
     INTERRUPTED,
-    Run,
+    BulkCommand,
     note_failures,
     note_if_empty,
     print_json,
@@ -19,8 +20,6 @@ from fedify_netlify.cli.kv_runs import (
 from fedify_netlify.cli.options import wrong_call
 from fedify_netlify.cli.terminal import ProgressBar, confirm, note, stoppable
 from fedify_netlify.config import Site
-from fedify_netlify.core.kv_admin import admin_of
-from fedify_netlify.core.records import source_name
 from fedify_netlify.operations import kv as operations
 from fedify_netlify.operations.kv import (
     DeleteReport,
@@ -31,6 +30,7 @@ from fedify_netlify.operations.kv import (
 )
 from fedify_netlify.operations.kv.cleaning import Action
 from fedify_netlify.operations.kv.exporting import partial_path
+from fedify_netlify.validation.reading import source_name
 
 
 async def _copy(site: Site, args: argparse.Namespace) -> int:
@@ -70,7 +70,7 @@ async def _delete(site: Site, args: argparse.Namespace) -> int:
     if args.key:
         wrong_call("give a KEY or --prefix, not both.")
     name, kv = open_store(site, args.store)
-    run = Run[DeleteReport](
+    run = BulkCommand[DeleteReport](
         args, lambda report: texts.delete_plan(name, args.prefix, report), texts.delete_outcome
     )
     return await run.finish(
@@ -99,7 +99,9 @@ async def _gc(site: Site, args: argparse.Namespace) -> int:
             "just put there. Stop every writer and pass --writers-stopped, or use --shrink."
         )
     action: Action = "remove" if remove else "shrink" if args.shrink else "count"
-    run = Run[GcReport](args, lambda report: texts.gc_plan(name, action, report), texts.gc_outcome)
+    run = BulkCommand[GcReport](
+        args, lambda report: texts.gc_plan(name, action, report), texts.gc_outcome
+    )
     return await run.finish(
         operations.collect_garbage(
             kv,
@@ -121,7 +123,7 @@ async def _gc_idle_keys(site: Site, name: str, args: argparse.Namespace) -> int:
             "a key that is removed while in use gives out its sequences again. Stop every producer "
             "and consumer, and pass --writers-stopped."
         )
-    run = Run[IdleKeysReport](
+    run = BulkCommand[IdleKeysReport](
         args, lambda report: texts.idle_keys_plan(name, report), texts.idle_keys_outcome
     )
     return await run.finish(
@@ -186,8 +188,8 @@ def _print_export(args: argparse.Namespace, name: str, report: ExportReport) -> 
     note_failures(report)
 
 
-def _transfer_run(args: argparse.Namespace, title: str) -> Run[TransferReport]:
-    return Run[TransferReport](
+def _transfer_run(args: argparse.Namespace, title: str) -> BulkCommand[TransferReport]:
+    return BulkCommand[TransferReport](
         args,
         lambda report: texts.transfer_plan(title, args.on_conflict, report),
         lambda report: texts.transfer_outcome(report, verify=args.verify),

@@ -6,6 +6,7 @@ from contextlib import aclosing
 from datetime import UTC, datetime
 from typing import Any
 
+from fedify_netlify.backend_api.kv_admin import admin_of
 from fedify_netlify.cli.kv_reports import key_text
 from fedify_netlify.cli.options import choose, wrong_call
 from fedify_netlify.cli.terminal import confirm, note, stoppable
@@ -21,10 +22,6 @@ from fedify_netlify.core.kv import (
     expiry_ms,
     starts_with,
 )
-from fedify_netlify.core.kv_admin import admin_of
-from fedify_netlify.core.phrases import count
-from fedify_netlify.core.redaction import redacted
-from fedify_netlify.core.text import printable, printable_json
 from fedify_netlify.durable.notes import OWN_STORE
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.kv_report import KeyDeleted, KeySet, ShownEntry
@@ -32,6 +29,9 @@ from fedify_netlify.operations.kv import list_entries
 from fedify_netlify.operations.kv.entries import look_up
 from fedify_netlify.operations.schedules import record_store
 from fedify_netlify.tasks.schedules import RECORD_STORE
+from fedify_netlify.text.phrases import count
+from fedify_netlify.text.printing import printable, printable_json
+from fedify_netlify.text.redaction import redacted
 
 _VALUE_WIDTH = 100
 _MAX_STDIN_BYTES = 32 * 2**20

@@ -5,8 +5,6 @@ from datetime import timedelta
 from fedify_netlify.core.durations import format_duration
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.kv import KvKey
-from fedify_netlify.core.phrases import count
-from fedify_netlify.core.text import printable
 from fedify_netlify.operations.kv import (
     DeleteReport,
     ExportReport,
@@ -15,6 +13,8 @@ from fedify_netlify.operations.kv import (
     IdleKeysReport,
     TransferReport,
 )
+from fedify_netlify.text.phrases import count
+from fedify_netlify.text.printing import printable
 
 _EXAMPLES_SHOWN = 10
 _KEY_WIDTH = 120

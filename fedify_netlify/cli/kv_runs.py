@@ -8,7 +8,6 @@ from typing import Generic, TypeVar
 
 from fedify_netlify.cli import kv_reports as texts
 from fedify_netlify.cli.terminal import ProgressBar, confirm, note, on_signal
-from fedify_netlify.core.text import printable, printable_json
 from fedify_netlify.generated.models import kv_report
 from fedify_netlify.operations.kv import (
     DeleteReport,
@@ -18,6 +17,7 @@ from fedify_netlify.operations.kv import (
     TransferReport,
 )
 from fedify_netlify.operations.kv.reports import Report
+from fedify_netlify.text.printing import printable, printable_json
 
 R = TypeVar("R", bound=Report)
 
@@ -31,7 +31,7 @@ _JSON_MODELS: dict[type[Report], type[kv_report.BulkResult]] = {
 }
 
 
-class Run(Generic[R]):
+class BulkCommand(Generic[R]):
     """One operation, from its plan to its exit status. Pass it `consent` and `progress`."""
 
     def __init__(

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
 from fedify_netlify.cli.queue_output import carry_out, print_report, run_on, say
 from fedify_netlify.cli.terminal import add_yes, confirm, note
-from fedify_netlify.core.phrases import count
+from fedify_netlify.text.phrases import count
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site
@@ -58,10 +58,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _skip(site: "Site", args: argparse.Namespace) -> int:
-    from fedify_netlify.core.text import span
     from fedify_netlify.generated.models.queue_reports import SkipReport
     from fedify_netlify.operations import skip_sequence
     from fedify_netlify.operations.queues.plans import skip_plan
+    from fedify_netlify.text.printing import span
 
     queue, key, wanted = args.queue, args.key, args.sequences
     plan = skip_plan(queue, key, wanted, force=args.force)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from fedify_netlify.cli.terminal import ProgressBar, note
 from fedify_netlify.core.durations import instant_text, parse_duration
-from fedify_netlify.core.phrases import count, some
-from fedify_netlify.core.text import printable, printable_json
+from fedify_netlify.text.phrases import count, some
+from fedify_netlify.text.printing import printable, printable_json
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site

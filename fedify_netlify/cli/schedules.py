@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, wrong_call
-from fedify_netlify.core.text import printable
+from fedify_netlify.text.printing import printable
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site

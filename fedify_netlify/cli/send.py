@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
 from fedify_netlify.cli.terminal import ProgressBar, note
-from fedify_netlify.core.phrases import count
-from fedify_netlify.core.text import printable_json
+from fedify_netlify.text.phrases import count
+from fedify_netlify.text.printing import printable_json
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site
@@ -31,8 +31,8 @@ def run(args: argparse.Namespace) -> int:
     import asyncio
 
     from fedify_netlify.config import load
-    from fedify_netlify.core.records import source_name
     from fedify_netlify.operations.message_file import read_message_file
+    from fedify_netlify.validation.reading import source_name
 
     site = load(args.config)
     queue = choose("queue", args.queue, site.queues)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
 from fedify_netlify.cli.queue_output import duration, print_report, report_of, run_on, say
 from fedify_netlify.cli.terminal import note
-from fedify_netlify.core.phrases import LINES_SHOWN, count, roughly
-from fedify_netlify.core.text import span
+from fedify_netlify.core.durations import roughly
 from fedify_netlify.errors import AuthenticationError, ServiceError
+from fedify_netlify.text.phrases import LINES_SHOWN, count
+from fedify_netlify.text.printing import span
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site

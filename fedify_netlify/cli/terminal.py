@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 from fedify_netlify.cli.options import wrong_call
-from fedify_netlify.core.text import printable
+from fedify_netlify.text.printing import printable
 
 if TYPE_CHECKING:
     from tqdm import tqdm

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, choose, wrong_call
-from fedify_netlify.core import phrases
+from fedify_netlify.text import phrases
 
 if TYPE_CHECKING:
     from fedify_netlify.validation import PayloadProblem, Validation
@@ -31,8 +31,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from fedify_netlify.cli.terminal import note
-    from fedify_netlify.core.text import printable
     from fedify_netlify.generated.models.validate_report import ReportedProblem, ValidateReport
+    from fedify_netlify.text.printing import printable
 
     if not args.sources and sys.stdin.isatty():
         wrong_call("name the files or folders to check, or pipe records in.")

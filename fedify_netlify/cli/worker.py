@@ -22,11 +22,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from fedify_netlify.backend_api.rules import queue_rules
     from fedify_netlify.config import load
-    from fedify_netlify.core.rules import queue_rules
     from fedify_netlify.errors import ConfigError
-    from fedify_netlify.worker.process import run_worker
-    from fedify_netlify.worker.service import remote_queues
+    from fedify_netlify.hosts.worker.process import run_worker
+    from fedify_netlify.hosts.worker.service import remote_queues
 
     site = load(args.config)
     serves = args.only in (None, "netlify") and bool(remote_queues(site))

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from pydantic_core import MISSING
 
-from fedify_netlify.core.hints import Flaw, quoted, suggestion
-from fedify_netlify.core.settings import setting
+from fedify_netlify.backend_api.settings import setting
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import ActorConfig, SiteConfig
+from fedify_netlify.text.hints import Flaw, quoted, suggestion
 
 
 def actors_queue(config: SiteConfig) -> str | None:
@@ -25,7 +25,7 @@ def actors_store(config: SiteConfig, queue: str) -> str | None:
 
 
 def actor_contradictions(config: SiteConfig) -> Iterator[Flaw]:
-    from fedify_netlify.core.rules import store_rules
+    from fedify_netlify.backend_api.rules import store_rules
 
     queues, stores = given(config.queues, {}), store_rules(config)
     for name, actor in given(config.actors, {}).items():
@@ -56,7 +56,7 @@ def actor_contradictions(config: SiteConfig) -> Iterator[Flaw]:
 
 
 def actor_failures(config: SiteConfig) -> Iterator[Flaw]:
-    from fedify_netlify.core.rules import store_rules
+    from fedify_netlify.backend_api.rules import store_rules
 
     if (queue := actors_queue(config)) is None or any(actor_contradictions(config)):
         return

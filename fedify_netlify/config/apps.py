@@ -9,12 +9,12 @@ from fedify_netlify.activitypub.actors.addresses import PATHS
 from fedify_netlify.apps import limits
 from fedify_netlify.apps.declared import SiteApp
 from fedify_netlify.apps.routes import pattern_problem, reserved_for
+from fedify_netlify.backend_api.rules import queue_rules
 from fedify_netlify.config.actors import actors_queue
 from fedify_netlify.core.durations import parse_duration
-from fedify_netlify.core.hints import Flaw
-from fedify_netlify.core.rules import queue_rules
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import AppConfig, SiteConfig
+from fedify_netlify.text.hints import Flaw
 
 
 def _actor_apps(config: SiteConfig) -> Iterator[SiteApp]:

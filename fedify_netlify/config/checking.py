@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from fedify_netlify.config.deployment import doubts, failures
 from fedify_netlify.config.loading import find_config, project_root
 from fedify_netlify.config.reading import read_document
-from fedify_netlify.config.rules import contradictions
+from fedify_netlify.config.refusals import contradictions
 from fedify_netlify.config.site import Site
 from fedify_netlify.errors import ConfigError, ConfigProblem
 
 
 @dataclass(frozen=True)
-class Report:
+class CheckResult:
     """`site` is None if `load()` would refuse the file. Warnings do not fail the check."""
 
     file: str
@@ -21,7 +21,7 @@ class Report:
     warnings: tuple[ConfigProblem, ...] = ()
 
 
-def check_config(path: str | os.PathLike[str] | None = None) -> Report:
+def check_config(path: str | os.PathLike[str] | None = None) -> CheckResult:
     """Needs no credentials, and runs none of the user's code. A missing file is a ConfigError."""
     file = find_config(path)
     try:
@@ -29,10 +29,10 @@ def check_config(path: str | os.PathLike[str] | None = None) -> Report:
     except ConfigError as error:
         if not error.problems:
             raise
-        return Report(str(file), None, error.problems)
+        return CheckResult(str(file), None, error.problems)
     config, root = document.config, project_root(file)
     refused = list(contradictions(config))
-    return Report(
+    return CheckResult(
         str(file),
         None if refused else Site(config, root, path=file.absolute()),
         tuple(document.locate([*refused, *failures(config, root)])),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fedify_netlify.core.rules import store_rules
+from fedify_netlify.backend_api.rules import store_rules
 from fedify_netlify.durable.notes import OWN_STORE
 from fedify_netlify.generated.models.config import SiteConfig
 

@@ -9,17 +9,15 @@ from typing import Any
 
 from pydantic_core import MISSING
 
+from fedify_netlify.backend_api import settings
+from fedify_netlify.backend_api.rules import QueueRules, queue_rules, store_rules
+from fedify_netlify.backend_api.settings import QueueConfig, setting, store_references
 from fedify_netlify.config.actors import actor_failures
 from fedify_netlify.config.apps import app_failures
 from fedify_netlify.config.job_rules import job_doubts, job_failures
-from fedify_netlify.config.rules import addresses, within
+from fedify_netlify.config.refusals import addresses, within
 from fedify_netlify.config.schedule_rules import schedule_doubts
-from fedify_netlify.core import settings
 from fedify_netlify.core.durations import format_duration, parse_duration
-from fedify_netlify.core.hints import Flaw
-from fedify_netlify.core.json_schemas import user_validator
-from fedify_netlify.core.rules import QueueRules, queue_rules, store_rules
-from fedify_netlify.core.settings import QueueConfig, setting, store_references
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.generated.models.config import (
@@ -28,7 +26,9 @@ from fedify_netlify.generated.models.config import (
     RetriesConfig,
     SiteConfig,
 )
-from fedify_netlify.throttling import rules as limit_rules
+from fedify_netlify.payloads.json_schemas import user_validator
+from fedify_netlify.text.hints import Flaw
+from fedify_netlify.throttling import limit_flaws as limit_rules
 
 
 def failures(config: SiteConfig, root: Path) -> Iterator[Flaw]:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pydantic_core import MISSING
 
-from fedify_netlify.core.importing import import_object
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.generated.models.config import SiteConfig
+from fedify_netlify.invocation.importing import import_object
 
 _VARIABLE = "DJANGO_SETTINGS_MODULE"
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic_core import MISSING
 
+from fedify_netlify.backend_api import settings
+from fedify_netlify.backend_api.parts import SiteView
 from fedify_netlify.config.actors import actors_on, actors_store
-from fedify_netlify.core import settings
-from fedify_netlify.core.backends import SiteView
 from fedify_netlify.core.wire import given
 from fedify_netlify.federation import Federation
 from fedify_netlify.generated.models.config import (
@@ -26,7 +26,7 @@ def build_federation(site: SiteView, queue_name: str) -> Federation:
     actors, actor_store = actors_on(site.config, queue_name), actors_store(site.config, queue_name)
     is_fedifys = settings.setting(config, "consumer", "type") == "fedify"
     holds = (bool(actors) or config.consumer is not MISSING) and not is_fedifys
-    holds &= site.queues[queue_name].driver.lanes is not None
+    holds &= site.queues[queue_name].driver.appender is not None
     federation = Federation(
         site.queues[queue_name],
         kv=site.stores[store] if store else None,

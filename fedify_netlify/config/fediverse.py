@@ -1,9 +1,9 @@
 """The app that serves the YAML's actors."""
 
+from fedify_netlify.concurrency.blocking import unwrap
 from fedify_netlify.config.actors import actors_queue
 from fedify_netlify.config.loading import load
 from fedify_netlify.config.user_code import import_consumer
-from fedify_netlify.core.blocking import unwrap
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.federation import Federation
 from fedify_netlify.generated.models.config import PythonConsumer

@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic_core import MISSING
 
+from fedify_netlify.backend_api.rules import QueueRules, store_rules
+from fedify_netlify.backend_api.settings import setting
 from fedify_netlify.core.durations import format_duration, parse_duration
-from fedify_netlify.core.hints import Flaw
-from fedify_netlify.core.rules import QueueRules, store_rules
-from fedify_netlify.core.settings import setting
 from fedify_netlify.core.wire import given
+from fedify_netlify.text.hints import Flaw
 
 _NEEDS_PYTHON = "a `fedify` consumer {}: use a `python` or `remote` one, or remove this"
 

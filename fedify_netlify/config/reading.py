@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedify_netlify.config.defaults import with_defaults
-from fedify_netlify.config.rules import contradictions
+from fedify_netlify.config.refusals import contradictions
 from fedify_netlify.config.shapes import PlacedFlaw, shape_flaws, validator_of
 from fedify_netlify.config.yaml_nodes import MAX_BYTES, Place, YamlError, parse_yaml
 from fedify_netlify.config.yaml_values import YamlValues
-from fedify_netlify.core.hints import Flaw, KeyPath, dotted
-from fedify_netlify.core.json_schemas import own_schema
 from fedify_netlify.errors import ConfigError, ConfigProblem
 from fedify_netlify.generated.models.config import SiteConfig
+from fedify_netlify.payloads.json_schemas import own_schema
+from fedify_netlify.text.hints import Flaw, KeyPath, dotted
 
 
 @dataclass(frozen=True)

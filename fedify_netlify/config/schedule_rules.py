@@ -6,11 +6,11 @@ from zoneinfo import ZoneInfo
 
 from pydantic_core import MISSING
 
-from fedify_netlify.core.hints import Flaw
-from fedify_netlify.core.rules import QueueRules
+from fedify_netlify.backend_api.rules import QueueRules
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import ScheduleConfig
 from fedify_netlify.tasks.schedules import schedule_of
+from fedify_netlify.text.hints import Flaw
 
 
 def schedule_contradictions(queue: QueueRules[Any]) -> Iterator[Flaw]:

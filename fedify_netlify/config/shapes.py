@@ -9,9 +9,9 @@ from jsonschema_rs import ValidationError
 from fedify_netlify.config.yaml_nodes import Members, Place, Scalar
 from fedify_netlify.config.yaml_values import Origin, YamlValues, kinds_of, tag_of
 from fedify_netlify.core.durations import parse_duration
-from fedify_netlify.core.hints import KeyPath, nearest, quoted, suggestion
-from fedify_netlify.core.json_schemas import Schema
+from fedify_netlify.payloads.json_schemas import Schema
 from fedify_netlify.payloads.problems import keyword_cause
+from fedify_netlify.text.hints import KeyPath, nearest, quoted, suggestion
 
 PlacedFlaw = tuple[Place, KeyPath, str]
 

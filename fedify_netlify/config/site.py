@@ -7,13 +7,13 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
+from fedify_netlify.backend_api.parts import part_of
+from fedify_netlify.backend_api.settings import QueueConfig, StoreConfig
 from fedify_netlify.config.django_setup import set_up_django
 from fedify_netlify.config.user_code import import_consumer
-from fedify_netlify.core.backends import part_of
 from fedify_netlify.core.events import Handler
 from fedify_netlify.core.kv import CasKvStore
 from fedify_netlify.core.runtime import Runtime
-from fedify_netlify.core.settings import QueueConfig, StoreConfig
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import SiteConfig
 from fedify_netlify.invocation.attempts import Attempt, Next
@@ -22,9 +22,9 @@ from fedify_netlify.invocation.pipeline import Pipeline
 from fedify_netlify.invocation.processor import Processor
 
 if TYPE_CHECKING:
+    from fedify_netlify.backends.netlify.queue import NetlifyMessageQueue
     from fedify_netlify.federation import Federation
     from fedify_netlify.federation.actors import Actor
-    from fedify_netlify.netlify.queue import NetlifyMessageQueue
 
 T = TypeVar("T")
 

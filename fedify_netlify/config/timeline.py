@@ -3,8 +3,8 @@
 from datetime import timedelta
 from typing import Any
 
-from fedify_netlify.core import settings
-from fedify_netlify.core.rules import QueueRules
+from fedify_netlify.backend_api import settings
+from fedify_netlify.backend_api.rules import QueueRules
 from fedify_netlify.generated.models.check_report import RetryTimes
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic_core import MISSING
 
-from fedify_netlify.core.importing import import_object
-from fedify_netlify.core.settings import QueueConfig
+from fedify_netlify.backend_api.settings import QueueConfig
 from fedify_netlify.errors import ConfigError
+from fedify_netlify.invocation.importing import import_object
 
 
 def import_consumer(root: Path, name: str, queue: QueueConfig) -> tuple[Any, Any]:

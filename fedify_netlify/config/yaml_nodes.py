@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from fedify_netlify.core.hints import quoted
-from fedify_netlify.core.text import decode_text
+from fedify_netlify.text.hints import quoted
+from fedify_netlify.text.printing import decode_text
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32

@@ -8,8 +8,8 @@ import re
 from typing import Any, NamedTuple
 
 from fedify_netlify.config.yaml_nodes import Items, Members, Node, Place, Scalar
-from fedify_netlify.core.hints import KeyPath
-from fedify_netlify.core.json_schemas import Schema
+from fedify_netlify.payloads.json_schemas import Schema
+from fedify_netlify.text.hints import KeyPath
 
 _KINDS = {dict: "object", list: "array", bool: "boolean", int: "integer", float: "number"}
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(

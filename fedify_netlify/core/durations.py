@@ -37,6 +37,13 @@ def format_duration(duration: timedelta) -> str:
     return ("-" if duration < timedelta(0) else "") + (text or "0s")
 
 
+def roughly(span: timedelta) -> str:
+    """In its two largest units."""
+    seconds = max(0, int(span.total_seconds()))
+    step = 3600 if seconds >= 86400 else 60 if seconds >= 3600 else 1
+    return format_duration(timedelta(seconds=seconds - seconds % step))
+
+
 @dataclass(frozen=True)
 class Backoff:
     """The waits between attempts. The last one repeats."""

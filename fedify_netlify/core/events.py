@@ -7,10 +7,10 @@ from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
 from fedify_netlify.core.durations import milliseconds
-from fedify_netlify.core.secrets import guarded
-from fedify_netlify.core.text import printable
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.consumer_call import ConsumerCall, ConsumerVerdict
+from fedify_netlify.text.printing import printable
+from fedify_netlify.text.secrets import guarded
 
 _SECRET_HEADERS = frozenset({"authorization", "proxy-authorization", "cookie", "set-cookie"})
 

@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 
 from pydantic import BaseModel
 
-from fedify_netlify.core.text import SURROGATE
 from fedify_netlify.generated.base import Model
+from fedify_netlify.text.printing import SURROGATE
 
 MAX_SAFE_INTEGER = 2**53 - 1
 

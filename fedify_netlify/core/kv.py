@@ -62,7 +62,7 @@ class KvStore(ABC):
     crash_safe = True
     """Whether entries survive a crash of the back end."""
     # Named, and not imported, since only the `kv` commands need it.
-    _admin = "fedify_netlify.core.kv_admin:StoreAdmin"
+    _admin = "fedify_netlify.backend_api.kv_admin:StoreAdmin"
 
     def __init__(self, *, ttls: Ttls | None = None, runtime: Runtime | None = None) -> None:
         self._runtime = runtime or Runtime()

@@ -13,7 +13,7 @@ class MemoryKvStore(AtomicKvStore):
     """For tests. It keeps JSON text, so values behave as they do in a real store."""
 
     crash_safe = False
-    _admin = "fedify_netlify.core.kv_admin:InProcessAdmin"
+    _admin = "fedify_netlify.backend_api.kv_admin:InProcessAdmin"
 
     def __init__(self, *, ttls: Ttls | None = None, runtime: Runtime | None = None) -> None:
         super().__init__(ttls=ttls, runtime=runtime)

@@ -11,11 +11,11 @@ from fedify_netlify.core.durations import instant_text
 from fedify_netlify.core.jsontext import RawJson, stringify
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.runtime import Runtime
-from fedify_netlify.core.secrets import guarded
 from fedify_netlify.core.wire import explain, or_missing
 from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.generated.base import Model
 from fedify_netlify.generated.models.envelope import Envelope, OpaqueMessage
+from fedify_netlify.text.secrets import guarded
 
 M = TypeVar("M", bound=Model)
 

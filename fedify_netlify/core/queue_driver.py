@@ -1,17 +1,36 @@
 """What tasks, jobs and deliveries need of a queue, beyond what its users do."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from datetime import timedelta
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from pydantic import BaseModel
 
 from fedify_netlify.core.durations import Duration
 from fedify_netlify.core.events import Position
-from fedify_netlify.core.lanes import Lanes
 
 Message = Mapping[str, Any] | BaseModel
+
+
+class Appender(Protocol):
+    """For a consumer that runs some of a key's messages itself, and enqueues the rest."""
+
+    async def backlogs(self, keys: Collection[str]) -> dict[str, int]:
+        """How many messages are unfinished, whoever enqueued them, for each key that has any."""
+
+    async def append(
+        self,
+        key: str,
+        messages: Sequence[Mapping[str, Any]],
+        *,
+        owner: str,
+        delay: timedelta | None = None,
+    ) -> None:
+        """Enqueues so that a failure or a kill leaves no gap once anyone appends to the key again.
+
+        Appends of one `owner` to one key never run at once.
+        """
 
 
 class OwedMessage(NamedTuple):
@@ -41,7 +60,7 @@ class QueueDriver:
         return "queue"
 
     @property
-    def lanes(self) -> Lanes | None:
+    def appender(self) -> Appender | None:
         """None if the queue cannot tell what waits under an ordering key."""
         return None
 

@@ -9,10 +9,10 @@ from starlette.datastructures import ImmutableMultiDict
 
 from fedify_netlify.config import Site
 from fedify_netlify.core.kv import instant_of
-from fedify_netlify.core.phrases import some
 from fedify_netlify.dashboard.readings import Readings
 from fedify_netlify.dashboard.watching import Watch
 from fedify_netlify.operations import Outcome
+from fedify_netlify.text.phrases import some
 
 T = TypeVar("T")
 

@@ -8,9 +8,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
-from fedify_netlify.core.phrases import count, roughly
-from fedify_netlify.core.redaction import redacted
-from fedify_netlify.core.text import printable, printable_json
+from fedify_netlify.core.durations import roughly
+from fedify_netlify.text.phrases import count
+from fedify_netlify.text.printing import printable, printable_json
+from fedify_netlify.text.redaction import redacted
 
 _LONGEST_TEXT = 50_000
 

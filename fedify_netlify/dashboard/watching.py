@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator
 from datetime import datetime
 from typing import NamedTuple
 
+from fedify_netlify.backend_api.queue_reports import DEAD
 from fedify_netlify.config import Site
-from fedify_netlify.core.queue_reports import DEAD
 from fedify_netlify.operations import Status, watch_status
 
 _SAMPLES = 1000

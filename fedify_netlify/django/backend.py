@@ -12,11 +12,10 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic_core import MISSING
 
+from fedify_netlify.concurrency import bridge
 from fedify_netlify.config import Site, load
 from fedify_netlify.config.loading import CONFIG_VARIABLE, config_in
 from fedify_netlify.config.site import hosted_site
-from fedify_netlify.core import bridge
-from fedify_netlify.core.hints import suggestion
 from fedify_netlify.core.queue import check_options
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.django.framework import BaseTaskBackend, InvalidTask, exceptions, signals
@@ -31,9 +30,10 @@ from fedify_netlify.django.results import (
 )
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.generated.models.django_call import DjangoCall
+from fedify_netlify.jobs.status import status_of
 from fedify_netlify.payloads.decoding import decode_task_data
-from fedify_netlify.tasks.jobs.status import status_of
 from fedify_netlify.tasks.registry import Sending
+from fedify_netlify.text.hints import suggestion
 
 _OPTIONS = ("CONFIG", "QUEUE")
 

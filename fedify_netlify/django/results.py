@@ -11,7 +11,7 @@ from django.utils import timezone
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.django.framework import BaseTask, base, normalize_json
 from fedify_netlify.generated.models.django_call import DjangoCall
-from fedify_netlify.tasks.jobs.status import JobStatus
+from fedify_netlify.jobs.status import JobStatus
 
 _STATUSES = {"running": "RUNNING", "done": "SUCCESSFUL", "failed": "FAILED", "cancelled": "FAILED"}
 _ERRORS = "fedify_netlify.errors"

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import httpx
 
-from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE, Runtime
-from fedify_netlify.core.text import printable
 from fedify_netlify.errors import ServiceError
+from fedify_netlify.text.logs import get_logger
+from fedify_netlify.text.printing import printable
 
 logger = get_logger()
 
@@ -20,7 +20,7 @@ _MOST_CHARACTERS = 1900
 
 
 @dataclass
-class Findings:
+class Troubles:
     """Each counts events by their task's name."""
 
     queue: str
@@ -47,7 +47,7 @@ class Findings:
         return "\n".join([heading, *lines])
 
 
-async def tell(findings: Findings, webhook: str | None, runtime: Runtime) -> None:
+async def tell(findings: Troubles, webhook: str | None, runtime: Runtime) -> None:
     """Raises ServiceError unless the webhook takes it, so that the next sweep tells it again."""
     logger.warning("%s", str(findings).replace("\n", " "))
     if webhook is None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable
 
-from fedify_netlify.core.backends import SiteView
+from fedify_netlify.backend_api.kv_admin import HiddenEntries, admin_of
+from fedify_netlify.backend_api.parts import SiteView
+from fedify_netlify.backend_api.settings import setting, store_references
+from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.durations import milliseconds, parse_duration
-from fedify_netlify.core.job_ids import time_in
 from fedify_netlify.core.kv import OWN_PREFIX, KvKey, KvStore
-from fedify_netlify.core.kv_admin import HiddenEntries, admin_of
-from fedify_netlify.core.loops import read_each
-from fedify_netlify.core.settings import setting, store_references
+from fedify_netlify.durable.job_ids import time_in
 
 # No key under these is written again once it has expired, so a plain delete is safe.
 _JOBS = (*OWN_PREFIX, "job")

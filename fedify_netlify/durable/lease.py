@@ -13,9 +13,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from fedify_netlify.core.kv import KvStore
-from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import FedifyNetlifyError
+from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 

@@ -7,15 +7,15 @@ from typing import Any, Protocol
 
 from pydantic_core import MISSING
 
+from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.jsontext import parse
-from fedify_netlify.core.logs import get_logger
-from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.wire import given
-from fedify_netlify.durable.alerts import Findings
+from fedify_netlify.durable.alerts import Troubles
 from fedify_netlify.durable.notes import DIED, GRACE_MS, envelope_subject, is_batch
 from fedify_netlify.durable.waiting import Waiting
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.owed import Note, OwedEvent, QueueSweep
+from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 
@@ -29,7 +29,7 @@ _NOTES_A_ROUND = 500
 # A backlog is a runaway if it has grown at every sweep for an hour, and is this large.
 _GROWING_SWEEPS, _LARGE_BACKLOG = 12, 10_000
 
-Tell = Callable[[Findings], Awaitable[None]]
+Tell = Callable[[Troubles], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Overdue:
         """The notes of dead letters, which stay until the alert has gone out."""
         self._held: Held | None = None
         self.now = waiting.runtime.now_ms()
-        self.findings = Findings(waiting.queue)
+        self.findings = Troubles(waiting.queue)
 
     async def look_at_what_is_due(self) -> None:
         due = sorted(name for name in self._names if self._looks.get(name, 0) <= self.now)

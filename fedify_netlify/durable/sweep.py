@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from pydantic_core import MISSING
 
+from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.kv import OWN_PREFIX
-from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.durable.notes import GRACE_MS, Notes, booked_time
 from fedify_netlify.durable.overdue import Overdue, Platform, Tell, surviving

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from fedify_netlify.concurrency.rounds import Rounds
 from fedify_netlify.core.events import WorkloadEvent
 from fedify_netlify.core.kv import ABSENT, CasKvStore, KvKey
-from fedify_netlify.core.rounds import Rounds
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import read_stored
 from fedify_netlify.durable.lease import MARGIN_SECONDS

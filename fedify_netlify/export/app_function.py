@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pydantic_core import MISSING
 
 from fedify_netlify.apps.declared import SiteApp
+from fedify_netlify.backend_api.typescript import MARK, literal, members, render
 from fedify_netlify.core.durations import milliseconds, parse_duration
-from fedify_netlify.core.typescript import MARK, literal, members, render
 from fedify_netlify.export.packed_function import render_config, render_from_pack
 
 

@@ -5,11 +5,9 @@ from pathlib import Path
 
 from pydantic_core import MISSING
 
-from fedify_netlify.config import Site
-from fedify_netlify.core import settings
-from fedify_netlify.core.durations import milliseconds, parse_duration
-from fedify_netlify.core.rules import FedifyStore, store_rules
-from fedify_netlify.core.typescript import (
+from fedify_netlify.backend_api import settings
+from fedify_netlify.backend_api.rules import FedifyStore, store_rules
+from fedify_netlify.backend_api.typescript import (
     MARK,
     VARIABLE_FUNCTION,
     address_expression,
@@ -17,6 +15,9 @@ from fedify_netlify.core.typescript import (
     members,
     render,
 )
+from fedify_netlify.backends.netlify import settings as netlify_settings
+from fedify_netlify.config import Site
+from fedify_netlify.core.durations import milliseconds, parse_duration
 from fedify_netlify.core.wire import given
 from fedify_netlify.export.files import ExportError, refuse_password
 from fedify_netlify.export.workload_config import render_pending_limit, render_workload_config
@@ -25,7 +26,6 @@ from fedify_netlify.generated.models.config import (
     NetlifyQueueConfig,
     SiteAddress,
 )
-from fedify_netlify.netlify import settings as netlify_settings
 
 # Beside the functions' folder, since Netlify deploys each file inside it as a function.
 SITE_MODULE = "netlify/fedify-netlify.mts"

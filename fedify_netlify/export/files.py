@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedify_netlify.core import settings
-from fedify_netlify.core.typescript import MARK
+from fedify_netlify.backend_api import settings
+from fedify_netlify.backend_api.typescript import MARK
 from fedify_netlify.errors import FedifyNetlifyError
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fedify_netlify.core.typescript import literal, members, render
+from fedify_netlify.backend_api.typescript import literal, members, render
 from fedify_netlify.export.netlify_toml import NetlifyToml
 from fedify_netlify.export.packing import INCLUDED_FILES, PACK_FOLDER
 

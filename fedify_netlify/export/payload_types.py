@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from fedify_netlify.core.json_schemas import Schema
-from fedify_netlify.core.typescript import literal, member_name
+from fedify_netlify.backend_api.typescript import literal, member_name
+from fedify_netlify.payloads.json_schemas import Schema
 
 _PLAIN = {"string": "string", "integer": "number", "number": "number", "boolean": "boolean"}
 _IMPLIED = {"properties": "object", "required": "object", "items": "array", "prefixItems": "array"}

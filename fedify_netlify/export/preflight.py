@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from pydantic_core import MISSING
 
+from fedify_netlify.backends.netlify.settings import netlify_queues
 from fedify_netlify.config import Site
 from fedify_netlify.export.files import shown
 from fedify_netlify.export.netlify_toml import NetlifyToml
-from fedify_netlify.netlify.settings import netlify_queues
 
 _NO_ROUTER = "so the Async Workloads extension adds no router to this deploy"
 

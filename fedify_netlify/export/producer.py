@@ -4,14 +4,9 @@ from pathlib import Path, PurePosixPath
 
 from pydantic_core import MISSING
 
-from fedify_netlify.config import Site
-from fedify_netlify.core import settings
-from fedify_netlify.core.durations import milliseconds, parse_duration
-from fedify_netlify.core.json_schemas import own_schema, user_validator
-from fedify_netlify.core.kv import OWN_PREFIX, SHARED_ORDERING_PREFIX
-from fedify_netlify.core.rules import ProducerStore, store_rules
-from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
-from fedify_netlify.core.typescript import (
+from fedify_netlify.backend_api import settings
+from fedify_netlify.backend_api.rules import ProducerStore, store_rules
+from fedify_netlify.backend_api.typescript import (
     MARK,
     VARIABLE_FUNCTION,
     address_expression,
@@ -21,6 +16,13 @@ from fedify_netlify.core.typescript import (
     object_type,
     render,
 )
+from fedify_netlify.backends.netlify import limits
+from fedify_netlify.backends.netlify.rules import blobs_in_producer
+from fedify_netlify.backends.netlify.settings import is_noted, is_swept, netlify_queues
+from fedify_netlify.config import Site
+from fedify_netlify.core.durations import milliseconds, parse_duration
+from fedify_netlify.core.kv import OWN_PREFIX, SHARED_ORDERING_PREFIX
+from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
 from fedify_netlify.core.wire import given
 from fedify_netlify.durable.notes import BOOKING_MARK, GRACE_MS, NOTE_PREFIX, OWN_STORE
 from fedify_netlify.durable.sweep import RECORD_KEY
@@ -29,11 +31,9 @@ from fedify_netlify.export.payload_types import declarations
 from fedify_netlify.export.verdict_function import SHARED_MODULE
 from fedify_netlify.generated.models.config import NetlifyQueueConfig, SiteAddress
 from fedify_netlify.http.retries import MAX_TRIES
-from fedify_netlify.netlify import limits
-from fedify_netlify.netlify.rules import blobs_in_producer
-from fedify_netlify.netlify.settings import is_noted, is_swept, netlify_queues
 from fedify_netlify.ordering.ledger import DUE_PREFIX, GAP_RETENTION
 from fedify_netlify.payloads.declared import declared_tasks
+from fedify_netlify.payloads.json_schemas import own_schema, user_validator
 from fedify_netlify.tasks.schedules import (
     LATENESS,
     RECORD_STORE,

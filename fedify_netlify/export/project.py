@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from fedify_netlify.backend_api import settings
+from fedify_netlify.backend_api.rules import exported_folders, queue_rules, store_rules
+from fedify_netlify.backends.netlify import settings as netlify_settings
 from fedify_netlify.config import Site
 from fedify_netlify.config.apps import site_apps
-from fedify_netlify.core import settings
-from fedify_netlify.core.rules import exported_folders, queue_rules, store_rules
 from fedify_netlify.export.app_function import render_app_function
 from fedify_netlify.export.fedify import SITE_MODULE, render_fedify_function, render_site_module
 from fedify_netlify.export.files import ExportError, ExportResult, is_ours, shown, synchronise
@@ -27,7 +28,6 @@ from fedify_netlify.generated.models.config import (
     PythonConsumer,
     RemoteConsumer,
 )
-from fedify_netlify.netlify import settings as netlify_settings
 from fedify_netlify.payloads.declared import MODELS_PACKAGE
 
 # Of the files that share a function's name, Netlify deploys only one.

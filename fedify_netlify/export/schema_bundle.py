@@ -9,9 +9,9 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from fedify_netlify.core.hints import letters
-from fedify_netlify.core.json_schemas import Schema, retrieve_schema
 from fedify_netlify.errors import ConfigError
+from fedify_netlify.payloads.json_schemas import Schema, retrieve_schema
+from fedify_netlify.text.hints import letters
 
 if TYPE_CHECKING:
     from referencing._core import Resolver

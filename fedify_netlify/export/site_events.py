@@ -4,12 +4,12 @@ import textwrap
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from fedify_netlify.backend_api.typescript import MARK, literal, members, render
+from fedify_netlify.backends.netlify.settings import SWEEP_FUNCTION
 from fedify_netlify.config import Site
-from fedify_netlify.core.typescript import MARK, literal, members, render
 from fedify_netlify.durable.waiting import INTERVAL_MINUTES
 from fedify_netlify.export.files import ExportError
 from fedify_netlify.export.producer import SHARED_FOLDER, deployed_schedules, swept_queues
-from fedify_netlify.netlify.settings import SWEEP_FUNCTION
 from fedify_netlify.tasks.schedules import TRIGGERS, ScheduledTask, triggered_tasks
 
 TRIGGERS_FUNCTION = "task-triggers"

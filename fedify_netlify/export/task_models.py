@@ -1,9 +1,9 @@
 """The typed models of the payloads that the YAML declares."""
 
+from fedify_netlify.backend_api.typescript import MARK
 from fedify_netlify.config import Site
-from fedify_netlify.core.json_schemas import user_validator
-from fedify_netlify.core.typescript import MARK
 from fedify_netlify.payloads.declared import MODELS_PACKAGE, DeclaredTask, declared_tasks
+from fedify_netlify.payloads.json_schemas import user_validator
 
 # These stay `str`: pydantic's own types would rewrite the text, or need another package.
 _PLAIN_FORMATS = (

@@ -5,9 +5,7 @@ from typing import get_args
 
 from pydantic_core import MISSING
 
-from fedify_netlify.core.durations import milliseconds, parse_duration
-from fedify_netlify.core.json_schemas import own_schema
-from fedify_netlify.core.typescript import (
+from fedify_netlify.backend_api.typescript import (
     MARK,
     VARIABLE_FUNCTION,
     address_expression,
@@ -16,6 +14,9 @@ from fedify_netlify.core.typescript import (
     object_type,
     render,
 )
+from fedify_netlify.backends.netlify import limits, probes
+from fedify_netlify.backends.netlify import settings as netlify_settings
+from fedify_netlify.core.durations import milliseconds, parse_duration
 from fedify_netlify.export.packed_function import render_config, render_from_pack
 from fedify_netlify.export.workload_config import render_pending_limit, render_workload_config
 from fedify_netlify.generated.models.config import (
@@ -24,8 +25,7 @@ from fedify_netlify.generated.models.config import (
     RemoteConsumer,
 )
 from fedify_netlify.generated.models.consumer_call import ConsumerVerdict
-from fedify_netlify.netlify import limits, probes
-from fedify_netlify.netlify import settings as netlify_settings
+from fedify_netlify.payloads.json_schemas import own_schema
 
 # From the functions' folder. Netlify takes a folder for a function only if it has an entry file.
 SHARED_MODULE = "_fedify-netlify/consumer.mts"

@@ -4,13 +4,13 @@ import textwrap
 
 from pydantic_core import MISSING
 
-from fedify_netlify.core import settings
+from fedify_netlify.backend_api import settings
+from fedify_netlify.backend_api.typescript import literal
+from fedify_netlify.backends.netlify import limits
+from fedify_netlify.backends.netlify import settings as netlify_settings
 from fedify_netlify.core.durations import milliseconds
-from fedify_netlify.core.typescript import literal
 from fedify_netlify.generated.models.config import NetlifyQueueConfig
 from fedify_netlify.generated.models.workload_config import AsyncWorkloadConfig
-from fedify_netlify.netlify import limits
-from fedify_netlify.netlify import settings as netlify_settings
 
 _SOURCE_MEMBERS = ("backoffSchedule", "eventFilter")
 

@@ -18,13 +18,13 @@ from fedify_netlify.tasks.registry import Tasks
 from fedify_netlify.tasks.running import TaskRunner
 
 if TYPE_CHECKING:
-    from fedify_netlify.tasks.jobs.history.scheduler import Scheduler
+    from fedify_netlify.jobs.history.scheduler import Scheduler
 
 Fields = dict[str, Any]
 """Those of a Context that differ from one message to the next."""
 
 
-class Dispatcher:
+class MessageHandlers:
     """`call(fields, function, *arguments)` calls a function of the user's, with its context."""
 
     def __init__(

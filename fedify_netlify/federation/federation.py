@@ -14,33 +14,33 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from pydantic import BaseModel
 
-from fedify_netlify.activitypub.scheme_names import RFC_9421, Scheme
-from fedify_netlify.core.awaiting import awaits_checked, must_be_awaited
-from fedify_netlify.core.blocking import AdaptedMapping, Blocking, Facade, unwrap
+from fedify_netlify.activitypub.signatures.scheme_names import RFC_9421, Scheme
+from fedify_netlify.concurrency.awaiting import awaits_checked, must_be_awaited
+from fedify_netlify.concurrency.blocking import AdaptedMapping, Blocking, Facade, unwrap
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.kv import CasKvStore, KvStore
 from fedify_netlify.core.queue import MessageQueue
 from fedify_netlify.core.runtime import Runtime, Setting, resolve
-from fedify_netlify.federation.dispatch import Dispatcher, Fields
+from fedify_netlify.federation.dispatch import Fields, MessageHandlers
 from fedify_netlify.federation.fediverse import Fediverse
 from fedify_netlify.generated.models.message import InboxMessage, SenderKey
 from fedify_netlify.http.client import origin_of
 from fedify_netlify.invocation.processor import stage_sources
 from fedify_netlify.invocation.user_code import call_user, check_name, is_async
+from fedify_netlify.jobs.context import JOB_METHODS, JobContext, PlainJobContext
 from fedify_netlify.tasks.deduplication import Deduplication
-from fedify_netlify.tasks.jobs.context import JOB_METHODS, JobContext, PlainJobContext
 from fedify_netlify.tasks.registry import Sending, Tasks
 from fedify_netlify.tasks.task import BatchOptions, Options, Task, TaskDecorator, function_of
 
 if TYPE_CHECKING:
     from fedify_netlify.activitypub.actors.actor import Actor
     from fedify_netlify.activitypub.actors.directory import Directory, Profile
+    from fedify_netlify.activitypub.delivery.recipients import Inboxes
     from fedify_netlify.activitypub.hosting import DeliveryHost
-    from fedify_netlify.activitypub.reactions import Reaction
-    from fedify_netlify.activitypub.recipients import Inboxes
+    from fedify_netlify.activitypub.inbox.reactions import Reaction
     from fedify_netlify.http.serving import AsgiApp
-    from fedify_netlify.tasks.jobs.handle import Job
-    from fedify_netlify.tasks.jobs.history.scheduler import Scheduler
+    from fedify_netlify.jobs.handle import Job
+    from fedify_netlify.jobs.history.scheduler import Scheduler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -68,8 +68,8 @@ class Context(JobContext):
     @property
     def reaction(self) -> "Reaction | None":
         """In a listener, the like of, boost of or reply to a post of this site, if it is one."""
-        from fedify_netlify.activitypub.inbox import vouched_form
-        from fedify_netlify.activitypub.reactions import reaction_in
+        from fedify_netlify.activitypub.inbox.listeners import vouched_form
+        from fedify_netlify.activitypub.inbox.reactions import reaction_in
 
         return reaction_in(vouched_form(self._received), self.base_url) if self._received else None
 
@@ -171,7 +171,7 @@ class Federation:
         keep = _positive(jobs_keep, "jobs_keep")
         jobs = None
         if jobs_kv is not None:
-            from fedify_netlify.tasks.jobs.store import Jobs
+            from fedify_netlify.jobs.store import Jobs
 
             jobs = Jobs(jobs_kv, keep, queue, self._runtime)
         timeouts = {n: _positive(t, "A task's timeout") for n, t in (task_timeouts or {}).items()}
@@ -187,7 +187,7 @@ class Federation:
             circuit_breaker=circuit_breaker,
             host=host,
         )
-        self._dispatcher = Dispatcher(self._tasks, self._fediverse, self._call)
+        self._dispatcher = MessageHandlers(self._tasks, self._fediverse, self._call)
         stage_sources[id(self)] = self._dispatcher.runner
         self._profiles, self._actor_store = actors or {}, actor_store or kv
         self.actors: Mapping[str, Actor] = self._directory.listed if actors else {}

@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from fedify_netlify.activitypub.scheme_names import SCHEMES, Scheme
+from fedify_netlify.activitypub.signatures.scheme_names import SCHEMES, Scheme
 from fedify_netlify.core.kv import CasKvStore
 from fedify_netlify.core.queue import check_options
 from fedify_netlify.invocation.user_code import accepts
@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
     from fedify_netlify.activitypub.actors.directory import Directory, Profile
-    from fedify_netlify.activitypub.delivery import Delivery, Hook
-    from fedify_netlify.activitypub.endpoint import InboxEndpoint
+    from fedify_netlify.activitypub.delivery.recipients import Inboxes
+    from fedify_netlify.activitypub.delivery.running import Delivery, Hook
     from fedify_netlify.activitypub.hosting import DeliveryHost
-    from fedify_netlify.activitypub.inbox import Listeners
-    from fedify_netlify.activitypub.recipients import Inboxes
+    from fedify_netlify.activitypub.inbox.endpoint import InboxEndpoint
+    from fedify_netlify.activitypub.inbox.listeners import Listeners
     from fedify_netlify.activitypub.remote import Remote
-    from fedify_netlify.activitypub.schemes import Schemes
+    from fedify_netlify.activitypub.scheme_choice import Schemes
     from fedify_netlify.core.durations import Duration
     from fedify_netlify.core.kv import KvStore
     from fedify_netlify.core.queue import MessageQueue
@@ -62,7 +62,7 @@ class Fediverse:
         self._timeout = timeout
         self._circuit_breaker = circuit_breaker
         self._given_host = host
-        can_hold = circuit_breaker is True and kv is not None and queue.driver.lanes is not None
+        can_hold = circuit_breaker is True and kv is not None and queue.driver.appender is not None
         if not (circuit_breaker is False or can_hold) or host:
             # What cannot work is refused now, and not at the first delivery.
             _ = self.delivery
@@ -91,8 +91,8 @@ class Fediverse:
         collection_sync: str | None,
         delay: Duration | None,
     ) -> None:
-        from fedify_netlify.activitypub.recipients import gather_inboxes
-        from fedify_netlify.activitypub.sending import checked_fanout, messages_for
+        from fedify_netlify.activitypub.delivery.recipients import gather_inboxes
+        from fedify_netlify.activitypub.delivery.sending import checked_fanout, messages_for
 
         check_options(delay, ordering_key)
         whole = checked_fanout(
@@ -109,7 +109,7 @@ class Fediverse:
     async def lookup(
         self, name: str, keys: Keys | None, actor: str | None
     ) -> dict[str, Any] | None:
-        from fedify_netlify.activitypub.keys import rsa_key
+        from fedify_netlify.activitypub.signatures.keys import rsa_key
 
         key = None if keys is None else rsa_key(keys)
         return await self.remote.lookup(name, recipient=actor, key=key)
@@ -155,7 +155,7 @@ class Fediverse:
 
     @cached_property
     def listeners(self) -> Listeners:
-        from fedify_netlify.activitypub.inbox import Listeners
+        from fedify_netlify.activitypub.inbox.listeners import Listeners
 
         return Listeners(self._kv)
 
@@ -173,7 +173,7 @@ class Fediverse:
 
     @cached_property
     def schemes(self) -> Schemes:
-        from fedify_netlify.activitypub.schemes import Schemes
+        from fedify_netlify.activitypub.scheme_choice import Schemes
 
         return Schemes(self._kv, self._runtime)
 
@@ -185,13 +185,13 @@ class Fediverse:
 
     @cached_property
     def delivery(self) -> Delivery:
-        from fedify_netlify.activitypub.courier import Courier
-        from fedify_netlify.activitypub.delivery import Delivery
+        from fedify_netlify.activitypub.delivery.inbox_client import InboxClient
+        from fedify_netlify.activitypub.delivery.running import Delivery
 
         delivery = Delivery(
             self._queue,
             self._kv,
-            Courier(
+            InboxClient(
                 self.client, self.schemes, first_knock=self._first_knock, signer=self._host.signer
             ),
             self._runtime,
@@ -203,7 +203,7 @@ class Fediverse:
 
     @cached_property
     def inbox(self) -> InboxEndpoint:
-        from fedify_netlify.activitypub.endpoint import InboxEndpoint
+        from fedify_netlify.activitypub.inbox.endpoint import InboxEndpoint
 
         return InboxEndpoint(
             self._queue, self._kv, self.remote, self.schemes, self._origin, self._runtime

@@ -14,8 +14,8 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import urlencode
 
+from fedify_netlify.concurrency.loops import PerLoop
 from fedify_netlify.core.jsontext import stringify
-from fedify_netlify.core.loops import PerLoop
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.generated.calls import Call

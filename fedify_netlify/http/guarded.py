@@ -9,8 +9,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
+from fedify_netlify.concurrency.loops import PerLoop
 from fedify_netlify.core.durations import format_duration
-from fedify_netlify.core.loops import PerLoop
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.http.addresses import Resolver, Target, checked_addresses, parse_target
 from fedify_netlify.http.errors import DeliveryError

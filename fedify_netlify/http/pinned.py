@@ -5,7 +5,7 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 
-from fedify_netlify.core.loops import PerLoop
+from fedify_netlify.concurrency.loops import PerLoop
 from fedify_netlify.http.addresses import Target, parse_target
 from fedify_netlify.http.client import ssl_context
 from fedify_netlify.http.connection import Connection, HungUpError

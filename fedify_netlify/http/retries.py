@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, TypeVar
 
-from fedify_netlify.core.loops import PerLoop
+from fedify_netlify.concurrency.loops import PerLoop
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.http.client import MAX_CONNECTIONS

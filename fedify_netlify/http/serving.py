@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import parse_qsl, quote
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from fedify_netlify.core import bridge
+from fedify_netlify.concurrency import bridge
 from fedify_netlify.http.messages import Refusal, Request, Response
 
 _Message = MutableMapping[str, Any]

@@ -10,11 +10,11 @@ from functools import partial
 from typing import Any
 
 from fedify_netlify.core.events import Position, WorkloadEvent
-from fedify_netlify.core.logs import get_logger
 from fedify_netlify.invocation.exits import end_if_forked, is_interrupt
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, Suspension, outcome_of
 from fedify_netlify.invocation.policy import NO_RETRIES, RetryPolicy
 from fedify_netlify.invocation.user_code import user_traceback
+from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 

@@ -4,9 +4,9 @@ from datetime import timedelta
 
 from fedify_netlify.core.events import WorkloadEvent
 from fedify_netlify.core.kv import ABSENT, OWN_PREFIX, KvKey, KvStore
-from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.wire import read_stored
 from fedify_netlify.generated.models.dead_letter import DeadLetterReason
+from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
-from fedify_netlify.core.bridge import CALL_THREAD_NAME
+from fedify_netlify.concurrency.bridge import CALL_THREAD_NAME
 from fedify_netlify.invocation.outcomes import Outcome
 
 _opened: ContextVar[list[Any] | None] = ContextVar("django_connections", default=None)

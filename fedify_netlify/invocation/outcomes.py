@@ -6,8 +6,8 @@ from typing import Any
 
 from fedify_netlify.core.durations import Duration, as_timedelta, format_duration
 from fedify_netlify.core.events import WaitKind
-from fedify_netlify.core.secrets import describe_error
 from fedify_netlify.errors import DoNotRetry, EventChainError, FedifyNetlifyError, RetryAfter
+from fedify_netlify.text.secrets import describe_error
 
 
 @dataclass(frozen=True)

@@ -14,16 +14,16 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
+from fedify_netlify.concurrency.loops import detach
 from fedify_netlify.core.events import Position, Verdict, WorkloadEvent, current_event
 from fedify_netlify.core.kv import KvStore
-from fedify_netlify.core.logs import get_logger
-from fedify_netlify.core.loops import detach
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.invocation.attempts import Attempt, Stage
 from fedify_netlify.invocation.dead_letters import record_reason
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Suspension
 from fedify_netlify.invocation.policy import RetryPolicy
 from fedify_netlify.invocation.processor import Processor
+from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 

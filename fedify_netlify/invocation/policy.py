@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from fedify_netlify.core import settings
+from fedify_netlify.backend_api import settings
 from fedify_netlify.core.durations import Backoff, Duration, as_timedelta
 from fedify_netlify.core.events import DONE, Verdict
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Suspension

@@ -7,11 +7,10 @@ from functools import partial
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
-from fedify_netlify.core.blocking import unwrap
-from fedify_netlify.core.bridge import WouldHangError
+from fedify_netlify.concurrency.blocking import unwrap
+from fedify_netlify.concurrency.bridge import WouldHangError
 from fedify_netlify.core.events import WorkloadEvent, current_event
 from fedify_netlify.core.runtime import Runtime
-from fedify_netlify.core.secrets import guarded
 from fedify_netlify.invocation.attempts import (
     Attempt,
     Middleware,
@@ -28,6 +27,7 @@ from fedify_netlify.invocation.exits import contain_exits
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Result
 from fedify_netlify.invocation.tracing import traced
 from fedify_netlify.invocation.user_code import accepts, call_user
+from fedify_netlify.text.secrets import guarded
 
 _NO_ATTEMPT_LEFT = "it has no attempt left, and its last one was killed or never reported"
 

@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from fedify_netlify.core.traces import is_traced, received_trace
 from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.invocation.outcomes import Failure, Outcome
+from fedify_netlify.invocation.traces import is_traced, received_trace
 
 _REASON = "_failure_reason"
 _SPAN_NAMES = {

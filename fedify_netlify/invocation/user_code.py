@@ -8,8 +8,8 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any
 
-from fedify_netlify.core.bridge import ThreadPerCall
-from fedify_netlify.core.secrets import safe_traceback
+from fedify_netlify.concurrency.bridge import ThreadPerCall
+from fedify_netlify.text.secrets import safe_traceback
 
 on_user_code = contextvars.ContextVar[Callable[[], None] | None]("on_user_code", default=None)
 """A host may set it, to hear when a message has got that far."""

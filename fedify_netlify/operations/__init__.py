@@ -1,8 +1,8 @@
 """What the commands do, as functions of a Site. Those for stores are in `operations.kv`."""
 
-from fedify_netlify.activitypub.circuits import FailingServer
-from fedify_netlify.core.accounting import Outcome, RefusedError
-from fedify_netlify.core.queue_reports import (
+from fedify_netlify.activitypub.delivery.circuits import FailingServer
+from fedify_netlify.backend_api.accounting import Outcome, RefusedError
+from fedify_netlify.backend_api.queue_reports import (
     DeadLetter,
     QueueStatus,
     ReleasedGap,

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fedify_netlify.config import Site
-from fedify_netlify.core.hints import Flaw
 from fedify_netlify.core.jsontext import stringify
-from fedify_netlify.core.records import Record, read_records
 from fedify_netlify.generated.models.send_report import RecordProblem
+from fedify_netlify.text.hints import Flaw
+from fedify_netlify.validation.checks import ENVELOPE_MEMBERS, QueueCheck, envelope_in
 from fedify_netlify.validation.files import flaws_of, in_safe_words
-from fedify_netlify.validation.rules import ENVELOPE_MEMBERS, QueueRules, envelope_in
+from fedify_netlify.validation.reading import FileRecord, read_records
 
 # Each is kept for the report, so a file of millions would fill the memory.
 MAX_REFUSALS = 10_000
@@ -38,8 +38,8 @@ class MessageFile:
 
 def read_message_file(site: Site, queue: str, source: str | os.PathLike[str]) -> MessageFile:
     """By `validate`'s rules. What `enqueue` would take in spite of them is only a warning."""
-    rules = QueueRules(site, queue, are_to_be_sent=True)
-    needed = QueueRules(site, queue, whole_messages=False, are_to_be_sent=True)
+    rules = QueueCheck(site, queue, are_to_be_sent=True)
+    needed = QueueCheck(site, queue, whole_messages=False, are_to_be_sent=True)
     file = MessageFile()
     for number, record in enumerate(read_records(source, max_bytes=rules.max_bytes), 1):
         flaws = flaws_of(record, rules)
@@ -64,6 +64,6 @@ def _left_out(record: dict[str, Any], envelope: dict[str, Any]) -> list[Flaw]:
     return [((name,), "is not sent") for name in sorted(names)]
 
 
-def _problem(number: int, record: Record, flaws: list[Flaw]) -> RecordProblem:
+def _problem(number: int, record: FileRecord, flaws: list[Flaw]) -> RecordProblem:
     causes = [f"{path}: {why}" if path else why for path, why in in_safe_words(flaws, record)]
     return RecordProblem(record=number, line=record.line, error="; ".join(causes))

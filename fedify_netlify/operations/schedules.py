@@ -8,19 +8,17 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
+from fedify_netlify.backend_api.accounting import RefusedError
+from fedify_netlify.backend_api.parts import platform_part
 from fedify_netlify.config import Site
-from fedify_netlify.core.accounting import RefusedError
-from fedify_netlify.core.backends import platform_part
-from fedify_netlify.core.hints import quoted, suggestion
 from fedify_netlify.core.kv import KvStore, instant_of
-from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.messages import first_attempt, new_id, write_message
-from fedify_netlify.core.traces import current_trace
 from fedify_netlify.core.wire import explain, given, read_stored
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.message import TaskMessage
 from fedify_netlify.generated.models.schedule_record import ScheduleRecord
 from fedify_netlify.generated.models.task_events import DeploySucceeded, FormSubmitted
+from fedify_netlify.invocation.traces import current_trace
 from fedify_netlify.payloads.encoding import encode_task_data
 from fedify_netlify.tasks.schedules import (
     RECORD_STORE,
@@ -30,6 +28,8 @@ from fedify_netlify.tasks.schedules import (
     scheduled_tasks,
     triggered_tasks,
 )
+from fedify_netlify.text.hints import quoted, suggestion
+from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 

@@ -11,14 +11,14 @@ from datetime import timedelta
 from pydantic_core import MISSING
 
 from fedify_netlify.core.durations import milliseconds
-from fedify_netlify.core.logs import get_logger
-from fedify_netlify.core.text import span
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.ordering_record import DueNote, OrderingRecord
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering import state as shared
 from fedify_netlify.ordering.ledger import GAP_RETENTION, Ledger
 from fedify_netlify.ordering.record import Turn, View
+from fedify_netlify.text.logs import get_logger
+from fedify_netlify.text.printing import span
 
 logger = get_logger()
 

@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
-from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.durable.waiting import ON_ITS_WAY_MS, Waiting
 from fedify_netlify.errors import FedifyNetlifyError
@@ -13,6 +12,7 @@ from fedify_netlify.generated.models.ordering_record import HandOver, OrderingRe
 from fedify_netlify.ordering import reset
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.record import View, claim_of, finished_through
+from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 

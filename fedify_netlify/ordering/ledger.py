@@ -7,6 +7,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.kv import (
     ABSENT,
@@ -16,7 +17,6 @@ from fedify_netlify.core.kv import (
     KvKey,
     KvStore,
 )
-from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import read_stored
 from fedify_netlify.durable.record import Record, persist

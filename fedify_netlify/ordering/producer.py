@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from fedify_netlify.core.loops import PerLoop, detach
+from fedify_netlify.concurrency.loops import PerLoop, detach
 from fedify_netlify.errors import OutcomeUnknownError, ReservationInDoubtError
 from fedify_netlify.generated.models.ordering_state import OrderingState
 from fedify_netlify.ordering import state as shared

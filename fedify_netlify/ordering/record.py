@@ -13,7 +13,6 @@ from typing import Any
 from pydantic_core import MISSING
 
 from fedify_netlify.core.jsontext import stringify
-from fedify_netlify.core.secrets import storable
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.ordering_record import (
     Claim,
@@ -23,6 +22,7 @@ from fedify_netlify.generated.models.ordering_record import (
 )
 from fedify_netlify.generated.models.ordering_state import OrderingState
 from fedify_netlify.ordering import state as shared
+from fedify_netlify.text.secrets import storable
 
 # A duplicate older than the ranges or fingerprints kept becomes a dead letter. It never runs.
 MAX_RANGES = 64

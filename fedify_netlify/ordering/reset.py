@@ -7,13 +7,13 @@ of parked messages the two are written side by side, and the record says that th
 
 from pydantic_core import MISSING
 
-from fedify_netlify.core.logs import get_logger
 from fedify_netlify.generated.models.ordering_record import Death, OrderingRecord
 from fedify_netlify.generated.models.ordering_state import OrderingState
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering import state as shared
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.record import View
+from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 

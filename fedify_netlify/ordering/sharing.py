@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
+from fedify_netlify.concurrency.loops import PerLoop
+from fedify_netlify.concurrency.rounds import Rounds
 from fedify_netlify.core.kv import ABSENT, KvKey, KvStore
-from fedify_netlify.core.loops import PerLoop
-from fedify_netlify.core.rounds import Rounds
 
 # Turns only save requests, so a write that hangs must not cost another its claim.
 _PATIENCE_SECONDS = 0.5

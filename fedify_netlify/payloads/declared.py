@@ -16,15 +16,15 @@ from typing import Any, TypeGuard
 
 from pydantic_core import MISSING
 
-from fedify_netlify.core.backends import SiteView
-from fedify_netlify.core.hints import Flaw, dotted
-from fedify_netlify.core.json_schemas import user_validator
+from fedify_netlify.backend_api.parts import SiteView
 from fedify_netlify.core.queue import MessageCheck
 from fedify_netlify.core.wire import given
 from fedify_netlify.payloads.as_json import payload_as_json
 from fedify_netlify.payloads.errors import TaskDataError
+from fedify_netlify.payloads.json_schemas import user_validator
 from fedify_netlify.payloads.plain import plain_payload
 from fedify_netlify.payloads.problems import schema_flaws
+from fedify_netlify.text.hints import Flaw, dotted
 
 MODELS_PACKAGE = "task_models"
 # Names that a module of models may import, and so cannot give to its class.

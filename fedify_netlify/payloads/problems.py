@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from fedify_netlify.core.hints import Flaw, KeyPath, letters, quoted
-from fedify_netlify.core.text import SURROGATE
+from fedify_netlify.text.hints import Flaw, KeyPath, letters, quoted
+from fedify_netlify.text.printing import SURROGATE
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator

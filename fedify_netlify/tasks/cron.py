@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
-from fedify_netlify.core.hints import quoted, suggestion
+from fedify_netlify.text.hints import quoted, suggestion
 
 _NAMED = {
     "@hourly": "0 * * * *",

@@ -4,14 +4,14 @@ from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from typing import Any
 
+from fedify_netlify.concurrency.loops import Commitments
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.kv import CasKvStore, KvKey, KvStore
-from fedify_netlify.core.logs import get_logger
-from fedify_netlify.core.loops import Commitments
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import read_stored
 from fedify_netlify.durable.record import SeenRecord
 from fedify_netlify.generated.models.deduplication_marker import DeduplicationMarker, KeyHolder
+from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 

@@ -11,24 +11,24 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
+from fedify_netlify.concurrency.loops import Commitments
 from fedify_netlify.core.durations import Duration, time_until
-from fedify_netlify.core.job_ids import new_job_ids
-from fedify_netlify.core.loops import Commitments
 from fedify_netlify.core.messages import first_attempt, new_id, write_message
 from fedify_netlify.core.queue import MessageQueue, check_options, checked_delay
 from fedify_netlify.core.runtime import Runtime
-from fedify_netlify.core.traces import current_trace
 from fedify_netlify.core.wire import or_missing
+from fedify_netlify.durable.job_ids import new_job_ids
 from fedify_netlify.generated.models.message import TaskMessage
+from fedify_netlify.invocation.traces import current_trace
 from fedify_netlify.invocation.tracing import refusal
 from fedify_netlify.invocation.user_code import check_name
-from fedify_netlify.tasks.codec import encode_undeclared
+from fedify_netlify.payloads.codec import encode_undeclared
+from fedify_netlify.payloads.task_definition import TaskDefinition
 from fedify_netlify.tasks.deduplication import Deduplication, check_deduplication_key
-from fedify_netlify.tasks.definition import TaskDefinition
 
 if TYPE_CHECKING:
-    from fedify_netlify.tasks.jobs.handle import Job
-    from fedify_netlify.tasks.jobs.store import Jobs
+    from fedify_netlify.jobs.handle import Job
+    from fedify_netlify.jobs.store import Jobs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +99,7 @@ class Tasks:
         return None if task in self.not_jobs else self.jobs
 
     def job(self, job_id: str, task: str | None = None, *, duplicate: bool = False) -> Job[Any]:
-        from fedify_netlify.tasks.jobs.handle import Job
+        from fedify_netlify.jobs.handle import Job
 
         return Job(job_id, self.jobs_of(task), task=task, duplicate=duplicate)
 
@@ -171,7 +171,7 @@ class Tasks:
             )
 
         if jobs := self.jobs_of(messages[0]["taskName"]):
-            from fedify_netlify.tasks.jobs.enqueueing import enqueue_jobs
+            from fedify_netlify.jobs.enqueueing import enqueue_jobs
 
             wait = sending.wait(self._runtime.now_ms())
             await self._enqueueing.keep(enqueue_jobs(jobs, messages, wait, send_numbered))

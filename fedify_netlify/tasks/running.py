@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any
 
 from fedify_netlify.core.events import WorkloadEvent
-from fedify_netlify.core.logs import get_logger
 from fedify_netlify.core.messages import new_id, read_message
 from fedify_netlify.errors import DoNotRetry, FedifyNetlifyError
 from fedify_netlify.generated.models.message import TaskMessage
@@ -27,6 +26,7 @@ from fedify_netlify.invocation.attempts import (
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, Snooze
 from fedify_netlify.invocation.user_code import accepts
 from fedify_netlify.tasks.registry import Tasks
+from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 
@@ -91,7 +91,7 @@ class TaskRunner:
         timeout = limit.total_seconds() if limit else math.inf
         tell = partial(self._tell, task, data, attempt)
         if jobs := self._tasks.jobs_of(task.task_name):
-            from fedify_netlify.tasks.jobs.stage import JobStage
+            from fedify_netlify.jobs.stage import JobStage
 
             return JobStage(jobs, attempt, timeout, tell if self._hook else None)
         return _TaskStage(timeout, partial(tell, task.id))
@@ -111,7 +111,7 @@ class TaskRunner:
     async def _run(self, data: Any, task: TaskMessage, attempt: Attempt | None) -> None:
         known, call = self._tasks.named(task.task_name), partial(self._call, data)
         if attempt and attempt.job:
-            from fedify_netlify.tasks.jobs.execution import run_job
+            from fedify_netlify.jobs.execution import run_job
 
             await run_job(attempt.job, attempt, known, task, call)
         else:

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypedDict, Unpack, ove
 
 from typing_extensions import TypeVar
 
-from fedify_netlify.core import bridge
-from fedify_netlify.core.awaiting import must_be_awaited
-from fedify_netlify.core.blocking import Facade, HasBlockingForm, is_batch
+from fedify_netlify.concurrency import bridge
+from fedify_netlify.concurrency.awaiting import must_be_awaited
+from fedify_netlify.concurrency.blocking import Facade, HasBlockingForm, is_batch
 from fedify_netlify.core.durations import Duration
-from fedify_netlify.tasks.definition import TaskDefinition
+from fedify_netlify.payloads.task_definition import TaskDefinition
 from fedify_netlify.tasks.registry import Sending, Tasks
 
 if TYPE_CHECKING:
-    from fedify_netlify.tasks.jobs.handle import BlockingJob, Job
+    from fedify_netlify.jobs.handle import BlockingJob, Job
 
 P = TypeVar("P")
 R = TypeVar("R")

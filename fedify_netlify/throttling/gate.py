@@ -6,16 +6,16 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
+from fedify_netlify.concurrency.loops import detach
 from fedify_netlify.core.events import WorkloadEvent
 from fedify_netlify.core.jsontext import stringify
-from fedify_netlify.core.logs import get_logger
-from fedify_netlify.core.loops import detach
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.durable.lease import Lease
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.limit_record import Ticket, Waiter
 from fedify_netlify.invocation.attempts import LATE, Attempt, Next, Stage
 from fedify_netlify.invocation.outcomes import Outcome, Suspension
+from fedify_netlify.text.logs import get_logger
 from fedify_netlify.throttling.limits import THROTTLED, TICKET
 from fedify_netlify.throttling.line import Line
 from fedify_netlify.throttling.permits import Permits, slack_ms

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from fedify_netlify.core.backends import SiteView
+from fedify_netlify.backend_api.parts import SiteView
+from fedify_netlify.backend_api.settings import QueueConfig, setting
 from fedify_netlify.core.durations import milliseconds, parse_duration
 from fedify_netlify.core.kv import CasKvStore
-from fedify_netlify.core.settings import QueueConfig, setting
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import SiteConfig, TaskConfig
 
@@ -101,7 +101,7 @@ class Limits:
 
 def store_of(site: SiteConfig, queue: QueueConfig) -> str | None:
     # Not at the top: a function that has no limits starts without the rules.
-    from fedify_netlify.core.rules import store_rules
+    from fedify_netlify.backend_api.rules import store_rules
 
     stores = store_rules(site)
     names = (setting(queue, section, "store") for section in STORE_SECTIONS)

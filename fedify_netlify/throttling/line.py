@@ -6,16 +6,16 @@ import uuid
 from collections.abc import Callable
 from datetime import timedelta
 
+from fedify_netlify.concurrency.rounds import Rounds
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.kv import OWN_PREFIX
-from fedify_netlify.core.logs import get_logger
-from fedify_netlify.core.rounds import Rounds
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import read_stored
 from fedify_netlify.durable.record import Record
 from fedify_netlify.durable.waiting import Waiting
 from fedify_netlify.errors import FedifyNetlifyError, StoredFormatError
 from fedify_netlify.generated.models.limit_record import LimitRecord, Ticket, Waiter
+from fedify_netlify.text.logs import get_logger
 from fedify_netlify.throttling import permits as records
 from fedify_netlify.throttling.limits import TICKET, Limit, Limits
 from fedify_netlify.throttling.permits import Permits

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from fedify_netlify.config import Site
-from fedify_netlify.core.hints import Flaw, dotted
-from fedify_netlify.core.records import Record, read_records, source_name
-from fedify_netlify.core.redaction import scrub
-from fedify_netlify.validation.rules import QueueRules, SchemaRules
+from fedify_netlify.text.hints import Flaw, dotted
+from fedify_netlify.text.redaction import scrub
+from fedify_netlify.validation.checks import QueueCheck, SchemaCheck
+from fedify_netlify.validation.reading import FileRecord, read_records, source_name
 
 _ENDINGS = (".json", ".jsonl", ".ndjson")
 
@@ -40,9 +40,9 @@ class Validation:
         if queue is not None and (site is None or queue not in site.queue_configs):
             raise ValueError(f"There is no queue {queue!r} to check payloads for.")
         self._rules = (
-            QueueRules(site, queue, max_bytes).read_task_schemas()
+            QueueCheck(site, queue, max_bytes).read_task_schemas()
             if schema is None
-            else SchemaRules(os.fspath(schema), max_bytes)
+            else SchemaCheck(os.fspath(schema), max_bytes)
         )
         self.files = self.records = self.bad_records = 0
 
@@ -68,11 +68,11 @@ class Validation:
                     yield PayloadProblem(name, record.line, path or "$", cause)
 
 
-def flaws_of(record: Record, rules: QueueRules | SchemaRules) -> list[Flaw]:
+def flaws_of(record: FileRecord, rules: QueueCheck | SchemaCheck) -> list[Flaw]:
     return [((), record.error)] if record.error else rules.flaws(record.value, record.characters)
 
 
-def in_safe_words(flaws: list[Flaw], record: Record) -> list[tuple[str, str]]:
+def in_safe_words(flaws: list[Flaw], record: FileRecord) -> list[tuple[str, str]]:
     """Each path and cause, without the private keys of the record's message."""
     message = record.value
     for member in ("data", "message"):

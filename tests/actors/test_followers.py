@@ -5,7 +5,7 @@ import pytest
 from fedify_netlify import operations
 from fedify_netlify.activitypub.actors import followers
 from fedify_netlify.federation.actors import NotFoundError
-from fedify_netlify.local.service import PlatformService
+from fedify_netlify.hosts.local.service import PlatformService
 
 SUPPLIER = """
 @federation.actor_source

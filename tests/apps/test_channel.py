@@ -6,8 +6,8 @@ import subprocess
 from importlib.resources import files
 
 from fedify_netlify.apps.exchange import Part, plain_answer
-from fedify_netlify.function.apps import _line_of
 from fedify_netlify.generated.models.function_channel import FunctionReply, FunctionRequest
+from fedify_netlify.hosts.function.apps import _line_of
 from tests.support.node import node
 
 HOST = """
@@ -31,7 +31,7 @@ def assert_fits(model, line):
 
 
 def test_a_request_fits_the_schema(tmp_path):
-    shutil.copy(files("fedify_netlify.function") / "apps.mjs", tmp_path)
+    shutil.copy(files("fedify_netlify.hosts.function") / "apps.mjs", tmp_path)
     (tmp_path / "host.mjs").write_text(HOST)
     printed = subprocess.check_output([node(), "--input-type=module", "-e", VISIT], cwd=tmp_path)
     line = {"id": 1, "deadline": 2, **json.loads(printed)}

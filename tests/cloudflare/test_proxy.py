@@ -6,8 +6,8 @@ import httpx
 import pytest
 
 from fedify_netlify import WorkersD1KvStore, WorkersKvStore, load
+from fedify_netlify.backends.cloudflare.exporting import cloudflare_files
 from fedify_netlify.cli.app import main
-from fedify_netlify.cloudflare.exporting import cloudflare_files
 from fedify_netlify.errors import AuthenticationError, ConfigError, ServiceError
 from tests.support.cloudflare import CONFIG, TOKEN
 

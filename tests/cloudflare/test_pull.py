@@ -16,9 +16,9 @@ from fedify_netlify import (
     WorkersKvStore,
     WorkersMessageQueue,
 )
-from fedify_netlify.cloudflare import pull_consumer, pull_key_turns
-from fedify_netlify.cloudflare.leases import Leases
-from fedify_netlify.cloudflare.pull_setup import check_consumer
+from fedify_netlify.backends.cloudflare import pull_consumer, pull_key_turns
+from fedify_netlify.backends.cloudflare.leases import Leases
+from fedify_netlify.backends.cloudflare.pull_setup import check_consumer
 from fedify_netlify.errors import AuthenticationError, ConfigError, ServiceError
 from tests.support.cloudflare import refusal, success
 from tests.support.messages import task_message

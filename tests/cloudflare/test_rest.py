@@ -13,7 +13,7 @@ from fedify_netlify import (
     WorkersKvStore,
     WorkersMessageQueue,
 )
-from fedify_netlify.cloudflare.leases import Leases
+from fedify_netlify.backends.cloudflare.leases import Leases
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.errors import (
     AuthenticationError,

@@ -5,9 +5,9 @@ import jsonschema_rs
 import pytest
 
 from fedify_netlify import load
-from fedify_netlify.core.json_schemas import own_schema
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import ConfigError, ServiceError
+from fedify_netlify.payloads.json_schemas import own_schema
 
 PYTHON = {"type": "python", "handler": "app:federation"}
 REMOTE = {**PYTHON, "type": "remote"}

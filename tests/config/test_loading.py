@@ -15,7 +15,7 @@ from fedify_netlify import (
     Runtime,
     load,
 )
-from fedify_netlify.core import settings
+from fedify_netlify.backend_api import settings
 from fedify_netlify.errors import MissingCredentialsError
 from fedify_netlify.testing import LocalPlatform
 from tests.support.messages import task_message

@@ -45,7 +45,7 @@ TRIAL_BACKEND = """
         return TrialStore(site.root / config.file)
 """
 TRIAL_RULES = """
-    from fedify_netlify.core.rules import StoreRules
+    from fedify_netlify.backend_api.rules import StoreRules
 
     class TrialRules(StoreRules):
         has_cas = False
@@ -100,7 +100,7 @@ def test_a_trial_store_takes_one_folder_and_the_schema(project):
     lint = "from importlinter.cli import lint_imports_command as lint; lint(['--no-cache'])"
     assert (done := python(project, "-c", lint)).returncode == 0, done.stdout
     project.write("fedify_netlify/cli/asking.py", "import fedify_netlify.trial.rules")
-    project.write("fedify_netlify/trial/asking.py", "import fedify_netlify.memory.rules")
+    project.write("fedify_netlify/trial/asking.py", "import fedify_netlify.backends.memory.rules")
     assert "1 kept, 2 broken" in python(project, "-c", lint).stdout
 
 
@@ -116,9 +116,11 @@ def test_a_site_is_built_without_rules_or_other_back_ends(project):
         print(*(name for name in sys.modules if name.startswith("fedify_netlify.")))
     """
     modules = python(project, "-c", script).stdout.split()
-    assert "fedify_netlify.netlify.backend" in modules
+    assert "fedify_netlify.backends.netlify.backend" in modules
     assert not [name for name in modules if name.endswith(".rules")]
-    assert not {"fedify_netlify.cloudflare", "fedify_netlify.postgres"} & set(modules)
+    assert not {"fedify_netlify.backends.cloudflare", "fedify_netlify.backends.postgres"} & set(
+        modules
+    )
 
 
 def test_a_postgres_store_is_checked_without_its_driver(project):

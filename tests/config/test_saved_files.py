@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedify_netlify import ConfigError, load
+from fedify_netlify.backend_api.settings import backoff
 from fedify_netlify.config.reading import read_config
-from fedify_netlify.core.settings import backoff
 
 CLEAN = """\
 version: 1

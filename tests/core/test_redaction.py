@@ -7,8 +7,8 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from pydantic import BaseModel, SecretStr
 
 from fedify_netlify import load, operations
-from fedify_netlify.core.redaction import REDACTED, redacted
 from fedify_netlify.testing import LocalPlatform
+from fedify_netlify.text.redaction import REDACTED, redacted
 
 
 def encodings(key):

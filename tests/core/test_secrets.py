@@ -4,10 +4,10 @@ import pytest
 from pydantic import BaseModel, ValidationError
 
 from fedify_netlify import KvEntry, WorkloadEvent
-from fedify_netlify.core.redaction import redacted
-from fedify_netlify.core.secrets import describe_error, guarded, safe_traceback
 from fedify_netlify.generated.models.envelope import Envelope
 from fedify_netlify.generated.models.message import OutboxMessage
+from fedify_netlify.text.redaction import redacted
+from fedify_netlify.text.secrets import describe_error, guarded, safe_traceback
 from tests.support.messages import recorded_envelopes
 
 pytestmark = pytest.mark.fault("Q15")

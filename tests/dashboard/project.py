@@ -45,7 +45,7 @@ import httpx
 
 from fedify_netlify import load
 from fedify_netlify.core import runtime
-from fedify_netlify.local.remote_server import RemoteServer
+from fedify_netlify.hosts.local.remote_server import RemoteServer
 
 site, url = load(), os.environ["URL"]
 federation, other = site.federation("main"), site.federation("other")

@@ -9,7 +9,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from fedify_netlify.core import bridge
+from fedify_netlify.concurrency import bridge
 from fedify_netlify.operations import enqueue_job
 from fedify_netlify.ordering import state as shared
 from tests.dashboard.project import FAILING, HTML

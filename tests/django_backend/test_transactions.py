@@ -6,7 +6,7 @@ PROGRAM = """
 from django.conf import settings
 from django.db import transaction
 
-from fedify_netlify.tasks.jobs.history.threads import _refuse_in_a_transaction as check
+from fedify_netlify.jobs.history.threads import _refuse_in_a_transaction as check
 
 database = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
 settings.configure(DATABASES={"default": database})

@@ -13,9 +13,9 @@ import httpx
 import pytest
 
 from fedify_netlify import Runtime, blocking, load
+from fedify_netlify.backends.netlify.doctor import platform
 from fedify_netlify.generated.models.doctor_report import DoctorReport
 from fedify_netlify.invocation.dead_letters import reason_key
-from fedify_netlify.netlify.doctor import platform
 from tests.support.clock import FakeClock
 from tests.support.doctor import diagnose_while_ticking
 from tests.support.netlify import WAITING_STATES, WORKER_SECRET, NetlifyServers, link_node_modules

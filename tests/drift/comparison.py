@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from datetime import timedelta
 
-from fedify_netlify.netlify import limits
+from fedify_netlify.backends.netlify import limits
 from tests.drift.members import differences, read_schema, schema_members
 from tests.drift.traffic import request_differences, value_differences
 from tests.drift.upstream import HERE
@@ -76,7 +76,7 @@ del _SAMPLES["inbox"]
 _STATE_KEY = re.compile(
     r"/site/site:async-workloads-state-pending/pr_\d{3}-du_\d+-qt_\d+/ei_[\w-]+/en_am9i\.json"
 )
-_LIMITS = "fedify_netlify/netlify/limits.py"
+_LIMITS = "fedify_netlify/backends/netlify/limits.py"
 
 
 def compare(upstream):

@@ -5,8 +5,8 @@ import re
 
 import jsonschema_rs
 
-from fedify_netlify.core.hints import dotted
 from fedify_netlify.payloads.problems import schema_flaws
+from fedify_netlify.text.hints import dotted
 from tests.drift.members import SCHEMAS, is_described, read_schema, schema_members
 
 # Not parameters in OpenAPI's terms.

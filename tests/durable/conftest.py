@@ -3,8 +3,8 @@ from contextlib import AsyncExitStack
 import pytest
 
 from fedify_netlify import load
+from fedify_netlify.backends.netlify.sweeping import site_sweep
 from fedify_netlify.generated.models.owed import SweepRequest
-from fedify_netlify.netlify.sweeping import site_sweep
 from fedify_netlify.testing import LocalPlatform
 from tests.support.netlify import WAITING_STATES
 

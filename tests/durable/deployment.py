@@ -7,7 +7,7 @@ from pathlib import Path
 
 import httpx
 
-from fedify_netlify.core import bridge
+from fedify_netlify.concurrency import bridge
 from fedify_netlify.operations import enqueue_job
 from tests.scenarios.stage import remote_stage
 

@@ -7,8 +7,8 @@ from datetime import timedelta
 import pytest
 
 from fedify_netlify import Verdict, WorkloadEvent
+from fedify_netlify.hosts.worker.admission import Admission
 from fedify_netlify.invocation.user_code import call_user
-from fedify_netlify.worker.admission import Admission
 from tests.simulation.loop import now, run_virtually
 
 TIME_LIMIT = 24

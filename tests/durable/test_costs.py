@@ -4,7 +4,7 @@ import pytest
 
 from fedify_netlify import DoNotRetry, operations
 from fedify_netlify.errors import JobNotFoundError
-from fedify_netlify.local.service import PlatformService
+from fedify_netlify.hosts.local.service import PlatformService
 
 
 @pytest.fixture

@@ -10,12 +10,12 @@ import pytest
 import respx
 
 from fedify_netlify import DoNotRetry, load, operations
+from fedify_netlify.backends.netlify.kv_admin import BlobsAdmin
 from fedify_netlify.config.actors import actors_store
 from fedify_netlify.config.site import pipeline_of
 from fedify_netlify.core.events import WorkloadEvent
 from fedify_netlify.core.kv import OWN_PREFIX
 from fedify_netlify.errors import ServiceError
-from fedify_netlify.netlify.kv_admin import BlobsAdmin
 from fedify_netlify.testing import LocalPlatform
 from tests.durable import conftest as kit
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from fedify_netlify import load
+from fedify_netlify.backends.netlify.settings import takes_event
 from fedify_netlify.export import export
-from fedify_netlify.netlify.settings import takes_event
 from tests.support.netlify import NetlifyServers
 from tests.support.node import node, node_environ, peer
 from tests.support.postgres import PostgresServer

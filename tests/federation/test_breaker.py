@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from fedify_netlify import ConfigError, load
-from fedify_netlify.activitypub.circuits import Circuits
+from fedify_netlify.activitypub.delivery.circuits import Circuits
 from fedify_netlify.core.durations import instant_text
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.errors import ServiceError

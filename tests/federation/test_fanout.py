@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from fedify_netlify import NetlifyBlobsKvStore, get_store
-from fedify_netlify.activitypub import direct, fanout
+from fedify_netlify.activitypub.delivery import direct, fanout
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.federation import DeliveryResponse
 from tests.support.federation import activity, outbox_message

@@ -8,8 +8,8 @@ from functools import cache
 import pytest
 
 from fedify_netlify import MemoryKvStore, Runtime
-from fedify_netlify.activitypub import endpoint, key_cache
-from fedify_netlify.activitypub.scheme_names import CAVAGE, RFC_9421, SCHEMES
+from fedify_netlify.activitypub.inbox import endpoint, key_cache
+from fedify_netlify.activitypub.signatures.scheme_names import CAVAGE, RFC_9421, SCHEMES
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.federation import AddressRefusedError, generate_key_pair
 from fedify_netlify.http.messages import Response
@@ -271,8 +271,10 @@ async def test_202_comes_only_once_the_message_is_enqueued(rig):
 async def test_one_actors_activities_share_one_of_a_fixed_number_of_ordering_keys(rig):
     await rig.post(sent())
     await rig.status(await signed(sent("Undo", object=sent())), "alice")
-    assert [each.ordering_key for each in rig.queue.sent] == [endpoint.lane_of(BOB)] * 2
-    assert len({endpoint.lane_of(f"{BOB}{n}") for n in range(20_000)}) == endpoint.LANES
+    assert [each.ordering_key for each in rig.queue.sent] == [endpoint.ordering_key_of(BOB)] * 2
+    assert (
+        len({endpoint.ordering_key_of(f"{BOB}{n}") for n in range(20_000)}) == endpoint.INBOX_KEYS
+    )
 
 
 @pytest.mark.parametrize("had_arrived", [None, True])

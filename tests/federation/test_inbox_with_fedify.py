@@ -14,9 +14,9 @@ from fedify_netlify import (
     NetlifyMessageQueue,
     get_store,
 )
-from fedify_netlify.activitypub.scheme_names import CAVAGE, RFC_9421, SCHEMES
 from fedify_netlify.activitypub.shape import PUBLIC
-from fedify_netlify.activitypub.signatures import SignedPost
+from fedify_netlify.activitypub.signatures.scheme_names import CAVAGE, RFC_9421, SCHEMES
+from fedify_netlify.activitypub.signatures.signing import SignedPost
 from fedify_netlify.federation import DeliveryError
 from fedify_netlify.http.addresses import parse_target
 from fedify_netlify.http.messages import Request

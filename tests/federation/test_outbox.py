@@ -10,7 +10,7 @@ import pytest
 
 from fedify_netlify import DoNotRetry, MemoryKvStore, RetryAfter, Runtime
 from fedify_netlify.activitypub import servers
-from fedify_netlify.activitypub.scheme_names import CAVAGE, RFC_9421
+from fedify_netlify.activitypub.signatures.scheme_names import CAVAGE, RFC_9421
 from fedify_netlify.federation import DeliveryError, DeliveryHost, DeliveryResponse
 from tests.support.clock import FakeClock
 from tests.support.federation import (

@@ -10,7 +10,7 @@ import pytest
 from pydantic import BaseModel
 
 from fedify_netlify import ABSENT
-from fedify_netlify.activitypub.scheme_names import CAVAGE, RFC_9421, SCHEMES
+from fedify_netlify.activitypub.signatures.scheme_names import CAVAGE, RFC_9421, SCHEMES
 from fedify_netlify.federation import (
     DeliveryError,
     DeliveryHost,

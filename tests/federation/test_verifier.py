@@ -17,11 +17,11 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from fedify_netlify.activitypub.claims import read_claims
-from fedify_netlify.activitypub.public_keys import holds, load_public_key
-from fedify_netlify.activitypub.scheme_names import RFC_9421, SCHEMES
-from fedify_netlify.activitypub.signatures import SignedPost
-from fedify_netlify.activitypub.signer import load_rsa_key
+from fedify_netlify.activitypub.signatures.public_keys import holds, load_public_key
+from fedify_netlify.activitypub.signatures.reading import read_claims
+from fedify_netlify.activitypub.signatures.rsa import load_rsa_key
+from fedify_netlify.activitypub.signatures.scheme_names import RFC_9421, SCHEMES
+from fedify_netlify.activitypub.signatures.signing import SignedPost
 from fedify_netlify.http.addresses import parse_target
 from fedify_netlify.http.messages import Refusal, Request
 from tests.support.federation import SITE

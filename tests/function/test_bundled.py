@@ -9,7 +9,7 @@ import shutil
 import pytest
 
 from fedify_netlify import Runtime
-from fedify_netlify.activitypub.scheme_names import CAVAGE, RFC_9421
+from fedify_netlify.activitypub.signatures.scheme_names import CAVAGE, RFC_9421
 from fedify_netlify.cli import main
 from fedify_netlify.federation import encode_task_data
 from fedify_netlify.ordering.ledger import Ledger

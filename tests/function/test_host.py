@@ -14,9 +14,9 @@ import psutil
 import pytest
 
 from fedify_netlify.cli import main
-from fedify_netlify.core.json_schemas import own_schema
 from fedify_netlify.export.packing.interpreter import LEFT_OUT_MODULES
 from fedify_netlify.federation import load_key_pair
+from fedify_netlify.payloads.json_schemas import own_schema
 from tests.function.caller import Function
 from tests.function.servers import serve, write_certificate
 from tests.scenarios.inboxes import make_key
@@ -68,9 +68,13 @@ def modules(ctx: Context):
 NOT_FOR_A_PLAIN_TASK = (
     *("anyio", "certifi", "cronsim", "cryptography", "h11", "httpcore", "httpx", "http.client"),
     *("jsonschema", "jsonschema_rs", "yaml", "fedify_netlify.apps", "fedify_netlify.blocking"),
-    *("fedify_netlify.cloudflare", "fedify_netlify.operations", "fedify_netlify.postgres"),
+    *(
+        "fedify_netlify.backends.cloudflare",
+        "fedify_netlify.operations",
+        "fedify_netlify.backends.postgres",
+    ),
     *("fedify_netlify.http.guarded", "fedify_netlify.throttling.gate"),
-    *("fedify_netlify.generated.models.job_record", "fedify_netlify.tasks.jobs.store"),
+    *("fedify_netlify.generated.models.job_record", "fedify_netlify.jobs.store"),
 )
 RESIZE = {
     "type": "object",
@@ -164,7 +168,7 @@ def test_a_plain_tasks_cold_start_imports_nothing_heavy(project, report, tmp_pat
         modules = function.run("modules", queue="plain")
     assert [name for name in NOT_FOR_A_PLAIN_TASK if name in modules] == []
     fediverse = [name for name in modules if name.startswith("fedify_netlify.activitypub.")]
-    assert fediverse == ["fedify_netlify.activitypub.scheme_names"]
+    assert fediverse == ["fedify_netlify.activitypub.signatures.scheme_names"]
     assert "watcher" in modules, "a packed plugin of pydantic's must still load"
 
 

@@ -17,7 +17,7 @@ from fedify_netlify.core.queue import MessageQueue
 from fedify_netlify.invocation.pipeline import Pipeline, Received
 from fedify_netlify.invocation.policy import RetryPolicy
 from fedify_netlify.invocation.processor import Processor
-from fedify_netlify.tasks.jobs.run import Run
+from fedify_netlify.jobs.run import Run
 from tests.history.programs import HOUR, Declined, Interpreter
 from tests.simulation.loop import LoopClock, Process, current_process, now
 

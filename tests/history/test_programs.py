@@ -5,9 +5,9 @@ from collections import Counter
 import pytest
 from pydantic_core import MISSING
 
-from fedify_netlify.tasks.jobs.history import entries, requests
-from fedify_netlify.tasks.jobs.history.branches import Branch
-from fedify_netlify.tasks.jobs.history.scheduler import Scheduler
+from fedify_netlify.jobs.history import entries, requests
+from fedify_netlify.jobs.history.branches import Branch
+from fedify_netlify.jobs.history.scheduler import Scheduler
 from tests.history.checking import disagreement
 
 

@@ -3,8 +3,8 @@ from contextlib import AsyncExitStack
 import pytest
 
 from fedify_netlify import load
+from fedify_netlify.backend_api import settings
 from fedify_netlify.config.site import pipeline_of
-from fedify_netlify.core import settings
 from fedify_netlify.invocation.processor import Processor
 from fedify_netlify.testing import LocalPlatform
 

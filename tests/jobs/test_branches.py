@@ -201,7 +201,7 @@ async def test_a_failure_that_nothing_acted_on_is_retried_while_others_went_on(
 async def test_a_timeout_does_not_count_while_its_step_waits_for_a_new_invocation(
     shop, monkeypatch
 ):
-    monkeypatch.setattr("fedify_netlify.tasks.jobs.run.Run.is_late", True)
+    monkeypatch.setattr("fedify_netlify.jobs.run.Run.is_late", True)
 
     async def job(ctx):
         async def quick():

@@ -8,9 +8,9 @@ from jsonschema import validate
 
 from fedify_netlify import DoNotRetry, load, operations
 from fedify_netlify.cli import main
-from fedify_netlify.core.json_schemas import own_schema
 from fedify_netlify.federation import TaskDataError, encode_task_data
 from fedify_netlify.operations.jobs import listing
+from fedify_netlify.payloads.json_schemas import own_schema
 from fedify_netlify.testing import LocalPlatform
 
 KEY = {"kty": "RSA", "n": "public", "d": "very-secret-exponent"}

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from fedify_netlify import blocking, load
-from fedify_netlify.core import bridge
+from fedify_netlify.concurrency import bridge
 from fedify_netlify.operations import enqueue_job
 from fedify_netlify.testing import LocalPlatform
 from tests.support.function import build, deploy, prepare

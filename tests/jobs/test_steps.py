@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from fedify_netlify import Snooze
 from fedify_netlify.errors import JobFailedError, PayloadTooLargeError
-from fedify_netlify.tasks.jobs.run import Run
+from fedify_netlify.jobs.run import Run
 from fedify_netlify.testing import DrainError
 
 

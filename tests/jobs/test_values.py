@@ -24,8 +24,8 @@ from pydantic import BaseModel, Field, HttpUrl, SecretStr, ValidationError, fiel
 from fedify_netlify import DoNotRetry, RetryAfter
 from fedify_netlify.errors import JobFailedError
 from fedify_netlify.federation import TaskDataError
-from fedify_netlify.tasks.jobs.history import values
-from fedify_netlify.tasks.jobs.history.failures import read_failure, store_failure
+from fedify_netlify.jobs.history import values
+from fedify_netlify.jobs.history.failures import read_failure, store_failure
 
 
 class Colour(enum.Enum):

@@ -16,7 +16,7 @@ import yaml
 
 from fedify_netlify import blocking
 from fedify_netlify.cli import main
-from fedify_netlify.core import bridge
+from fedify_netlify.concurrency import bridge
 from fedify_netlify.core.kv import KvEntry
 
 SECRET = "c2VjcmV0LWtleS1tYXRlcmlhbA"

@@ -12,9 +12,9 @@ import jsonschema
 import pytest
 
 from fedify_netlify import MemoryKvStore
+from fedify_netlify.backends.netlify.blob_format import encode_key
 from fedify_netlify.core.kv import KvEntry
 from fedify_netlify.errors import StoredFormatError
-from fedify_netlify.netlify.blob_format import encode_key
 from fedify_netlify.operations.kv import export_store, import_store
 from tests.kv.project import as_contents, awkward_entries, numbered, ordering_state
 from tests.support.docs import CHECKOUT

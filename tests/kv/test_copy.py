@@ -8,11 +8,11 @@ import tracemalloc
 import pytest
 
 from fedify_netlify import ABSENT, MemoryKvStore, NetlifyBlobsKvStore, Runtime, get_store
+from fedify_netlify.backends.netlify import kv_admin
+from fedify_netlify.backends.netlify.blob_format import encode_key
+from fedify_netlify.backends.postgres.statements import Statements
 from fedify_netlify.core.kv import KvEntry
-from fedify_netlify.netlify import kv_admin
-from fedify_netlify.netlify.blob_format import encode_key
 from fedify_netlify.operations.kv import TransferOptions, copy_store
-from fedify_netlify.postgres.statements import Statements
 from tests.kv.project import (
     as_contents,
     awkward_entries,

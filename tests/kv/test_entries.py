@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
+from fedify_netlify.backends.netlify.blob_format import encode_key
 from fedify_netlify.core.kv import KvEntry, epoch_ms
-from fedify_netlify.netlify.blob_format import encode_key
 from fedify_netlify.ordering.ledger import PARKED_PREFIX
 from tests.kv.project import (
     CTRL_C,

@@ -9,8 +9,8 @@ from dataclasses import replace
 import pytest
 
 from fedify_netlify import ABSENT, NetlifyBlobsKvStore, get_store
+from fedify_netlify.backends.netlify.blob_format import encode_key
 from fedify_netlify.core.kv import KvEntry
-from fedify_netlify.netlify.blob_format import encode_key
 from fedify_netlify.operations.kv import collect_garbage
 from fedify_netlify.testing import LocalPlatform
 from tests.kv.project import from_now

@@ -10,9 +10,9 @@ import httpx
 import pytest
 
 from fedify_netlify import load
-from fedify_netlify.local import watching
-from fedify_netlify.local.syntax import importable_files
-from fedify_netlify.local.watching import Watcher
+from fedify_netlify.hosts.local import watching
+from fedify_netlify.hosts.local.syntax import importable_files
+from fedify_netlify.hosts.local.watching import FileWatcher
 from tests.support.dev import Dev
 from tests.support.processes import wait_until
 
@@ -224,7 +224,7 @@ def test_only_code_configuration_and_schemas_count_as_changes(tmp_path):
     for name in [*ignored, "env/pyvenv.cfg"]:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    watcher = Watcher(tmp_path, tmp_path / CONFIG)
+    watcher = FileWatcher(tmp_path, tmp_path / CONFIG)
     try:
         for name in ignored:
             (tmp_path / name).write_text("changed")
@@ -238,7 +238,7 @@ def test_only_code_configuration_and_schemas_count_as_changes(tmp_path):
 
 def test_edits_between_two_watches_are_noticed(tmp_path, monkeypatch):
     (tmp_path / "old.py").touch()
-    watcher, watch = Watcher(tmp_path, tmp_path / CONFIG), watching.watchfiles.watch
+    watcher, watch = FileWatcher(tmp_path, tmp_path / CONFIG), watching.watchfiles.watch
     edited = {tmp_path / name for name in ("old.py", "new/a.py", "new/deeper/b.py")}
 
     def edit_and_watch(*folders, **options):
@@ -260,7 +260,7 @@ def test_a_package_that_is_moved_away_is_a_change(tmp_path):
     root, module = tmp_path / "site", tmp_path / "site/package/deep/module.py"
     module.parent.mkdir(parents=True)
     module.touch()
-    watcher = Watcher(root, root / CONFIG)
+    watcher = FileWatcher(root, root / CONFIG)
     try:
         (root / "package").rename(tmp_path / "trash")
         assert watcher.changes(30) == {module}

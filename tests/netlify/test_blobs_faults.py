@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from fedify_netlify import ABSENT, NetlifyBlobsKvStore, Runtime, get_deploy_store, get_store
+from fedify_netlify.backends.netlify.blob_format import encode_key
 from fedify_netlify.errors import (
     AuthenticationError,
     MissingCredentialsError,
@@ -18,7 +19,6 @@ from fedify_netlify.errors import (
 )
 from fedify_netlify.http.client import MAX_CONNECTIONS
 from fedify_netlify.http.retries import MAX_TRIES
-from fedify_netlify.netlify.blob_format import encode_key
 from tests.support.clock import FakeClock
 from tests.support.store_contract import listed
 

@@ -8,8 +8,8 @@ import httpx
 import pytest
 
 from fedify_netlify import ABSENT, NetlifyBlobsKvStore, Runtime, get_deploy_store, get_store
+from fedify_netlify.backends.netlify.blob_format import encode_key
 from fedify_netlify.errors import OutcomeUnknownError
-from fedify_netlify.netlify.blob_format import encode_key
 from tests.support.node import run_node
 from tests.support.store_contract import CasContract, listed
 

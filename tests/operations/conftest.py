@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from fedify_netlify import load
-from fedify_netlify.netlify.admin import waiting
+from fedify_netlify.backends.netlify.admin import waiting
 from fedify_netlify.testing import LocalPlatform
 from tests.support.operating import APP, CONFIG, Producer, run_command, write_project
 

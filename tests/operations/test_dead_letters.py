@@ -6,10 +6,10 @@ import signal
 import pytest
 
 from fedify_netlify import load
+from fedify_netlify.backends.netlify import stored_events
+from fedify_netlify.backends.netlify.admin import disposal, management
+from fedify_netlify.hosts.local.router import Router
 from fedify_netlify.http.messages import Response, json_response
-from fedify_netlify.local.router import Router
-from fedify_netlify.netlify import stored_events
-from fedify_netlify.netlify.admin import disposal, management
 from fedify_netlify.operations import delete_dead_letters, list_dead_letters, retry_dead_letters
 from tests.support.messages import task_message
 from tests.support.operating import APP, CONFIG

@@ -11,10 +11,10 @@ from contextlib import aclosing
 import pytest
 
 from fedify_netlify import blocking, load
-from fedify_netlify.core.command_lines import shell_word
+from fedify_netlify.backend_api.command_lines import shell_word
+from fedify_netlify.backends.netlify.admin import key_facts, waiting
+from fedify_netlify.hosts.local.service import PlatformService
 from fedify_netlify.http.messages import Response
-from fedify_netlify.local.service import PlatformService
-from fedify_netlify.netlify.admin import key_facts, waiting
 from fedify_netlify.operations import read_status, watch_status
 from tests.operations.faults import kill_head, lose
 from tests.support.messages import task_message

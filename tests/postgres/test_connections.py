@@ -10,8 +10,8 @@ from contextlib import closing
 import pytest
 
 from fedify_netlify import ABSENT, ConfigError, OutcomeUnknownError, PostgresKvStore
+from fedify_netlify.backends.postgres import statements
 from fedify_netlify.errors import AuthenticationError, MissingCredentialsError, ServiceError
-from fedify_netlify.postgres import statements
 from tests.support.postgres import PASSWORD, LossyProxy
 from tests.support.processes import wait_until
 

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedify_netlify import ABSENT, KvEntry, PostgresKvStore
+from fedify_netlify.backends.postgres.rows import is_storable_text
 from fedify_netlify.core.jsontext import stringify
-from fedify_netlify.postgres.rows import is_storable_text
 from tests.support.processes import wait_until
 from tests.support.store_contract import AtomicContract, listed
 

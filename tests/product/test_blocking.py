@@ -12,7 +12,7 @@ import pytest
 
 import fedify_netlify
 from fedify_netlify import ABSENT, Runtime, WorkloadEvent, blocking
-from fedify_netlify.core import bridge
+from fedify_netlify.concurrency import bridge
 from fedify_netlify.core.memory import MemoryKvStore
 from fedify_netlify.testing import LocalPlatform
 from tests.scenarios.inboxes import make_key

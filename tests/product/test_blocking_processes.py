@@ -98,7 +98,7 @@ def app(environ, start_response):
 def test_it_works_until_the_very_end_and_leaves_nothing_open(netlify):
     script = """
     import asyncio, atexit
-    from fedify_netlify.core import bridge
+    from fedify_netlify.concurrency import bridge
 
     def use(name):
         bridge.wait(lambda: asyncio.get_running_loop().getaddrinfo("127.0.0.1", 0))

@@ -17,7 +17,8 @@ from standardwebhooks import Webhook
 
 from fedify_netlify import ConfigError, Runtime, blocking, load
 from fedify_netlify.errors import MissingCredentialsError
-from fedify_netlify.worker import create_asgi_app, create_wsgi_app, mount_asgi, mount_wsgi, service
+from fedify_netlify.hosts.worker import service
+from fedify_netlify.worker import create_asgi_app, create_wsgi_app, mount_asgi, mount_wsgi
 from tests.support.messages import task_message
 from tests.support.netlify import WORKER_SECRET
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from fedify_netlify import Runtime, blocking
-from fedify_netlify.core import bridge
+from fedify_netlify.concurrency import bridge
 from fedify_netlify.errors import DeployContextError
 from fedify_netlify.federation import encode_task_data
 from fedify_netlify.invocation.dead_letters import read_reason

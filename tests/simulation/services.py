@@ -18,10 +18,10 @@ from fedify_netlify import (
     Runtime,
     get_store,
 )
+from fedify_netlify.backends.netlify.blob_format import decode_key, encode_key
 from fedify_netlify.core.kv import same_json
 from fedify_netlify.durable.notes import Notes
 from fedify_netlify.errors import ServiceError
-from fedify_netlify.netlify.blob_format import decode_key, encode_key
 from tests.simulation.loop import EPOCH, now
 from tests.simulation.network import Refused, Unanswered
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from fedify_netlify import Federation, FedifyNetlifyError
+from fedify_netlify.backends.netlify.sweeping import NetlifyEvents
 from fedify_netlify.durable.cleaning import remove_expired
 from fedify_netlify.durable.notes import NOTE_PREFIX
 from fedify_netlify.durable.sweep import RECORD_KEY, Upkeep, next_look
 from fedify_netlify.errors import JobNotFoundError
 from fedify_netlify.federation import decode_task_data
-from fedify_netlify.netlify.sweeping import NetlifyEvents
 from fedify_netlify.throttling.limits import parse_rate
 from tests.simulation.actors import cutting_short
 from tests.simulation.fanouts import DeliveryPromises, Publisher, Servers

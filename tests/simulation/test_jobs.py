@@ -1,7 +1,7 @@
 import pytest
 
-from fedify_netlify.tasks.jobs import records
-from fedify_netlify.tasks.jobs.history import entries
+from fedify_netlify.jobs import records
+from fedify_netlify.jobs.history import entries
 from tests.simulation.jobs import JobSchedule, kills, mixed, simulate_jobs
 
 

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from fedify_netlify.tasks.jobs.records import CUT_SHORT
-from fedify_netlify.tasks.jobs.store import PAGE_PREFIX
+from fedify_netlify.jobs.records import CUT_SHORT
+from fedify_netlify.jobs.store import PAGE_PREFIX
 from tests.simulation.jobs import JobSchedule, JobWorld
 from tests.simulation.loop import current_process, run_virtually
 

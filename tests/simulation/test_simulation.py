@@ -4,15 +4,15 @@ from datetime import timedelta
 
 import pytest
 
+from fedify_netlify.backends.netlify.appending import NetlifyAppender
 from fedify_netlify.durable import cleaning
 from fedify_netlify.durable.overdue import Overdue
 from fedify_netlify.durable.waiting import Waiting
-from fedify_netlify.netlify.lanes import NetlifyLanes
+from fedify_netlify.jobs.stage import JobStage
 from fedify_netlify.ordering import consumer, gaps, handover, record, runner
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.sweeping import KeySweep
 from fedify_netlify.tasks import deduplication
-from fedify_netlify.tasks.jobs.stage import JobStage
 from fedify_netlify.throttling.sweeping import LineSweep
 from tests.simulation import loop
 from tests.simulation.schedules import FAILURES, HARMLESS, KEYS, Schedule, Send
@@ -267,12 +267,12 @@ def test_keeping_a_claim_only_from_its_own_loop_is_caught(monkeypatch):
 
 
 def test_a_fanout_that_overtakes_a_backlog_is_caught(monkeypatch):
-    async def none(lanes, keys):
+    async def none(appender, keys):
         return {}
 
     sends = tuple(Send("python 1", "post", (), at) for at in (0, 5))
     schedule = Schedule(sends, servers=((), (502, 502)), gap_timeout=300)
     simulate(schedule)
-    monkeypatch.setattr(NetlifyLanes, "backlogs", none)
+    monkeypatch.setattr(NetlifyAppender, "backlogs", none)
     with pytest.raises(BrokenPromise, match="promise 1: .* takes activity 1 after 2"):
         simulate(schedule)

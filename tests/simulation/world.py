@@ -151,7 +151,7 @@ def play(world):
         with (
             patch("os.urandom", entropy),
             patch("random._urandom", entropy),
-            patch("fedify_netlify.core.job_ids._counted", [0, 0]),
+            patch("fedify_netlify.durable.job_ids._counted", [0, 0]),
         ):
             run_virtually(world.play())
     finally:

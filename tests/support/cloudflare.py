@@ -13,9 +13,9 @@ import httpx
 import respx
 
 from fedify_netlify import Runtime, load
+from fedify_netlify.backends.cloudflare.client import API_URL
+from fedify_netlify.backends.cloudflare.exporting import cloudflare_files
 from fedify_netlify.cloudflare import CloudflareClient
-from fedify_netlify.cloudflare.client import API_URL
-from fedify_netlify.cloudflare.exporting import cloudflare_files
 from tests.support.clock import FakeClock
 from tests.support.node import node, node_environ, peer
 from tests.support.processes import stop, wait_until

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 from fedify_netlify import Federation, MemoryKvStore, MessageQueue
 from fedify_netlify.core.jsontext import parse
-from fedify_netlify.core.secrets import guarded
 from fedify_netlify.errors import PayloadTooLargeError
 from fedify_netlify.federation import DeliveryHost, DeliveryResponse
+from fedify_netlify.text.secrets import guarded
 from tests.support.fedify import key_pair
 
 SITE = "https://site.example"

@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 
 import uvicorn
 
-from fedify_netlify.activitypub.endpoint import MAX_BODY_BYTES
-from fedify_netlify.activitypub.scheme_names import CAVAGE
-from fedify_netlify.activitypub.signatures import SignedPost
-from fedify_netlify.activitypub.signer import sign
+from fedify_netlify.activitypub.inbox.endpoint import MAX_BODY_BYTES
+from fedify_netlify.activitypub.signatures.rsa import sign
+from fedify_netlify.activitypub.signatures.scheme_names import CAVAGE
+from fedify_netlify.activitypub.signatures.signing import SignedPost
 from fedify_netlify.http.addresses import parse_target
 from fedify_netlify.http.messages import Request, Response
 from fedify_netlify.http.serving import Service, asgi_app

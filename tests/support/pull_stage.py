@@ -11,7 +11,7 @@ from fedify_netlify import (
     Runtime,
     load,
 )
-from fedify_netlify.cloudflare.pull_consumer import PullConsumer
+from fedify_netlify.backends.cloudflare.pull_consumer import PullConsumer
 from fedify_netlify.core.events import current_event
 from tests.support.cloudflare import NOWHERE, PullApi, refusal
 from tests.support.messages import task_message

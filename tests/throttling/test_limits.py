@@ -17,7 +17,7 @@ from fedify_netlify import (
     create_netlify_queue_handler,
     load,
 )
-from fedify_netlify.cloudflare.handler import CloudflarePipeline
+from fedify_netlify.backends.cloudflare.handler import CloudflarePipeline
 from fedify_netlify.invocation.policy import RetryPolicy
 from fedify_netlify.invocation.processor import Processor
 from fedify_netlify.operations import read_status

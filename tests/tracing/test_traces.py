@@ -12,10 +12,10 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from fedify_netlify import Runtime, WorkloadEvent
-from fedify_netlify.core.loops import finish_detached
-from fedify_netlify.core.traces import flush_spans
+from fedify_netlify.concurrency.loops import finish_detached
 from fedify_netlify.invocation.attempts import Attempt
 from fedify_netlify.invocation.processor import Processor
+from fedify_netlify.invocation.traces import flush_spans
 from tests.support.federation import FakeNetwork, activity, list_federation, sender_keys
 from tests.support.node import run_node
 

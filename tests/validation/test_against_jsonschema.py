@@ -9,8 +9,8 @@ import jsonschema
 import jsonschema_rs
 import pytest
 
-from fedify_netlify.core.json_schemas import own_schema, user_validator
 from fedify_netlify.errors import ConfigError
+from fedify_netlify.payloads.json_schemas import own_schema, user_validator
 from fedify_netlify.payloads.problems import schema_flaws
 
 RECORDED = Path(__file__).parents[1] / "data" / "envelopes.jsonl"

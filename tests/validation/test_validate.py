@@ -12,7 +12,7 @@ import yaml
 
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.federation import decode_task_data, encode_task_data
-from fedify_netlify.validation.rules import QueueRules
+from fedify_netlify.validation.checks import QueueCheck
 from tests.support.messages import DATA, recorded_envelopes, task_message
 from tests.support.node import CHECKOUT
 
@@ -291,5 +291,5 @@ def test_help_imports_nothing_slow(command):
 @pytest.mark.fault("H15")
 def test_an_envelope_with_a_key_and_no_sequence_is_refused():
     record = {"message": task_message(), "orderingKey": "k"}
-    assert QueueRules(None, None).flaws(record, 100) == [(("orderingSequence",), "is missing")]
-    assert QueueRules(None, None, are_to_be_sent=True).flaws(record, 100) == []
+    assert QueueCheck(None, None).flaws(record, 100) == [(("orderingSequence",), "is missing")]
+    assert QueueCheck(None, None, are_to_be_sent=True).flaws(record, 100) == []

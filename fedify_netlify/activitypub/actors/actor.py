@@ -19,7 +19,7 @@ from fedify_netlify.activitypub.actors.keys import ActorKey
 from fedify_netlify.activitypub.actors.posts import is_deleted
 from fedify_netlify.activitypub.actors.publishing import Post, Publisher
 from fedify_netlify.activitypub.actors.reactions import drop_reactions, read_reactions
-from fedify_netlify.activitypub.actors.sender import Sender
+from fedify_netlify.activitypub.actors.sender import ActorSender
 from fedify_netlify.activitypub.shape import PUBLIC
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import PayloadTooLargeError
@@ -38,7 +38,7 @@ class Actor:
         self._profile = profile
         self._followers = Followers(home, name, tied=not listed)
         self._key = ActorKey(home, name, given(profile.key_variable, None))
-        self._sender = Sender(home, name, self._key, self._followers)
+        self._sender = ActorSender(home, name, self._key, self._followers)
         self._publisher = Publisher(self._sender)
 
     def __repr__(self) -> str:

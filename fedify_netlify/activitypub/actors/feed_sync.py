@@ -9,12 +9,12 @@ from fedify_netlify.activitypub.activities import origin_of_id
 from fedify_netlify.activitypub.actors.addresses import MAX_SLUG_BYTES, is_slug
 from fedify_netlify.activitypub.actors.errors import FeedError, NotFoundError
 from fedify_netlify.activitypub.actors.feed_changes import FeedChanges
-from fedify_netlify.activitypub.actors.feeds import Entry, read_feed
+from fedify_netlify.activitypub.actors.feeds import FeedEntry, read_feed
 from fedify_netlify.activitypub.actors.home import Home, Json, digest
 from fedify_netlify.activitypub.actors.posts import is_deleted, read_post
 from fedify_netlify.activitypub.actors.publishing import Publisher
+from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.jsontext import stringify
-from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.actor_records import FeedEntryRecord, FeedRecord
 from fedify_netlify.http.errors import DeliveryError
@@ -82,7 +82,7 @@ class _Run:
         await self._save()
         return self._changes
 
-    async def _entries(self) -> list[Entry]:
+    async def _entries(self) -> list[FeedEntry]:
         """Oldest first."""
         try:
             response = await self._get(self._url, MAX_FEED_BYTES)
@@ -96,7 +96,7 @@ class _Run:
         entries.reverse()
         return sorted(entries, key=lambda e: e.published or _LAST)[-MAX_ENTRIES:]
 
-    async def _begin(self, entries: list[Entry]) -> FeedRecord:
+    async def _begin(self, entries: list[FeedEntry]) -> FeedRecord:
         """Notes the archive first, so that a repeat of this run does not take it for news."""
         oldest = entries[0].published if entries else None
         first = FeedRecord(
@@ -107,7 +107,7 @@ class _Run:
         )
         return await self._home.edit(FeedRecord, self._key, lambda rival: rival or first) or first
 
-    def _adopt_renamed(self, entries: list[Entry]) -> None:
+    def _adopt_renamed(self, entries: list[FeedEntry]) -> None:
         """Another generator gives the same pages other ids."""
         current = {digest(entry.id) for entry in entries}
         by_url = {known.url: key for key, known in self._known.items() if key not in current}
@@ -115,10 +115,10 @@ class _Run:
             if entry.url in by_url and digest(entry.id) not in self._known:
                 self._known[digest(entry.id)] = self._known.pop(by_url.pop(entry.url))
 
-    async def _archive(self, entry: Entry) -> str:
+    async def _archive(self, entry: FeedEntry) -> str:
         return await self._store(entry, await self._free_slug(entry), announce=False)
 
-    async def _announce(self, entry: Entry, known: FeedEntryRecord | None) -> None:
+    async def _announce(self, entry: FeedEntry, known: FeedEntryRecord | None) -> None:
         if known is None:
             slug = await self._free_slug(entry)
             self._changes.published.append(await self._store(entry, slug, announce=True))
@@ -128,7 +128,7 @@ class _Run:
         else:
             self._changes.updated.append(await self._store(entry, known.slug, announce=True))
 
-    async def _store(self, entry: Entry, slug: str, *, announce: bool) -> str:
+    async def _store(self, entry: FeedEntry, slug: str, *, announce: bool) -> str:
         post = self._fitted(entry.as_post()) | {"published": entry.published}
         stored = await self._publisher.publish(post, slug=slug, announce=announce)
         self._known[digest(entry.id)] = FeedEntryRecord(
@@ -147,7 +147,7 @@ class _Run:
                 post.pop(member, None)
         return post
 
-    async def _free_slug(self, entry: Entry) -> str:
+    async def _free_slug(self, entry: FeedEntry) -> str:
         """The page's path, so that a template can name its post. A deleted post's is used up."""
         path = unquote(urlsplit(entry.url or "").path).strip("/").removeprefix("posts/")
         if not is_slug(path) or len(path.encode()) > MAX_SLUG_BYTES - 8:
@@ -210,5 +210,5 @@ class _Run:
         await self._home.edit(FeedRecord, self._key, saved)
 
 
-def _digest_of(entry: Entry) -> str:
+def _digest_of(entry: FeedEntry) -> str:
     return digest(stringify(entry.as_post()))

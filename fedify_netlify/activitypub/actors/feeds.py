@@ -18,13 +18,13 @@ from fedify_netlify.activitypub.actors.followers import web_url
 from fedify_netlify.activitypub.actors.home import Json
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.kv import instant_of
-from fedify_netlify.core.text import decode_text
+from fedify_netlify.text.printing import decode_text
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 @dataclass(frozen=True)
-class Entry:
+class FeedEntry:
     id: str
     url: str | None
     published: datetime | None
@@ -42,7 +42,7 @@ class Entry:
         return {"type": kind, **{name: value for name, value in post.items() if value}}
 
 
-def read_feed(body: bytes, url: str, content_type: str = "") -> list[Entry]:
+def read_feed(body: bytes, url: str, content_type: str = "") -> list[FeedEntry]:
     """Each entry once. Raises FeedError unless all of the feed can be read."""
     # Templates often leave a blank line before the XML declaration.
     body = body.removeprefix(_BYTE_ORDER_MARK).lstrip(b" \t\r\n")
@@ -50,13 +50,13 @@ def read_feed(body: bytes, url: str, content_type: str = "") -> list[Entry]:
     entries = _json_feed(body, url) if is_json else _xml_feed(body, url, content_type)
     if not all(entry.id for entry in entries):
         raise FeedError(f"An entry of {url} has neither an id nor a link. Give each one of them.")
-    first: dict[str, Entry] = {}
+    first: dict[str, FeedEntry] = {}
     for entry in entries:
         first.setdefault(entry.id, entry)
     return list(first.values())
 
 
-def _xml_feed(body: bytes, url: str, content_type: str) -> list[Entry]:
+def _xml_feed(body: bytes, url: str, content_type: str) -> list[FeedEntry]:
     headers = {"content-type": content_type if "charset" in content_type else "application/xml"}
     headers["content-location"] = url
     try:
@@ -71,11 +71,11 @@ def _xml_feed(body: bytes, url: str, content_type: str) -> list[Entry]:
     return [_xml_entry(dict(entry), url) for entry in feed.entries]
 
 
-def _xml_entry(entry: Mapping[str, Any], feed_url: str) -> Entry:
+def _xml_entry(entry: Mapping[str, Any], feed_url: str) -> FeedEntry:
     link = _link(entry.get("link"), feed_url)
     date = entry.get("published_parsed") or entry.get("updated_parsed")
     title = entry.get("title_detail", {})
-    return Entry(
+    return FeedEntry(
         entry.get("id") or link or "",
         link,
         _real_date(instant_of(timegm(date) * 1000)) if date else None,
@@ -96,7 +96,7 @@ def _plain(html: str) -> str:
     return unescape(nh3.clean(html, tags=set()))
 
 
-def _json_feed(body: bytes, url: str) -> list[Entry]:
+def _json_feed(body: bytes, url: str) -> list[FeedEntry]:
     try:
         feed = parse(decode_text(body))
     except ValueError as error:
@@ -109,7 +109,7 @@ def _json_feed(body: bytes, url: str) -> list[Entry]:
     return [_json_entry(item, url) for item in items]
 
 
-def _json_entry(item: Json, feed_url: str) -> Entry:
+def _json_entry(item: Json, feed_url: str) -> FeedEntry:
     def text(name: str) -> str:
         value = item.get(name)
         # A template that cuts a text short can leave half of an emoji.
@@ -123,7 +123,7 @@ def _json_entry(item: Json, feed_url: str) -> Entry:
         raise FeedError(f"{feed_url} has the date {date[:40]!r}, which is not RFC 3339.") from None
     # Other servers cannot follow a relative link.
     html = nh3.clean(text("content_html"), url_relative=("rewrite_with_base", link or feed_url))
-    return Entry(
+    return FeedEntry(
         text("id") or link or "",
         link,
         published and _real_date(published.replace(tzinfo=published.tzinfo or UTC)),

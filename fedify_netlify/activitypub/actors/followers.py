@@ -10,7 +10,7 @@ from typing import Any
 from fedify_netlify.activitypub.activities import id_of
 from fedify_netlify.activitypub.actors.home import READS_AT_ONCE, Home, Json, digest
 from fedify_netlify.activitypub.actors.ties import edit_ties
-from fedify_netlify.core.loops import each, map_ahead, read_each
+from fedify_netlify.concurrency.loops import each, map_ahead, read_each
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.actor_records import (
     FollowerShard,

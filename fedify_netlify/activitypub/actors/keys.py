@@ -5,7 +5,11 @@ import asyncio
 from fedify_netlify.activitypub.actors.errors import ActorKeyError
 from fedify_netlify.activitypub.actors.home import Home
 from fedify_netlify.activitypub.errors import InvalidKeyError
-from fedify_netlify.activitypub.key_pairs import KeyPair, generate_key_pair, load_key_pair
+from fedify_netlify.activitypub.signatures.key_pairs import (
+    KeyPair,
+    generate_key_pair,
+    load_key_pair,
+)
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.actor_records import ActorKeyRecord
 

@@ -18,7 +18,7 @@ from fedify_netlify.activitypub.actors.errors import NotFoundError
 from fedify_netlify.activitypub.actors.home import Json
 from fedify_netlify.activitypub.actors.posts import Outbox, is_deleted, post_key, read_post
 from fedify_netlify.activitypub.actors.reactions import forget_post
-from fedify_netlify.activitypub.actors.sender import Sender
+from fedify_netlify.activitypub.actors.sender import ActorSender
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.messages import new_id
 from fedify_netlify.errors import PayloadTooLargeError
@@ -34,7 +34,7 @@ _NO_POSTS = ("Create", "Update", "Delete", "Announce", "Like", "Follow", "Undo",
 
 
 class Publisher:
-    def __init__(self, sender: Sender) -> None:
+    def __init__(self, sender: ActorSender) -> None:
         self._sender = sender
         self._home = sender.home
         self.outbox = Outbox(sender.home, sender.name)

@@ -5,14 +5,14 @@ from functools import partial
 
 from fedify_netlify.activitypub.actors.home import Home, digest
 from fedify_netlify.activitypub.actors.ties import edit_ties
+from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.jsontext import stringify
-from fedify_netlify.core.logs import get_logger
-from fedify_netlify.core.loops import read_each
 from fedify_netlify.generated.models.actor_records import (
     ReactionsRecord,
     StoredReaction,
     TiesRecord,
 )
+from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 

@@ -20,15 +20,15 @@ from fedify_netlify.activitypub.actors.reactions import (
     keep_reaction,
 )
 from fedify_netlify.activitypub.actors.ties import forget_ties, read_ties
-from fedify_netlify.activitypub.circuits import FailingServer
-from fedify_netlify.activitypub.inbox import REFUSED
-from fedify_netlify.activitypub.outbox import PermanentFailure
-from fedify_netlify.activitypub.reactions import Reaction, reaction_in
+from fedify_netlify.activitypub.delivery.circuits import FailingServer
+from fedify_netlify.activitypub.delivery.outbox import PermanentFailure
+from fedify_netlify.activitypub.inbox.listeners import REFUSED
+from fedify_netlify.activitypub.inbox.reactions import Reaction, reaction_in
 from fedify_netlify.activitypub.sanitizing import sanitize_html
-from fedify_netlify.core.logs import get_logger
-from fedify_netlify.core.loops import read_each
+from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.actor_records import StoredFollower, StoredReaction, TiesRecord
+from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 

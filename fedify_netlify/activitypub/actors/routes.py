@@ -21,7 +21,7 @@ from fedify_netlify.activitypub.actors.home import Json
 from fedify_netlify.activitypub.actors.negotiation import answer, caching, wanted
 from fedify_netlify.activitypub.actors.posts import is_deleted, read_post
 from fedify_netlify.activitypub.actors.reactions import read_reactions
-from fedify_netlify.activitypub.endpoint import MAX_BODY_BYTES, InboxEndpoint
+from fedify_netlify.activitypub.inbox.endpoint import MAX_BODY_BYTES, InboxEndpoint
 from fedify_netlify.core.version import VERSION
 from fedify_netlify.generated.models.actor_records import PostRecord, ReactionsRecord
 from fedify_netlify.http.messages import Refusal, Request, Response

@@ -10,7 +10,7 @@ from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.actor_records import RemoteInbox, StoredFollower
 
 
-class Sender:
+class ActorSender:
     def __init__(self, home: Home, name: str, key: ActorKey, followers: Followers) -> None:
         self.home = home
         self.name = name

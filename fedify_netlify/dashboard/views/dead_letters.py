@@ -2,7 +2,6 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from fedify_netlify.core.phrases import count
 from fedify_netlify.dashboard.board import PAGE_ROWS, Board, Change, Fields, Notice, Visit
 from fedify_netlify.operations import (
     DeadLetter,
@@ -14,6 +13,7 @@ from fedify_netlify.operations import (
     retry_refusal,
 )
 from fedify_netlify.operations.queues.plans import delete_plan, retry_plan
+from fedify_netlify.text.phrases import count
 
 # What differs between two failures of one cause: ids and long numbers, though not a status.
 _PARTICULARS = re.compile(r"\b[0-9a-f-]{16,}\b|\b(?!\d{3}\b)\d+\b")

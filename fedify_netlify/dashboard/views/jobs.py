@@ -2,8 +2,6 @@ import time
 from typing import Any, get_args
 
 from fedify_netlify.config import Site
-from fedify_netlify.core.redaction import redacted
-from fedify_netlify.core.text import printable_json
 from fedify_netlify.core.wire import given
 from fedify_netlify.dashboard.board import (
     MEND_FIRST,
@@ -26,6 +24,8 @@ from fedify_netlify.operations import (
     send_job_event,
 )
 from fedify_netlify.operations.jobs.actions import check_job, check_job_event
+from fedify_netlify.text.printing import printable_json
+from fedify_netlify.text.redaction import redacted
 
 _STATES = get_args(JobSummary.model_fields["state"].annotation)
 _SEARCH_SECONDS = 2

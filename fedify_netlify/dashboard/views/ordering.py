@@ -1,13 +1,13 @@
 import json
 from typing import Any
 
-from fedify_netlify.core.phrases import count
-from fedify_netlify.core.text import span
 from fedify_netlify.dashboard.board import Board, Change, Fields, Notice, Visit
 from fedify_netlify.dashboard.views.overview import current_status
 from fedify_netlify.operations import RefusedError, plan_repair, repair_ordering, skip_sequence
 from fedify_netlify.operations.queues import plans
 from fedify_netlify.operations.queues.ordering import parse_sequences
+from fedify_netlify.text.phrases import count
+from fedify_netlify.text.printing import span
 
 
 async def show(visit: Visit) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from fedify_netlify.export.packing import BuildError
 from fedify_netlify.export.packing.interpreter import LEFT_OUT_MODULES
 from fedify_netlify.export.packing.toolchain import Toolchain
 
-_CHECK = "from fedify_netlify.function import child, {0}; child.check({0}.{1})"
+_CHECK = "from fedify_netlify.hosts.function import child, {0}; child.check({0}.{1})"
 _TIMEOUT_SECONDS = 120
 
 

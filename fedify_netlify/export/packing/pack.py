@@ -10,10 +10,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from fedify_netlify.backend_api import settings
+from fedify_netlify.backend_api.rules import store_kinds, store_rules
+from fedify_netlify.backends.netlify import settings as netlify_settings
 from fedify_netlify.config import Site
 from fedify_netlify.config.apps import site_apps
-from fedify_netlify.core import settings
-from fedify_netlify.core.rules import store_kinds, store_rules
 from fedify_netlify.core.wire import given
 from fedify_netlify.export.packing import PACK_FOLDER, BuildError, checks, dependencies, size
 from fedify_netlify.export.packing.cache import Cache, Layer
@@ -29,14 +30,14 @@ from fedify_netlify.export.packing.sources import (
 )
 from fedify_netlify.export.packing.toolchain import Toolchain, why_pack_cannot_run
 from fedify_netlify.generated.models.config import PythonConfig, PythonConsumer
-from fedify_netlify.netlify import settings as netlify_settings
 from fedify_netlify.payloads.declared import MODELS_PACKAGE, declared_tasks
 from fedify_netlify.tasks.schedules import scheduled_tasks
 
 _OWN_PACKAGE = Path(__file__).parents[2]
 # They need tools that only a developer's machine has.
 _ONLY_FOR_COMMANDS = (
-    *("__main__.py", "cli", "codegen", "dashboard", "export", "local", "testing.py", "validation"),
+    *("__main__.py", "cli", "codegen", "dashboard", "export", "testing.py", "validation"),
+    *("hosts/local", "local.py"),
     *("config/checking.py", "config/reading.py", "config/shapes.py"),
     *("config/yaml_nodes.py", "config/yaml_values.py"),
     *("operations/message_file.py", "operations/sending.py", "operations/starter"),
@@ -98,7 +99,7 @@ def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> 
         (new / "app").mkdir(parents=True)
         _copy_files({place: site.root / place for place in sources.files}, new / "app")
         toolchain.compile(new / "app", columns=True)
-        for module in (_OWN_PACKAGE / "function").glob("*.mjs"):
+        for module in (_OWN_PACKAGE / "hosts/function").glob("*.mjs"):
             shutil.copyfile(module, new / module.name)
         for name, text in settings_files.items():
             (new / name).parent.mkdir(exist_ok=True)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fedify_netlify.core.text import decode_text
 from fedify_netlify.export.packing import BuildError
+from fedify_netlify.text.printing import decode_text
 
 _OPTION = re.compile(r"(--[\w-]+|-\w)[\s=]*(.*)")
 _HASH = re.compile(r"\s--hash[\s=]+(\S+)")

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from fedify_netlify.config.loading import FILE_NAME
-from fedify_netlify.core.text import decode_text
 from fedify_netlify.export.packing import BuildError
 from fedify_netlify.export.packing.secrets import secret_by_content, secret_by_name
+from fedify_netlify.text.printing import decode_text
 
 # Matched as text, since the code may use syntax that is newer than the build's Python.
 _IMPORT = re.compile(

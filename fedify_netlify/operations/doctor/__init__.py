@@ -5,8 +5,8 @@ from collections import defaultdict
 from datetime import timedelta
 from types import ModuleType
 
+from fedify_netlify.backend_api.parts import part_of
 from fedify_netlify.config import Site
-from fedify_netlify.core.backends import part_of
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.generated.models.doctor_report import DoctorReport
 from fedify_netlify.operations.doctor.schedules import check_schedules

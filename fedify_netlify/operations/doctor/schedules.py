@@ -2,8 +2,8 @@
 
 import asyncio
 
+from fedify_netlify.backend_api.doctor_checks import Checking
 from fedify_netlify.config import Site
-from fedify_netlify.core.checks import Checking
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import FedifyNetlifyError

@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
 
+from fedify_netlify.backend_api.doctor_checks import Checking
+from fedify_netlify.backend_api.kv_admin import admin_of
+from fedify_netlify.backend_api.rules import CAS_SECTIONS
 from fedify_netlify.config import Site
-from fedify_netlify.core.checks import Checking
 from fedify_netlify.core.kv import ABSENT, OWN_PREFIX, CasKvStore, KvKey
-from fedify_netlify.core.kv_admin import admin_of
-from fedify_netlify.core.rules import CAS_SECTIONS
 from fedify_netlify.errors import FedifyNetlifyError, MissingCredentialsError
 from fedify_netlify.generated.models.doctor_report import DoctorCheck
 

@@ -2,9 +2,9 @@
 
 import asyncio
 
+from fedify_netlify.backend_api.doctor_checks import Checking
+from fedify_netlify.backend_api.parts import platform_part
 from fedify_netlify.config import Site
-from fedify_netlify.core.backends import platform_part
-from fedify_netlify.core.checks import Checking
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
 from fedify_netlify.core.wire import given
 from fedify_netlify.durable.sweep import sweep_record

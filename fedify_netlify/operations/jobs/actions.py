@@ -6,27 +6,27 @@ from typing import Any
 
 from pydantic import PydanticUserError
 
+from fedify_netlify.backend_api.queue_reports import DeadLetter
+from fedify_netlify.concurrency.blocking import unwrap
 from fedify_netlify.config import Site
 from fedify_netlify.config.user_code import import_consumer
-from fedify_netlify.core.blocking import unwrap
 from fedify_netlify.core.durations import Duration
-from fedify_netlify.core.json_schemas import read_user_schema
-from fedify_netlify.core.logs import get_logger
-from fedify_netlify.core.queue_reports import DeadLetter
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import ConfigError, FedifyNetlifyError
 from fedify_netlify.federation import Federation, decode_task_data
 from fedify_netlify.generated.models.job_record import JobRecord
 from fedify_netlify.generated.models.job_reports import JobDetails, TaskDescription
+from fedify_netlify.jobs.handle import checked_event, not_found
+from fedify_netlify.jobs.store import JobEntry, is_storable_id
 from fedify_netlify.operations.jobs.listing import job_stores
 from fedify_netlify.operations.jobs.reports import details_of
 from fedify_netlify.operations.queues.admins import chosen_queues
 from fedify_netlify.operations.queues.dead_letters import delete_dead_letters, list_dead_letters
 from fedify_netlify.payloads.declared import declared_tasks
-from fedify_netlify.tasks.definition import TaskDefinition
-from fedify_netlify.tasks.jobs.handle import checked_event, not_found
-from fedify_netlify.tasks.jobs.store import Entry, is_storable_id
+from fedify_netlify.payloads.json_schemas import read_user_schema
+from fedify_netlify.payloads.task_definition import TaskDefinition
 from fedify_netlify.tasks.registry import Sending
+from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 
@@ -149,7 +149,7 @@ def _plain(site: Site, queue: str, task: str, payload: object) -> object:
     return decode_task_data(known.encode(payload)) if known else payload
 
 
-async def _find(site: Site, job_id: str, queue: str | None) -> tuple[str, Entry]:
+async def _find(site: Site, job_id: str, queue: str | None) -> tuple[str, JobEntry]:
     if not isinstance(job_id, str):
         raise TypeError("A job's id is a string.")
     for name, jobs in job_stores(site, queue).items():

@@ -6,18 +6,18 @@ from itertools import islice
 from typing import NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
+from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.config import Site
-from fedify_netlify.core.job_ids import is_ours, time_in
-from fedify_netlify.core.loops import read_each
 from fedify_netlify.core.wire import given
+from fedify_netlify.durable.job_ids import is_ours, time_in
 from fedify_netlify.generated.models.job_record import JobRecord
 from fedify_netlify.generated.models.job_reports import JobPage, JobSummary
+from fedify_netlify.jobs.context import ADD_JOBS, NoJobError
+from fedify_netlify.jobs.records import INDEXED_STATES
+from fedify_netlify.jobs.status import JobState, key_of, task_of
+from fedify_netlify.jobs.store import Jobs, unbegun
 from fedify_netlify.operations.jobs.reports import summary_of
 from fedify_netlify.operations.queues.admins import chosen_queues
-from fedify_netlify.tasks.jobs.context import ADD_JOBS, NoJobError
-from fedify_netlify.tasks.jobs.records import INDEXED_STATES
-from fedify_netlify.tasks.jobs.status import JobState, key_of, task_of
-from fedify_netlify.tasks.jobs.store import Jobs, unbegun
 
 # A filter that few jobs meet gives a short page and a cursor, and not a long wait.
 MOST_READS_A_PAGE = 100

@@ -5,9 +5,8 @@ from typing import Any, cast
 
 from pydantic_core import MISSING
 
+from fedify_netlify.backend_api.queue_reports import DeadLetter
 from fedify_netlify.core.kv import instant_of
-from fedify_netlify.core.queue_reports import DeadLetter
-from fedify_netlify.core.redaction import redacted
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.job_record import HistoryEntry, JobRecord
 from fedify_netlify.generated.models.job_reports import (
@@ -16,10 +15,11 @@ from fedify_netlify.generated.models.job_reports import (
     TimelineEntry,
     UnreadEvent,
 )
+from fedify_netlify.jobs.history.entries import latest_of_each
+from fedify_netlify.jobs.history.results import plain_result
+from fedify_netlify.jobs.status import instant, status_of
 from fedify_netlify.payloads.as_json import shown_as_json
-from fedify_netlify.tasks.jobs.history.entries import latest_of_each
-from fedify_netlify.tasks.jobs.history.results import plain_result
-from fedify_netlify.tasks.jobs.status import instant, status_of
+from fedify_netlify.text.redaction import redacted
 
 
 def summary_of(queue: str, record: JobRecord) -> JobSummary:

@@ -9,11 +9,11 @@ from pydantic import ValidationError
 
 from fedify_netlify.core.jsontext import RawJson, stringify
 from fedify_netlify.core.kv import KvEntry, expiry_ms, instant_of
-from fedify_netlify.core.records import Record, read_records, source_name
 from fedify_netlify.core.wire import explain, given, or_missing
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.base import Model
 from fedify_netlify.generated.models.kv_backup import BackupEntry, BackupHeader, BackupTrailer
+from fedify_netlify.validation.reading import FileRecord, read_records, source_name
 
 M = TypeVar("M", bound=Model)
 
@@ -90,7 +90,7 @@ class BackupReader:
     def mistake(self, cause: str) -> StoredFormatError:
         return StoredFormatError(f"{self._name}:{self._line}: {cause}.")
 
-    def _read(self, model: type[M], record: Record) -> M:
+    def _read(self, model: type[M], record: FileRecord) -> M:
         self._line = record.line
         if record.error:
             last = next(self._records, None) is None

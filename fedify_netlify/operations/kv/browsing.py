@@ -4,9 +4,9 @@ from collections import Counter
 from contextlib import aclosing
 from dataclasses import dataclass
 
+from fedify_netlify.backend_api.kv_admin import admin_of
+from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.kv import KvEntry, KvKey, KvStore
-from fedify_netlify.core.kv_admin import admin_of
-from fedify_netlify.core.loops import read_each
 from fedify_netlify.errors import StoredFormatError
 
 MOST_KEYS_COUNTED = 50_000

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from fedify_netlify.backend_api.kv_admin import Examined, ExpiredRows, HiddenEntries, admin_of
+from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.core.kv import (
     SHARED_ORDERING_PREFIX,
     KvEntry,
@@ -12,8 +14,6 @@ from fedify_netlify.core.kv import (
     as_key,
     starts_with,
 )
-from fedify_netlify.core.kv_admin import Examined, ExpiredRows, HiddenEntries, admin_of
-from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import ContentionError
 from fedify_netlify.operations.kv.bulk import Bulk, carrying_out

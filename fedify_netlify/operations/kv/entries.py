@@ -3,10 +3,10 @@
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 
+from fedify_netlify.backend_api.kv_admin import admin_of
+from fedify_netlify.concurrency.loops import map_ahead
+from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.core.kv import KvEntry, KvKey, KvStore, as_key
-from fedify_netlify.core.kv_admin import admin_of
-from fedify_netlify.core.loops import map_ahead
-from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.operations.kv.bulk import WIDTH, Bulk, carrying_out

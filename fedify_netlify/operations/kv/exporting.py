@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.core.kv import KvEntry, KvStore
-from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.errors import ServiceError, StoredFormatError

@@ -6,10 +6,10 @@ It cannot be done while they are in use: a key that starts again gives out the s
 from collections import defaultdict
 from collections.abc import Callable
 
+from fedify_netlify.backend_api import settings
+from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.config import Site
-from fedify_netlify.core import settings
 from fedify_netlify.core.kv import OWN_PREFIX, KvEntry, KvKey
-from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.errors import ContentionError
 from fedify_netlify.generated.models.ordering_state import OrderingState
 from fedify_netlify.operations.kv.bulk import Bulk, carrying_out

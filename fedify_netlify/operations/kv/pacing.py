@@ -4,8 +4,8 @@ import math
 from collections.abc import AsyncIterable, AsyncIterator, Callable
 from typing import TypeVar
 
+from fedify_netlify.backend_api.kv_admin import admin_of
 from fedify_netlify.core.kv import KvEntry, KvKey, KvStore
-from fedify_netlify.core.kv_admin import admin_of
 from fedify_netlify.errors import ServiceError, StoredFormatError
 from fedify_netlify.operations.kv.bulk import Bulk
 

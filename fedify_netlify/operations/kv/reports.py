@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.core.kv import KvKey
-from fedify_netlify.core.progress import OnProgress
 
 MAX_EXAMPLES = 1000
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.core.kv import KvEntry, KvKey, KvStore, expiry_ms
-from fedify_netlify.core.progress import OnProgress
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.operations.kv.backup_format import BackupReader, File
 from fedify_netlify.operations.kv.bulk import Bulk, carrying_out

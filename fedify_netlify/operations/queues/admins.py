@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
+from fedify_netlify.backend_api.parts import part_of
+from fedify_netlify.backend_api.queue_admin import QueueAdmin
+from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.config import Site
-from fedify_netlify.core.backends import part_of
-from fedify_netlify.core.progress import OnProgress
-from fedify_netlify.core.queue_admin import QueueAdmin
 
 
 def chosen_queues(site: Site, queue: str | None) -> list[str]:

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import timedelta
 
+from fedify_netlify.backend_api.accounting import Outcome, RefusedError, working_on
+from fedify_netlify.backend_api.queue_admin import Candidate, Disposal
+from fedify_netlify.backend_api.queue_reports import DeadLetter
+from fedify_netlify.concurrency.loops import read_each
+from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.config import Site
-from fedify_netlify.core.accounting import Outcome, RefusedError, working_on
 from fedify_netlify.core.durations import Duration, as_timedelta, milliseconds
-from fedify_netlify.core.loops import read_each
-from fedify_netlify.core.progress import OnProgress
-from fedify_netlify.core.queue_admin import Candidate, Disposal
-from fedify_netlify.core.queue_reports import DeadLetter
 from fedify_netlify.operations.queues.admins import admin_of, chosen_queues, open_admins
 
 # As many as `dev` logs. Any other id must be given whole.

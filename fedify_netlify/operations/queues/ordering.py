@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable
 
+from fedify_netlify.backend_api.accounting import Outcome, RefusedError, note_refused, working_on
+from fedify_netlify.backend_api.queue_admin import MAX_SKIPPED_AT_ONCE, OrderingAdmin
+from fedify_netlify.backend_api.queue_reports import WaitingKey
+from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.config import Site
-from fedify_netlify.core.accounting import Outcome, RefusedError, note_refused, working_on
-from fedify_netlify.core.progress import OnProgress
-from fedify_netlify.core.queue_admin import MAX_SKIPPED_AT_ONCE, OrderingAdmin
-from fedify_netlify.core.queue_reports import WaitingKey
 from fedify_netlify.operations.queues.admins import admin_of, chosen_queues
 
 

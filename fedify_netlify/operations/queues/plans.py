@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from fedify_netlify.backend_api.queue_reports import DeadLetter, WaitingKey
 from fedify_netlify.config import Site
-from fedify_netlify.core.phrases import count, some
-from fedify_netlify.core.queue_reports import DeadLetter, WaitingKey
-from fedify_netlify.core.text import span
 from fedify_netlify.operations.queues.dead_letters import retry_refusal
+from fedify_netlify.text.phrases import count, some
+from fedify_netlify.text.printing import span
 
 CAUSES = {
     "running": "is running",

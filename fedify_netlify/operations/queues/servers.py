@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from fedify_netlify.activitypub.circuits import FailingServer
-from fedify_netlify.activitypub.lane_keys import held_host
+from fedify_netlify.activitypub.delivery.circuits import FailingServer
+from fedify_netlify.activitypub.delivery.ordering_keys import held_host
+from fedify_netlify.backend_api.queue_reports import QueueStatus, WaitingKey
+from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.config import Site
-from fedify_netlify.core.loops import read_each
-from fedify_netlify.core.queue_reports import QueueStatus, WaitingKey
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.operations.queues.admins import chosen_queues
 

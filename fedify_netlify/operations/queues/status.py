@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import AsyncGenerator
 from datetime import timedelta
 
+from fedify_netlify.backend_api.command_lines import command_line
+from fedify_netlify.backend_api.queue_admin import QueueAdmin
+from fedify_netlify.backend_api.queue_reports import DEAD, QueueStatus, Status
+from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.config import Site
-from fedify_netlify.core.command_lines import command_line
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.kv import instant_of
-from fedify_netlify.core.progress import OnProgress
-from fedify_netlify.core.queue_admin import QueueAdmin
-from fedify_netlify.core.queue_reports import DEAD, QueueStatus, Status
 from fedify_netlify.operations.queues.admins import chosen_queues, open_admins
 from fedify_netlify.operations.queues.servers import with_circuits
 

@@ -1,0 +1,1 @@
+"""Gets an activity to other servers' inboxes."""

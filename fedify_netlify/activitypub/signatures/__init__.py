@@ -1,0 +1,1 @@
+"""HTTP signatures, and the keys that make and check them."""

@@ -1,0 +1,1 @@
+"""What a back end tells the rest of the package, and what it is given to do that."""

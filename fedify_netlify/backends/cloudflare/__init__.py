@@ -1,0 +1,1 @@
+"""Cloudflare's D1, Workers KV and Queues."""

@@ -1,0 +1,36 @@
+"""Looks into Netlify queues, and mends them."""
+
+from collections.abc import AsyncIterator, Sequence
+from functools import cached_property
+
+from fedify_netlify.backend_api.queue_admin import Candidate, Disposal, OrderingAdmin, QueueAdmin
+from fedify_netlify.backend_api.queue_reports import DeadLetter, Status
+from fedify_netlify.backends.netlify.admin.dead_letters import candidates
+from fedify_netlify.backends.netlify.admin.disposal import dispose, retry_refusal
+from fedify_netlify.backends.netlify.admin.ordering import KeyMender
+from fedify_netlify.backends.netlify.admin.status import read_status
+from fedify_netlify.backends.netlify.stored_events import StateStores
+
+
+class Admin(QueueAdmin):
+    @cached_property
+    def _stores(self) -> StateStores:
+        return StateStores(self.site.runtime, self.progress)
+
+    async def status(self, *, all_keys: bool) -> Status:
+        return await read_status(self.site, self.names, self._stores, all_keys)
+
+    async def dead_letters(self, *, required: bool) -> list[Candidate]:
+        return await candidates(self.site, self.names, self._stores)
+
+    def dispose(self, letters: Sequence[DeadLetter], disposal: Disposal) -> AsyncIterator[None]:
+        return dispose(self.site, self._stores, letters, disposal)
+
+    def retry_refusal(self, letter: DeadLetter, *, out_of_order: bool) -> str | None:
+        return retry_refusal(self.site, letter, out_of_order=out_of_order)
+
+    def ordering(self, queue: str) -> OrderingAdmin | None:
+        return None if self.site.queues[queue].ordering_kv is None else KeyMender(self.site, queue)
+
+    async def aclose(self) -> None:
+        await self._stores.aclose()

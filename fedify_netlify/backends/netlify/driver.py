@@ -1,0 +1,351 @@
+"""Does the work of a Netlify queue: it numbers, notes and sends its events."""
+
+from collections.abc import (
+    Awaitable,
+    Callable,
+    Collection,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+    Sized,
+)
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, Protocol
+
+from pydantic import BaseModel
+
+from fedify_netlify.backends.netlify.appending import NetlifyAppender, Send
+from fedify_netlify.backends.netlify.envelopes import position_of
+from fedify_netlify.backends.netlify.sending import Shipment
+from fedify_netlify.backends.netlify.workloads import (
+    AsyncWorkloadsClient,
+    Dispatch,
+    check_event_size,
+)
+from fedify_netlify.concurrency.loops import Commitments
+from fedify_netlify.core.durations import Duration, milliseconds
+from fedify_netlify.core.events import Position, WorkloadEvent, current_event
+from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER, RawJson, parse, stringify
+from fedify_netlify.core.kv import CasKvStore, KvStore
+from fedify_netlify.core.messages import envelope_text
+from fedify_netlify.core.queue import check_ordering_key
+from fedify_netlify.core.queue_driver import Message, OwedMessage, QueueDriver
+from fedify_netlify.core.wire import given
+from fedify_netlify.durable.job_ids import event_id_of, group_of, job_id_of
+from fedify_netlify.durable.notes import BATCH_MARK, Notes, is_batch
+from fedify_netlify.durable.waiting import INTERVAL_MINUTES, Booked, Waiting
+from fedify_netlify.errors import (
+    DeployContextError,
+    FedifyNetlifyError,
+    NetlifyMessageQueueSendError,
+    ServiceError,
+)
+from fedify_netlify.generated.models.owed import Note, OwedEvent
+from fedify_netlify.ordering.gaps import note_due
+from fedify_netlify.ordering.handover import wake
+from fedify_netlify.ordering.ledger import Ledger
+from fedify_netlify.ordering.producer import Reservations, release
+from fedify_netlify.ordering.sharing import Sharing
+from fedify_netlify.text.logs import get_logger
+
+logger = get_logger()
+
+# An iterator is taken in parts of this size, so that memory stays bounded.
+_PART_MESSAGES = 1000
+_PART_CHARACTERS = 12_000_000
+
+
+class QueueSettings(Protocol):
+    """The public members of a NetlifyMessageQueue."""
+
+    client: AsyncWorkloadsClient
+    event_name: str
+    ordering_kv: KvStore | None
+    ordering_gap_timeout: timedelta | None
+    max_message_bytes: int
+
+    @property
+    def contexts(self) -> Collection[str] | None: ...
+
+
+class NetlifyDriver(QueueDriver):
+    charges_for_events = True
+
+    def __init__(
+        self,
+        queue: QueueSettings,
+        text_of: Callable[[Message], str],
+        priority: int | None,
+        batch_size: int,
+    ) -> None:
+        self.notes: Notes | None = None
+        """Set for a queue that the site's scheduled function sweeps."""
+        self._queue, self._text_of = queue, text_of
+        self._priority, self._batch_size = priority, batch_size
+        self._reservations, self._sharing, self._booked = Reservations(), Sharing(), Booked()
+        # Reserved sequences that a cancelled caller left unsent would be a gap.
+        self._shipping = Commitments("An ordered enqueue")
+
+    @property
+    def name(self) -> str:
+        return self._queue.event_name.lower()
+
+    @property
+    def appender(self) -> NetlifyAppender | None:
+        if not isinstance(kv := self._queue.ordering_kv, CasKvStore):
+            return None
+        runtime = self._queue.client.runtime
+        return NetlifyAppender(kv.strong(), runtime, self.ledger, self._prepare_append, self.skip)
+
+    @property
+    def is_swept(self) -> bool:
+        return self.waiting().notes is not None
+
+    def is_noted(self, message: Mapping[str, Any]) -> bool:
+        notes = self.waiting().notes
+        return notes is not None and notes.covers(message)
+
+    def waiting(self, event: WorkloadEvent | None = None) -> Waiting:
+        """A preview shares production's stores, whose sweep must not run a preview's work."""
+        queue, event = self._queue, event or current_event.get()
+        context = (event and event.deploy_context) or queue.client.runtime.environ.get("CONTEXT")
+        context = None if context in ("", "production", "dev") else context
+        kv = self.notes.kv if self.notes else queue.ordering_kv
+        interval = timedelta(minutes=INTERVAL_MINUTES)
+        interval = max(min(interval, queue.ordering_gap_timeout or interval), timedelta(seconds=1))
+        return Waiting(
+            self.name,
+            queue.client.runtime,
+            self._deliver,
+            None if context else self.notes,
+            kv if isinstance(kv, CasKvStore) else None,
+            context,
+            milliseconds(interval),
+            self._booked,
+        )
+
+    def ledger(self, ordering_key: str) -> Ledger:
+        queue = self._queue
+        check_ordering_key(ordering_key)
+        if not isinstance(queue.ordering_kv, CasKvStore):
+            raise TypeError(
+                "An ordering key needs a store with compare-and-set (cas). Pass one as "
+                "ordering_kv, or set `ordering: {store: NAME}` for the queue in the YAML."
+            )
+        runtime = queue.client.runtime
+        return Ledger(queue.ordering_kv, queue.event_name, ordering_key, runtime, self._sharing)
+
+    def context_refusal(self, context: str | None) -> str | None:
+        """Why the queue does not work in a deploy context. Outside Netlify there is none."""
+        contexts = self._queue.contexts
+        if not context or contexts is None or context in contexts:
+            return None
+        return (
+            f"the queue {self._queue.event_name!r} runs only in {', '.join(contexts)}, and this is "
+            f"{context} (see `contexts` in the YAML)"
+        )
+
+    def check(self, message: Message, delay: Duration | None, ordering_key: str | None) -> None:
+        if ordering_key is not None:
+            self.ledger(ordering_key)
+        self._check_context()
+        list(self._checked_parts([message], ordering_key))
+        self._dispatch(delay, None)
+
+    def takes_ordering_key(self, ordering_key: str) -> bool:
+        try:
+            if isinstance(self._queue.ordering_kv, CasKvStore):
+                self.ledger(ordering_key)
+        except ValueError:
+            return False
+        return True
+
+    async def enqueue(
+        self,
+        messages: Iterable[Message],
+        *,
+        delay: Duration | None,
+        ordering_key: str | None,
+        priority: int | None,
+        as_new_jobs: bool = False,
+    ) -> list[int]:
+        if isinstance(messages, (Mapping, BaseModel, str, bytes)):
+            raise TypeError("enqueue_many takes a list or iterator of messages. Use enqueue.")
+        ledger = None if ordering_key is None else self.ledger(ordering_key)
+        self._check_context()
+        parts: Iterable[list[str]] = self._checked_parts(messages, ordering_key)
+        total = len(messages) if isinstance(messages, Sized) else None
+        if total is not None:
+            parts = list(parts)
+        if as_new_jobs:
+            # Jobs that share a note must be in one part.
+            parts = [[text for part in parts for text in part]]
+        sent = 0
+        sequences: list[int] = []
+        try:
+            for texts in parts:
+                unsent = 0 if total is None else total - sent - len(texts)
+                shipment = Shipment(texts, sent, ordering_key, as_new_jobs=as_new_jobs)
+                shipping = self._ship(shipment, self._dispatch(delay, priority), ledger, unsent)
+                await (self._shipping.keep(shipping) if ledger else shipping)
+                sent += len(texts)
+                sequences += shipment.sequences if total else ()
+        except Exception as error:
+            if sent and not isinstance(error, NetlifyMessageQueueSendError):
+                error.add_note(f"The first {sent} messages were enqueued, and no others.")
+            raise
+        return sequences
+
+    async def owe(
+        self, message: Mapping[str, Any], position: Position | None, delay: timedelta | None = None
+    ) -> Callable[[], Awaitable[None]]:
+        self._check_context()
+        self._dispatch(delay, None, [self._queue.event_name])
+        waiting, (key, sequence) = self.waiting(), position or (None, None)
+        at = waiting.runtime.now_ms() + milliseconds(delay) if delay else None
+        return await waiting.owe(parse(envelope_text(stringify(message), key, sequence)), at)
+
+    async def skip(self, ordering_key: str, sequence: int) -> None:
+        ledger = self.ledger(ordering_key)
+        await release(ledger, [sequence])
+        await wake(ledger, self.waiting())
+
+    async def release(self, position: Position) -> None:
+        # A key whose state was removed has no such sequence, and so nothing to free.
+        with suppress(ValueError):
+            await self.skip(*position)
+
+    async def owed_job(self, job_id: str) -> OwedMessage | None:
+        """In this order, as the sweep gives a job its own note before it removes its group's."""
+        if self.notes is None:
+            return None
+        shared = await self.notes.read(BATCH_MARK + group_of(job_id))
+        owed = _messages_in(await self.notes.read(event_id_of(job_id)) or shared)
+        return next((each for each in owed if each.message.get("id") == job_id), None)
+
+    async def owed_jobs(self) -> tuple[list[str], list[str]]:
+        names = [name async for name in self.notes.names()] if self.notes else []
+        now = self._queue.client.runtime.now_ms()
+        ids = [job_id for name in names if (job_id := job_id_of(name, now))]
+        groups = [name.removeprefix(BATCH_MARK) for name in names if is_batch(name)]
+        return ids, [group for group in groups if "-" in group]
+
+    async def owed_group(self, group: str) -> list[OwedMessage]:
+        return _messages_in(await self.notes.read(BATCH_MARK + group) if self.notes else None)
+
+    async def aclose(self) -> None:
+        await self._shipping.finish()
+        await self._queue.client.aclose()
+        if self.notes:
+            await self.notes.kv.aclose()
+
+    async def _deliver(self, event: OwedEvent, chain: Sequence[str], at: int | None) -> None:
+        client = self._queue.client
+        delay = at and timedelta(milliseconds=max(0, at - client.runtime.now_ms()))
+        chain = chain or [self._queue.event_name]
+        dispatch = self._dispatch(delay or None, given(event.priority, None), chain)
+        _, reason = await client.deliver([dispatch.event(RawJson(event.envelope), event.event_id)])
+        if reason:
+            raise ServiceError(reason)
+
+    def _dispatch(
+        self, delay: Duration | None, priority: int | None, chain: Sequence[str] | None = None
+    ) -> Dispatch:
+        priority = self._priority if priority is None else priority
+        name = self._queue.event_name
+        return self._queue.client.prepare(name, delay=delay, priority=priority, event_chain=chain)
+
+    def _check_context(self) -> None:
+        if refusal := self.context_refusal(self._queue.client.runtime.environ.get("CONTEXT")):
+            raise DeployContextError(f"Nothing was sent: {refusal}.")
+
+    def _prepare_append(
+        self, messages: Iterable[Message], ordering_key: str, delay: timedelta | None
+    ) -> Send:
+        texts = [text for part in self._checked_parts(messages, ordering_key) for text in part]
+        dispatch = self._dispatch(delay, None)
+
+        async def send_reserved(sequences: Sequence[int]) -> None:
+            ledger, due_at = self.ledger(ordering_key), dispatch.delay_until
+            if due_at and (failure := await self._note_due(ledger, sequences, due_at)):
+                raise failure
+            shipment = Shipment(texts, 0, ordering_key, sequences)
+            await shipment.send(
+                self._queue.client, dispatch, self._batch_size, self.waiting().notes
+            )
+            if shipment.reason:
+                raise ServiceError(f"A message was not acknowledged: {shipment.reason}.")
+
+        return send_reserved
+
+    def _checked_parts(
+        self, messages: Iterable[Message], ordering_key: str | None
+    ) -> Iterator[list[str]]:
+        widest_sequence = None if ordering_key is None else MAX_SAFE_INTEGER
+        wrapping = len(envelope_text("", ordering_key, widest_sequence).encode())
+        part: list[str] = []
+        characters = 0
+        for message in messages:
+            text = self._text_of(message)
+            check_event_size(len(text.encode()) + wrapping, self._queue.max_message_bytes)
+            part.append(text)
+            characters += len(text)
+            if len(part) == _PART_MESSAGES or characters >= _PART_CHARACTERS:
+                yield part
+                part, characters = [], 0
+        if part:
+            yield part
+
+    async def _ship(
+        self, shipment: Shipment, dispatch: Dispatch, ledger: Ledger | None, unsent: int
+    ) -> None:
+        if ledger:
+            try:
+                shipment.sequences = await self._reservations.reserve(ledger, len(shipment.texts))
+            except NetlifyMessageQueueSendError as error:
+                error.event_name = self._queue.event_name
+                raise shipment.account(error, unsent) from error.__cause__
+        due_at = dispatch.delay_until
+        if (
+            ledger
+            and due_at
+            and (failure := await self._note_due(ledger, shipment.sequences, due_at))
+        ):
+            # Without its note, a delayed message could be taken for a gap.
+            shipment.reason = f"the ordering store did not note when it is due ({failure})"
+            shipment.cause = failure
+        await shipment.send(self._queue.client, dispatch, self._batch_size, self.waiting().notes)
+        if shipment.reason is None:
+            return
+        if ledger and not due_at and (unknown := shipment.sequences_of("unknown")):
+            # The timeout then runs from now, and not from when a later message begins to wait.
+            await self._note_due(ledger, unknown, self._queue.client.runtime.now_ms())
+        released = True
+        if ledger and (refused := shipment.sequences_of("refused")):
+            try:
+                await release(ledger, refused)
+            except FedifyNetlifyError as error:
+                logger.error("Could not release sequences of %r: %s", ledger.ordering_key, error)
+                released = False
+        raise shipment.account(
+            shipment.failure(self._queue.event_name, released=released), unsent
+        ) from shipment.cause
+
+    async def _note_due(
+        self, ledger: Ledger, sequences: Sequence[int], due_at: int
+    ) -> FedifyNetlifyError | None:
+        if timeout := self._queue.ordering_gap_timeout:
+            try:
+                await note_due(
+                    ledger, sequences, due_at, timeout, self._queue.client.runtime.now_ms()
+                )
+            except FedifyNetlifyError as error:
+                return error
+        return None
+
+
+def _messages_in(note: Note | None) -> list[OwedMessage]:
+    envelopes = [parse(event.envelope) for event in note.events] if note else []
+    return [OwedMessage(e["message"], note.due_at, position_of(e)) for e in envelopes if note]

@@ -1,0 +1,37 @@
+"""Brings an event's note up to date, before Netlify hears its verdict."""
+
+from datetime import timedelta
+
+from fedify_netlify.core.durations import milliseconds
+from fedify_netlify.core.events import Verdict, WorkloadEvent
+from fedify_netlify.durable.notes import NOTED, Notes, envelope_subject, owed_event
+from fedify_netlify.errors import FedifyNetlifyError
+from fedify_netlify.invocation.policy import RetryPolicy
+from fedify_netlify.text.logs import get_logger
+
+logger = get_logger()
+
+
+async def note_verdict(
+    notes: Notes, event: WorkloadEvent, verdict: Verdict, policy: RetryPolicy, reports_deaths: bool
+) -> None:
+    """Never raises. A note that is left as it was only makes a sweep ask Netlify about it."""
+    envelope = event.event_data
+    dead_task = (
+        envelope_subject(envelope) if reports_deaths and verdict.kind == "dead-letter" else None
+    )
+    if not (notes.follows(envelope) or dead_task):
+        return
+    try:
+        # A death that its job has not seen keeps its note, so that the sweep tells the job.
+        is_unseen = verdict.waits_for == "trouble" and notes.follows(envelope)
+        if verdict.kind == "done" or (verdict.kind == "dead-letter" and not is_unseen):
+            await notes.settle(event.event_id, envelope, dead_task)
+            return
+        wait = verdict.delay or timedelta(0)
+        if verdict.kind == "retry":
+            wait = policy.wait_after(event.attempt, verdict.delay)
+        due_at = notes.runtime.now_ms() + milliseconds(wait)
+        await notes.owe([owed_event(event.event_id, {**envelope, NOTED: True})], due_at)
+    except FedifyNetlifyError as error:
+        logger.error("Could not note what became of event %s: %s", event.event_id, error)

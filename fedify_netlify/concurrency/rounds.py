@@ -1,0 +1,60 @@
+"""Lets calls that reach a process together share their requests."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Any, TypeVar
+
+from fedify_netlify.concurrency.loops import PerLoop, detach
+
+Q = TypeVar("Q")
+A = TypeVar("A")
+
+_Waiting = dict[Hashable, list[tuple[Any, "asyncio.Future[Any]"]]]
+
+
+class Rounds:
+    """Calls for a key that come during a round share the next. None is answered from before it."""
+
+    def __init__(self) -> None:
+        self._waiting: PerLoop[_Waiting] = PerLoop(dict)
+
+    def is_under_way(self, key: Hashable) -> bool:
+        return key in self._waiting.get()
+
+    async def share(self, key: Hashable, part: Q, serve: Callable[[list[Q]], Awaitable[A]]) -> A:
+        """`serve` gets the parts of one round, and each of its callers gets the outcome."""
+        waiting = self._waiting.get()
+        if key in waiting:
+            future: asyncio.Future[A] = asyncio.get_running_loop().create_future()
+            waiting[key].append((part, future))
+            return await future
+        waiting[key] = []
+        try:
+            return await serve([part])
+        finally:
+            if waiting[key]:
+                detach(_serve_the_rest(key, waiting, serve))
+            else:
+                del waiting[key]
+
+
+async def _serve_the_rest(
+    key: Hashable, waiting: _Waiting, serve: Callable[[list[Any]], Awaitable[Any]]
+) -> None:
+    calls = []
+    try:
+        while calls := [(part, future) for part, future in waiting[key] if not future.done()]:
+            waiting[key] = []
+            answer, failure = None, None
+            try:
+                answer = await serve([part for part, _ in calls])
+            except Exception as error:
+                failure = error
+            for _, future in calls:
+                if failure and not future.done():
+                    future.set_exception(failure)
+                elif not future.done():
+                    future.set_result(answer)
+    finally:
+        for _, future in calls + waiting.pop(key):
+            future.cancel()

@@ -1,0 +1,1 @@
+"""The local platform: it plays Netlify's router, Blobs and edge."""

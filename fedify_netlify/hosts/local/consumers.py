@@ -1,0 +1,54 @@
+"""What the local platform does with each event name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pydantic_core import MISSING
+
+from fedify_netlify.backends.netlify import settings as netlify_settings
+from fedify_netlify.config import Site
+from fedify_netlify.core.events import DONE, Handler, Verdict, WorkloadEvent
+from fedify_netlify.generated.models.config import (
+    PythonConsumer,
+    RemoteConsumer,
+)
+from fedify_netlify.invocation.policy import RetryPolicy
+
+
+@dataclass(frozen=True)
+class Consumer:
+    """Stands for one workload function. Without a handler, its events wait."""
+
+    queue: str
+    function: str
+    handler: Handler | None
+    policy: RetryPolicy
+    background: bool = False
+    takes: Callable[[Any], bool] | None = None
+    """The event filter."""
+
+
+async def _drop(event: WorkloadEvent) -> Verdict:
+    return DONE
+
+
+# Netlify keeps a delayed event that nothing listens to until it is due, and `doctor` relies on it.
+DOCTORS_EVENTS = Consumer("doctor", "doctor", _drop, RetryPolicy.checked(0, ["1s"]))
+
+
+def consumers_of(site: Site) -> dict[str, Consumer]:
+    """By event name in lower case. It imports the user's modules."""
+    consumers = {}
+    for name, queue in netlify_settings.netlify_queues(site).items():
+        in_python = isinstance(queue.consumer, (RemoteConsumer, PythonConsumer))
+        consumers[queue.event.lower()] = Consumer(
+            name,
+            netlify_settings.function_name(name, queue),
+            site.handler(name) if in_python else None,
+            RetryPolicy.of(queue),
+            queue.background,
+            None if queue.filter is MISSING else partial(netlify_settings.takes_event, queue),
+        )
+    return consumers

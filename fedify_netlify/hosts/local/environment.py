@@ -1,0 +1,133 @@
+"""Points a process at the local platform, and takes a real site's credentials out of its reach."""
+
+import base64
+import ipaddress
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from urllib.parse import unquote
+
+from fedify_netlify.backend_api.rules import store_rules
+from fedify_netlify.backend_api.settings import setting, store_references
+from fedify_netlify.backends.netlify.settings import netlify_queues
+from fedify_netlify.config import Site
+from fedify_netlify.config.loading import CONFIG_VARIABLE
+from fedify_netlify.core.jsontext import stringify
+from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
+from fedify_netlify.errors import ConfigError, MissingCredentialsError
+from fedify_netlify.generated.models.blobs import BlobsContext
+
+SITE_ID = "local"
+DEPLOY_ID = "0" * 24
+
+_DATABASE_VARIABLE = "NETLIFY_DB_URL"
+_OF_A_SITE = re.compile(
+    r"NETLIFY(_.*)?|AWL_(API_KEY.*|STORAGE_NAMESPACE|(PERSISTENCE_)?CONTEXT)"
+    r"|URL|CONTEXT|SITE_(ID|NAME)|DEPLOY_(ID|URL|PRIME_URL)"
+)
+_URL_HOSTS = re.compile(r"\w+://(?:[^/?]*@)?([^/?]*)")
+_NAMED_HOSTS = re.compile(r"(?:^|[\s?&])(?:host|hostaddr|service)\s*=\s*'?([^\s&']*)")
+
+
+def local_variables(site: Site | None, url: str, api_key: str, token: str) -> dict[str, str]:
+    context = BlobsContext.model_construct(
+        site_id=SITE_ID,
+        token=token,
+        edge_url=url,
+        uncached_edge_url=url,
+        api_url=url,
+        deploy_id=DEPLOY_ID,
+        primary_region="us-east-2",
+    )
+    variables = {
+        "URL": url,
+        LOCAL_URL_VARIABLE: url,
+        "AWL_API_KEY": api_key,
+        "NETLIFY_BLOBS_CONTEXT": base64.b64encode(stringify(context).encode()).decode(),
+    }
+    # With no context at all, a production-only queue can be tried here too.
+    if all("dev" in queue.contexts for queue in netlify_queues(site).values()):
+        variables["CONTEXT"] = "dev"
+    if site and site.path:
+        variables[CONFIG_VARIABLE] = str(site.path)
+    return variables
+
+
+def changes(environ: Mapping[str, str], local: Mapping[str, str]) -> dict[str, str | None]:
+    """What makes `environ` local. None removes a variable."""
+    changed: dict[str, str | None] = {
+        name: None
+        for name, value in environ.items()
+        if _OF_A_SITE.fullmatch(name) and not (name == _DATABASE_VARIABLE and is_local(value))
+    }
+    if any(name.lower() in ("http_proxy", "all_proxy") for name in environ):
+        exempt = environ.get("no_proxy") or environ.get("NO_PROXY")
+        if exempt != "*":
+            changed["no_proxy"] = changed["NO_PROXY"] = f"{exempt or 'localhost'},127.0.0.1"
+    return {**changed, **local}
+
+
+@contextmanager
+def local_environment(local: Mapping[str, str]) -> Iterator[None]:
+    """Changes the process's own variables, so that its children are local as well."""
+    changed = changes(os.environ, local)
+    before = {name: os.environ.get(name) for name in changed}
+    _apply(changed)
+    try:
+        yield
+    finally:
+        _apply(before)
+
+
+def is_local(address: str) -> bool:
+    """Whether a URL or a PostgreSQL connection string names only this machine."""
+    in_url = _URL_HOSTS.match(address.strip())
+    lists = [*_NAMED_HOSTS.findall(address), in_url[1] if in_url else ""]
+    hosts = [unquote(host) for listed in lists for host in listed.split(",") if host]
+    return all(map(_is_local_host, hosts or [os.environ.get("PGHOST") or "localhost"]))
+
+
+def outside_services(site: Site) -> list[str]:
+    """What the YAML declares that is neither emulated nor on this machine."""
+    stores = [f"the store {name}" for name in site.store_configs if _is_outside(site, name)]
+    emulated = netlify_queues(site)
+    return stores + [f"the queue {name}" for name in site.queue_configs if name not in emulated]
+
+
+def refuse_outside_queue_state(site: Site) -> None:
+    """Local work would block a real site's keys, use up its rates and change its jobs."""
+    for name, queue in netlify_queues(site).items():
+        for store in store_references(queue).values():
+            if _is_outside(site, store):
+                raise ConfigError(
+                    f"The queue {name!r} keeps its state in the store {store!r}, which is on "
+                    "another machine and may be a real site's. Give that store a loopback address "
+                    "for local work."
+                )
+
+
+def _is_outside(site: Site, name: str) -> bool:
+    template = setting(site.store_configs[name], "url")
+    if template is None:
+        return not store_rules(site.config)[name].is_local_without_url
+    try:
+        return not is_local(site.runtime.expand(template))
+    except MissingCredentialsError:
+        return False
+
+
+def _is_local_host(host: str) -> bool:
+    name = host[1:].partition("]")[0] if host.startswith("[") else re.sub(r"(?<!:):\d*$", "", host)
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name.lower() in ("", "localhost") or name.startswith("/")
+
+
+def _apply(variables: Mapping[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value

@@ -1,0 +1,137 @@
+"""Plays Netlify's edge: each request goes to the platform, to an app or to a static file."""
+
+import asyncio
+import re
+from urllib.parse import quote, unquote
+
+from fedify_netlify.apps.exchange import (
+    AppRequest,
+    Asgi,
+    Message,
+    Part,
+    Receive,
+    Send,
+    plain_answer,
+)
+from fedify_netlify.apps.limits import MAX_REQUEST_BYTES
+from fedify_netlify.apps.routes import normal_path
+from fedify_netlify.config import Site
+from fedify_netlify.config.apps import site_apps
+from fedify_netlify.core.runtime import Clock
+from fedify_netlify.hosts.local.apps import LocalApp
+from fedify_netlify.hosts.local.lines import logger
+from fedify_netlify.hosts.local.service import PlatformService
+from fedify_netlify.hosts.local.static import StaticFiles
+from fedify_netlify.http.serving import asgi_app, request_of
+
+_HOST = re.compile(r"([\w.-]+|\[[0-9a-f:]+\])(:[0-5]?\d{1,4}|:6[0-4]\d{3}|:65[0-5]\d\d)?", re.I)
+_TEXT_TYPE = re.compile(r"text/|application/([\w.-]+\+)?(json|xml|javascript|x-www-form-url)")
+# What the URL standard leaves unescaped in a query, beside letters and digits.
+_KEPT_IN_QUERY = "!$%&()*+,/:;=?@[\\]^`{|}"
+
+
+class Front:
+    """An ASGI app. It imports the user's apps."""
+
+    def __init__(self, service: PlatformService, site: Site | None, clock: Clock) -> None:
+        self.mounts: dict[str, Asgi] = {}
+        """The platform's own pages, by a reserved prefix such as `routes.DASHBOARD_PREFIX`."""
+        self.outage: str | None = None
+        """Why the user's code is not loaded."""
+        self._service = service
+        self._platform = asgi_app(service)
+        self._static = StaticFiles(site.root if site else None)
+        self._apps = [LocalApp(site, app, clock) for app in site_apps(site.config)] if site else []
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        request = request_of(scope)
+        if self._service.is_addressed(request):
+            return await self._platform(scope, receive, send)
+        prefix = "/".join(request.path.split("/")[:2])
+        if mounted := self.mounts.get(prefix):
+            return await mounted({**scope, "root_path": prefix}, receive, send)
+        if self.outage:
+            return await _send(plain_answer(503, self.outage), send)
+        path = normal_path(scope["raw_path"].decode("latin-1"))
+        app = next((app for app in self._apps if app.declared.route.takes(path)), None)
+        has_file = self._static.find(unquote(path)) is not None
+        if app and not (has_file and app.declared.config.prefer_static):
+            return await _visit(app, path, scope, receive, send)
+        if not has_file and ("authorization" in request.headers or "signature" in request.query):
+            # Probably a Blobs client with another site's credentials, which is told so.
+            return await self._platform(scope, receive, send)
+        query = quote(scope["query_string"], _KEPT_IN_QUERY)
+        return await _send(self._static.answer(request.method, unquote(path), query), send)
+
+    async def finish_afterwork(self) -> None:
+        for app in self._apps:
+            for work in app.afterwork.copy():
+                await asyncio.wrap_future(work)
+
+    def close(self) -> None:
+        for app in self._apps:
+            app.close()
+
+
+async def _visit(app: LocalApp, path: str, scope: Message, receive: Receive, send: Send) -> None:
+    client, sent = scope["client"][0], request_of(scope).headers
+    label = f"{app.declared.name} {scope['method']} {path}"
+    host = sent.get("host") or "{}:{}".format(*scope["server"])
+    is_text = _TEXT_TYPE.match(sent.get("content-type", "").lower())
+    most = MAX_REQUEST_BYTES if is_text else MAX_REQUEST_BYTES * 3 // 4
+    if not _HOST.fullmatch(host):
+        return await _refuse(label, 400, "The Host header names no host.", send)
+    if not app.admits(client):
+        return await _refuse(label, 429, "The app's rate limit is reached.", send)
+    body, more = bytearray(), True
+    while more:
+        message = await receive()
+        if message["type"] != "http.request":
+            return None
+        body += message["body"]
+        more = message["more_body"]
+        if len(body) > most:
+            text = f"The request is over Netlify's limit of {most / 1e6:g} MB."
+            return await _refuse(label, 413, text, send)
+    headers = [(name.decode(), value.decode("latin-1")) for name, value in scope["headers"]]
+    edge = {"x-nf-client-connection-ip": client, "x-forwarded-proto": "http"}
+    headers = [*(field for field in headers if field[0] not in edge), *edge.items()]
+    query = quote(scope["query_string"], _KEPT_IN_QUERY)
+    # JavaScript's Request has no body with these methods.
+    content = b"" if scope["method"] in ("GET", "HEAD") else bytes(body)
+    call = AppRequest(scope["method"], f"http://{host}{path}?{query}", headers, content, client)
+    return await _relay(app, call, receive, send)
+
+
+async def _relay(app: LocalApp, call: AppRequest, receive: Receive, send: Send) -> None:
+    parts: asyncio.Queue[Part] = asyncio.Queue()
+    left = asyncio.Event()
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(app.invoke(call, parts.put_nowait, left))
+        await _send(part := await parts.get(), send)
+        if part.more:
+            # A function can learn of a visitor's leaving only through its stream.
+            leaving = tasks.create_task(_note_leaving(receive, left))
+            while part.more:
+                part = await parts.get()
+                if not part.more:
+                    leaving.cancel()
+                if not part.broken:
+                    await _send(part, send)
+
+
+async def _note_leaving(receive: Receive, left: asyncio.Event) -> None:
+    await receive()
+    left.set()
+
+
+async def _refuse(label: str, status: int, text: str, send: Send) -> None:
+    logger.warning("%s: %s", label, text)
+    await _send(plain_answer(status, text), send)
+
+
+async def _send(part: Part, send: Send) -> None:
+    if part.status:
+        headers = [(name.encode(), value.encode("latin-1")) for name, value in part.headers]
+        await send({"type": "http.response.start", "status": part.status, "headers": headers})
+    await send({"type": "http.response.body", "body": part.body, "more_body": part.more})

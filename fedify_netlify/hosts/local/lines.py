@@ -1,0 +1,82 @@
+"""The line that the local platform logs for each event."""
+
+import logging
+from contextvars import ContextVar
+from dataclasses import replace
+
+from fedify_netlify.backends.netlify.envelopes import message_of, position_of
+from fedify_netlify.core.events import WorkloadEvent
+from fedify_netlify.core.jsontext import stringify
+from fedify_netlify.core.messages import subject_of
+from fedify_netlify.hosts.local.events import Row
+from fedify_netlify.invocation.attempts import Attempt, Next
+from fedify_netlify.invocation.outcomes import Failure, Outcome, Result
+from fedify_netlify.text.logs import get_logger
+from fedify_netlify.text.printing import printable
+from fedify_netlify.text.redaction import scrub
+
+logger = get_logger("fedify_netlify.local")
+
+_LONGEST_KEY = 80
+
+
+def log_event(queue: str, row: Row, outcome: str, level: int = logging.INFO) -> None:
+    if logger.isEnabledFor(level):
+        logger.log(level, "%s", event_line(queue, row, outcome))
+
+
+class SuccessorLines:
+    """For the parked messages that run within the invocation of another event, `host`.
+
+    They are held until `flush`, since the host's own line would otherwise come after theirs.
+    """
+
+    def __init__(self, queue: str, host: Row) -> None:
+        self._queue = queue
+        self._host = host
+        self._held: list[str] = []
+        self._holding = True
+
+    def note(self, event: WorkloadEvent, outcome: Outcome) -> None:
+        if event.event_id != self._host.event.event_id and logger.isEnabledFor(logging.INFO):
+            row = replace(
+                self._host.changed(event_id=event.event_id), data=stringify(event.event_data)
+            )
+            ended = "failed" if isinstance(outcome, Failure) else "suspended"
+            text = (
+                "done" if isinstance(outcome, Result) else f"{ended} in its turn ({outcome.reason})"
+            )
+            self._held.append(event_line(self._queue, row, text))
+        if not self._holding:
+            self.flush()
+
+    def flush(self) -> None:
+        held, self._held, self._holding = self._held, [], False
+        for line in held:
+            logger.info("%s", line)
+
+
+successor_lines: ContextVar[SuccessorLines | None] = ContextVar("successor_lines", default=None)
+
+
+async def log_successors(attempt: Attempt, call_next: Next) -> Outcome:
+    """The platform's middleware. It sees no verdict for a message that runs in another's event."""
+    outcome = await call_next(attempt)
+    if lines := successor_lines.get():
+        lines.note(attempt.event, outcome)
+    return outcome
+
+
+def event_line(queue: str, row: Row, outcome: str) -> str:
+    data = row.event_data()
+    message = message_of(data)
+    words = [queue, row.event.event_id[:8], subject_of(message)]
+    if position := position_of(data):
+        words.append(f"[{_shortened(position.key)} #{position.sequence}]")
+    return printable(scrub(f"{' '.join(filter(None, words))}: {outcome}", message))
+
+
+def _shortened(text: str) -> str:
+    # A delivery's ordering key ends with the inbox's origin, which tells it from its siblings.
+    half = _LONGEST_KEY // 2
+    return text if len(text) <= _LONGEST_KEY else f"{text[: half - 3]}...{text[-half:]}"

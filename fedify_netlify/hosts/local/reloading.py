@@ -1,0 +1,94 @@
+"""Starts `dev` afresh in the same process and on the same socket, as only that drops old code."""
+
+import json
+import os
+import socket
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from importlib.util import cache_from_source
+from itertools import count
+from pathlib import Path
+from typing import Any, NoReturn
+
+from fedify_netlify.apps.exchange import Asgi
+from fedify_netlify.config import Site
+from fedify_netlify.hosts.local.database import LocalDatabase
+from fedify_netlify.hosts.local.front import Front
+from fedify_netlify.hosts.local.platform import LocalPlatform
+from fedify_netlify.hosts.local.service import PlatformService
+
+# Elsewhere a process cannot replace itself.
+IS_POSSIBLE = os.name == "posix"
+_POLL_SECONDS, _POLLS_UNSAID = 0.02, 25
+_VARIABLE = "FEDIFY_NETLIFY_RELOAD"
+
+
+@dataclass(frozen=True)
+class Handover:
+    """What one run passes to the next. Requests queue at the socket in between."""
+
+    socket: int
+    skipped: float
+    suspects: Sequence[str]
+    """The files that have changed since the code last worked."""
+
+    @classmethod
+    def take(cls) -> "Handover | None":
+        if (text := os.environ.pop(_VARIABLE, None)) is None:
+            return None
+        handover = cls(**json.loads(text))
+        os.set_inheritable(handover.socket, False)
+        return handover
+
+    def restart(self, command: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
+        for file in self.suspects:
+            # Python tells an edit by its size and its whole second, which may both be unchanged.
+            with suppress(OSError):
+                os.unlink(cache_from_source(file))
+        os.set_inheritable(self.socket, True)
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os.execve(command[0], list(command), {**environ, _VARIABLE: json.dumps(asdict(self))})
+
+
+class DevPlatform(LocalPlatform):
+    def __init__(self, site: Site | None, handover: Handover | None, **options: Any) -> None:
+        super().__init__(site, real_time=True, **options)
+        self.mounts: dict[str, Asgi] = {}
+        self.outage: str | None = None
+        self._handover = handover
+        self.clock.skipped = handover.skipped if handover else 0
+
+    def finish_running(self, on_wait: Callable[[], None]) -> bool:
+        """Starts no more events, and lets each running one end, so that none uses an attempt.
+
+        False if code that never awaits holds the handlers' loop past its deadline.
+        """
+        self._dispatcher.paused = True
+        for polls in count():
+            time.sleep(_POLL_SECONDS)
+            if (left := self._dispatcher.seconds_left()) is None or left < -1:
+                break
+            if polls == _POLLS_UNSAID:
+                on_wait()
+        return left is None
+
+    def hand_over(self, suspects: Iterable[Path]) -> Handover:
+        """Call it while the platform is open."""
+        kept = self._handover.socket if self._handover else os.dup(self._listener.fileno())
+        return Handover(kept, self.clock.skipped, sorted(map(str, suspects)))
+
+    def _new_front(self, service: PlatformService) -> Front:
+        front = super()._new_front(service)
+        front.mounts, front.outage = self.mounts, self.outage
+        return front
+
+    def _listen(self, database: LocalDatabase) -> socket.socket:
+        if self._handover:
+            self._listener = socket.socket(fileno=os.dup(self._handover.socket))
+        else:
+            self._listener = super()._listen(database)
+        return self._listener

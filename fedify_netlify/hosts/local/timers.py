@@ -1,0 +1,59 @@
+"""Lets a handler wait for a set time, as under a rate, with no real time passing."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from fedify_netlify.errors import ServiceError
+from fedify_netlify.hosts.local.clock import Pin, VirtualClock
+
+
+class Timers:
+    """A handler that waits here does not count as running, so the clock may skip ahead."""
+
+    def __init__(self, clock: VirtualClock, on_change: Callable[[], None], patience: float) -> None:
+        self._clock, self._on_change = clock, on_change
+        self._patience = None if clock.flowing else patience
+        """A handler's deadline goes by real time, so after this many seconds it goes on anyway."""
+        self._waiting: dict[Pin, tuple[int, asyncio.Future[None]]] = {}
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    async def sleep_until(self, time_ms: int) -> None:
+        if (pin := self._clock.pin) is None:
+            return await self._clock.sleep((time_ms - self._clock.now_ms()) / 1000)
+        woken = asyncio.get_running_loop().create_future()
+        self._waiting[pin] = time_ms, woken
+        self._on_change()
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(woken, self._patience)
+        finally:
+            self._waiting.pop(pin, None)
+        # It wakes at its own time, however far the clock has jumped.
+        if pin.skipped is not None:
+            pin.skipped += max(0, time_ms - self._clock.now_ms()) / 1000
+        return None
+
+    def next_due(self) -> int | None:
+        return min((time for time, _ in self._waiting.values()), default=None)
+
+    def wake_due(self) -> bool:
+        """Whether any that it woke is behind the clock."""
+        now = self._clock.now_ms()
+        due = sorted((each for each in self._waiting.items() if each[1][0] <= now), key=_time_of)
+        for pin, (_, woken) in due:
+            del self._waiting[pin]
+            if not woken.done():
+                woken.set_result(None)
+        return any(time < now - 1000 for _, (time, _) in due)
+
+    def interrupt(self) -> None:
+        for _, woken in self._waiting.values():
+            if not woken.done():
+                woken.set_exception(ServiceError("the local platform has stopped"))
+
+
+def _time_of(each: tuple[Pin, tuple[int, object]]) -> int:
+    return each[1][0]

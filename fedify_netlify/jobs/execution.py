@@ -1,0 +1,47 @@
+"""Runs a task's function as a job: over its history, and to a result that can be stored."""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from fedify_netlify.generated.models.message import TaskMessage
+from fedify_netlify.invocation.attempts import Attempt
+from fedify_netlify.jobs.history.origins import Project
+from fedify_netlify.jobs.history.results import store_result
+from fedify_netlify.jobs.history.scheduler import Scheduler
+from fedify_netlify.jobs.run import Run
+from fedify_netlify.payloads.task_definition import TaskDefinition
+from fedify_netlify.text.logs import get_logger
+from fedify_netlify.text.secrets import storable
+
+logger = get_logger()
+
+
+async def run_job(
+    run: Run,
+    attempt: Attempt,
+    task: TaskDefinition,
+    message: TaskMessage,
+    call: Callable[..., Awaitable[Any]],
+) -> None:
+    """Leaves in `run` the result as it is stored, or what the job waits for."""
+    arguments = task.arguments(message.data)
+    project = Project(task.function)
+    scheduler = Scheduler(run, run.history, project, code_version(project, attempt))
+    value = await scheduler.execute(lambda: call(message, scheduler, task.function, *arguments))
+    if run.is_halted:
+        return
+    try:
+        if codec := task.result:
+            codec.validated(value)
+        run.result = store_result(value, codec, run.jobs)
+    except ValueError as error:
+        # Its work is done, which a failure would have an operator repeat.
+        run.unkept = storable(str(error))
+        logger.warning("Job %s is done, but its result cannot be kept. %s", run.job_id, error)
+
+
+def code_version(project: Project, attempt: Attempt) -> str:
+    """A deploy may change only a template or a variable, so its id counts too."""
+    deploy = attempt.event.headers.get("x-nf-deploy-id", "")
+    return hashlib.sha256(f"{deploy} {project.version}".encode()).hexdigest()[:8]

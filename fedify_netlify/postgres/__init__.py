@@ -1,5 +1,0 @@
-"""The key-value store on PostgreSQL, in the table format of @fedify/postgres."""
-
-from fedify_netlify.postgres.kv import PostgresKvStore
-
-__all__ = ["PostgresKvStore"]

@@ -1,0 +1,1 @@
+"""Text for people: worded well, with no secret and no control character in it."""

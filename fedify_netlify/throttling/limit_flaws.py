@@ -1,0 +1,40 @@
+"""What the YAML may say of a task's limits. The path of a flaw starts below the queue's name."""
+
+from collections.abc import Iterator
+
+from pydantic_core import MISSING
+
+from fedify_netlify.backend_api.rules import store_rules
+from fedify_netlify.backend_api.settings import QueueConfig
+from fedify_netlify.core.wire import given
+from fedify_netlify.generated.models.config import FedifyConsumer, SiteConfig
+from fedify_netlify.text.hints import Flaw, KeyPath
+from fedify_netlify.throttling.limits import parse_rate, store_of
+
+
+def contradictions(site: SiteConfig, queue: QueueConfig) -> Iterator[Flaw]:
+    for name, task in given(queue.tasks, {}).items():
+        if task.rate is not MISSING:
+            try:
+                parse_rate(task.rate)
+            except ValueError as error:
+                yield ("tasks", name, "rate"), str(error)
+    for path in _limit_paths(queue):
+        if store_of(site, queue) is None:
+            yield path, "it is counted in a store: give the queue `limits: {store: NAME}`"
+
+
+def failures(site: SiteConfig, queue: QueueConfig) -> Iterator[Flaw]:
+    for path in _limit_paths(queue):
+        store = store_rules(site).get(store_of(site, queue) or "")
+        if isinstance(queue.consumer, FedifyConsumer):
+            yield path, "a `fedify` consumer does not hold tasks to it: use a `python` one"
+        elif store and (loss := store.loss()):
+            yield path, f"throttled tasks wait in the store {store.name!r}, which {loss}"
+
+
+def _limit_paths(queue: QueueConfig) -> Iterator[KeyPath]:
+    for name, task in given(queue.tasks, {}).items():
+        for key in ("rate", "concurrency"):
+            if getattr(task, key) is not MISSING:
+                yield "tasks", name, key

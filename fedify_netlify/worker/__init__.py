@@ -1,6 +1,0 @@
-"""Serves the `remote` consumers to their exported functions, as an ASGI or a WSGI app."""
-
-from fedify_netlify.worker.mounting import mount_asgi, mount_wsgi
-from fedify_netlify.worker.service import create_asgi_app, create_wsgi_app
-
-__all__ = ["create_asgi_app", "create_wsgi_app", "mount_asgi", "mount_wsgi"]

@@ -16,13 +16,4 @@ async def deployed(ctx: Context) -> None:
 @federation.task("publish")
 async def publish(ctx: Context, _: object) -> None:
     """Safe to repeat: a run that is cut short leaves the rest to its retry."""
-    await keep_earlier_followers()
     await blog.sync_feed("/feed.json")
-
-
-async def keep_earlier_followers() -> None:
-    """Only for a blog that was deployed from this example at 0.1.0, which kept its own list."""
-    kv = site.stores["main"]
-    if not await kv.get(("followers-imported",)):
-        await blog.import_followers([entry.value async for entry in kv.list(("followers",))])
-        await kv.set(("followers-imported",), True)

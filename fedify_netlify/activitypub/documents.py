@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 from fedify_netlify.core.jsontext import parse
-from fedify_netlify.text.printing import decode_text
 
 MAX_DEPTH = 32
 
@@ -12,7 +11,7 @@ MAX_DEPTH = 32
 def read_document(body: bytes) -> dict[str, Any]:
     """Raises ValueError, whose text follows "it is"."""
     try:
-        document = parse(decode_text(body))
+        document = parse(body.decode("utf-8-sig"))
     except ValueError:
         raise ValueError("not JSON, or nested too deeply") from None
     if not isinstance(document, dict):

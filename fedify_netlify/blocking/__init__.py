@@ -1,9 +1,10 @@
 """The package's names without `await`, for Django, Flask, scripts and plain-function tasks."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 import fedify_netlify
+from fedify_netlify._lazy import lazy_names
+from fedify_netlify.blocking.homes import HOMES
 
 if TYPE_CHECKING:
     from fedify_netlify import (
@@ -92,20 +93,9 @@ __all__ = [
     "load",
 ]
 
-_OF_A_FEDERATION = {"Context": "Context", "Job": "BlockingJob", "Task": "BlockingTask"}
-
 if not TYPE_CHECKING:
-
-    def __getattr__(name):
-        from fedify_netlify.blocking.faces import MODULE_OF
-
-        if name in _OF_A_FEDERATION:
-            return getattr(import_module(f"{__name__}.federation"), _OF_A_FEDERATION[name])
-        if name in MODULE_OF:
-            return getattr(import_module(f"{__name__}.{MODULE_OF[name]}"), name)
-        if name in fedify_netlify.__all__:
-            return getattr(fedify_netlify, name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # A name with no blocking form of its own is the top level's.
+    __getattr__ = lazy_names(__name__, {"": " ".join(fedify_netlify.__all__), **HOMES})
 
     def __dir__():
         return __all__

@@ -2,17 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import Any
 
 from fedify_netlify import cloudflare
 from fedify_netlify.blocking.contracts import AtomicKvStore, KvStore, MessageQueue
+from fedify_netlify.blocking.faces import constructor_of
 from fedify_netlify.concurrency import bridge
-from fedify_netlify.concurrency.blocking import blocking_form, unwrap
-from fedify_netlify.core import kv
-from fedify_netlify.core.durations import Duration
-from fedify_netlify.core.queue import MessageCheck
-from fedify_netlify.core.runtime import Setting
+from fedify_netlify.concurrency.blocking import blocking_form
 
 
 class WorkersD1KvStore(AtomicKvStore):
@@ -21,24 +17,8 @@ class WorkersD1KvStore(AtomicKvStore):
     asynchronous: cloudflare.WorkersD1KvStore
     table_name: str
 
-    def __init__(
-        self,
-        database_id: Setting,
-        *,
-        client: cloudflare.CloudflareClient | None = None,
-        table_name: str = "fedify_kv",
-        initialized: bool = False,
-        ttls: kv.Ttls | None = None,
-    ) -> None:
-        super().__init__(
-            cloudflare.WorkersD1KvStore(
-                database_id,
-                client=client,
-                table_name=table_name,
-                initialized=initialized,
-                ttls=ttls,
-            )
-        )
+    @constructor_of(cloudflare.WorkersD1KvStore)
+    def __init__(self) -> None: ...
 
     initialize = blocking_form(cloudflare.WorkersD1KvStore.initialize)
     count_expired = blocking_form(cloudflare.WorkersD1KvStore.count_expired)
@@ -50,14 +30,8 @@ class WorkersKvStore(KvStore):
 
     asynchronous: cloudflare.WorkersKvStore
 
-    def __init__(
-        self,
-        namespace_id: Setting,
-        *,
-        client: cloudflare.CloudflareClient | None = None,
-        ttls: kv.Ttls | None = None,
-    ) -> None:
-        super().__init__(cloudflare.WorkersKvStore(namespace_id, client=client, ttls=ttls))
+    @constructor_of(cloudflare.WorkersKvStore)
+    def __init__(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -75,28 +49,8 @@ class WorkersMessageQueue(MessageQueue):
     asynchronous: cloudflare.WorkersMessageQueue
     queue_id: str
 
-    def __init__(
-        self,
-        queue_id: Setting,
-        *,
-        client: cloudflare.CloudflareClient | None = None,
-        ordering_kv: WorkersKvStore | cloudflare.WorkersKvStore | None = None,
-        ordering_key_prefix: str = "__fedify_ordering_",
-        ordering_lock_ttl: Duration = timedelta(seconds=60),
-        dead_letter_kv: KvStore | kv.KvStore | None = None,
-        check_message: MessageCheck | None = None,
-    ) -> None:
-        super().__init__(
-            cloudflare.WorkersMessageQueue(
-                queue_id,
-                client=client,
-                ordering_kv=unwrap(ordering_kv),
-                ordering_key_prefix=ordering_key_prefix,
-                ordering_lock_ttl=ordering_lock_ttl,
-                dead_letter_kv=unwrap(dead_letter_kv),
-                check_message=check_message,
-            )
-        )
+    @constructor_of(cloudflare.WorkersMessageQueue)
+    def __init__(self) -> None: ...
 
     def process_message(self, body: Any) -> ProcessMessageResult:
         """Unwraps a received body, and takes the lock of its ordering key if there is one."""

@@ -2,10 +2,9 @@
 
 from typing import NoReturn, Self
 
-from fedify_netlify.blocking.faces import Face, wrap
+from fedify_netlify.blocking.faces import Face, constructor_of, wrap
 from fedify_netlify.concurrency.blocking import blocking_form
 from fedify_netlify.core import atomic, kv, memory, queue
-from fedify_netlify.core.runtime import Runtime
 
 
 class KvStore(Face[kv.KvStore]):
@@ -51,8 +50,8 @@ class AtomicKvStore(CasKvStore):
 class MemoryKvStore(AtomicKvStore):
     """For tests. A forked process gets a copy of the entries, and shares nothing."""
 
-    def __init__(self, *, ttls: kv.Ttls | None = None, runtime: Runtime | None = None) -> None:
-        super().__init__(memory.MemoryKvStore(ttls=ttls, runtime=runtime))
+    @constructor_of(memory.MemoryKvStore)
+    def __init__(self) -> None: ...
 
 
 class MessageQueue(Face[queue.MessageQueue]):

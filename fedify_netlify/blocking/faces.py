@@ -1,23 +1,18 @@
 """Finds the typed blocking class of each of the package's objects."""
 
-from importlib import import_module
-from typing import Any
+import functools
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Concatenate, ParamSpec
 from weakref import WeakValueDictionary
 
+from fedify_netlify._lazy import lazy_names
+from fedify_netlify.blocking.homes import HOMES
 from fedify_netlify.concurrency.blocking import A, Blocking, Facade, HasBlockingForm
 
-_NAMES = {
-    "actors": "Actor",
-    "cloudflare": "WorkersD1KvStore WorkersKvStore WorkersMessageQueue",
-    "contracts": "AtomicKvStore CasKvStore KvStore MemoryKvStore MessageQueue",
-    "federation": "Federation",
-    "netlify": "AsyncWorkloadsClient BlobStore NetlifyBlobsKvStore NetlifyMessageQueue "
-    "create_netlify_queue_handler get_deploy_store get_store",
-    "postgres": "PostgresKvStore",
-    "site": "Site load",
-}
-MODULE_OF = {name: module for module, names in _NAMES.items() for name in names.split()}
+P = ParamSpec("P")
 
+_class_named = lazy_names(__name__, HOMES)
 # By the id of the async object, which its face keeps alive.
 _faces: "WeakValueDictionary[int, Face[Any]]" = WeakValueDictionary()
 
@@ -46,8 +41,21 @@ def wrap(value: Any) -> Any:
     if (known := _faces.get(id(value))) is not None:
         return known
     own = [kind for kind in type(value).__mro__ if kind.__module__.startswith("fedify_netlify.")]
-    for name in (kind.__name__ for kind in own if kind.__name__ in MODULE_OF):
-        face = object.__new__(getattr(import_module(f"{__package__}.{MODULE_OF[name]}"), name))
-        face._face(value)
-        return face
+    for kind in own:
+        with suppress(AttributeError):
+            face = object.__new__(_class_named(kind.__name__))
+            face._face(value)
+            return face
     return Face(value) if own else value
+
+
+def constructor_of(
+    kind: Callable[P, Any],
+) -> Callable[[Callable[[Any], None]], Callable[Concatenate[Any, P], None]]:
+    """Makes an empty `__init__` build the async object, with that one's arguments and types."""
+
+    @functools.wraps(kind.__init__)
+    def construct(self: Face[Any], /, *args: P.args, **kwargs: P.kwargs) -> None:
+        self._face(kind(*args, **kwargs))
+
+    return lambda _: construct

@@ -1,20 +1,13 @@
 """Tasks, inbox listeners and delivery, blocking."""
 
 from collections.abc import Callable, Iterable, Mapping
-from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Unpack
 
 from fedify_netlify import federation as original
-from fedify_netlify.activitypub.signatures.scheme_names import RFC_9421, Scheme
 from fedify_netlify.blocking.contracts import CasKvStore, KvStore, MessageQueue
-from fedify_netlify.blocking.faces import Face, wrap
+from fedify_netlify.blocking.faces import Face, constructor_of, wrap
 from fedify_netlify.concurrency import bridge
 from fedify_netlify.concurrency.blocking import AdaptedMapping, blocking_form, unwrap
-from fedify_netlify.core.durations import Duration
-from fedify_netlify.core.kv import CasKvStore as AsyncCasKvStore
-from fedify_netlify.core.kv import KvStore as AsyncKvStore
-from fedify_netlify.core.queue import MessageQueue as AsyncMessageQueue
-from fedify_netlify.core.runtime import Runtime, Setting
 from fedify_netlify.federation.federation import PlainContext
 from fedify_netlify.generated.models.message import SenderKey
 from fedify_netlify.jobs.handle import BlockingJob
@@ -24,8 +17,6 @@ if TYPE_CHECKING:
     from fedify_netlify.blocking.actors import Actor
 
 __all__ = ["BlockingJob", "BlockingTask", "Context", "Federation"]
-
-_AnyStore = KvStore | AsyncKvStore
 
 
 class Context(PlainContext):
@@ -49,48 +40,8 @@ class Federation(Face[original.Federation]):
     queue: MessageQueue
     kv: KvStore | None
 
-    def __init__(
-        self,
-        queue: MessageQueue | AsyncMessageQueue,
-        *,
-        kv: _AnyStore | None = None,
-        stores: Mapping[str, _AnyStore] | None = None,
-        base_url: Setting | None = None,
-        deduplication_kv: _AnyStore | None = None,
-        deduplication_ttl: Duration = timedelta(hours=1),
-        jobs_kv: _AnyStore | None = None,
-        jobs_keep: Duration = timedelta(days=7),
-        task_timeouts: Mapping[str, Duration] | None = None,
-        allow_private_address: bool = False,
-        first_knock: Scheme = RFC_9421,
-        timeout: Duration = timedelta(seconds=10),
-        circuit_breaker: bool = False,
-        actors: Mapping[str, Mapping[str, Any]] | None = None,
-        actor_store: CasKvStore | AsyncCasKvStore | None = None,
-        host: "original.DeliveryHost | None" = None,
-        runtime: Runtime | None = None,
-    ) -> None:
-        super().__init__(
-            original.Federation(
-                unwrap(queue),
-                kv=unwrap(kv),
-                stores=None if stores is None else AdaptedMapping(stores, unwrap),
-                base_url=base_url,
-                deduplication_kv=unwrap(deduplication_kv),
-                deduplication_ttl=deduplication_ttl,
-                jobs_kv=unwrap(jobs_kv),
-                jobs_keep=jobs_keep,
-                task_timeouts=task_timeouts,
-                allow_private_address=allow_private_address,
-                first_knock=first_knock,
-                timeout=timeout,
-                circuit_breaker=circuit_breaker,
-                actors=actors,
-                actor_store=unwrap(actor_store),
-                host=host,
-                runtime=runtime,
-            )
-        )
+    @constructor_of(original.Federation)
+    def __init__(self) -> None: ...
 
     @property
     def stores(self) -> Mapping[str, CasKvStore]:

@@ -1,22 +1,16 @@
 """Netlify's store, queue and clients, blocking."""
 
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, ParamSpec
+from typing import ParamSpec
 
-from fedify_netlify.backends.netlify import blobs, handler, kv, limits, queue, workloads
-from fedify_netlify.backends.netlify.stand_in import Sender
+from fedify_netlify.backends.netlify import blobs, handler, kv, queue, workloads
 from fedify_netlify.blocking.contracts import CasKvStore, KvStore, MessageQueue
-from fedify_netlify.blocking.faces import Face
+from fedify_netlify.blocking.faces import Face, constructor_of
 from fedify_netlify.concurrency import bridge
 from fedify_netlify.concurrency.blocking import blocking_form, unwrap
-from fedify_netlify.core.durations import Duration
-from fedify_netlify.core.events import Verdict, WorkloadEvent
-from fedify_netlify.core.kv import KvStore as AsyncKvStore
-from fedify_netlify.core.kv import Ttls
-from fedify_netlify.core.queue import MessageCheck
-from fedify_netlify.core.runtime import Runtime, Setting
+from fedify_netlify.core.events import Handler, Verdict, WorkloadEvent
 
 P = ParamSpec("P")
 
@@ -53,8 +47,8 @@ class NetlifyBlobsKvStore(CasKvStore):
 
     asynchronous: kv.NetlifyBlobsKvStore
 
-    def __init__(self, store: BlobStore | blobs.BlobStore, *, ttls: Ttls | None = None) -> None:
-        super().__init__(kv.NetlifyBlobsKvStore(unwrap(store), ttls=ttls))
+    @constructor_of(kv.NetlifyBlobsKvStore)
+    def __init__(self) -> None: ...
 
     blobs: BlobStore
 
@@ -62,16 +56,8 @@ class NetlifyBlobsKvStore(CasKvStore):
 class AsyncWorkloadsClient(Face[workloads.AsyncWorkloadsClient]):
     """The site is `base_url` or URL, and the key `api_key` or AWL_API_KEY, read at each use."""
 
-    def __init__(
-        self,
-        *,
-        base_url: Setting | None = None,
-        api_key: Setting | None = None,
-        runtime: Runtime | None = None,
-    ) -> None:
-        super().__init__(
-            workloads.AsyncWorkloadsClient(base_url=base_url, api_key=api_key, runtime=runtime)
-        )
+    @constructor_of(workloads.AsyncWorkloadsClient)
+    def __init__(self) -> None: ...
 
     send = blocking_form(workloads.AsyncWorkloadsClient.send)
 
@@ -86,66 +72,24 @@ class NetlifyMessageQueue(MessageQueue):
     ordering_retry_delay: timedelta
     ordering_gap_timeout: timedelta | None
 
-    def __init__(
-        self,
-        client: AsyncWorkloadsClient | workloads.AsyncWorkloadsClient | Sender,
-        *,
-        event_name: str = "fedify:queue",
-        ordering_kv: KvStore | AsyncKvStore | None = None,
-        ordering_retry_delay: Duration = timedelta(seconds=5),
-        ordering_gap_timeout: Duration | None = None,
-        priority: int | None = None,
-        batch_size: int = 1,
-        background: bool = False,
-        contexts: Collection[str] | None = None,
-        check_message: MessageCheck | None = None,
-    ) -> None:
-        super().__init__(
-            queue.NetlifyMessageQueue(
-                unwrap(client),
-                event_name=event_name,
-                ordering_kv=unwrap(ordering_kv),
-                ordering_retry_delay=ordering_retry_delay,
-                ordering_gap_timeout=ordering_gap_timeout,
-                priority=priority,
-                batch_size=batch_size,
-                background=background,
-                contexts=contexts,
-                check_message=check_message,
-            )
-        )
+    @constructor_of(queue.NetlifyMessageQueue)
+    def __init__(self) -> None: ...
 
     enqueue = blocking_form(queue.NetlifyMessageQueue.enqueue)
     enqueue_many = blocking_form(queue.NetlifyMessageQueue.enqueue_many)
     skip_ordering_sequence = blocking_form(queue.NetlifyMessageQueue.skip_ordering_sequence)
 
 
-def create_netlify_queue_handler(
-    *,
-    queue: NetlifyMessageQueue | queue.NetlifyMessageQueue,
-    federation: Any,
-    context_data: Any = None,
-    max_retries: int = limits.DEFAULT_MAX_RETRIES,
-    backoff: Sequence[Duration] = limits.DEFAULT_BACKOFF,
-    timeout: Duration | None = None,
-    dead_letter_kv: KvStore | AsyncKvStore | None = None,
-    task_retries: Mapping[str, int] | None = None,
-    task_rates: Mapping[str, str] | None = None,
-    task_concurrency: Mapping[str, int] | None = None,
-    limits_kv: KvStore | AsyncKvStore | None = None,
-) -> Callable[[WorkloadEvent], Verdict]:
-    """Makes the function from an event to its verdict. See the async function of this name."""
-    handle = handler.create_netlify_queue_handler(
-        queue=unwrap(queue),
-        federation=unwrap(federation),
-        context_data=context_data,
-        max_retries=max_retries,
-        backoff=backoff,
-        timeout=timeout,
-        dead_letter_kv=unwrap(dead_letter_kv),
-        task_retries=task_retries,
-        task_rates=task_rates,
-        task_concurrency=task_concurrency,
-        limits_kv=unwrap(limits_kv),
-    )
-    return lambda event: bridge.wait(lambda: handle(event), unwrap(queue))
+def _handler_maker(
+    create: Callable[P, Handler],
+) -> Callable[P, Callable[[WorkloadEvent], Verdict]]:
+    @functools.wraps(create)
+    def create_blocking(*args: P.args, **kwargs: P.kwargs) -> Callable[[WorkloadEvent], Verdict]:
+        handle = create(*args, **kwargs)
+        return lambda event: bridge.wait(lambda: handle(event), unwrap(kwargs["queue"]))
+
+    return create_blocking
+
+
+create_netlify_queue_handler = _handler_maker(handler.create_netlify_queue_handler)
+"""Makes the function from an event to its verdict. It takes the async function's arguments."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from fedify_netlify import config as original
 from fedify_netlify.backend_api.settings import QueueConfig, StoreConfig
 from fedify_netlify.blocking.contracts import CasKvStore
-from fedify_netlify.blocking.faces import Face, wrap
+from fedify_netlify.blocking.faces import Face, constructor_of, wrap
 from fedify_netlify.concurrency import bridge
 from fedify_netlify.concurrency.blocking import AdaptedMapping
 from fedify_netlify.core.events import Verdict, WorkloadEvent
@@ -31,15 +31,8 @@ class Site(Face[original.Site]):
     store_configs: Mapping[str, StoreConfig]
     queue_configs: Mapping[str, QueueConfig]
 
-    def __init__(
-        self,
-        config: SiteConfig,
-        root: Path,
-        *,
-        path: Path | None = None,
-        runtime: Runtime | None = None,
-    ) -> None:
-        super().__init__(original.Site(config, root, path=path, runtime=runtime))
+    @constructor_of(original.Site)
+    def __init__(self) -> None: ...
 
     @property
     def stores(self) -> Mapping[str, CasKvStore]:

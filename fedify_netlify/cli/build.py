@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
                 packages=packed.packages,
                 zipped_bytes=packed.size.zipped,
                 unzipped_bytes=packed.size.unzipped,
-                missing_inclusions=excluded,
+                harmful_exclusions=excluded,
                 python=packed.python,
             )
         )

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from fedify_netlify.cli.options import add_config, add_json
+from fedify_netlify.core.durations import time_text
 from fedify_netlify.text.phrases import count
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ def _print(report: "CheckResult") -> None:
             title = f"task {runs.task} of queue {runs.queue}: {runs.cron} in {runs.timezone}"
             print(printable(f"{title}, next at"))
             for run in map(datetime.fromisoformat, runs.next_runs):
-                print(f"  {run:%a %Y-%m-%d %H:%M %z}")
+                print(f"  {run:%a} {time_text(run)}")
             print()
     for problem in report.problems:
         print(printable(str(problem)))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
 from fedify_netlify.cli.queue_output import print_report, run_on, say
 from fedify_netlify.cli.terminal import add_yes, confirm, note
-from fedify_netlify.core.durations import instant_text
+from fedify_netlify.core.durations import instant_text, time_text
 from fedify_netlify.text.phrases import count, some
 from fedify_netlify.text.printing import printable_json
 
@@ -205,7 +205,7 @@ def _send(site: "Site", args: argparse.Namespace) -> int:
 
 def _line(job: "JobSummary") -> str:
     key = job.ordering_key and f"[{job.ordering_key}]"
-    words = [job.id, f"{job.enqueued_at:%Y-%m-%dT%H:%M:%SZ}", job.queue, job.task, key]
+    words = [job.id, time_text(job.enqueued_at), job.queue, job.task, key]
     return f"{'  '.join(filter(None, words))}: {_condition(job)}"
 
 
@@ -214,7 +214,7 @@ def _condition(job: "JobSummary") -> str:
     if job.waiting_for:
         words.append(f"for {' or '.join(job.waiting_for)}")
     if job.due_at:
-        words.append(f"until {job.due_at:%Y-%m-%dT%H:%M:%SZ}")
+        words.append(f"until {time_text(job.due_at)}")
     if progress := job.progress:
         total = "" if progress.total is None else f" of {progress.total:,.15g}"
         words.append(

@@ -11,7 +11,7 @@ from fedify_netlify.cli.kv_reports import key_text
 from fedify_netlify.cli.options import choose, wrong_call
 from fedify_netlify.cli.terminal import confirm, note, stoppable
 from fedify_netlify.config import Site
-from fedify_netlify.core.durations import parse_duration
+from fedify_netlify.core.durations import parse_duration, time_text
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.kv import (
     OWN_PREFIX,
@@ -190,7 +190,7 @@ def _as_line(entry: KvEntry, value: Any) -> str:
 
 
 def _instant(expires_at: datetime | None) -> str:
-    return "never" if expires_at is None else f"{expires_at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return "never" if expires_at is None else time_text(expires_at.astimezone(UTC))
 
 
 COMMANDS = {"get": _get, "set": _set, "delete": _delete, "list": _list}

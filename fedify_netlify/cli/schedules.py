@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, wrong_call
+from fedify_netlify.core.durations import time_text
 from fedify_netlify.text.printing import printable
 
 if TYPE_CHECKING:
@@ -85,4 +86,4 @@ def _described(status: "ScheduleStatus") -> str:
 
 
 def _shown(time: datetime) -> str:
-    return f"{time:%a %Y-%m-%d %H:%M %z}"
+    return f"{time:%a} {time_text(time)}"

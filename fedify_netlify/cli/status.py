@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
 from fedify_netlify.cli.queue_output import duration, print_report, report_of, run_on, say
 from fedify_netlify.cli.terminal import note
-from fedify_netlify.core.durations import roughly
+from fedify_netlify.core.durations import roughly, time_text
 from fedify_netlify.errors import AuthenticationError, ServiceError
 from fedify_netlify.text.phrases import LINES_SHOWN, count
 from fedify_netlify.text.printing import span
@@ -70,7 +70,7 @@ async def _watch(site: "Site", args: argparse.Namespace) -> None:
                 async for status in rounds:
                     if not args.json:
                         print(_CLEAR_SCREEN if sys.stdout.isatty() else "\n", end="")
-                        say(f"{status.read_at:%Y-%m-%d %H:%M:%S} UTC")
+                        say(time_text(status.read_at))
                     _show(status, args)
                     sys.stdout.flush()
         except AuthenticationError:

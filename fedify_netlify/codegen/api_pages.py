@@ -104,6 +104,16 @@ def _unwrapped(member: griffe.Object) -> griffe.Object:
     )
 
 
+def _constructed(kind: griffe.Class) -> griffe.Class:
+    """The class whose arguments it takes, which `@constructor_of` may name."""
+    for decorator in getattr(kind.members.get("__init__"), "decorators", ()):
+        original: griffe.Class = kind.modules_collection[
+            decorator.value.arguments[0].canonical_path
+        ]
+        return original
+    return kind
+
+
 def _attribute(member: griffe.Object, text: str) -> str:
     annotation = str(getattr(member, "annotation", None) or "")
     if annotation.startswith("Annotated["):
@@ -128,7 +138,7 @@ def _declaration(item: griffe.Object) -> str:
     elif isinstance(item, griffe.Class):
         bases = ", ".join(map(str, item.bases))
         code = f"class {item.name}({bases})" if bases else f"class {item.name}"
-        if parameters := list(item.parameters)[1:]:
+        if parameters := list(_constructed(item).parameters)[1:]:
             code += "\n\n" + _call(item.name, parameters, "")
     else:
         code = f"{item.name} = {getattr(item, 'value', '...')}"

@@ -1,5 +1,6 @@
 """Renders every file of generated/ and the YAML's reference page, and writes those that differ."""
 
+import json
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -52,6 +53,8 @@ def _render(schemas: Path) -> dict[str, str]:
         template = files(__package__).joinpath(f"{name}.py.template").read_text("utf-8")
         rendered[f"{name}.py"] = _header() + template
     for path in sorted(schemas.glob("*.schema.json")):
+        if json.loads(path.read_bytes()).get("x-models") is False:
+            continue
         # pydantic would compile each annotation that is a string, at every start.
         models = render_models(path, disable_future_imports=True)
         rendered[f"models/{_module(path)}.py"] = _header(path) + models

@@ -13,16 +13,14 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, Ty
 from pydantic import BaseModel
 
 from fedify_netlify.concurrency import bridge
+from fedify_netlify.core.batches import batches_of
+from fedify_netlify.core.kv import KvStore
 
 A = TypeVar("A")
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _PART_ITEMS = 1000
-# It sends an iterator a part at a time, so that memory stays bounded.
-_TAKES_PARTS = "enqueue_many"
-# The parameters that take any iterable. It may hold a database cursor, or block on us.
-_BATCHES = frozenset({"actors", "inboxes", "keys", "messages", "payloads", "swaps", "writes"})
 
 
 class Facade(Generic[A]):
@@ -36,6 +34,10 @@ class HasBlockingForm:
     @property
     def blocking(self) -> Any:
         raise NotImplementedError
+
+
+AnyStore = KvStore | Facade[KvStore]
+"""A store, async or blocking."""
 
 
 def unwrap(value: Any) -> Any:
@@ -117,7 +119,7 @@ def blocking_form(
 ) -> Callable[Concatenate[Any, P], T]: ...
 def blocking_form(method: Callable[..., Any], name: str = "") -> Callable[..., Any]:
     """A method for a Blocking class, with the signature, types and docstring of `method`."""
-    name, batches = name or method.__name__, _batch_parameters(method)
+    name, (batches, in_parts) = name or method.__name__, batches_of(method)
 
     @functools.wraps(method)
     def call(self: Blocking[Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -134,7 +136,7 @@ def blocking_form(method: Callable[..., Any], name: str = "") -> Callable[..., A
         # They are read here, and never on the loop.
         items = {key: given.arguments[key] for key in batches if is_batch(given.arguments.get(key))}
         for key, batch in items.items():
-            if name == _TAKES_PARTS and not hasattr(batch, "__len__"):
+            if in_parts and not hasattr(batch, "__len__"):
                 return _send_in_parts(iter(batch), lambda part, key=key: call_with(**{key: part}))  # type: ignore[misc]
         return call_with(**{key: list(batch) for key, batch in items.items()})
 
@@ -155,11 +157,6 @@ def _call(
     if inspect.isawaitable(result):
         return owner._adapt(bridge.wait(lambda: result, owner.asynchronous))
     return owner._adapt(result)
-
-
-@functools.lru_cache(maxsize=256)
-def _batch_parameters(method: Callable[..., Any]) -> tuple[str, ...]:
-    return tuple(name for name in inspect.signature(method).parameters if name in _BATCHES)
 
 
 def is_batch(items: object) -> bool:

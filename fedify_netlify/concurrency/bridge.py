@@ -131,8 +131,8 @@ def _refuse_if_it_would_hang() -> None:
     if running is _loop or current_event.get():
         raise WouldHangError(
             "A blocking call here would stop the event loop that has to serve it. In an async "
-            "task, await the async object (`.asynchronous`). In a function passed to `update`, "
-            "read what you need beforehand."
+            "task or a factory, await the async object (`.asynchronous`). In a function passed to "
+            "`update`, read what you need beforehand."
         )
 
 

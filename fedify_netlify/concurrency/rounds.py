@@ -21,13 +21,26 @@ class Rounds:
     def is_under_way(self, key: Hashable) -> bool:
         return key in self._waiting.get()
 
+    def join(
+        self, key: Hashable, part: Q, serve: Callable[[list[Q]], Awaitable[A]]
+    ) -> "asyncio.Future[A]":
+        """`serve` gets the parts of one round in order, and each of its callers gets the outcome.
+
+        A round that has begun goes on, even if its callers are cancelled.
+        """
+        waiting = self._waiting.get()
+        if key not in waiting:
+            waiting[key] = []
+            detach(_serve_the_rest(key, waiting, serve))
+        future: asyncio.Future[A] = asyncio.get_running_loop().create_future()
+        waiting[key].append((part, future))
+        return future
+
     async def share(self, key: Hashable, part: Q, serve: Callable[[list[Q]], Awaitable[A]]) -> A:
-        """`serve` gets the parts of one round, and each of its callers gets the outcome."""
+        """As `join`, but a caller that finds no round under way does the work itself, at once."""
         waiting = self._waiting.get()
         if key in waiting:
-            future: asyncio.Future[A] = asyncio.get_running_loop().create_future()
-            waiting[key].append((part, future))
-            return await future
+            return await self.join(key, part, serve)
         waiting[key] = []
         try:
             return await serve([part])

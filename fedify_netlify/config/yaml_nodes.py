@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from fedify_netlify.text.hints import quoted
-from fedify_netlify.text.printing import decode_text
+from fedify_netlify.text.saved import decode_saved
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
@@ -72,7 +72,7 @@ def parse_yaml(data: bytes) -> Node:
     """Raises YamlError."""
     if len(data) > MAX_BYTES:
         raise YamlError(Place(1, 1), "the file is over 1 MB, so it is hardly a configuration")
-    text = decode_text(data)
+    text = decode_saved(data)
     text = re.sub(r"\r\n?", "\n", text).lstrip("\ufeff").rstrip("\x1a")
     if control := _CONTROL.search(text):
         before = text[: control.start()]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+from fedify_netlify.core.batches import takes_batches
 from fedify_netlify.core.durations import Duration
 from fedify_netlify.core.kv import CasKvStore, KvEntry, KvKey, value_text
 
@@ -49,12 +50,14 @@ class TextSwap(NamedTuple):
 class AtomicKvStore(CasKvStore):
     """Each batch is applied whole or not at all, and is never split."""
 
+    @takes_batches("keys")
     async def get_many(self, keys: Iterable[Sequence[str]], default: Any = None) -> list[Any]:
         """The values from one snapshot, in the order of `keys`, with `default` for a miss."""
         checked = [self.check_key(key) for key in keys]
         entries = await self._get_many(checked) if checked else []
         return [default if entry is None else entry.value for entry in entries]
 
+    @takes_batches("writes")
     async def set_many(self, writes: Iterable[KvWrite | tuple[Any, ...]]) -> None:
         """Takes `KvWrite`s, or tuples of their fields."""
         prepared = []
@@ -65,10 +68,12 @@ class AtomicKvStore(CasKvStore):
         if _distinct([write.key for write in prepared]):
             await self._set_many(prepared)
 
+    @takes_batches("keys")
     async def delete_many(self, keys: Iterable[Sequence[str]]) -> None:
         if checked := _distinct([self.check_key(key) for key in keys]):
             await self._delete_many(checked)
 
+    @takes_batches("swaps")
     async def cas_many(self, swaps: Iterable[KvSwap | tuple[Any, ...]]) -> bool:
         """Compares every entry, then changes all or none. Takes `KvSwap`s, or tuples."""
         items = [item if isinstance(item, KvSwap) else KvSwap(*item) for item in swaps]

@@ -14,6 +14,11 @@ def instant_text(instant: datetime) -> str:
     return instant.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def time_text(time: datetime) -> str:
+    """A time for people: to the second, in its own zone."""
+    return time.isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
 def milliseconds(duration: timedelta) -> int:
     return duration // timedelta(milliseconds=1)
 

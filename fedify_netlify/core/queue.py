@@ -7,6 +7,7 @@ from typing import Any, NoReturn, Protocol, Self, runtime_checkable
 
 from pydantic import BaseModel, ValidationError
 
+from fedify_netlify.core.batches import takes_batches
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.queue_driver import Message as Message
@@ -52,6 +53,7 @@ class MessageQueue(ABC):
         await self.enqueue_many([message], delay=delay, ordering_key=ordering_key)
 
     @abstractmethod
+    @takes_batches("messages", in_parts=True)
     async def enqueue_many(
         self,
         messages: Iterable[Message],

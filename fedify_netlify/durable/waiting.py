@@ -110,6 +110,8 @@ class Waiting:
         return stored is not None and read_stored(Booking, stored, "A sweep's booking").sent
 
     async def unbook(self, at: int) -> None:
+        if self.booked.key == self._booking_key(at):
+            self.booked.key = ()
         await self._store.delete(self._booking_key(at))
 
     async def _book(self, key: KvKey, at: int, request: SweepRequest) -> None:

@@ -16,7 +16,8 @@ from pydantic import BaseModel
 
 from fedify_netlify.activitypub.signatures.scheme_names import RFC_9421, Scheme
 from fedify_netlify.concurrency.awaiting import awaits_checked, must_be_awaited
-from fedify_netlify.concurrency.blocking import AdaptedMapping, Blocking, Facade, unwrap
+from fedify_netlify.concurrency.blocking import AdaptedMapping, AnyStore, Blocking, Facade, unwrap
+from fedify_netlify.core.batches import takes_batches
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.kv import CasKvStore, KvStore
 from fedify_netlify.core.queue import MessageQueue
@@ -95,11 +96,7 @@ class PlainContext(Facade[Context], PlainJobContext, Context):
 
     __setattr__ = object.__setattr__
 
-    def __init__(self, context: Context | None = None, **fields: Any) -> None:
-        if context is None:
-            # As `dataclasses.replace` calls it.
-            fields["stores"] = AdaptedMapping(fields["stores"], unwrap)
-            context = Context(**fields | {"federation": unwrap(fields["federation"])})
+    def __init__(self, context: Context) -> None:
         vars(self).update(vars(context), asynchronous=context)
         vars(self).update(
             federation=self._adapt(context.federation),
@@ -137,14 +134,14 @@ class Federation:
 
     def __init__(
         self,
-        queue: MessageQueue,
+        queue: MessageQueue | Facade[MessageQueue],
         *,
-        kv: KvStore | None = None,
-        stores: Mapping[str, KvStore] | None = None,
+        kv: AnyStore | None = None,
+        stores: Mapping[str, AnyStore] | None = None,
         base_url: Setting | None = None,
-        deduplication_kv: KvStore | None = None,
+        deduplication_kv: AnyStore | None = None,
         deduplication_ttl: Duration = timedelta(hours=1),
-        jobs_kv: KvStore | None = None,
+        jobs_kv: AnyStore | None = None,
         jobs_keep: Duration = timedelta(days=7),
         task_timeouts: Mapping[str, Duration] | None = None,
         allow_private_address: bool = False,
@@ -152,33 +149,34 @@ class Federation:
         timeout: Duration = timedelta(seconds=10),
         circuit_breaker: bool = False,
         actors: "Mapping[str, Profile] | None" = None,
-        actor_store: CasKvStore | None = None,
+        actor_store: CasKvStore | Facade[KvStore] | None = None,
         host: "DeliveryHost | None" = None,
         runtime: Runtime | None = None,
     ) -> None:
+        queue, store, markers = unwrap(queue), unwrap(kv), unwrap(deduplication_kv or kv)
         if not isinstance(queue, MessageQueue):
             raise TypeError("queue must be a message queue, such as a NetlifyMessageQueue.")
-        if not all(store is None or isinstance(store, KvStore) for store in (kv, deduplication_kv)):
+        if not all(each is None or isinstance(each, KvStore) for each in (store, markers)):
             raise TypeError("kv must be a store, such as a NetlifyBlobsKvStore.")
         self.queue = queue
-        self.kv = kv
-        self.stores: Mapping[str, Any] = {} if stores is None else stores
+        self.kv: KvStore | None = store
+        self.stores: Mapping[str, Any] = {} if stores is None else AdaptedMapping(stores, unwrap)
         client = getattr(queue, "client", None)
         self._runtime: Runtime = runtime or getattr(client, "runtime", None) or Runtime()
         self._base_url = base_url
         ttl = _positive(deduplication_ttl, "deduplication_ttl")
-        deduplication = Deduplication(deduplication_kv or kv, ttl, self._runtime)
+        deduplication = Deduplication(markers, ttl, self._runtime)
         keep = _positive(jobs_keep, "jobs_keep")
         jobs = None
         if jobs_kv is not None:
             from fedify_netlify.jobs.store import Jobs
 
-            jobs = Jobs(jobs_kv, keep, queue, self._runtime)
+            jobs = Jobs(unwrap(jobs_kv), keep, queue, self._runtime)
         timeouts = {n: _positive(t, "A task's timeout") for n, t in (task_timeouts or {}).items()}
         self._tasks = Tasks(queue, deduplication, self._origin, self._runtime, jobs, timeouts)
         self._fediverse = Fediverse(
             queue,
-            kv,
+            store,
             self._origin,
             self._runtime,
             allow_private_address=allow_private_address,
@@ -187,9 +185,9 @@ class Federation:
             circuit_breaker=circuit_breaker,
             host=host,
         )
-        self._dispatcher = MessageHandlers(self._tasks, self._fediverse, self._call)
-        stage_sources[id(self)] = self._dispatcher.runner
-        self._profiles, self._actor_store = actors or {}, actor_store or kv
+        self._handlers = MessageHandlers(self._tasks, self._fediverse, self._call)
+        stage_sources[id(self)] = self._handlers.runner
+        self._profiles, self._actor_store = actors or {}, unwrap(actor_store) or store
         self.actors: Mapping[str, Actor] = self._directory.listed if actors else {}
 
     def __repr__(self) -> str:
@@ -213,7 +211,7 @@ class Federation:
 
     def on_task_failure(self, hook: F) -> F:
         """Registers a function of `(ctx, failure)`, called when a task has failed for good."""
-        self._dispatcher.runner.set_hook(hook)
+        self._handlers.runner.set_hook(hook)
         return hook
 
     def on(self, activity_type: str) -> Callable[[F], F]:
@@ -248,6 +246,7 @@ class Federation:
         return None if job.duplicate else job
 
     @must_be_awaited
+    @takes_batches("payloads")
     async def enqueue_task_many(
         self,
         task: str | Callable[..., Any],
@@ -259,6 +258,7 @@ class Federation:
         return any(not job.duplicate for job in jobs)
 
     @must_be_awaited
+    @takes_batches("keys", "inboxes")
     async def send_activity(
         self,
         activity: Mapping[str, Any] | BaseModel,
@@ -285,6 +285,7 @@ class Federation:
             delay=delay,
         )
 
+    @takes_batches("keys")
     async def lookup(
         self,
         name: str,
@@ -319,7 +320,7 @@ class Federation:
 
     async def process_queued_task(self, context_data: Any, message: Mapping[str, Any]) -> None:
         """Runs one message. What can never succeed raises DoNotRetry: nothing is dropped."""
-        await self._dispatcher.run(context_data, message)
+        await self._handlers.run(context_data, message)
 
     async def aclose(self) -> None:
         """Closes the connections to inboxes. The queue and the stores are their owner's."""

@@ -6,12 +6,10 @@ httpx is imported at the first request: a function whose task makes none starts 
 from __future__ import annotations
 
 import asyncio
-import logging
 import ssl
 from collections.abc import Mapping
-from contextvars import ContextVar
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 from fedify_netlify.concurrency.loops import PerLoop
@@ -26,7 +24,6 @@ if TYPE_CHECKING:
     import httpx
 
 MAX_CONNECTIONS = 64
-_sending = ContextVar("sending", default=False)
 
 
 class Http:
@@ -37,7 +34,7 @@ class Http:
         self._timeout = dict.fromkeys(("read", "write", "pool"), timeout) | {
             "connect": min(timeout, 10)
         }
-        self._lanes = PerLoop(_Lanes)
+        self._connections = PerLoop(_Connections)
 
     async def call(self, base_url: str, call: Call, headers: Mapping[str, str]) -> httpx.Response:
         """Sends an operation of a generated client."""
@@ -64,8 +61,8 @@ class Http:
         return await self._send(method, parsed, target, headers, content)
 
     async def aclose(self) -> None:
-        if lanes := self._lanes.pop():
-            await lanes.aclose()
+        if connections := self._connections.pop():
+            await connections.aclose()
 
     async def _send(
         self,
@@ -86,10 +83,8 @@ class Http:
             if isinstance(transport := self._runtime.transport, TakesOutgoing):
                 return await transport.send(outgoing)
             if transport:
-                response = await transport.handle_async_request(outgoing.for_httpx())
-                await response.aread()
-                return response
-            return await self._lanes.get().send(outgoing)
+                return await whole_answer(transport, outgoing.for_httpx())
+            return await self._connections.get().send(outgoing.for_httpx())
         except (httpx.RequestError, ssl.SSLError) as error:
             unconnected = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
             never_sent = (*unconnected, httpx.ProxyError, httpx.UnsupportedProtocol)
@@ -115,34 +110,31 @@ def _with_query(path: bytes, query: Mapping[str, str] | None) -> bytes:
     return b"%s?%s" % (path, urlencode(query).encode()) if query else path
 
 
-class _Lane(Protocol):
-    async def send(self, outgoing: Outgoing) -> httpx.Response: ...
+class _Connections:
+    """A transport for each connection, since one of httpx's slows down as its pool grows.
 
-    async def aclose(self) -> None: ...
-
-
-class _Lanes:
-    """Many pools of one connection each: a pool of httpcore's slows down as it grows."""
+    They are used without httpx's client, which would log each URL. A signed one is a credential.
+    """
 
     def __init__(self) -> None:
         self._free = asyncio.Semaphore(MAX_CONNECTIONS)
-        self._idle: dict[bytes, list[_Lane]] = {}
+        self._idle: dict[bytes, list[httpx.AsyncBaseTransport]] = {}
         self._closed = False
 
-    async def send(self, outgoing: Outgoing) -> httpx.Response:
+    async def send(self, request: httpx.Request) -> httpx.Response:
         async with self._free:
-            idle = self._idle.setdefault(outgoing.origin.netloc, [])
-            lane = idle.pop() if idle else _new_lane()
+            idle = self._idle.setdefault(request.url.netloc, [])
+            connection = idle.pop() if idle else transport_to(request.url)
             response = None
             try:
-                response = await lane.send(outgoing)
+                response = await whole_answer(connection, request)
                 return response
             finally:
-                # A cancelled request can leave its connection in httpcore's pool, busy for ever.
+                # A cancelled request can leave its connection in the pool, busy for ever.
                 if self._closed or response is None:
-                    await lane.aclose()
+                    await connection.aclose()
                 else:
-                    idle.append(lane)
+                    idle.append(connection)
 
     async def aclose(self) -> None:
         self._closed = True
@@ -151,35 +143,29 @@ class _Lanes:
                 await idle.pop().aclose()
 
 
-class _ProxiedLane:
-    """httpx decides whether a request takes one of the environment's proxies."""
-
-    def __init__(self) -> None:
-        import httpx
-
-        self._client = httpx.AsyncClient(verify=ssl_context())
-
-    async def send(self, outgoing: Outgoing) -> httpx.Response:
-        mark = _sending.set(True)
-        try:
-            return await self._client.send(outgoing.for_httpx())
-        finally:
-            _sending.reset(mark)
-
-    async def aclose(self) -> None:
-        await self._client.aclose()
+async def whole_answer(
+    transport: httpx.AsyncBaseTransport, request: httpx.Request
+) -> httpx.Response:
+    response = await transport.handle_async_request(request)
+    await response.aread()
+    return response
 
 
-def _new_lane() -> _Lane:
-    from urllib.request import getproxies
+def transport_to(url: httpx.URL) -> httpx.AsyncBaseTransport:
+    """Through the environment's proxy, if it has one for that address."""
+    from urllib.request import getproxies, proxy_bypass
 
     import httpx
 
-    from fedify_netlify.http.direct import DirectLane
-
+    if not 0 <= (url.port or 0) <= 65535:
+        raise httpx.ConnectError("its port must be a number from 0 to 65535")
+    if not all(0 < len(label) < 64 for label in url.raw_host.removesuffix(b".").split(b".")):
+        raise httpx.ConnectError("a part of its name is empty or too long")
+    proxies = {} if proxy_bypass(url.netloc.decode()) else getproxies()
+    if (proxy := proxies.get(url.scheme) or proxies.get("all")) and "://" not in proxy:
+        proxy = f"http://{proxy}"
     try:
-        has_proxy = getproxies().keys() & {"http", "https", "all"}
-        return _ProxiedLane() if has_proxy else DirectLane(ssl_context())
+        return httpx.AsyncHTTPTransport(verify=ssl_context(), proxy=proxy or None)
     except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
         # A proxy's address, which a ValueError quotes, may hold a password.
         cause = error if isinstance(error, (ImportError, OSError)) else "a proxy's URL is not valid"
@@ -187,20 +173,6 @@ def _new_lane() -> _Lane:
             "No connection can be opened. Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY, NO_PROXY and "
             f"SSL_CERT_FILE: {cause}"
         ) from None
-
-
-def _hide_query(record: logging.LogRecord) -> bool:
-    """httpx logs each URL at INFO, and the query of a signed one is a credential."""
-    import httpx
-
-    if _sending.get() and isinstance(record.args, tuple):
-        record.args = tuple(
-            arg.copy_with(query=None) if isinstance(arg, httpx.URL) else arg for arg in record.args
-        )
-    return True
-
-
-logging.getLogger("httpx").addFilter(_hide_query)
 
 
 def fits_a_header(value: str) -> bool:

@@ -21,10 +21,6 @@ class Outgoing:
     content: bytes | None
     timeout: Mapping[str, float]
 
-    def body(self) -> bytes | None:
-        """Servers refuse a write that states no length, even an empty one."""
-        return self.content or (b"" if self.method in ("POST", "PUT", "PATCH") else None)
-
     def for_httpx(self) -> httpx.Request:
         import httpx
 

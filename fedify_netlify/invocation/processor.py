@@ -8,7 +8,6 @@ from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
 from fedify_netlify.concurrency.blocking import unwrap
-from fedify_netlify.concurrency.bridge import WouldHangError
 from fedify_netlify.core.events import WorkloadEvent, current_event
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.invocation.attempts import (
@@ -62,7 +61,6 @@ class Processor:
         self._context_data = context_data
         self._middleware = tuple(middleware)
         self._queue = queue
-        self._blocking_factories: list[Callable[..., Any]] = []
 
     async def run(self, attempt: Attempt, runtime: Runtime, gate: Stage | None = None) -> Outcome:
         async def run_stages(federation: Any, stage: Stage, attempt: Attempt) -> Outcome:
@@ -131,28 +129,21 @@ class Processor:
     async def _own_federation(self, attempt: Attempt) -> Any:
         federation = self._federation
         if inspect.isclass(federation) or not hasattr(federation, "process_queued_task"):
-            federation = await self._resolve(federation, attempt.event)
+            federation = await _made_by(federation, attempt.event)
         return unwrap(federation)
 
     async def _own_context_data(self, event: WorkloadEvent) -> Any:
         data = self._context_data
-        return await self._resolve(data, event) if callable(data) else data
+        return await _made_by(data, event) if callable(data) else data
 
-    async def _resolve(self, factory: Callable[..., Any], event: WorkloadEvent) -> Any:
-        """Calls a factory with the event, or with nothing if it takes nothing.
 
-        It runs on the loop, to whose thread a session or connection that it makes may be bound.
-        Only one that turns out to make blocking calls moves to a thread.
-        """
-        arguments = (event,) if accepts(factory, 1) else ()
-        if factory not in self._blocking_factories:
-            try:
-                made = factory(*arguments)
-            except WouldHangError:
-                self._blocking_factories.append(factory)
-            else:
-                return await made if inspect.isawaitable(made) else made
-        return await call_user(factory, *arguments)
+async def _made_by(factory: Callable[..., Any], event: WorkloadEvent) -> Any:
+    """Calls a factory with the event, or with nothing if it takes nothing.
+
+    It runs on the loop, to whose thread a session or connection that it makes may be bound.
+    """
+    made = factory(event) if accepts(factory, 1) else factory()
+    return await made if inspect.isawaitable(made) else made
 
 
 async def _unless_out_of_attempts(attempt: Attempt, call_next: Next) -> Outcome:

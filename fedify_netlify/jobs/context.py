@@ -1,18 +1,18 @@
 """The methods that a job gives to a task's `ctx`, with and without `await`.
 
-Every `ctx` has them, so each imports its work late: a queue without jobs never loads it.
+Every `ctx` has them, and a queue without jobs never loads the history that they work on.
 """
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from datetime import datetime
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from fedify_netlify.concurrency.awaiting import must_be_awaited
 from fedify_netlify.core.durations import Duration
 from fedify_netlify.errors import ConfigError, DoNotRetry
+from fedify_netlify.jobs import history
 
 if TYPE_CHECKING:
     from fedify_netlify.jobs.history.calls import Call
@@ -47,12 +47,14 @@ class JobContext:
     @must_be_awaited
     async def step(self, name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Calls the function and records its result. Once it has returned, it never runs again."""
-        return await self._answer("step", _requests().step(name, function, args, kwargs))
+        return await self._answer("step", history.requests.step(name, function, args, kwargs))
 
     @must_be_awaited
     async def sleep(self, duration: Duration | datetime) -> None:
         """Waits for a time, or until one, with no function running. The job keeps its turn."""
-        await self._answer("sleep", _requests().sleep(duration, self._scheduler("sleep").run.now()))
+        await self._answer(
+            "sleep", history.requests.sleep(duration, self._scheduler("sleep").run.now())
+        )
 
     @overload
     async def wait_for(
@@ -66,14 +68,14 @@ class JobContext:
     async def wait_for(self, name: str, type: Any = Any, *, timeout: Duration | None = None) -> Any:
         """The data of the oldest unread event of that name from `job.send`, or None on timeout."""
         now = self._scheduler("wait_for").run.now()
-        return await self._answer("wait_for", _requests().wait_for(name, type, timeout, now))
+        return await self._answer("wait_for", history.requests.wait_for(name, type, timeout, now))
 
     @must_be_awaited
     async def progress(
         self, done: float, total: float | None = None, message: str | None = None
     ) -> None:
         """Sets what `job.status()` gives as its progress."""
-        await self._scheduler("progress").report(_requests().progress(done, total, message))
+        await self._scheduler("progress").report(history.requests.progress(done, total, message))
 
     async def _answer(self, method: str, call: Call) -> Any:
         value, error = await self._scheduler(method).call(call)
@@ -100,14 +102,14 @@ class PlainJobContext(JobContext):
     ) -> T: ...
     def step(self, name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """See the async method."""
-        return _threads().call(
-            self._scheduler("step"), _requests().step(name, function, args, kwargs)
+        return history.threads.call(
+            self._scheduler("step"), history.requests.step(name, function, args, kwargs)
         )
 
     def sleep(self, duration: Duration | datetime) -> None:  # type: ignore[override]
         """See the async method."""
         scheduler = self._scheduler("sleep")
-        _threads().call(scheduler, _requests().sleep(duration, scheduler.run.now()))
+        history.threads.call(scheduler, history.requests.sleep(duration, scheduler.run.now()))
 
     @overload  # type: ignore[override]
     def wait_for(
@@ -118,19 +120,13 @@ class PlainJobContext(JobContext):
     def wait_for(self, name: str, type: Any = Any, *, timeout: Duration | None = None) -> Any:
         """See the async method."""
         scheduler = self._scheduler("wait_for")
-        call = _requests().wait_for(name, type, timeout, scheduler.run.now())
-        return _threads().call(scheduler, call)
+        call = history.requests.wait_for(name, type, timeout, scheduler.run.now())
+        return history.threads.call(scheduler, call)
 
     def progress(  # type: ignore[override]
         self, done: float, total: float | None = None, message: str | None = None
     ) -> None:
         """See the async method."""
-        _threads().report(self._scheduler("progress"), _requests().progress(done, total, message))
-
-
-def _requests() -> Any:
-    return import_module("fedify_netlify.jobs.history.requests")
-
-
-def _threads() -> Any:
-    return import_module("fedify_netlify.jobs.history.threads")
+        history.threads.report(
+            self._scheduler("progress"), history.requests.progress(done, total, message)
+        )

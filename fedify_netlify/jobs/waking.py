@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from pydantic_core import MISSING
 
-from fedify_netlify.core.durations import format_duration
+from fedify_netlify.core.durations import format_duration, time_text
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.messages import WAKE_AT
 from fedify_netlify.core.wire import given
@@ -38,4 +38,4 @@ def describe_wait(record: JobRecord, now: int) -> str:
         return f"its job waits for the event {names}"
     left = format_duration(timedelta(seconds=round((record.due_at - now) / 1000)))
     wait = f"waits for the event {names}" if names else "waits"
-    return f"its job {wait} for {left}, until {instant_of(record.due_at):%Y-%m-%dT%H:%M:%SZ}"
+    return f"its job {wait} for {left}, until {time_text(instant_of(record.due_at))}"

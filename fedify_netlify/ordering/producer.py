@@ -1,31 +1,30 @@
 """The producer's side: reserving sequences, and releasing those that will never arrive."""
 
-import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 
-from fedify_netlify.concurrency.loops import PerLoop, detach
+from fedify_netlify.concurrency.rounds import Rounds
 from fedify_netlify.errors import OutcomeUnknownError, ReservationInDoubtError
 from fedify_netlify.generated.models.ordering_state import OrderingState
 from fedify_netlify.ordering import state as shared
 from fedify_netlify.ordering.ledger import Ledger
 
-_Request = tuple[int, "asyncio.Future[range]"]
+
+@dataclass
+class _Reservation:
+    count: int
+    sequences: range = range(0)
 
 
-class Reservations:
+async def reserve(ledger: Ledger, count: int, rounds: Rounds) -> range:
     """Calls that wait for the same key share one write, and are numbered in the order they came."""
-
-    def __init__(self) -> None:
-        self._waiting: PerLoop[dict[str, list[_Request]]] = PerLoop(dict)
-
-    def reserve(self, ledger: Ledger, count: int) -> "asyncio.Future[range]":
-        waiting = self._waiting.get()
-        if ledger.ordering_key not in waiting:
-            waiting[ledger.ordering_key] = []
-            detach(_serve(ledger, waiting))
-        future: asyncio.Future[range] = asyncio.get_running_loop().create_future()
-        waiting[ledger.ordering_key].append((count, future))
-        return future
+    own = _Reservation(count)
+    try:
+        await rounds.join(ledger.ordering_key, own, partial(_reserve_together, ledger))
+    except OutcomeUnknownError as error:
+        raise _in_doubt(ledger.ordering_key, own.sequences) from error
+    return own.sequences
 
 
 async def release(ledger: Ledger, sequences: Sequence[int]) -> None:
@@ -42,48 +41,20 @@ async def release(ledger: Ledger, sequences: Sequence[int]) -> None:
     await ledger.update_state(cancel)
 
 
-async def _serve(ledger: Ledger, waiting: dict[str, list[_Request]]) -> None:
-    key = ledger.ordering_key
-    requests: list[_Request] = []
-    try:
-        while requests := waiting[key]:
-            waiting[key] = []
-            await _reserve_together(ledger, requests)
-    finally:
-        for _, future in requests + waiting.pop(key):
-            future.cancel()
-
-
-async def _reserve_together(ledger: Ledger, requests: list[_Request]) -> None:
-    total = sum(count for count, _ in requests)
-    first = 0
-    failure: Exception | None = None
-
-    def reserve(state: OrderingState) -> OrderingState:
-        nonlocal first
+async def _reserve_together(ledger: Ledger, reservations: list[_Reservation]) -> None:
+    def number(state: OrderingState) -> OrderingState:
         first = state.next_sequence
-        return shared.reserve_through(state, first + total - 1)
+        for each in reservations:
+            each.sequences = range(first, first + each.count)
+            first += each.count
+        return shared.reserve_through(state, first - 1)
 
-    try:
-        await ledger.update_state(reserve, repeatable=False)
-    except Exception as error:
-        failure = error
-    for count, future in requests:
-        sequences = range(first, first + count)
-        first += count
-        if future.done():
-            continue
-        if isinstance(failure, OutcomeUnknownError):
-            future.set_exception(_in_doubt(ledger.ordering_key, sequences, failure))
-        elif failure:
-            future.set_exception(failure)
-        else:
-            future.set_result(sequences)
+    await ledger.update_state(number, repeatable=False)
 
 
-def _in_doubt(key: str, sequences: range, cause: Exception) -> ReservationInDoubtError:
+def _in_doubt(key: str, sequences: range) -> ReservationInDoubtError:
     span = str(sequences[0]) + (f" to {sequences[-1]}" if len(sequences) > 1 else "")
-    error = ReservationInDoubtError(
+    return ReservationInDoubtError(
         f"It is unknown whether sequence {span} of {key!r} was reserved by this call or by "
         "another producer, so it was neither used nor released. Enqueue again. If "
         "`fedify-netlify status` then shows the key waiting for it, skip it.",
@@ -91,5 +62,3 @@ def _in_doubt(key: str, sequences: range, cause: Exception) -> ReservationInDoub
         ordering_sequence=sequences[0],
         reserved_sequences=sequences,
     )
-    error.__cause__ = cause
-    return error

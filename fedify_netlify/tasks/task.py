@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Coroutine, Iterable
 from datetime import datetime
 from functools import update_wrapper
-from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypedDict, Unpack, overload
 
 from typing_extensions import TypeVar
@@ -38,7 +37,7 @@ class Options(BatchOptions, total=False):
 
 
 class _Function(Generic[P, R, C]):
-    """Stands in for the function: in calls, in `inspect`, as a method and in a pickle."""
+    """It can be called, and a decorator above it can ask `inspect` whether it is async."""
 
     name: str
     __name__: str
@@ -68,12 +67,6 @@ class _Function(Generic[P, R, C]):
             if name in ("__code__", "__defaults__", "__kwdefaults__", "__annotations__"):
                 return getattr(self._definition.function, name)
             raise AttributeError(f"A Task has no {name!r}.")
-
-        def __get__(self, instance, owner=None):
-            return self if instance is None else MethodType(self, instance)
-
-        def __reduce__(self):
-            return self.__qualname__
 
 
 class Task(_Function[P, R, C], HasBlockingForm):

@@ -1,15 +1,8 @@
-"""Text as editors save it, and as terminals and logs can safely show it."""
+"""Text as terminals and logs can safely show it."""
 
-import codecs
 import json
 import re
-from collections.abc import Iterator
-from itertools import chain
-from typing import Any, BinaryIO, cast
-
-# Half a surrogate pair, which no valid text decodes to.
-UNDECODED = "\udcff"
-codecs.register_error(__name__, lambda error: (UNDECODED, cast(UnicodeDecodeError, error).end))
+from typing import Any
 
 SURROGATE = re.compile("[\ud800-\udfff]")
 # PostgreSQL refuses these.
@@ -38,20 +31,6 @@ class Lines(str):
 
 def span(sequences: range) -> str:
     return str(sequences[0]) + (f"-{sequences[-1]}" if len(sequences) > 1 else "")
-
-
-def decode_text(data: bytes) -> str:
-    """UTF-8, or UTF-16 as Windows tools write it. What is not text becomes U+FFFD."""
-    return data.decode(json.detect_encoding(data), "replace")
-
-
-def decode_stream(
-    head: bytes, stream: BinaryIO, chunk_bytes: int, encoding: str | None
-) -> Iterator[str]:
-    """`decode_text` in parts. What is not text becomes UNDECODED, since data may hold U+FFFD."""
-    head += stream.read(4)
-    chunks = chain([head], iter(lambda: stream.read(chunk_bytes), b""))
-    return codecs.iterdecode(chunks, encoding or json.detect_encoding(head), __name__)
 
 
 def _escape(match: re.Match[str]) -> str:

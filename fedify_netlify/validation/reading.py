@@ -8,12 +8,14 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 from typing import Any, BinaryIO, NamedTuple
 
 from pydantic_core import from_json
 
 from fedify_netlify.core.jsontext import DECODER
-from fedify_netlify.text.printing import UNDECODED, decode_stream
+from fedify_netlify.text.printing import SURROGATE, UNSTORABLE
 
 STDIN = "-"
 """The source that stands for standard input."""
@@ -77,8 +79,19 @@ def _records(stream: BinaryIO, split_arrays: bool, max_bytes: int | None) -> Ite
         yield FileRecord(line, value, len(data))
         line += 1
         data = stream.readline(_LONGEST_QUICK_LINE)
-    chunks = decode_stream(data, stream, _CHUNK_BYTES, "utf-8" if line > 1 else None)
-    yield from _Reader(chunks, line, max_bytes).records(split_arrays)
+    data += stream.read(4)
+    chunks = chain([data], iter(partial(stream.read, _CHUNK_BYTES), b""))
+    text = _decoded(chunks, "utf-8" if line > 1 else json.detect_encoding(data))
+    yield from _Reader(text, line, max_bytes).records(split_arrays)
+
+
+def _decoded(chunks: Iterator[bytes], encoding: str) -> Iterator[str]:
+    """What is not text becomes half a surrogate pair, which no valid text decodes to."""
+    try:
+        yield from codecs.iterdecode(chunks, encoding, "surrogateescape")
+    except UnicodeDecodeError:
+        # Broken UTF-16 cannot be read any further.
+        yield "\udcff"
 
 
 class _NotJsonError(Exception):
@@ -156,7 +169,7 @@ class _Reader:
         source = self._text[self._position : self._position + length]
         line = self._line
         self._advance(self._position + length)
-        if UNDECODED in source:
+        if not source.isascii() and SURROGATE.search(source):
             return FileRecord(line, None, error=_NOT_TEXT)
         return FileRecord(line, value, length)
 
@@ -185,7 +198,7 @@ class _Reader:
         if position >= len(self._text):
             position = max(self._position, len(self._text.rstrip()))
         line = self._line + self._text.count("\n", self._position, position)
-        if self._text.startswith((UNDECODED, "\0"), position):
+        if UNSTORABLE.match(self._text, position):
             return FileRecord(line, None, error=_NOT_TEXT)
         start = self._text.rfind("\n", 0, position) + 1
         column = position - start + 1 + (0 if start else self._dropped_columns)

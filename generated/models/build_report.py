@@ -19,7 +19,7 @@ class PackReport(Model):
     packages: Annotated[dict[str, StrictStr], Field(description='Versions, by name.')]
     zipped_bytes: Annotated[StrictInt, Field(description='An estimate.')]
     unzipped_bytes: StrictInt
-    missing_inclusions: Annotated[
+    harmful_exclusions: Annotated[
         StrictStr | None,
         Field(
             description='What to change in netlify.toml, if it keeps part of the pack out of a function.'

@@ -5,9 +5,11 @@ import shutil
 import subprocess
 from importlib.resources import files
 
+import jsonschema
+
 from fedify_netlify.apps.exchange import Part, plain_answer
-from fedify_netlify.generated.models.function_channel import FunctionReply, FunctionRequest
 from fedify_netlify.hosts.function.apps import _line_of
+from fedify_netlify.payloads.json_schemas import own_schema
 from tests.support.node import node
 
 HOST = """
@@ -22,12 +24,13 @@ serve({ name: "web", app: "web:app", contexts: ["dev"] }, request, context);
 """
 
 
-def assert_fits(model, line):
+CHANNEL = own_schema("function_channel")
+
+
+def assert_fits(schema, line):
     """With no member that the schema lacks."""
-    parsed = model.from_wire(json.loads(json.dumps(line)))
-    assert parsed.model_fields_set == set(line)
-    assert not parsed.model_extra
-    return parsed
+    closed = {**schema, "$defs": CHANNEL["$defs"], "additionalProperties": False}
+    jsonschema.validate(json.loads(json.dumps(line)), closed)
 
 
 def test_a_request_fits_the_schema(tmp_path):
@@ -35,10 +38,10 @@ def test_a_request_fits_the_schema(tmp_path):
     (tmp_path / "host.mjs").write_text(HOST)
     printed = subprocess.check_output([node(), "--input-type=module", "-e", VISIT], cwd=tmp_path)
     line = {"id": 1, "deadline": 2, **json.loads(printed)}
-    http = assert_fits(FunctionRequest, line).http
-    assert (http.to_wire(), http.model_extra or {}) == (line["http"], {})
+    assert_fits(CHANNEL, line)
+    assert_fits(CHANNEL["$defs"]["HttpCall"], line["http"])
 
 
 def test_each_part_fits_the_schema():
     for part in (plain_answer(500, "a"), Part(b"\xff", True), Part(b"", False, broken=True)):
-        assert_fits(FunctionReply, {"id": 1, **_line_of(part)})
+        assert_fits(CHANNEL["$defs"]["FunctionReply"], {"id": 1, **_line_of(part)})

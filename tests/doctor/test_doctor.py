@@ -2,29 +2,23 @@
 
 import asyncio
 import json
-import shutil
 import subprocess
 import sys
-import threading
 from datetime import timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import pytest
 
-from fedify_netlify import Runtime, blocking, load
+from fedify_netlify import Runtime, load
 from fedify_netlify.backends.netlify.doctor import platform
 from fedify_netlify.generated.models.doctor_report import DoctorReport
-from fedify_netlify.invocation.dead_letters import reason_key
 from tests.support.clock import FakeClock
 from tests.support.doctor import diagnose_while_ticking
 from tests.support.netlify import WAITING_STATES, WORKER_SECRET, NetlifyServers, link_node_modules
-from tests.support.node import CHECKOUT
 from tests.support.processes import free_port
 from tests.support.project import Project
 from tests.support.worker import WorkerProcess, export_remote_functions
 
-RELEASED = CHECKOUT / "tests/compatibility/releases/0.1.0/starter-remote/netlify/functions/main.mts"
 STORES = {"main": {"type": "netlify-blobs", "name": "fedify"}}
 OWN_STORE = ["cas-race fedify-netlify", "cas-large fedify-netlify"]
 APP = """
@@ -50,8 +44,6 @@ QUEUES = {
 
 
 class Deployed:
-    """The function of `main` is the one that 0.1.0 exported."""
-
     def __init__(self, project, servers, worker):
         self.project, self.servers, self.worker = project, servers, worker
 
@@ -81,7 +73,6 @@ def deployed(tmp_path_factory):
     project.write("app.py", APP)
     link_node_modules(project.root)
     functions, worker = export_remote_functions(project.root), WorkerProcess(project.root)
-    shutil.copy(RELEASED, project.root / "netlify/functions")
     with (
         NetlifyServers(functions, environ={"WORKER_URL": worker.url}) as servers,
         worker.start(servers.environ),
@@ -198,44 +189,13 @@ async def test_a_yaml_that_was_changed_after_the_deploy(site):
 async def test_a_worker_that_gives_no_verdict(site, variable, cause):
     site.servers.set_environ(**{variable: f"http://127.0.0.1:{free_port()}"})
     checks = await site.doctor({name: QUEUES[name] for name in ("plain", "main")})
-    assert having("failed", checks) == ["handler plain", "function main"]
+    assert having("failed", checks) == ["handler plain", "handler main"]
     assert cause in checks["handler plain"]["detail"]
-    # The function of 0.1.0 asked for a retry of its probe.
-    assert "outdated" in checks["function main"]["detail"]
-    assert site.leftovers() == []
-
-
-async def test_a_released_function_is_outdated_and_its_worker_is_still_checked(site):
-    checks = await site.doctor({"main": QUEUES["main"]})
-    assert having("failed", checks) == ["function main"]
-    assert "outdated" in checks["function main"]["detail"]
-    assert checks["handler main"]["status"] == "ok"
-    assert site.leftovers() == []
-
-
-async def test_a_released_worker_is_named_and_the_reason_that_it_records_is_removed(site):
-    class ReleasedWorker(BaseHTTPRequestHandler):
-        def do_POST(self):
-            call = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            with blocking.load(site.project.root, runtime=site.servers.runtime) as its_site:
-                its_site.stores["main"].set(reason_key(call["eventId"]), "malformed")
-            self.send_response_only(200)
-            self.end_headers()
-            self.wfile.write(b'{"verdict": "dead-letter", "reason": "malformed envelope: message"}')
-
-    with HTTPServer(("127.0.0.1", 0), ReleasedWorker) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        site.servers.set_environ(WORKER_URL=f"http://127.0.0.1:{server.server_port}")
-        try:
-            checks = await site.doctor({"plain": queue("plain", dead_letters={"store": "main"})})
-        finally:
-            server.shutdown()
-    assert checks["handler plain"]["detail"] == "it runs fedify-netlify 0.1.0"
     assert site.leftovers() == []
 
 
 async def test_a_probe_that_died_is_deleted_or_else_named(site):
-    # The worker cannot send its answer, and so gives the verdict that one of 0.1.0 would.
+    # Neither the worker nor the function can send an answer.
     site.servers.fault("router", containing='"answers"', status=400, times=2)
     checks = await site.doctor({"main": QUEUES["main"]})
     assert having("failed", checks) == ["function main"]

@@ -15,7 +15,6 @@ import httpx
 import pytest
 
 from fedify_netlify.apps.routes import Route
-from fedify_netlify.blocking import NetlifyBlobsKvStore, get_store
 from tests.support.fedify import key_pair, start_script
 from tests.support.function import AppLambda, Lambda, bundle_with_one_pack, shared_cache
 from tests.support.netlify import NetlifyServers
@@ -50,7 +49,6 @@ def environ(**variables):
 
 
 def secret():
-    """As the 0.1.0 example's README made it."""
     return {"ACTOR_KEY": json.dumps(key_pair().private_jwk)}
 
 
@@ -143,12 +141,6 @@ def test_built_it_keeps_its_followers_and_real_fedify_follows_it(root, tmp_path)
             triggers.notify("deploy_succeeded", {"payload": deployed, "site": {"id": "site-id"}})
             netlify.drain()
 
-        # What a blog deployed from the 0.1.0 example has stored of a follower.
-        veteran = order("start", scheme=SCHEMES[0], secure=False)
-        stored = {"id": veteran["id"], "inbox": veteran["inbox"], "endpoints": {}, "follow": None}
-        with NetlifyBlobsKvStore(get_store("blog", runtime=netlify.runtime)) as kv:
-            kv.set(("followers", veteran["id"]), stored)
-
         deploy(context="deploy-preview")
         assert get(f"{origin}/ap/posts/hello").status_code == 404
         preview = {"x-nf-deploy-context": "deploy-preview"}
@@ -166,18 +158,18 @@ def test_built_it_keeps_its_followers_and_real_fedify_follows_it(root, tmp_path)
         for reader in readers:
             assert order("follow", reader, handle=handle) == [[reader["scheme"], 202]]
         netlify.drain()
-        assert get(f"{actor}/followers").json()["totalItems"] == 5
+        assert get(f"{actor}/followers").json()["totalItems"] == 4
 
         deploy("News")
         deploy("Better news")
         posts = {f"{origin}/ap/posts/{slug}" for slug in ("hello", "news")}
         assert set(order("outbox", readers[0])) == posts
         deploy()
-        for reader in (veteran, *readers):
+        for reader in readers:
             report = order("report", reader)
             assert (report["signedFetches"] > 0) == reader.get("secure", False)
             *earlier, create, update, delete = report["received"]
-            assert [a["type"] for a in earlier] == ([] if reader is veteran else ["Accept"])
+            assert [a["type"] for a in earlier] == ["Accept"]
             changes = [a | {"name": a["object"].get("name")} for a in (create, update, delete)]
             assert [(a["type"], a["object"]["id"], a["name"]) for a in changes] == [
                 (kind, f"{origin}/ap/posts/news", name)

@@ -15,12 +15,10 @@ from fedify_netlify.federation import encode_task_data
 from tests.function.servers import serve, write_certificate
 from tests.scenarios.inboxes import Inbox, make_key
 from tests.support.doctor import diagnose_while_ticking
-from tests.support.function import AppLambda, Lambda, netlify_build, prepare, run_build, unpack
+from tests.support.function import AppLambda, Lambda, netlify_build, run_build, unpack
 from tests.support.messages import recorded_envelopes, task_message
 from tests.support.netlify import NetlifyServers
-from tests.support.node import CHECKOUT, npm_install
-
-RELEASED = CHECKOUT / "tests/compatibility/releases/0.1.0/starter-python"
+from tests.support.node import npm_install
 
 
 @pytest.fixture(scope="module")
@@ -165,12 +163,12 @@ def test_moving_to_a_worker_changes_the_yaml_alone(project, function):
     assert not (project / ".fedify-netlify/pack").exists()
 
 
-def test_a_released_project_builds_and_signs_with_no_edit(netlify, tmp_path):
-    project = prepare(shutil.copytree(RELEASED, tmp_path / "site"))
-    # As its manual advised, for a server with a certificate of the site's own.
+def test_a_file_that_netlify_toml_includes_reaches_the_function(netlify, tmp_path):
+    assert main(["init", str(tmp_path / "site")]) == 0
+    project = npm_install(tmp_path / "site")
     certificate = write_certificate(project / "extra-ca.pem")
     toml = project / "netlify.toml"
-    toml.write_text(toml.read_text().replace('pack/**"]', 'pack/**", "extra-ca.pem"]'))
+    toml.write_text(f'{toml.read_text()}\n[functions.sandbox]\nincluded_files = ["extra-ca.pem"]\n')
     netlify_build(project)
     unpack(project / ".netlify/functions", tmp_path)
     outbox = next(e["message"] for e in recorded_envelopes() if e["message"]["type"] == "outbox")

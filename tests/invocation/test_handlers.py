@@ -1,7 +1,6 @@
 """Odd but honest user code, through the one pipeline."""
 
 import asyncio
-import dataclasses
 import functools
 import logging
 import sqlite3
@@ -125,15 +124,6 @@ async def test_plain_context_data_is_made_on_the_thread_of_an_async_task():
         return sqlite3.connect(":memory:"), asyncio.get_running_loop()
 
     assert await run(task, context_data=make) == Verdict("done")
-
-
-async def test_a_plain_tasks_context_can_be_copied_with_a_change():
-    def task(ctx):
-        changed = dataclasses.replace(ctx, data="mine")
-        changed.stores["main"].set(("a",), changed.data)
-        assert ctx.federation.stores["main"].get(("a",)) == "mine"
-
-    assert await run(task) == Verdict("done")
 
 
 FORKING = """

@@ -1,6 +1,5 @@
 import asyncio
 import inspect
-import pickle
 import threading
 from datetime import UTC, datetime, timedelta
 
@@ -35,7 +34,6 @@ async def test_a_task_stands_in_for_its_function():
     assert (add.name, add.__name__, add.__doc__) == ("add", "add", "Adds one.")
     assert inspect.iscoroutinefunction(add)
     assert list(inspect.signature(add).parameters) == ["ctx", "number"]
-    assert pickle.loads(pickle.dumps(add)) is add
     assert await module_federation.enqueue_task(add, 1)
 
 

@@ -123,7 +123,7 @@ async def test_many_events_leave_few_sleepers_and_waits_are_not_polled(shop):
 
 async def test_a_lost_wake_up_only_makes_the_job_late(shop, monkeypatch):
     async def lose(events):
-        return "succeeded", None
+        return "succeeded", None, None
 
     job = await shop.task("wait")(lambda ctx: ctx.wait_for("go")).enqueue()
     await shop.settle()

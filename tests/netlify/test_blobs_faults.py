@@ -244,7 +244,6 @@ async def test_failing_to_get_a_signed_url_puts_no_write_in_doubt(api_kv, respx_
 
 
 async def test_a_signed_urls_query_is_not_logged(api_kv, respx_mock, caplog, monkeypatch):
-    # Only requests that may take a proxy go through the client that logs.
     monkeypatch.setenv("HTTPS_PROXY", "http://proxy.invalid")
     respx_mock.get(API).mock(return_value=SIGNED)
     read = respx_mock.get(host="s3.test").respond(404)
@@ -253,8 +252,7 @@ async def test_a_signed_urls_query_is_not_logged(api_kv, respx_mock, caplog, mon
         async with httpx.AsyncClient() as users_own:
             await users_own.get("https://s3.test/k?page=2")
     assert read.calls[0].request.url.query == b"signature=secret"
-    assert [record.getMessage().split()[3] for record in caplog.records[-2:]] == [
-        "https://s3.test/k",
+    assert [record.getMessage().split()[3] for record in caplog.records] == [
         "https://s3.test/k?page=2",
     ]
 

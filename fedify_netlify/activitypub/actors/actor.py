@@ -21,6 +21,7 @@ from fedify_netlify.activitypub.actors.publishing import Post, Publisher
 from fedify_netlify.activitypub.actors.reactions import drop_reactions, read_reactions
 from fedify_netlify.activitypub.actors.sender import ActorSender
 from fedify_netlify.activitypub.shape import PUBLIC
+from fedify_netlify.core.batches import takes_batches
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import PayloadTooLargeError
 from fedify_netlify.generated.models.config import ActorConfig
@@ -129,6 +130,7 @@ class Actor:
         await self._home.release_follow(given(follower.follow, None))
         await self._followers.remove([follower_id])
 
+    @takes_batches("actors")
     async def import_followers(self, actors: Iterable[Mapping[str, Any]]) -> None:
         """Adds accounts that follow this id already, and sends nothing.
 

@@ -18,7 +18,7 @@ from fedify_netlify.activitypub.actors.followers import web_url
 from fedify_netlify.activitypub.actors.home import Json
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.kv import instant_of
-from fedify_netlify.text.printing import decode_text
+from fedify_netlify.text.saved import decode_saved
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
@@ -46,7 +46,7 @@ def read_feed(body: bytes, url: str, content_type: str = "") -> list[FeedEntry]:
     """Each entry once. Raises FeedError unless all of the feed can be read."""
     # Templates often leave a blank line before the XML declaration.
     body = body.removeprefix(_BYTE_ORDER_MARK).lstrip(b" \t\r\n")
-    is_json = decode_text(body[:64]).lstrip().startswith("{")
+    is_json = decode_saved(body[:64]).lstrip().startswith("{")
     entries = _json_feed(body, url) if is_json else _xml_feed(body, url, content_type)
     if not all(entry.id for entry in entries):
         raise FeedError(f"An entry of {url} has neither an id nor a link. Give each one of them.")
@@ -98,7 +98,7 @@ def _plain(html: str) -> str:
 
 def _json_feed(body: bytes, url: str) -> list[FeedEntry]:
     try:
-        feed = parse(decode_text(body))
+        feed = parse(decode_saved(body))
     except ValueError as error:
         raise FeedError(f"{url} is not JSON: {error}") from None
     items = feed.get("items")

@@ -13,7 +13,7 @@ from pydantic_core import MISSING
 from fedify_netlify.activitypub.delivery import circuits
 from fedify_netlify.activitypub.delivery.circuits import GIVE_UP_AFTER, Circuits, FailingServer
 from fedify_netlify.activitypub.delivery.ordering_keys import held_key
-from fedify_netlify.core.durations import instant_text
+from fedify_netlify.core.durations import instant_text, time_text
 from fedify_netlify.core.kv import KvStore, instant_of
 from fedify_netlify.core.queue import MessageQueue
 from fedify_netlify.core.runtime import Runtime
@@ -96,7 +96,7 @@ class Breaker:
             if circuits.is_open(circuit)
             else ", and the next try"
         )
-        when = f"{max(earliest, due_at or earliest).astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+        when = time_text(max(earliest, due_at or earliest).astimezone(UTC))
         return f"{given(circuit.last_error, '')} {host} is failing{state} is at {when}.".lstrip()
 
     async def deliver(self, message: OutboxMessage, post: Post, tell: Tell) -> None:

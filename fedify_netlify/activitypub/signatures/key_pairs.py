@@ -7,7 +7,7 @@ from typing import Any
 from fedify_netlify.activitypub.errors import InvalidKeyError
 from fedify_netlify.activitypub.signatures.keys import private_jwk
 from fedify_netlify.core.jsontext import parse
-from fedify_netlify.text.printing import decode_text
+from fedify_netlify.text.saved import decode_saved
 from fedify_netlify.text.secrets import PrivateJwk
 
 
@@ -34,7 +34,7 @@ def generate_key_pair(bits: int = 2048) -> KeyPair:
 def load_key_pair(private_key: str | bytes | Mapping[str, Any]) -> KeyPair:
     """Reads a private RSA key: a JWK, its JSON text, or PEM (PKCS #1 or #8) with no password."""
     if isinstance(private_key, bytes):
-        private_key = decode_text(private_key)
+        private_key = decode_saved(private_key)
     if isinstance(private_key, str):
         text = private_key.removeprefix("\ufeff").strip()
         if not text:

@@ -17,7 +17,7 @@ from fedify_netlify.backend_api.queue_admin import (
 )
 from fedify_netlify.backend_api.queue_reports import DEAD, DeadLetter, QueueStatus, Status
 from fedify_netlify.backends.cloudflare.queue import WorkersMessageQueue
-from fedify_netlify.backends.cloudflare.wrapper import decode_pulled, unwrap
+from fedify_netlify.backends.cloudflare.wrapper import decode_pulled, read_wrapper
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import StoredFormatError
@@ -61,7 +61,7 @@ async def _read(queue: str, letter: CloudflareDeadLetter) -> DeadLetter:
     data = given(letter.body, given(letter.raw_body, None))
     try:
         data = decode_pulled(data) if letter.body is MISSING else data
-        body = unwrap(data)
+        body = read_wrapper(data)
         key, message = body.ordering_key, body.message
     except ValueError:
         key = message = None

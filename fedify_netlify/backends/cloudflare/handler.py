@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from fedify_netlify.backends.cloudflare.wrapper import unwrap
+from fedify_netlify.backends.cloudflare.wrapper import read_wrapper
 from fedify_netlify.core.events import Verdict, WorkloadEvent
 from fedify_netlify.core.wire import explain
 from fedify_netlify.generated.models.envelope import OpaqueMessage
@@ -30,7 +30,7 @@ class CloudflarePipeline(Pipeline):
 
     def read(self, event: WorkloadEvent) -> Received:
         try:
-            message = unwrap(event.event_data).message
+            message = read_wrapper(event.event_data).message
             OpaqueMessage.from_wire(message)
         except ValidationError as error:
             return Received(defect=f"not a Fedify message: {explain(error)}")

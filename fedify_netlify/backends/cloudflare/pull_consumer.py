@@ -13,7 +13,7 @@ from fedify_netlify.backends.cloudflare import pull_key_turns
 from fedify_netlify.backends.cloudflare.leases import LONGEST_LEASE, Leases
 from fedify_netlify.backends.cloudflare.pull_setup import check_consumer
 from fedify_netlify.backends.cloudflare.queue import LONGEST_DELAY, WorkersMessageQueue
-from fedify_netlify.backends.cloudflare.wrapper import Unwrapped, decode_pulled, unwrap
+from fedify_netlify.backends.cloudflare.wrapper import Unwrapped, decode_pulled, read_wrapper
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.events import Verdict, WorkloadEvent
 from fedify_netlify.core.wire import given, or_missing
@@ -170,7 +170,7 @@ class PullConsumer:
         """A `sleep` means that a copy has been enqueued."""
         try:
             body = decode_pulled(given(leased.pulled.body, None))
-            unwrapped = leased.body = unwrap(body)
+            unwrapped = leased.body = read_wrapper(body)
             if earlier := unwrapped.postponement:
                 leased.id = earlier.id
                 leased.attempt += earlier.attempt

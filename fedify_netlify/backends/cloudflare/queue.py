@@ -23,7 +23,9 @@ from fedify_netlify.backends.cloudflare.dead_letters import DeadLetters
 from fedify_netlify.backends.cloudflare.keys import utf8_size
 from fedify_netlify.backends.cloudflare.kv import WorkersKvStore
 from fedify_netlify.backends.cloudflare.locks import OrderingLocks
-from fedify_netlify.backends.cloudflare.wrapper import Unwrapped, decode_pulled, unwrap
+from fedify_netlify.backends.cloudflare.wrapper import Unwrapped, decode_pulled, read_wrapper
+from fedify_netlify.concurrency.blocking import AnyStore, Facade, unwrap
+from fedify_netlify.core.batches import takes_batches
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.jsontext import RawJson
 from fedify_netlify.core.kv import KvStore
@@ -106,14 +108,15 @@ class WorkersMessageQueue(MessageQueue):
         queue_id: Setting,
         *,
         client: CloudflareClient | None = None,
-        ordering_kv: WorkersKvStore | None = None,
+        ordering_kv: WorkersKvStore | Facade[KvStore] | None = None,
         ordering_key_prefix: str = "__fedify_ordering_",
         ordering_lock_ttl: Duration = timedelta(seconds=60),
-        dead_letter_kv: KvStore | None = None,
+        dead_letter_kv: AnyStore | None = None,
         check_message: MessageCheck | None = None,
     ) -> None:
         super().__init__(check_message=check_message)
         check_id(queue_id, "queue_id")
+        ordering_kv, dead_letter_kv = unwrap(ordering_kv), unwrap(dead_letter_kv)
         if ordering_kv is not None and not isinstance(ordering_kv, WorkersKvStore):
             raise TypeError("ordering_kv must be a WorkersKvStore: Workers share its locks.")
         if dead_letter_kv is not None and not isinstance(dead_letter_kv, KvStore):
@@ -135,6 +138,7 @@ class WorkersMessageQueue(MessageQueue):
     def queue_id(self) -> str:
         return resolve_id(self._queue_id, "queue_id")
 
+    @takes_batches("messages", in_parts=True)
     async def enqueue_many(
         self,
         messages: Iterable[Message],
@@ -182,7 +186,7 @@ class WorkersMessageQueue(MessageQueue):
         """Unwraps a received body, and takes the lock of its ordering key if there is one."""
         if isinstance(body, (str, bytes)):
             raise TypeError("process_message takes a parsed body. Pass it through json.loads.")
-        unwrapped = unwrap(body)
+        unwrapped = read_wrapper(body)
         message, key, locks = unwrapped.message, unwrapped.ordering_key, self.locks
         if isinstance(message, Mapping):
             message = guarded(message)
@@ -220,7 +224,9 @@ class WorkersMessageQueue(MessageQueue):
         if (letter := await self.get_dead_letter(message_id)) is None:
             return False
         try:
-            body = unwrap(decode_pulled(letter.raw_body) if letter.body is MISSING else letter.body)
+            body = read_wrapper(
+                decode_pulled(letter.raw_body) if letter.body is MISSING else letter.body
+            )
         except ValueError as error:
             raise StoredFormatError(
                 f"The dead letter {message_id} cannot be sent again ({error}). Delete it."

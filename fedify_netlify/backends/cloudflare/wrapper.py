@@ -27,7 +27,7 @@ class Unwrapped:
         return stringify(body)
 
 
-def unwrap(body: Any) -> Unwrapped:
+def read_wrapper(body: Any) -> Unwrapped:
     """A body with no payload is the message itself. Raises ValueError."""
     if not isinstance(body, Mapping) or "__fedify_payload__" not in body:
         return Unwrapped(body)

@@ -25,6 +25,7 @@ from fedify_netlify.backends.netlify.workloads import (
     check_event_size,
 )
 from fedify_netlify.concurrency.loops import Commitments
+from fedify_netlify.concurrency.rounds import Rounds
 from fedify_netlify.core.durations import Duration, milliseconds
 from fedify_netlify.core.events import Position, WorkloadEvent, current_event
 from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER, RawJson, parse, stringify
@@ -46,7 +47,7 @@ from fedify_netlify.generated.models.owed import Note, OwedEvent
 from fedify_netlify.ordering.gaps import note_due
 from fedify_netlify.ordering.handover import wake
 from fedify_netlify.ordering.ledger import Ledger
-from fedify_netlify.ordering.producer import Reservations, release
+from fedify_netlify.ordering.producer import release, reserve
 from fedify_netlify.ordering.sharing import Sharing
 from fedify_netlify.text.logs import get_logger
 
@@ -84,7 +85,7 @@ class NetlifyDriver(QueueDriver):
         """Set for a queue that the site's scheduled function sweeps."""
         self._queue, self._text_of = queue, text_of
         self._priority, self._batch_size = priority, batch_size
-        self._reservations, self._sharing, self._booked = Reservations(), Sharing(), Booked()
+        self._reservations, self._sharing, self._booked = Rounds(), Sharing(), Booked()
         # Reserved sequences that a cancelled caller left unsent would be a gap.
         self._shipping = Commitments("An ordered enqueue")
 
@@ -246,7 +247,9 @@ class NetlifyDriver(QueueDriver):
         delay = at and timedelta(milliseconds=max(0, at - client.runtime.now_ms()))
         chain = chain or [self._queue.event_name]
         dispatch = self._dispatch(delay or None, given(event.priority, None), chain)
-        _, reason = await client.deliver([dispatch.event(RawJson(event.envelope), event.event_id)])
+        _, reason, _ = await client.deliver(
+            [dispatch.event(RawJson(event.envelope), event.event_id)]
+        )
         if reason:
             raise ServiceError(reason)
 
@@ -303,7 +306,7 @@ class NetlifyDriver(QueueDriver):
     ) -> None:
         if ledger:
             try:
-                shipment.sequences = await self._reservations.reserve(ledger, len(shipment.texts))
+                shipment.sequences = await reserve(ledger, len(shipment.texts), self._reservations)
             except NetlifyMessageQueueSendError as error:
                 error.event_name = self._queue.event_name
                 raise shipment.account(error, unsent) from error.__cause__

@@ -13,11 +13,12 @@ from fedify_netlify.backends.netlify import limits, probes
 from fedify_netlify.backends.netlify.envelopes import message_of, read_envelope
 from fedify_netlify.backends.netlify.noting import note_verdict
 from fedify_netlify.backends.netlify.queue import NetlifyMessageQueue
+from fedify_netlify.concurrency.blocking import AnyStore, Facade, unwrap
 from fedify_netlify.concurrency.loops import detach
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.events import Handler, Verdict, WorkloadEvent
-from fedify_netlify.core.kv import KvStore
 from fedify_netlify.core.messages import wake_up_of
+from fedify_netlify.core.queue import MessageQueue
 from fedify_netlify.core.wire import explain, given
 from fedify_netlify.durable.notes import DIED
 from fedify_netlify.durable.waiting import Waiting
@@ -48,17 +49,17 @@ _DIED_UNSEEN = "Netlify gave its event up: its process was killed, or never gave
 
 def create_netlify_queue_handler(
     *,
-    queue: NetlifyMessageQueue,
+    queue: NetlifyMessageQueue | Facade[MessageQueue],
     federation: Any,
     context_data: Any = None,
     max_retries: int = limits.DEFAULT_MAX_RETRIES,
     backoff: Sequence[Duration] = limits.DEFAULT_BACKOFF,
     timeout: Duration | None = None,
-    dead_letter_kv: KvStore | None = None,
+    dead_letter_kv: AnyStore | None = None,
     task_retries: Mapping[str, int] | None = None,
     task_rates: Mapping[str, str] | None = None,
     task_concurrency: Mapping[str, int] | None = None,
-    limits_kv: KvStore | None = None,
+    limits_kv: AnyStore | None = None,
 ) -> Handler:
     """Makes the async function from an event to its verdict.
 
@@ -71,22 +72,26 @@ def create_netlify_queue_handler(
     `task_retries` gives tasks, by name, fewer retries than `max_retries`. `task_rates` and
     `task_concurrency` are counted in `limits_kv`, by default the queue's ordering store.
     """
+    queue = unwrap(queue)
     if not isinstance(queue, NetlifyMessageQueue):
         raise TypeError("queue must be a NetlifyMessageQueue.")
     limit = None if timeout is None else as_timedelta(timeout, "timeout")
     if limit is not None and limit <= timedelta(0):
         raise ValueError("timeout must be positive.")
     task_limits = Limits.checked(
-        queue.event_name, task_rates or {}, task_concurrency or {}, limits_kv or queue.ordering_kv
+        queue.event_name,
+        task_rates or {},
+        task_concurrency or {},
+        unwrap(limits_kv) or queue.ordering_kv,
     )
     return NetlifyPipeline(
         queue=queue,
         task_limits=task_limits,
-        processor=Processor(federation, context_data, queue=queue),
+        processor=Processor(unwrap(federation), context_data, queue=queue),
         policy=RetryPolicy.checked(max_retries, backoff, task_retries),
         runtime=queue.client.runtime,
         timeout=limit,
-        reasons=dead_letter_kv or queue.ordering_kv,
+        reasons=unwrap(dead_letter_kv) or queue.ordering_kv,
     ).handle
 
 

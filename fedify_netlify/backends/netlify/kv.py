@@ -15,6 +15,7 @@ from fedify_netlify.backends.netlify.blob_format import (
 )
 from fedify_netlify.backends.netlify.blob_guesses import Guesses
 from fedify_netlify.backends.netlify.blobs import Blob, BlobStore, Consistency
+from fedify_netlify.concurrency.blocking import Facade, unwrap
 from fedify_netlify.concurrency.loops import map_ahead
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.kv import (
@@ -47,7 +48,8 @@ class NetlifyBlobsKvStore(CasKvStore):
 
     _admin = "fedify_netlify.backends.netlify.kv_admin:BlobsAdmin"
 
-    def __init__(self, store: BlobStore, *, ttls: Ttls | None = None) -> None:
+    def __init__(self, store: BlobStore | Facade[BlobStore], *, ttls: Ttls | None = None) -> None:
+        store = unwrap(store)
         if not isinstance(store, BlobStore):
             raise TypeError("Pass a Blobs store, as in NetlifyBlobsKvStore(get_store('fedify')).")
         super().__init__(ttls=ttls, runtime=store.runtime)

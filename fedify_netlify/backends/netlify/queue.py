@@ -12,6 +12,8 @@ from fedify_netlify.backends.netlify.workloads import (
     check_event_name,
     check_priority,
 )
+from fedify_netlify.concurrency.blocking import AnyStore, Facade, unwrap
+from fedify_netlify.core.batches import takes_batches
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER
 from fedify_netlify.core.kv import KvStore
@@ -30,10 +32,10 @@ class NetlifyMessageQueue(MessageQueue):
 
     def __init__(
         self,
-        client: AsyncWorkloadsClient | Sender,
+        client: AsyncWorkloadsClient | Facade[AsyncWorkloadsClient] | Sender,
         *,
         event_name: str = "fedify:queue",
-        ordering_kv: KvStore | None = None,
+        ordering_kv: AnyStore | None = None,
         ordering_retry_delay: Duration = timedelta(seconds=5),
         ordering_gap_timeout: Duration | None = None,
         priority: int | None = None,
@@ -57,15 +59,15 @@ class NetlifyMessageQueue(MessageQueue):
             self.ordering_gap_timeout = as_timedelta(ordering_gap_timeout, "ordering_gap_timeout")
             if self.ordering_gap_timeout < timedelta(milliseconds=1):
                 raise ValueError("ordering_gap_timeout must be positive, or None for no timeout.")
-        self.client = as_client(client)
+        self.client = as_client(unwrap(client))
         self.event_name = event_name
-        self.ordering_kv = ordering_kv
+        self.ordering_kv: KvStore | None = unwrap(ordering_kv)
         self.background = background
         self.contexts = None if contexts is None else tuple(contexts)
         self.max_message_bytes = (
             limits.MAX_BACKGROUND_EVENT_BYTES if background else limits.MAX_EVENT_BYTES
         )
-        batch_size = batch_size if self.client is client else 1
+        batch_size = batch_size if self.client is unwrap(client) else 1
         self.driver = NetlifyDriver(self, self._message_text, priority, batch_size)
 
     def __repr__(self) -> str:
@@ -84,6 +86,7 @@ class NetlifyMessageQueue(MessageQueue):
             [message], delay=delay, ordering_key=ordering_key, priority=priority
         )
 
+    @takes_batches("messages", in_parts=True)
     async def enqueue_many(
         self,
         messages: Iterable[Message],

@@ -10,7 +10,6 @@ from fedify_netlify.backends.netlify.workloads import (
     AsyncWorkloadsClient,
     Dispatch,
     SendStatus,
-    submit,
 )
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.jsontext import RawJson, parse, stringify
@@ -112,7 +111,7 @@ class Shipment:
                 if self.reason is None:
                     events = [dispatch.event(RawJson(text), id) for id, text in batch.values()]
                     try:
-                        status, reason, cause = await submit(client, events)
+                        status, reason, cause = await client.deliver(events)
                     except Exception as error:
                         # Whatever failed, the caller must learn what was sent and reserved.
                         status, cause = "unknown", error

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 from fedify_netlify.backends.netlify.workloads import AsyncWorkloadsClient, Submission
 from fedify_netlify.core.jsontext import parse, stringify
@@ -18,8 +18,8 @@ class Sender(Protocol):
 
 
 def as_client(client: AsyncWorkloadsClient | Sender) -> AsyncWorkloadsClient:
-    if hasattr(client, "prepare") and hasattr(client, "deliver"):
-        return cast(AsyncWorkloadsClient, client)
+    if isinstance(client, AsyncWorkloadsClient):
+        return client
     if not callable(getattr(client, "send", None)):
         raise TypeError(
             "client is an AsyncWorkloadsClient, or a stand-in with its send(), not "
@@ -33,7 +33,7 @@ class _StandIn(AsyncWorkloadsClient):
         super().__init__(base_url="https://stand-in.invalid", api_key="unused")
         self._sender = sender
 
-    async def _submit(self, events: list[RouterEvent]) -> Submission:
+    async def deliver(self, events: list[RouterEvent]) -> Submission:
         [event] = events
         options: dict[str, Any] = {"data": parse(stringify(event.data))}
         if due := given(event.delay_until, None):

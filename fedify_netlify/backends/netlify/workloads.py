@@ -118,7 +118,8 @@ class AsyncWorkloadsClient:
         text = stringify(data)
         check_event_size(len(text.encode()), limits.MAX_EVENT_BYTES)
         event = self.prepare(event_name, delay=delay, priority=priority).event(RawJson(text))
-        return SendResult(event.event_id, *await self.deliver([event]))
+        status, reason, _ = await self.deliver([event])
+        return SendResult(event.event_id, status, reason)
 
     def prepare(
         self,
@@ -144,12 +145,8 @@ class AsyncWorkloadsClient:
             priority,
         )
 
-    async def deliver(self, events: list[RouterEvent]) -> tuple[SendStatus, str | None]:
+    async def deliver(self, events: list[RouterEvent]) -> Submission:
         """Sends one request until it is acknowledged, under the same event ids every time."""
-        status, reason, _ = await self._submit(events)
-        return status, reason
-
-    async def _submit(self, events: list[RouterEvent]) -> Submission:
         # The router ignores this list, and a name for each event could overflow the URL.
         names = stringify(list(dict.fromkeys(event.event_name for event in events)))
         doubt = Doubt()
@@ -223,13 +220,6 @@ class AsyncWorkloadsClient:
         variable = max(numbered)[1] if numbered else "AWL_API_KEY"
         key = self.runtime.require(variable, f"the site's Async Workloads key, {_OFFLINE}")
         return _checked_key(key, variable)
-
-
-async def submit(client: AsyncWorkloadsClient, events: list[RouterEvent]) -> Submission:
-    """`deliver`, with the cause of a failure unless a user has replaced that method."""
-    if getattr(client.deliver, "__func__", None) is AsyncWorkloadsClient.deliver:
-        return await client._submit(events)
-    return Submission(*await client.deliver(events))
 
 
 def check_event_name(event_name: str) -> None:

@@ -3,17 +3,20 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
 from fedify_netlify.export.packing import BuildError
-from fedify_netlify.text.printing import decode_text
+from fedify_netlify.text.saved import decode_saved
 
 _OPTION = re.compile(r"(--[\w-]+|-\w)[\s=]*(.*)")
 _HASH = re.compile(r"\s--hash[\s=]+(\S+)")
 _COMMENT = re.compile(r"(^|\s)#.*")
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
-_NAME = re.compile(r"([\w.-]+)\s*(?:\[.*?\])?\s*(?:[@<>=!~;(]|$)")
 # What follows a package's name in that of its archive, folder or repository.
 _AFTER_NAME = re.compile(r"(-\d+\.|\.git\b|[@#\[;\s]).*")
 # The large packages that only this package's commands need, each with its module.
@@ -102,12 +105,15 @@ class Requirements:
 
 
 def package_name(requirement: str) -> str:
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
+    return canonicalize_name(re.split(r"[^\w.-]", requirement)[0])
 
 
 def _named_by(line: str) -> str:
     """The package that a requirement names, or that its path or address ends in."""
-    if named := re.search(r"#egg=([\w.-]+)", line) or _NAME.match(line):
+    with suppress(InvalidRequirement):
+        # A wheel's bare file name is also a valid name.
+        return _AFTER_NAME.sub("", Requirement(line).name)
+    if named := re.search(r"#egg=([\w.-]+)", line):
         return _AFTER_NAME.sub("", named[1])
     place = re.sub(r"(?<=\.git)@.*|;.*", "", line).strip().rstrip("/\\")
     return _AFTER_NAME.sub("", re.split(r"[/\\]", place)[-1])
@@ -119,7 +125,7 @@ def without_credentials(text: str) -> str:
 
 def _lines_of(file: Path) -> Iterator[str]:
     try:
-        text = decode_text(file.read_bytes())
+        text = decode_saved(file.read_bytes())
     except OSError as error:
         raise BuildError(f"Cannot read the requirements file {file}: {error.strerror}.") from None
     # Comments go first, since one that ends in a backslash does not go on.

@@ -10,7 +10,6 @@ from pathlib import Path, PurePath
 from fedify_netlify.config.loading import FILE_NAME
 from fedify_netlify.export.packing import BuildError
 from fedify_netlify.export.packing.secrets import secret_by_content, secret_by_name
-from fedify_netlify.text.printing import decode_text
 
 # Matched as text, since the code may use syntax that is newer than the build's Python.
 _IMPORT = re.compile(
@@ -117,7 +116,7 @@ def _files_of_module(root: Path, name: str) -> list[Path]:
 
 
 def _imports(file: Path) -> set[str]:
-    text = re.sub(r"\r\n?", "\n", decode_text(file.read_bytes())).replace("\\\n", " ")
+    text = file.read_text("utf-8-sig", errors="replace").replace("\\\n", " ")
     named = (name for match in _IMPORT.findall(text) for name in "".join(match).split(","))
     return {words[0] for name in named if (words := re.findall(r"\w+", name))}
 

@@ -13,7 +13,7 @@ from fedify_netlify.hosts.local.blobs import API_PREFIX, Blobs
 from fedify_netlify.hosts.local.database import DiskError
 from fedify_netlify.hosts.local.environment import is_local
 from fedify_netlify.hosts.local.lines import logger
-from fedify_netlify.http.client import ssl_context
+from fedify_netlify.http.client import transport_to, whole_answer
 from fedify_netlify.http.messages import Refusal, Request, Response
 from fedify_netlify.http.outgoing import Outgoing, TakesOutgoing
 from fedify_netlify.http.serving import Service
@@ -99,5 +99,5 @@ def _served(method: str, target: bytes, headers: Mapping[str, str], body: bytes 
 
 
 async def _send(request: httpx.Request) -> httpx.Response:
-    async with httpx.AsyncClient(verify=ssl_context()) as client:
-        return await client.send(request)
+    async with transport_to(request.url) as transport:
+        return await whole_answer(transport, request)

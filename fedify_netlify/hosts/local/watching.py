@@ -10,7 +10,7 @@ from pathlib import Path
 import watchfiles
 
 from fedify_netlify.hosts.local.lines import logger
-from fedify_netlify.text.printing import decode_text
+from fedify_netlify.text.saved import decode_saved
 
 _NOT_SOURCE = {"node_modules", "__pycache__", "site-packages"}
 _DATA = (".json", ".yaml", ".yml")
@@ -103,7 +103,7 @@ class FileWatcher:
         if file.suffix not in _DATA:
             return file.suffix == ".py"
         with suppress(OSError):
-            return ".schema." in file.name or file.name in decode_text(self._config.read_bytes())
+            return ".schema." in file.name or file.name in decode_saved(self._config.read_bytes())
         return False
 
 

@@ -4,6 +4,7 @@ import asyncio
 
 from fedify_netlify.backend_api.doctor_checks import Checking
 from fedify_netlify.config import Site
+from fedify_netlify.core.durations import time_text
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import FedifyNetlifyError
@@ -33,8 +34,8 @@ async def _check(site: Site, task: ScheduledTask, seconds: float) -> DoctorCheck
     last = record.slot // 1000
     [due] = task.cron.next_runs(last if given(record.message_id, None) else last - 1, 1)
     if due.timestamp() + _GRACE_SECONDS > site.runtime.clock.now():
-        return check.ok(f"it has kept up, and is next due at {due:%Y-%m-%d %H:%M %z}")
+        return check.ok(f"it has kept up, and is next due at {time_text(due)}")
     return check.failed(
-        f"it has not been enqueued since it was due at {due:%Y-%m-%d %H:%M %z}",
+        f"it has not been enqueued since it was due at {time_text(due)}",
         f"See that the published deploy has the function {task.function}, and read its log.",
     )

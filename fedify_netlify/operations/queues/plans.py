@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from fedify_netlify.backend_api.queue_reports import DeadLetter, WaitingKey
 from fedify_netlify.config import Site
+from fedify_netlify.core.durations import time_text
 from fedify_netlify.operations.queues.dead_letters import retry_refusal
 from fedify_netlify.text.phrases import count, some
 from fedify_netlify.text.printing import span
@@ -48,7 +49,7 @@ def _plan(verb: str, letters: Sequence[DeadLetter]) -> list[str]:
 
 
 def letter_line(letter: DeadLetter) -> str:
-    died = f"{letter.died_at:%Y-%m-%dT%H:%M:%SZ}"
+    died = time_text(letter.died_at)
     words = [letter.id, died, letter.queue, letter.subject, _place(letter)]
     return f"{'  '.join(filter(None, words))}: {letter.reason or 'no reason was recorded'}"
 

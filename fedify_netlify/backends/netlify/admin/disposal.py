@@ -135,7 +135,7 @@ class _Disposer:
         event = queue.client.prepare(queue.event_name).event(data)
         await self._owe(letter, event.event_id, data)
         note_unconfirmed(self.outcome, letter, MAYBE_SENT)
-        status, reason = await queue.client.deliver([event])
+        status, reason, _ = await queue.client.deliver([event])
         if status == "refused":
             note_untouched(self.outcome, letter)
             await self._settle(replace(letter, id=event.event_id, data=data))

@@ -36,7 +36,7 @@ async def check_router(client: AsyncWorkloadsClient) -> list[DoctorCheck]:
             unsent = [check.not_checked("there is no key to send") for check in (_SITE, _ROUTER)]
             return [*unsent, _KEY.failed(error, remedy)]
         return _unreached(_SITE.failed(error, remedy))
-    _, reason = await client.deliver([dispatch.event(None)])
+    _, reason, _ = await client.deliver([dispatch.event(None)])
     is_local = client.runtime.environ.get(LOCAL_URL_VARIABLE)
     site = _SITE.ok(f"{dispatch.base_url} {'is the local platform' if is_local else 'answers'}")
     if reason is None:

@@ -1,11 +1,9 @@
 """Probes one queue's function, and the Python handler behind it."""
 
 import uuid
-from contextlib import suppress
 
 from pydantic_core import MISSING
 
-from fedify_netlify.backend_api import settings
 from fedify_netlify.backend_api.doctor_checks import Checking
 from fedify_netlify.backend_api.parts import SiteView
 from fedify_netlify.backends.netlify import probes
@@ -13,7 +11,6 @@ from fedify_netlify.backends.netlify import settings as netlify_settings
 from fedify_netlify.backends.netlify.doctor.round import Round
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
 from fedify_netlify.core.wire import given
-from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.config import (
     FedifyConsumer,
     NetlifyQueueConfig,
@@ -21,7 +18,6 @@ from fedify_netlify.generated.models.config import (
 )
 from fedify_netlify.generated.models.doctor_report import DoctorCheck
 from fedify_netlify.generated.models.probe import ProbeAnswer
-from fedify_netlify.invocation.dead_letters import reason_key
 
 _DEPLOY = "run `fedify-netlify export`, commit what it writes, and deploy"
 
@@ -39,14 +35,12 @@ async def check_queue(site: SiteView, name: str, round_: Round) -> list[DoctorCh
         return round_.answer_to(probe_id) or failed
 
     found = await round_.until(outcome, round_.seconds)
-    if not isinstance(found, ProbeAnswer) or found.verdict != "done":
-        await _forget_reason(site, queue, event_id)
     if isinstance(found, ProbeAnswer):
         return [_function(site, name, queue, found), _handler(site, name, queue, found)]
     check, function = Checking("function", name), netlify_settings.function_name(name, queue)
     if found:
         failure = check.failed(
-            "it failed on the probe: it is outdated (exported by 0.1.0), or crashes as it starts",
+            "it failed on the probe: it is outdated, or crashes as it starts",
             f"{_DEPLOY}. If that changes nothing, read the log of the function {function}",
         )
     else:
@@ -77,10 +71,8 @@ def _function(
     site: SiteView, name: str, queue: NetlifyQueueConfig, answer: ProbeAnswer
 ) -> DoctorCheck:
     check = Checking("function", name)
-    if answer.digest is MISSING:
-        if site.runtime.environ.get(LOCAL_URL_VARIABLE):
-            return check.not_checked("the local platform calls the handler without it")
-        return check.failed("it is outdated (exported by 0.1.0), and cannot be compared", _DEPLOY)
+    if answer.digest is MISSING and site.runtime.environ.get(LOCAL_URL_VARIABLE):
+        return check.not_checked("the local platform calls the handler without it")
     if answer.digest != probes.function_digest(queue):
         return check.failed("it was exported from other settings than this YAML's", _DEPLOY)
     return check.ok("it answers, and matches the YAML")
@@ -96,8 +88,6 @@ def _handler(
     renew = "restart the worker" if is_remote else "deploy again, with `fedify-netlify build`,"
     if is_local:
         renew = "restart `fedify-netlify dev`"
-    if reason.startswith("malformed envelope"):
-        return check.failed("it runs fedify-netlify 0.1.0", f"{renew} after upgrading that")
     if answer.verdict != "done":
         return check.failed(
             reason,
@@ -115,10 +105,3 @@ def _handler(
         cause = f"its settings differ from this YAML's in {', '.join(sections)}"
         return check.failed(cause, f"{renew} with this YAML")
     return check.ok(f"{'the worker answers' if is_remote else 'it imports'}, and matches the YAML")
-
-
-async def _forget_reason(site: SiteView, queue: NetlifyQueueConfig, event_id: str) -> None:
-    """A handler of 0.1.0 records why the probe died. If this fails, the record still expires."""
-    if store := settings.dead_letter_store(queue):
-        with suppress(FedifyNetlifyError):
-            await site.stores[store].delete(reason_key(event_id))

@@ -42,7 +42,7 @@ class Round:
         event = self.client.prepare(name, delay=delay, priority=probes.PRIORITY).event(data)
         # Noted first, since one that goes unacknowledged may still be stored.
         self._ends_by_itself[event.event_id] = name == probes.OWN_EVENT
-        _, reason = await self.client.deliver([event])
+        _, reason, _ = await self.client.deliver([event])
         if reason:
             raise ServiceError(reason)
         return event.event_id

@@ -2,13 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 WORKERS ?= 4
 
-.PHONY: demo test lint docs bench simulate drift generate peers
+.PHONY: demo test quick lint docs bench simulate drift generate peers
 
 demo: .venv/.runtime
 	@$(BIN)/python examples/demo/demo.py
 
 test: peers
 	$(BIN)/pytest -n $(WORKERS) --dist loadfile $(ARGS)
+
+# What needs no Node, database or browser, and starts few processes.
+SLOW := examples function history/test_programs.py local/test_dev.py local/test_reload.py \
+	product/test_init.py simulation test_docs.py
+
+quick: .venv/.dev
+	QUICK=1 $(BIN)/pytest -n 2 --dist loadfile $(SLOW:%=--ignore tests/%) $(ARGS)
 
 lint: docs
 	$(BIN)/ruff check .

@@ -77,7 +77,8 @@ async def test_nothing_is_lost_or_doubled_when_a_sleep_returns(site, key, timeou
     # The first wakes, and sleeps again over half a second into its invocation.
     site.servers.set_environ(AWL_SERVERLESS_TIMEOUT=timeout)
     site.servers.set_latency(200)
-    site.servers.step()
+    site.servers.skip(35)
+    site.servers.tick()
     site.servers.set_latency(0)
     time.sleep(SLEEP_RETURNS_AFTER + 2)
     site.servers.settle()

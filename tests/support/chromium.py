@@ -32,6 +32,7 @@ def install():
 
 @contextmanager
 def chromium():
+    unless_quick("Chromium")
     install()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=_installed(), args=["--disable-gpu"])

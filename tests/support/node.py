@@ -14,6 +14,8 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+import pytest
+
 from fedify_netlify.export.packing import BuildError, conda
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -21,6 +23,12 @@ PEERS = CHECKOUT / "tests" / "peers"
 TOOLS = CHECKOUT / ".tools"
 IDLE_WORKLOAD = CHECKOUT / "tests" / "support" / "idle-workload.mjs"
 OLDEST_NODE = (22, 19)
+
+
+def unless_quick(program):
+    """`make quick` leaves out each test that asks for another program."""
+    if os.environ.get("QUICK"):
+        pytest.skip(f"it needs {program}")
 
 
 @contextmanager
@@ -46,6 +54,7 @@ def conda_install(name, package, program):
 @cache
 def node():
     """The path of a Node that is new enough."""
+    unless_quick("Node")
     found = shutil.which("node")
     if found and shutil.which("npm") and _version(found) >= OLDEST_NODE:
         return Path(found)

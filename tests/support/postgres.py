@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psycopg
 
-from tests.support.node import conda_install
+from tests.support.node import conda_install, unless_quick
 from tests.support.processes import free_port, stop, wait_until
 
 PASSWORD = "a-password-for-tests"
@@ -24,6 +24,7 @@ PASSWORD = "a-password-for-tests"
 @cache
 def programs():
     """The folder that holds initdb and postgres."""
+    unless_quick("PostgreSQL")
     folders = []
     if initdb := shutil.which("initdb"):
         folders.append(Path(initdb).resolve().parent)

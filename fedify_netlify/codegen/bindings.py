@@ -1,6 +1,5 @@
 """Renders every file of generated/ and the YAML's reference page, and writes those that differ."""
 
-import json
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -9,6 +8,9 @@ from fedify_netlify.codegen.clients import render_client
 from fedify_netlify.codegen.models import render_models
 from fedify_netlify.codegen.reference import render_reference
 from fedify_netlify.errors import FedifyNetlifyError
+
+# The start of an app would pay for pydantic, so these lines stay plain JSON.
+_WITHOUT_MODELS = {"function_channel.schema.json"}
 
 
 def find_checkout(start: Path) -> Path:
@@ -53,7 +55,7 @@ def _render(schemas: Path) -> dict[str, str]:
         template = files(__package__).joinpath(f"{name}.py.template").read_text("utf-8")
         rendered[f"{name}.py"] = _header() + template
     for path in sorted(schemas.glob("*.schema.json")):
-        if json.loads(path.read_bytes()).get("x-models") is False:
+        if path.name in _WITHOUT_MODELS:
             continue
         # pydantic would compile each annotation that is a string, at every start.
         models = render_models(path, disable_future_imports=True)

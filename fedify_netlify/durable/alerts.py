@@ -27,17 +27,21 @@ class Troubles:
     dead: Counter[str] = field(default_factory=Counter)
     lost: Counter[str] = field(default_factory=Counter)
     late: Counter[str] = field(default_factory=Counter)
+    stuck: Counter[str] = field(default_factory=Counter)
     missed: Counter[str] = field(default_factory=Counter)
     backlog: int = 0
 
     def __bool__(self) -> bool:
-        return bool(self.dead or self.lost or self.late or self.missed or self.backlog)
+        return bool(
+            self.dead or self.lost or self.late or self.stuck or self.missed or self.backlog
+        )
 
     def __str__(self) -> str:
         kinds = {
             "New dead letters": self.dead,
             "Lost by Netlify, and sent again": self.lost,
             "Overdue, though Netlify holds them": self.late,
+            "Stuck, as their code cannot be loaded or a store fails": self.stuck,
             "Scheduled runs that were missed, and are now late": self.missed,
         }
         lines = [f"{title}: {_counted(names)}" for title, names in kinds.items() if names]

@@ -41,9 +41,16 @@ class Notes:
         return any(mark in envelope for mark in marks) or self.covers(envelope.get("message"))
 
     async def owe(
-        self, events: Sequence[OwedEvent], due_at: int, *, batch: str | None = None
+        self,
+        events: Sequence[OwedEvent],
+        due_at: int,
+        *,
+        batch: str | None = None,
+        troubled_since: int | None = None,
     ) -> None:
-        note = Note.model_construct(version=1, due_at=due_at, events=list(events))
+        note = Note.model_construct(
+            version=1, due_at=due_at, events=list(events), troubled_since=or_missing(troubled_since)
+        )
         await self.kv.set(self.key(batch or events[0].event_id), note)
 
     async def settle(

@@ -11,7 +11,7 @@ from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.wire import given
 from fedify_netlify.durable.alerts import Troubles
-from fedify_netlify.durable.notes import DIED, GRACE_MS, envelope_subject, is_batch
+from fedify_netlify.durable.notes import GRACE_MS, envelope_subject, is_batch
 from fedify_netlify.durable.waiting import Waiting
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.owed import Note, OwedEvent, QueueSweep
@@ -23,8 +23,6 @@ logger = get_logger()
 LATE_MS = 35 * 60_000
 
 _HOUR_MS = 3_600_000
-# A notice may die too, and for ever if the failure hook kills its process.
-_MOST_NOTICES = 8
 _NOTES_A_ROUND = 500
 # A backlog is a runaway if it has grown at every sweep for an hour, and is this large.
 _GROWING_SWEEPS, _LARGE_BACKLOG = 12, 10_000
@@ -86,9 +84,10 @@ class Overdue:
         if self.now < told_at + _HOUR_MS:
             # These last, and would be told at every sweep.
             findings.late.clear()
+            findings.stuck.clear()
             findings.backlog = 0
         if findings and await surviving(tell(findings), False) is not False:
-            told_at = self.now if findings.late or findings.backlog else told_at
+            told_at = self.now if findings.late or findings.stuck or findings.backlog else told_at
             await read_each(
                 lambda item: surviving(self._close(*item), None), self._reported.items()
             )
@@ -121,7 +120,13 @@ class Overdue:
             # A conditional write may have left a mark of its own.
             return None
         if note.events:
-            return note if self._is_overdue(name, note) else None
+            is_overdue = self._is_overdue(name, note)
+            if note.troubled_since is not MISSING:
+                # So `status` and every sweep read it, for as long as the trouble lasts.
+                self._looks[name] = note.troubled_since
+            if is_stuck(note, self.now):
+                self.findings.stuck[envelope_subject(parse(note.events[0].envelope))] += 1
+            return note if is_overdue else None
         if note.dead_task is MISSING:
             await self._close(name, note)
         else:
@@ -164,12 +169,7 @@ class Overdue:
             if due < self.now - LATE_MS:
                 self.findings.late[subject] += 1
         elif name in held.dead:
-            # It was killed at every attempt, or never reached its consumer.
-            if (notices := envelope.get(DIED, 0)) < _MOST_NOTICES:
-                # Its job and its ordering key have yet to hear of that.
-                await (await self._waiting.owe({**envelope, DIED: notices + 1}))()
-            # It may have parked itself just before.
-            await self._waiting.book_sweep()
+            await self._waiting.tell_of_death(envelope)
             receipt = note.model_copy(update={"events": [], "dead_task": subject})
             if await self._notes.replace(name, note, receipt):
                 self.findings.dead[subject] += 1
@@ -182,6 +182,11 @@ class Overdue:
             await self._waiting.deliver(event, (), None)
             self.findings.lost[subject] += 1
             logger.warning("Event %s was lost, and has been sent again.", name)
+
+
+def is_stuck(note: Note, now: int) -> bool:
+    """Whether its event has long waited for its code or its store to be mended."""
+    return given(note.troubled_since, now) < now - LATE_MS
 
 
 async def surviving(work: Awaitable[Any], fallback: Any) -> Any:

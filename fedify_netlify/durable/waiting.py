@@ -16,6 +16,7 @@ from fedify_netlify.durable.lease import MARGIN_SECONDS
 from fedify_netlify.durable.notes import (
     BATCH,
     BOOKING_MARK,
+    DIED,
     NOTE_PREFIX,
     NOTED,
     Notes,
@@ -30,6 +31,8 @@ ON_ITS_WAY_MS = 3 * 60_000
 """Time for a new event to arrive and to sleep once. Only after that is it taken for lost."""
 
 _LOOKS_AT_A_RIVAL = 4
+# A notice may die too, and for ever if the failure hook kills its process.
+_MOST_NOTICES = 8
 
 Deliver = Callable[[OwedEvent, Sequence[str], int | None], Awaitable[None]]
 """Sends an event with that chain, for that time. Raises ServiceError unless it is acknowledged."""
@@ -74,6 +77,13 @@ class Waiting:
         if self.notes:
             await self.notes.owe([event], at or self.runtime.now_ms())
         return partial(self.deliver, event, (), at)
+
+    async def tell_of_death(self, envelope: Mapping[str, Any]) -> None:
+        """For an event that the platform gave up with no verdict, unknown to its job and key."""
+        if (notices := envelope.get(DIED, 0)) < _MOST_NOTICES:
+            await (await self.owe({**envelope, DIED: notices + 1}))()
+        # It may have parked itself just before.
+        await self.book_sweep()
 
     async def adopt(self, event: WorkloadEvent) -> None:
         """For an event that is about to remove its parked copy, and may be lost after that."""

@@ -119,8 +119,10 @@ def start(record: JobRecord, lease: JobLease, now: int) -> JobRecord:
     )
 
 
-def put_back(record: JobRecord) -> JobRecord:
-    """For a run that a limit turned away before its code had started."""
+def put_back(record: JobRecord, token: str) -> JobRecord:
+    """For a run that a limit or its store turned away before its code had started."""
+    if not is_held(record, token):
+        return record
     started_at = record.started_at if record.runs[:-1] else MISSING
     return changed(
         record, state="queued", lease=MISSING, started_at=started_at, runs=record.runs[:-1]

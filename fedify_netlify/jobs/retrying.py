@@ -43,7 +43,6 @@ async def retry_job(entry: JobEntry, rerun: Collection[str]) -> bool:
     if revived is None or revived.message != message:
         return False
     try:
-        await entry.renew_pages()
         await jobs.queue.enqueue(message, ordering_key=key_of(failed))
     except BaseException:
         with suppress(FedifyNetlifyError):

@@ -85,13 +85,15 @@ class JobStage(Stage):
             await waking.send_wake_up(self._jobs, found)
             return Result()
         record = self._arrive(found)
-        if not (record and event.is_ready(record, self._now())):
+        # A retry is written at once, or an event that a limit sends could still find it failed.
+        is_revived = found and records.has_ended(found)
+        if is_revived or not (record and event.is_ready(record, self._now())):
             record = await entry.change(self._arrive)
             if not (record and event.is_ready(record, self._now())):
                 return await self._leave(found, record)
         number = min(records.attempts_used(record), attempt.retries)
         outcome = await call_next(replace(attempt, number=number, timeout=self._timeout))
-        if self._has_begun or record is found:
+        if self._has_begun or record is entry.record:
             return outcome
         # A limit holds it back. Its record must show it, with the turn that a cancel has to free.
         record = await entry.change(self._arrive)
@@ -111,12 +113,15 @@ class JobStage(Stage):
         if record is None or not records.is_held(record, lease.token):
             return await self._leave(found, record)
         entry.outlasts_outage = True
-        if found and records.has_ended(found):
-            await entry.renew_pages()
         watch = partial(self._watch_for_a_kill, record)
         if self._tell or record.pages:
             await watch()
-        run = Run(entry, lease, attempt.deadline, await entry.history(), watch)
+        try:
+            run = Run(entry, lease, attempt.deadline, await entry.history(), watch)
+        except FedifyNetlifyError:
+            # A lease that is left to expire would count as a kill.
+            await entry.change(lambda record: record and records.put_back(record, lease.token))
+            raise
         async with run.watched():
             outcome = _explained(await call_next(replace(attempt, job=run)), run)
         closed = await entry.change(lambda record: record and self._close(record, run, outcome))
@@ -170,7 +175,7 @@ class JobStage(Stage):
         if record.cancelling is True:
             return event.end(record, "cancelled", now)
         if _is_held_back(outcome):
-            return records.put_back(record)
+            return records.put_back(record, run.token)
         if isinstance(outcome, Suspension):
             due = now + milliseconds(outcome.delay or timedelta(0))
             # It takes the scheduler's way however short, or it could spin.

@@ -130,6 +130,14 @@ class JobEntry(SeenRecord[JobRecord]):
             after, wanted = records.indexed(after)
         if after and wanted and (wanted != before or wanted != "waiting"):
             await self.jobs.kv.set(self._index_key(wanted), True, ttl=self.lifetime(after))
+        if (
+            after
+            and self.record
+            and records.has_ended(self.record)
+            and not records.has_ended(after)
+        ):
+            # First, so that a job which goes on never has pages that expire.
+            await self._keep_pages(self.record, None)
         if not await super().swap(after):
             return False
         if after and records.has_ended(after):
@@ -156,7 +164,9 @@ class JobEntry(SeenRecord[JobRecord]):
         # Without the record, its event would start it afresh, and a retry would repeat its steps.
         if record.state == "running" or (record.state == "failed" and record.step_count):
             left = max(left, RETENTION)
-        return max(left, _UNTIL_ITS_EVENT_RETURNS if record.event_away else _WHILE_NOTED)
+        # After `job.retry()`, its first event may still sleep, or be a dead letter.
+        may_return = record.event_away or records.RETRY in record.message
+        return max(left, _UNTIL_ITS_EVENT_RETURNS if may_return else _WHILE_NOTED)
 
     async def history(self) -> list[HistoryEntry]:
         assert self.record is not None
@@ -175,11 +185,8 @@ class JobEntry(SeenRecord[JobRecord]):
         )
         await self.persist(lambda: self.jobs.kv.set(key, page))
 
-    async def renew_pages(self) -> None:
-        """Gives them the record's expiry. The last may have been written, and not yet counted."""
-        if (record := self.record) is None:
-            return
-        ttl = self.lifetime(record) if records.has_ended(record) else None
+    async def _keep_pages(self, record: JobRecord, ttl: timedelta | None) -> None:
+        """The last may have been written, and not yet counted."""
 
         async def renew(number: int) -> None:
             if page := await self._page(number):
@@ -194,7 +201,9 @@ class JobEntry(SeenRecord[JobRecord]):
         if position := records.position_of(self.record):
             await self.jobs.driver.release(position)
             await self.change(lambda record: record and records.without_turn(record, position))
-        await self.renew_pages()
+        if self.record:
+            has_ended = records.has_ended(self.record)
+            await self._keep_pages(self.record, self.lifetime(self.record) if has_ended else None)
 
     @property
     def is_full(self) -> bool:

@@ -246,11 +246,7 @@ async def _run(
     if claim.last:
         # From here on this event becomes a dead letter unless it succeeds, even after a kill. A
         # parked copy would become a second one, which is no reason not to run.
-        with suppress(FedifyNetlifyError):
-            copy = await runner.ledger.parked(sequence)
-            if copy and copy.event_id != runner.event.event_id:
-                await runner.waiting.adopt(runner.event)
-                await runner.ledger.unpark(sequence)
+        await _replace_copy(runner, sequence)
     if not runner.has_time_to_start():
         await runner.give_up(claim)
         slow = "the ordering store was too slow to leave it time to run"
@@ -266,6 +262,9 @@ async def _run(
     elif isinstance(outcome, Result):
         await move_on(runner, record, finished=sequence if has_copy else None)
     elif verdict.kind != "dead-letter":
+        if has_copy and runner.waiting.notes and verdict.kind != "done":
+            # Its note sees to a loss from here on. After an outage, the copy would be a twin.
+            await _replace_copy(runner, sequence)
         # A skip during the run could not wake the successor, as the claim was in its way.
         with suppress(FedifyNetlifyError):
             if shared.is_released(await runner.ledger.read_state(), sequence):
@@ -275,6 +274,15 @@ async def _run(
     else:
         return await _bury(runner, record, sequence, verdict)
     return verdict
+
+
+async def _replace_copy(runner: Runner, sequence: int) -> None:
+    """Makes this event the only one that holds its message."""
+    with suppress(FedifyNetlifyError):
+        copy = await runner.ledger.parked(sequence)
+        if copy and copy.event_id != runner.event.event_id:
+            await runner.waiting.adopt(runner.event)
+            await runner.ledger.unpark(sequence)
 
 
 async def _after_its_run(runner: Runner, view: View, sequence: int, *, has_copy: bool) -> Verdict:

@@ -84,6 +84,13 @@ class Note(Model):
             description="In the receipt of a dead letter that is yet to be reported: its task's name, or its message's type.",
         ),
     ] = MISSING
+    troubled_since: Annotated[
+        StrictInt | MISSING,
+        Field(
+            alias='troubledSince',
+            description='Since when its event has waited because its code cannot be loaded or a store fails, in epoch milliseconds.',
+        ),
+    ] = MISSING
 
 
 class SweepRecord(Model):

@@ -72,15 +72,14 @@ def test_a_trial_store_takes_one_folder_and_the_schema(project):
 
     for folder in ("fedify_netlify", "generated", "schemas"):
         shutil.copytree(CHECKOUT / folder, project.root / folder, symlinks=True)
-    for file in ("pyproject.toml", "tests/support/import_contracts.py"):
-        project.write(file, (CHECKOUT / file).read_text())
+    shutil.copy(CHECKOUT / "pyproject.toml", project.root)
     schema = json.loads(project.read("schemas/config.schema.json"))
     schema["$defs"]["TrialStoreConfig"] = TRIAL_SCHEMA
     schema["$defs"]["StoreConfig"]["oneOf"].append({"$ref": "#/$defs/TrialStoreConfig"})
     project.write("schemas/config.schema.json", schema)
-    project.write("fedify_netlify/trial/__init__.py", "")
-    project.write("fedify_netlify/trial/backend.py", TRIAL_BACKEND)
-    project.write("fedify_netlify/trial/rules.py", TRIAL_RULES)
+    project.write("fedify_netlify/backends/trial/__init__.py", "")
+    project.write("fedify_netlify/backends/trial/backend.py", TRIAL_BACKEND)
+    project.write("fedify_netlify/backends/trial/rules.py", TRIAL_RULES)
     assert "generated/models/config.py" in run("generate")
 
     project.configure(
@@ -99,9 +98,11 @@ def test_a_trial_store_takes_one_folder_and_the_schema(project):
 
     lint = "from importlinter.cli import lint_imports_command as lint; lint(['--no-cache'])"
     assert (done := python(project, "-c", lint)).returncode == 0, done.stdout
-    project.write("fedify_netlify/cli/asking.py", "import fedify_netlify.trial.rules")
-    project.write("fedify_netlify/trial/asking.py", "import fedify_netlify.backends.memory.rules")
-    assert "1 kept, 2 broken" in python(project, "-c", lint).stdout
+    project.write("fedify_netlify/cli/asking.py", "import fedify_netlify.backends.trial.rules")
+    project.write(
+        "fedify_netlify/backends/trial/asking.py", "import fedify_netlify.backends.memory.rules"
+    )
+    assert "2 kept, 2 broken" in python(project, "-c", lint).stdout
 
 
 def test_a_site_is_built_without_rules_or_other_back_ends(project):

@@ -158,7 +158,7 @@ async def test_status_says_why_a_key_is_held_and_when_its_host_is_next_tried(tmp
         await world.post("Create", [DOWN])
         key = await held()
         said = f"{DOWN} answered 502. down.example is failing"
-        assert key.error == f"{said}, and the next try is at {key.due_at:%Y-%m-%d %H:%M:%S} UTC."
+        assert key.error == f"{said}, and the next try is at {key.due_at:%Y-%m-%dT%H:%M:%SZ}."
         await platform.drain(within="15m")
         key = await held()
         assert key.error == (

@@ -101,12 +101,17 @@ def with_an_option(*, debug=False):
     return "made"
 
 
-def with_a_blocking_store():
-    return blocking.MemoryKvStore().get(("a",), "made")
+async def with_a_store():
+    return await MemoryKvStore().get(("a",), "made")
+
+
+async def test_a_blocking_call_in_context_data_is_refused_with_its_remedy():
+    verdict = await run(lambda ctx: None, context_data=lambda: blocking.MemoryKvStore().get(("a",)))
+    assert "or a factory, await the async object" in verdict.reason
 
 
 @pytest.mark.fault("H3")
-@pytest.mark.parametrize("make", [with_an_option, with_a_blocking_store])
+@pytest.mark.parametrize("make", [with_an_option, with_a_store])
 async def test_context_data_is_any_function(make):
     async def task(ctx):
         assert ctx.data == "made"

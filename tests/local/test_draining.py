@@ -150,7 +150,7 @@ async def test_parked_messages_get_their_lines_in_the_order_that_they_ran(platfo
         async def process_queued_task(self, _, message):
             pass
 
-    caplog.set_level(logging.INFO, "fedify_netlify.hosts.local")
+    caplog.set_level(logging.INFO, "fedify_netlify.local")
     async with NetlifyBlobsKvStore(get_store("s")) as kv:
         queue = NetlifyMessageQueue(client, event_name="q", ordering_kv=kv)
         platform.add_consumer("q", create_netlify_queue_handler(queue=queue, federation=Consumer()))
@@ -188,7 +188,7 @@ async def test_the_clock_never_jumps_under_a_running_handler(platform, client):
 
 @pytest.mark.fault("Q15")
 async def test_each_event_has_a_readable_safe_line(platform, recorder, client, caplog):
-    caplog.set_level(logging.INFO, "fedify_netlify.hosts.local")
+    caplog.set_level(logging.INFO, "fedify_netlify.local")
     keys = [{"privateKey": {"kty": "OKP", "d": "c2VjcmV0LWtleS1tYXRlcmlhbA"}}]
     message = {"type": "outbox", "activity": {"type": "Create"}, "keys": keys}
     data = {"message": message, "orderingKey": "k\x1b", "orderingSequence": 3, "script": ["retry"]}

@@ -293,5 +293,5 @@ def test_watch_goes_on_through_an_outage(cli, platform, monkeypatch):
     )
     monkeypatch.setattr("fedify_netlify.cli.status._show", interrupt)
     result = cli("status", "--watch", "1ms")
-    assert (result.status, result.out.endswith(" UTC\n")) == (0, True)
+    assert (result.status, result.out.endswith("Z\n")) == (0, True)
     assert "answered 400" in result.err

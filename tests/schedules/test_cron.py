@@ -131,7 +131,7 @@ def test_check_names_a_mistake(project, task, message):
 def test_check_prints_the_next_runs(project):
     schedule = {"cron": "0 9 * * mon", "timezone": "Asia/Kathmandu"}
     project.configure(queues={"main": {"tasks": {"digest": {"schedule": schedule}}}})
-    assert len(re.findall(r"  Mon \S+ 09:00 \+0545", project.run("check").out)) == 3
+    assert len(re.findall(r"  Mon \S+T09:00:00\+05:45", project.run("check").out)) == 3
     [runs] = project.run("check", "--json").json()["schedules"]
     assert runs["next_runs"][0].endswith("T09:00:00+05:45")
 

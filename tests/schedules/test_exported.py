@@ -361,7 +361,7 @@ async def test_each_slot_runs_once(project, servers, store, invoke):
         [record] = [entry async for entry in records.list()]
     assert record.expires_at.date() == date(2026, 12, 1)
     assert runs == ["2025-10-26T00:30:00+00:00", "2025-10-27T01:30:00+00:00"]
-    assert (check.status, check.detail[-22:]) == ("failed", "2025-10-28 02:30 +0100")
+    assert (check.status, check.detail[-25:]) == ("failed", "2025-10-28T02:30:00+01:00")
 
 
 def test_events_reach_their_tasks_but_a_previews_deploy_does_not(servers, store, invoke):

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+from tests.support.node import unless_quick
+
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 
 

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.events import Verdict, WorkloadEvent
+from fedify_netlify.core.wire import given
 from fedify_netlify.durable.notes import NOTED, Notes, envelope_subject, owed_event
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.invocation.policy import RetryPolicy
@@ -31,7 +32,11 @@ async def note_verdict(
         wait = verdict.delay or timedelta(0)
         if verdict.kind == "retry":
             wait = policy.wait_after(event.attempt, verdict.delay)
-        due_at = notes.runtime.now_ms() + milliseconds(wait)
-        await notes.owe([owed_event(event.event_id, {**envelope, NOTED: True})], due_at)
+        now, since = notes.runtime.now_ms(), None
+        if verdict.waits_for == "trouble":
+            before = await notes.read(event.event_id)
+            since = given(before.troubled_since, now) if before else now
+        owed = owed_event(event.event_id, {**envelope, NOTED: True})
+        await notes.owe([owed], now + milliseconds(wait), troubled_since=since)
     except FedifyNetlifyError as error:
         logger.error("Could not note what became of event %s: %s", event.event_id, error)

@@ -27,7 +27,7 @@ from fedify_netlify.backends.netlify.envelopes import message_of, without_positi
 from fedify_netlify.backends.netlify.stored_events import StateStores
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.durations import format_duration
-from fedify_netlify.durable.notes import owed_event
+from fedify_netlify.durable.notes import BATCH, owed_event
 from fedify_netlify.errors import FedifyNetlifyError, OutcomeUnknownError, ServiceError
 from fedify_netlify.throttling.limits import without_place
 
@@ -114,7 +114,18 @@ class _Disposer:
             for key, facts in (await facts_now(self.site, queue, keys, self.stores)).items():
                 dead = await still_dead(self.site, facts, keys[key], self.stores)
                 await release_and_wake(self.site, queue, key, dead)
+        await read_each(self._tell_if_unseen, letters)
         await self._manage("delete", letters, _ASKED)
+
+    async def _tell_if_unseen(self, letter: DeadLetter) -> None:
+        """Its note is about to go, and no sweep may have told its job yet."""
+        waiting = self.site.queues[letter.queue].driver.waiting()
+        if waiting.notes and isinstance(letter.data, dict):
+            note = await waiting.notes.read(letter.id)
+            if note is None and isinstance(batch := letter.data.get(BATCH), str):
+                note = await waiting.notes.read(batch)
+            if note and note.events:
+                await waiting.tell_of_death(letter.data)
 
     async def _current(self, letter: DeadLetter) -> DeadLetter:
         """Its sequence may have been released since it was listed."""

@@ -21,7 +21,7 @@ from fedify_netlify.backends.netlify.stored_events import STATES, WAITING, Event
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.durable.notes import booked_time
-from fedify_netlify.durable.overdue import LATE_MS
+from fedify_netlify.durable.overdue import LATE_MS, is_stuck
 from fedify_netlify.durable.sweep import sweep_record
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.ordering.ledger import recent_gaps
@@ -97,7 +97,7 @@ async def _queue(
 
 
 async def _overdue(site: NetlifySite, name: str) -> str | None:
-    """What a sweep would have sent again by now, if one ran."""
+    """What is stuck, and what a sweep would have sent again by now if one ran."""
     if (notes := site.queues[name].driver.notes) is None or context_refusal(site, name):
         return None
     late = site.runtime.now_ms() - LATE_MS
@@ -107,6 +107,11 @@ async def _overdue(site: NetlifySite, name: str) -> str | None:
     missed = sum(at < late for at in map(booked_time, names) if at)
     unread = [name for name in names if not booked_time(name) and looks.get(name, 0) < late]
     found = await read_each(notes.read, unread[:_NOTES_READ])
+    if stuck := sum(is_stuck(note, site.runtime.now_ms()) for note in found if note):
+        return (
+            f"Events of {name} that are stuck, as their code cannot be loaded or a store fails: "
+            f"{stuck:,}. Read the log of its function or worker, and run `doctor`."
+        )
     if overdue := missed + sum(len(note.events) for note in found if note and note.due_at < late):
         return (
             f"Events of {name} that are overdue, and that no sweep has seen to: {overdue:,}. See "

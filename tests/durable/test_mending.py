@@ -87,9 +87,9 @@ async def test_deleting_a_dead_letter_that_no_sweep_has_seen_fails_its_job(owing
         return Verdict("dead-letter", "no verdict")
 
     job = await owing.task("nap")(lambda ctx: ctx.sleep("1h")).enqueue(ordering_key=key)
-    await owing.drain(within="59m")
+    await owing.drain(within="50m")
     owing.platform.add_consumer("fedify:queue", killed)
-    await owing.drain(within="5m")
+    await owing.drain(within="13m")
     owing.platform.add_consumer("fedify:queue", owing.site.handler("main"))
     [letter] = await operations.list_dead_letters(owing.site)
     assert (await job.status()).state == "waiting"

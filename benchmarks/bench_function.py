@@ -1,5 +1,7 @@
 """A `python` consumer, bundled by Netlify's bundler and run through Netlify's own entry point.
 
+The task has `job: false`, so that no store's time is counted.
+
 Each figure stands beside that of an empty JavaScript workload, run in turn with it. A cold start
 lasts from starting Node to the end of the first event, and counts the CPU of Node and its child:
 the median of 9. Warm figures are medians of 500 events. Memory is the resident size of both
@@ -32,6 +34,7 @@ queues:
     event: bench
     ordering: {store: main}
     consumer: {type: python, handler: "app:federation"}
+    tasks: {empty: {job: false}}
 """,
     "app.py": """\
 from fedify_netlify import load

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks.report import against, print_table
 from fedify_netlify import (
@@ -18,6 +19,10 @@ from fedify_netlify import (
     load,
     operations,
 )
+from fedify_netlify.durable.cleaning import clean_for_queue
+from fedify_netlify.durable.job_ids import new_job_ids
+from fedify_netlify.hosts.local.service import PlatformService
+from fedify_netlify.jobs.store import RECORD_PREFIX
 from fedify_netlify.testing import LocalPlatform
 from tests.jobs.deployment import deploy, requests_of
 from tests.support.node import TOOLS
@@ -185,8 +190,38 @@ async def page_through(folder):
     print_table("Listing 10,000 jobs on the local platform", ["Page", "Time"], rows)
 
 
+async def list_among_expired(folder):
+    (folder / "fedify-netlify.yaml").write_text(
+        "version: 1\nstores: {main: {type: netlify-blobs}}\nqueues: {main: {store: main}}\n"
+    )
+    site, rows, requests = load(folder), [], []
+    answer = PlatformService.answer
+
+    def counting(service, request):
+        requests.append(request.path)
+        return answer(service, request)
+
+    async def count(when):
+        requests.clear()
+        with patch.object(PlatformService, "answer", counting):
+            assert len((await operations.list_jobs(site)).jobs) == 50
+        rows.append([when, len(requests), against("110", len(requests) <= 110)])
+
+    async with LocalPlatform(site) as platform:
+        federation, store = site.federation("main"), site.stores["main"]
+        for job_id in new_job_ids(site.runtime.now_ms(), 100_000):
+            await store.set((*RECORD_PREFIX, "fedify:queue", job_id), {}, ttl="7d")
+        platform.clock.advance("8d")
+        for _ in range(50):
+            await federation.enqueue_task("idle", delay="1d")
+        await count("Before the day's sweep")
+        await clean_for_queue(site, "main")
+        await count("After it")
+    print_table("`jobs list`, with 100,000 expired and 50 live", ["When", "Requests", "Target"], rows)
+
+
 if __name__ == "__main__":
-    for measure in (count_requests, replay, page_through):
+    for measure in (count_requests, replay, page_through, list_among_expired):
         with tempfile.TemporaryDirectory() as folder:
             asyncio.run(measure(Path(folder)))
     with PostgresServer() as server:

@@ -4,9 +4,8 @@ The exported function calls a worker process, and the scheduler never runs. Even
 to first, each once the one before is acknowledged. The time runs from the first send to the start
 of the last message, and is the median of several runs after a warm-up.
 
-Times are judged by the round trip of one Blobs request in the same run. The targets of 1.5 s and
-14 s were set where that took 25 ms. The floor is the time that the router takes for the sends, and
-one conditional write between each message and the next.
+Times are judged by the floor: the time that the router takes for the sends, and one conditional
+write between each message and the next.
 """
 
 import asyncio
@@ -20,7 +19,7 @@ from benchmarks.report import against, print_table
 from tests.ordering.deployment import deploy, reserve, send
 from tests.support.messages import task_message
 
-STATED_ROUND_TRIP = 0.025
+MOST_OF_THE_FLOOR = 1.15
 BLOBS_REQUESTS_A_MESSAGE = 8
 
 
@@ -69,14 +68,13 @@ async def round_trip(request):
     return statistics.median(times)
 
 
-def row(work, count, measured, trip, write, stated_seconds=None):
+def row(work, count, measured, trip, write, *, is_timed=False):
     seconds, sending, counts = measured
     each, trips = counts["blobs"] / count, seconds / trip
     targets = [against(f"{BLOBS_REQUESTS_A_MESSAGE} each", each <= BLOBS_REQUESTS_A_MESSAGE)]
-    if stated_seconds:
-        most = stated_seconds / STATED_ROUND_TRIP
-        targets.append(against(f"{most:.0f} round trips", trips <= most))
     floor = sending + (count - 1) * write
+    if is_timed:
+        targets.append(against("1.15 times the floor", seconds <= MOST_OF_THE_FLOOR * floor))
     times = [f"{seconds:.2f} s", f"{floor:.2f} s", f"{trips:.0f}"]
     return [work, counts["function"], f"{each:.1f}", *times, "; ".join(targets)]
 
@@ -91,9 +89,9 @@ async def main(deployment):
         together = await measure(deployment, one_call, 20, 5)
         many = await measure(deployment, reversed_events, 200, 1)
     rows = [
-        row("20 messages that arrive reversed", 20, few, trip, write, 1.5),
+        row("20 messages that arrive reversed", 20, few, trip, write, is_timed=True),
         row("20 messages from one `enqueue_many`", 20, together, trip, write),
-        row("200 messages that arrive reversed", 200, many, trip, write, 14),
+        row("200 messages that arrive reversed", 200, many, trip, write, is_timed=True),
     ]
     columns = [
         "Work",

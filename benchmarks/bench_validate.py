@@ -106,7 +106,7 @@ def main(folder):
     ratio = ours[0] / ajv[0]
     rows = [
         (f"`validate`, {RECORDS:,} envelopes of 5 KB", ours, against("under 2 s", ours[0] < 2)),
-        ("Node and ajv, the same file", ajv, against(f"ours is {ratio:.2f}x; 2x", ratio <= 2)),
+        ("Node and ajv, the same file", ajv, against(f"ours is {ratio:.2f}x; 1.3x", ratio <= 1.3)),
         (
             f"`validate`, {RECORDS:,} tasks of 90 objects each",
             dense,

@@ -83,14 +83,17 @@ async def test_a_deploy_that_cannot_be_imported_is_told_of(owing, monkeypatch):
 
 @pytest.mark.parametrize("key", [None, "k"])
 async def test_deleting_a_dead_letter_that_no_sweep_has_seen_fails_its_job(owing, key):
-    async def killed(event):
-        return Verdict("dead-letter", "no verdict")
+    handle, is_down = owing.site.handler("main"), False
 
+    async def killed_if_down(event):
+        return Verdict("dead-letter", "no verdict") if is_down else await handle(event)
+
+    owing.platform.add_consumer("fedify:queue", killed_if_down)
     job = await owing.task("nap")(lambda ctx: ctx.sleep("1h")).enqueue(ordering_key=key)
-    await owing.drain(within="50m")
-    owing.platform.add_consumer("fedify:queue", killed)
-    await owing.drain(within="13m")
-    owing.platform.add_consumer("fedify:queue", owing.site.handler("main"))
+    await owing.live(55)
+    is_down = True
+    await owing.live(5)
+    is_down = False
     [letter] = await operations.list_dead_letters(owing.site)
     assert (await job.status()).state == "waiting"
     await operations.delete_dead_letters(owing.site, [letter])

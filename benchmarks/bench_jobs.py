@@ -217,7 +217,9 @@ async def list_among_expired(folder):
         await count("Before the day's sweep")
         await clean_for_queue(site, "main")
         await count("After it")
-    print_table("`jobs list`, with 100,000 expired and 50 live", ["When", "Requests", "Target"], rows)
+    print_table(
+        "`jobs list`, with 100,000 expired and 50 live", ["When", "Requests", "Target"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -31,7 +31,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from fedify_netlify.cli.terminal import note
-    from fedify_netlify.generated.models.validate_report import ReportedProblem, ValidateReport
     from fedify_netlify.text.printing import printable
 
     if not args.sources and sys.stdin.isatty():
@@ -45,6 +44,8 @@ def run(args: argparse.Namespace) -> int:
         gc.freeze()
     finally:
         gc.enable()
+    from fedify_netlify.generated.models.validate_report import ReportedProblem, ValidateReport
+
     count = 0
     for count, problem in enumerate(validation.problems(args.sources or ["-"]), 1):
         if args.format == "json":

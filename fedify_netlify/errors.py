@@ -8,6 +8,7 @@ from fedify_netlify._duration_text import Duration, as_timedelta
 
 __all__ = [
     "AuthenticationError",
+    "ChildFailedError",
     "ConfigError",
     "ConfigProblem",
     "ContentionError",
@@ -151,6 +152,14 @@ class JobTimeoutError(FedifyNetlifyError, TimeoutError):
 
 class DoNotRetry(FedifyNetlifyError):
     """Raise it in a handler to make the message a dead letter at once."""
+
+
+class ChildFailedError(JobFailedError, DoNotRetry):
+    """A child job has failed, was cancelled, or has no result to give. `job_id` is the child's."""
+
+    def __init__(self, message: str, job_id: str) -> None:
+        super().__init__(message)
+        self.job_id = job_id
 
 
 class RetryAfter(FedifyNetlifyError):

@@ -1,7 +1,6 @@
 """Stand-ins for a mail service and a card processor. They only write to the store."""
 
 import uuid
-from collections.abc import AsyncIterator
 
 from pydantic import BaseModel
 
@@ -23,10 +22,6 @@ class Charge(BaseModel):
 
 async def send_mail(mail: Mail) -> None:
     await store.set(("mails", mail.campaign, mail.to), mail.text, ttl="30d")
-
-
-def sent_in(campaign: str) -> AsyncIterator[tuple[str, ...]]:
-    return store.list_keys(("mails", campaign))
 
 
 async def charge_card(cents: int, idempotency_key: str) -> Charge:

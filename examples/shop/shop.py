@@ -1,14 +1,11 @@
 """The shop's background work."""
 
 from pydantic import BaseModel, Field
-from services import Charge, Mail, charge_card, send_mail, sent_in, store
+from services import Charge, Mail, charge_card, send_mail, store
 
 from fedify_netlify import Context, ScheduledRun, load
 
 federation = load().federation("main")
-
-# A step that its function's deadline cuts off runs again, and would send its mails twice.
-BATCH = 50
 
 
 class SignUp(BaseModel):
@@ -56,23 +53,11 @@ async def subscribers() -> list[str]:
     return [key[-1] async for key in store.list_keys(("subscribers",))]
 
 
-async def count_sent(campaign: str) -> int:
-    return len([key async for key in sent_in(campaign)])
-
-
 @federation.task("digest")
 async def digest(ctx: Context, run: ScheduledRun) -> int:
     campaign = f"digest/{ctx.message_id}"
     addresses = await ctx.step("subscribers", subscribers)
     text = f"New in the shop on {run.scheduled_at:%d %B}."
-    for start in range(0, len(addresses), BATCH):
-        batch = [Mail(campaign=campaign, to=to, text=text) for to in addresses[start:][:BATCH]]
-        await ctx.step(f"batch {start}", post, *batch)
-    # It gives up on mails that keep failing, which become dead letters.
-    for look in range(120):
-        sent = await ctx.step(f"count {look}", count_sent, campaign)
-        await ctx.progress(sent, len(addresses))
-        if sent == len(addresses):
-            break
-        await ctx.sleep("30s")
-    return sent
+    letters = [Mail(campaign=campaign, to=to, text=text) for to in addresses]
+    # A mail that keeps failing becomes a dead letter, and the others still go.
+    return (await ctx.map("mails", mail, letters, return_exceptions=True)).count(None)

@@ -42,7 +42,5 @@ async def order_placed(request: Request, x_signature: str = Header("")) -> dict[
         order = Order.model_validate_json(body)
     except ValidationError as error:
         raise HTTPException(422, str(error)) from None
-    job = await fulfil.enqueue(
-        order, ordering_key=f"customer/{order.email}", deduplication_key=f"order/{order.id}"
-    )
+    job = await fulfil.enqueue(order, ordering_key=f"customer/{order.email}", id=order.id)
     return {"job": job.id}

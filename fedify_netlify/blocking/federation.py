@@ -8,7 +8,7 @@ from fedify_netlify.blocking.contracts import CasKvStore, KvStore, MessageQueue
 from fedify_netlify.blocking.faces import Face, constructor_of, wrap
 from fedify_netlify.concurrency import bridge
 from fedify_netlify.concurrency.blocking import AdaptedMapping, blocking_form, unwrap
-from fedify_netlify.federation.federation import PlainContext
+from fedify_netlify.federation.context import PlainContext
 from fedify_netlify.generated.models.message import SenderKey
 from fedify_netlify.jobs.handle import BlockingJob
 from fedify_netlify.tasks.task import BlockingTask, BlockingTaskDecorator, Options
@@ -83,6 +83,7 @@ class Federation(Face[original.Federation]):
         job = bridge.wait(lambda: federation.enqueue_task(task, payload, **options), federation)
         return job.blocking if job else None
 
+    middleware = blocking_form(original.Federation.middleware)
     on_task_failure = blocking_form(original.Federation.on_task_failure)
     on = blocking_form(original.Federation.on)
     on_permanent_failure = blocking_form(original.Federation.on_permanent_failure)

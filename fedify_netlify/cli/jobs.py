@@ -224,10 +224,12 @@ def _condition(job: "JobSummary") -> str:
 
 
 def _show(job: "JobDetails") -> None:
-    for name in ("id", "queue", "task", "ordering_key", "attempts"):
+    for name in ("id", "queue", "task", "parent", "ordering_key", "attempts"):
         if (value := getattr(job, name)) is not None:
             say(f"{name}: {value}")
     say(f"state: {_condition(job)}")
+    if job.children:
+        say(f"children: {', '.join(f'{n:,} {state}' for state, n in job.children.items())}")
     for name in ("enqueued_at", "started_at", "finished_at"):
         if instant := getattr(job, name):
             say(f"{name}: {instant_text(instant)}")

@@ -30,7 +30,7 @@ from fedify_netlify.operations.kv import (
 )
 from fedify_netlify.operations.kv.cleaning import Action
 from fedify_netlify.operations.kv.exporting import partial_path
-from fedify_netlify.validation.reading import source_name
+from fedify_netlify.payloads.reading import source_name
 
 
 async def _copy(site: Site, args: argparse.Namespace) -> int:

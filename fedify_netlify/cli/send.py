@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
 
     from fedify_netlify.config import load
     from fedify_netlify.operations.message_file import read_message_file
-    from fedify_netlify.validation.reading import source_name
+    from fedify_netlify.payloads.reading import source_name
 
     site = load(args.config)
     queue = choose("queue", args.queue, site.queues)

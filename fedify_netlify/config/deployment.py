@@ -26,9 +26,10 @@ from fedify_netlify.generated.models.config import (
     RetriesConfig,
     SiteConfig,
 )
-from fedify_netlify.payloads.json_schemas import user_validator
-from fedify_netlify.text.hints import Flaw
-from fedify_netlify.throttling import limit_flaws as limit_rules
+from fedify_netlify.payloads.json_schemas import retrieve_schema, user_validator
+from fedify_netlify.text.hints import Flaw, quoted, suggestion
+from fedify_netlify.throttling import limit_flaws
+from fedify_netlify.throttling.limits import limit_and_key
 
 
 def failures(config: SiteConfig, root: Path) -> Iterator[Flaw]:
@@ -40,7 +41,7 @@ def failures(config: SiteConfig, root: Path) -> Iterator[Flaw]:
         yield from within(("queues", name), _task_schemas(queue.config, root))
         yield from within(("queues", name), queue.failures())
         yield from within(("queues", name), job_failures(queue))
-        yield from within(("queues", name), limit_rules.failures(config, queue.config))
+        yield from within(("queues", name), limit_flaws.failures(config, queue.config))
     yield from app_failures(config)
     yield from actor_failures(config)
     not_web = {("stores", name) for name, store in stores.items() if not store.has_web_url}
@@ -89,6 +90,13 @@ def _task_schemas(queue: QueueConfig, root: Path) -> Iterator[Flaw]:
             user_validator(root / task.schema_)
         except ConfigError as error:
             yield ("tasks", name, "schema"), str(error)
+            continue
+        members = retrieve_schema((root / task.schema_).absolute().as_uri()).get("properties")
+        for option in ("rate", "concurrency"):
+            _, key = limit_and_key(getattr(task, option))
+            if key and members and key not in members:
+                cause = f"the task's schema has no {quoted(key)}: {suggestion(key, members)}"
+                yield ("tasks", name, option, "key"), cause
 
 
 def _doubtful_settings(rules: QueueRules[Any]) -> Iterator[Flaw]:

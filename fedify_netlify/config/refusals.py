@@ -20,7 +20,7 @@ from fedify_netlify.generated.models.config import (
     SiteConfig,
 )
 from fedify_netlify.text.hints import Flaw, KeyPath, quoted, suggestion
-from fedify_netlify.throttling import limit_flaws as limit_rules
+from fedify_netlify.throttling import limit_flaws
 
 _HOSTS_AND_REST = re.compile(r"\w+://(?:[^/]*@)?([^/?#]*)(.*)")
 # A PostgreSQL address may list several hosts, and an IPv6 host has colons of its own.
@@ -51,7 +51,7 @@ def contradictions(config: SiteConfig) -> Iterator[Flaw]:
             if duration := setting(options, "timeout"):
                 yield from _positive(("queues", name, "tasks", task, "timeout"), duration)
         yield from within(("queues", name), queue.contradictions())
-        yield from within(("queues", name), limit_rules.contradictions(config, queue.config))
+        yield from within(("queues", name), limit_flaws.contradictions(config, queue.config))
         yield from within(("queues", name), schedule_contradictions(queue))
     yield from app_contradictions(config)
     yield from actor_contradictions(config)

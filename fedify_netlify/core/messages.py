@@ -20,6 +20,8 @@ from fedify_netlify.text.secrets import guarded
 M = TypeVar("M", bound=Model)
 
 MESSAGE_TYPES: tuple[str, ...] = get_args(OpaqueMessage.model_fields["type"].annotation)
+PARENT = "parentJob"
+"""The member of a task's message that holds the id of the job which started it."""
 WAKE_AT = "wakeAt"
 
 # Fedify runs a message without these, so a lean producer may leave them out.

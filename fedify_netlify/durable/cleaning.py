@@ -16,11 +16,14 @@ _USED_ONCE = [
     _JOBS,
     *((*OWN_PREFIX, kind) for kind in ("dead-letter", "due", "gap", "appending", "fanout")),
 ]
+# A key's limit is written again if its key returns. Should that be just as it is deleted, it only
+# forgets that one start, and there can be any number of keys.
+_USED_ONCE.append((*OWN_PREFIX, "key-limits"))
 # A killed process may have given these no expiry, so they go with their job. The number says
 # which part of the key is the job's id.
 _OF_A_JOB = {(*OWN_PREFIX, "job-steps"): 3, (*OWN_PREFIX, "job-state"): 4}
 # Another enqueue may take one of these at any moment, and Blobs has no conditional delete.
-_REUSED = [("_fedify", "taskDeduplication"), (*OWN_PREFIX, "limits")]
+_REUSED = [("_fedify", "taskDeduplication"), (*OWN_PREFIX, "limits"), (*OWN_PREFIX, "job-id")]
 # A tombstone takes fewer, and has nothing left to free.
 _LEAST_BYTES = 50
 

@@ -4,10 +4,13 @@ An id is a UUID of version 8: 48 bits of time, a count of 12, a tag of 12 that t
 enqueue share, and 50 random bits. Those of 0.2.0 are of version 7, and tell only their time.
 """
 
+import hashlib
+import itertools
 import re
 import secrets
 import threading
 import uuid
+from collections.abc import Callable
 
 _DATED = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-([78])[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}")
 _VERSION = 14
@@ -24,10 +27,25 @@ def new_job_ids(now: int, count: int) -> list[str]:
     with _lock:
         first = _counted[1] if _counted[0] == now else 0
         _counted[:] = now, first + count
-    tag, ids = secrets.randbits(12), []
-    for number in range(first, first + count):
+    return _ids(now, range(first, first + count), secrets.randbits)
+
+
+def seeded_job_ids(now: int, seed: str, count: int) -> list[str]:
+    """The same every time, so that a job need not store its children's ids."""
+    drawn = itertools.count()
+
+    def randbits(bits: int) -> int:
+        digest = hashlib.sha256(f"{seed} {next(drawn)}".encode()).digest()
+        return int.from_bytes(digest) >> 256 - bits
+
+    return _ids(now, range(count), randbits)
+
+
+def _ids(now: int, numbers: range, randbits: Callable[[int], int]) -> list[str]:
+    tag, ids = randbits(12), []
+    for number in numbers:
         time, place = divmod((now << 12) + number, 1 << 12)
-        bits = time << 80 | 8 << 76 | place << 64 | 2 << 62 | tag << 50 | secrets.randbits(50)
+        bits = time << 80 | 8 << 76 | place << 64 | 2 << 62 | tag << 50 | randbits(50)
         ids.append(str(uuid.UUID(int=bits)))
     return ids
 

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
         generate_key_pair,
         load_key_pair,
     )
-    from fedify_netlify.federation.federation import Context, Federation
+    from fedify_netlify.federation.context import Context
+    from fedify_netlify.federation.federation import Federation
     from fedify_netlify.http.errors import AddressRefusedError, DeliveryError
     from fedify_netlify.http.messages import PinnedRequest as DeliveryRequest
     from fedify_netlify.http.messages import Response as DeliveryResponse
@@ -42,7 +43,8 @@ _MODULES = {
     "activitypub.delivery.outbox": "PermanentFailure",
     "activitypub.inbox.reactions": "Reaction",
     "activitypub.sanitizing": "sanitize_html",
-    "federation.federation": "Context Federation",
+    "federation.context": "Context",
+    "federation.federation": "Federation",
     "http.errors": "AddressRefusedError DeliveryError",
     "http.messages": "DeliveryRequest=PinnedRequest DeliveryResponse=Response",
     "payloads.decoding": "decode_task_data",

@@ -60,7 +60,7 @@ class MessageHandlers:
     async def _call_for_task(
         self, data: Any, task: TaskMessage, job: "Scheduler | None", *call: Any
     ) -> Any:
-        fields = _fields(data, task)
+        fields = _fields(data, task) | {"task": task.task_name}
         if job:
             run = job.run
             fields |= {"_job": job, "attempt": task.attempt + run.attempt, "message_id": run.job_id}

@@ -4,11 +4,8 @@ They share a file since each names the other's type. The work is done in dispatc
 and tasks/.
 """
 
-import inspect
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextlib import nullcontext
-from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
@@ -16,19 +13,19 @@ from pydantic import BaseModel
 
 from fedify_netlify.activitypub.signatures.scheme_names import RFC_9421, Scheme
 from fedify_netlify.concurrency.awaiting import awaits_checked, must_be_awaited
-from fedify_netlify.concurrency.blocking import AdaptedMapping, AnyStore, Blocking, Facade, unwrap
+from fedify_netlify.concurrency.blocking import AdaptedMapping, AnyStore, Facade, unwrap
 from fedify_netlify.core.batches import takes_batches
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.kv import CasKvStore, KvStore
 from fedify_netlify.core.queue import MessageQueue
 from fedify_netlify.core.runtime import Runtime, Setting, resolve
+from fedify_netlify.federation.context import Context, PlainContext
 from fedify_netlify.federation.dispatch import Fields, MessageHandlers
 from fedify_netlify.federation.fediverse import Fediverse
-from fedify_netlify.generated.models.message import InboxMessage, SenderKey
+from fedify_netlify.generated.models.message import SenderKey
 from fedify_netlify.http.client import origin_of
 from fedify_netlify.invocation.processor import stage_sources
 from fedify_netlify.invocation.user_code import call_user, check_name, is_async
-from fedify_netlify.jobs.context import JOB_METHODS, JobContext, PlainJobContext
 from fedify_netlify.tasks.deduplication import Deduplication
 from fedify_netlify.tasks.registry import Sending, Tasks
 from fedify_netlify.tasks.task import BatchOptions, Options, Task, TaskDecorator, function_of
@@ -38,84 +35,10 @@ if TYPE_CHECKING:
     from fedify_netlify.activitypub.actors.directory import Directory, Profile
     from fedify_netlify.activitypub.delivery.recipients import Inboxes
     from fedify_netlify.activitypub.hosting import DeliveryHost
-    from fedify_netlify.activitypub.inbox.reactions import Reaction
     from fedify_netlify.http.serving import AsgiApp
     from fedify_netlify.jobs.handle import Job
-    from fedify_netlify.jobs.history.scheduler import Scheduler
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-@dataclass(frozen=True)
-class Context(JobContext):
-    """What a task, listener or hook gets as its first argument."""
-
-    federation: "Federation" = field(repr=False)
-    data: Any = field(repr=False)
-    """The consumer's context data."""
-    stores: Mapping[str, CasKvStore] = field(repr=False)
-    """By their names in the YAML, and typed as a Site's are."""
-    attempt: int
-    """0 at first, and one more for each retry."""
-    message_id: str
-    """The same on every attempt."""
-    base_url: str
-    """The origin of the application that enqueued the message."""
-    recipient: str | None = None
-    """In a listener, whose inbox it was. None stands for the shared inbox."""
-    _job: "Scheduler | None" = field(default=None, repr=False, compare=False, kw_only=True)
-    _received: InboxMessage | None = field(default=None, repr=False, compare=False, kw_only=True)
-
-    @property
-    def reaction(self) -> "Reaction | None":
-        """In a listener, the like of, boost of or reply to a post of this site, if it is one."""
-        from fedify_netlify.activitypub.inbox.listeners import vouched_form
-        from fedify_netlify.activitypub.inbox.reactions import reaction_in
-
-        return reaction_in(vouched_form(self._received), self.base_url) if self._received else None
-
-    @property
-    def raw_activity(self) -> Any:
-        """In a listener, the activity as it was enqueued, for passing on. It is not checked."""
-        return self._received and self._received.activity
-
-    def lookup(
-        self, name: str, *, keys: Iterable[Mapping[str, Any] | SenderKey] | None = None
-    ) -> Awaitable[dict[str, Any] | None]:
-        """As `Federation.lookup`. In a listener, the recipient's key signs."""
-        return self.federation.lookup(name, keys=keys, actor=self.recipient)
-
-    def now(self) -> datetime:
-        """The time in UTC. Under `dev` and in the test kit it follows their clock."""
-        clock = unwrap(self.federation)._runtime.clock
-        return datetime.fromtimestamp(clock.now(), UTC)
-
-
-class PlainContext(Facade[Context], PlainJobContext, Context):
-    """What a plain function gets, since it cannot await: its federation and stores block."""
-
-    __setattr__ = object.__setattr__
-
-    def __init__(self, context: Context) -> None:
-        vars(self).update(vars(context), asynchronous=context)
-        vars(self).update(
-            federation=self._adapt(context.federation),
-            stores=AdaptedMapping(context.stores, self._adapt),
-        )
-
-    def __repr__(self) -> str:
-        return f"<blocking {self.asynchronous!r}>"
-
-    _adapt = staticmethod(Blocking._adapt)
-
-    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        with self._job.on_this_thread() if self._job else nullcontext():
-            result = function(self, *arguments)
-        # A plain decorator around an async function returns a coroutine, which awaits for itself.
-        if inspect.isawaitable(result):
-            vars(self).update(vars(self.asynchronous))
-            vars(self).update({name: getattr(self.asynchronous, name) for name in JOB_METHODS})
-        return result
 
 
 class Federation:
@@ -208,6 +131,14 @@ class Federation:
     def job(self, id: str) -> "Job[Any]":
         """The job with this id, whichever process enqueued it."""
         return self._tasks.job(id)
+
+    def middleware(self, function: F) -> F:
+        """Registers an async function of `(ctx, call_next)`, which wraps each run of a task.
+
+        It returns `await call_next()`. The first to be registered is the outermost.
+        """
+        self._handlers.runner.add_middleware(function)
+        return function
 
     def on_task_failure(self, hook: F) -> F:
         """Registers a function of `(ctx, failure)`, called when a task has failed for good."""

@@ -5,9 +5,9 @@ Every `ctx` has them, and a queue without jobs never loads the history that they
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Generator
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast, overload
 
 from fedify_netlify.concurrency.awaiting import must_be_awaited
 from fedify_netlify.core.durations import Duration
@@ -25,7 +25,7 @@ ADD_JOBS = (
     "In the YAML, give the queue a Python consumer or a `store`, and leave out `jobs: false` and "
     "`job: false`. Without YAML, pass jobs_kv to the Federation."
 )
-JOB_METHODS = ("step", "sleep", "wait_for", "progress")
+JOB_METHODS = ("step", "sleep", "wait_for", "progress", "call", "map")
 
 
 class NoJobError(ConfigError, DoNotRetry):
@@ -76,6 +76,17 @@ class JobContext:
     ) -> None:
         """Sets what `job.status()` gives as its progress."""
         await self._scheduler("progress").report(history.requests.progress(done, total, message))
+
+    async def _follow(self, method: str, program: Generator[Any, Any, T]) -> T:
+        """Makes each call that `program` yields, and gives it the answer."""
+        scheduler, answer = self._scheduler(method), (None, None)
+        while not isinstance(request := _resumed(program, *answer), StopIteration):
+            if not isinstance(request, history.Call):
+                await scheduler.report(request)
+                answer = None, None
+            else:
+                answer = await scheduler.call(request)
+        return cast(T, request.value)
 
     async def _answer(self, method: str, call: Call) -> Any:
         value, error = await self._scheduler(method).call(call)
@@ -130,3 +141,20 @@ class PlainJobContext(JobContext):
         history.threads.report(
             self._scheduler("progress"), history.requests.progress(done, total, message)
         )
+
+    def _follow_on_this_thread(self, method: str, program: Generator[Any, Any, T]) -> T:
+        scheduler, answer = self._scheduler(method), (None, None)
+        while not isinstance(request := _resumed(program, *answer), StopIteration):
+            if isinstance(request, history.Call):
+                answer = history.threads.answer_to(scheduler, request)
+            else:
+                history.threads.report(scheduler, request)
+                answer = None, None
+        return cast(T, request.value)
+
+
+def _resumed(program: Generator[Any, Any, Any], value: Any, error: BaseException | None) -> Any:
+    try:
+        return program.throw(error) if error else program.send(value)
+    except StopIteration as end:
+        return end

@@ -51,7 +51,11 @@ async def enqueue_jobs(
             raise
     except Exception:
         # Should one arrive after all, its consumer writes the record again.
-        unsent = [e for place, e in enumerate(entries) if e.record and place not in may_run]
+        unsent = [
+            entry
+            for place, entry in enumerate(entries)
+            if entry.record and entry.record.enqueued_at == now and place not in may_run
+        ]
         with suppress(FedifyNetlifyError):
             await read_each(lambda entry: entry.swap(None), unsent)
         raise

@@ -137,7 +137,8 @@ class Job(HasBlockingForm, values.Reference, Generic[R]):
             return records.cancel(record, jobs.runtime.now_ms(), jobs.keep_ms)
 
         def leaves_something(before: JobRecord, after: JobRecord) -> bool:
-            return after.state == "cancelled" and bool(after.turn is not MISSING or after.pages)
+            has_ties = after.turn is not MISSING or after.watched is True
+            return after.state == "cancelled" and (has_ties or records.may_have_children(after))
 
         record = await self._change(cancel, leaves_something)
         return record is not None and (record.state == "cancelled" or record.cancelling is True)

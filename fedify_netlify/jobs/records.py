@@ -23,6 +23,8 @@ from fedify_netlify.text.secrets import storable
 SHORT_WAIT_MS = 2000
 RETRY = "jobRetry"
 """The member of a message that changes with each call of `job.retry()`."""
+PLAN_MARK = "children"
+"""The subject of the entry with which a job begins its children."""
 INDEXED_STATES = ("waiting", "failed", "cancelled")
 """Most jobs never have these, so an index of them costs little."""
 CUT_SHORT = "the process was killed, or timed out, while it ran the job"
@@ -82,6 +84,11 @@ def position_of(record: JobRecord) -> Position | None:
 
 def has_ended(record: JobRecord) -> bool:
     return record.state in ("done", "failed", "cancelled")
+
+
+def may_have_children(record: JobRecord) -> bool:
+    """A page could tell only if it were read."""
+    return bool(record.pages) or any(entry.subject == PLAN_MARK for entry in record.steps)
 
 
 def is_of(record: JobRecord, message: Mapping[str, Any]) -> bool:

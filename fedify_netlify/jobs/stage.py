@@ -19,6 +19,7 @@ from fedify_netlify.invocation.attempts import Attempt, Next, Stage
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, Suspension
 from fedify_netlify.jobs import records, waking
 from fedify_netlify.jobs.arrival import Arrival
+from fedify_netlify.jobs.family import tell_family
 from fedify_netlify.jobs.run import Run
 from fedify_netlify.jobs.store import Jobs, is_storable_id
 from fedify_netlify.text.logs import get_logger
@@ -157,7 +158,7 @@ class JobStage(Stage):
         was_open = not (found and records.has_ended(found))
         if record and record.state == "failed" and was_open:
             await self._tell_of(record, None)
-        await self._entry.tidy()
+        await self._tidy(record)
         return None if record and event.is_dead_letter(record) else Result()
 
     def _arrive(self, record: JobRecord | None) -> JobRecord | None:
@@ -229,13 +230,18 @@ class JobStage(Stage):
         if is_dead_letter or (was_open and record.state == "failed"):
             await self._tell_of(record, ran)
         try:
-            await self._entry.tidy()
+            await self._tidy(record)
         except FedifyNetlifyError as error:
             if not is_dead_letter:
                 raise
             # To sleep and come back would look like a retry of the dead letter.
             logger.error("The steps of the failed job %s may not expire: %s", record.id, error)
         return replace(failure, permanent=True) if is_dead_letter else Result()
+
+    async def _tidy(self, record: JobRecord | None) -> None:
+        if record and records.has_ended(record):
+            await tell_family(self._entry, record)
+        await self._entry.tidy()
 
     def _after_its_run(self, record: JobRecord) -> Suspension:
         assert record.lease is not MISSING

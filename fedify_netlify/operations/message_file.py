@@ -7,10 +7,10 @@ from typing import Any
 from fedify_netlify.config import Site
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.generated.models.send_report import RecordProblem
+from fedify_netlify.payloads.reading import FileRecord, read_records
 from fedify_netlify.text.hints import Flaw
 from fedify_netlify.validation.checks import ENVELOPE_MEMBERS, QueueCheck, envelope_in
 from fedify_netlify.validation.files import flaws_of, in_safe_words
-from fedify_netlify.validation.reading import FileRecord, read_records
 
 # Each is kept for the report, so a file of millions would fill the memory.
 MAX_REFUSALS = 10_000

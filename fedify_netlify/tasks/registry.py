@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from fedify_netlify.concurrency.loops import Commitments
 from fedify_netlify.core.durations import Duration, time_until
-from fedify_netlify.core.messages import first_attempt, new_id, write_message
+from fedify_netlify.core.messages import PARENT, first_attempt, new_id, write_message
 from fedify_netlify.core.queue import MessageQueue, check_options, checked_delay
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import or_missing
@@ -40,6 +40,7 @@ class Sending:
     priority: int | None = None
     ordering_key: str | None = None
     deduplication_key: str | None = None
+    id: str | None = None
 
     def __post_init__(self) -> None:
         check_options(self.delay, self.ordering_key)
@@ -47,6 +48,10 @@ class Sending:
             raise TypeError("Give delay or at, not both.")
         if self.deduplication_key is not None:
             check_deduplication_key(self.deduplication_key)
+        if self.id is not None and not (isinstance(self.id, str) and self.id):
+            raise TypeError("id is a string, and not an empty one. Use str() on a number or UUID.")
+        if self.id and self.deduplication_key:
+            raise TypeError("Give id or deduplication_key, not both.")
 
     def wait(self, now_ms: int) -> timedelta:
         return checked_delay(self.delay) if self.at is None else time_until(self.at, now_ms, "at")
@@ -106,7 +111,7 @@ class Tasks:
     async def enqueue(
         self, task: str | Callable[..., Any], payloads: Iterable[object], sending: Sending
     ) -> list[Job[Any]]:
-        name, key = self._name_of(task), sending.deduplication_key
+        name, key = self.name_of(task), sending.deduplication_key
         if isinstance(payloads, (str, bytes, Mapping, BaseModel)):
             raise TypeError(
                 "enqueue_task_many takes a list of payloads, and so does enqueue_many. Use "
@@ -122,13 +127,28 @@ class Tasks:
             )
         messages = self._messages(name, encoded, sending.ordering_key)
         send = partial(self._send, messages, sending)
-        if not key:
-            await send()
+        holder = own = messages[0]["id"]
+        if sending.id:
+            if len(messages) > 1:
+                raise TypeError("An id names one job. Enqueue each with its own.")
+            from fedify_netlify.jobs.callers_ids import enqueue_once
+
+            jobs = self.job(own, name)._jobs
+            holder = await self._enqueueing.keep(enqueue_once(jobs, name, sending.id, own, send))
+        elif key:
+            holder = await self._deduplication.once(name, key, own, send)
         else:
-            holder = await self._deduplication.once(name, key, messages[0]["id"], send)
-            if holder != messages[0]["id"]:
-                return [self.job(holder, duplicate=True)]
+            await send()
+        if holder != own:
+            return [self.job(holder, duplicate=True)]
         return [self.job(message["id"], name) for message in messages]
+
+    async def enqueue_children(
+        self, name: str, encoded: Sequence[str], ids: Sequence[str], parent: str
+    ) -> None:
+        """It can be repeated, since a job with a record does not start again."""
+        messages = self._messages(name, encoded, None, ids)
+        await self._send([{**message, PARENT: parent} for message in messages], Sending())
 
     async def finish(self) -> None:
         """Waits for the enqueues whose callers have left."""
@@ -145,7 +165,7 @@ class Tasks:
         return known.encode(payload) if known else encode_undeclared(payload)
 
     def _messages(
-        self, name: str, encoded: Sequence[str], ordering_key: str | None
+        self, name: str, encoded: Sequence[str], ordering_key: str | None, ids: Sequence[str] = ()
     ) -> list[dict[str, Any]]:
         shared = first_attempt(self._runtime) | {
             "task_name": name,
@@ -153,7 +173,7 @@ class Tasks:
         }
         shared |= {"base_url": self._origin(), "ordering_key": or_missing(ordering_key)}
         if self.jobs_of(name):
-            ids = new_job_ids(self._runtime.now_ms(), len(encoded))
+            ids = ids or new_job_ids(self._runtime.now_ms(), len(encoded))
         else:
             ids = [new_id() for _ in encoded]
         return [
@@ -180,7 +200,7 @@ class Tasks:
         else:
             await self.queue.enqueue_many(messages, delay=sending.delay, ordering_key=key)
 
-    def _name_of(self, task: str | Callable[..., Any]) -> str:
+    def name_of(self, task: str | Callable[..., Any]) -> str:
         if not callable(task):
             check_name(task, 'enqueue_task("resize", payload)')
             return task

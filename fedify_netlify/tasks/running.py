@@ -24,7 +24,7 @@ from fedify_netlify.invocation.attempts import (
     within_deadline,
 )
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, Snooze
-from fedify_netlify.invocation.user_code import accepts
+from fedify_netlify.invocation.user_code import accepts, is_async
 from fedify_netlify.tasks.registry import Tasks
 from fedify_netlify.text.logs import get_logger
 
@@ -69,6 +69,14 @@ class TaskRunner:
     def __init__(self, tasks: Tasks, call: Call) -> None:
         self._tasks, self._call = tasks, call
         self._hook: Callable[..., Any] | None = None
+        self._middleware: list[Callable[..., Any]] = []
+
+    def add_middleware(self, function: Callable[..., Any]) -> None:
+        if not (is_async(function) and accepts(function, 2)):
+            raise TypeError(
+                "A middleware is an async function of (ctx, call_next). It wraps plain tasks too."
+            )
+        self._middleware.append(function)
 
     def set_hook(self, hook: Callable[..., Any]) -> None:
         if not accepts(hook, 2):
@@ -109,13 +117,32 @@ class TaskRunner:
             await self._run_without_a_stage(data, task, message, None)
 
     async def _run(self, data: Any, task: TaskMessage, attempt: Attempt | None) -> None:
-        known, call = self._tasks.named(task.task_name), partial(self._call, data)
+        known, call = self._tasks.named(task.task_name), partial(self._call_task, data)
         if attempt and attempt.job:
             from fedify_netlify.jobs.execution import run_job
 
             await run_job(attempt.job, attempt, known, task, call)
         else:
             await call(task, None, known.function, *known.arguments(task.data))
+
+    async def _call_task(self, data: Any, task: TaskMessage, job: Any, *function: Any) -> Any:
+        call_next: Callable[[], Awaitable[Any]] = partial(self._call, data, task, job, *function)
+        for middleware in reversed(self._middleware):
+            call_next = partial(self._call_middleware, (data, task, job, middleware), call_next)
+        return await call_next()
+
+    async def _call_middleware(
+        self, call: tuple[Any, ...], call_next: Callable[[], Awaitable[Any]]
+    ) -> Any:
+        results: list[Any] = []
+
+        async def noting_result() -> Any:
+            results.append(await call_next())
+            return results[-1]
+
+        # One that forgets to return it must not cost a job its result.
+        returned = await self._call(*call, noting_result)
+        return results[-1] if returned is None and results else returned
 
     async def _run_without_a_stage(
         self, data: Any, task: TaskMessage, message: Mapping[str, Any], hosted: Attempt | None

@@ -34,6 +34,7 @@ class BatchOptions(TypedDict, total=False):
 
 class Options(BatchOptions, total=False):
     deduplication_key: str | None
+    id: str | None
 
 
 class _Function(Generic[P, R, C]):
@@ -78,9 +79,10 @@ class Task(_Function[P, R, C], HasBlockingForm):
     async def enqueue(self, payload: P, **options: Unpack[Options]) -> Job[R]: ...
     @must_be_awaited
     async def enqueue(self, payload: Any = None, **options: Unpack[Options]) -> Job[R]:
-        """Takes `delay` or `at`, `priority`, `ordering_key` and `deduplication_key`.
+        """Takes `delay` or `at`, `priority`, `ordering_key`, and `deduplication_key` or `id`.
 
-        If that key is taken, nothing is enqueued, and the job is the one that took it.
+        If that key or id is taken, nothing is enqueued, and the job is the one that took it. An id
+        stays taken for as long as its job's record is kept.
         """
         return (await self._tasks.enqueue(self.name, [payload], Sending(**options)))[0]
 

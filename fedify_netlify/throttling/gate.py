@@ -179,6 +179,7 @@ class Gate(Stage):
             event_chain=list(self._event.event_chain),
             attempts=attempt.number,
             context=or_missing(line.waiting.context),
+            key=or_missing(line.key),
         )
         self._has_answered = True
         await line.join(place, waiter, rejoin)

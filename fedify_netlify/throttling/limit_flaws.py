@@ -9,14 +9,17 @@ from fedify_netlify.backend_api.settings import QueueConfig
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import FedifyConsumer, SiteConfig
 from fedify_netlify.text.hints import Flaw, KeyPath
-from fedify_netlify.throttling.limits import parse_rate, store_of
+from fedify_netlify.throttling.limits import limit_and_key, parse_rate, store_of
 
 
 def contradictions(site: SiteConfig, queue: QueueConfig) -> Iterator[Flaw]:
     for name, task in given(queue.tasks, {}).items():
-        if task.rate is not MISSING:
+        (rate, key), (concurrency, other_key) = map(limit_and_key, (task.rate, task.concurrency))
+        if rate and concurrency and key != other_key:
+            yield ("tasks", name, "concurrency"), "give it the same `key` as `rate`, or neither one"
+        if rate:
             try:
-                parse_rate(task.rate)
+                parse_rate(rate)
             except ValueError as error:
                 yield ("tasks", name, "rate"), str(error)
     for path in _limit_paths(queue):

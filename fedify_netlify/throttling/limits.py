@@ -1,5 +1,6 @@
 """What a queue's tasks are limited to, and in which store that is counted."""
 
+import hashlib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +12,15 @@ from fedify_netlify.backend_api.settings import QueueConfig, setting
 from fedify_netlify.core.durations import milliseconds, parse_duration
 from fedify_netlify.core.kv import CasKvStore
 from fedify_netlify.core.wire import given
-from fedify_netlify.generated.models.config import SiteConfig, TaskConfig
+from fedify_netlify.generated.models.config import (
+    KeyedConcurrency,
+    KeyedRate,
+    SiteConfig,
+    TaskConfig,
+)
+from fedify_netlify.text.logs import get_logger
+
+logger = get_logger()
 
 TICKET = "throttled"
 """The member of an envelope that says why a line has sent it."""
@@ -47,15 +56,27 @@ def parse_rate(text: str) -> Rate:
 class Limit:
     rate: Rate | None = None
     concurrency: int | None = None
+    key: str | None = None
+    """The member of a payload whose every value has a line of its own."""
 
 
 def limits_in(tasks: Mapping[str, TaskConfig]) -> dict[str, Limit]:
     limits = {}
     for name, task in tasks.items():
-        rate, concurrency = given(task.rate, None), given(task.concurrency, None)
+        (rate, key), (concurrency, other_key) = (
+            limit_and_key(task.rate),
+            limit_and_key(task.concurrency),
+        )
         if rate or concurrency:
-            limits[name] = Limit(parse_rate(rate) if rate else None, concurrency)
+            limits[name] = Limit(parse_rate(rate) if rate else None, concurrency, key or other_key)
     return limits
+
+
+def limit_and_key(setting: object) -> tuple[Any, str | None]:
+    """Of a task's `rate` or `concurrency`, in either of its forms."""
+    if isinstance(setting, (KeyedRate, KeyedConcurrency)):
+        return setting.limit, setting.key
+    return given(setting, None), None
 
 
 @dataclass(frozen=True)
@@ -72,6 +93,20 @@ class Limits:
         is_task = isinstance(message, Mapping) and message.get("type") == "task"
         task = message.get("taskName") if is_task else None  # type: ignore[attr-defined]
         return task if isinstance(task, str) and task in self.by_task else None
+
+    def key_of(self, task: str, message: Mapping[str, Any]) -> str | None:
+        """A digest of the value of the task's key. Payloads that lack one share a line."""
+        if (member := self.by_task[task].key) is None:
+            return None
+        # Not at the top: a queue without such limits starts without it.
+        from fedify_netlify.payloads.as_json import payload_as_json
+
+        try:
+            value = payload_as_json(message.get("data"))[member]
+        except (LookupError, TypeError, ValueError):
+            logger.warning("A payload of %r lacks %r, the key of its limit.", task, member)
+            value = None
+        return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]
 
     @classmethod
     def of(cls, site: SiteView, queue: str) -> "Limits":

@@ -6,11 +6,12 @@ import uuid
 from collections.abc import Callable
 from datetime import timedelta
 
+from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.concurrency.rounds import Rounds
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.kv import OWN_PREFIX
 from fedify_netlify.core.runtime import Runtime
-from fedify_netlify.core.wire import read_stored
+from fedify_netlify.core.wire import given, or_missing, read_stored
 from fedify_netlify.durable.record import Record
 from fedify_netlify.durable.waiting import Waiting
 from fedify_netlify.errors import FedifyNetlifyError, StoredFormatError
@@ -26,6 +27,9 @@ RECORD_PREFIX = (*OWN_PREFIX, "limits")
 WAITER_PREFIX = (*OWN_PREFIX, "throttled")
 # Beyond the longest period, so a record ends only once it counts nothing and nothing waits.
 _RECORD_LIFETIME = timedelta(days=35)
+_KEYED_PREFIX = (*OWN_PREFIX, "key-limits")
+# Beyond its period, and longer than any run.
+_IDLE_KEYS_LIFETIME = timedelta(hours=1)
 # Time for a called waiter's event to arrive, so that it is there when its turn comes.
 _CALL_AHEAD_MS = 1500
 
@@ -38,7 +42,13 @@ class Line:
     """As one run or waiter sees it. Without `waiting`, nothing is parked and nobody is called."""
 
     def __init__(
-        self, limits: Limits, task: str, store: str, runtime: Runtime, waiting: Waiting | None
+        self,
+        limits: Limits,
+        task: str,
+        store: str,
+        runtime: Runtime,
+        waiting: Waiting | None,
+        key: str | None = None,
     ) -> None:
         if (kv := limits.find_store(store)) is None:
             raise StoredFormatError(f"Runs of {task!r} wait in the store {store!r}, which is gone.")
@@ -47,11 +57,17 @@ class Line:
         self.limit = limits.by_task.get(task, Limit()) if store == limits.store else Limit()
         self.token = uuid.uuid4().hex[:16]
         self.kv = kv.strong()
-        self.digest = hashlib.sha256(stringify([limits.scope, task]).encode()).hexdigest()[:32]
-        what, key = f"The limit record of {task!r}", (*RECORD_PREFIX, self.digest)
-        self._record = Record(kv, key, runtime, records.initial(), what, _RECORD_LIFETIME)
+        self.key = key
+        name = [limits.scope, task, key] if key else [limits.scope, task]
+        self.digest = hashlib.sha256(stringify(name).encode()).hexdigest()[:32]
+        stored_at, lifetime = (*RECORD_PREFIX, self.digest), _RECORD_LIFETIME
+        if key:
+            period = timedelta(milliseconds=self.limit.rate.period_ms if self.limit.rate else 0)
+            stored_at, lifetime = (*_KEYED_PREFIX, self.digest), period + _IDLE_KEYS_LIFETIME
+        what = f"The limit record of {task!r}"
+        self._record = Record(kv, stored_at, runtime, records.initial(), what, lifetime)
         self._waiter_prefix = (*WAITER_PREFIX, self.digest)
-        self._writing_key, self._listing_key = (id(kv), key), (id(kv), self._waiter_prefix)
+        self._writing_key, self._listing_key = (id(kv), stored_at), (id(kv), self._waiter_prefix)
         self._done: set[str] = set()
 
     async def change(self, edit: Edit) -> Permits:
@@ -149,7 +165,13 @@ class Line:
             if (value := await self.kv.get(key := self._waiter_key(place))) is None:
                 return False
             waiter = read_stored(Waiter, value, f"The waiter {list(key)!r}")
-            ticket = Ticket(task=self.task, store=self.store, place=place, attempts=waiter.attempts)
+            ticket = Ticket(
+                task=self.task,
+                store=self.store,
+                place=place,
+                attempts=waiter.attempts,
+                key=or_missing(self.key),
+            )
             envelope = {**parse(waiter.envelope), TICKET: ticket.to_wire()}
             await self.waiting.send(envelope, waiter.event_chain)
         except (StoredFormatError, ValueError, TypeError) as error:
@@ -163,7 +185,42 @@ class Line:
         return (*self._waiter_prefix, place)
 
 
+async def places_by_line(limits: Limits) -> dict[str, list[str]]:
+    """By each line's digest, whichever queue of the store it is of."""
+    places: dict[str, list[str]] = {}
+    if kv := limits.find_store(limits.store):
+        async for *_, digest, place in kv.strong().list_keys(WAITER_PREFIX):
+            places.setdefault(digest, []).append(place)
+    return {digest: sorted(waiters) for digest, waiters in places.items()}
+
+
+async def line_of_waiter(
+    limits: Limits, digest: str, place: str, runtime: Runtime, waiting: Waiting | None
+) -> tuple[Line, Waiter] | None:
+    """None if it has left. If it is another queue's, the line has another digest."""
+    kv, key = limits.find_store(limits.store), (*WAITER_PREFIX, digest, place)
+    if kv is None or (stored := await kv.strong().get(key)) is None:
+        return None
+    waiter = read_stored(Waiter, stored, f"The waiter {list(key)!r}")
+    task = str(parse(waiter.envelope)["message"]["taskName"])
+    return Line(limits, task, limits.store, runtime, waiting, given(waiter.key, None)), waiter
+
+
 async def places_by_task(limits: Limits, runtime: Runtime) -> dict[str, list[str]]:
     """Only the tasks that have waiters."""
-    lines = [Line(limits, task, limits.store, runtime, None) for task in limits.by_task]
-    return {line.task: places for line in lines if (places := await line.places())}
+    tasks = {
+        Line(limits, task, limits.store, runtime, None).digest: task for task in limits.by_task
+    }
+    by_task: dict[str, list[str]] = {}
+
+    async def count(listed: tuple[str, list[str]]) -> None:
+        digest, places = listed
+        if digest not in tasks:
+            found = await line_of_waiter(limits, digest, places[-1], runtime, None)
+            if found is None or found[0].digest != digest:
+                return
+            tasks[digest] = found[0].task
+        by_task.setdefault(tasks[digest], []).extend(places)
+
+    await read_each(count, (await places_by_line(limits)).items() if tasks else ())
+    return by_task

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from fedify_netlify.config import Site
+from fedify_netlify.payloads.reading import FileRecord, read_records, source_name
 from fedify_netlify.text.hints import Flaw, dotted
 from fedify_netlify.text.redaction import scrub
 from fedify_netlify.validation.checks import QueueCheck, SchemaCheck
-from fedify_netlify.validation.reading import FileRecord, read_records, source_name
 
 _ENDINGS = (".json", ".jsonl", ".ndjson")
 

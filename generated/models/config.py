@@ -486,6 +486,27 @@ class DeliveryConfig(Model):
     ] = '10s'
 
 
+Rate = TypeAliasType(
+    "Rate",
+    Annotated[
+        StrictStr,
+        Field(
+            description='The most runs that may start in a period, across all instances, such as `10/s` or `5/10m`.',
+            min_length=1,
+        ),
+    ],
+)
+
+
+Concurrency = TypeAliasType(
+    "Concurrency",
+    Annotated[
+        StrictInt,
+        Field(description='The most runs at a time, across all instances.', ge=1, le=1000),
+    ],
+)
+
+
 Schedule = TypeAliasType(
     "Schedule",
     Annotated[
@@ -803,6 +824,51 @@ class AlertsConfig(Model):
     ]
 
 
+class KeyedRate(Model):
+    """
+    A rate for each value of a key.
+    """
+
+    model_config = ConfigDict(
+        extra='forbid',
+    )
+    limit: Annotated[
+        StrictStr,
+        Field(
+            description='The most runs that may start in a period, across all instances, such as `10/s` or `5/10m`.',
+            min_length=1,
+        ),
+    ]
+    key: Annotated[
+        StrictStr,
+        Field(
+            description="A member of the task's payload. Each of its values has the limit to itself.",
+            min_length=1,
+        ),
+    ]
+
+
+class KeyedConcurrency(Model):
+    """
+    A concurrency for each value of a key.
+    """
+
+    model_config = ConfigDict(
+        extra='forbid',
+    )
+    limit: Annotated[
+        StrictInt,
+        Field(description='The most runs at a time, across all instances.', ge=1, le=1000),
+    ]
+    key: Annotated[
+        StrictStr,
+        Field(
+            description="A member of the task's payload. Each of its values has the limit to itself.",
+            min_length=1,
+        ),
+    ]
+
+
 class TaskConfig(Model):
     """
     A declared task.
@@ -818,15 +884,14 @@ class TaskConfig(Model):
         ),
     ] = MISSING
     rate: Annotated[
-        StrictStr | MISSING,
+        Rate | KeyedRate | MISSING,
         Field(
-            description='The most runs that may start in a period, across all instances, such as `10/s` or `5/10m`.',
-            min_length=1,
+            description='The most runs that may start in a period, across all instances, such as `10/s` or `5/10m`.'
         ),
     ] = MISSING
     concurrency: Annotated[
-        StrictInt | MISSING,
-        Field(description='The most runs at a time, across all instances.', ge=1, le=1000),
+        Concurrency | KeyedConcurrency | MISSING,
+        Field(description='The most runs at a time, across all instances.'),
     ] = MISSING
     schedule: Annotated[
         Schedule | ScheduleConfig | MISSING,

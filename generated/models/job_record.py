@@ -161,6 +161,25 @@ class HistoryPage(Model):
     steps: list[HistoryEntry]
 
 
+class ChildPlan(Model):
+    """
+    The result of the step with which a job begins its children. Their ids follow from it.
+    """
+
+    children_at: Annotated[StrictInt, Field(alias='childrenAt')]
+    seed: StrictStr
+    count: Annotated[StrictInt, Field(ge=0)]
+
+
+class CallersId(Model):
+    """
+    The job that holds an id which its caller chose.
+    """
+
+    job: StrictStr
+    taken_at: Annotated[StrictInt, Field(alias='takenAt')]
+
+
 class JobRecord(Model):
     """
     All that is known of one job. It has no expiry until the job ends.
@@ -251,4 +270,8 @@ class JobRecord(Model):
     ] = MISSING
     letter: Annotated[
         StrictStr | MISSING, Field(description='The id of the event that became its dead letter.')
+    ] = MISSING
+    watched: Annotated[
+        StrictBool | MISSING,
+        Field(description='Its parent waits for it, and is to be told of its end.'),
     ] = MISSING

@@ -79,6 +79,13 @@ class JobDetails(JobSummary):
     result: Annotated[Any, Field(description='Decoded, as JSON.')]
     timeline: list[TimelineEntry]
     unread_events: list[UnreadEvent]
+    parent: Annotated[
+        StrictStr | None,
+        Field(description='The id of the job that started it with `ctx.call` or `ctx.map`.'),
+    ]
+    children: Annotated[
+        dict[str, StrictInt], Field(description='How many of its children are in each state.')
+    ]
 
 
 class JobPage(Model):

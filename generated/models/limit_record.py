@@ -49,6 +49,10 @@ class Waiter(Model):
         StrictStr | MISSING,
         Field(description='The deploy context that parked it, unless that is production.'),
     ] = MISSING
+    key: Annotated[
+        StrictStr | MISSING,
+        Field(description="A digest of the value of the limit's key, if it has one."),
+    ] = MISSING
 
 
 class Ticket(Model):
@@ -64,6 +68,10 @@ class Ticket(Model):
     attempts: Annotated[
         StrictInt | MISSING,
         Field(description='How many the message had used before this event.', ge=0),
+    ] = MISSING
+    key: Annotated[
+        StrictStr | MISSING,
+        Field(description="A digest of the value of the limit's key, if it has one."),
     ] = MISSING
 
 

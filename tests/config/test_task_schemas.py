@@ -141,3 +141,13 @@ def test_any_shape_of_schema_gets_a_working_model(site, project, name, schema, f
     model.validate_python(fitting)
     with pytest.raises(ValidationError):
         model.validate_python(unfit)
+
+
+def test_check_refuses_a_limits_key_that_the_schema_lacks(project):
+    project.write("row.json", {"type": "object", "properties": {"tenant": {"type": "string"}}})
+    task = {"schema": "row.json", "rate": {"limit": "1/s", "key": "tenat"}}
+    project.configure(
+        queues={"main": {"store": "main", "tasks": {"row": task}}},
+        stores={"main": {"type": "netlify-blobs"}},
+    )
+    assert "did you mean 'tenant'" in project.run("check").out

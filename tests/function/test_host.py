@@ -168,7 +168,7 @@ def test_a_plain_tasks_cold_start_imports_nothing_heavy(project, report, tmp_pat
         modules = function.run("modules", queue="plain")
     assert [name for name in NOT_FOR_A_PLAIN_TASK if name in modules] == []
     fediverse = [name for name in modules if name.startswith("fedify_netlify.activitypub.")]
-    assert fediverse == ["fedify_netlify.activitypub.signatures.scheme_names"]
+    assert [name.rpartition(".")[2] for name in fediverse] == ["signatures", "scheme_names"]
     assert "watcher" in modules, "a packed plugin of pydantic's must still load"
 
 

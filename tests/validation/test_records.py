@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedify_netlify.validation import reading as records
-from fedify_netlify.validation.reading import read_records
+from fedify_netlify.payloads import reading as records
+from fedify_netlify.payloads.reading import read_records
 
 VALUES = [{"n": 1, "text": "한글 \u2028 😀"}, {"n": [2.5, None]}, {"n": {"deep": "\r\n"}}]
 LINES = "".join(json.dumps(value, ensure_ascii=False) + "\n" for value in VALUES)

@@ -158,7 +158,8 @@ class NetlifyPipeline(Pipeline):
         from fedify_netlify.throttling.line import Line
 
         store = ticket.store if ticket else self.task_limits.store
-        line = Line(self.task_limits, task, store, self.runtime, self._waiting(event))
+        key = given(ticket.key, None) if ticket else self.task_limits.key_of(task, message)
+        line = Line(self.task_limits, task, store, self.runtime, self._waiting(event), key)
         return Gate(line, event, ticket)
 
     def sweep(self, event: WorkloadEvent | None = None) -> "Sweep":

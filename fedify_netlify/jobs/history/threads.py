@@ -18,17 +18,19 @@ T = TypeVar("T")
 
 
 def call(scheduler: Scheduler, request: Call) -> Any:
+    value, error = answer_to(scheduler, request)
+    if error:
+        raise error
+    return value
+
+
+def answer_to(scheduler: Scheduler, request: Call) -> tuple[Any, Any]:
     _refuse_in_a_transaction()
     waiting = _WaitingThread()
     if isinstance(request, StepCall):
         request.executor = waiting
     is_the_tasks = scheduler.thread == threading.get_ident()
-    value, error = waiting.wait(
-        scheduler, partial(scheduler.call, request, from_thread=is_the_tasks)
-    )
-    if error:
-        raise error
-    return value
+    return waiting.wait(scheduler, partial(scheduler.call, request, from_thread=is_the_tasks))
 
 
 def report(scheduler: Scheduler, progress: Any) -> None:

@@ -16,6 +16,7 @@ from fedify_netlify.errors import ConfigError, FedifyNetlifyError
 from fedify_netlify.federation import Federation, decode_task_data
 from fedify_netlify.generated.models.job_record import JobRecord
 from fedify_netlify.generated.models.job_reports import JobDetails, TaskDescription
+from fedify_netlify.jobs.family import count_children
 from fedify_netlify.jobs.handle import checked_event, not_found
 from fedify_netlify.jobs.store import JobEntry, is_storable_id
 from fedify_netlify.operations.jobs.listing import job_stores
@@ -39,7 +40,9 @@ async def read_job(
     record = entry.record and entry.jobs.as_seen(entry.record)
     if record is None:
         raise not_found(id)
-    return details_of(name, record, await entry.history(), site.runtime.now_ms(), reveal=reveal)
+    history = await entry.history()
+    children = await count_children(entry.jobs, history)
+    return details_of(name, record, history, children, site.runtime.now_ms(), reveal=reveal)
 
 
 async def cancel_job(site: Site, id: str, *, queue: str | None = None) -> bool:

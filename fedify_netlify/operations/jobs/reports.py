@@ -7,6 +7,7 @@ from pydantic_core import MISSING
 
 from fedify_netlify.backend_api.queue_reports import DeadLetter
 from fedify_netlify.core.kv import instant_of
+from fedify_netlify.core.messages import PARENT
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.job_record import HistoryEntry, JobRecord
 from fedify_netlify.generated.models.job_reports import (
@@ -30,7 +31,13 @@ def summary_of(queue: str, record: JobRecord) -> JobSummary:
 
 
 def details_of(
-    queue: str, record: JobRecord, history: list[HistoryEntry], now: int, *, reveal: bool
+    queue: str,
+    record: JobRecord,
+    history: list[HistoryEntry],
+    children: dict[str, int],
+    now: int,
+    *,
+    reveal: bool,
 ) -> JobDetails:
     status = status_of(record)
     runs = [
@@ -60,6 +67,8 @@ def details_of(
         result=shown(record.result, reveal),
         timeline=sorted(runs + waits, key=lambda entry: entry.started_at),
         unread_events=unread,
+        parent=record.message.get(PARENT),
+        children=children,
     )
 
 

@@ -13,7 +13,7 @@ from fedify_netlify.core.wire import explain, given, or_missing
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.base import Model
 from fedify_netlify.generated.models.kv_backup import BackupEntry, BackupHeader, BackupTrailer
-from fedify_netlify.validation.reading import FileRecord, read_records, source_name
+from fedify_netlify.payloads.reading import FileRecord, read_records, source_name
 
 M = TypeVar("M", bound=Model)
 

@@ -31,7 +31,7 @@ class Rounds:
         waiting = self._waiting.get()
         if key not in waiting:
             waiting[key] = []
-            detach(_serve_the_rest(key, waiting, serve))
+            _serve_detached(key, waiting, serve)
         future: asyncio.Future[A] = asyncio.get_running_loop().create_future()
         waiting[key].append((part, future))
         return future
@@ -46,17 +46,22 @@ class Rounds:
             return await serve([part])
         finally:
             if waiting[key]:
-                detach(_serve_the_rest(key, waiting, serve))
+                _serve_detached(key, waiting, serve)
             else:
                 del waiting[key]
 
 
-async def _serve_the_rest(
+def _serve_detached(
     key: Hashable, waiting: _Waiting, serve: Callable[[list[Any]], Awaitable[Any]]
 ) -> None:
-    calls = []
-    try:
-        while calls := [(part, future) for part, future in waiting[key] if not future.done()]:
+    calls: list[tuple[Any, asyncio.Future[Any]]] = []
+
+    async def serve_rounds() -> None:
+        while True:
+            calls[:] = [(part, future) for part, future in waiting[key] if not future.done()]
+            if not calls:
+                del waiting[key]
+                return
             waiting[key] = []
             answer, failure = None, None
             try:
@@ -68,6 +73,11 @@ async def _serve_the_rest(
                     future.set_exception(failure)
                 elif not future.done():
                     future.set_result(answer)
-    finally:
-        for _, future in calls + waiting.pop(key):
-            future.cancel()
+
+    def give_up(task: "asyncio.Task[None]") -> None:
+        """Not in a `finally`, which a task that is cancelled before it starts never reaches."""
+        if task.cancelled() or task.exception():
+            for _, future in calls + waiting.pop(key):
+                future.cancel()
+
+    detach(serve_rounds()).add_done_callback(give_up)

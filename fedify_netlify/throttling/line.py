@@ -67,7 +67,7 @@ class Line:
         what = f"The limit record of {task!r}"
         self._record = Record(kv, stored_at, runtime, records.initial(), what, lifetime)
         self._waiter_prefix = (*WAITER_PREFIX, self.digest)
-        self._writing_key, self._listing_key = (id(kv), stored_at), (id(kv), self._waiter_prefix)
+        self._writing_key, self._listing_key = (kv, stored_at), (kv, self._waiter_prefix)
         self._done: set[str] = set()
 
     async def change(self, edit: Edit) -> Permits:

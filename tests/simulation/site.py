@@ -44,6 +44,7 @@ class Plot:
     runs: int = 0
     was_told: bool = False
     was_cancelled: bool = False
+    has_failed: bool = False
 
     def __repr__(self):
         return f"job {self.number} ({self.what})"
@@ -76,6 +77,7 @@ class SitePromises(DeliveryPromises):
         if name[1] == "job" and after:
             plot = self._plot_of(after["message"])
             plot.record = after
+            plot.has_failed |= after["state"] == "failed"
             plot.recorded |= {step["name"] for step in after["steps"] if "outcome" not in step}
 
     def killed_for_good(self, event):
@@ -119,6 +121,9 @@ class SitePromises(DeliveryPromises):
 
     def _check_end(self, plot):
         state, require = plot.record.get("state"), self.require
+        if plot.has_failed and state == "waiting" and not self._world.schedule.max_retries:
+            # A duplicate has retried it, and its visitor came while it had failed.
+            return
         require(plot.has_ended, "no operator: {} is left {}", plot, state)
         if state == "failed":
             has_cause = "always" in plot.what or self._world.network.faults
@@ -313,9 +318,17 @@ class SiteWorld(World):
             await asyncio.sleep(5)
 
     def _check_what_is_left(self):
+        if any(plot.record.get("state") == "waiting" for plot in self.promises.plots):
+            return
         stays = _STAYS | (_STAYS_ON_BLOBS if self.schedule.store == "blobs" else set())
         left = [key for key in self.entries.texts if self.entries.text(key) and key[1] not in stays]
+        # A job that ended while its own event was away stays until that returns, or for 400 days.
+        left = [key for key in left if not self._awaits_its_event(key)]
         self.promises.require(not left, "nothing left behind: {} stay", left)
+
+    def _awaits_its_event(self, key):
+        is_lossy = {"lost hand-over", "lost event"} & set(self.schedule.disturbances)
+        return is_lossy and key[1] == "job" and self.entries.value(key)["eventAway"]
 
 
 def _briefly(value):

@@ -183,6 +183,9 @@ class NetlifyPipeline(Pipeline):
             if ticket and ticket.place is MISSING:
                 await self._waiting(event).book_sweep()
                 return Verdict("done", "the sweep watches its line from now on"), number
+            if self.policy.is_last(event.attempt):
+                # A second delivery may have settled its note, and only that would tell of a kill.
+                await self._waiting(event).adopt(event)
             gate = self.gate(event, received.message, ticket)
             if gate:
                 await gate.arrive()

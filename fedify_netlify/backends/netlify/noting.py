@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from fedify_netlify.backends.netlify.envelopes import message_of
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.events import Verdict, WorkloadEvent
 from fedify_netlify.core.wire import given
@@ -24,9 +25,14 @@ async def note_verdict(
     if not (notes.follows(envelope) or dead_task):
         return
     try:
-        # A death that its job has not seen keeps its note, so that the sweep tells the job.
-        is_unseen = verdict.waits_for == "trouble" and notes.follows(envelope)
-        if verdict.kind == "done" or (verdict.kind == "dead-letter" and not is_unseen):
+        # A death that its job has not seen keeps its note, so that the sweep tells the job. So
+        # does that of a message with no job, of which nothing else is left if its letter is lost.
+        message = message_of(envelope)
+        has_no_job = (
+            isinstance(message, dict) and notes.covers(message) and message.get("type") != "task"
+        )
+        is_owed = notes.follows(envelope) and (verdict.waits_for == "trouble" or has_no_job)
+        if verdict.kind == "done" or (verdict.kind == "dead-letter" and not is_owed):
             await notes.settle(event.event_id, envelope, dead_task)
             return
         wait = verdict.delay or timedelta(0)

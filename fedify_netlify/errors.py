@@ -157,7 +157,7 @@ class DoNotRetry(FedifyNetlifyError):
 class ChildFailedError(JobFailedError, DoNotRetry):
     """A child job has failed, was cancelled, or has no result to give. `job_id` is the child's."""
 
-    def __init__(self, message: str, job_id: str) -> None:
+    def __init__(self, message: str, job_id: str = "") -> None:
         super().__init__(message)
         self.job_id = job_id
 

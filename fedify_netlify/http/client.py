@@ -153,7 +153,7 @@ async def whole_answer(
 
 def transport_to(url: httpx.URL) -> httpx.AsyncBaseTransport:
     """Through the environment's proxy, if it has one for that address."""
-    from urllib.request import getproxies, proxy_bypass
+    from urllib.request import getproxies
 
     import httpx
 
@@ -161,7 +161,9 @@ def transport_to(url: httpx.URL) -> httpx.AsyncBaseTransport:
         raise httpx.ConnectError("its port must be a number from 0 to 65535")
     if not all(0 < len(label) < 64 for label in url.raw_host.removesuffix(b".").split(b".")):
         raise httpx.ConnectError("a part of its name is empty or too long")
-    proxies = {} if proxy_bypass(url.netloc.decode()) else getproxies()
+    proxies = getproxies()
+    if any(_names(entry.strip().lower(), url) for entry in proxies.get("no", "").split(",")):
+        proxies = {}
     if (proxy := proxies.get(url.scheme) or proxies.get("all")) and "://" not in proxy:
         proxy = f"http://{proxy}"
     try:
@@ -173,6 +175,14 @@ def transport_to(url: httpx.URL) -> httpx.AsyncBaseTransport:
             "No connection can be opened. Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY, NO_PROXY and "
             f"SSL_CERT_FILE: {cause}"
         ) from None
+
+
+def _names(entry: str, url: httpx.URL) -> bool:
+    """Whether an entry of NO_PROXY covers an address. httpx keeps its own reading of it private."""
+    name, host = entry.rpartition("://")[2].partition("/")[0], url.host
+    forms = (host, f"[{host}]", url.netloc.decode())
+    suffix = "." + name.removeprefix("*").removeprefix(".")
+    return bool(name) and (name == "*" or any(f == name or f.endswith(suffix) for f in forms))
 
 
 def fits_a_header(value: str) -> bool:

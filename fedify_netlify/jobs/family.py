@@ -23,7 +23,7 @@ def end_event(child_id: str) -> str:
 
 
 def ids_in(plan: ChildPlan) -> list[str]:
-    return seeded_job_ids(plan.children_at, plan.seed, plan.count)
+    return seeded_job_ids(plan.children_at, plan.seed, len(plan.items.split()))
 
 
 async def tell_family(entry: JobEntry, ended: JobRecord) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from fedify_netlify.concurrency.awaiting import must_be_awaited
 from fedify_netlify.core.events import WorkloadEvent
 from fedify_netlify.core.messages import new_id, read_message
 from fedify_netlify.errors import DoNotRetry, FedifyNetlifyError
@@ -136,12 +138,15 @@ class TaskRunner:
     ) -> Any:
         results: list[Any] = []
 
-        async def noting_result() -> Any:
+        @must_be_awaited
+        async def call_next_layer() -> Any:
             results.append(await call_next())
             return results[-1]
 
         # One that forgets to return it must not cost a job its result.
-        returned = await self._call(*call, noting_result)
+        returned = await self._call(*call, call_next_layer)
+        if inspect.isawaitable(returned):
+            returned = await returned
         return results[-1] if returned is None and results else returned
 
     async def _run_without_a_stage(

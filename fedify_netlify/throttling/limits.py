@@ -99,10 +99,10 @@ class Limits:
         if (member := self.by_task[task].key) is None:
             return None
         # Not at the top: a queue without such limits starts without it.
-        from fedify_netlify.payloads.as_json import payload_as_json
+        from fedify_netlify.payloads.as_json import decoded_payload, shown_as_json
 
         try:
-            value = payload_as_json(message.get("data"))[member]
+            value = shown_as_json(decoded_payload(message.get("data"))[member])
         except (LookupError, TypeError, ValueError):
             logger.warning("A payload of %r lacks %r, the key of its limit.", task, member)
             value = None

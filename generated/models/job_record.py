@@ -168,7 +168,7 @@ class ChildPlan(Model):
 
     children_at: Annotated[StrictInt, Field(alias='childrenAt')]
     seed: StrictStr
-    count: Annotated[StrictInt, Field(ge=0)]
+    items: Annotated[StrictStr, Field(description='A digest of each payload, with spaces between.')]
 
 
 class CallersId(Model):

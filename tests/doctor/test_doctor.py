@@ -19,6 +19,11 @@ from tests.support.processes import free_port
 from tests.support.project import Project
 from tests.support.worker import WorkerProcess, export_remote_functions
 
+CRASHING = """
+import { asyncWorkloadFn, ErrorDoNotRetry } from "@netlify/async-workloads";
+export default asyncWorkloadFn(() => { throw new ErrorDoNotRetry("it crashes"); });
+export const asyncWorkloadConfig = { events: ["fedify:queue"] };
+"""
 STORES = {"main": {"type": "netlify-blobs", "name": "fedify"}}
 OWN_STORE = ["cas-race fedify-netlify", "cas-large fedify-netlify"]
 APP = """
@@ -44,6 +49,8 @@ QUEUES = {
 
 
 class Deployed:
+    """The function of `main` crashes."""
+
     def __init__(self, project, servers, worker):
         self.project, self.servers, self.worker = project, servers, worker
 
@@ -73,6 +80,7 @@ def deployed(tmp_path_factory):
     project.write("app.py", APP)
     link_node_modules(project.root)
     functions, worker = export_remote_functions(project.root), WorkerProcess(project.root)
+    project.write("netlify/functions/main.mts", CRASHING)
     with (
         NetlifyServers(functions, environ={"WORKER_URL": worker.url}) as servers,
         worker.start(servers.environ),
@@ -189,14 +197,12 @@ async def test_a_yaml_that_was_changed_after_the_deploy(site):
 async def test_a_worker_that_gives_no_verdict(site, variable, cause):
     site.servers.set_environ(**{variable: f"http://127.0.0.1:{free_port()}"})
     checks = await site.doctor({name: QUEUES[name] for name in ("plain", "main")})
-    assert having("failed", checks) == ["handler plain", "handler main"]
+    assert having("failed", checks) == ["handler plain", "function main"]
     assert cause in checks["handler plain"]["detail"]
     assert site.leftovers() == []
 
 
 async def test_a_probe_that_died_is_deleted_or_else_named(site):
-    # Neither the worker nor the function can send an answer.
-    site.servers.fault("router", containing='"answers"', status=400, times=2)
     checks = await site.doctor({"main": QUEUES["main"]})
     assert having("failed", checks) == ["function main"]
     assert site.leftovers() == []

@@ -107,6 +107,10 @@ async def test_middleware_wraps_each_run(owing, is_plain):
     async def inner(ctx, call_next):
         return await call_next() + 1
 
+    @federation.middleware
+    async def forgets_to_await(ctx, call_next):
+        return call_next()
+
     def step():
         if failures:
             raise failures.pop()

@@ -163,7 +163,7 @@ async def test_status_says_why_a_key_is_held_and_when_its_host_is_next_tried(tmp
         key = await held()
         assert key.error == (
             f"{said}: its circuit is open, and the next probe is at "
-            f"{key.due_at:%Y-%m-%d %H:%M:%S} UTC."
+            f"{key.due_at:%Y-%m-%dT%H:%M:%SZ}."
         )
         monkeypatch.setattr(Circuits, "read", unreachable)
         assert (await held()).error == "Its host's circuit cannot be read: The store is down."

@@ -125,3 +125,16 @@ async def test_the_environments_proxy_is_used(http, serve, monkeypatch):
     port, _ = await serve(lambda _: answer(b"from the proxy"))
     monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{port}")
     assert (await http.send("GET", "http://site.invalid/", {})).text == "from the proxy"
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "is_direct"),
+    [("a.test, *", True), ("127.0.0.1/8", True), ("http://127.0.0.1", True), ("7.0.0.1,", False)],
+)
+async def test_no_proxy_is_read_as_people_write_it(http, serve, monkeypatch, no_proxy, is_direct):
+    proxy, _ = await serve(lambda _: answer(b"proxied"))
+    port, _ = await serve(lambda _: answer(b"direct"))
+    monkeypatch.setenv("http_proxy", f"127.0.0.1:{proxy}")
+    monkeypatch.setenv("no_proxy", no_proxy)
+    response = await http.send("GET", f"http://127.0.0.1:{port}/", {})
+    assert response.text == ("direct" if is_direct else "proxied")

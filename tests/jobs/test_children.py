@@ -9,6 +9,7 @@ import pytest
 
 from fedify_netlify import DoNotRetry, operations
 from fedify_netlify.errors import ChildFailedError, JobFailedError
+from fedify_netlify.jobs import execution
 from fedify_netlify.tasks import children
 
 
@@ -175,3 +176,38 @@ async def test_bad_items_are_refused_before_any_child_starts(shop, payloads, sai
     await shop.settle()
     assert said in (await job.status()).error
     assert not (await operations.list_jobs(shop.site, task="row")).jobs
+
+
+@pytest.mark.parametrize(("later", "state"), [(["B", "C"], "failed"), (["A2", "B2"], "done")])
+async def test_a_deploy_gives_no_result_to_another_item(shop, monkeypatch, later, state):
+    items, nap = ["A", "B"], shop.task("nap")(lambda ctx, item: ctx.sleep("1m"))
+    job = await shop.task("all")(lambda ctx: ctx.map("naps", nap, items)).enqueue()
+    await shop.settle()
+    items[:] = later
+    monkeypatch.setattr(execution, "code_version", lambda *_: "deployed")
+    await shop.drain(within="10m")
+    assert (await job.status()).state == state
+
+
+async def test_a_deploy_that_drops_a_call_delays_no_other(shop, monkeypatch):
+    items, echo = ["a", "b", "c"], shop.task("echo")(lambda ctx, item: ctx.sleep("1m") or item)
+
+    @shop.task("all")
+    async def everything(ctx):
+        results = [await ctx.call("echo", echo, item) for item in list(items)]
+        await ctx.sleep("20m")
+        return results
+
+    job = await everything.enqueue()
+    await shop.drain(within="10m")
+    items.remove("a")
+    monkeypatch.setattr(execution, "code_version", lambda *_: "deployed")
+    await shop.drain(within="25m")
+    assert await job.result("0s") == ["b", "c"]
+
+
+async def test_a_failure_is_found_while_the_last_child_still_waits(shop):
+    row = shop.task("row")(lambda ctx, n: ctx.wait_for("never") if n else 1 / n)
+    job = await shop.task("all")(lambda ctx: ctx.map("rows", row, range(2))).enqueue()
+    await shop.drain(within="8m")
+    assert "ZeroDivisionError" in (await job.status()).error

@@ -27,6 +27,6 @@ class Consumer:
             case "crash":
                 os.kill(os.getpid(), signal.SIGKILL)
             case "snooze" if JOURNAL.with_name("snoozing").exists():
-                raise Snooze("30s")
+                raise Snooze("1s")
             case "refuse":
                 raise DoNotRetry("refused as scripted")

@@ -126,7 +126,7 @@ def test_gunicorn_serves_it_and_a_wrong_secret_loses_nothing(stage):
     case, port, secret = Case(stage), free_port(), "a pass phrase, which is not base64"
     stage.servers.set_environ(WORKER_URL=f"http://127.0.0.1:{port}")
     options = f"--preload --workers 2 --threads 4 --bind 127.0.0.1:{port} --no-control-socket"
-    app = "fedify_netlify.hosts.worker:create_wsgi_app()"
+    app = "fedify_netlify.worker:create_wsgi_app()"
     server = subprocess.Popen(
         [sys.executable, "-m", "gunicorn", *options.split(), app],
         cwd=stage.project,

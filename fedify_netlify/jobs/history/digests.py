@@ -1,5 +1,6 @@
 """A short digest of what a step is called with, to check it against the history."""
 
+import base64
 import dataclasses
 import hashlib
 import inspect
@@ -56,6 +57,12 @@ def fingerprint(value: object) -> str:
     """Of the value itself, and of nothing in it that may change."""
     is_plain = value is None or isinstance(value, (Enum, *_AS_TEXT))
     return _digest(value if is_plain else type(value).__name__)[:8]
+
+
+def digest_of_item(value: object) -> str:
+    """Long enough to tell 10,000 apart."""
+    digest = hashlib.sha256(_text(value, ()).encode(errors="replace")).digest()
+    return base64.b64encode(digest[:6]).decode()
 
 
 def of_arguments(digest: str) -> str:

@@ -98,6 +98,9 @@ class JobStage(Stage):
             return outcome
         # A limit holds it back. Its record must show it, with the turn that a cancel has to free.
         record = await entry.change(self._arrive)
+        if record and record.lease is not MISSING:
+            # A second delivery runs it. If this one ended, their note would go with it.
+            return self._after_its_run(record)
         return Result() if record and record.state == "cancelled" else outcome
 
     async def _run(self, attempt: Attempt, call_next: Next) -> Outcome:

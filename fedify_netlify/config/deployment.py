@@ -29,7 +29,6 @@ from fedify_netlify.generated.models.config import (
 from fedify_netlify.payloads.json_schemas import retrieve_schema, user_validator
 from fedify_netlify.text.hints import Flaw, quoted, suggestion
 from fedify_netlify.throttling import limit_flaws
-from fedify_netlify.throttling.limits import limit_and_key
 
 
 def failures(config: SiteConfig, root: Path) -> Iterator[Flaw]:
@@ -92,8 +91,8 @@ def _task_schemas(queue: QueueConfig, root: Path) -> Iterator[Flaw]:
             yield ("tasks", name, "schema"), str(error)
             continue
         members = retrieve_schema((root / task.schema_).absolute().as_uri()).get("properties")
-        for option in ("rate", "concurrency"):
-            _, key = limit_and_key(getattr(task, option))
+        for option in ("rate", "concurrency", "debounce"):
+            key = given(getattr(getattr(task, option), "key", MISSING), None)
             if key and members and key not in members:
                 cause = f"the task's schema has no {quoted(key)}: {suggestion(key, members)}"
                 yield ("tasks", name, option, "key"), cause

@@ -50,6 +50,8 @@ def build_federation(site: SiteView, queue_name: str) -> Federation:
         runtime=site.runtime,
     )
     federation._tasks.not_jobs = settings.not_jobs(config)
+    tasks = given(config.tasks, {}).items()
+    federation._tasks.debounced = {n: t.debounce for n, t in tasks if t.debounce is not MISSING}
     if site.config.django is not MISSING:
         federation._tasks.find_function = _django_task
     return federation

@@ -23,6 +23,12 @@ def job_failures(rules: QueueRules[Any]) -> Iterator[Flaw]:
             for key in ("retries", "timeout"):
                 if getattr(task, key) is not MISSING:
                     yield ("tasks", name, key), _NEEDS_PYTHON.format(f"ignores a task's `{key}`")
+    for name, task in given(queue.tasks, {}).items():
+        if task.debounce is not MISSING and (queue.jobs is MISSING or task.job is False):
+            yield (
+                ("tasks", name, "debounce"),
+                "it needs the task to be a job, with a Python consumer",
+            )
     store = store_rules(rules.site).get(setting(queue, "jobs", "store") or "")
     if store and store.is_shared and (loss := store.loss()):
         yield ("jobs", "store"), f"steps would run again, since {store.name!r} {loss}"

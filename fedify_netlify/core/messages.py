@@ -22,6 +22,8 @@ M = TypeVar("M", bound=Model)
 MESSAGE_TYPES: tuple[str, ...] = get_args(OpaqueMessage.model_fields["type"].annotation)
 PARENT = "parentJob"
 """The member of a task's message that holds the id of the job which started it."""
+DEBOUNCED = "debounced"
+"""The member of a task's message which says that its producer has made it part of a burst."""
 WAKE_AT = "wakeAt"
 
 # Fedify runs a message without these, so a lean producer may leave them out.

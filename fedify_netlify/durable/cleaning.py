@@ -23,7 +23,10 @@ _USED_ONCE.append((*OWN_PREFIX, "key-limits"))
 # which part of the key is the job's id.
 _OF_A_JOB = {(*OWN_PREFIX, "job-steps"): 3, (*OWN_PREFIX, "job-state"): 4}
 # Another enqueue may take one of these at any moment, and Blobs has no conditional delete.
-_REUSED = [("_fedify", "taskDeduplication"), (*OWN_PREFIX, "limits"), (*OWN_PREFIX, "job-id")]
+_REUSED = [
+    ("_fedify", "taskDeduplication"),
+    *((*OWN_PREFIX, kind) for kind in ("limits", "job-id", "debounce")),
+]
 # A tombstone takes fewer, and has nothing left to free.
 _LEAST_BYTES = 50
 

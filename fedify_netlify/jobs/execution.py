@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from fedify_netlify.core.messages import DEBOUNCED
 from fedify_netlify.generated.models.message import TaskMessage
 from fedify_netlify.invocation.attempts import Attempt
 from fedify_netlify.jobs.history.origins import Project
@@ -14,7 +15,12 @@ from fedify_netlify.payloads.task_definition import TaskDefinition
 from fedify_netlify.text.logs import get_logger
 from fedify_netlify.text.secrets import storable
 
+if TYPE_CHECKING:
+    from fedify_netlify.jobs.debouncing import Debounce
+
 logger = get_logger()
+
+_SUPERSEDED = object()
 
 
 async def run_job(
@@ -23,13 +29,26 @@ async def run_job(
     task: TaskDefinition,
     message: TaskMessage,
     call: Callable[..., Awaitable[Any]],
+    debounce: "Debounce | None",
 ) -> None:
     """Leaves in `run` the result as it is stored, or what the job waits for."""
     arguments = task.arguments(message.data)
     project = Project(task.function)
     scheduler = Scheduler(run, run.history, project, code_version(project, attempt))
-    value = await scheduler.execute(lambda: call(message, scheduler, task.function, *arguments))
-    if run.is_halted:
+
+    async def code() -> Any:
+        if debounce is None:
+            return await call(message, scheduler, task.function, *arguments)
+        has_joined = DEBOUNCED in attempt.message
+        data = await debounce.last_payload(scheduler, message.data, has_joined=has_joined)
+        if data is None:
+            return _SUPERSEDED
+        return await call(message, scheduler, task.function, *task.arguments(data))
+
+    value = await scheduler.execute(code)
+    if value is _SUPERSEDED:
+        run.unkept = "A later job runs the last payload of its burst."
+    if run.is_halted or value is _SUPERSEDED:
         return
     try:
         if codec := task.result:

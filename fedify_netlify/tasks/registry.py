@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from fedify_netlify.concurrency.loops import Commitments
 from fedify_netlify.core.durations import Duration, time_until
-from fedify_netlify.core.messages import PARENT, first_attempt, new_id, write_message
+from fedify_netlify.core.messages import DEBOUNCED, PARENT, first_attempt, new_id, write_message
 from fedify_netlify.core.queue import MessageQueue, check_options, checked_delay
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import or_missing
@@ -27,6 +27,8 @@ from fedify_netlify.payloads.task_definition import TaskDefinition
 from fedify_netlify.tasks.deduplication import Deduplication, check_deduplication_key
 
 if TYPE_CHECKING:
+    from fedify_netlify.generated.models.config import DebounceConfig
+    from fedify_netlify.jobs.debouncing import Debounce
     from fedify_netlify.jobs.handle import Job
     from fedify_netlify.jobs.store import Jobs
 
@@ -76,6 +78,7 @@ class Tasks:
             jobs.definitions = self.by_name
         self.timeouts = timeouts
         self.not_jobs: Collection[str] = ()
+        self.debounced: Mapping[str, DebounceConfig] = {}
         self.find_function: Callable[[str], Callable[..., Any] | None] = lambda _: None
         """For a task that a framework defines, and so is not registered."""
         self._deduplication = deduplication
@@ -103,6 +106,13 @@ class Tasks:
     def jobs_of(self, task: object) -> Jobs | None:
         return None if task in self.not_jobs else self.jobs
 
+    def debounce_of(self, task: str) -> Debounce | None:
+        if not ((config := self.debounced.get(task)) and (jobs := self.jobs_of(task))):
+            return None
+        from fedify_netlify.jobs.debouncing import Debounce
+
+        return Debounce(jobs, task, config)
+
     def job(self, job_id: str, task: str | None = None, *, duplicate: bool = False) -> Job[Any]:
         from fedify_netlify.jobs.handle import Job
 
@@ -126,6 +136,9 @@ class Tasks:
                 "some of them. Enqueue each with its own key, or one task that enqueues the rest."
             )
         messages = self._messages(name, encoded, sending.ordering_key)
+        # With an option, each gets a job of its own, which joins the burst when it starts.
+        if (debounce := self.debounce_of(name)) and sending == Sending():
+            return await self._enqueueing.keep(self._debounce(debounce, messages))
         send = partial(self._send, messages, sending)
         holder = own = messages[0]["id"]
         if sending.id:
@@ -159,6 +172,23 @@ class Tasks:
         """Raises what `enqueue` would for this payload, delay and key, and sends nothing."""
         [message] = self._messages(name, [self._encode(name, payload)], sending.ordering_key)
         self.queue.driver.check(message, sending.delay, sending.ordering_key)
+
+    async def _debounce(
+        self, debounce: Debounce, messages: Sequence[dict[str, Any]]
+    ) -> list[Job[Any]]:
+        for message in messages:
+            debounce.entry_for(message["data"])
+            self.queue.driver.check(message, debounce.period, None)
+        jobs = []
+        for message in messages:
+            # Ids of one enqueue would share a note, and these are sent one by one.
+            [job_id] = new_job_ids(self._runtime.now_ms(), 1)
+            if (holder := await debounce.join(message["data"], job_id)) == job_id:
+                await self._send(
+                    [{**message, "id": job_id, DEBOUNCED: True}], Sending(delay=debounce.first_wait)
+                )
+            jobs.append(self.job(holder, debounce.task))
+        return jobs
 
     def _encode(self, name: str, payload: object) -> str:
         known = self.by_name.get(name)

@@ -13,7 +13,7 @@ from typing import Any
 
 from fedify_netlify.concurrency.awaiting import must_be_awaited
 from fedify_netlify.core.events import WorkloadEvent
-from fedify_netlify.core.messages import new_id, read_message
+from fedify_netlify.core.messages import PARENT, new_id, read_message
 from fedify_netlify.errors import DoNotRetry, FedifyNetlifyError
 from fedify_netlify.generated.models.message import TaskMessage
 from fedify_netlify.invocation.attempts import (
@@ -123,7 +123,9 @@ class TaskRunner:
         if attempt and attempt.job:
             from fedify_netlify.jobs.execution import run_job
 
-            await run_job(attempt.job, attempt, known, task, call)
+            # A parent waits for each of its children, so none may stand in for another.
+            debounce = None if PARENT in attempt.message else self._tasks.debounce_of(known.name)
+            await run_job(attempt.job, attempt, known, task, call, debounce)
         else:
             await call(task, None, known.function, *known.arguments(task.data))
 

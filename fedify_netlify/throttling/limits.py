@@ -1,6 +1,5 @@
 """What a queue's tasks are limited to, and in which store that is counted."""
 
-import hashlib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -99,14 +98,11 @@ class Limits:
         if (member := self.by_task[task].key) is None:
             return None
         # Not at the top: a queue without such limits starts without it.
-        from fedify_netlify.payloads.as_json import decoded_payload, shown_as_json
+        from fedify_netlify.payloads.keys import key_digest
 
-        try:
-            value = shown_as_json(decoded_payload(message.get("data"))[member])
-        except (LookupError, TypeError, ValueError):
+        if (digest := key_digest(message.get("data"), member)) is None:
             logger.warning("A payload of %r lacks %r, the key of its limit.", task, member)
-            value = None
-        return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]
+        return digest or "none"
 
     @classmethod
     def of(cls, site: SiteView, queue: str) -> "Limits":

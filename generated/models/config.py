@@ -869,6 +869,28 @@ class KeyedConcurrency(Model):
     ]
 
 
+class DebounceConfig(Model):
+    """
+    Runs only the last of the payloads that come close together.
+    """
+
+    model_config = ConfigDict(
+        extra='forbid',
+    )
+    period: Annotated[StrictStr, Field(description='How long no new payload must have come.')]
+    key: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description="A member of the task's payload. Each of its values is debounced by itself.",
+            min_length=1,
+        ),
+    ] = MISSING
+    longest: Annotated[
+        StrictStr | MISSING,
+        Field(description='The longest wait from the first payload, even if more keep coming.'),
+    ] = MISSING
+
+
 class TaskConfig(Model):
     """
     A declared task.
@@ -923,6 +945,7 @@ class TaskConfig(Model):
             description='With `false` the task has no record, steps or note. It then costs one request, and Netlify may lose it.'
         ),
     ] = True
+    debounce: DebounceConfig | MISSING = MISSING
 
 
 class NetlifyQueueConfig(Model):

@@ -180,6 +180,21 @@ class CallersId(Model):
     taken_at: Annotated[StrictInt, Field(alias='takenAt')]
 
 
+class Burst(Model):
+    """
+    A debounced task's latest payload, and the job that is to run it.
+    """
+
+    job: StrictStr
+    data: StrictStr
+    first_at: Annotated[StrictInt, Field(alias='firstAt')]
+    last_at: Annotated[StrictInt, Field(alias='lastAt')]
+    taken: Annotated[
+        StrictBool | MISSING,
+        Field(description='Its job has begun, so the next payload needs another.'),
+    ] = MISSING
+
+
 class JobRecord(Model):
     """
     All that is known of one job. It has no expiry until the job ends.

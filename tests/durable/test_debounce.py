@@ -1,0 +1,75 @@
+"""A task's `debounce`."""
+
+import asyncio
+
+import pytest
+
+from fedify_netlify.federation import TaskDataError
+
+YAML = "    tasks: {index: {debounce: {period: 2m, key: document, longest: 10m}}}\n"
+
+
+@pytest.fixture
+async def site(open_site):
+    site = await open_site(YAML)
+    site.runs = []
+
+    @site.task("index")
+    async def index(ctx, edit: dict[str, int]) -> int:
+        await ctx.step("index", site.runs.append, (edit["document"], edit["n"]))
+        if edit["n"] < 0:
+            await ctx.sleep("5m")
+        return edit["n"]
+
+    site.index = index
+    site.edit = lambda n, document=1, **options: index.enqueue(
+        {"document": document, "n": n}, **options
+    )
+    return site
+
+
+async def wait(site, seconds):
+    site.platform.clock.advance(f"{seconds}s")
+    await site.settle()
+
+
+async def test_the_last_payload_of_each_key_runs_once_after_the_quiet_period(site):
+    jobs = []
+    for n in range(20):
+        jobs.append(await site.edit(n))
+        await wait(site, 10)
+    await site.edit(7, document=2)
+    assert (site.runs, len({job.id for job in jobs})) == ([], 1)
+    await site.drain(within="3m")
+    assert (sorted(site.runs), await jobs[0].result("0s")) == ([(1, 19), (2, 7)], 19)
+
+
+async def test_edits_that_never_stop_run_at_the_longest_wait(site):
+    for n in range(15):
+        await site.edit(n)
+        await wait(site, 60)
+    await site.drain(within="5m")
+    assert site.runs == [(1, 9), (1, 14)]
+
+
+async def test_an_edit_during_the_run_or_after_a_cancel_is_not_lost(site):
+    await site.edit(-1)
+    await wait(site, 130)
+    cancelled = await site.edit(2)
+    assert await cancelled.cancel()
+    await site.edit(3)
+    await site.drain(within="10m")
+    assert site.runs == [(1, -1), (1, 3)]
+
+
+async def test_edits_at_one_moment_and_from_other_producers_run_once(site):
+    await asyncio.gather(*(site.edit(1) for _ in range(5)))
+    site.lose_events()
+    await site.edit(2, priority=1)
+    await site.live(20)
+    assert site.runs == [(1, 2)]
+
+
+async def test_a_payload_without_the_key_is_refused(site):
+    with pytest.raises(TaskDataError, match="lacks 'document'"):
+        await site.index.enqueue({"n": 1})

@@ -42,6 +42,7 @@ def with_defaults(config: dict[str, Any]) -> SiteConfig:
 def _filled(queue: dict[str, Any], fit: set[str]) -> dict[str, Any]:
     consumer = queue.get("consumer", {}).get("type")
     is_python = consumer in ("python", "remote")
+    queue = {**queue, "jobs": {}} if queue.get("jobs") is True else queue
     named = {s: queue[s]["store"] for s in _SECTIONS if "store" in (queue.get(s) or {})}
     filled = dict(queue)
     for section in _SECTIONS:

@@ -981,7 +981,7 @@ class NetlifyQueueConfig(Model):
     dead_letters: DeadLettersConfig | MISSING = MISSING
     limits: LimitsConfig | MISSING = MISSING
     jobs: Annotated[
-        JobsConfig | Literal[False] | MISSING,
+        JobsConfig | StrictBool | MISSING,
         Field(
             description='Keeps a record of each task. With a Python consumer it is on by default. With `false`, a task costs no store request, and Netlify may lose it.'
         ),

@@ -45,6 +45,11 @@ async def use(federation: Federation, context: Context) -> None:
     await fulfil.enqueue_many([1])  # wrong
     await fulfil(context, 1)  # wrong
     await tidy.enqueue(1)  # wrong
+    assert_type(await context.call("one", fulfil, Order(id=1)), int)
+    assert_type(await context.call("tidy", tidy), str)
+    assert_type(await context.map("all", fulfil, [Order(id=1)]), list[int])
+    await context.call("one", fulfil, "order")  # wrong
+    await context.map("all", fulfil, [1])  # wrong
 
 
 def use_blocking(federation: blocking.Federation) -> None:
@@ -57,3 +62,8 @@ def use_blocking(federation: blocking.Federation) -> None:
     fulfil.enqueue("order")  # wrong
     fulfil.enqueue()  # wrong
     fulfil.enqueue_many([1])  # wrong
+
+    def parent(ctx: PlainContext) -> None:
+        assert_type(ctx.map("all", fulfil, [Order(id=1)]), list[int])
+
+    blocking.PostgresKvStore(tabel_name="kv")  # wrong

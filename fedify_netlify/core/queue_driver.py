@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from pydantic import BaseModel
 
 from fedify_netlify.core.durations import Duration
-from fedify_netlify.core.events import Position
+from fedify_netlify.core.events import Position, WorkloadEvent
 
 Message = Mapping[str, Any] | BaseModel
 
@@ -100,6 +100,9 @@ class QueueDriver:
     ) -> Callable[[], Awaitable[None]]:
         """Notes one more event for a message that has begun, and gives the call that sends it."""
         return partial(self._enqueue_many, [message], delay=delay)
+
+    async def adopt(self, event: WorkloadEvent) -> None:
+        """Notes an event that has arrived, so that it is sent again if it is lost."""
 
     async def release(self, position: Position) -> None:
         """Lets an ordering key go on without this sequence."""

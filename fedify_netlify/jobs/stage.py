@@ -88,6 +88,9 @@ class JobStage(Stage):
         record = self._arrive(found)
         # A retry is written at once, or an event that a limit sends could still find it failed.
         is_revived = found and records.has_ended(found)
+        if is_revived and record and not records.has_ended(record):
+            # Its note went when it failed.
+            await self._jobs.driver.adopt(attempt.event)
         if is_revived or not (record and event.is_ready(record, self._now())):
             record = await entry.change(self._arrive)
             if not (record and event.is_ready(record, self._now())):
@@ -97,7 +100,7 @@ class JobStage(Stage):
         if self._has_begun or record is entry.record:
             return outcome
         # A limit holds it back. Its record must show it, with the turn that a cancel has to free.
-        record = await entry.change(self._arrive)
+        record = await entry.change(self._arrive_unless_ended)
         if record and record.lease is not MISSING:
             # A second delivery runs it. If this one ended, their note would go with it.
             return self._after_its_run(record)
@@ -108,7 +111,7 @@ class JobStage(Stage):
         lease = Lease(self._jobs.runtime, attempt.deadline)
 
         def begin(record: JobRecord | None) -> JobRecord | None:
-            record, now = self._arrive(record), self._now()
+            record, now = self._arrive_unless_ended(record), self._now()
             if record and event.is_ready(record, now):
                 return event.start(record, lease.token, lease.expiry(), now)
             return record
@@ -167,6 +170,11 @@ class JobStage(Stage):
     def _arrive(self, record: JobRecord | None) -> JobRecord | None:
         record = record or self._event.first_record(self._now())
         return record and self._event.arrive(record, self._now())
+
+    def _arrive_unless_ended(self, record: JobRecord | None) -> JobRecord | None:
+        """One that has failed since this event came failed by a second delivery. It is no retry."""
+        has_ended = record and records.has_ended(record)
+        return self._seen_if_ended(record) if has_ended else self._arrive(record)
 
     def _seen_if_ended(self, record: JobRecord | None) -> JobRecord | None:
         return self._event.seen_ended(record) if record and records.has_ended(record) else record

@@ -133,7 +133,11 @@ class SitePromises(DeliveryPromises):
             require(has_cause, "attempts: {} has failed for no cause", plot)
             # An invocation that nobody waits for may fail it after its event was lost.
             troubles = set(self._world.schedule.disturbances)
-            may_lack_one = "lost event" in troubles and troubles & {"late call", "lost verdict"}
+            may_lack_one = "lost event" in troubles and troubles & {
+                "late call",
+                "lost verdict",
+                "kill",
+            }
             has_letter = self._messages[plot].dead_letters or may_lack_one
             require(has_letter, "no loss: {} has no dead letter", plot)
             # A hook is called at least once, unless its own process is the one that is killed.

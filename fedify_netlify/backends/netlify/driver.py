@@ -208,6 +208,9 @@ class NetlifyDriver(QueueDriver):
         at = waiting.runtime.now_ms() + milliseconds(delay) if delay else None
         return await waiting.owe(parse(envelope_text(stringify(message), key, sequence)), at)
 
+    async def adopt(self, event: WorkloadEvent) -> None:
+        await self.waiting(event).adopt(event)
+
     async def skip(self, ordering_key: str, sequence: int) -> None:
         ledger = self.ledger(ordering_key)
         await release(ledger, [sequence])

@@ -12,5 +12,9 @@ class MissingExtraError(FedifyNetlifyError, ImportError):
     """Signing and sanitising need the `delivery` extra."""
 
 
+class ActivityRefusedError(DeliveryError, DoNotRetry):
+    """An inbox will never take this activity, as when it is too large."""
+
+
 class DocumentRefusedError(DeliveryError, DoNotRetry):
     """Another server's answer is no ActivityPub document, or is not of that server's origin."""

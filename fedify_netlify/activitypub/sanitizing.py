@@ -1,6 +1,8 @@
 """Makes another server's HTML safe to put in a page, with nh3."""
 
+import re
 from functools import cache
+from html import unescape
 from typing import Any
 
 from fedify_netlify.activitypub.errors import MissingExtraError
@@ -17,6 +19,9 @@ _CLASSES = {"h-card", "u-url", "mention", "hashtag", "ellipsis", "invisible"}
 MAX_TAGS = 1000
 MAX_LENGTH = 65_536
 _MOST_GROWTH = 16
+_BREAK = re.compile(
+    r"<(?=/?(?:p|br|div|li|h[1-6]|t[dh]|pre|blockquote|figcaption)\b)", re.IGNORECASE
+)
 
 
 def sanitize_html(html: str | None) -> str:
@@ -35,6 +40,11 @@ def sanitize_html(html: str | None) -> str:
     if len(safe) > _MOST_GROWTH * len(start):
         safe = _cleaner(frozenset()).clean(start)
     return safe
+
+
+def words_of(html: str) -> str:
+    """The text that HTML shows, on one line. It is for the site's own, so it cuts nothing off."""
+    return " ".join(unescape(_cleaner(frozenset()).clean(_BREAK.sub(" <", html))).split())
 
 
 @cache

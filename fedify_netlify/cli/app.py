@@ -27,6 +27,7 @@ COMMANDS = {
     "dead-letters": "list, show, retry or delete dead letters",
     "ordering": "skip a sequence, or repair stuck ordering keys",
     "schedules": "list schedules, run one now, or fire a trigger",
+    "actors": "post, answer, moderate, follow or move as a fediverse account",
     "kv": "read, write, back up, copy or clean a store",
 }
 

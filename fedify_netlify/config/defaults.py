@@ -3,6 +3,7 @@
 from typing import Any
 
 from fedify_netlify.backend_api.rules import store_rules
+from fedify_netlify.config.actors import fill_in_for_actors
 from fedify_netlify.durable.notes import OWN_STORE
 from fedify_netlify.generated.models.config import SiteConfig
 
@@ -21,6 +22,7 @@ _SHARES_WITH = {
 
 def with_defaults(config: dict[str, Any]) -> SiteConfig:
     """`config` has the schema's shape, and is changed in place."""
+    fill_in_for_actors(config)
     stores = store_rules(SiteConfig.from_wire(config))
     fit = {name for name, store in stores.items() if store.has_cas}
     for name, queue in config.get("queues", {}).items():

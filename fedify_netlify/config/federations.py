@@ -1,5 +1,6 @@
 """Builds the federation of a queue."""
 
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -7,9 +8,9 @@ from pydantic_core import MISSING
 
 from fedify_netlify.backend_api import settings
 from fedify_netlify.backend_api.parts import SiteView
-from fedify_netlify.config.actors import actors_on, actors_store
+from fedify_netlify.config.actors import DEPLOY_TASK, actors_on, actors_store
 from fedify_netlify.core.wire import given
-from fedify_netlify.federation import Federation
+from fedify_netlify.federation import Context, Federation
 from fedify_netlify.generated.models.config import (
     DeduplicationConfig,
     DeliveryConfig,
@@ -52,9 +53,24 @@ def build_federation(site: SiteView, queue_name: str) -> Federation:
     federation._tasks.not_jobs = settings.not_jobs(config)
     tasks = given(config.tasks, {}).items()
     federation._tasks.debounced = {n: t.debounce for n, t in tasks if t.debounce is not MISSING}
+    if actors and DEPLOY_TASK in given(config.tasks, {}):
+        federation.task(DEPLOY_TASK)(_after_deploy)
+    if actors and (webhook := settings.setting(site.config, "alerts", "webhook")):
+        from fedify_netlify.durable.alerts import post_alert
+
+        federation._directory.alert = partial(post_alert, webhook=webhook, runtime=site.runtime)
     if site.config.django is not MISSING:
         federation._tasks.find_function = _django_task
     return federation
+
+
+async def _after_deploy(ctx: Context, deploy: Any = None) -> None:
+    """It comes back under an ordering key, so that two quick deploys take turns."""
+    if deploy is not None:
+        await ctx.federation.enqueue_task(DEPLOY_TASK, ordering_key=DEPLOY_TASK)
+        return
+    for actor in ctx.federation.actors.values():
+        await actor._after_deploy()
 
 
 def _django_task(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""The app that serves the YAML's actors."""
+"""The app that serves the YAML's actors, and the consumer of a site that has no code."""
 
 from fedify_netlify.concurrency.blocking import unwrap
 from fedify_netlify.config.actors import actors_queue
@@ -8,6 +8,11 @@ from fedify_netlify.errors import ConfigError
 from fedify_netlify.federation import Federation
 from fedify_netlify.generated.models.config import PythonConsumer
 from fedify_netlify.http.serving import AsgiApp
+
+
+def create_federation() -> Federation:
+    site = load()
+    return site.federation(actors_queue(site.config) or "")
 
 
 def create_app() -> AsgiApp:

@@ -74,7 +74,9 @@ class Site:
         """The fediverse accounts that the YAML declares."""
         configs = given(self.config.actors, {})
         return _Declared(
-            "actor", configs, lambda name: self.federation(configs[name].queue).actors[name]
+            "actor",
+            configs,
+            lambda name: self.federation(given(configs[name].queue, "")).actors[name],
         )
 
     def federation(self, queue: str) -> "Federation":

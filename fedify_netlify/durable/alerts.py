@@ -54,13 +54,16 @@ class Troubles:
 async def tell(findings: Troubles, webhook: str | None, runtime: Runtime) -> None:
     """Raises ServiceError unless the webhook takes it, so that the next sweep tells it again."""
     logger.warning("%s", str(findings).replace("\n", " "))
-    if webhook is None:
-        return
+    if webhook is not None:
+        await post_alert(str(findings), webhook, runtime)
+
+
+async def post_alert(text: str, webhook: str, runtime: Runtime) -> None:
     try:
         url = httpx.URL(runtime.expand(webhook))
         if runtime.environ.get(LOCAL_URL_VARIABLE) and url.host not in _LOOPBACK:
             return
-        text = str(findings)[:_MOST_CHARACTERS]
+        text = text[:_MOST_CHARACTERS]
         # Slack shows `text` and Discord `content`. In neither may a task's name mention anyone.
         body = {
             "text": html.escape(text, quote=False),

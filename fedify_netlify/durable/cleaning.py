@@ -8,6 +8,7 @@ from fedify_netlify.backend_api.settings import setting, store_references
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.durations import milliseconds, parse_duration
 from fedify_netlify.core.kv import OWN_PREFIX, KvKey, KvStore
+from fedify_netlify.core.wire import given
 from fedify_netlify.durable.job_ids import time_in
 
 # No key under these is written again once it has expired, so a plain delete is safe.
@@ -26,6 +27,7 @@ _OF_A_JOB = {(*OWN_PREFIX, "job-steps"): 3, (*OWN_PREFIX, "job-state"): 4}
 _REUSED = [
     ("_fedify", "taskDeduplication"),
     *((*OWN_PREFIX, kind) for kind in ("limits", "job-id", "debounce")),
+    (*OWN_PREFIX, "actors", "notifications"),
 ]
 # A tombstone takes fewer, and has nothing left to free.
 _LEAST_BYTES = 50
@@ -33,7 +35,9 @@ _LEAST_BYTES = 50
 
 async def clean_for_queue(site: SiteView, name: str) -> None:
     config = site.queue_configs[name]
-    stores = [site.stores[store] for store in dict.fromkeys(store_references(config).values())]
+    actors = [actor for actor in given(site.config.actors, {}).values() if actor.queue == name]
+    names = [*store_references(config).values(), *(given(actor.store, "") for actor in actors)]
+    stores = [site.stores[store] for store in dict.fromkeys(names) if store]
     keep = milliseconds(parse_duration(setting(config, "jobs", "keep") or "0s"))
 
     def may_have_expired(key: KvKey) -> bool:

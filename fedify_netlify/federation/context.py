@@ -58,6 +58,16 @@ class Context(JobContext):
         return reaction_in(vouched_form(self._received), self.base_url) if self._received else None
 
     @property
+    def mentioned(self) -> list[str]:
+        """In a listener, the names of the site's actors that a post mentions or addresses."""
+        from fedify_netlify.activitypub.actors.addresses import Addresses
+        from fedify_netlify.activitypub.actors.notes import actors_named
+        from fedify_netlify.activitypub.inbox.listeners import vouched_form
+
+        activity = vouched_form(self._received) if self._received else {}
+        return actors_named(activity, Addresses(self.base_url))
+
+    @property
     def raw_activity(self) -> Any:
         """In a listener, the activity as it was enqueued, for passing on. It is not checked."""
         return self._received and self._received.activity

@@ -44,7 +44,7 @@ class StoredFollower(Model):
 
 class FollowerShard(Model):
     """
-    A 64th of an actor's followers, chosen by the SHA-256 of their ids. At most 1 MB. Removed with its last follower.
+    A 64th of an actor's followers, or of those it follows, chosen by the SHA-256 of their ids. At most 1 MB. Removed with its last account.
     """
 
     version: Literal[1]
@@ -67,6 +67,21 @@ class PostRecord(Model):
         list[dict[str, Any]],
         Field(description='Activities that are not known to be enqueued, oldest first. At most 4.'),
     ]
+    quiet: Annotated[
+        StrictBool | MISSING,
+        Field(description='No activity has told of it, so a change in its feed is sent to nobody.'),
+    ] = MISSING
+    from_feed: Annotated[
+        dict[str, list[StrictStr]] | MISSING,
+        Field(
+            alias='fromFeed',
+            description='For each member that a feed last gave, the digests of its value or of its items.',
+        ),
+    ] = MISSING
+    withdrawn: Annotated[
+        StrictBool | MISSING,
+        Field(description='It was deleted only because its page had gone, so it may come back.'),
+    ] = MISSING
 
 
 class FeedEntryRecord(Model):
@@ -83,6 +98,12 @@ class FeedEntryRecord(Model):
     unlisted: Annotated[
         StrictBool, Field(description='Whether its page has been checked since it left the feed.')
     ]
+    gone: Annotated[
+        float | MISSING,
+        Field(
+            description='When its page was found to be gone, in epoch seconds. It is forgotten 30 days later.'
+        ),
+    ] = MISSING
 
 
 class FeedRecord(Model):
@@ -106,6 +127,128 @@ class FeedRecord(Model):
     ]
 
 
+class TiesRecord(Model):
+    """
+    Where a remote actor is stored, so that its Undo or Delete finds it. At most 1,000 of each. Removed with its last tie.
+    """
+
+    version: Literal[1]
+    follows: Annotated[list[StrictStr], Field(description='The supplied actors that it follows.')]
+    reactions: Annotated[
+        dict[str, StrictStr],
+        Field(description="Slugs of posts, by the digest of the reaction's id."),
+    ]
+
+
+class StoredAttachment(Model):
+    """
+    A file on another server.
+    """
+
+    url: StrictStr
+    media_type: Annotated[StrictStr | MISSING, Field(alias='mediaType')] = MISSING
+    alt: Annotated[StrictStr | MISSING, Field(description='As plain text.')] = MISSING
+
+
+class SlugRecord(Model):
+    """
+    Names a post: under `pages` by the slug that its renamed page asks for, kept for ever, and under `threads` by the digest of a reply's id, removed with that reply. Under 300 bytes.
+    """
+
+    version: Literal[1]
+    slug: StrictStr
+
+
+class AddressRecord(Model):
+    """
+    The origin that other servers know the site's actors by. Under 400 bytes, and kept for ever.
+    """
+
+    version: Literal[1]
+    origin: StrictStr
+
+
+class StoredBlock(Model):
+    """
+    One blocked domain or account.
+    """
+
+    listed: Annotated[
+        StrictBool,
+        Field(
+            description="It came from the profile's `blocked`, and ends when it is taken out there."
+        ),
+    ]
+    id: Annotated[
+        StrictStr | MISSING, Field(description='The account that a handle was found to stand for.')
+    ] = MISSING
+    handle: Annotated[
+        StrictStr | MISSING, Field(description="That account's handle, in lower case.")
+    ] = MISSING
+
+
+class BlocksRecord(Model):
+    """
+    Whom an actor blocks: at most 5,000 parties. Removed with its last block.
+    """
+
+    version: Literal[1]
+    blocks: Annotated[dict[str, StoredBlock], Field(description='By domain, handle or id.')]
+
+
+class StoredNotification(Model):
+    """
+    Something that another account did, which the actor's owner should know of.
+    """
+
+    kind: Literal['reply', 'mention', 'direct', 'follow', 'follow-request', 'report']
+    id: Annotated[StrictStr, Field(description='Of the post, the Follow or the report.')]
+    actor: StrictStr
+    received: Annotated[StrictStr, Field(description='An ISO 8601 instant.')]
+    handle: StrictStr | MISSING = MISSING
+    name: Annotated[StrictStr | MISSING, Field(description='As plain text.')] = MISSING
+    url: StrictStr | MISSING = MISSING
+    content: Annotated[StrictStr | MISSING, Field(description='Sanitised HTML.')] = MISSING
+    visibility: Literal['public', 'unlisted', 'followers', 'direct'] | MISSING = MISSING
+    post: Annotated[
+        StrictStr | MISSING, Field(description="The id of the actor's post that it is about.")
+    ] = MISSING
+
+
+class NotificationShard(Model):
+    """
+    A 16th of an actor's notifications, chosen by the sender's domain. At most 250 KB. Each is shown for 30 days, and the entry expires 30 days after its last change.
+    """
+
+    version: Literal[1]
+    notifications: Annotated[list[StoredNotification], Field(description='Oldest first.')]
+
+
+class ProfileRecord(Model):
+    """
+    What an actor has said of itself. Under 25 KB, and kept for ever.
+    """
+
+    version: Literal[1]
+    aliases: Annotated[
+        dict[str, StrictStr], Field(description='The ids of its aliases, by their handles.')
+    ]
+    announced: Annotated[
+        StrictStr | MISSING, Field(description='The digest of the profile that was last sent.')
+    ] = MISSING
+    moved_to: Annotated[StrictStr | MISSING, Field(alias='movedTo')] = MISSING
+
+
+class ApprovalRecord(Model):
+    """
+    A like or boost by an actor, whose Undo must name it. Under 5 KB, and removed by that Undo.
+    """
+
+    version: Literal[1]
+    activity: dict[str, Any]
+    recipients: dict[str, RemoteInbox]
+
+
 class StoredReaction(Model):
     """
     A like, boost or reply.
@@ -123,6 +266,30 @@ class StoredReaction(Model):
     content: Annotated[StrictStr | MISSING, Field(description="A reply's sanitised HTML.")] = (
         MISSING
     )
+    avatar: Annotated[
+        StrictStr | MISSING, Field(description="The address of the picture of a reply's author.")
+    ] = MISSING
+    warning: Annotated[
+        StrictStr | MISSING, Field(description="A reply's content warning, as plain text.")
+    ] = MISSING
+    attachments: Annotated[
+        list[StoredAttachment] | MISSING,
+        Field(description="A reply's pictures and other files, at most 4."),
+    ] = MISSING
+    in_reply_to: Annotated[
+        StrictStr | MISSING,
+        Field(alias='inReplyTo', description='The id of the reply that this one answers.'),
+    ] = MISSING
+    own: Annotated[
+        StrictBool | MISSING, Field(description="It is an answer by one of the site's actors.")
+    ] = MISSING
+    held: Annotated[
+        StrictBool | MISSING, Field(description='It waits for approval, and is not served.')
+    ] = MISSING
+    emoji: Annotated[
+        StrictStr | MISSING,
+        Field(description='What a like was given with, if it is an emoji reaction.'),
+    ] = MISSING
 
 
 class ReactionsRecord(Model):
@@ -134,23 +301,21 @@ class ReactionsRecord(Model):
     reactions: Annotated[list[StoredReaction], Field(description='Oldest first.')]
 
 
-class TiesRecord(Model):
-    """
-    Where a remote actor is stored, so that its Undo or Delete finds it. At most 1,000 of each. Removed with its last tie.
-    """
-
-    version: Literal[1]
-    follows: Annotated[list[StrictStr], Field(description='The supplied actors that it follows.')]
-    reactions: Annotated[
-        dict[str, StrictStr],
-        Field(description="Slugs of posts, by the digest of the reaction's id."),
-    ]
-
-
 ActorRecord = TypeAliasType(
     "ActorRecord",
     Annotated[
-        ActorKeyRecord | FollowerShard | PostRecord | FeedRecord | ReactionsRecord | TiesRecord,
+        ActorKeyRecord
+        | FollowerShard
+        | PostRecord
+        | FeedRecord
+        | ReactionsRecord
+        | TiesRecord
+        | SlugRecord
+        | AddressRecord
+        | BlocksRecord
+        | NotificationShard
+        | ProfileRecord
+        | ApprovalRecord,
         Field(
             description='What actors keep in a store, under ["fedify-netlify", "actors"].',
             title='ActorRecord',

@@ -720,6 +720,45 @@ StoreConfig = TypeAliasType(
 )
 
 
+BlockedItem = TypeAliasType(
+    "BlockedItem",
+    Annotated[
+        StrictStr,
+        Field(
+            examples=['spam.example', '@troll@example.com'],
+            pattern='^(https?://[^\\s/]+/\\S+|(@?[^\\s@/:]+@)?[^\\s@/:*.]+(\\.[^\\s@/:*.]+)*(:[0-9]+)?)$',
+        ),
+    ],
+)
+
+
+PinnedItem = TypeAliasType("PinnedItem", Annotated[StrictStr, Field(min_length=1)])
+
+
+Alias = TypeAliasType(
+    "Alias",
+    Annotated[
+        StrictStr,
+        Field(
+            examples=['@me@old.example'],
+            pattern='^(https?://[^\\s/]+/\\S+|@?[^\\s@/:]+@[^\\s@/]+)$',
+        ),
+    ],
+)
+
+
+OnlyItem = TypeAliasType(
+    "OnlyItem",
+    Annotated[StrictStr, Field(examples=['/posts/*', '#notes'], pattern='^(/\\S*|#\\S.*)$')],
+)
+
+
+SkipItem = TypeAliasType(
+    "SkipItem",
+    Annotated[StrictStr, Field(examples=['/posts/*', '#notes'], pattern='^(/\\S*|#\\S.*)$')],
+)
+
+
 class ActorConfig(Model):
     """
     A fediverse account.
@@ -729,16 +768,16 @@ class ActorConfig(Model):
         extra='forbid',
     )
     queue: Annotated[
-        StrictStr,
+        StrictStr | MISSING,
         Field(
-            description='The queue that receives and delivers for it. All actors of a site share one.',
+            description="The queue that receives and delivers for it. All actors of a site share one. By default the site's only queue. A site with none gets `actors`, which needs no code.",
             min_length=1,
         ),
-    ]
+    ] = MISSING
     store: Annotated[
         StrictStr | MISSING,
         Field(
-            description="Where keys, followers and posts are kept. By default the queue's ordering store. All actors of a site share one.",
+            description="Where keys, followers and posts are kept. By default the ordering store of `queue`, and without that key the site's default store. All actors of a site share one.",
             min_length=1,
         ),
     ] = MISSING
@@ -792,9 +831,9 @@ class ActorConfig(Model):
         Field(description='Whether anyone may list the followers. Their number is always shown.'),
     ] = True
     reactions: Annotated[
-        StrictBool,
+        StrictBool | Literal['approve'],
         Field(
-            description='Keep the likes, boosts and public replies of public posts, and serve them for pages to show.'
+            description='Keep the likes, boosts and public replies of public posts, and serve them for pages to show. With `approve`, each reply waits for you.'
         ),
     ] = False
     key_variable: Annotated[
@@ -804,6 +843,68 @@ class ActorConfig(Model):
             examples=['ACTOR_KEY'],
             pattern='^[A-Za-z_][A-Za-z0-9_]*$',
         ),
+    ] = MISSING
+    blocked: Annotated[
+        list[BlockedItem] | MISSING,
+        Field(
+            description='Domains, with their subdomains, and accounts by handle or id.',
+            max_length=5000,
+        ),
+    ] = MISSING
+    notify: Annotated[
+        StrictBool,
+        Field(
+            description='Tell `alerts.webhook` of each reply, mention, direct message, follow and report, without its text.'
+        ),
+    ] = False
+    discoverable: Annotated[
+        StrictBool | MISSING,
+        Field(
+            description='Whether other servers may suggest the account, and list it in their directories. By default, only with `feed`.'
+        ),
+    ] = MISSING
+    indexable: Annotated[
+        StrictBool | MISSING,
+        Field(
+            description='Whether other servers may offer its public posts in their search. By default, only with `feed`.'
+        ),
+    ] = MISSING
+    pinned: Annotated[
+        list[PinnedItem] | MISSING,
+        Field(
+            description='The slugs of the public posts that its profile shows first.', max_length=20
+        ),
+    ] = MISSING
+    quotes: Annotated[
+        StrictBool,
+        Field(
+            description='Consent to quotes of its public posts by anyone who is not blocked (FEP-044f).'
+        ),
+    ] = False
+    aliases: Annotated[
+        list[Alias] | MISSING,
+        Field(
+            description='Accounts that may move their followers here, by handle or id.',
+            max_length=10,
+        ),
+    ] = MISSING
+    feed: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description="An Atom, RSS or JSON feed, as a path or a URL. The actor's posts follow it after each production deploy.",
+            examples=['/index.xml'],
+            pattern='^(https?://[^\\s/]|/)\\S*$',
+        ),
+    ] = MISSING
+    only: Annotated[
+        list[OnlyItem] | MISSING,
+        Field(
+            description='Of a feed, only entries that match one of these federate: a path, with `*` for anything, or "#category".'
+        ),
+    ] = MISSING
+    skip: Annotated[
+        list[SkipItem] | MISSING,
+        Field(description='Entries of a feed that never federate, written as for `only`.'),
     ] = MISSING
 
 

@@ -1,12 +1,15 @@
 import sys
-from contextlib import AsyncExitStack
+import uuid
+from contextlib import AsyncExitStack, contextmanager
 from functools import cache
+from unittest import mock
 
 import pytest
 
 from fedify_netlify import load
 from fedify_netlify.activitypub.actors import keys
 from fedify_netlify.federation import generate_key_pair
+from fedify_netlify.hosts.local.service import PlatformService
 from fedify_netlify.testing import LocalPlatform
 from tests.support.project import project  # noqa: F401 - a fixture
 
@@ -27,6 +30,15 @@ QUEUE = {
 STORES = {"main": {"type": "netlify-blobs", "name": "blog"}}
 PUBLIC = "https://www.w3.org/ns/activitystreams#Public"
 one_key = cache(generate_key_pair)
+
+
+def note(account, **members):
+    """Sends a public post, which its server also serves."""
+    post = {"id": f"{account.id}/notes/{uuid.uuid4().hex}", "type": "Note", "to": [PUBLIC]}
+    post |= {"attributedTo": account.id, "content": "Hi", **members}
+    account._server._documents[post["id"]] = post
+    account.send({"type": "Create", "object": post})
+    return post
 
 
 class Stage:
@@ -67,6 +79,22 @@ class Stage:
     async def followers(self, actor=None):
         await self.drain()
         return {follower.id async for follower in (actor or self.blog).followers()}
+
+    @contextmanager
+    def store_requests(self):
+        """The methods of all requests to Blobs and to the queue."""
+        methods, answer = [], PlatformService.answer
+
+        def counted(service, request, *rest):
+            methods.append(request.method)
+            return answer(service, request, *rest)
+
+        with mock.patch.object(PlatformService, "answer", counted):
+            yield methods
+
+    async def told_of(self):
+        await self.drain()
+        return [notification async for notification in self.blog.notifications()]
 
     async def stored(self, kind):
         return [entry async for entry in self.kv.list(("fedify-netlify", "actors", kind))]

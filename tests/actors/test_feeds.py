@@ -1,6 +1,9 @@
 import json
+import re
 import shutil
+from datetime import timedelta
 from html import escape
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -44,7 +47,7 @@ def json_feed(posts):
 
 @pytest.fixture
 async def s(start, project):
-    stage = await start()
+    stage = await start(reactions=True)
     await stage.followed_by(stage.alice)
 
     async def deploy(days, *, listed=None, form=rss, edited=()):
@@ -76,6 +79,8 @@ def test_every_format_gives_the_same_post(form, save):
     [entry] = read_feed(save(form([(5, "Café & 안녕", '<p><img src="/a.png">Hi</p>')])), URL)
     post = entry.as_post()
     assert 'src="https://blog.test/a.png"' in post.pop("content")
+    picture = {"type": "Image", "url": "https://blog.test/a.png", "mediaType": "image/png"}
+    assert (post.pop("attachment"), post.pop("summary")) == ([picture], "<p>Hi</p>")
     assert post == {"type": "Article", "name": "Café & 안녕", "url": "https://blog.test/posts/p5/"}
     assert entry.published.isoformat() == "2026-01-05T09:00:00+00:00"
 
@@ -88,14 +93,10 @@ async def test_the_archive_is_not_announced_but_changes_are(s):
     assert await s.told() == []
 
     await s.deploy([2, 3, 4], edited=[2])
-    assert await s.told() == [
-        ("Update", "p2"),
-        ("Create", "p3"),
-        ("Create", "p4"),
-        ("Delete", "p1"),
-    ]
-    await s.deploy([1, 2, 3, 4], edited=[2])
-    assert await s.told() == [("Create", "p1-2")]
+    assert await s.told() == [("Create", "p3"), ("Create", "p4"), ("Delete", "p1")]
+    assert s.get("/ap/posts/p2").json()["content"] == "Edited"
+    await s.deploy([2, 3, 4], edited=[2, 3])
+    assert await s.told() == [("Update", "p3")]
 
 
 async def test_the_first_post_of_a_new_blog_is_announced(s):
@@ -168,10 +169,18 @@ async def test_an_empty_or_broken_feed_deletes_nothing(s, project):
     assert await s.told() == []
 
 
-async def test_a_new_entry_with_hugos_date_for_none_is_announced(s):
+@pytest.mark.fault("F13")
+@pytest.mark.parametrize("date", ["<pubDate>01 Jan 0001 00:00:00 +0000</pubDate>", ""])
+async def test_a_new_undated_page_is_not_announced(s, date):
     await s.deploy([1])
-    undated = "01 Jan 0001 00:00:00 +0000"
-    await s.deploy([1, 2], form=lambda p: rss(p).replace("02 Jan 2026 09:00:00 GMT", undated))
+    dated = "<pubDate>02 Jan 2026 09:00:00 GMT</pubDate>"
+    changes = await s.deploy([1, 2], form=lambda posts: rss(posts).replace(dated, date))
+    assert (len(changes.archived), await s.told()) == (1, [])
+
+
+async def test_a_feed_with_no_dates_at_all_announces(s):
+    for days in ([1], [1, 2]):
+        await s.deploy(days, form=lambda posts: re.sub("<pubDate>.*?</pubDate>", "", rss(posts)))
     assert await s.told() == [("Create", "p2")]
 
 
@@ -181,9 +190,151 @@ def test_a_date_at_the_end_of_the_calendar_is_no_date(date):
     assert [entry.published for entry in read_feed(feed.encode(), URL)] == [None]
 
 
-def test_half_an_emoji_is_left_out_of_json_and_makes_xml_malformed():
+def test_half_an_emoji_is_left_out():
     feed = json_feed([(1, "Hi~", "Text~")]).replace("~", r"\ud83d")
     assert [(e.title, e.content) for e in read_feed(feed.encode(), URL)] == [("Hi", "Text")]
     for reference in ("&#xD83D;", "&#99999999999;"):
-        with pytest.raises(FeedError, match="not well-formed"):
-            read_feed(rss([(1, "Hi", "~")]).replace("~", reference).encode(), URL)
+        [entry] = read_feed(rss([(1, "Hi", "Text~")]).replace("~", reference).encode(), URL)
+        assert entry.as_post()["content"] == "Text"
+
+
+@pytest.mark.fault("F8")
+@pytest.mark.parametrize("form", [rss, atom, json_feed])
+def test_links_are_relative_to_the_posts_own_page(form):
+    html = '<img src="pic.png" alt="Tea"><a href="#fn:1">1</a>'
+    post = read_feed(form([(1, "One", html)]).encode(), URL)[0].as_post()
+    assert 'href="https://blog.test/posts/p1/#fn:1"' in post["content"]
+    assert [(a["url"], a["name"]) for a in post["attachment"]] == [
+        ("https://blog.test/posts/p1/pic.png", "Tea")
+    ]
+
+
+@pytest.mark.fault("F12")
+@pytest.mark.parametrize(
+    ("written", "title"),
+    [
+        ("a\x0bb", "a b"),
+        ("a&#11;b", "a b"),
+        ("It&rsquo;s", "It\u2019s"),
+        ("R&D &unknown;", "R&D &unknown;"),
+        ("Why &lt;/div&gt; matters", "Why </div> matters"),
+        ("<![CDATA[A <script> & </div> tale]]>", "A <script> & </div> tale"),
+        ("Why </div> matters", None),
+    ],
+)
+def test_one_entry_does_not_spoil_the_others(written, title):
+    feed = rss([(1, "~", "Text"), (2, "Two", "Text")]).replace("~", written)
+    assert [entry.title for entry in read_feed(feed.encode(), URL)] == [
+        *filter(None, [title]),
+        "Two",
+    ]
+
+
+@pytest.mark.fault("F19")
+async def test_a_long_post_fits_64_kb(s):
+    await s.deploy([1])
+    long = "<p>" + "긴 글 " * 8000
+    feed = rss([(2, "Long", long)]).replace("<channel>", "<channel><language>ko</language>")
+    await s.deploy([1, 2], form=lambda _: feed)
+    [create] = await s.arrived()
+    assert len(json.dumps(create, ensure_ascii=False).encode()) < 64_000
+    assert create["object"]["contentMap"]["ko"].endswith(f"{s.url}/posts/p2/</a></p>")
+
+
+async def replies(s, slug):
+    await s.drain()
+    return [reply["content"] for reply in s.get(f"/ap/reactions/{slug}").json()["reactions"]]
+
+
+@pytest.mark.fault("F9")
+@pytest.mark.parametrize("path", ["/posts/p2", "/posts/P2/", "/posts/p2.html", "/blog/new/"])
+async def test_a_post_whose_address_changes_stays_the_same(s, project, path):
+    await s.deploy([1]), await s.deploy([1, 2])
+    s.alice.reply(f"{s.url}/ap/posts/p2", "Hello")
+    await s.told()
+    if "new" in path:
+        alias = f'<meta http-equiv="refresh" content="0; url={s.url}{path}">'
+        project.write("public/posts/p2/index.html", alias)
+    project.write("public/feed.xml", project.read("public/feed.xml").replace("/posts/p2/", path))
+    await s.blog.sync_feed("/feed.xml")
+    assert await s.told() == [("Update", "p2")]
+    slug = path.strip("/").removeprefix("posts/")
+    assert await replies(s, slug) == ["Hello"]
+    found = s.http.get(f"/ap/posts/{slug}", follow_redirects=True).json()
+    assert (found["id"], found["url"]) == (f"{s.url}/ap/posts/p2", s.url + path)
+
+
+@pytest.mark.fault("F9")
+async def test_a_draft_comes_back_with_its_replies_for_30_days(s):
+    await s.deploy([1]), await s.deploy([1, 2])
+    s.alice.reply(f"{s.url}/ap/posts/p2", "Hello")
+    await s.told()
+    await s.deploy([1])
+    assert (s.get("/ap/posts/p2").status_code, s.get("/ap/reactions/p2").status_code) == (410, 404)
+    await s.deploy([1, 2])
+    assert await replies(s, "p2") == ["Hello"]
+    await s.deploy([1])
+    assert await s.told() == [("Delete", "p2"), ("Create", "p2"), ("Delete", "p2")]
+
+    s.platform.clock.advance(timedelta(days=31))
+    await s.deploy([1])
+    assert await s.stored("reactions") == await s.stored("threads") == []
+    await s.deploy([1, 2])
+    assert (await s.told(), await replies(s, "p2")) == ([("Create", "p2-2")], [])
+
+
+@pytest.mark.fault("F13")
+async def test_a_theme_change_is_silent_and_what_was_added_by_hand_stays(s):
+    days = list(range(1, 31))
+    await s.deploy(days)
+    assert len((await s.deploy(days, edited=days)).updated) == 30
+    assert await s.told() == []
+    chart = {"type": "Image", "url": f"{s.url}/chart.png"}
+    await s.blog.update(f"{s.url}/ap/posts/p1", {"attachment": [chart], "name": "Mine"})
+    await s.deploy([1], form=lambda _: rss([(1, "Day 1", '<img src="/a.png">')]))
+    post = s.get("/ap/posts/p1").json()
+    assert [a["url"] for a in post["attachment"]] == [f"{s.url}/a.png", chart["url"]]
+    assert (post["name"], "summary" in post) == ("Mine", False)
+
+
+async def test_a_long_feed_with_nothing_new_costs_few_requests(s, project, monkeypatch):
+    monkeypatch.setattr(Publisher, "publish", AsyncMock(return_value={"id": ""}))
+    monkeypatch.setattr(feed_sync, "read_post", AsyncMock(return_value=None))
+    monkeypatch.setattr(feed_sync, "_SAVE_EVERY", 3000)
+    items = [{"id": n, "url": f"/{n}/", "content_text": "Hi"} for n in range(3000)]
+    project.write(
+        "public/feed.json", {"version": "https://jsonfeed.org/version/1.1", "items": items}
+    )
+    assert len((await s.blog.sync_feed("/feed.json")).archived) == 3000
+    with s.store_requests() as requests:
+        assert await s.blog.sync_feed("/feed.json") == FeedChanges()
+    assert 0 < len(requests) <= 5
+
+
+async def test_a_feed_of_links_tells_hosts_apart(s):
+    def links(*hosts):
+        feed = rss([(day, host, "Text") for day, host in hosts])
+        for day, host in hosts:
+            feed = feed.replace(f"/posts/p{day}/", f"https://{host}/about")
+        return lambda _: feed
+
+    for host in ("a.test", "b.test", "c.test"):
+        s.platform.remote_server(host).go_down(status=200)
+    await s.deploy([1], form=links((1, "a.test"), (2, "b.test")))
+    changes = await s.deploy([1], form=links((2, "b.test"), (3, "c.test")))
+    assert (len(changes.published), changes.updated) == (1, [])
+
+
+async def test_a_post_from_before_pictures_and_summaries_is_brought_up_to_date_silently(s):
+    await s.deploy([1]), await s.deploy([1, 2, 3])
+    await s.told()
+    for entry in await s.stored("posts"):
+        del entry.value["fromFeed"], entry.value["object"]["summary"]
+        await s.kv.set(entry.key, entry.value)
+    [feed] = await s.stored("feeds")
+    for known in feed.value["entries"].values():
+        known["digest"] = "by other rules"
+    await s.kv.set(feed.key, feed.value)
+    await s.deploy([1, 2, 3], edited=[3])
+    assert await s.told() == [("Update", "p3")]
+    assert s.get("/ap/posts/p2").json()["summary"] == "<p>Text</p>"

@@ -10,10 +10,12 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import urljoin
 
 import httpx
 import pytest
 
+from fedify_netlify import Runtime, blocking
 from fedify_netlify.apps.routes import Route
 from tests.support.fedify import key_pair, start_script
 from tests.support.function import AppLambda, Lambda, bundle_with_one_pack, shared_cache
@@ -97,7 +99,9 @@ def static_files(folder):
 
 def test_built_it_keeps_its_followers_and_real_fedify_follows_it(root, tmp_path):
     config = root / "fedify-netlify.yaml"
-    config.write_text(config.read_text().replace("address: false", "address: true"))
+    config.write_text(
+        config.read_text().replace("address: false", "address: true") + "    quotes: true\n"
+    )
     with shared_cache() as cache:
         subprocess.run(["npm", "run", "build"], cwd=root, env=environ(**cache), check=True)
     manifest = bundle_with_one_pack(root, tmp_path, "fediverse")
@@ -183,11 +187,34 @@ def test_built_it_keeps_its_followers_and_real_fedify_follows_it(root, tmp_path)
             answers = order("react", reader, post=f"{origin}/ap/posts/hello", html=html)
             assert answers + order("unfollow", reader) == [[reader["scheme"], 202]] * 3
         netlify.drain()
-        assert get(f"{actor}/followers").json()["totalItems"] == 1
+        assert get(f"{actor}/followers").json()["totalItems"] == 0
         heading, *replies = shown_reactions(f"{origin}/posts/hello/")
         assert heading == {"textContent": "Likes: 4 · Boosts: 0 · Replies: 4"}
         assert [r["innerHTML"] for r in replies if "innerHTML" in r] == ["<p>Nice</p>"] * 4
         assert replies[1]["textContent"].startswith("A <b>reader</b> @reader@127.0.0.1")
+        assert "fediverse-comments" in get(f"{origin}/ap/comments.js").text
+
+        first, second, third, last = readers
+        post, parent = f"{origin}/ap/posts/hello", urljoin(first["id"], "/notes/1")
+        order("answer", second, parent=parent, html="Indeed")
+        assert order("quote", second, post=post) == ["https://www.w3.org/ns/activitystreams#Public"]
+        order("follow", third, handle=handle)
+        netlify.drain()
+        thread = f"{origin}/ap/reactions/hello"
+        assert get(thread).json()["reactions"][-1]["inReplyTo"] == parent
+        stamp = order("stamp", second, url=order("report", second)["received"][-1]["result"])
+        assert stamp == [urljoin(second["id"], "/notes/3"), post]
+
+        runtime = Runtime(environ=netlify.environ | secret())
+        with blocking.load(root, runtime=runtime) as site:
+            site.actors["blog"].block(second["id"])
+            site.actors["blog"].move_to(first["id"])
+        order("answer", second, parent=parent, html="Again")
+        netlify.drain()
+        assert second["id"] not in get(thread).text
+        move = order("report", third)["received"][-1]
+        assert (move["type"], move["target"]) == ("Move", first["id"])
+        assert order("successor", last) == first["id"]
         assert netlify.events("dead-lettered") == []
 
 

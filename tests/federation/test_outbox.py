@@ -192,7 +192,7 @@ async def test_a_gone_inbox_goes_to_the_hook_and_is_not_retried(
     assert failure.actor_ids == ("https://a.example/bob",)
 
 
-@pytest.mark.parametrize("answer", [304, 400, 401, 403, 422, 429, 500, 503, busy("soon")], ids=str)
+@pytest.mark.parametrize("answer", [304, 400, 401, 403, 408, 429, 500, 503, busy("soon")], ids=str)
 async def test_other_answers_are_left_for_the_queue_to_retry(federation, network, failures, answer):
     network.answers[INBOX] = [answer]
     with pytest.raises(DeliveryError) as raised:

@@ -3,9 +3,11 @@
 from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any
 
-from fedify_netlify.activitypub.activities import id_of
+from fedify_netlify.activitypub.activities import id_of, origin_of_id
+from fedify_netlify.activitypub.actors import quotes, reactions
+from fedify_netlify.activitypub.actors.acting import Acts
+from fedify_netlify.activitypub.actors.addresses import is_slug
 from fedify_netlify.activitypub.actors.audience import Visibility
-from fedify_netlify.activitypub.actors.documents import actor_document, with_context
 from fedify_netlify.activitypub.actors.errors import NotFoundError
 from fedify_netlify.activitypub.actors.feed_changes import FeedChanges
 from fedify_netlify.activitypub.actors.followers import (
@@ -13,17 +15,20 @@ from fedify_netlify.activitypub.actors.followers import (
     Followers,
     as_follower,
     follower_from,
+    web_url,
 )
-from fedify_netlify.activitypub.actors.home import Home, Json
+from fedify_netlify.activitypub.actors.home import Home
+from fedify_netlify.activitypub.actors.identity import Identity
 from fedify_netlify.activitypub.actors.keys import ActorKey
-from fedify_netlify.activitypub.actors.posts import is_deleted
+from fedify_netlify.activitypub.actors.moderation import Moderator
+from fedify_netlify.activitypub.actors.notifications import Notifications
+from fedify_netlify.activitypub.actors.posts import is_deleted, post_of_page
 from fedify_netlify.activitypub.actors.publishing import Post, Publisher
-from fedify_netlify.activitypub.actors.reactions import drop_reactions, read_reactions
 from fedify_netlify.activitypub.actors.sender import ActorSender
-from fedify_netlify.activitypub.shape import PUBLIC
 from fedify_netlify.core.batches import takes_batches
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import PayloadTooLargeError
+from fedify_netlify.generated.models.actor_records import PostRecord, StoredReaction
 from fedify_netlify.generated.models.config import ActorConfig
 
 
@@ -39,7 +44,12 @@ class Actor:
         self._profile = profile
         self._followers = Followers(home, name, tied=not listed)
         self._key = ActorKey(home, name, given(profile.key_variable, None))
-        self._sender = ActorSender(home, name, self._key, self._followers)
+        self._sender = ActorSender(home, name, profile, self._key, self._followers)
+        self._following = Followers(home, name, tied=False, kind="following")
+        self._notifications = Notifications(home, name)
+        self._moderator = Moderator(self._sender, self._following, self._notifications)
+        self._identity = Identity(self._sender)
+        self._acts = Acts(self._sender, self._following)
         self._publisher = Publisher(self._sender)
 
     def __repr__(self) -> str:
@@ -61,7 +71,8 @@ class Actor:
         """Stores a post, and sends it to its audience. Returns it as stored, with its "id".
 
         `slug` ends the id. It makes the call safe to repeat: the same post is not sent again, and
-        another replaces it.
+        another replaces it. An answer, which has `inReplyTo`, mentions its parent's author, and
+        has the parent's visibility unless another is given.
         """
         return await self._publisher.publish(post, slug=slug, visibility=visibility)
 
@@ -90,17 +101,81 @@ class Actor:
         # Its libraries are packed only for a site that uses them.
         from fedify_netlify.activitypub.actors.feed_sync import sync_feed
 
-        return await sync_feed(self._home, self.name, self._publisher, feed)
+        return await sync_feed(self._sender, self._publisher, feed)
 
-    async def reactions(self, post_id: str) -> list[dict[str, Any]]:
-        """A post's likes, boosts and replies, oldest first. They are kept if `reactions` is set."""
+    async def reactions(self, post_id: str, *, held: bool = False) -> list[dict[str, Any]]:
+        """A post's likes, boosts and thread, oldest first. They are kept if `reactions` is set.
+
+        With `held`, the replies that wait for `approve_reaction` instead.
+        """
         slug, _ = await self._publisher.own(post_id)
-        return [reaction.to_wire() for reaction in await read_reactions(self._home, slug)]
+        if held:
+            return [
+                r.to_wire()
+                for r in await reactions.read_reactions(self._home, slug)
+                if r.held is True
+            ]
+        return [reaction.to_wire() for reaction in await self._shown_reactions(slug)]
+
+    async def approve_reaction(self, post_id: str, reaction_id: str) -> bool:
+        """Shows a held reply, by its "id". False if the post has none such."""
+        slug, _ = await self._publisher.own(post_id)
+        return await reactions.approve_reaction(self._home, slug, reaction_id)
 
     async def remove_reaction(self, post_id: str, reaction_id: str) -> bool:
         """Stops showing one, by its "id". False if the post has none such."""
         slug, _ = await self._publisher.own(post_id)
-        return await drop_reactions(self._home, slug, lambda kept: kept.id == reaction_id)
+        return await reactions.drop_reactions(self._home, slug, lambda kept: kept.id == reaction_id)
+
+    async def notifications(self) -> AsyncIterator[dict[str, Any]]:
+        """Replies, mentions, direct messages, follows and reports of 30 days, newest first."""
+        for notification in await self._notifications.all():
+            yield notification.to_wire()
+
+    async def block(self, party: str) -> None:
+        """Blocks an account by its handle or id, or a domain, and removes what it has left."""
+        await self._moderator.block(party)
+
+    async def unblock(self, party: str) -> bool:
+        """False if it was not blocked. What the block removed does not come back."""
+        return await self._moderator.unblock(party)
+
+    async def blocked(self) -> list[str]:
+        """The domains, handles and ids that it blocks, with those of its profile."""
+        return sorted((await self._sender.blocks.current()).entries)
+
+    async def follow(self, account: str) -> None:
+        """Asks to follow an account, by its handle or id. Your listeners then get its posts."""
+        await self._acts.follow(account)
+
+    async def unfollow(self, account: str) -> bool:
+        """False if the actor neither follows it nor has asked to."""
+        return await self._acts.unfollow(account)
+
+    async def following(self) -> AsyncIterator[Follower]:
+        """The accounts that have accepted the actor's follow."""
+        async for actor_id, stored in self._following.all():
+            yield as_follower(actor_id, stored)
+
+    async def like(self, post_url: str) -> None:
+        """Likes another server's post. A repeat sends the same activity."""
+        await self._acts.approve("Like", post_url)
+
+    async def unlike(self, post_url: str) -> bool:
+        """False if the actor had not liked it."""
+        return await self._acts.take_back("Like", post_url)
+
+    async def boost(self, post_url: str) -> None:
+        """Passes a public post on to the followers. A repeat sends the same activity."""
+        await self._acts.approve("Announce", post_url)
+
+    async def unboost(self, post_url: str) -> bool:
+        """False if the actor had not boosted it."""
+        return await self._acts.take_back("Announce", post_url)
+
+    async def move_to(self, account: str) -> None:
+        """Sends the followers on to an account that lists this one as an alias, for good."""
+        await self._identity.move_to(account)
 
     async def followers(self) -> AsyncIterator[Follower]:
         """The accepted followers, in no particular order."""
@@ -114,12 +189,13 @@ class Actor:
 
     async def approve(self, follower_id: str) -> None:
         """Accepts a follow request."""
-        # A missing key is then noticed before anything is changed.
-        await self._key.pair()
-        follower = await self._followers.amend(_checked_id(follower_id), approved=True)
+        self._home.refuse_preview()
+        follower = await self._followers.get(_checked_id(follower_id))
         if follower is None:
             raise self._unknown(follower_id)
+        # First, so that after a failure the request is still there to approve.
         await self._sender.answer("Accept", follower_id, follower)
+        await self._followers.amend(follower_id, approved=True)
 
     async def reject(self, follower_id: str) -> None:
         """Refuses a follow request, or removes a follower, and tells its server."""
@@ -150,8 +226,7 @@ class Actor:
 
     async def announce_profile(self) -> None:
         """Sends the current name, summary, pictures and key to the followers' servers."""
-        update = self._sender.activity("Update", object=await self._document(), to=[PUBLIC])
-        await self._sender.send(with_context(update), to_followers=True)
+        await self._identity.announce()
 
     async def replace_key(self) -> None:
         """Adopts the key in `key_variable`, or else makes a new one, and announces it."""
@@ -161,9 +236,39 @@ class Actor:
     async def aclose(self) -> None:
         """Does nothing: the connections are the site's."""
 
-    async def _document(self) -> Json:
-        pem = await self._key.public_pem()
-        return actor_document(self._home.urls, self.name, self._profile, pem)
+    async def _after_deploy(self) -> None:
+        """Blocks come first, so that no new post goes to one."""
+        await self._moderator.apply_listed()
+        if feed := given(self._profile.feed, None):
+            await self.sync_feed(feed)
+        await self._identity.announce(only_if_changed=True)
+
+    async def _post_id(self, slug: str) -> str:
+        return self._home.urls.post(
+            (await post_of_page(self._home, slug))[0] if is_slug(slug) else slug
+        )
+
+    async def _parent_id(self, url: str) -> str:
+        """People copy a post's page, which need not be its id. A private one may not be fetched."""
+        if self._home.urls.slug_in(url) or await self._notifications.find(url):
+            return url
+        return str((await self._sender.fetch(url))["id"])
+
+    async def _refuses(self, account: str, handle: str | None = None) -> bool:
+        return (await self._sender.blocks.current()).has(account, handle)
+
+    async def _shown_reactions(self, slug: str) -> list[StoredReaction]:
+        kept = await reactions.read_reactions(self._home, slug)
+        if kept and self._sender.blocks.listed:
+            # A block that is new in the profile has not removed anything yet.
+            blocked = await self._sender.blocks.current()
+            kept = [r for r in kept if not blocked.has(r.actor, given(r.handle, None))]
+        return reactions.shown(kept)
+
+    async def _lets_quote(self, post: PostRecord, quoter: str, quote_id: str) -> bool:
+        is_open = self._profile.quotes and post.object.get("interactionPolicy") == quotes.POLICY
+        is_own = web_url(quote_id) and origin_of_id(quote_id) == origin_of_id(quoter)
+        return bool(is_open and is_own) and not await self._refuses(quoter)
 
     def _unknown(self, follower_id: str) -> NotFoundError:
         return NotFoundError(

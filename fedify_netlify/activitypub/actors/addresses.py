@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from urllib.parse import quote, unquote, urljoin
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 # No page lives under these, since a function cannot pass a request on to a static file.
 PATHS = ("/.well-known/webfinger", "/.well-known/nodeinfo", "/ap/*")
@@ -40,6 +40,11 @@ class Addresses:
     def slug_in(self, url: str | None) -> str | None:
         slug = unquote(_after(self.post(""), url))
         return slug if is_slug(slug) else None
+
+
+def is_loopback(origin: str) -> bool:
+    """Such a site is under development, and its port may differ at each start."""
+    return urlsplit(origin).hostname in ("127.0.0.1", "localhost", "::1")
 
 
 def is_name(name: str) -> bool:

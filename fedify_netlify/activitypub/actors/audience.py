@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
 from fedify_netlify.activitypub.activities import as_list, id_of, short_name, types_of
+from fedify_netlify.activitypub.actors.blocks import Blocklist, Blocks
 from fedify_netlify.activitypub.actors.errors import NotFoundError
 from fedify_netlify.activitypub.actors.followers import handle_of, inboxes_of
 from fedify_netlify.activitypub.actors.home import Home, Json
@@ -32,10 +33,14 @@ def reaches_followers(post: Mapping[str, Any], followers: str) -> bool:
     return bool({PUBLIC, followers} & {*addressed(post, *_OPEN)})
 
 
+def has_audience(post: Mapping[str, Any]) -> bool:
+    return any(name in post for name in (*_OPEN, *_BLIND, "audience"))
+
+
 def with_visibility(post: Json, visibility: Visibility | None, followers: str) -> Json:
     """A post that says nothing of its audience is public."""
     if visibility is None:
-        if any(name in post for name in (*_OPEN, *_BLIND, "audience")):
+        if has_audience(post):
             return post
         visibility = "public"
     if visibility not in get_args(Visibility):
@@ -53,7 +58,7 @@ def with_visibility(post: Json, visibility: Visibility | None, followers: str) -
 
 
 async def resolve(
-    home: Home, author: str, post: Json, known: Mapping[str, RemoteInbox]
+    home: Home, author: str, post: Json, known: Mapping[str, RemoteInbox], blocks: Blocks
 ) -> tuple[Json, dict[str, RemoteInbox]]:
     """The post with ids in place of handles and no blind copies, and the inboxes of its actors."""
     _check_addresses(post)
@@ -68,7 +73,10 @@ async def resolve(
         raise ValueError(f"A post may address {MAX_ADDRESSED} accounts beside the followers.")
     # Another account's followers are often in `cc`, and only its own server can reach them.
     optional = {*addressed(post, "cc", "audience")} - {*mentioned}
+    blocked = await blocks.current() if targets else Blocklist({})
+    blocked.refuse(targets)
     answers = await asyncio.gather(*[home.lookup(target, author) for target in targets])
+    blocked.refuse(document["id"] for document in answers if document)
     recipients, actors = dict(known), {}
     for target, document in zip(targets, answers, strict=True):
         if document and (inboxes := inboxes_of(document)):

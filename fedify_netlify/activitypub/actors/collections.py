@@ -1,13 +1,18 @@
-"""An actor's outbox and followers, whole and by the page."""
+"""An actor's collections, whole and by the page."""
 
 import re
 from contextlib import aclosing
+from functools import partial
 from urllib.parse import urlencode
 
 from fedify_netlify.activitypub.activities import origin_of_id
 from fedify_netlify.activitypub.actors.actor import Actor
+from fedify_netlify.activitypub.actors.audience import is_public
 from fedify_netlify.activitypub.actors.documents import wrapping
 from fedify_netlify.activitypub.actors.home import Json, digest
+from fedify_netlify.activitypub.actors.posts import is_deleted, post_of_page
+from fedify_netlify.concurrency.loops import read_each
+from fedify_netlify.core.wire import given
 from fedify_netlify.http.messages import Refusal
 
 POSTS_IN_PAGE = 20
@@ -28,17 +33,27 @@ async def outbox(actor: Actor, cursor: str | None) -> Json:
     return _page(url, cursor, creates, "/".join(page[-1]) if len(rest) > len(page) else None)
 
 
-async def followers(actor: Actor, cursor: str | None) -> Json:
-    url, is_shown = actor._sender.followers_url, actor._profile.show_followers
+async def featured(actor: Actor) -> Json:
+    slugs = given(actor._profile.pinned, [])
+    records = [record for _, record in await read_each(partial(post_of_page, actor._home), slugs)]
+    own = [r.object for r in records if r and r.actor == actor.name and not is_deleted(r)]
+    posts = [*filter(is_public, own)]
+    return collection(f"{actor.id}/featured", totalItems=len(posts), orderedItems=posts)
+
+
+async def accounts(actor: Actor, part: str, cursor: str | None) -> Json:
+    """`part` is "followers" or "following"."""
+    url, is_shown = f"{actor.id}/{part}", actor._profile.show_followers
+    kept = actor._followers if part == "followers" else actor._following
     if cursor is None:
-        total = sum([1 async for _ in actor._followers.all()])
+        total = sum([1 async for _ in kept.all()])
         first = {"first": _page_url(url, _FIRST)} if is_shown else {}
         return collection(url, totalItems=total, **first)
     if not is_shown:
         raise Refusal(403, "this actor does not show its followers")
     _check_cursor(cursor, "[0-9a-f]{32}")
     ids: list[str] = []
-    async with aclosing(actor._followers.all(after="" if cursor == _FIRST else cursor)) as rest:
+    async with aclosing(kept.all(after="" if cursor == _FIRST else cursor)) as rest:
         async for actor_id, _ in rest:
             if len(ids) == FOLLOWERS_IN_PAGE:
                 return _page(url, cursor, ids, digest(ids[-1]))

@@ -1,6 +1,6 @@
 """A site's actors: those that are listed, and those that a function supplies."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from pydantic import ValidationError
@@ -8,9 +8,17 @@ from pydantic import ValidationError
 from fedify_netlify.activitypub.actors.actor import Actor
 from fedify_netlify.activitypub.actors.addresses import is_name
 from fedify_netlify.activitypub.actors.home import PREFIX, Home
-from fedify_netlify.core.wire import explain
+from fedify_netlify.core.wire import explain, given
+from fedify_netlify.errors import FedifyNetlifyError
+from fedify_netlify.generated.models.actor_records import StoredNotification
 from fedify_netlify.generated.models.config import ActorConfig
 from fedify_netlify.invocation.user_code import accepts, call_user
+from fedify_netlify.text.logs import get_logger
+from fedify_netlify.text.printing import printable
+
+logger = get_logger()
+
+_KINDS = {"direct": "direct message", "follow": "follower", "follow-request": "follow request"}
 
 Profile = Mapping[str, Any] | ActorConfig
 
@@ -22,6 +30,7 @@ class Directory:
             name: Actor(home, name, _checked(name, profile), listed=True)
             for name, profile in profiles.items()
         }
+        self.alert: Callable[[str], Awaitable[None]] | None = None
         self._source: Callable[..., Any] | None = None
 
     @property
@@ -47,6 +56,30 @@ class Directory:
 
     async def at(self, url: str | None) -> Actor | None:
         return await self.find(self.home.urls.name_in(url))
+
+    async def behind(self, inbox: str | None) -> list[Actor]:
+        """All whom an inbox takes for. Empty if a source may supply more."""
+        if inbox is not None:
+            return [actor] if (actor := await self.find(inbox)) else []
+        return [] if self._source else list(self.listed.values())
+
+    async def notified(self) -> set[str]:
+        """The names of those who may have notifications."""
+        supplied = await self.home.keys_under(("notifications",)) if self._source else []
+        return {*self.listed, *(key[0] for key in supplied)}
+
+    async def notify(self, actor: Actor, new: StoredNotification, *, is_edit: bool = False) -> None:
+        is_news = await actor._notifications.keep(new, is_edit=is_edit)
+        if is_news and actor._profile.notify and self.alert:
+            # No text and no link: others may read the channel, and its software fetches links.
+            sender = printable(given(new.handle, new.actor.partition("://")[2]))
+            try:
+                await self.alert(
+                    f"{actor.handle} has a new {_KINDS.get(new.kind, new.kind)} from "
+                    f"`{sender.replace('`', '')}` (fedify-netlify actors notifications)."
+                )
+            except FedifyNetlifyError as error:
+                logger.warning("A notification is stored, but was not told: %s", error)
 
     async def fetch_key(self, recipient: str | None) -> tuple[str, Mapping[str, Any]] | None:
         """What signs a fetch: the recipient's key, or else that of any actor."""
@@ -75,6 +108,6 @@ def _checked(name: str, profile: Profile) -> ActorConfig:
         raise ValueError(f"The profile of {name!r} has the unknown key {min(unknown)!r}.")
     try:
         members = {key: value for key, value in profile.items() if value is not None}
-        return ActorConfig.from_wire({"queue": "-", **members})
+        return ActorConfig.from_wire(members)
     except ValidationError as error:
         raise ValueError(f"The profile of {name!r} is wrong: {explain(error)}.") from None

@@ -2,6 +2,7 @@
 
 import mimetypes
 from html import escape
+from urllib.parse import urlsplit
 
 from fedify_netlify.activitypub.activities import NAMESPACE, as_list
 from fedify_netlify.activitypub.actors.addresses import Addresses
@@ -21,6 +22,24 @@ _TERMS = {
     "Emoji": "toot:Emoji",
     "PropertyValue": "schema:PropertyValue",
     "value": "schema:value",
+    "discoverable": "toot:discoverable",
+    "indexable": "toot:indexable",
+    "attributionDomains": "toot:attributionDomains",
+    "gts": "https://gotosocial.org/ns#",
+    "QuoteRequest": "https://w3id.org/fep/044f#QuoteRequest",
+    "QuoteAuthorization": "https://w3id.org/fep/044f#QuoteAuthorization",
+    **{
+        term.partition(":")[2]: {"@id": term, "@type": "@id"}
+        for term in (
+            *("toot:featured", "as:alsoKnownAs", "as:movedTo", "gts:interactionPolicy"),
+            *(
+                "gts:canQuote",
+                "gts:automaticApproval",
+                "gts:interactingObject",
+                "gts:interactionTarget",
+            ),
+        )
+    },
 }
 _CONTEXT = [NAMESPACE.removesuffix("#"), "https://w3id.org/security/v1", _TERMS]
 
@@ -40,7 +59,7 @@ def wrapping(kind: str, fragment: str, post: Json) -> Json:
 
 
 def actor_document(urls: Addresses, name: str, profile: ActorConfig, public_pem: str) -> Json:
-    actor = urls.actor(name)
+    actor, has_feed = urls.actor(name), bool(given(profile.feed, ""))
     document: Json = {
         "id": actor,
         "type": profile.type,
@@ -51,6 +70,10 @@ def actor_document(urls: Addresses, name: str, profile: ActorConfig, public_pem:
         "outbox": f"{actor}/outbox",
         "followers": f"{actor}/followers",
         "following": f"{actor}/following",
+        "featured": f"{actor}/featured",
+        "discoverable": given(profile.discoverable, has_feed),
+        "indexable": given(profile.indexable, has_feed),
+        "attributionDomains": [urlsplit(urls.origin).hostname],
         "endpoints": {"sharedInbox": urls.shared_inbox},
         "manuallyApprovesFollowers": profile.follows == "manual",
         "publicKey": {"id": f"{actor}#main-key", "owner": actor, "publicKeyPem": public_pem},

@@ -1,18 +1,25 @@
 """Brings an actor's posts in line with a feed. A run that is cut short can simply be repeated."""
 
 import asyncio
+import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from html import unescape
 from itertools import count
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urljoin, urlsplit
+
+from pydantic_core import MISSING
 
 from fedify_netlify.activitypub.activities import origin_of_id
-from fedify_netlify.activitypub.actors.addresses import MAX_SLUG_BYTES, is_slug
 from fedify_netlify.activitypub.actors.errors import FeedError, NotFoundError
 from fedify_netlify.activitypub.actors.feed_changes import FeedChanges
-from fedify_netlify.activitypub.actors.feeds import FeedEntry, read_feed
-from fedify_netlify.activitypub.actors.home import Home, Json, digest
-from fedify_netlify.activitypub.actors.posts import is_deleted, read_post
+from fedify_netlify.activitypub.actors.feed_entries import MAX_POST_BYTES, FeedEntry, page_key
+from fedify_netlify.activitypub.actors.feeds import read_feed
+from fedify_netlify.activitypub.actors.home import digest
+from fedify_netlify.activitypub.actors.posts import is_deleted, name_page, read_post
 from fedify_netlify.activitypub.actors.publishing import Publisher
+from fedify_netlify.activitypub.actors.reactions import forget_post
+from fedify_netlify.activitypub.actors.sender import ActorSender
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.wire import given, or_missing
@@ -25,29 +32,36 @@ MAX_FEED_BYTES = 20_000_000
 MAX_ENTRIES = 3000
 MAX_ANNOUNCED = 20
 MAX_PAGES_CHECKED = 32
+KEEP_GONE = timedelta(days=30)
+_MAX_PAGE_BYTES = 2_000_000
+# How static generators keep an old path alive.
+_REFRESH = re.compile(r"""<meta[^<>]{0,200}?content=["']?0; ?url=[']?([^"'<>\s]+)""", re.IGNORECASE)
 _SAVE_EVERY = 64
 _TIMEOUT = timedelta(seconds=10)
 _LAST = datetime.max.replace(tzinfo=UTC)
 
 
-async def sync_feed(home: Home, name: str, publisher: Publisher, address: str) -> FeedChanges:
+async def sync_feed(sender: ActorSender, publisher: Publisher, address: str) -> FeedChanges:
+    home = sender.home
     home.refuse_preview()
     if not isinstance(address, str) or not address.strip():
         raise ValueError('sync_feed takes the feed\'s path or URL, such as "/feed.xml".')
+    await home.confirm_address()
     # The site's own address is not a stranger's choice, and under `dev` it is on this machine.
     own_site = GuardedClient(timeout=_TIMEOUT, allow_private=True, runtime=home.runtime)
     try:
-        return await _Run(home, name, publisher, address.strip(), own_site).run()
+        return await _Run(sender, publisher, address.strip(), own_site).run()
     finally:
         await own_site.aclose()
 
 
 class _Run:
     def __init__(
-        self, home: Home, name: str, publisher: Publisher, address: str, own_site: GuardedClient
+        self, sender: ActorSender, publisher: Publisher, address: str, own_site: GuardedClient
     ) -> None:
-        self._home = home
-        self._name = name
+        self._home = home = sender.home
+        self._name = name = sender.name
+        self._profile = sender.profile
         self._publisher = publisher
         self._own_site = own_site
         self._url = home.urls.absolute(address)
@@ -55,43 +69,56 @@ class _Run:
         self._changes = FeedChanges()
         self._known: dict[str, FeedEntryRecord] = {}
         self._slugs: set[str] = set()
+        self._max_bytes = min(MAX_POST_BYTES, int(publisher.max_post_bytes * 0.9))
 
     async def run(self) -> FeedChanges:
         entries = await self._entries()
         record = await self._home.read(FeedRecord, self._key) or await self._begin(entries)
         self._known = record.entries
-        self._adopt_renamed(entries)
+        self._adopt_respelled(entries)
+        gone = await self._check_pages(entries) if entries else []
         self._slugs = {known.slug for known in self._known.values()}
         quiet = {*record.archive}
         oldest = datetime.fromisoformat(given(record.oldest, "0001-01-01T00:00:00Z"))
         new = [entry for entry in entries if digest(entry.id) not in self._known]
         news = [e for e in new if digest(e.id) not in quiet and (e.published or _LAST) >= oldest]
+        if any(entry.claims_date for entry in entries):
+            # Among dated posts, an undated entry is a page such as "About".
+            news = [entry for entry in news if entry.published]
         announced = {entry.id for entry in news[-MAX_ANNOUNCED:]}
         archive = [entry for entry in new if entry.id not in announced]
         for start in range(0, len(archive), _SAVE_EVERY):
             part = archive[start : start + _SAVE_EVERY]
             self._changes.archived.extend(await read_each(self._archive, part))
             await self._save()
+        revised = 0
         for entry in entries:
             known = self._known.get(digest(entry.id))
-            if known is None or known.digest != _digest_of(entry):
-                await self._announce(entry, known)
+            if known is None:
+                post_id = await self._store(entry, await self._free_slug(entry), announce=True)
+                self._changes.published.append(post_id)
                 await self._save()
-        if entries:
-            await self._delete_gone({digest(entry.id) for entry in entries})
+            elif known.gone is not MISSING or known.digest != self._digest_of(entry):
+                await self._revise(entry, known)
+                # A repeat of a revision sends nothing, so these need not be saved one by one.
+                if (revised := revised + 1) % _SAVE_EVERY == 0:
+                    await self._save()
+        await self._withdraw(gone)
         await self._save()
         return self._changes
 
     async def _entries(self) -> list[FeedEntry]:
         """Oldest first."""
         try:
-            response = await self._get(self._url, MAX_FEED_BYTES)
+            _, response = await self._get(self._url, MAX_FEED_BYTES)
         except DeliveryError as error:
             raise FeedError(f"The feed {self._url} could not be fetched. {error}") from None
         if not response.is_success:
             raise FeedError(f"The feed {self._url} answered {response.status}. Check its address.")
         content_type = response.headers.get("content-type", "")
         entries = await asyncio.to_thread(read_feed, response.body, self._url, content_type)
+        only, skip = given(self._profile.only, None), given(self._profile.skip, [])
+        entries = [e for e in entries if (only is None or e.matches(only)) and not e.matches(skip)]
         # Feeds list the newest first, which decides among equal dates.
         entries.reverse()
         return sorted(entries, key=lambda e: e.published or _LAST)[-MAX_ENTRIES:]
@@ -107,53 +134,96 @@ class _Run:
         )
         return await self._home.edit(FeedRecord, self._key, lambda rival: rival or first) or first
 
-    def _adopt_renamed(self, entries: list[FeedEntry]) -> None:
-        """Another generator gives the same pages other ids."""
+    def _adopt_respelled(self, entries: list[FeedEntry]) -> None:
+        """Another generator, or another setting, gives the same pages other ids."""
         current = {digest(entry.id) for entry in entries}
-        by_url = {known.url: key for key, known in self._known.items() if key not in current}
-        for entry in entries:
-            if entry.url in by_url and digest(entry.id) not in self._known:
-                self._known[digest(entry.id)] = self._known.pop(by_url.pop(entry.url))
+        left = {
+            k: url
+            for k, old in self._known.items()
+            if k not in current and (url := given(old.url, ""))
+        }
+        # The pages may all have moved to another domain. A feed of links has many hosts.
+        befores = {urlsplit(given(old.url, "")).hostname for old in self._known.values()}
+        afters = {urlsplit(entry.url or "").hostname for entry in entries}
+        is_one_site = len(befores - {None}) == len(afters - {None}) == 1
+        for spelling in (str, page_key if is_one_site else _host_and_page):
+            keys = {spelling(url): key for key, url in left.items() if key in self._known}
+            for entry in entries:
+                is_new = digest(entry.id) not in self._known
+                if is_new and entry.url and (key := keys.pop(spelling(entry.url), None)):
+                    self._known[digest(entry.id)] = self._known.pop(key)
+
+    async def _check_pages(self, entries: list[FeedEntry]) -> list[str]:
+        """Follows renamed pages, and returns the keys of those that are gone.
+
+        Most feeds list only the latest entries, so it is the page that decides.
+        """
+        listed = {digest(entry.id): entry for entry in entries}
+        new = {
+            _host_and_page(e.url): k for k, e in listed.items() if e.url and k not in self._known
+        }
+        unlisted = []
+        for key, old in self._known.items():
+            if key in listed:
+                old.unlisted = False
+            elif given(old.url, "") and old.gone is MISSING:
+                unlisted.append(key)
+        # Those that have just left the feed come first, and the others take turns.
+        unlisted.sort(key=lambda key: (self._known[key].unlisted, self._known[key].checked))
+        just_left = sum(not self._known[key].unlisted for key in unlisted)
+        # New permalinks rename every page at once, and none of them is news.
+        due = unlisted[: max(MAX_PAGES_CHECKED, just_left if new else 0)]
+        places = await read_each(lambda key: self._place_of(given(self._known[key].url, "")), due)
+        gone = []
+        for key, place in zip(due, places, strict=True):
+            if place is None:
+                gone.append(key)
+            elif successor := new.pop(_host_and_page(place), None):
+                self._known[successor] = self._known.pop(key)
+            else:
+                old = self._known[key]
+                old.unlisted, old.checked = True, self._home.runtime.clock.now()
+        return gone
+
+    async def _place_of(self, url: str) -> str | None:
+        """Where a page's address now leads. None if it is gone."""
+        try:
+            final, response = await self._get(url, _MAX_PAGE_BYTES)
+            refresh = _REFRESH.search(response.body[:4096].decode(errors="replace"))
+            place = urljoin(final, unescape(refresh[1])) if refresh else final
+        except (DeliveryError, ValueError):
+            return url
+        return None if response.status in (404, 410) else place
 
     async def _archive(self, entry: FeedEntry) -> str:
         return await self._store(entry, await self._free_slug(entry), announce=False)
 
-    async def _announce(self, entry: FeedEntry, known: FeedEntryRecord | None) -> None:
-        if known is None:
-            slug = await self._free_slug(entry)
-            self._changes.published.append(await self._store(entry, slug, announce=True))
-        elif (record := await read_post(self._home, known.slug)) and is_deleted(record):
+    async def _revise(self, entry: FeedEntry, known: FeedEntryRecord) -> None:
+        record = await read_post(self._home, known.slug)
+        if record and is_deleted(record) and not given(record.withdrawn, False):
             # It was deleted by hand, which stands.
-            known.digest = _digest_of(entry)
+            known.digest, known.gone = self._digest_of(entry), MISSING
         else:
             self._changes.updated.append(await self._store(entry, known.slug, announce=True))
 
     async def _store(self, entry: FeedEntry, slug: str, *, announce: bool) -> str:
-        post = self._fitted(entry.as_post()) | {"published": entry.published}
-        stored = await self._publisher.publish(post, slug=slug, announce=announce)
+        post = entry.as_post(self._max_bytes) | {"published": entry.published}
+        stored = await self._publisher.publish(post, slug=slug, announce=announce, from_feed=True)
+        if slug != entry.slug:
+            await name_page(self._home, entry.slug, slug)
         self._known[digest(entry.id)] = FeedEntryRecord(
             slug=slug,
             url=or_missing(entry.url),
-            digest=_digest_of(entry),
+            digest=self._digest_of(entry),
             unlisted=False,
             checked=self._home.runtime.clock.now(),
         )
         return str(stored["id"])
 
-    def _fitted(self, post: Json) -> Json:
-        """One huge entry must not hold up the feed. Its page still has all of it."""
-        for member in ("content", "summary", "name"):
-            if len(stringify(post).encode()) > self._publisher.max_post_bytes * 0.9:
-                post.pop(member, None)
-        return post
-
     async def _free_slug(self, entry: FeedEntry) -> str:
-        """The page's path, so that a template can name its post. A deleted post's is used up."""
-        path = unquote(urlsplit(entry.url or "").path).strip("/").removeprefix("posts/")
-        if not is_slug(path) or len(path.encode()) > MAX_SLUG_BYTES - 8:
-            path = digest(entry.id)
+        """A deleted post's is used up."""
         for number in count(1):
-            slug = path if number == 1 else f"{path}-{number}"
+            slug = entry.slug if number == 1 else f"{entry.slug}-{number}"
             if slug in self._slugs:
                 continue
             self._slugs.add(slug)
@@ -166,37 +236,29 @@ class _Run:
                 break
         return slug
 
-    async def _delete_gone(self, listed: set[str]) -> None:
-        """Most feeds list only the latest entries, so it is the page that decides."""
-        unlisted = [key for key, old in self._known.items() if key not in listed and old.url]
-        # Those that have just left the feed come first, and the others take turns.
-        unlisted.sort(key=lambda key: (self._known[key].unlisted, self._known[key].checked))
-        due = [(key, self._known[key]) for key in unlisted[:MAX_PAGES_CHECKED]]
-        answers = await asyncio.gather(*[self._is_gone(given(old.url, "")) for _, old in due])
-        for (key, old), is_gone in zip(due, answers, strict=True):
-            old.unlisted, old.checked = True, self._home.runtime.clock.now()
-            if is_gone:
-                post_id = self._home.urls.post(old.slug)
-                try:
-                    await self._publisher.delete(post_id)
-                except NotFoundError:
-                    pass
-                else:
-                    self._changes.deleted.append(post_id)
+    async def _withdraw(self, gone: list[str]) -> None:
+        """Their replies are kept for a while, since a draft may come back."""
+        now = self._home.runtime.clock.now()
+        for key in gone:
+            old = self._known[key]
+            post_id = self._home.urls.post(old.slug)
+            with suppress(NotFoundError):
+                await self._publisher.delete(post_id, may_return=True)
+                self._changes.deleted.append(post_id)
+            old.unlisted, old.checked, old.gone = True, now, now
+        for key, old in list(self._known.items()):
+            if now - given(old.gone, now) > KEEP_GONE.total_seconds():
+                await forget_post(self._home, old.slug)
                 del self._known[key]
-        for key in listed:
-            self._known[key].unlisted = False
 
-    async def _is_gone(self, url: str) -> bool:
-        try:
-            return bool(url) and (await self._get(url, None)).status in (404, 410)
-        except DeliveryError:
-            return False
+    def _digest_of(self, entry: FeedEntry) -> str:
+        return digest(stringify(entry.as_post(self._max_bytes)))
 
-    async def _get(self, url: str, max_bytes: int | None) -> Response:
+    async def _get(self, url: str, max_bytes: int) -> tuple[str, Response]:
         client = self._own_site if origin_of_id(url) == self._home.origin() else self._home.client
         headers = {"accept": "*/*", "user-agent": "fedify-netlify", "cache-control": "no-cache"}
-        return (await client.fetch("GET", url, headers, max_bytes=max_bytes))[1]
+        final, response = await client.fetch("GET", url, headers, max_bytes=max_bytes)
+        return final.url, response
 
     async def _save(self) -> None:
         by_age = sorted(self._known.items(), key=lambda item: (item[1].unlisted, -item[1].checked))
@@ -210,5 +272,5 @@ class _Run:
         await self._home.edit(FeedRecord, self._key, saved)
 
 
-def _digest_of(entry: FeedEntry) -> str:
-    return digest(stringify(entry.as_post()))
+def _host_and_page(url: str) -> str:
+    return f"{urlsplit(url).hostname}{page_key(url)}"

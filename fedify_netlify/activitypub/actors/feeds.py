@@ -2,8 +2,7 @@
 
 import io
 from calendar import timegm
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from html import unescape
 from typing import Any
@@ -12,88 +11,117 @@ from urllib.parse import urljoin
 import feedparser  # type: ignore[import-untyped]
 import nh3
 
+from fedify_netlify.activitypub.activities import as_list
 from fedify_netlify.activitypub.actors.documents import paragraphs
 from fedify_netlify.activitypub.actors.errors import FeedError
+from fedify_netlify.activitypub.actors.feed_entries import FeedEntry
+from fedify_netlify.activitypub.actors.feed_repair import repaired
 from fedify_netlify.activitypub.actors.followers import web_url
 from fedify_netlify.activitypub.actors.home import Json
+from fedify_netlify.activitypub.sanitizing import words_of
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.kv import instant_of
+from fedify_netlify.text.logs import get_logger
 from fedify_netlify.text.saved import decode_saved
+
+logger = get_logger()
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
-@dataclass(frozen=True)
-class FeedEntry:
-    id: str
-    url: str | None
-    published: datetime | None
-    title: str
-    content: str
-    summary: str
-
-    def as_post(self) -> Json:
-        """Without its date, which is no change worth an Update."""
-        post = {"name": self.title, "content": self.content or self.summary, "url": self.url}
-        if self.title and self.content and self.summary != self.content:
-            # On a Note it would be a content warning.
-            post["summary"] = self.summary
-        kind = "Article" if self.title else "Note"
-        return {"type": kind, **{name: value for name, value in post.items() if value}}
-
-
 def read_feed(body: bytes, url: str, content_type: str = "") -> list[FeedEntry]:
-    """Each entry once. Raises FeedError unless all of the feed can be read."""
+    """Each entry once. One that cannot be read is left out, and FeedError says that none can."""
     # Templates often leave a blank line before the XML declaration.
     body = body.removeprefix(_BYTE_ORDER_MARK).lstrip(b" \t\r\n")
     is_json = decode_saved(body[:64]).lstrip().startswith("{")
-    entries = _json_feed(body, url) if is_json else _xml_feed(body, url, content_type)
-    if not all(entry.id for entry in entries):
-        raise FeedError(f"An entry of {url} has neither an id nor a link. Give each one of them.")
+    return _json_feed(body, url) if is_json else _xml_feed(body, url, content_type)
+
+
+def _readable(read: Callable[[Any], FeedEntry], items: Iterable[Any], url: str) -> list[FeedEntry]:
     first: dict[str, FeedEntry] = {}
-    for entry in entries:
-        first.setdefault(entry.id, entry)
+    errors = []
+    for item in items:
+        try:
+            entry = read(item)
+        except FeedError as error:
+            errors.append(error)
+            continue
+        if entry.id:
+            first.setdefault(entry.id, entry)
+        else:
+            errors.append(
+                FeedError(f"An entry of {url} has neither an id nor a link. Give it one.")
+            )
+    if errors and not first:
+        raise errors[0]
+    for flaw in errors:
+        logger.warning("%s That entry is left out.", flaw)
     return list(first.values())
 
 
 def _xml_feed(body: bytes, url: str, content_type: str) -> list[FeedEntry]:
-    headers = {"content-type": content_type if "charset" in content_type else "application/xml"}
-    headers["content-location"] = url
+    declared = {"content-type": content_type if "charset" in content_type else "application/xml"}
+    text = feedparser.encodings.convert_to_utf8(declared, body, {}).decode(errors="replace")
     try:
-        # As a stream, or it would take the bytes for a file's name.
-        feed = feedparser.parse(io.BytesIO(body), response_headers=headers)
+        feed = feedparser.parse(
+            # As a stream, or it would take the bytes for a file's name.
+            io.BytesIO(repaired(text, url).encode()),
+            response_headers={"content-type": "application/xml", "content-location": url},
+            # It would resolve links against the feed, and cut words out of titles.
+            resolve_relative_uris=False,
+            sanitize_html=False,
+        )
     except (ValueError, OverflowError) as error:
         raise FeedError(f"{url} is not well-formed: a character is invalid ({error}).") from None
     if not feed.get("version"):
         raise FeedError(f"{url} is no Atom, RSS or JSON feed. Check its address.")
     if feed.bozo and not isinstance(feed.bozo_exception, feedparser.ThingsNobodyCaresAboutButMe):
         raise FeedError(f"{url} is not well-formed: {feed.bozo_exception}")
-    return [_xml_entry(dict(entry), url) for entry in feed.entries]
+    return _readable(lambda entry: _xml_entry(dict(entry), feed, url), feed.entries, url)
 
 
-def _xml_entry(entry: Mapping[str, Any], feed_url: str) -> FeedEntry:
+def _xml_entry(entry: Mapping[str, Any], feed: Any, feed_url: str) -> FeedEntry:
     link = _link(entry.get("link"), feed_url)
+    page, feed_base = link or feed_url, feed.feed.get("title_detail", {}).get("base")
+
+    def html(text: Mapping[str, str]) -> str:
+        value, base = text.get("value", ""), text.get("base")
+        if text.get("type") == "text/plain":
+            return paragraphs(value)
+        return _clean(value, page if base in (feed_url, feed_base) else web_url(base) or page)
+
     date = entry.get("published_parsed") or entry.get("updated_parsed")
-    title = entry.get("title_detail", {})
+    title = entry.get("title", "")
+    if "html" in entry.get("title_detail", {}).get("type", ""):
+        # In RSS that type is only a guess, which a title about a tag misleads.
+        title = words_of(title) if feed.version.startswith("atom") else unescape(title)
+    content: Mapping[str, str] = next(iter(entry.get("content", ())), {})
+    summary = entry.get("summary_detail", {})
+    files = [each for each in entry.get("links", ()) if each.get("rel") == "enclosure"]
+    covers = [
+        each.get("href") or each.get("url")
+        for each in (*files, *entry.get("media_content", ()))
+        if (each.get("medium") or each.get("type") or "").startswith("image")
+    ] or [each.get("url") for each in entry.get("media_thumbnail", ())]
     return FeedEntry(
         entry.get("id") or link or "",
         link,
         _real_date(instant_of(timegm(date) * 1000)) if date else None,
-        _plain(title.get("value", ""))
-        if "html" in title.get("type", "")
-        else entry.get("title", ""),
-        _html(next(iter(entry.get("content", ())), {})),
-        _html(entry.get("summary_detail", {})),
+        title,
+        html(content),
+        html(summary),
+        entry.get("language")
+        or (content or summary).get("language")
+        or feed.feed.get("language", ""),
+        tuple(tag.get("label") or tag.get("term") or "" for tag in entry.get("tags", ())),
+        tuple(filter(None, (_link(cover, page) for cover in covers))),
+        claims_date="published" in entry or "updated" in entry,
     )
 
 
-def _html(text: Mapping[str, str]) -> str:
-    value = text.get("value", "")
-    return paragraphs(value) if text.get("type") == "text/plain" else value
-
-
-def _plain(html: str) -> str:
-    return unescape(nh3.clean(html, tags=set()))
+def _clean(html: str, base: str) -> str:
+    """Other servers cannot follow a relative link."""
+    return nh3.clean(html, url_relative=("rewrite_with_base", base))
 
 
 def _json_feed(body: bytes, url: str) -> list[FeedEntry]:
@@ -104,33 +132,38 @@ def _json_feed(body: bytes, url: str) -> list[FeedEntry]:
     items = feed.get("items")
     if "jsonfeed.org" not in str(feed.get("version")) or not isinstance(items, list):
         raise FeedError(f"{url} is JSON, but no JSON Feed: that has a `version` and `items`.")
-    if not all(isinstance(item, dict) for item in items):
-        raise FeedError(f"An item of {url} is no JSON object.")
-    return [_json_entry(item, url) for item in items]
+    return _readable(lambda item: _json_entry(item, feed, url), items, url)
 
 
-def _json_entry(item: Json, feed_url: str) -> FeedEntry:
-    def text(name: str) -> str:
-        value = item.get(name)
-        # A template that cuts a text short can leave half of an emoji.
-        return str(value).encode(errors="ignore").decode() if isinstance(value, (str, int)) else ""
-
-    link = _link(text("url"), feed_url)
-    date = text("date_published") or text("date_modified")
+def _json_entry(item: object, feed: Json, feed_url: str) -> FeedEntry:
+    if not isinstance(item, dict):
+        raise FeedError(f"An item of {feed_url} is no JSON object.")
+    link = _link(_text(item.get("url")), feed_url)
+    date = _text(item.get("date_published") or item.get("date_modified"))
     try:
         published = datetime.fromisoformat(date.upper()) if date else None
     except ValueError:
         raise FeedError(f"{feed_url} has the date {date[:40]!r}, which is not RFC 3339.") from None
-    # Other servers cannot follow a relative link.
-    html = nh3.clean(text("content_html"), url_relative=("rewrite_with_base", link or feed_url))
+    page = link or feed_url
+    cover = _link(_text(item.get("image") or item.get("banner_image")), page)
     return FeedEntry(
-        text("id") or link or "",
+        _text(item.get("id")) or link or "",
         link,
         published and _real_date(published.replace(tzinfo=published.tzinfo or UTC)),
-        text("title"),
-        html or paragraphs(text("content_text")),
-        paragraphs(text("summary")),
+        _text(item.get("title")),
+        _clean(_text(item.get("content_html")), page)
+        or paragraphs(_text(item.get("content_text"))),
+        paragraphs(_text(item.get("summary"))),
+        _text(item.get("language") or feed.get("language")),
+        tuple(map(_text, as_list(item.get("tags")))),
+        (cover,) if cover else (),
+        claims_date=bool(date),
     )
+
+
+def _text(value: object) -> str:
+    # A template that cuts a text short can leave half of an emoji.
+    return str(value).encode(errors="ignore").decode() if isinstance(value, (str, int)) else ""
 
 
 def _real_date(date: datetime) -> datetime | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from fedify_netlify.activitypub.activities import id_of
 from fedify_netlify.activitypub.actors.home import READS_AT_ONCE, Home, Json, digest
+from fedify_netlify.activitypub.actors.shares import domain_of
 from fedify_netlify.activitypub.actors.ties import edit_ties
 from fedify_netlify.concurrency.loops import each, map_ahead, read_each
 from fedify_netlify.core.wire import given, or_missing
@@ -24,6 +25,7 @@ from fedify_netlify.http.errors import AddressRefusedError
 MAX_URL_LENGTH = 1024
 MAX_SHARD_BYTES = 1_000_000
 MAX_REQUESTS_IN_SHARD = 32
+MAX_REQUESTS_OF_DOMAIN_IN_SHARD = 8
 _MAX_USERNAME_LENGTH = 100
 
 Members = dict[str, StoredFollower]
@@ -31,7 +33,7 @@ Members = dict[str, StoredFollower]
 
 @dataclass(frozen=True)
 class Follower:
-    """A remote account that follows an actor, or has asked to."""
+    """A remote account that follows an actor or has asked to, or that the actor follows."""
 
     id: str
     inbox: str
@@ -44,11 +46,11 @@ class Follower:
 class Followers:
     """With `tied`, each follower's ties name this actor. The YAML's few are simply all asked."""
 
-    def __init__(self, home: Home, name: str, *, tied: bool) -> None:
+    def __init__(self, home: Home, name: str, *, tied: bool, kind: str = "followers") -> None:
         self._home = home
         self._name = name
         self._tied = tied
-        self._prefix = ("followers", name)
+        self._prefix = (kind, name)
 
     async def get(self, actor_id: str) -> StoredFollower | None:
         return (await self._read(_shard_of(actor_id))).get(actor_id)
@@ -78,7 +80,7 @@ class Followers:
                     room += _size(actor_id, known)
                     follower.since = known.since
                     follower.approved |= known.approved
-                elif not follower.approved and _requests_in(members) >= MAX_REQUESTS_IN_SHARD:
+                elif not follower.approved and not _may_ask(actor_id, members):
                     continue
                 if (size := _size(actor_id, follower)) <= room:
                     members[actor_id] = stored[actor_id] = follower
@@ -213,8 +215,10 @@ def _at(host: str, follower: StoredFollower) -> bool:
     return parse_target(given(follower.shared_inbox, follower.inbox)).authority == host
 
 
-def _requests_in(members: Members) -> int:
-    return sum(not member.approved for member in members.values())
+def _may_ask(actor_id: str, members: Members) -> bool:
+    waiting = [domain_of(account) for account, member in members.items() if not member.approved]
+    has_had_its_share = waiting.count(domain_of(actor_id)) >= MAX_REQUESTS_OF_DOMAIN_IN_SHARD
+    return len(waiting) < MAX_REQUESTS_IN_SHARD and not has_had_its_share
 
 
 def _size(actor_id: str, follower: StoredFollower) -> int:

@@ -2,16 +2,21 @@
 
 import hashlib
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, TypeVar
 
-from fedify_netlify.activitypub.actors.addresses import Addresses
+from fedify_netlify.activitypub.activities import origin_of_id
+from fedify_netlify.activitypub.actors.addresses import Addresses, is_loopback
+from fedify_netlify.activitypub.actors.errors import AddressChangedError
+from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.durations import instant_text
 from fedify_netlify.core.kv import ABSENT, OWN_PREFIX, CasKvStore, KvKey, instant_of
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import read_stored
 from fedify_netlify.errors import DeployContextError
 from fedify_netlify.generated.base import Model
+from fedify_netlify.generated.models.actor_records import AddressRecord, PostRecord
 from fedify_netlify.http.guarded import GuardedClient
 
 Json = dict[str, Any]
@@ -33,6 +38,7 @@ class Home:
     max_message_bytes: int
     release_follow: Callable[[str | None], Awaitable[None]]
     """Lets the id of a Follow that has ended come again, as some servers have only the one."""
+    _confirmed: set[str] = field(default_factory=set)
 
     @property
     def urls(self) -> Addresses:
@@ -50,6 +56,33 @@ class Home:
                 "production, or under `fedify-netlify dev`."
             )
 
+    async def confirm_address(self) -> None:
+        """Netlify changes URL when a domain is added, and every id would change with it."""
+        origin = self.origin()
+        if origin in self._confirmed or is_loopback(origin):
+            return
+        record = await self.read(AddressRecord, ("address",))
+        if record is None:
+            first = AddressRecord(version=1, origin=await self._origin_of_posts() or origin)
+            record = await self.edit(AddressRecord, ("address",), lambda r: r or first) or first
+        if record.origin != origin:
+            raise AddressChangedError(
+                f"The site's address is now {origin}, but other servers know its actors at "
+                f"{record.origin}. Keep that address working, and put `site: {{url: "
+                f'"{record.origin}"}}` in the YAML: the pages can be at any domain. Or give the '
+                "actors another `store`, to start again with no followers."
+            )
+        self._confirmed.add(origin)
+
+    async def _origin_of_posts(self) -> str | None:
+        """For a store with no record of it. A site that has posted at its new address stays."""
+        newest = sorted(key[1:] for key in await self.keys_under(("outbox",)))[:READS_AT_ONCE]
+        posts = await read_each(lambda key: self.read(PostRecord, ("posts", key[1])), newest)
+        origins = [origin_of_id(post.object["id"]) for post in posts if post]
+        if self.origin() in origins:
+            return None
+        return next((origin for origin in origins if origin and not is_loopback(origin)), None)
+
     def now(self) -> str:
         return instant_text(instant_of(self.runtime.now_ms()))
 
@@ -57,7 +90,12 @@ class Home:
         return _record(model, key, await self.kv.get((*PREFIX, *key)))
 
     async def edit(
-        self, model: type[M], key: KvKey, change: Callable[[M | None], M | None]
+        self,
+        model: type[M],
+        key: KvKey,
+        change: Callable[[M | None], M | None],
+        *,
+        ttl: timedelta | None = None,
     ) -> M | None:
         """Replaces a record atomically. None stands for no record, and `change` may run again."""
         self.refuse_preview()
@@ -68,7 +106,7 @@ class Home:
             result = change(_record(model, key, value))
             return ABSENT if result is None else result.to_wire()
 
-        await self.kv.update((*PREFIX, *key), change_value)
+        await self.kv.update((*PREFIX, *key), change_value, ttl=ttl)
         return result
 
     async def keys_under(self, prefix: KvKey) -> list[KvKey]:

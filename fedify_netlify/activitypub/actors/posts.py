@@ -1,12 +1,12 @@
 """Reads stored posts, and keeps the list of an actor's public ones."""
 
-import asyncio
 from datetime import datetime
 
 from fedify_netlify.activitypub.actors.audience import is_public
 from fedify_netlify.activitypub.actors.home import PREFIX, Home, Json
+from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.kv import KvKey, epoch_ms
-from fedify_netlify.generated.models.actor_records import PostRecord
+from fedify_netlify.generated.models.actor_records import PostRecord, SlugRecord
 
 # Later than any date, so that newer posts sort first.
 _END_OF_TIME_MS = 10**15
@@ -24,6 +24,20 @@ async def read_post(home: Home, slug: str | None) -> PostRecord | None:
     return await home.read(PostRecord, post_key(slug)) if slug else None
 
 
+async def name_page(home: Home, asked: str, slug: str) -> None:
+    """A renamed page asks for another slug than the one in its post's id, which cannot change."""
+    await home.edit(SlugRecord, ("pages", asked), lambda _: SlugRecord(version=1, slug=slug))
+
+
+async def post_of_page(home: Home, asked: str) -> tuple[str, PostRecord | None]:
+    record = await read_post(home, asked)
+    if (record is None or is_deleted(record)) and (
+        page := await home.read(SlugRecord, ("pages", asked))
+    ):
+        return page.slug, await read_post(home, page.slug)
+    return asked, record
+
+
 class Outbox:
     """Its keys alone give the order, so a page reads no posts but its own."""
 
@@ -36,7 +50,7 @@ class Outbox:
         return await self._home.keys_under(self._prefix)
 
     async def posts_at(self, places: list[KvKey]) -> list[Json]:
-        records = await asyncio.gather(*[read_post(self._home, slug) for _, slug in places])
+        records = await read_each(lambda place: read_post(self._home, place[1]), places)
         return [r.object for r in records if r and not is_deleted(r) and is_public(r.object)]
 
     async def follow(self, slug: str, record: PostRecord) -> None:

@@ -10,9 +10,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic_core import MISSING
 
-from fedify_netlify.activitypub.actors import audience
+from fedify_netlify.activitypub.actors import audience, feed_merging, quotes
 from fedify_netlify.activitypub.actors.addresses import MAX_SLUG_BYTES, is_slug
+from fedify_netlify.activitypub.actors.answering import as_answer, show_in_thread
 from fedify_netlify.activitypub.actors.documents import wrapping
 from fedify_netlify.activitypub.actors.errors import NotFoundError
 from fedify_netlify.activitypub.actors.home import Json
@@ -21,6 +23,7 @@ from fedify_netlify.activitypub.actors.reactions import forget_post
 from fedify_netlify.activitypub.actors.sender import ActorSender
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.messages import new_id
+from fedify_netlify.core.wire import or_missing
 from fedify_netlify.errors import PayloadTooLargeError
 from fedify_netlify.generated.models.actor_records import PostRecord, RemoteInbox
 
@@ -50,8 +53,10 @@ class Publisher:
         slug: str | None = None,
         visibility: audience.Visibility | None = None,
         announce: bool = True,
+        from_feed: bool = False,
     ) -> Json:
         self._home.refuse_preview()
+        await self._home.confirm_address()
         members = {"type": "Note", **_members(post)}
         slug = _checked_slug(new_id() if slug is None else slug)
         if not isinstance(members["type"], str) or members["type"] in _NO_POSTS:
@@ -61,8 +66,13 @@ class Publisher:
             if members.setdefault(name, value) != value:
                 raise ValueError(f"Leave `{name}` out: it is made from the actor and the slug.")
         members["published"] = _instant(members.get("published") or self._home.now())
+        members, visibility = await as_answer(self._sender, members, visibility)
         members = audience.with_visibility(members, visibility, self._sender.followers_url)
-        members, recipients = await audience.resolve(self._home, self._sender.name, members, {})
+        members, recipients = await audience.resolve(
+            self._home, self._sender.name, members, {}, self._sender.blocks
+        )
+        if self._sender.profile.quotes and audience.is_public(members):
+            members.setdefault("interactionPolicy", quotes.POLICY)
         members = {name: value for name, value in members.items() if value is not None}
         self._check_size(members)
         if announce:
@@ -70,6 +80,7 @@ class Publisher:
             await self._sender.key.pair()
 
         def change(record: PostRecord | None) -> PostRecord:
+            fed = or_missing(feed_merging.fingerprints(members) if from_feed else None)
             if record is None:
                 return PostRecord(
                     version=1,
@@ -78,12 +89,22 @@ class Publisher:
                     revision=0,
                     recipients=recipients,
                     unsent=[wrapping("Create", "create", members)] if announce else [],
+                    quiet=or_missing(None if announce else True),
+                    from_feed=fed,
                 )
+            if from_feed and record.withdrawn is True and record.actor == self._sender.name:
+                return self._restored(record, members).model_copy(update={"from_feed": fed})
             if record.actor != self._sender.name or is_deleted(record):
                 whose = "a deleted post's" if is_deleted(record) else f"{record.actor}'s"
                 raise ValueError(f"The slug {slug!r} is {whose}. Choose another.")
             kept = {name: record.object[name] for name in _FIXED}
-            return self._revised(record, members | kept, recipients, announce)
+            if not from_feed:
+                return self._revised(record, members | kept, recipients, announce)
+            post = feed_merging.merged(record, members) | kept
+            is_news = announce and feed_merging.is_news(record, post)
+            return self._revised(record, post, recipients, is_news).model_copy(
+                update={"from_feed": fed}
+            )
 
         return await self._apply(slug, change)
 
@@ -93,8 +114,18 @@ class Publisher:
         for name in _FIXED:
             if members.get(name, record.object[name]) != record.object[name]:
                 raise ValueError(f"A post's `{name}` cannot change. Publish a new post.")
+        languages = record.object.get("contentMap")
+        if "content" in members and isinstance(languages, dict) and len(languages) == 1:
+            # Some servers would go on showing the old text.
+            members.setdefault(
+                "contentMap", members["content"] and dict.fromkeys(languages, members["content"])
+            )
         merged, recipients = await audience.resolve(
-            self._home, self._sender.name, record.object | members, record.recipients
+            self._home,
+            self._sender.name,
+            record.object | members,
+            record.recipients,
+            self._sender.blocks,
         )
         changed = {name: merged.get(name) for name in (*members, "to", "cc")}
 
@@ -106,10 +137,12 @@ class Publisher:
 
         return await self._apply(slug, change)
 
-    async def delete(self, post_id: str) -> None:
+    async def delete(self, post_id: str, *, may_return: bool = False) -> None:
         slug, _ = await self.own(post_id)
 
         def change(record: PostRecord | None) -> PostRecord | None:
+            if record and not (may_return and is_deleted(record)):
+                record.withdrawn = or_missing(may_return or None)
             if record is None or is_deleted(record):
                 return record
             post = record.object
@@ -117,11 +150,12 @@ class Publisher:
             record.object |= {"type": "Tombstone", "formerType": post["type"]}
             record.object["deleted"] = self._home.now()
             # What was never sent need not be, and its text must not outlive the post.
-            record.unsent = [wrapping("Delete", "delete", record.object)]
+            record.unsent = [wrapping("Delete", f"delete-{record.revision}", record.object)]
             return record
 
         await self._apply(slug, change)
-        await forget_post(self._home, slug)
+        if not may_return:
+            await forget_post(self._home, slug)
 
     async def own(self, post_id: str) -> tuple[str, PostRecord]:
         if not isinstance(post_id, str):
@@ -134,6 +168,15 @@ class Publisher:
                 "returned."
             )
         return slug, record
+
+    def _restored(self, record: PostRecord, post: Json) -> PostRecord:
+        """Those who were told of its deletion get it back, under its old date."""
+        record.object = post | {"id": record.object["id"], "published": record.object["published"]}
+        record.withdrawn = MISSING
+        record.revision += 1
+        if record.quiet is not True:
+            record.unsent.append(wrapping("Create", f"create-{record.revision}", record.object))
+        return record
 
     def _revised(
         self, record: PostRecord, post: Json, recipients: dict[str, RemoteInbox], announce: bool
@@ -150,6 +193,7 @@ class Publisher:
         self._check_size(record.object)
         record.recipients |= recipients
         if announce:
+            record.quiet = MISSING
             update = wrapping("Update", f"update-{record.revision}", record.object)
             record.unsent = [*record.unsent[: _MAX_UNSENT - 1], update]
         return record
@@ -166,6 +210,7 @@ class Publisher:
             raise NotFoundError(f"The post {slug!r} has been removed from the store.")
         try:
             await self.outbox.follow(slug, record)
+            await show_in_thread(self._sender, record)
             await self._send_unsent(slug, record)
         except Exception as error:
             error.add_note(

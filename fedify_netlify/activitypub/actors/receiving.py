@@ -2,65 +2,87 @@
 
 from typing import Any, Literal
 
-from fedify_netlify.activitypub.activities import actors_of, id_of, origin_of_id, types_of
-from fedify_netlify.activitypub.actors.audience import is_public
+from fedify_netlify.activitypub.activities import actors_of, id_of, types_of
+from fedify_netlify.activitypub.actors import quotes
+from fedify_netlify.activitypub.actors.conversations import Conversations, Heard
 from fedify_netlify.activitypub.actors.directory import Directory
+from fedify_netlify.activitypub.actors.documents import with_context
 from fedify_netlify.activitypub.actors.followers import (
     Followers,
     follower_from,
     handle_of,
     inboxes_of,
-    web_url,
 )
-from fedify_netlify.activitypub.actors.home import Json, digest
-from fedify_netlify.activitypub.actors.posts import is_deleted, read_post
-from fedify_netlify.activitypub.actors.reactions import (
-    MAX_REPLY_CHARACTERS,
-    drop_reactions,
-    keep_reaction,
-)
+from fedify_netlify.activitypub.actors.home import Json
+from fedify_netlify.activitypub.actors.identity import lists_alias
+from fedify_netlify.activitypub.actors.notifications import Match, Notifications
+from fedify_netlify.activitypub.actors.posts import read_post
+from fedify_netlify.activitypub.actors.reactions import drop_reactions
 from fedify_netlify.activitypub.actors.ties import forget_ties, read_ties
 from fedify_netlify.activitypub.delivery.circuits import FailingServer
 from fedify_netlify.activitypub.delivery.outbox import PermanentFailure
 from fedify_netlify.activitypub.inbox.listeners import REFUSED
-from fedify_netlify.activitypub.inbox.reactions import Reaction, reaction_in
-from fedify_netlify.activitypub.sanitizing import sanitize_html
+from fedify_netlify.activitypub.inbox.reactions import reaction_in
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.wire import given, or_missing
-from fedify_netlify.generated.models.actor_records import StoredFollower, StoredReaction, TiesRecord
+from fedify_netlify.generated.models.actor_records import (
+    StoredFollower,
+    StoredNotification,
+    TiesRecord,
+)
 from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 
-_MAX_NAME_LENGTH = 100
+Verdict = bool | Literal["refused"] | None
 
 
 class Receiver:
     def __init__(self, directory: Directory) -> None:
         self._directory = directory
         self._home = directory.home
+        self._conversations = Conversations(directory)
 
-    async def hear(self, context: object, activity: Json) -> Literal[True, "refused"] | None:
-        """True for an Undo that found its Follow in effect. REFUSED for a Follow with no room."""
+    async def hear(self, context: Any, activity: Json) -> Verdict:
+        """True for an Undo that found its Follow in effect. REFUSED for a Follow with no room.
+
+        False keeps a blocked sender's activity from the user's listener.
+        """
         self._home.refuse_preview()
         sender, types = actors_of(activity)[0], types_of(activity)
+        actors = await self._directory.behind(context.recipient)
+        for actor in actors:
+            await actor._moderator.apply_listed()
+        if actors and all([await actor._refuses(sender) for actor in actors]):
+            return False
         thing = activity.get("object")
-        thing = thing[0] if isinstance(thing, list) and len(thing) == 1 else thing
-        if reaction := reaction_in(activity, self._home.origin()):
-            await self._react(reaction, is_edit="Update" in types)
-        elif "Follow" in types:
+        reaction = reaction_in(activity, self._home.origin())
+        if reaction and reaction.kind != "reply":
+            return await self._conversations.approval(reaction, activity)
+        if "Follow" in types:
             return await self._follow(sender, id_of(thing), id_of(activity))
-        elif "Undo" in types:
+        if "Undo" in types:
             return await self._undo(sender, thing) or None
-        elif "Block" in types:
+        if "Block" in types:
             for follower in await self._unfollow(sender, id_of(thing)):
                 await self._home.release_follow(given(follower.follow, None))
         elif "Delete" in types and id_of(thing) == sender:
             await self._forget_account(sender)
         elif "Delete" in types:
-            await self._withdraw(sender, id_of(thing))
+            await self._conversations.withdraw(sender, id_of(thing))
+            await self._forget_told(sender, lambda told: told.id == id_of(thing))
         elif "Update" in types and id_of(thing) == sender and isinstance(thing, dict):
             await self._refresh(sender, thing)
+        elif {"Create", "Update"} & {*types} and isinstance(thing, dict):
+            return await self._conversations.post(sender, activity)
+        elif "Flag" in types:
+            return await self._conversations.report(sender, activity)
+        elif {"Accept", "Reject"} & {*types}:
+            await self._answered(sender, thing, is_accepted="Accept" in types)
+        elif "Move" in types and id_of(thing) == sender:
+            await self._moved(sender, id_of(activity.get("target")))
+        elif quotes.REQUEST_TYPES & {*types}:
+            return await self._quote(sender, activity)
         return None
 
     async def inbox_gone(self, context: object, failure: PermanentFailure) -> None:
@@ -73,17 +95,22 @@ class Receiver:
         names = {key[0] for key in await self._home.keys_under(("followers",))}
         await read_each(lambda name: self._followers_of(name).remove_at(server.host), names)
 
-    async def _follow(
-        self, sender: str, followed: str | None, follow_id: str | None
-    ) -> Literal["refused"] | None:
+    async def _follow(self, sender: str, followed: str | None, follow_id: str | None) -> Verdict:
         if (actor := await self._directory.at(followed)) is None:
             return None
+        if await actor._refuses(sender):
+            return False
         document = await self._home.lookup(sender, actor.name)
         approved, now = actor._profile.follows == "accept", self._home.now()
         new = follower_from(document or {}, follow=follow_id, since=now, approved=approved)
         if new is None or id_of(document) != sender:
             logger.warning("%r cannot follow, as it is gone or has no usable inbox.", sender[:200])
             return None
+        if await actor._refuses(sender, given(new.handle, None)):
+            return False
+        if await actor._identity.has_moved():
+            await actor._sender.answer("Reject", sender, new)
+            return REFUSED
         stored = (await actor._followers.add({sender: new})).get(sender)
         if stored is None:
             logger.warning("%s has no room for %r, whose Follow is rejected.", actor.name, sender)
@@ -91,6 +118,52 @@ class Receiver:
             return REFUSED
         if stored.approved:
             await actor._sender.answer("Accept", sender, new)
+        told = StoredNotification(
+            kind="follow" if stored.approved else "follow-request",
+            id=given(new.follow, sender),
+            actor=sender,
+            handle=new.handle,
+            received=now,
+        )
+        await self._directory.notify(actor, told)
+        return None
+
+    async def _answered(self, sender: str, follow: Any, *, is_accepted: bool) -> None:
+        """The id of an actor's Follow starts with its own."""
+        embedded = follow if isinstance(follow, dict) else {}
+        if types_of(embedded) in ([], ["Follow"]):
+            follower = id_of(embedded.get("actor")) or (id_of(follow) or "").partition("#")[0]
+            if actor := await self._directory.at(follower):
+                await actor._acts.answered(sender, id_of(follow), is_accepted=is_accepted)
+
+    async def _moved(self, sender: str, target: str | None) -> None:
+        for actor in self._directory.listed.values():
+            if not target or target == sender or not await actor._following.get(sender):
+                continue
+            document = (
+                None
+                if await actor._refuses(target)
+                else await self._home.lookup(target, actor.name)
+            )
+            if document and inboxes_of(document) and lists_alias(document, sender):
+                await actor.follow(target)
+                await actor.unfollow(sender)
+
+    async def _quote(self, sender: str, request: Json) -> Heard:
+        post = await read_post(self._home, self._home.urls.slug_in(id_of(request.get("object"))))
+        if not post or not (author := await self._directory.find(post.actor)):
+            return None
+        if await author._refuses(sender):
+            return False
+        quote_id = id_of(request.get("instrument")) or ""
+        if inboxes := inboxes_of(await self._home.lookup(sender, author.name) or {}):
+            asked = {"id": id_of(request), "type": "QuoteRequest", "actor": sender}
+            asked |= {"object": post.object["id"], "instrument": quote_id}
+            reply = author._sender.activity("Reject", object=asked, to=[sender])
+            if await author._lets_quote(post, sender, quote_id):
+                stamp = quotes.stamp(self._home.urls, post.object, sender, quote_id)
+                reply |= {"type": "Accept", "result": stamp["id"]}
+            await author._sender.send(with_context(reply), others={sender: inboxes})
         return None
 
     async def _undo(self, sender: str, undone: Any) -> bool:
@@ -104,7 +177,7 @@ class Receiver:
             def began_with_it(follower: StoredFollower) -> bool:
                 return follower.follow == undone_id
 
-            ties = await self._withdraw(sender, undone_id)
+            ties = await self._conversations.withdraw(sender, undone_id)
             for followers in self._followed(ties):
                 removed += await followers.remove([sender], began_with_it)
         return any(follower.follow == id_of(undone) for follower in removed)
@@ -120,6 +193,15 @@ class Receiver:
             await drop_reactions(self._home, slug, lambda kept: kept.actor == sender)
         if ties.follows or ties.reactions:
             await forget_ties(self._home, sender)
+        for actor in self._directory.listed.values():
+            await actor._following.remove([sender])
+        await self._forget_told(sender, lambda _: True)
+
+    async def _forget_told(self, sender: str, match: Match) -> None:
+        for name in await self._directory.notified():
+            await Notifications(self._home, name).drop(
+                lambda n: n.actor == sender and match(n), sender=sender
+            )
 
     async def _refresh(self, sender: str, document: Json) -> None:
         if inboxes := inboxes_of(document):
@@ -127,54 +209,6 @@ class Receiver:
             changes["handle"] = or_missing(handle_of(document))
             for followers in self._followed(await read_ties(self._home, sender)):
                 await followers.amend(sender, **changes)
-
-    async def _withdraw(self, sender: str, reaction_id: str | None) -> TiesRecord:
-        ties = await read_ties(self._home, sender)
-        if slug := ties.reactions.get(digest(reaction_id or "")):
-            await drop_reactions(
-                self._home, slug, lambda r: (r.actor, r.id) == (sender, reaction_id)
-            )
-        return ties
-
-    async def _react(self, reaction: Reaction, *, is_edit: bool) -> None:
-        slug = self._home.urls.slug_in(reaction.post)
-        post = await read_post(self._home, slug)
-        if not slug or not post or is_deleted(post) or not is_public(post.object):
-            return
-        sender, kind = reaction.actor, reaction.kind
-        if reaction.undone:
-            await drop_reactions(self._home, slug, lambda r: (r.actor, r.kind) == (sender, kind))
-        elif kind != "like" and not reaction.public:
-            await self._withdraw(sender, reaction.id)
-        elif (author := await self._directory.find(post.actor)) and author._profile.reactions:
-            reaction_id = web_url(reaction.id)
-            if (
-                reaction_id
-                and web_url(sender)
-                and origin_of_id(reaction_id) == origin_of_id(sender)
-            ):
-                stored = await self._as_stored(reaction, reaction_id, author.name)
-                await keep_reaction(self._home, slug, stored, is_edit=is_edit)
-
-    async def _as_stored(self, reaction: Reaction, own_id: str, author: str) -> StoredReaction:
-        stored = StoredReaction(
-            kind=reaction.kind,
-            id=own_id,
-            actor=reaction.actor,
-            url=reaction.actor,
-            published=self._home.now(),
-        )
-        if reaction.kind == "reply":
-            document = await self._home.lookup(reaction.actor, author) or {}
-            name = document.get("name")
-            stored.url = web_url(reaction.url) or own_id
-            # Again, to close the tags that the cut leaves open.
-            stored.content = sanitize_html((reaction.content or "")[:MAX_REPLY_CHARACTERS])
-            stored.handle = or_missing(handle_of(document))
-            stored.name = (
-                name[:_MAX_NAME_LENGTH] if name and isinstance(name, str) else stored.handle
-            )
-        return stored
 
     def _followed(self, ties: TiesRecord) -> list[Followers]:
         return [self._followers_of(name) for name in {*self._directory.listed, *ties.follows}]

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Awaitable, Callable, MutableMapping
+from importlib.resources import files
 from typing import Any
 from urllib.parse import quote, unquote
 
 from fedify_netlify.activitypub.activities import origin_of_id
-from fedify_netlify.activitypub.actors import collections
+from fedify_netlify.activitypub.actors import collections, quotes
 from fedify_netlify.activitypub.actors.actor import Actor
 from fedify_netlify.activitypub.actors.addresses import PATHS, is_slug
 from fedify_netlify.activitypub.actors.audience import is_public, reaches_followers
@@ -19,8 +20,7 @@ from fedify_netlify.activitypub.actors.documents import (
 from fedify_netlify.activitypub.actors.followers import web_url
 from fedify_netlify.activitypub.actors.home import Json
 from fedify_netlify.activitypub.actors.negotiation import answer, caching, wanted
-from fedify_netlify.activitypub.actors.posts import is_deleted, read_post
-from fedify_netlify.activitypub.actors.reactions import read_reactions
+from fedify_netlify.activitypub.actors.posts import is_deleted, post_of_page, read_post
 from fedify_netlify.activitypub.inbox.endpoint import MAX_BODY_BYTES, InboxEndpoint
 from fedify_netlify.core.version import VERSION
 from fedify_netlify.generated.models.actor_records import PostRecord, ReactionsRecord
@@ -28,8 +28,8 @@ from fedify_netlify.http.messages import Refusal, Request, Response
 from fedify_netlify.http.serving import AsgiApp, Service, asgi_app
 
 _NODEINFO = "http://nodeinfo.diaspora.software/ns/schema/2.1"
-_ACTOR_PATH = re.compile(r"/ap/actors/([^/]+)(?:/(inbox|outbox|followers|following))?")
-_POST_PATH = re.compile(r"/ap/(posts|reactions)/(.+)")
+_ACTOR_PATH = re.compile(r"/ap/actors/([^/]+)(?:/(inbox|outbox|followers|following|featured))?")
+_POST_PATH = re.compile(r"/ap/(posts|reactions|quotes)/(.+)")
 _MINUTE, _HOUR = 60, 3600
 
 
@@ -55,8 +55,13 @@ class Routes(Service):
         if of_actor:
             return await self._of_actor(request, await self._actor(of_actor[1]), of_actor[2])
         if of_post := _POST_PATH.fullmatch(path):
-            serve = self._post if of_post[1] == "posts" else self._reactions
-            return await serve(request, of_post[2])
+            serve = {"posts": self._post, "reactions": self._reactions, "quotes": self._stamp}
+            return await serve[of_post[1]](request, of_post[2])
+        if path == "/ap/comments.js":
+            script = (files(__package__) / "comments.js").read_bytes()
+            return Response(
+                200, {"content-type": "text/javascript; charset=utf-8", **caching(_HOUR)}, script
+            )
         if path == "/.well-known/webfinger":
             return await self._webfinger(request.query.get("resource", "").strip())
         if path == "/.well-known/nodeinfo":
@@ -80,16 +85,14 @@ class Routes(Service):
         cursor = request.query.get("cursor")
         if part == "followers" and "base-url" in request.query:
             return await self._synchronisation(request, actor)
-        if part == "followers":
-            document = await collections.followers(actor, cursor)
+        if part in ("followers", "following"):
+            document = await collections.accounts(actor, part, cursor)
         elif part == "outbox":
             document = await collections.outbox(actor, cursor)
-        elif part == "following":
-            document = collections.collection(
-                f"{actor.id}/following", totalItems=0, orderedItems=[]
-            )
+        elif part == "featured":
+            document = await collections.featured(actor)
         else:
-            document = await actor._document()
+            document = await actor._identity.document()
         return answer(with_context(document), ACTIVITY_JSON, shared_seconds=_MINUTE)
 
     async def _synchronisation(self, request: Request, actor: Actor) -> Response:
@@ -97,14 +100,16 @@ class Routes(Service):
         if origin is None:
             raise Refusal(400, "base-url is a server's origin, such as https://example.com/")
         if not actor._profile.show_followers:
-            signer = await self._inbox.signer_of(request)
+            signer = await self._inbox.signer_of(request, recipient=actor.name)
             if origin_of_id(signer or "") != origin:
                 raise Refusal(401, "only that server may list its followers, by a signed request")
         return answer(with_context(await collections.followers_at(actor, origin)), ACTIVITY_JSON)
 
     async def _post(self, request: Request, slug: str) -> Response:
-        record, author = await self._stored(slug)
+        own_slug, record, author = await self._stored(slug, even_deleted=True)
         public = is_public(record.object)
+        if public and own_slug != slug:
+            return Response(302, {"location": record.object["id"], **caching(_MINUTE)})
         if not public and not await self._is_addressee(request, record, author):
             raise Refusal(404, "there is no such post")
         status, seconds = 410 if is_deleted(record) else 200, _MINUTE if public else 0
@@ -116,22 +121,37 @@ class Routes(Service):
         return answer(document, ACTIVITY_JSON, status=status, shared_seconds=seconds)
 
     async def _reactions(self, request: Request, slug: str) -> Response:
-        record, author = await self._stored(slug)
+        slug, record, author = await self._stored(slug)
         if is_deleted(record) or not is_public(record.object) or not author._profile.reactions:
             raise Refusal(404, "there is no such post")
-        kept = ReactionsRecord(version=1, reactions=await read_reactions(self._home, slug))
+        kept = ReactionsRecord(version=1, reactions=await author._shown_reactions(slug))
         return answer(kept, "application/json", shared_seconds=_MINUTE)
 
-    async def _stored(self, slug: str) -> tuple[PostRecord, Actor]:
-        record = await read_post(self._home, slug if is_slug(slug) else None)
+    async def _stamp(self, request: Request, slug: str) -> Response:
+        _, record, author = await self._stored(slug, even_deleted=True)
+        quoter, quote_id = request.query.get("by", ""), request.query.get("in", "")
+        if not await author._lets_quote(record, quoter, quote_id):
+            raise Refusal(404, "there is no consent to this quote")
+        document = quotes.stamp(self._home.urls, record.object, quoter, quote_id)
+        return answer(with_context(document), ACTIVITY_JSON)
+
+    async def _stored(
+        self, slug: str, *, even_deleted: bool = False
+    ) -> tuple[str, PostRecord, Actor]:
+        """By its own slug, or by that of its renamed page."""
+        record = await read_post(self._home, slug) if is_slug(slug) and even_deleted else None
+        if record is None and is_slug(slug):
+            slug, record = await post_of_page(self._home, slug)
         if record and (author := await self._directory.find(record.actor)):
-            return record, author
+            return slug, record, author
         raise Refusal(404, "there is no such post")
 
     async def _is_addressee(self, request: Request, record: PostRecord, author: Actor) -> bool:
-        signer = await self._inbox.signer_of(request)
-        if signer is None or signer in record.recipients:
-            return signer is not None
+        signer = await self._inbox.signer_of(request, recipient=author.name)
+        if signer is None or await author._refuses(signer):
+            return False
+        if signer in record.recipients:
+            return True
         follower = await author._followers.get(signer)
         is_for_followers = reaches_followers(record.object, author._sender.followers_url)
         return bool(is_for_followers and follower and follower.approved)

@@ -2,18 +2,25 @@
 
 from collections.abc import Mapping
 
+from fedify_netlify.activitypub.actors.blocks import Blocks
+from fedify_netlify.activitypub.actors.errors import NotFoundError
 from fedify_netlify.activitypub.actors.followers import Followers, as_recipient
 from fedify_netlify.activitypub.actors.home import Home, Json
 from fedify_netlify.activitypub.actors.keys import ActorKey
 from fedify_netlify.core.messages import new_id
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.actor_records import RemoteInbox, StoredFollower
+from fedify_netlify.generated.models.config import ActorConfig
 
 
 class ActorSender:
-    def __init__(self, home: Home, name: str, key: ActorKey, followers: Followers) -> None:
+    def __init__(
+        self, home: Home, name: str, profile: ActorConfig, key: ActorKey, followers: Followers
+    ) -> None:
         self.home = home
         self.name = name
+        self.profile = profile
+        self.blocks = Blocks(home, name, given(profile.blocked, ()))
         self.key = key
         self.followers = followers
 
@@ -32,6 +39,18 @@ class ActorSender:
     def activity(self, kind: str, **members: object) -> Json:
         return {"id": f"{self.id}#{new_id()}", "type": kind, "actor": self.id, **members}
 
+    async def fetch(self, name: str) -> Json:
+        """The account or post that the actor is about to act on."""
+        self.home.refuse_preview()
+        if not isinstance(name, str):
+            raise TypeError('Give a handle or a URL, such as "@alice@example.com".')
+        blocked = await self.blocks.current()
+        blocked.refuse([name])
+        if (document := await self.home.lookup(name, self.name)) is None:
+            raise NotFoundError(f"There is no account or post {name[:200]!r}.")
+        blocked.refuse([document["id"]])
+        return document
+
     async def send(
         self,
         activity: Json,
@@ -39,9 +58,18 @@ class ActorSender:
         to_followers: bool = False,
         others: Mapping[str, RemoteInbox | StoredFollower] | None = None,
     ) -> None:
+        await self.home.confirm_address()
         keys = [(await self.key.pair()).sender_key(self.key_id)]
         options = {"keys": keys, "ordering_key": f"actor/{self.name}"}
         followers = {i: f async for i, f in self.followers.all()} if to_followers else {}
+        rest = {i: at for i, at in (others or {}).items() if i not in followers}
+        # A Reject is how a blocked follower's server learns to show it no more.
+        if (followers or rest) and activity["type"] != "Reject":
+            blocked = await self.blocks.current()
+            followers = {
+                i: f for i, f in followers.items() if not blocked.has(i, given(f.handle, None))
+            }
+            rest = {i: at for i, at in rest.items() if not blocked.has(i)}
         if followers:
             await self.home.send_activity(
                 activity,
@@ -51,8 +79,9 @@ class ActorSender:
                 **options,
             )
         # Apart, since the digest that goes to a shared inbox must cover followers alone.
-        if rest := [as_recipient(i, at) for i, at in (others or {}).items() if i not in followers]:
-            await self.home.send_activity(activity, inboxes=rest, **options)
+        if rest:
+            inboxes = [as_recipient(*other) for other in rest.items()]
+            await self.home.send_activity(activity, inboxes=inboxes, **options)
 
     async def answer(self, kind: str, actor_id: str, follower: StoredFollower) -> None:
         """Accepts or rejects a Follow."""

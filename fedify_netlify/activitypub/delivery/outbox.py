@@ -7,19 +7,22 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from fedify_netlify.activitypub.delivery.inbox_client import InboxClient, Parcel, asked_wait
+from fedify_netlify.activitypub.errors import ActivityRefusedError
 from fedify_netlify.activitypub.signatures.keys import signing_key
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import DoNotRetry, RetryAfter
 from fedify_netlify.generated.models.message import OutboxMessage
-from fedify_netlify.http.errors import AddressRefusedError, DeliveryError
+from fedify_netlify.http.errors import DeliveryError
 from fedify_netlify.http.messages import Response
 from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 
 _GONE = (404, 410)
+# A server refuses a signature with the first three, also while it fails to fetch our key.
+_MAY_PASS = (400, 401, 403, 408, 409, 423, 425, 429)
 _SHORTEST_WAIT_SECONDS = 1
 _LONGEST_WAIT_SECONDS = 12 * 3600
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
@@ -69,6 +72,10 @@ async def deliver(
             gone = response.status
         elif (seconds := asked_wait(response, runtime.clock.now())) is not None:
             failures.append(_wait(seconds, _describe(inbox, response)))
+        elif 400 <= response.status < 500 and response.status not in _MAY_PASS:
+            failures.append(
+                ActivityRefusedError(_describe(inbox, response), status=response.status)
+            )
         else:
             failures.append(DeliveryError(_describe(inbox, response), status=response.status))
     if failures:
@@ -108,7 +115,7 @@ def _how_hopeless(failure: DeliveryError | RetryAfter) -> tuple[int, timedelta]:
     """The gateway that can be tried again soonest decides."""
     if isinstance(failure, RetryAfter):
         return 1, failure.delay
-    return 2 if isinstance(failure, AddressRefusedError) else 0, timedelta(0)
+    return 2 if isinstance(failure, DoNotRetry) else 0, timedelta(0)
 
 
 def _wait(seconds: float, reason: str) -> RetryAfter:

@@ -3,8 +3,8 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Protocol
 
 from fedify_netlify.activitypub.activities import (
     CONTEXT,
@@ -44,6 +44,14 @@ INBOX_KEYS = 1024
 _EXTRA_HEADERS = {405: {"allow": "POST"}, 503: {"retry-after": "60"}}
 
 
+class Gate(Protocol):
+    async def blocks(self, accounts: Sequence[str], recipient: str | None) -> bool: ...
+
+    async def is_needless(
+        self, activity: dict[str, Any], knows_key: Callable[[], Awaitable[bool]]
+    ) -> bool: ...
+
+
 class InboxEndpoint:
     def __init__(
         self,
@@ -54,6 +62,7 @@ class InboxEndpoint:
         origin: Callable[[], str],
         runtime: Runtime,
     ) -> None:
+        self.gate: Gate | None = None
         self._queue = queue
         self._remote = remote
         self._keys = KeyCache(remote, kv, schemes, runtime)
@@ -66,8 +75,8 @@ class InboxEndpoint:
         """202 once the activity is enqueued. `recipient` is None for the shared inbox."""
         try:
             origin = origin or self._origin()
-            activity = await self._authentic(request, recipient, origin)
-            await self._enqueue(activity, recipient, origin)
+            if activity := await self._authentic(request, recipient, origin):
+                await self._enqueue(activity, recipient, origin)
         except Refusal as refusal:
             logger.info("The inbox answered %d: %s", refusal.status, printable(refusal))
             return _answer(refusal.status, str(refusal))
@@ -76,10 +85,14 @@ class InboxEndpoint:
             return _answer(503, "the activity could not be enqueued: send it again later")
         return Response(202)
 
-    async def signer_of(self, request: Request, *, origin: str | None = None) -> str | None:
+    async def signer_of(
+        self, request: Request, *, origin: str | None = None, recipient: str | None = None
+    ) -> str | None:
         """The actor who signed a request, such as a GET. None if that cannot be proved."""
         try:
             claims = read_claims(request, origin or self._origin(), time.time())
+            if self.gate and await self.gate.blocks([c.key_id for c in claims], recipient):
+                return None
             async with asyncio.timeout(FETCH_SECONDS):
                 return await self._signer(claims, None)
         except (Refusal, DeliveryError, TimeoutError):
@@ -87,7 +100,8 @@ class InboxEndpoint:
 
     async def _authentic(
         self, request: Request, recipient: str | None, origin: str
-    ) -> dict[str, Any]:
+    ) -> dict[str, Any] | None:
+        """None if it is not wanted. That too gets 202, or its server would send it again."""
         if request.method != "POST":
             raise Refusal(405, "an inbox takes only POST")
         if len(request.body) > MAX_BODY_BYTES:
@@ -98,6 +112,11 @@ class InboxEndpoint:
             activity = _checked(read_document(request.body))
         except ValueError as error:
             raise Refusal(400, f"the body is {error}") from None
+        if self.gate and (
+            await self.gate.blocks([*actors_of(activity), *(c.key_id for c in claims)], recipient)
+            or await self.gate.is_needless(activity, lambda: self._keys.knows(claims[0].key_id))
+        ):
+            return None
         try:
             async with asyncio.timeout(FETCH_SECONDS):
                 return await self._vouched(activity, claims, recipient)

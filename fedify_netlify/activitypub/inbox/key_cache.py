@@ -87,6 +87,11 @@ class KeyCache:
                 await self._schemes.shown(origin_of_id(key.owner) or "", claim.scheme)
             return key.owner
 
+    async def knows(self, key_id: str) -> bool:
+        """Whether the key has verified a request of late."""
+        known = self._known.get(key_id)
+        return bool((known and known.key) or await self._read(key_id))
+
     def _entry(self, key_id: str) -> _Known:
         now = self._runtime.clock.now()
         known = self._known.pop(key_id, None)

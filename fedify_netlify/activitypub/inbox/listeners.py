@@ -51,6 +51,9 @@ class Listeners:
             raise ValueError(f"{name} has a listener already.")
         self._by_type[name] = listener
 
+    def has(self, activity_type: str) -> bool:
+        return activity_type in self._by_type
+
     async def receive(self, message: InboxMessage, call: Callable[..., Awaitable[Any]]) -> None:
         """`call(listener, activity)` calls a listener with its context."""
         activity = vouched_form(message)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
+from urllib.parse import quote
 
 from fedify_netlify.activitypub.activities import (
     actors_of,
@@ -12,7 +13,7 @@ from fedify_netlify.activitypub.activities import (
     same_id,
     types_of,
 )
-from fedify_netlify.activitypub.sanitizing import sanitize_html
+from fedify_netlify.activitypub.sanitizing import sanitize_html, words_of
 from fedify_netlify.activitypub.shape import PUBLIC
 from fedify_netlify.http.addresses import parse_target
 from fedify_netlify.http.errors import AddressRefusedError
@@ -45,13 +46,15 @@ class Reaction:
     """The http(s) address of a reply's own page."""
     published: str | None = None
     """As the sender wrote it."""
+    warning: str | None = None
+    """A reply's content warning, as plain text. Hide `content` behind it."""
 
 
 def reaction_in(activity: Mapping[str, Any], origin: str) -> Reaction | None:
     """`activity` is in the listeners' shape, and its actor is verified."""
     actor, types, inner = actors_of(activity)[0], types_of(activity), activity.get("object")
     if "Undo" in types:
-        if isinstance(inner, Mapping) and _is_by(actor, inner, inner.get("actor", actor)):
+        if isinstance(inner, Mapping) and is_by(actor, inner, inner.get("actor", actor)):
             return _approval(inner, actor, origin, undone=True)
         return None
     if "Create" in types or "Update" in types:
@@ -74,7 +77,7 @@ def _reply(
     activity: Mapping[str, Any], note: Mapping[str, Any], actor: str, origin: str
 ) -> Reaction | None:
     post, note_id = _first_at(origin, note.get("inReplyTo")), id_of(note)
-    if not post or not note_id or not _is_by(actor, note, note.get("attributedTo", actor)):
+    if not post or not note_id or not is_by(actor, note, note.get("attributedTo", actor)):
         return None
     translations = note.get("contentMap")
     contents = [note.get("content"), *(translations.values() if type(translations) is dict else ())]
@@ -88,10 +91,11 @@ def _reply(
         content=sanitize_html(next(filter(None, map(_text, contents)), None)),
         url=next(filter(None, map(_web_address, [*links, note_id])), None),
         published=_text(note.get("published")),
+        warning=words_of(sanitize_html(_text(note.get("summary")))) or None,
     )
 
 
-def _is_by(actor: str, thing: Mapping[str, Any], authors: object) -> bool:
+def is_by(actor: str, thing: Mapping[str, Any], authors: object) -> bool:
     """An embedded object is only the sender's word, which counts for what is its own."""
     identifier = id_of(thing)
     is_local = identifier is None or origin_of_id(identifier) == origin_of_id(actor)
@@ -114,6 +118,9 @@ def _text(value: object) -> str | None:
 
 def _web_address(url: object) -> str | None:
     try:
-        return parse_target(url).url if isinstance(url, str) else None
+        if not isinstance(url, str):
+            return None
+        page, mark, anchor = url.partition("#")
+        return parse_target(page).url + mark + quote(anchor, safe="%/?:@=&+,", errors="ignore")
     except AddressRefusedError:
         return None

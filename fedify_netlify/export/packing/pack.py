@@ -174,12 +174,15 @@ def _dependencies(
         for text in code
         for word in (b"sanitize_html", b".reaction", b"actor_source", b"actors=")
     )
+    reads_feeds = any(b"sync_feed" in text for text in code) or any(
+        given(actor.feed, None) for actor in given(site.config.actors, {}).values()
+    )
     declared = [type(rules) for rules in store_rules(site.config).values()]
     own = [
         *dependencies.ALWAYS,
         *sorted({name for kind in declared + made_in_code for name in kind.packages}),
         *(dependencies.FOR_REMOTE_HTML if shows_remote_html else ()),
-        *(dependencies.FOR_FEEDS if any(b"sync_feed" in text for text in code) else ()),
+        *(dependencies.FOR_FEEDS if reads_feeds else ()),
         *(dependencies.FOR_TASK_SCHEMAS if declared_tasks(site) else ()),
         *(dependencies.FOR_SCHEDULES if scheduled_tasks(site.config) else ()),
         *(dependencies.FOR_APPS if given(site.config.apps, {}) else ()),
@@ -216,7 +219,7 @@ def _own_package(cache: Cache, toolchain: Toolchain) -> Layer:
     """Follows links, as generated/ is one in a checkout."""
     files = {}
     for folder, _, names in os.walk(_OWN_PACKAGE, followlinks=True):
-        for file in (Path(folder, name) for name in names if name.endswith(".py")):
+        for file in (Path(folder, name) for name in names if name.endswith((".py", ".js"))):
             if not any(map(file.relative_to(_OWN_PACKAGE).is_relative_to, _ONLY_FOR_COMMANDS)):
                 files[file.relative_to(_OWN_PACKAGE.parent)] = file
 

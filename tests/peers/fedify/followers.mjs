@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { createInterface } from "node:readline";
 import { createFederation, generateCryptoKeyPair, MemoryKvStore } from "@fedify/fedify";
-import { Activity, Create, Follow, Like, Note, Person, PUBLIC_COLLECTION, Undo } from "@fedify/vocab";
+import { Activity, Create, Follow, Like, Note, Person, PUBLIC_COLLECTION, QuoteAuthorization, QuoteRequest, Undo } from "@fedify/vocab";
 import "./loopback.mjs";
 
 const answer = console.log;
@@ -32,6 +32,7 @@ async function start({ scheme, secure }) {
       preferredUsername: name,
       name: "A <b>reader</b>",
       inbox: ctx.getInboxUri(name),
+      aliases: reader.blog ? [reader.blog.id] : [],
       publicKey: (await ctx.getActorKeyPairs(name))[0].cryptographicKey,
     }))
     .setKeyPairsDispatcher(() => [keyPair])
@@ -73,6 +74,22 @@ const orders = {
     await send(reader, Create, { object: new Note({ ...note, replyTarget: article.id, content: html }) });
     return posted.splice(0);
   },
+  async answer({ parent, html }, reader) {
+    const note = { id: new URL("/notes/2", reader.id), attribution: reader.id, to: PUBLIC_COLLECTION };
+    await send(reader, Create, { object: new Note({ ...note, replyTarget: new URL(parent), content: html }) });
+    return posted.splice(0);
+  },
+  async quote({ post }, reader) {
+    const article = await reader.ctx.lookupObject(post);
+    await send(reader, QuoteRequest, { object: article.id, instrument: new URL("/notes/3", reader.id) });
+    posted.length = 0;
+    return article.interactionPolicy.canQuote.automaticApprovals;
+  },
+  async stamp({ url }, reader) {
+    const stamp = await reader.ctx.lookupObject(url);
+    return stamp instanceof QuoteAuthorization && [stamp.interactingObjectId, stamp.interactionTargetId];
+  },
+  successor: async (_, reader) => (await reader.ctx.lookupObject(reader.blog.id)).successorId,
   async unfollow(_, reader) {
     await send(reader, Undo, { object: reader.follow });
     return posted.splice(0);

@@ -1,0 +1,91 @@
+"""Whom an actor blocks: those that its profile lists, and those added at run time."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+from fedify_netlify.activitypub.actors.home import Home
+from fedify_netlify.core.wire import given
+from fedify_netlify.errors import PayloadTooLargeError
+from fedify_netlify.generated.models.actor_records import BlocksRecord, StoredBlock
+from fedify_netlify.http.addresses import parse_target
+from fedify_netlify.http.errors import AddressRefusedError
+
+MAX_BLOCKS = 5000
+
+Entries = dict[str, StoredBlock]
+
+
+def party_named(text: str) -> str:
+    """One spelling for a domain, a handle or an account's id."""
+    try:
+        if "://" in text:
+            target = parse_target(text.strip())
+            return target.url if target.path != "/" else target.authority
+        user, at, host = text.strip().removeprefix("@").rpartition("@")
+        if bool(user) == bool(at) and not {*"/?#* @"} & {*user, *host}:
+            domain = parse_target(f"https://{host}/").authority.rstrip(".")
+            return f"@{user.lower()}@{domain}" if user else domain
+    except (AddressRefusedError, TypeError, AttributeError):
+        pass
+    raise ValueError(
+        f"{str(text)[:120]!r} is no domain, handle or id. Write spam.example, which covers its "
+        "subdomains, or @troll@example.com."
+    )
+
+
+class Blocklist:
+    def __init__(self, entries: Entries) -> None:
+        self.entries = entries
+        found = (given(name, "") for e in entries.values() for name in (e.id, e.handle))
+        self._names = {*entries, *found} - {""}
+
+    def has(self, account: str, handle: str | None = None) -> bool:
+        """It needs no fetch: most servers end an id with the name in its handle."""
+        if not self._names:
+            return False
+        try:
+            target = parse_target(account.partition("#")[0])
+        except AddressRefusedError:
+            return False
+        labels = target.host.rstrip(".").split(".")
+        user = target.path.rstrip("/").rpartition("/")[2].removeprefix("@")
+        names = {target.url, target.authority, f"@{user}@{target.authority}".lower()}
+        names.update(".".join(labels[start:]) for start in range(len(labels)))
+        return not self._names.isdisjoint({*names, (handle or "").lower()})
+
+    def refuse(self, names: Iterable[str]) -> None:
+        """Raises if the actor is about to address a blocked handle or URL."""
+        for name in names:
+            user, _, host = name.removeprefix("acct:").removeprefix("@").rpartition("@")
+            if self.has(name if "://" in name else f"https://{host}/{user}"):
+                raise ValueError(f"{name[:200]} is blocked, so nothing was sent. Unblock it first.")
+
+
+class Blocks:
+    def __init__(self, home: Home, name: str, listed: Iterable[str]) -> None:
+        self._home = home
+        self._key = ("blocks", name)
+        self._listed = listed
+
+    @cached_property
+    def listed(self) -> set[str]:
+        return set(map(party_named, self._listed))
+
+    async def stored(self) -> Entries:
+        record = await self._home.read(BlocksRecord, self._key)
+        return record.blocks if record else {}
+
+    async def current(self) -> Blocklist:
+        stored = await self.stored()
+        entries = {party: StoredBlock(listed=True) for party in self.listed}
+        entries |= {p: entry for p, entry in stored.items() if p in entries or not entry.listed}
+        return Blocklist(entries)
+
+    async def edit(self, change: Callable[[Entries], Entries]) -> None:
+        def changed(record: BlocksRecord | None) -> BlocksRecord | None:
+            blocks = change(record.blocks if record else {})
+            if len(blocks) > MAX_BLOCKS:
+                raise PayloadTooLargeError(f"An actor blocks {MAX_BLOCKS:,} parties at most.")
+            return BlocksRecord(version=1, blocks=blocks) if blocks else None
+
+        await self._home.edit(BlocksRecord, self._key, changed)

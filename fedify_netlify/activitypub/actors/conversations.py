@@ -1,0 +1,175 @@
+"""What actors do with other servers' likes, boosts, posts and reports."""
+
+from typing import Literal
+
+from fedify_netlify.activitypub.activities import as_list, id_of, origin_of_id, types_of
+from fedify_netlify.activitypub.actors.actor import Actor
+from fedify_netlify.activitypub.actors.audience import has_audience, is_public
+from fedify_netlify.activitypub.actors.directory import Directory
+from fedify_netlify.activitypub.actors.documents import paragraphs
+from fedify_netlify.activitypub.actors.followers import web_url
+from fedify_netlify.activitypub.actors.home import Json, digest
+from fedify_netlify.activitypub.actors.notes import (
+    actors_named,
+    author_members,
+    named_in,
+    shown_members,
+    visibility_of,
+)
+from fedify_netlify.activitypub.actors.posts import is_deleted, read_post
+from fedify_netlify.activitypub.actors.reactions import drop_reactions, keep_reaction, thread_of
+from fedify_netlify.activitypub.actors.ties import read_ties
+from fedify_netlify.activitypub.inbox.key_cache import is_passing
+from fedify_netlify.activitypub.inbox.reactions import Reaction, is_by
+from fedify_netlify.core.wire import or_missing
+from fedify_netlify.generated.models.actor_records import (
+    PostRecord,
+    StoredNotification,
+    StoredReaction,
+    TiesRecord,
+)
+from fedify_netlify.http.errors import DeliveryError
+
+Heard = Literal[False] | None
+"""False if it was only for actors that block its sender."""
+
+_TOLD = ("id", "actor", "handle", "name", "url", "content")
+_MAX_EMOJI = 100
+_MAX_REPORTED = 20
+
+
+class Conversations:
+    def __init__(self, directory: Directory) -> None:
+        self._directory = directory
+        self._home = directory.home
+
+    async def approval(self, reaction: Reaction, activity: Json) -> Heard:
+        """A like or boost, or its Undo."""
+        slug, sender = self._home.urls.slug_in(reaction.post), reaction.actor
+        post = await read_post(self._home, slug)
+        if not slug or not post or not (author := await self._directory.find(post.actor)):
+            return None
+        if await author._refuses(sender):
+            return False
+        emoji = or_missing(_emoji_of(activity["object"] if reaction.undone else activity))
+        if reaction.undone:
+            # Some servers give the undone activity a new id.
+            if not await drop_reactions(
+                self._home, slug, lambda r: (r.actor, r.id) == (sender, reaction.id)
+            ):
+                same = (sender, reaction.kind, emoji)
+                await drop_reactions(self._home, slug, lambda r: (r.actor, r.kind, r.emoji) == same)
+        elif reaction.kind == "boost" and not reaction.public:
+            await self.withdraw(sender, reaction.id)
+        elif _takes_reactions(post, author) and (own_id := _own_id(reaction.id, sender)):
+            stored = StoredReaction(
+                kind=reaction.kind,
+                id=own_id,
+                actor=sender,
+                url=sender,
+                published=self._home.now(),
+                emoji=emoji,
+            )
+            await keep_reaction(self._home, slug, stored, is_edit=False)
+        return None
+
+    async def post(self, sender: str, activity: Json) -> Heard:
+        """A Create or Update."""
+        home, note, is_edit = self._home, activity["object"], "Update" in types_of(activity)
+        note_id = _own_id(id_of(note), sender)
+        if not note_id or not is_by(sender, note, note.get("attributedTo", sender)):
+            return None
+        parent_id = web_url(id_of(note.get("inReplyTo")))
+        slug = await thread_of(home, parent_id, [sender, *named_in(note)]) if parent_id else None
+        root = await read_post(home, slug)
+        names = dict.fromkeys([*([root.actor] if root else ()), *actors_named(activity, home.urls)])
+        concerned = [actor for name in names if (actor := await self._directory.find(name))]
+        if not concerned:
+            return None
+        if not (concerned := [actor for actor in concerned if not await actor._refuses(sender)]):
+            return False
+        visibility = visibility_of(
+            {**(note if has_audience(note) else activity), "attributedTo": sender}
+        )
+        is_open = visibility in ("public", "unlisted")
+        owner = next((a for a in concerned if root and a.name == root.actor), None)
+        is_shown = bool(is_open and root and owner and _takes_reactions(root, owner))
+        members = {"id": note_id, "actor": sender, **shown_members(note)}
+        members |= await self._author(sender, concerned[0], insist=is_shown)
+        concerned = [a for a in concerned if not await a._refuses(sender, members.get("handle"))]
+        if slug and root and owner and owner in concerned and is_shown:
+            reply = StoredReaction.from_wire({"kind": "reply", "published": home.now(), **members})
+            reply.in_reply_to = or_missing(
+                parent_id if home.urls.slug_in(parent_id) != slug else None
+            )
+            reply.held = or_missing(owner._profile.reactions == "approve" or None)
+            await keep_reaction(home, slug, reply, is_edit=is_edit)
+        elif is_edit and not is_open:
+            await self.withdraw(sender, note_id)
+        told = {name: members[name] for name in _TOLD if name in members}
+        told |= {"received": home.now(), "visibility": visibility}
+        for actor in concerned:
+            about = {"post": root.object["id"]} if root and actor is owner else {}
+            kind = "direct" if visibility == "direct" else "reply" if about else "mention"
+            new = StoredNotification.from_wire({"kind": kind, **told, **about})
+            await self._directory.notify(actor, new, is_edit=is_edit)
+        return None if concerned else False
+
+    async def report(self, sender: str, flag: Json) -> Heard:
+        """A Flag names an account, and perhaps some of its posts."""
+        about: dict[str, str | None] = {}
+        for reported in map(id_of, as_list(flag.get("object"))[:_MAX_REPORTED]):
+            if name := self._home.urls.name_in(reported):
+                about.setdefault(name, None)
+            elif post := await read_post(self._home, self._home.urls.slug_in(reported)):
+                about[post.actor] = post.object["id"]
+        for name, post_id in about.items():
+            actor = await self._directory.find(name)
+            if actor and web_url(sender) and not await actor._refuses(sender):
+                text = flag.get("content")
+                new = StoredNotification(
+                    kind="report",
+                    id=_own_id(id_of(flag), sender) or f"{sender}#{digest(str(flag))}",
+                    actor=sender,
+                    received=self._home.now(),
+                    # Mastodon sends a report's comment as plain text.
+                    content=shown_members(
+                        {"content": paragraphs(text) if isinstance(text, str) else ""}
+                    )["content"],
+                    post=or_missing(post_id),
+                )
+                await self._directory.notify(actor, new)
+        return None
+
+    async def withdraw(self, sender: str, reaction_id: str | None) -> TiesRecord:
+        ties = await read_ties(self._home, sender)
+        if slug := ties.reactions.get(digest(reaction_id or "")):
+            await drop_reactions(
+                self._home, slug, lambda r: (r.actor, r.id) == (sender, reaction_id)
+            )
+        return ties
+
+    async def _author(self, sender: str, actor: Actor, *, insist: bool) -> Json:
+        """A name is worth a retry only where readers will see it."""
+        try:
+            return author_members(await self._home.lookup(sender, actor.name) or {})
+        except DeliveryError as error:
+            if insist and is_passing(error):
+                raise
+            return {}
+
+
+def _takes_reactions(post: PostRecord, author: Actor) -> bool:
+    return bool(author._profile.reactions) and not is_deleted(post) and is_public(post.object)
+
+
+def _own_id(identifier: str | None, sender: str) -> str | None:
+    is_own = web_url(sender) and origin_of_id(web_url(identifier) or "") == origin_of_id(sender)
+    return identifier if is_own else None
+
+
+def _emoji_of(activity: Json) -> str | None:
+    emoji = activity.get("content") or activity.get("_misskey_reaction")
+    if isinstance(emoji, str):
+        return emoji[:_MAX_EMOJI].encode(errors="ignore").decode()
+    return "" if "EmojiReact" in types_of(activity) else None

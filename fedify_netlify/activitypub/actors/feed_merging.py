@@ -1,0 +1,46 @@
+"""Applies a feed's changes to a post, and leaves what its owner changed by hand."""
+
+from fedify_netlify.activitypub.activities import as_list
+from fedify_netlify.activitypub.actors.home import Json, digest
+from fedify_netlify.activitypub.sanitizing import words_of
+from fedify_netlify.core.jsontext import stringify
+from fedify_netlify.core.wire import given
+from fedify_netlify.generated.models.actor_records import PostRecord
+
+_LISTS = ("attachment", "tag", "to", "cc")
+_TEXTS = ("name", "content", "summary", "url")
+
+
+def fingerprints(post: Json) -> dict[str, list[str]]:
+    return {name: [*map(_print, as_list(value))] for name, value in post.items()}
+
+
+def merged(record: PostRecord, fed: Json) -> Json:
+    post, now = dict(record.object), fingerprints(fed)
+    before = given(record.from_feed, fingerprints({n: post[n] for n in _TEXTS if n in post}))
+    for name in dict.fromkeys([*now, *before]):
+        if before.get(name) == now.get(name):
+            continue
+        value = fed.get(name)
+        if name in _LISTS:
+            feeds = {*before.get(name, ()), *now.get(name, ())}
+            own = [item for item in as_list(post.get(name) or []) if _print(item) not in feeds]
+            value = [*(value or ()), *own] or ([] if name in fed else None)
+        post[name] = value
+    return {name: value for name, value in post.items() if value is not None}
+
+
+def is_news(record: PostRecord, post: Json) -> bool:
+    """A post with no fingerprints was made by other rules, so only its words can be compared."""
+    if given(record.from_feed, None) is None:
+        return _words(record.object) != _words(post)
+    return not given(record.quiet, False)
+
+
+def _words(post: Json) -> tuple[str, str]:
+    return words_of(post.get("name", "")), words_of(post.get("content", ""))
+
+
+def _print(value: object) -> str:
+    """Some stores reorder an object's members."""
+    return digest(stringify(sorted(value.items()) if isinstance(value, dict) else value))[:12]

@@ -1,0 +1,144 @@
+from dataclasses import replace
+
+import pytest
+
+from fedify_netlify.activitypub.actors import followers
+from fedify_netlify.errors import ConfigError
+from tests.actors.conftest import note
+
+
+@pytest.mark.fault("F16")
+@pytest.mark.parametrize(
+    "party", ["bad.test", "BAD.test.", "@Troll@a.bad.test", "https://a.bad.test/users/troll"]
+)
+async def test_a_block_removes_what_was_left_and_keeps_out(start, party):
+    s = await start(reactions=True)
+    server = s.platform.remote_server("a.bad.test")
+    troll, other = server.account("troll"), s.platform.remote_server("notbad.test").account("troll")
+    await s.followed_by(troll, other)
+    post = await s.blog.publish({"content": "Hi"})
+    inner = await s.blog.publish({"content": "Inner", "cc": [troll.id]}, visibility="followers")
+    troll.reply(post, "Boo"), troll.like(post), other.like(post)
+    await s.arrived(server)
+    assert troll.fetch(inner["id"])
+
+    await s.blog.block(party)
+    assert await s.types(server) == (["Reject"] if "roll" in party else [])
+    assert await s.followers() == {other.id}
+    assert [r["actor"] for r in await s.blog.reactions(post["id"])] == [other.id]
+    assert [n["actor"] for n in await s.told_of()] == [other.id]
+
+    server.requests, s.app.heard[:] = 0, []
+    with s.store_requests() as requests:
+        troll.follow(s.blog), server.account("troll").reply(post, "Boo")
+    assert set(requests) == {"GET"}
+    assert troll.fetch(inner["id"]) is None
+    await s.blog.update(inner["id"], {"content": "More"})
+    with pytest.raises(ValueError, match="is blocked"):
+        await s.blog.publish({"content": "Hi", "to": [troll.handle]})
+    await s.drain()
+    assert (server.requests, s.app.heard) == (0, [])
+
+    assert [await s.blog.unblock(party) for _ in range(2)] == [True, False]
+    await s.followed_by(troll)
+
+
+async def test_a_block_is_one_actors_and_catches_what_was_on_its_way(start):
+    s = await start(others={"news": {}})
+    s.alice.follow("blog"), s.alice.follow("news")
+    note(s.alice, to=[s.blog.id])
+    await s.blog.block("remote.test")
+    assert (await s.followers(), await s.followers(s.site.actors["news"])) == (set(), {s.alice.id})
+    assert (await s.told_of(), s.app.heard) == ([], ["Follow"])
+
+
+async def test_the_yamls_blocks_hold_at_once_and_remove_what_was_left(start):
+    s = await start(blocked=["@alice@remote.test"])
+    await s.blog.import_followers([{"id": s.alice.id, "inbox": f"{s.alice.id}/inbox"}])
+    await s.blog.publish({"content": "Hi"})
+    assert await s.types() == []
+    s.bob.follow("blog")
+    assert await s.followers() == {s.bob.id}
+    with pytest.raises(ValueError, match="Take it out there"):
+        await s.blog.unblock(s.alice.id)
+    for wrong in ("*.spam.test", "", "spam.test/x", None):
+        with pytest.raises(ValueError, match="no domain, handle or id"):
+            await s.blog.block(wrong)
+    with pytest.raises(ConfigError, match="blocked"):
+        await start(blocked=["spam.test:0"])
+
+
+@pytest.mark.fault("F16")
+async def test_one_domain_cannot_fill_the_follow_requests(start, monkeypatch):
+    monkeypatch.setattr(followers, "_shard_of", lambda _: "00")
+    monkeypatch.setattr(followers, "MAX_REQUESTS_IN_SHARD", 3)
+    monkeypatch.setattr(followers, "MAX_REQUESTS_OF_DOMAIN_IN_SHARD", 2)
+    s = await start(follows="manual")
+    for number in range(3):
+        s.platform.remote_server(f"s{number}.flood.test").account("x").follow("blog")
+    await s.drain()
+    s.alice.follow("blog")
+    await s.drain()
+    assert s.alice.id in [request.id async for request in s.blog.follow_requests()]
+
+
+@pytest.mark.fault("F18")
+async def test_a_strangers_deletion_costs_no_fetch_write_or_event(start):
+    s = await start()
+    await s.blog.import_followers([{"id": s.bob.id, "inbox": f"{s.bob.id}/inbox"}])
+    with s.store_requests() as requests:
+        s.alice.delete_account()
+    await s.drain()
+    assert (set(requests), s.remote.requests, s.app.heard) == ({"GET"}, 0, [])
+    s.bob.delete_account()
+    assert await s.followers() == set()
+
+
+async def test_a_listener_of_deletions_gets_them_all(start):
+    s = await start('federation.on("Delete")(lambda ctx, activity: heard.append("own"))')
+    s.alice.delete_account()
+    await s.drain()
+    assert s.app.heard == ["own"]
+
+
+@pytest.mark.fault("F19")
+@pytest.mark.parametrize("status", [413, 422])
+async def test_a_post_that_is_refused_holds_up_no_other(start, status):
+    s = await start()
+    await s.followed_by(s.alice)
+    s.remote.go_down(status=status)
+    await s.blog.publish({"content": "Refused"})
+    await s.platform.settle()
+    s.remote.come_back()
+    await s.blog.publish({"content": "Next"})
+    await s.platform.drain(within="5s")
+    assert [activity["object"]["content"] for activity in s.remote.received] == ["Next"]
+    assert len(s.platform.dead_letters) == 1
+
+
+@pytest.mark.fault("F20")
+async def test_an_approval_that_cannot_be_sent_changes_nothing(start):
+    s = await start(follows="manual")
+    s.alice.follow("blog")
+    await s.drain()
+
+    async def refuse(*arguments, **options):
+        raise OSError("the router is away")
+
+    home = s.blog._sender.home
+    s.blog._sender.home = replace(home, send_activity=refuse)
+    with pytest.raises(OSError, match="away"):
+        await s.blog.approve(s.alice.id)
+    assert await s.followers() == set()
+    s.blog._sender.home = home
+    await s.blog.approve(s.alice.id)
+    assert (await s.types(), await s.followers()) == (["Accept"], {s.alice.id})
+
+
+async def test_the_blocks_cost_the_inbox_one_read(start):
+    s = await start()
+    await s.followed_by(s.alice)
+    with s.store_requests() as requests:
+        s.alice.like("https://else.test/1")
+    # The POST is the event.
+    assert len([method for method in requests if method != "POST"]) <= 3, requests

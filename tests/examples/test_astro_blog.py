@@ -25,6 +25,7 @@ from tests.support.processes import free_port, stop, wait_until
 
 HERE = Path(__file__).parent
 EXAMPLE = CHECKOUT / "examples/astro-blog"
+OLD_ACCOUNT = "https://old.example/users/me"
 SCHEMES = ("rfc9421", "draft-cavage-http-signatures-12")
 
 
@@ -99,9 +100,8 @@ def static_files(folder):
 
 def test_built_it_keeps_its_followers_and_real_fedify_follows_it(root, tmp_path):
     config = root / "fedify-netlify.yaml"
-    config.write_text(
-        config.read_text().replace("address: false", "address: true") + "    quotes: true\n"
-    )
+    more = f"    quotes: true\n    aliases: [{OLD_ACCOUNT}]\n"
+    config.write_text(config.read_text().replace("address: false", "address: true") + more)
     with shared_cache() as cache:
         subprocess.run(["npm", "run", "build"], cwd=root, env=environ(**cache), check=True)
     manifest = bundle_with_one_pack(root, tmp_path, "fediverse")
@@ -194,7 +194,7 @@ def test_built_it_keeps_its_followers_and_real_fedify_follows_it(root, tmp_path)
         assert replies[1]["textContent"].startswith("A <b>reader</b> @reader@127.0.0.1")
         assert "fediverse-comments" in get(f"{origin}/ap/comments.js").text
 
-        first, second, third, last = readers
+        first, second, third, _ = readers
         post, parent = f"{origin}/ap/posts/hello", urljoin(first["id"], "/notes/1")
         order("answer", second, parent=parent, html="Indeed")
         assert order("quote", second, post=post) == ["https://www.w3.org/ns/activitystreams#Public"]
@@ -214,7 +214,9 @@ def test_built_it_keeps_its_followers_and_real_fedify_follows_it(root, tmp_path)
         assert second["id"] not in get(thread).text
         move = order("report", third)["received"][-1]
         assert (move["type"], move["target"]) == ("Move", first["id"])
-        assert order("successor", last) == first["id"]
+        # A new server, as the others have cached the actor.
+        moves = order("moves", order("start", **kinds[0]), actor=actor)
+        assert moves == {"from": [OLD_ACCOUNT], "to": first["id"]}
         assert netlify.events("dead-lettered") == []
 
 

@@ -29,6 +29,7 @@ from fedify_netlify.generated.models.actor_records import (
     TiesRecord,
 )
 from fedify_netlify.http.errors import DeliveryError
+from fedify_netlify.text.printing import UNSTORABLE
 
 Heard = Literal[False] | None
 """False if it was only for actors that block its sender."""
@@ -171,5 +172,5 @@ def _own_id(identifier: str | None, sender: str) -> str | None:
 def _emoji_of(activity: Json) -> str | None:
     emoji = activity.get("content") or activity.get("_misskey_reaction")
     if isinstance(emoji, str):
-        return emoji[:_MAX_EMOJI].encode(errors="ignore").decode()
+        return UNSTORABLE.sub("", emoji[:_MAX_EMOJI])
     return "" if "EmojiReact" in types_of(activity) else None

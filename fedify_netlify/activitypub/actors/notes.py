@@ -11,6 +11,7 @@ from fedify_netlify.activitypub.actors.followers import handle_of, web_url
 from fedify_netlify.activitypub.actors.home import Json
 from fedify_netlify.activitypub.sanitizing import sanitize_html, words_of
 from fedify_netlify.activitypub.shape import PUBLIC
+from fedify_netlify.text.printing import UNSTORABLE
 
 MAX_CHARACTERS = 10_000
 _MAX_ATTACHMENTS = 4
@@ -96,7 +97,7 @@ def _address(links: object) -> str | None:
 
 
 def _plain(text: object, most: int) -> str:
-    return text[:most].encode(errors="ignore").decode() if isinstance(text, str) else ""
+    return UNSTORABLE.sub("", text[:most]) if isinstance(text, str) else ""
 
 
 def _present(**members: object) -> Json:

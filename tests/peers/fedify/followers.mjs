@@ -89,7 +89,10 @@ const orders = {
     const stamp = await reader.ctx.lookupObject(url);
     return stamp instanceof QuoteAuthorization && [stamp.interactingObjectId, stamp.interactionTargetId];
   },
-  successor: async (_, reader) => (await reader.ctx.lookupObject(reader.blog.id)).successorId,
+  async moves({ actor }, reader) {
+    const { aliasIds, successorId } = await reader.ctx.lookupObject(actor);
+    return { from: aliasIds, to: successorId };
+  },
   async unfollow(_, reader) {
     await send(reader, Undo, { object: reader.follow });
     return posted.splice(0);

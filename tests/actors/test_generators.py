@@ -13,16 +13,19 @@ from fedify_netlify.activitypub.actors.feeds import read_feed
 from fedify_netlify.testing import LocalPlatform
 from tests.actors.conftest import note
 from tests.support.chromium import chromium
-from tests.support.node import TOOLS, exclusively, unless_quick
+from tests.support.node import TOOLS, conda_install, exclusively, unless_quick
 
 PELICAN = "4.12.0"
 TEXT = "차를 마셨다.[^1]\n\n![찻잔](cup.png)\n\n[^1]: 녹차.\n"
 
 
 def generate(project, *command, **variables):
-    unless_quick(command[0])
-    words = [sys.executable, "-m", *command, "--quiet"]
-    subprocess.run(words, cwd=project.root, env=os.environ | variables, check=True)
+    subprocess.run([*command, "--quiet"], cwd=project.root, env=os.environ | variables, check=True)
+
+
+def hugo():
+    unless_quick("Hugo")
+    return conda_install("hugo", "hugo", "hugo") / "hugo"
 
 
 def pelican_folder():
@@ -47,7 +50,7 @@ def test_pelicans_feeds_give_the_same_post(project):
     settings |= {"ARTICLE_URL": "{slug}/", "FEED_ALL_RSS": "rss.xml", "FEED_ALL_ATOM": "atom.xml"}
     settings |= {"DEFAULT_CATEGORY": "일기", "RSS_FEED_SUMMARY_ONLY": False}
     project.write("pelicanconf.py", "".join(f"{k} = {v!r}\n" for k, v in settings.items()))
-    generate(project, "pelican", "content", PYTHONPATH=pelican_folder())
+    generate(project, sys.executable, "-m", "pelican", "content", PYTHONPATH=pelican_folder())
     for name in ("rss.xml", "atom.xml"):
         [entry] = read_feed(project.read(f"output/{name}").encode(), f"https://blog.test/{name}")
         post = entry.as_post()
@@ -75,7 +78,7 @@ async def test_a_hugo_blog_federates_with_no_code_and_shows_its_thread(start, pr
         alice = remote.account("alice")
 
         async def deploy():
-            generate(project, "hugo", "--baseURL", platform.url, "--cleanDestinationDir")
+            generate(project, hugo(), "--baseURL", platform.url, "--cleanDestinationDir")
             await operations.fire_trigger(platform.site, "deploy-succeeded", {})
             await platform.drain()
             assert platform.dead_letters == []

@@ -89,7 +89,7 @@ class PayloadTooLargeError(FedifyNetlifyError, ValueError):
 
 
 class DeployContextError(FedifyNetlifyError):
-    """The queue does not run in this deploy context."""
+    """This deploy context may not use the queue, or may not write to the store."""
 
 
 class EventChainError(FedifyNetlifyError):

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 
 from fedify_netlify.config import Site, load
+from fedify_netlify.config.dotenv import unset_variables
 from fedify_netlify.config.loading import find_config
 from fedify_netlify.errors import ConfigError
+from fedify_netlify.hosts.local.environment import without_a_real_site
 from fedify_netlify.hosts.local.remote_server import RemoteAccount, RemoteServer
 from fedify_netlify.local import DrainError, LocalPlatform, VirtualClock
 
@@ -19,6 +21,14 @@ if find_spec("pytest"):
     import pytest
 
     __all__ += ["local_platform"]
+
+    def pytest_configure(config: pytest.Config) -> None:
+        """Test modules import the project, which may need .env, before any platform opens."""
+        variables = without_a_real_site(unset_variables(config.rootpath))
+        patch = pytest.MonkeyPatch()
+        config.add_cleanup(patch.undo)
+        for name, value in variables.items():
+            patch.setenv(name, value)
 
     @pytest.fixture
     def local_platform(request: pytest.FixtureRequest) -> Iterator[LocalPlatform]:

@@ -5,6 +5,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support import sentry as sentry_server  # noqa: E402
 from tests.support.netlify import NetlifyServers  # noqa: E402 - after the line above
 
 _CREDENTIALS = ("AWL_", "NETLIFY_", "CLOUDFLARE_", "FEDIFY_NETLIFY_")
@@ -28,3 +29,8 @@ def netlify():
     """Netlify's own servers, with no function deployed."""
     with NetlifyServers() as servers:
         yield servers
+
+
+@pytest.fixture
+def sentry():
+    yield from sentry_server.serve()

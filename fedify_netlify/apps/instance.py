@@ -7,7 +7,8 @@ from typing import Any
 from fedify_netlify.apps.exchange import Asgi, Exchange, Message
 from fedify_netlify.concurrency.awaiting import awaits_checked
 from fedify_netlify.concurrency.loops import finish_detached
-from fedify_netlify.invocation.traces import flush_spans
+from fedify_netlify.invocation import sentry
+from fedify_netlify.invocation.traces import flush_telemetry
 from fedify_netlify.text.logs import get_logger
 from fedify_netlify.text.printing import Lines
 from fedify_netlify.text.redaction import scrub
@@ -31,6 +32,12 @@ class Instance:
 
     async def serve(self, exchange: Exchange) -> None:
         """Always answers, and returns once the work after the response is done too."""
+        with sentry.own_scope():
+            await self._answer(exchange)
+        flush_telemetry()
+        await finish_detached()
+
+    async def _answer(self, exchange: Exchange) -> None:
         try:
             await self._start()
             scope = {**exchange.scope(), "state": dict(self._state)}
@@ -43,8 +50,6 @@ class Instance:
             if isinstance(error, GeneratorExit) or (task and task.cancelling()):
                 raise
             report_failure(exchange, error)
-        flush_spans()
-        await finish_detached()
 
     async def _start(self) -> None:
         if self._started is None:
@@ -101,6 +106,7 @@ def report_failure(exchange: Exchange, error: BaseException) -> None:
         said = Lines(scrub(str(error), None))
         logger.error("%s failed: the app did not start.\n%s", exchange.label, said)
     elif not exchange.was_interrupted:
-        reason = describe_error(error, None)
-        logger.error("%s failed: %s\n%s", exchange.label, reason, safe_traceback(error, None))
+        sentry.report(error)
+        reason, details = describe_error(error, None), safe_traceback(error, None)
+        logger.error("%s failed: %s\n%s", exchange.label, reason, details, extra=sentry.REPORTED)
     exchange.fail(500, "Internal Server Error")

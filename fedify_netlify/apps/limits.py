@@ -10,6 +10,8 @@ MAX_RESPONSE_BYTES = 20_000_000
 # A longer body goes out in parts: Netlify takes only 6 MB of one that is not streamed.
 PART_BYTES = 1_000_000
 LONGEST_RATE_WINDOW_SECONDS = 180
+# The rate limits that a site may have, by its plan.
+RATE_RULES = {"Free": 2, "Personal": 2, "Pro": 5}
 # The extension's own functions, and those that Netlify calls when something happens to the site.
 RESERVED_FUNCTION = re.compile(
     r"async-workloads-.+|(deploy-(building|succeeded|failed|deleted|locked|unlocked)"

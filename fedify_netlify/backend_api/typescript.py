@@ -11,6 +11,16 @@ from fedify_netlify.core.runtime import split_template
 
 MARK = "Written by `fedify-netlify export`. Edit the YAML, not this file."
 # An unset one throws: left empty, it could turn the rest into another host's address.
+DEPLOY_FUNCTIONS = """\
+// Any deploy can be published, and then serves production, whatever it was built as.
+export function deployContext(): string | undefined {
+  const deploy = (globalThis as any).Netlify?.context?.deploy;
+  return (deploy?.published && "production") || deploy?.context || process.env.CONTEXT || undefined;
+}
+
+export function isPreview(): boolean {
+  return !["production", "dev", undefined].includes(deployContext());
+}"""
 VARIABLE_FUNCTION = """\
 function variable(name: string, otherwise?: string): string {
   const value = process.env[name]?.trim() || otherwise;

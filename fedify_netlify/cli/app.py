@@ -5,9 +5,11 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
+from pathlib import Path
 
-from fedify_netlify.errors import FedifyNetlifyError
+from fedify_netlify.errors import ConfigError, FedifyNetlifyError
 
 # Each has a module here with `configure(parser)` and `run(args) -> int`, imported only if chosen.
 COMMANDS = {
@@ -50,7 +52,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.print_help(sys.stderr)
         return 2
     try:
-        status: int = args.run_command(args)
+        with _project_variables(args):
+            status: int = args.run_command(args)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader has gone, as after `| head`. Keep Python from failing again at exit.
@@ -63,6 +66,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("interrupted", file=sys.stderr)
         return 130
     return status
+
+
+def _project_variables(args: argparse.Namespace) -> AbstractContextManager[None]:
+    """`dev` reads .env itself, anew at each reload. `generate` must run without generated/."""
+    if args.command_name in ("dev", "generate", "init"):
+        return nullcontext()
+    from fedify_netlify.config.dotenv import dotenv_of
+    from fedify_netlify.config.loading import find_config, project_root
+
+    try:
+        return dotenv_of(project_root(find_config(args.config)))
+    except ConfigError:
+        # The command says so itself, if it needs the YAML.
+        return dotenv_of(Path())
 
 
 def build_parser(arguments: list[str]) -> argparse.ArgumentParser:

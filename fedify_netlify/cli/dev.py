@@ -10,13 +10,13 @@ from fedify_netlify.cli.options import add_config, wrong_call
 from fedify_netlify.cli.queue_output import duration
 from fedify_netlify.cli.terminal import note
 from fedify_netlify.core.durations import format_duration
+from fedify_netlify.hosts.local.lines import LOG_FORMAT, LOG_TIME
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site
     from fedify_netlify.local import LocalPlatform
 
 _CANNOT_RUN, _NOT_FOUND = 126, 127
-_LOG_FORMAT, _LOG_TIME = "%(asctime)s %(message)s", "%H:%M:%S"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -95,17 +95,18 @@ def _greet(
         note(f"The local platform is at {platform.url}.")
         _list_apps(site, platform.url)
     # As in a function, after the user's own set-up. Django's errors reach no other handler.
-    logging.basicConfig(format=_LOG_FORMAT, datefmt=_LOG_TIME)
+    logging.basicConfig(format=LOG_FORMAT, datefmt=LOG_TIME)
     _warn_of_outside_services(site)
 
 
 def _join(site: "Site", command: list[str]) -> int | None:
+    from fedify_netlify.config.dotenv import dotenv_of
     from fedify_netlify.hosts.local import environment, session
 
     if (environ := session.running_environ(site.root / session.DIRECTORY)) is None:
         return None
     note(f"Using the platform that is running at {environ.get('URL')}. Events are logged there.")
-    with environment.local_environment(environ):
+    with dotenv_of(site.root), environment.local_environment(environ):
         # This terminal's variables may give the stores other addresses.
         environment.refuse_outside_queue_state(site)
         _warn_of_outside_services(site)
@@ -166,7 +167,7 @@ def _warn_of_outside_services(site: "Site") -> None:
 
 def _show_logs(level: int) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter(_LOG_FORMAT, _LOG_TIME))
+    handler.setFormatter(logging.Formatter(LOG_FORMAT, LOG_TIME))
     # The event's own line says as much.
     handler.addFilter(lambda record: "is a dead letter" not in str(record.msg))
     logger = logging.getLogger("fedify_netlify")

@@ -14,7 +14,10 @@ from fedify_netlify.config.actors import actors_queue
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import AppConfig, SiteConfig
+from fedify_netlify.tasks.schedules import triggered_tasks
 from fedify_netlify.text.hints import Flaw
+
+_FORMS_PAGE = "/__forms.html"
 
 
 def _actor_apps(config: SiteConfig) -> Iterator[SiteApp]:
@@ -54,6 +57,33 @@ def app_failures(config: SiteConfig) -> Iterator[Flaw]:
         elif owner := owners.get(app.name.lower()):
             yield app.place, f"{owner} has the function name {app.name!r} too: rename one of them"
         owners[app.name.lower()] = f"the app {app.name!r}"
+
+
+def app_doubts(config: SiteConfig) -> Iterator[Flaw]:
+    """Where Netlify does other than the YAML suggests, and says nothing."""
+    has_forms, rules = bool(triggered_tasks(config, "form-submitted")), 0
+    for app in site_apps(config):
+        if has_forms and not any(_patterns(app)) and app.route.takes(_FORMS_PAGE):
+            yield (
+                (*app.place, "paths"),
+                "this app takes a form's POST before Netlify Forms does, so `form-submitted` never "
+                f"fires: list {_FORMS_PAGE} under `excluded_paths`, and post forms to that page",
+            )
+        if (limit := app.config.rate_limit) is MISSING:
+            continue
+        rules += 1
+        if limit.per == "domain":
+            yield (
+                (*app.place, "rate_limit", "per"),
+                "Netlify counts by domain only on its Enterprise plan, and elsewhere deploys the "
+                "app with no limit",
+            )
+        if plans := [plan for plan, most in limits.RATE_RULES.items() if rules > most]:
+            yield (
+                (*app.place, "rate_limit"),
+                f"this is the site's rule number {rules}, which Netlify does not keep on the plans "
+                f"{', '.join(plans)}",
+            )
 
 
 def _patterns(app: SiteApp) -> Iterator[Flaw]:

@@ -13,7 +13,7 @@ from fedify_netlify.backend_api import settings
 from fedify_netlify.backend_api.rules import QueueRules, queue_rules, store_rules
 from fedify_netlify.backend_api.settings import QueueConfig, setting, store_references
 from fedify_netlify.config.actors import actor_failures
-from fedify_netlify.config.apps import app_failures
+from fedify_netlify.config.apps import app_doubts, app_failures
 from fedify_netlify.config.job_rules import job_doubts, job_failures
 from fedify_netlify.config.refusals import addresses, within
 from fedify_netlify.config.schedule_rules import schedule_doubts
@@ -61,6 +61,7 @@ def doubts(config: SiteConfig, root: Path) -> Iterator[Flaw]:
         yield from within(("queues", name), queue.doubts())
         yield from within(("queues", name), job_doubts(queue))
         yield from within(("queues", name), schedule_doubts(queue))
+    yield from app_doubts(config)
     for name, app in given(config.apps, {}).items():
         yield from within(("apps", name, "app"), _missing_module(app.app.partition(":")[0], root))
 

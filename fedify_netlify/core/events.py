@@ -1,5 +1,6 @@
 """What a handler takes and gives. Hosts only carry the verdict out."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -12,7 +13,9 @@ from fedify_netlify.generated.models.consumer_call import ConsumerCall, Consumer
 from fedify_netlify.text.printing import printable
 from fedify_netlify.text.secrets import guarded
 
-_SECRET_HEADERS = frozenset({"authorization", "proxy-authorization", "cookie", "set-cookie"})
+SECRET_HEADERS = "authorization|cookie|token|secret|api-key|^x-nf-(identity|access)-info$"
+"""Also a pattern of JavaScript's. Netlify Identity's header holds an operator's token."""
+_SECRET_HEADER = re.compile(SECRET_HEADERS)
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,11 @@ class WorkloadEvent:
     deploy_context: str | None = None
     timeout: timedelta | None = None
     """How long the host will wait for the verdict."""
+    deploy_url: str | None = None
 
     def __post_init__(self) -> None:
         named = {name.lower(): value for name, value in self.headers.items()}
-        safe = {name: value for name, value in named.items() if name not in _SECRET_HEADERS}
+        safe = {name: value for name, value in named.items() if not _SECRET_HEADER.search(name)}
         object.__setattr__(self, "headers", safe)
         data = self.event_data
         message = data.get("message") if isinstance(data, dict) else None
@@ -82,6 +86,7 @@ def event_from_call(body: object) -> WorkloadEvent:
         tuple(given(call.event_chain, ())),
         given(call.deploy_context, None),
         None if timeout_ms is None else timedelta(milliseconds=timeout_ms),
+        given(call.deploy_url, None),
     )
 
 

@@ -10,8 +10,9 @@ from typing import Any, Final, NamedTuple, Self
 
 from fedify_netlify.core.durations import Duration, as_timedelta, milliseconds
 from fedify_netlify.core.jsontext import json_equal, parse, stringify
+from fedify_netlify.core.previews import current_preview
 from fedify_netlify.core.runtime import Runtime
-from fedify_netlify.errors import ContentionError
+from fedify_netlify.errors import ContentionError, DeployContextError
 
 KvKey = tuple[str, ...]
 # A lifetime, an instant, or never.
@@ -63,6 +64,8 @@ class KvStore(ABC):
     """Whether entries survive a crash of the back end."""
     # Named, and not imported, since only the `kv` commands need it.
     _admin = "fedify_netlify.backend_api.kv_admin:StoreAdmin"
+    only_production_writes = False
+    """Whether it refuses a preview's writes, as it has no copy to give a preview."""
 
     def __init__(self, *, ttls: Ttls | None = None, runtime: Runtime | None = None) -> None:
         self._runtime = runtime or Runtime()
@@ -117,6 +120,13 @@ class KvStore(ABC):
 
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
+
+    def _check_writable(self) -> None:
+        if self.only_production_writes and (preview := current_preview(self._runtime)):
+            raise DeployContextError(
+                f"Nothing was written: this is {preview.context}, and {self!r} holds production's "
+                "data. To let previews change it, give the store `previews: shared` in the YAML."
+            )
 
     async def _possibly_present(self, keys: Collection[KvKey]) -> Sequence[KvKey]:
         """Leaves out keys that have no entry, if the store can tell without reading each."""

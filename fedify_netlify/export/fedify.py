@@ -8,6 +8,7 @@ from pydantic_core import MISSING
 from fedify_netlify.backend_api import settings
 from fedify_netlify.backend_api.rules import FedifyStore, store_rules
 from fedify_netlify.backend_api.typescript import (
+    DEPLOY_FUNCTIONS,
     MARK,
     VARIABLE_FUNCTION,
     address_expression,
@@ -33,9 +34,14 @@ SITE_MODULE = "netlify/fedify-netlify.mts"
 # A build script has no request, and so no context.
 _OWN_URL = "(globalThis as any).Netlify?.context?.url ?? process.env.URL"
 _ONCE = """
-function once<T>(make: () => T): () => T {
-  let made: T | undefined;
-  return () => (made ??= make());
+// Made again when the address changes: Netlify may rotate a database's password at any time.
+function once<T>(address: () => string, make: (address: string) => T): () => T {
+  let made: [string, T] | undefined;
+  return () => {
+    const now = address();
+    if (made?.[0] !== now) made = [now, make(now)];
+    return made[1];
+  };
 }
 """
 
@@ -84,6 +90,7 @@ def render_site_module(site: Site) -> str | None:
         "site_module.mts.template",
         mark=MARK,
         imports="\n".join(sorted(imports)),
+        deploy_functions=DEPLOY_FUNCTIONS,
         helpers="".join(helpers),
         stores=members(sources),
         queues=members(made),
@@ -105,7 +112,9 @@ def _store(site: Site, name: str) -> FedifyStore:
 def _queue(site: Site, queue: NetlifyQueueConfig) -> str:
     url = given(site.config.site, SiteAddress()).url
     refuse_password(given(url, ""), "site.url", SITE_MODULE)
-    base_url = _OWN_URL if url is MISSING else address_expression(url)
+    base_url = _OWN_URL
+    if url is not MISSING:
+        base_url = f"isPreview() ? {_OWN_URL} : {address_expression(url)}"
     options = {
         "client": f"new AsyncWorkloadsClient({{\n      baseUrl: {base_url},\n    }})",
         "eventName": literal(queue.event),

@@ -6,14 +6,18 @@ from pathlib import Path
 
 from fedify_netlify.backend_api.typescript import literal, members, render
 from fedify_netlify.export.netlify_toml import NetlifyToml
-from fedify_netlify.export.packing import INCLUDED_FILES, PACK_FOLDER
+from fedify_netlify.export.packing import INCLUDED_FILES, PACK_FOLDER, QUEUES_FOLDER
 
 
-def included_files(root: Path, function: Path) -> list[str]:
-    """The patterns of the files to bundle, from the function's own folder."""
-    pack = Path(os.path.relpath(root / INCLUDED_FILES, function.parent)).as_posix()
+def included_files(root: Path, function: Path, queue: str | None = None) -> list[str]:
+    """The patterns of the files to bundle, from the function's own folder.
+
+    `queue` is named if its consumer has requirements of its own.
+    """
+    patterns = [INCLUDED_FILES, *([f"{QUEUES_FOLDER}/{queue}/**"] if queue else ())]
+    pack = [Path(os.path.relpath(root / p, function.parent)).as_posix() for p in patterns]
     of_the_site = NetlifyToml(root).included_files(function.stem, function.parent)
-    return list(dict.fromkeys([pack, *of_the_site]))
+    return list(dict.fromkeys([*pack, *of_the_site]))
 
 
 def render_from_pack() -> str:

@@ -7,6 +7,7 @@ from pydantic_core import MISSING
 from fedify_netlify.backend_api import settings
 from fedify_netlify.backend_api.rules import ProducerStore, store_rules
 from fedify_netlify.backend_api.typescript import (
+    DEPLOY_FUNCTIONS,
     MARK,
     VARIABLE_FUNCTION,
     address_expression,
@@ -113,7 +114,13 @@ def _shared_modules(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[s
             due_prefix=literal(DUE_PREFIX),
             retention=milliseconds(GAP_RETENTION),
         ),
-        "requests.mts": render(__package__, "requests.mts.template", mark=MARK, tries=MAX_TRIES),
+        "requests.mts": render(
+            __package__,
+            "requests.mts.template",
+            mark=MARK,
+            tries=MAX_TRIES,
+            deploy_functions=DEPLOY_FUNCTIONS,
+        ),
         "encoding.mts": render(__package__, "encoding.mts.template", mark=MARK),
         "producer.mts": render(
             __package__,

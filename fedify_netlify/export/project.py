@@ -9,6 +9,7 @@ from fedify_netlify.backend_api.rules import exported_folders, queue_rules, stor
 from fedify_netlify.backends.netlify import settings as netlify_settings
 from fedify_netlify.config import Site
 from fedify_netlify.config.apps import site_apps
+from fedify_netlify.core.wire import given
 from fedify_netlify.export.app_function import render_app_function
 from fedify_netlify.export.fedify import SITE_MODULE, render_fedify_function, render_site_module
 from fedify_netlify.export.files import ExportError, ExportResult, is_ours, shown, synchronise
@@ -29,6 +30,7 @@ from fedify_netlify.generated.models.config import (
     RemoteConsumer,
 )
 from fedify_netlify.payloads.declared import MODELS_PACKAGE
+from fedify_netlify.tasks.schedules import TRIGGERS
 
 # Of the files that share a function's name, Netlify deploys only one.
 _FUNCTION_ENDINGS = ("", ".js", ".mjs", ".cjs", ".ts", ".cts", ".tsx", ".zip", ".go")
@@ -89,7 +91,8 @@ def _functions(site: Site, root: Path, folder: Path) -> Iterator[tuple[Path, str
                 )
             yield path, render_remote_function(queue, queue.consumer)
         elif isinstance(queue.consumer, PythonConsumer):
-            yield path, render_python_function(name, queue, included_files(root, path))
+            own = name if given(queue.consumer.requirements, None) else None
+            yield path, render_python_function(name, queue, included_files(root, path, own))
         elif isinstance(queue.consumer, FedifyConsumer):
             if folder == (root / SITE_MODULE).parent:
                 raise ExportError(f"{SITE_MODULE} is no function: choose another folder for them.")
@@ -109,8 +112,13 @@ def _refuse_namesakes(functions: list[Path], root: Path) -> None:
     for function in functions:
         for rival in (function.with_suffix(ending) for ending in _FUNCTION_ENDINGS):
             if rival.exists() and not is_ours(rival):
+                advice = (
+                    "A trigger needs that name. Rename yours, and subscribe it to the event with a "
+                    "handler such as `deploySucceeded`, or move its work into the task."
+                    if function.stem in TRIGGERS.values()
+                    else "Move it away, give the queue another `function` name, or rename the app."
+                )
                 raise ExportError(
                     f"Nothing was written: {shown(rival, root)} already has the function name "
-                    f"{function.stem!r}. Move it away, give the queue another `function` name, "
-                    "or rename the app."
+                    f"{function.stem!r}. {advice}"
                 )

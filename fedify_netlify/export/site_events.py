@@ -12,21 +12,14 @@ from fedify_netlify.export.files import ExportError
 from fedify_netlify.export.producer import SHARED_FOLDER, deployed_schedules, swept_queues
 from fedify_netlify.tasks.schedules import TRIGGERS, ScheduledTask, triggered_tasks
 
-TRIGGERS_FUNCTION = "task-triggers"
+_READERS = {"deploy-succeeded": "deploySucceeded", "form-submitted": "formSubmitted"}
 
 
 def site_event_functions(site: Site, folder: Path, *, taken: Collection[Path]) -> dict[Path, str]:
     sources = {task.function: _scheduled(site, task) for task in deployed_schedules(site)}
     if swept_queues(site):
         sources[SWEEP_FUNCTION] = _sweep(site)
-    if handlers := _handlers(site):
-        sources[TRIGGERS_FUNCTION] = render(
-            __package__,
-            "triggers_function.mts.template",
-            mark=MARK,
-            handlers=handlers,
-            shared=SHARED_FOLDER,
-        )
+    sources |= _triggers(site)
     for path in taken:
         if path.stem.lower() in sources:
             raise ExportError(
@@ -105,13 +98,16 @@ def _listed(values: Iterable[object]) -> str:
     return textwrap.fill(literal(list(values)), 86, subsequent_indent="    ")
 
 
-def _handlers(site: Site) -> str:
-    handlers = {}
-    for trigger, handler in TRIGGERS.items():
-        tasks = [
-            f"    [settings[{literal(queue)}], {literal(name)}],\n"
-            for queue, name in triggered_tasks(site.config, trigger)
-        ]
-        if tasks:
-            handlers[handler] = f"triggered([\n{''.join(tasks)}  ])"
-    return members(handlers)
+def _triggers(site: Site) -> dict[str, str]:
+    sources = {}
+    for trigger, function in TRIGGERS.items():
+        if tasks := triggered_tasks(site.config, trigger):
+            sources[function] = render(
+                __package__,
+                "triggers_function.mts.template",
+                mark=MARK,
+                reader=_READERS[trigger],
+                tasks="".join(f"  [settings[{literal(q)}], {literal(n)}],\n" for q, n in tasks),
+                shared=SHARED_FOLDER,
+            )
+    return sources

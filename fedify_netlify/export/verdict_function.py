@@ -6,6 +6,7 @@ from typing import get_args
 from pydantic_core import MISSING
 
 from fedify_netlify.backend_api.typescript import (
+    DEPLOY_FUNCTIONS,
     MARK,
     VARIABLE_FUNCTION,
     address_expression,
@@ -17,6 +18,7 @@ from fedify_netlify.backend_api.typescript import (
 from fedify_netlify.backends.netlify import limits, probes
 from fedify_netlify.backends.netlify import settings as netlify_settings
 from fedify_netlify.core.durations import milliseconds, parse_duration
+from fedify_netlify.core.events import SECRET_HEADERS
 from fedify_netlify.export.packed_function import render_config, render_from_pack
 from fedify_netlify.export.workload_config import render_pending_limit, render_workload_config
 from fedify_netlify.generated.models.config import (
@@ -40,6 +42,8 @@ def render_shared_module() -> str:
         verdict_type=f"type Verdict = {object_type(verdict)};",
         verdicts=literal(get_args(ConsumerVerdict.model_fields["verdict"].annotation)),
         variable=f"export {VARIABLE_FUNCTION}",
+        deploy_functions=DEPLOY_FUNCTIONS,
+        secret_headers=SECRET_HEADERS,
         from_pack=render_from_pack(),
         limit=milliseconds(limits.FUNCTION_TIMEOUT),
         background_limit=milliseconds(limits.BACKGROUND_TIMEOUT),

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from fedify_netlify.core.events import Position, WorkloadEvent
+from fedify_netlify.invocation import sentry
 from fedify_netlify.invocation.exits import end_if_forked, is_interrupt
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, Suspension, outcome_of
 from fedify_netlify.invocation.policy import NO_RETRIES, RetryPolicy
@@ -146,6 +147,7 @@ def _logged_outcome(error: BaseException, attempt: Attempt) -> Outcome:
         return failure
     was_asked_for = failure.permanent or failure.retry_after is not None
     if not was_asked_for or failure.error is not error:
+        sentry.report(error)
         details = user_traceback(error, attempt.message)
         logger.warning(
             "Event %s failed on attempt %d:\n%s", event.event_id, attempt.number + 1, details

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from fedify_netlify.concurrency.blocking import unwrap
 from fedify_netlify.core.events import WorkloadEvent, current_event
 from fedify_netlify.core.runtime import Runtime
+from fedify_netlify.invocation import sentry
 from fedify_netlify.invocation.attempts import (
     Attempt,
     Middleware,
@@ -34,6 +35,9 @@ _NO_ATTEMPT_LEFT = "it has no attempt left, and its last one was killed or never
 class StageSource(Protocol):
     def defines(self, queue: object, message: Mapping[str, Any]) -> bool:
         """Whether it has this message's task, on this very queue."""
+
+    def definitions(self) -> tuple[str, dict[str, str]]:
+        """Its queue's event name, if it has one, and each task's module."""
 
     def stage_for(self, attempt: Attempt, data: Callable[[], Awaitable[Any]]) -> Stage: ...
 
@@ -106,7 +110,8 @@ class Processor:
         contain_exits(asyncio.get_running_loop())
         layers = (*hosts, *self._middleware)
         # In a task of its own, so that what the user's code sets in its context stays there.
-        return await asyncio.ensure_future(through(layers, find_stage)(attempt))
+        with sentry.own_scope(attempt.message):
+            return await asyncio.ensure_future(through(layers, find_stage)(attempt))
 
     def _stage_of(self, federation: Any, attempt: Attempt) -> Stage:
         """An object of the user's that passes messages on to a Federation gets that one's."""

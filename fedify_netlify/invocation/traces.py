@@ -2,10 +2,17 @@
 
 import asyncio
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 
 from fedify_netlify.concurrency.loops import detach
+from fedify_netlify.invocation import sentry
+
+_PROVIDERS = {
+    "opentelemetry.trace": "get_tracer_provider",
+    "opentelemetry.metrics": "get_meter_provider",
+    "opentelemetry._logs": "get_logger_provider",
+}
 
 received_trace: ContextVar[Mapping[str, str] | None] = ContextVar("received_trace", default=None)
 """That of the running message. A process that records nothing still passes it on."""
@@ -27,16 +34,17 @@ def current_trace() -> dict[str, str]:
     return carrier
 
 
-def flush_spans() -> None:
+def flush_telemetry() -> None:
     """For a host whose process is about to be frozen, before it waits for detached work."""
-    if not is_traced():
-        return
-    from opentelemetry import trace
+    flushes: list[Callable[[], object] | None] = [sentry.flush] if sentry.is_in_use() else []
+    for name, getter in _PROVIDERS.items():
+        if provider_of := getattr(sys.modules.get(name), getter, None):
+            flushes.append(getattr(provider_of(), "force_flush", None))
+    for flush in filter(None, flushes):
+        detach(_on_a_thread(flush))
 
+
+async def _on_a_thread(flush: Callable[[], object]) -> None:
     from fedify_netlify.concurrency.bridge import ThreadPerCall
 
-    async def flush() -> None:
-        if force_flush := getattr(trace.get_tracer_provider(), "force_flush", None):
-            await asyncio.wrap_future(ThreadPerCall().submit(force_flush))
-
-    detach(flush())
+    await asyncio.wrap_future(ThreadPerCall().submit(flush))

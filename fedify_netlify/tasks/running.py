@@ -90,6 +90,11 @@ class TaskRunner:
     def defines(self, queue: object, message: Mapping[str, Any]) -> bool:
         return queue is self._tasks.queue and str(message.get("taskName")) in self._tasks.by_name
 
+    def definitions(self) -> tuple[str, dict[str, str]]:
+        tasks = self._tasks.by_name.items()
+        modules = {name: getattr(task.function, "__module__", "") for name, task in tasks}
+        return getattr(self._tasks.queue, "event_name", ""), modules
+
     def stage_for(self, attempt: Attempt, data: Callable[[], Awaitable[Any]]) -> Stage:
         try:
             if attempt.message.get("type") != "task":

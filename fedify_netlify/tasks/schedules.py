@@ -22,7 +22,8 @@ RECORD_TTL = timedelta(days=400)
 """From the last run. It outlasts a yearly schedule's wait, and ends a removed one's records."""
 LATENESS = timedelta(minutes=55)
 """How late a slot may still run. Under an hour, when the other season's firing comes."""
-TRIGGERS = {"deploy-succeeded": "deploySucceeded", "form-submitted": "formSubmitted"}
+# Netlify calls a function by such a name however it was deployed. Its CLI sends no subscriptions.
+TRIGGERS = {"deploy-succeeded": "deploy-succeeded", "form-submitted": "submission-created"}
 """With Netlify's name for the handler of each."""
 
 _LONGEST_STEM = 50

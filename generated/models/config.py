@@ -25,7 +25,7 @@ Requirements = TypeAliasType(
     Annotated[
         StrictStr,
         Field(
-            description='Packages to pack, as pip requirements, or the path of a requirements file.',
+            description="Packages to pack, as pip requirements, or the path of a uv.lock, pylock.toml, requirements file or pyproject.toml. By default, the first of those in the project's root.",
             min_length=1,
         ),
     ],
@@ -51,7 +51,7 @@ class PythonConfig(Model):
     requirements: Annotated[
         list[StrictStr] | Requirements | MISSING,
         Field(
-            description='Packages to pack, as pip requirements, or the path of a requirements file.'
+            description="Packages to pack, as pip requirements, or the path of a uv.lock, pylock.toml, requirements file or pyproject.toml. By default, the first of those in the project's root."
         ),
     ] = MISSING
     include: Annotated[
@@ -192,6 +192,10 @@ class BlobsStoreConfig(Model):
         Literal['site', 'deploy'], Field(description='Whether the store outlives a deploy.')
     ] = 'site'
     region: Annotated[StrictStr | MISSING, Field(description='The Blobs region.')] = MISSING
+    previews: Annotated[
+        Literal['apart', 'shared'],
+        Field(description="Whether each preview has a store of its own, or uses production's."),
+    ] = 'apart'
     ttls: Annotated[
         list[TtlRule] | MISSING,
         Field(description='Lifetimes for writes that give none. The longest prefix wins.'),
@@ -215,6 +219,10 @@ class PostgresStoreConfig(Model):
     ] = 'fedify_kv_v2'
     initialized: Annotated[StrictBool, Field(description='The table exists: run no DDL.')] = False
     unlogged: Annotated[StrictBool, Field(description='Faster, but emptied by a crash.')] = False
+    previews: Annotated[
+        Literal['apart', 'shared'],
+        Field(description='Whether a preview may write to the database at `url`.'),
+    ] = 'apart'
     ttls: Annotated[
         list[TtlRule] | MISSING,
         Field(description='Lifetimes for writes that give none. The longest prefix wins.'),
@@ -256,6 +264,9 @@ class D1StoreConfig(Model):
             pattern='^[A-Za-z_][A-Za-z0-9_]*$',
         ),
     ] = MISSING
+    previews: Annotated[
+        Literal['apart', 'shared'], Field(description='Whether a preview may write to it.')
+    ] = 'apart'
     ttls: Annotated[
         list[TtlRule] | MISSING,
         Field(description='Lifetimes for writes that give none. The longest prefix wins.'),
@@ -295,6 +306,9 @@ class WorkersKvStoreConfig(Model):
             pattern='^[A-Za-z_][A-Za-z0-9_]*$',
         ),
     ] = MISSING
+    previews: Annotated[
+        Literal['apart', 'shared'], Field(description='Whether a preview may write to it.')
+    ] = 'apart'
     ttls: Annotated[
         list[TtlRule] | MISSING,
         Field(description='Lifetimes for writes that give none. The longest prefix wins.'),
@@ -614,7 +628,9 @@ class PythonConsumer(Model):
     ] = MISSING
     requirements: Annotated[
         list[StrictStr] | MISSING,
-        Field(description='Packages to pack, beside those of `python.requirements`.'),
+        Field(
+            description="Packages for this queue's function alone, beside those of `python.requirements`."
+        ),
     ] = MISSING
     include: Annotated[
         list[StrictStr] | MISSING,

@@ -22,6 +22,13 @@ class ConsumerCall(Model):
     ] = MISSING
     event_chain: Annotated[list[StrictStr] | MISSING, Field(alias='eventChain')] = MISSING
     deploy_context: Annotated[StrictStr | MISSING, Field(alias='deployContext')] = MISSING
+    deploy_url: Annotated[
+        StrictStr | MISSING,
+        Field(
+            alias='deployUrl',
+            description="The origin at which the function was called, which in a preview is the preview's.",
+        ),
+    ] = MISSING
     timeout_ms: Annotated[
         float | MISSING,
         Field(

@@ -97,3 +97,19 @@ def test_a_wide_pattern_leaves_the_reserved_paths_alone(project):
     exported = project.read("netlify/functions/web.mts")
     assert 'excludedPath: ["/.netlify/*", "/.fedify-netlify/*"],' in exported
     assert Route(["/api/*"]).excluded == []
+
+
+@pytest.mark.fault("D17")
+def test_check_says_what_netlify_will_not_do(project):
+    def warnings(**apps):
+        tasks = {"contact": {"trigger": "form-submitted"}}
+        check(project, apps=apps, queues={"main": {"tasks": tasks}})
+        return [found["message"] for found in project.run("check", "--json").json()["warnings"]]
+
+    [form] = warnings(all=app("/*"))
+    assert "takes a form's POST before Netlify Forms does" in form
+    assert warnings(all=app("/*", excluded_paths=["/__forms.html"])) == []
+    [domain] = warnings(a=app("/a", rate_limit={"requests": 1, "per": "domain"}))
+    assert "only on its Enterprise plan" in domain
+    [third] = warnings(**{name: app(f"/{name}", rate_limit={"requests": 1}) for name in "abc"})
+    assert third.startswith("apps.c.rate_limit: this is the site's rule number 3")

@@ -8,6 +8,7 @@ import os
 import random
 import re
 import shutil
+import struct
 import subprocess
 import sys
 import uuid
@@ -21,8 +22,11 @@ import httpx
 import pytest
 from standardwebhooks import Webhook
 
-from fedify_netlify.export.packing import PACK_FOLDER, BuildError, checks
-from tests.support.function import AppLambda, build, bundle_with_one_pack, prepare
+from fedify_netlify import blocking
+from fedify_netlify.export.packing import PACK_FOLDER, QUEUES_FOLDER, BuildError, checks
+from fedify_netlify.federation import encode_task_data
+from tests.support.function import AppLambda, Lambda, build, bundle_with_one_pack, prepare
+from tests.support.messages import task_message
 from tests.support.netlify import WORKER_SECRET, NetlifyServers
 from tests.support.processes import stop, wait_until
 
@@ -52,6 +56,11 @@ class Host:
 def copy_site(folder):
     shutil.copytree(Path(__file__).with_name("site"), folder / "site")
     (folder / "gates").mkdir()
+    (folder / "site/.env").write_text("GREETING=from .env\nGATES=overruled\n")
+    # The smallest catalogue: a header, two tables of one entry, and the two texts.
+    catalogue = struct.pack("<11I", 0x950412DE, 0, 1, 28, 36, 0, 0, 3, 44, 3, 48) + b"Tea\0Tee\0"
+    (messages := folder / "site/translations/de/LC_MESSAGES").mkdir(parents=True)
+    (messages / "django.mo").write_bytes(catalogue)
     return folder / "site", {"GATES": str(folder / "gates"), "WEBHOOK_SECRET": WORKER_SECRET}
 
 
@@ -60,7 +69,7 @@ def deployed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("deployed")
     project, environ = copy_site(folder)
     assert sorted(build(prepare(project))["functions"]) == sorted([*APPS, "main"])
-    functions = bundle_with_one_pack(project, folder / "functions", "flask")
+    functions = bundle_with_one_pack(project, folder / "functions", "main")
     project.rename(folder / "out-of-reach")
     with ExitStack() as stack:
         [consumer] = (folder / "functions/main").glob("**/functions/main.mjs")
@@ -101,6 +110,11 @@ def host(request):
 @pytest.fixture(params=APPS[:3])
 def app(request, host):
     return host.client(request.param)
+
+
+@pytest.fixture
+def pack(deployed):
+    return deployed.gates.parent / "functions/flask" / PACK_FOLDER
 
 
 @pytest.fixture
@@ -166,14 +180,12 @@ def test_a_stream_arrives_as_it_is_made(app, gate):
         assert list(lines) == ["second"]
 
 
-def test_an_endless_stream_stops_when_the_visitor_leaves(host, app, gate):
-    gate.touch()
-    with app.stream("GET", "/stream", params={"kind": "endless", "gate": gate.name}) as answer:
+@pytest.mark.fault("D17")
+def test_a_stream_goes_on_when_the_visitor_leaves(host, app, gate):
+    with app.stream("GET", "/stream", params={"kind": "long", "gate": gate.name}) as answer:
         assert next(answer.iter_lines()) == "first"
-    assert app.get("/describe/x", timeout=30).status_code == 200
-    # Starlette leaves a plain generator to the garbage collector.
-    if "fastapi" not in app.base_url.path:
-        wait_until_finished(app, gate)
+    gate.touch()
+    wait_until(gate.with_suffix(".whole").exists, "the stream's last part", 30)
 
 
 @pytest.mark.parametrize("kind", ["failing", "huge"])
@@ -278,14 +290,14 @@ def test_an_overrun_is_a_504_and_the_next_request_gets_a_new_instance(host):
     assert app.get("/ok").raise_for_status().text != instance
 
 
-def test_a_dead_child_is_a_502_and_the_next_request_works(deployed):
-    app = deployed.client("bare")
+def test_a_dead_child_is_a_502_and_the_next_request_works(host):
+    app = host.client("bare")
     answer = app.get("/die")
     assert (answer.status_code, answer.text) == (
         502,
         "The app's process ended before it answered.\n",
     )
-    deployed.wait_for_log("bare GET /bare/die: Python exited with status 3.")
+    host.wait_for_log("bare GET /bare/die: Python exited with status 3.")
     assert app.get("/ok").status_code == 200
 
 
@@ -311,13 +323,12 @@ def test_an_app_that_cannot_be_imported_is_a_500(deployed):
         wait_until(lambda: "LookupError: a variable is missing" in function.log(), "the log", 30)
 
 
-def test_build_tells_what_would_go_wrong_once_deployed(deployed):
-    pack = deployed.gates.parent / "functions/flask" / PACK_FOLDER
-    assert checks.import_app(pack, "bare:app") == []
-    debug, static = checks.import_app(pack, "careless:with_flask")
+def test_build_tells_what_would_go_wrong_once_deployed(pack):
+    assert checks.import_app(pack, "bare:app").warnings == []
+    debug, static = checks.import_app(pack, "careless:with_flask").warnings
     assert "is in debug mode" in debug
     assert "static/ is not in the pack" in static
-    [debug] = checks.import_app(pack, "careless:with_django")
+    [debug] = checks.import_app(pack, "careless:with_django").warnings
     assert "has Django's DEBUG on" in debug
     with pytest.raises(BuildError, match="The app cannot be imported in the pack.\n.* is no ASGI"):
         checks.import_app(pack, "bare:starts")
@@ -334,3 +345,83 @@ def test_netlifys_bundler_reads_every_option(deployed):
         "rateLimitConfig": {"windowLimit": 1000, "windowSize": 120, "algorithm": "sliding_window"},
         "aggregate": {"keys": [{"type": "ip"}, {"type": "domain"}]},
     }
+
+
+@pytest.mark.fault("D8")
+def test_django_has_its_translations_and_its_manifest(host):
+    assert host.client("django").get("/data").json() == ["Tee", "/static/a.0123.css"]
+
+
+@pytest.mark.fault("D8")
+def test_a_manifest_that_was_never_collected_stops_the_build(pack, monkeypatch):
+    monkeypatch.setenv("STATIC_ROOT", "empty")
+    with pytest.raises(BuildError, match="need staticfiles.json.*collectstatic"):
+        checks.import_app(pack, "on_django:application")
+
+
+@pytest.mark.fault("D9")
+def test_only_a_queues_function_carries_its_packages(deployed):
+    functions = deployed.gates.parent / "functions"
+    assert [path.name for path in sorted(functions.glob(f"*/{QUEUES_FOLDER}/main/m*[!o]"))] == [
+        *("markdown_it", "mdurl")
+    ]
+    assert not list(functions.glob(f"flask/{PACK_FOLDER}/python/lib/*/site-packages/md*"))
+    deployed.client("fastapi").get("/render?text=*a*").raise_for_status()
+    deployed.servers.drain()
+    with blocking.load(functions.with_name("out-of-reach"), runtime=deployed.servers.runtime) as s:
+        assert s.stores["main"].get(("rendered",)) == "<p><em>a</em></p>\n"
+
+
+@pytest.mark.fault("D11", "D16")
+def test_a_preview_has_a_store_of_its_own_until_it_is_published(deployed):
+    app = deployed.client("fastapi")
+    preview = {"x-nf-deploy-context": "deploy-preview", "x-nf-deploy-id": "a" * 24}
+    assert app.get("/note?value=live").json() == ["live", "production"]
+    assert app.get("/note", headers=preview).json() == [None, "deploy-preview"]
+    assert app.get("/note?value=draft", headers=preview).json() == ["draft", "deploy-preview"]
+    assert app.get("/note", headers=preview | {"x-nf-deploy-id": "b" * 24}).json()[0] is None
+    published = preview | {"x-nf-deploy-published": "1"}
+    assert app.get("/note", headers=published).json() == ["live", "production"]
+    assert deployed.client("bare").get("/ok", headers=published).status_code == 200
+
+
+@pytest.mark.fault("D12")
+def test_a_view_shares_no_global_with_a_task_and_runs_on_the_loop_of_its_import(host):
+    test_a_signed_webhook_enqueues_an_ordered_task(host, host.client("fastapi"))
+    process = host.client("fastapi").get("/process").json()
+    assert (process["seen"], process["same_loop"]) == ([], True)
+    assert process["greeting"] == (None if host.servers else "from .env")
+
+
+@pytest.mark.fault("D12", "D13")
+def test_sentry_hears_of_each_failure_before_the_freeze(deployed, sentry):
+    folder, environ = deployed.gates.parent / "functions", {"SENTRY_DSN": sentry.dsn}
+    with Lambda(folder, "main", deployed.servers, environ=environ) as function:
+        for count, user in enumerate(("ada", None), 1):
+            message = task_message("fail", data=encode_task_data(user))
+            function.invoke("fedify:queue", {"message": message})
+            assert len(sentry.events) == count, function.log()
+    assert [event.get("user") for event in sentry.events] == [{"id": "ada"}, None]
+    assert sentry.events[0]["exception"]["values"][-1]["type"] == "LookupError"
+    assert sentry.events[0]["tags"]["task"] == "fail"
+
+
+@pytest.mark.fault("D15")
+def test_identitys_token_reaches_no_app_and_no_event(deployed):
+    headers = {"x-nf-identity-info": "e30=", "x-tag": "a"}
+    seen = deployed.client("fastapi").get("/process", headers=headers).json()["headers"]
+    assert headers.keys() & seen == {"x-tag"}
+    with Lambda(deployed.gates.parent / "functions", "main", deployed.servers) as function:
+        message = task_message("render", data=encode_task_data(""))
+        function.invoke("fedify:queue", {"message": message}, headers=headers)
+        assert "'x-tag'" in function.log()
+        assert "identity" not in function.log()
+
+
+@pytest.mark.fault("D16")
+def test_a_variable_that_only_functions_have_does_not_stop_the_build(pack):
+    warnings = checks.import_app(pack, "careless:with_a_key").warnings
+    assert "needs MODEL_API_KEY, which this build does not have" in warnings[-1]
+    for name, cause in (("a_key_and_a_missing_package", "unlisted1"), ("a_mistake", "KeyError")):
+        with pytest.raises(BuildError, match=cause):
+            checks.import_app(pack, f"careless:with_{name}")

@@ -65,7 +65,11 @@ def test_what_loads_but_would_fail_once_deployed(project, store, queue, path, ca
     ("store", "queue", "cause"),
     [
         (BLOBS, {"delivery": {"allow_private_address": True}}, "private network"),
-        (BLOBS, {**ORDERED, "contexts": ["production", "deploy-preview"]}, "previews share"),
+        (
+            {**BLOBS, "previews": "shared"},
+            {**ORDERED, "contexts": ["production", "deploy-preview"]},
+            "previews share",
+        ),
         ({"type": "memory"}, {"deduplication": {"store": "s"}}, "no other process"),
         (BLOBS, {"consumer": {**REMOTE, "handler": "ap:f"}}, "no module 'ap'"),
         (BLOBS, {**ORDERED, "consumer": {**FEDIFY, "builder": "x.ts:b"}}, "no file 'x.ts'"),

@@ -81,7 +81,8 @@ PLAIN = """
 """
 # Netlify gives functions this global.
 NETLIFY = "globalThis.Netlify = { env: { get: (name) => process.env[name] } };"
-BLOBS_CONTEXT = "globalThis.netlifyBlobsContext = btoa(JSON.stringify({siteID: 's', token: 't'}));"
+BLOBS_CONTEXT = """globalThis.netlifyBlobsContext =
+    btoa(JSON.stringify({siteID: 's', token: 't', deployID: 'd'.repeat(24)}));"""
 
 
 @pytest.fixture(scope="module")
@@ -176,6 +177,18 @@ def test_the_workload_config(site):
     assert evaluate(site.root, file, expression, CONTEXT="deploy-preview")["status"] == "disabled"
 
 
+@pytest.mark.fault("D16")
+def test_fedifys_store_follows_the_databases_address(site):
+    expression = """(() => {
+        const [first, same, rotated] = ["old", "old", "new"].map((password) => {
+            process.env.OTHER_DB = `postgres://a:${password}@127.0.0.1/a`;
+            return module.stores["other-db"]();
+        });
+        return [first === same, first === rotated];
+    })()"""
+    assert evaluate(site.root, "netlify/fedify-netlify.mts", expression) == [True, False]
+
+
 def test_the_filter_takes_the_same_events_as_the_local_platform(site):
     cases = [
         ({"message": {"type": "inbox"}}, True),
@@ -206,7 +219,10 @@ def test_the_module_for_web_code(site):
     store, event, unset, refusal = evaluate(
         site.root, "netlify/fedify-netlify.mts", expression, **environ
     )
-    assert (store, event) == (f"site:{STORES['blobs']['name']}", QUEUES["on-blobs"]["event"])
+    assert (store, event) == (
+        f"deploy:{'d' * 24}:{STORES['blobs']['name']}",
+        QUEUES["on-blobs"]["event"],
+    )
     assert unset == "Set OTHER_DB for this site."
     assert refusal.endswith("does not run in deploy-preview.")
 

@@ -14,7 +14,7 @@ from fedify_netlify.export.packing.pack import pack
 from fedify_netlify.export.packing.requirements import Requirements
 from fedify_netlify.export.packing.toolchain import Toolchain
 from tests.support.function import CACHE, shared_cache
-from tests.support.project import Project
+from tests.support.project import Project, write_stray_task
 from tests.support.wheels import write_wheel
 
 CPYTHON = "cp{0}{1}-cp{0}{1}".format(*sys.version_info)
@@ -70,6 +70,18 @@ def test_every_dependency_without_a_usable_wheel_is_named(tmp_path, index, depen
     with pytest.raises(BuildError) as refusal:
         dependencies("native>=1", "wrapper").install(tmp_path / "t")
     assert str(refusal.value).splitlines()[1:3] == ["  native>=1", "  hidden (needed by wrapper)"]
+
+
+@pytest.mark.fault("D10")
+def test_a_conflict_names_both_sides(tmp_path, index, dependencies):
+    write_wheel(index, "pydantic", version="2.10.4")
+    with pytest.raises(BuildError) as refusal:
+        dependencies("pydantic==2.10.4").install(tmp_path / "t")
+    assert str(refusal.value).splitlines()[:3] == [
+        "These requirements conflict:",
+        "  fedify-netlify needs pydantic>=2.12",
+        "  the project asks for pydantic==2.10.4",
+    ]
 
 
 def test_what_never_runs_is_trimmed(tmp_path, index, dependencies):
@@ -155,6 +167,15 @@ def test_the_commands_tools_in_a_lock_file_are_not_packed(
         pack(load(project.root))
     wanted = stopped.value.args[0]
     assert wanted.packages == list(wanted.hashes) == [f"{name}==1" for name in packed.split()]
+
+
+@pytest.mark.fault("D7")
+def test_build_refuses_a_task_that_only_the_app_imports(project):
+    write_stray_task(project)
+    with shared_cache():
+        outcome = project.run("build")
+    assert outcome.status == 1
+    assert "billing defines the task 'bill', and the consumer of the queue 'main'" in outcome.err
 
 
 def test_require_hashes_names_a_line_without_one(project, toolchain):

@@ -229,6 +229,15 @@ def test_the_environment_is_read_for_each_call(function):
         assert function.run("getenv", "PROBE", environ={"PROBE": value}) == value
 
 
+@pytest.mark.fault("D16")
+def test_a_new_database_password_gets_a_process_that_has_read_no_older_one(function):
+    old, same, new = (
+        function.run("process_id", environ={"NETLIFY_DB_URL": f"postgres://a:{password}@localhost"})
+        for password in ("old", "old", "new")
+    )
+    assert old == same != new
+
+
 def test_the_blobs_context_is_read_for_each_call(function, netlify):
     good = netlify.environ["NETLIFY_BLOBS_CONTEXT"]
     context = {**json.loads(base64.b64decode(good)), "token": "expired"}

@@ -12,7 +12,7 @@ from fedify_netlify.cli import main
 from fedify_netlify.export import ExportError
 from fedify_netlify.export.netlify_toml import NetlifyToml
 from fedify_netlify.export.packing import BuildError, size
-from fedify_netlify.export.packing.sources import collect_sources, unpacked_data
+from fedify_netlify.export.packing.sources import collect_sources, conventional_data, unpacked_data
 
 PEM = f"-----BEGIN RSA PRIVATE KEY-----\n{'QUJD' * 16}\n-----END RSA PRIVATE KEY-----\n"
 JWK = json.dumps({"kty": "RSA", "d": "QUJD" * 16})
@@ -185,11 +185,24 @@ def test_an_unreadable_netlify_toml_is_explained(tmp_path, toml, cause):
         NetlifyToml(write(tmp_path, {"netlify.toml": toml})).included_files("main", tmp_path)
 
 
-def test_a_pack_over_the_zipped_limit_is_refused_with_its_largest_part(tmp_path):
+@pytest.mark.fault("D9")
+def test_a_pack_over_the_former_zipped_limit_is_only_a_warning(tmp_path):
     noise = random.Random(0).randbytes(1_000_000)
     write(tmp_path, {f"big/{number}": noise for number in range(50)})
-    with pytest.raises(BuildError, match=r"(?s)zipped, and Netlify allows 50.0 MB.*50.5 MB  big"):
-        size.checked_size(size.measure(tmp_path))
+    [warning] = size.size_warnings(size.checked_size(size.measure(tmp_path)))
+    assert "takes 51.0 MB zipped. Netlify once allowed only 50.0 MB" in warning
+
+
+@pytest.mark.fault("D8")
+def test_what_frameworks_find_by_convention_is_packed(tmp_path):
+    found = ["l[1]/de/LC_MESSAGES/a.mo", "out/staticfiles.json", "shop/fixtures/a.json"]
+    others = ["l[1]/de/LC_MESSAGES/a.po", "out/a.css", "shop/tests/fixtures/a.json"]
+    others += [".tox/de/LC_MESSAGES/a.mo", "node_modules/de/LC_MESSAGES/a.mo"]
+    code = ["shop/__init__.py", "shop/tests/__init__.py"]
+    write(tmp_path, dict.fromkeys([*found, *others, *code], ""))
+    sources = collect_sources(tmp_path, ["shop"], [])
+    patterns = conventional_data(tmp_path, sources, has_framework=True)
+    assert packed(tmp_path, *patterns, module="shop") == sorted(found + code)
 
 
 def test_a_pack_over_the_unzipped_limit_is_refused(tmp_path):

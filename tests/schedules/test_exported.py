@@ -274,6 +274,29 @@ def test_an_ordering_key_works_from_outside_netlify(project, servers, store):
     assert seen(servers, store) == [[1], [2]]
 
 
+@pytest.mark.fault("D11")
+def test_a_previews_sequences_are_its_own(project, servers, store):
+    script = """
+        import { blobsStore } from "./netlify/functions/_fedify-netlify/blobs.mts";
+        await blobsStore("main").set(["own"], 1);
+        await blobsStore("main", { shared: true }).set(["shared"], 2);"""
+    environ = {**servers.environ, "CONTEXT": "deploy-preview"}
+    assert run(project.root, "--input-type=module", "-e", script, **environ).returncode == 0
+    assert [store.get(("own",)), store.get(("shared",))] == [None, 2]
+    with blocking.load(project.root, runtime=Runtime(environ=environ)) as preview:
+        assert preview.stores["main"].get(("own",)) == 1
+
+
+@pytest.mark.fault("D16")
+def test_the_producer_follows_the_databases_address(project, servers):
+    call = "db.enqueue('any', 1, {delayMs: 9e9, orderingKey: 'k'})"
+    with PostgresServer() as database:
+        mend = f"(process.env.NETLIFY_DB_URL = {json.dumps(database.url)}, {call})"
+        environ = servers.environ | {"NETLIFY_DB_URL": f"{database.url}?database=gone"}
+        stale, fresh = evaluate(project, environ, call, mend)
+    assert (type(stale), type(fresh)) == (list, str), (stale, fresh)
+
+
 def test_rival_processes_reserve_in_postgres(project, servers):
     with PostgresServer() as database, ThreadPoolExecutor() as threads:
         environ = servers.environ | database.environ
@@ -296,7 +319,7 @@ def bundled(project, tmp_path_factory):
         const zip = (name) =>
           zipFunction(`netlify/functions/${name}.mts`, out, { basePath: process.cwd() });
         console.log(JSON.stringify(await Promise.all(names.map(zip))));"""
-    names = ["schedule-main-digest", "task-triggers"]
+    names = ["schedule-main-digest", "deploy-succeeded", "submission-created"]
     result = run(project.root, "--input-type=module", "-e", script, folder / "zips", *names)
     assert result.returncode == 0, result.stderr
     unpack(folder / "zips", folder)
@@ -330,10 +353,12 @@ def invoke(bundled, servers):
     return invoke
 
 
-def test_the_bundler_finds_the_schedule_and_the_events(bundled):
-    scheduled, triggers = bundled[0]
+@pytest.mark.fault("D14")
+def test_the_bundler_finds_the_schedule_and_no_trigger_needs_a_subscription(bundled):
+    scheduled, *triggers = bundled[0]
     assert scheduled["schedule"] == "0,30 0-1 * * *"
-    assert triggers["eventSubscriptions"] == ["deploy_succeeded", "submission_created"]
+    assert [function["name"] for function in triggers] == ["deploy-succeeded", "submission-created"]
+    assert not any(function.get("eventSubscriptions") for function in triggers)
 
 
 async def test_each_slot_runs_once(project, servers, store, invoke):
@@ -364,10 +389,11 @@ async def test_each_slot_runs_once(project, servers, store, invoke):
     assert (check.status, check.detail[-25:]) == ("failed", "2025-10-28T02:30:00+01:00")
 
 
+@pytest.mark.fault("D14")
 def test_events_reach_their_tasks_but_a_previews_deploy_does_not(servers, store, invoke):
     def send(event, payload):
         body = {"payload": payload, "site": {"id": "site-id"}}
-        return invoke("task-triggers", body, **{"x-netlify-event": event})
+        return invoke(event.replace("_", "-"), body)
 
     deploy = {"id": "d1", "state": "ready", "created_at": "2026-01-01T00:00:00Z", "branch": "main"}
     assert "does not run" in send("deploy_succeeded", {**deploy, "context": "deploy-preview"})

@@ -150,7 +150,7 @@ class Lambda:
     def log(self):
         return self._log.read_text()
 
-    def invoke(self, event_name, data, *, context="production"):
+    def invoke(self, event_name, data, *, context="production", headers=None):
         event = {"eventName": event_name, "eventId": str(uuid.uuid4()), "data": data}
         invocation = {
             "httpMethod": "POST",
@@ -159,6 +159,7 @@ class Lambda:
                 "authorization": f"Bearer {self._servers.environ['AWL_API_KEY']}",
                 "x-nf-site-id": "site-id",
                 "x-nf-deploy-context": context,
+                **(headers or {}),
             },
             "body": json.dumps([{**event, "eventChain": [event_name], "fnContext": "production"}]),
         }
@@ -176,7 +177,9 @@ class Lambda:
 
     def _ask(self, invocation):
         url = self._servers.blobs_url
-        blobs = json.dumps({"url": url, "url_uncached": url, "token": "blobs-token"})
+        blobs = json.dumps(
+            {"url": url, "url_uncached": url, "token": "blobs-token", "primary_region": "us-east-2"}
+        )
         invocation = {**invocation, "blobs": base64.b64encode(blobs.encode()).decode()}
         print(json.dumps(invocation), file=self._process.stdin, flush=True)
         answer = self._process.stdout.readline()

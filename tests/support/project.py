@@ -75,3 +75,14 @@ class Project:
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Project(tmp_path)
+
+
+def write_stray_task(project):
+    """billing.py defines a task, and only the web app imports it."""
+    project.configure(
+        apps={"web": {"app": "web:app", "paths": ["/*"]}},
+        queues={"main": {"consumer": {"type": "python", "handler": "app:federation"}}},
+    )
+    project.write("app.py", "import fedify_netlify as f\nfederation = f.load().federation('main')")
+    project.write("billing.py", "import app\n@app.federation.task('bill')\ndef bill(ctx): ...")
+    project.write("web.py", "import billing\nasync def app(scope, receive, send): ...")

@@ -15,7 +15,7 @@ from fedify_netlify import Runtime, WorkloadEvent
 from fedify_netlify.concurrency.loops import finish_detached
 from fedify_netlify.invocation.attempts import Attempt
 from fedify_netlify.invocation.processor import Processor
-from fedify_netlify.invocation.traces import flush_spans
+from fedify_netlify.invocation.traces import flush_telemetry
 from tests.support.federation import FakeNetwork, activity, list_federation, sender_keys
 from tests.support.node import run_node
 
@@ -30,7 +30,7 @@ def take_spans(monkeypatch):
     monkeypatch.setattr(trace, "_TRACER_PROVIDER", provider)
 
     async def take():
-        flush_spans()
+        flush_telemetry()
         await finish_detached()
         return exporter.get_finished_spans()
 

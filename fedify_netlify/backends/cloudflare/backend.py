@@ -30,6 +30,12 @@ DEAD_LETTER_SECTIONS = ("dead_letters", "deduplication")
 
 
 def build_store(site: SiteView, name: str, config: D1StoreConfig | WorkersKvStoreConfig) -> KvStore:
+    store = _new_store(site, name, config)
+    store.only_production_writes = settings.only_production_writes(config)
+    return store
+
+
+def _new_store(site: SiteView, name: str, config: D1StoreConfig | WorkersKvStoreConfig) -> KvStore:
     client, ttls = _client(site, config), settings.ttls(config)
     if isinstance(config, WorkersKvStoreConfig):
         namespace_id = config.namespace_id

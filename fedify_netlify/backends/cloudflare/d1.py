@@ -172,6 +172,8 @@ class WorkersD1KvStore(AtomicKvStore):
         return Expired(sum(part.rows for part in parts), sum(part.size for part in parts))
 
     async def _run(self, statements: list[Statement], *, write: bool) -> list[D1Result]:
+        if write:
+            self._check_writable()
         if not self._initialized:
             await self.initialize()
         return await self._query(statements, write=write)

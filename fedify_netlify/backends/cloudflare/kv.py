@@ -68,6 +68,7 @@ class WorkersKvStore(KvStore):
         return self._entry(key, (await self.namespace.read([name])).get(name))
 
     async def _set(self, key: KvKey, text: str, expiry: Expiry) -> None:
+        self._check_writable()
         if (size := utf8_size(text)) > MAX_VALUE_BYTES:
             raise PayloadTooLargeError(
                 f"Workers KV allows {MAX_VALUE_BYTES:,} bytes in a value, and this has {size:,}. "
@@ -79,6 +80,7 @@ class WorkersKvStore(KvStore):
         await self.namespace.write(encode_key(key), text, seconds=seconds, metadata=metadata)
 
     async def _delete(self, key: KvKey) -> None:
+        self._check_writable()
         await self.namespace.remove(encode_key(key))
 
     async def _list(self, prefix: KvKey) -> AsyncIterator[KvEntry]:

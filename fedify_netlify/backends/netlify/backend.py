@@ -6,12 +6,14 @@ from typing import Any
 from fedify_netlify.backend_api import settings
 from fedify_netlify.backend_api.parts import SiteView
 from fedify_netlify.backends.netlify import settings as netlify_settings
-from fedify_netlify.backends.netlify.blobs import get_deploy_store, get_store
+from fedify_netlify.backends.netlify.blobs import BlobStore
 from fedify_netlify.backends.netlify.handler import NetlifyPipeline
 from fedify_netlify.backends.netlify.kv import NetlifyBlobsKvStore
 from fedify_netlify.backends.netlify.probes import handler_digests
 from fedify_netlify.backends.netlify.queue import NetlifyMessageQueue
 from fedify_netlify.backends.netlify.workloads import AsyncWorkloadsClient
+from fedify_netlify.core.previews import preview_url
+from fedify_netlify.core.runtime import resolve
 from fedify_netlify.core.wire import given
 from fedify_netlify.durable.notes import OWN_STORE, Notes
 from fedify_netlify.generated.models.config import (
@@ -29,22 +31,26 @@ DEAD_LETTER_SECTIONS = ("dead_letters", "ordering", "deduplication")
 
 
 def build_store(site: SiteView, name: str, config: BlobsStoreConfig) -> NetlifyBlobsKvStore:
-    blobs = (get_deploy_store if config.scope == "deploy" else get_store)(
+    blobs = BlobStore(
         given(config.name, name),
-        consistency=config.consistency,
-        region=given(config.region, None),
-        runtime=site.runtime,
+        config.consistency,
+        given(config.region, None),
+        site.runtime,
+        {},
+        deploy_scoped=config.scope == "deploy",
+        apart_in_previews=config.previews == "apart",
     )
     return NetlifyBlobsKvStore(blobs, ttls=settings.ttls(config))
 
 
 def build_site_store(site: SiteView, name: str) -> NetlifyBlobsKvStore:
     """One that the site's own functions reach without an entry in the YAML."""
-    return NetlifyBlobsKvStore(get_store(name, consistency="strong", runtime=site.runtime))
+    return build_store(site, name, BlobsStoreConfig(type="netlify-blobs"))
 
 
 def build_queue(site: SiteView, name: str, config: NetlifyQueueConfig) -> NetlifyMessageQueue:
-    url = settings.address(given(site.config.site, SiteAddress()).url, site.runtime)
+    declared = settings.address(given(site.config.site, SiteAddress()).url, site.runtime)
+    url = (lambda: preview_url(site.runtime) or resolve(declared) or "") if declared else None
     ordering = settings.setting(config, "ordering", "store")
     queue = NetlifyMessageQueue(
         AsyncWorkloadsClient(base_url=url, runtime=site.runtime),

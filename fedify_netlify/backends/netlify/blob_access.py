@@ -98,8 +98,9 @@ def find_access(
         region = region or (given(found.primary_region, None) if edge_url else "auto")
         if not deploy_id or not region:
             raise MissingCredentialsError(
-                "A deploy store needs deployID and primaryRegion in NETLIFY_BLOBS_CONTEXT, or "
-                "DEPLOY_ID with a personal token, or the arguments deploy_id and region."
+                "A deploy store, which is also what a preview uses, needs deployID and "
+                "primaryRegion in NETLIFY_BLOBS_CONTEXT, or DEPLOY_ID with a personal token, or "
+                "the arguments deploy_id and region."
             )
     return BlobAccess(
         site_id.strip(),

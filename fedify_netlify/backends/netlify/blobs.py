@@ -13,6 +13,7 @@ from fedify_netlify.backends.netlify.blob_access import (
     find_access,
 )
 from fedify_netlify.core.jsontext import parse, stringify
+from fedify_netlify.core.previews import current_preview
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import (
@@ -87,6 +88,7 @@ class BlobStore:
         credentials: Credentials,
         *,
         deploy_scoped: bool,
+        apart_in_previews: bool = False,
     ) -> None:
         if not isinstance(name, str):
             raise TypeError("A store's name is a string.")
@@ -102,6 +104,7 @@ class BlobStore:
         self.runtime = runtime or Runtime()
         self._region = region
         self._deploy_scoped = deploy_scoped
+        self._apart_in_previews = apart_in_previews
         present = {name: value for name, value in credentials.items() if value is not None}
         self._explicit = BlobsContext.model_validate(present)
         self._http = Http(self.runtime)
@@ -247,9 +250,11 @@ class BlobStore:
         consistency: Consistency | None,
         doubt: Doubt | None = None,
     ) -> Reply[T]:
-        access = find_access(
-            self.runtime, self._explicit, self._region, deploy_scoped=self._deploy_scoped
-        )
+        preview = current_preview(self.runtime) if self._apart_in_previews else None
+        deploy_scoped, explicit = self._deploy_scoped or preview is not None, self._explicit
+        if preview and preview.deploy_id:
+            explicit = explicit.model_copy(update={"deploy_id": preview.deploy_id})
+        access = find_access(self.runtime, explicit, self._region, deploy_scoped=deploy_scoped)
         strong = (consistency or self.consistency) == "strong"
 
         async def once(call: Call) -> "Response":
@@ -277,7 +282,7 @@ class BlobStore:
                     status=error.status,
                 ) from None
 
-        scope = f"deploy:{access.deploy_id}" if self._deploy_scoped else "site"
+        scope = f"deploy:{access.deploy_id}" if deploy_scoped else "site"
         store = f"{scope}:{self.name}" if self.name else scope
         return await operation(BlobsApi(send), {"site_id": access.site_id, "store": store})
 

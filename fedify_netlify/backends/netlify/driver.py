@@ -109,7 +109,7 @@ class NetlifyDriver(QueueDriver):
         return notes is not None and notes.covers(message)
 
     def waiting(self, event: WorkloadEvent | None = None) -> Waiting:
-        """A preview shares production's stores, whose sweep must not run a preview's work."""
+        """A preview has no scheduled sweep, and production's must not run its work."""
         queue, event = self._queue, event or current_event.get()
         context = (event and event.deploy_context) or queue.client.runtime.environ.get("CONTEXT")
         context = None if context in ("", "production", "dev") else context

@@ -14,7 +14,7 @@ from fedify_netlify.backend_api.rules import (
     store_rules,
     unexpanded,
 )
-from fedify_netlify.backend_api.settings import setting
+from fedify_netlify.backend_api.settings import only_production_writes, setting, store_references
 from fedify_netlify.backend_api.typescript import MARK, literal, render
 from fedify_netlify.backends.netlify import limits
 from fedify_netlify.backends.netlify.settings import (
@@ -58,11 +58,14 @@ class BlobsRules(StoreRules[BlobsStoreConfig]):
         if store.region is not MISSING:
             options["region"] = store.region
         opener = "getDeployStore" if store.scope == "deploy" else "getStore"
+        names = opener
+        if store.scope == "site" and store.previews == "apart":
+            opener, names = "(isPreview() ? getDeployStore : getStore)", "getDeployStore, getStore"
         return FedifyStore(
             f"() =>\n    new NetlifyBlobsKvStore(\n      {opener}({literal(options)}),\n    )",
             (
                 'import { NetlifyBlobsKvStore } from "@fedify/netlify";',
-                f'import {{ {opener} }} from "@netlify/blobs";',
+                *(f'import {{ {name} }} from "@netlify/blobs";' for name in names.split(", ")),
             ),
         )
 
@@ -70,12 +73,16 @@ class BlobsRules(StoreRules[BlobsStoreConfig]):
         store = self.config
         if store.scope == "deploy":
             return None
-        return blobs_in_producer(given(store.name, self.name), given(store.region, None))
+        name, region = given(store.name, self.name), given(store.region, None)
+        return blobs_in_producer(name, region, is_shared=store.previews == "shared")
 
 
-def blobs_in_producer(name: str, region: str | None = None) -> ProducerStore:
+def blobs_in_producer(
+    name: str, region: str | None = None, *, is_shared: bool = False
+) -> ProducerStore:
     module = render(__package__, "blobs.mts.template", mark=MARK, key_bytes=limits.MAX_KEY_BYTES)
-    arguments = ", ".join(literal(value) for value in (name, region) if value)
+    options = {key: value for key, value in (("region", region), ("shared", is_shared)) if value}
+    arguments = ", ".join(literal(value) for value in (name, options) if value)
     return ProducerStore("blobs.mts", module, "blobsStore", arguments)
 
 
@@ -146,13 +153,15 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
                 ("ordering", "store"),
                 f"ordering needs a crash-safe store, and {store.name!r} {loss}",
             )
+        yield from self._stores_closed_to_previews()
         if isinstance(queue.consumer, FedifyConsumer):
             yield from self._fedify_failures()
 
     def doubts(self) -> Iterator[Flaw]:
         queue, contexts = self.config, set(self.config.contexts)
         is_shared = "production" in contexts and contexts & _PREVIEW_CONTEXTS
-        if queue.ordering is not MISSING and is_shared:
+        store = given(self.site.stores, {}).get(setting(queue, "ordering", "store") or "")
+        if is_shared and setting(store, "previews") == "shared":
             yield (
                 ("contexts",),
                 "previews share production's ordering state, and can block its keys",
@@ -162,6 +171,18 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
                 yield ("tasks", name), "the queue's `filter` drops this task"
         if isinstance(queue.consumer, FedifyConsumer):
             yield from self._fedify_doubts()
+
+    def _stores_closed_to_previews(self) -> Iterator[Flaw]:
+        stores = given(self.site.stores, {})
+        if _PREVIEW_CONTEXTS.isdisjoint(self.config.contexts):
+            return
+        for name in dict.fromkeys(store_references(self.config).values()):
+            if name in stores and only_production_writes(stores[name]):
+                yield (
+                    ("contexts",),
+                    f"a preview cannot have a copy of the store {name!r}: keep this queue's state "
+                    "in Blobs, or give that store `previews: shared`",
+                )
 
     def _shared_names(self) -> Iterator[Flaw]:
         """With the first of the earlier queues that has the same."""

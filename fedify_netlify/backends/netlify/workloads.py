@@ -14,6 +14,7 @@ from fedify_netlify.backends.netlify import limits
 from fedify_netlify.core.durations import Duration, milliseconds
 from fedify_netlify.core.events import current_event
 from fedify_netlify.core.jsontext import RawJson, stringify
+from fedify_netlify.core.previews import preview_url
 from fedify_netlify.core.queue import checked_delay
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE, Runtime, Setting, resolve
 from fedify_netlify.core.wire import or_missing
@@ -205,7 +206,9 @@ class AsyncWorkloadsClient:
     def origin(self) -> str:
         purpose = f"the address of the Netlify site, {_OFFLINE}"
         url = self.runtime.environ.get(LOCAL_URL_VARIABLE) or resolve(self._base_url)
-        return _site_origin(url or self.runtime.require("URL", purpose))
+        return _site_origin(
+            url or preview_url(self.runtime) or self.runtime.require("URL", purpose)
+        )
 
     def _key(self) -> str:
         environ = self.runtime.environ

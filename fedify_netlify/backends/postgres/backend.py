@@ -7,7 +7,7 @@ from fedify_netlify.generated.models.config import PostgresStoreConfig
 
 
 def build_store(site: SiteView, name: str, config: PostgresStoreConfig) -> PostgresKvStore:
-    return PostgresKvStore(
+    store = PostgresKvStore(
         settings.address(config.url, site.runtime),
         table_name=config.table,
         initialized=config.initialized,
@@ -15,3 +15,5 @@ def build_store(site: SiteView, name: str, config: PostgresStoreConfig) -> Postg
         ttls=settings.ttls(config),
         runtime=site.runtime,
     )
+    store.only_production_writes = settings.only_production_writes(config)
+    return store

@@ -50,7 +50,9 @@ class Database:
         initialized: bool,
         unlogged: bool,
         max_connections: int,
+        check_writable: Callable[[], None],
     ) -> None:
+        self._check_writable = check_writable
         self._table: Table | None = None
         self._is_set_up = False
         self._sql = sql
@@ -61,6 +63,7 @@ class Database:
 
     async def ready(self, *, look_again: bool = False) -> Table:
         """The table, set up for writing."""
+        self._check_writable()
         if self._table is None or not self._is_set_up or look_again:
             self._table = await self._run(self._set_up, _Repeat.READ)
             self._is_set_up = True
@@ -118,6 +121,7 @@ class Database:
         await self._run(work, _Repeat.READ)
 
     async def drop(self) -> None:
+        self._check_writable()
         await self._run(lambda c: _fetch(c, self._sql.drop_table), _Repeat.WRITE)
         self._table, self._is_set_up, self._initialized = None, False, False
 

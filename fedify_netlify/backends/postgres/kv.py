@@ -77,6 +77,7 @@ class PostgresKvStore(AtomicKvStore):
             initialized=initialized,
             unlogged=unlogged,
             max_connections=max_connections,
+            check_writable=self._check_writable,
         )
         self._next_purge = 0.0
         self._purges: PerLoop[set[asyncio.Task[None]]] = PerLoop(set)

@@ -45,8 +45,8 @@ class PostgresRules(StoreRules[PostgresStoreConfig]):
         table: dict[str, object] = {"tableName": self.config.table}
         if self.config.unlogged:
             table["unlogged"] = True
-        store = f"new PostgresKvStore(postgres({url}), {literal(table)})"
-        return FedifyStore(f"once(() =>\n    {store},\n  )", tuple(imports))
+        store = f"new PostgresKvStore(postgres(url), {literal(table)})"
+        return FedifyStore(f"once(() => {url}, (url) =>\n    {store},\n  )", tuple(imports))
 
     def in_producer(self) -> ProducerStore:
         url = address_expression(given(self.config.url, "${NETLIFY_DB_URL}"))

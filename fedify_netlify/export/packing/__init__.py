@@ -12,6 +12,8 @@ PACK_FOLDER = ".fedify-netlify/pack"
 """Where `build` writes the pack, from the project's root."""
 INCLUDED_FILES = f"{PACK_FOLDER}/**"
 """The pattern that puts the pack into a function's bundle."""
+QUEUES_FOLDER = ".fedify-netlify/queue-packages"
+"""Has a folder for each queue whose packages no other function needs."""
 
 
 class BuildError(FedifyNetlifyError):

@@ -16,7 +16,15 @@ CACHE_VARIABLE = "FEDIFY_NETLIFY_CACHE"
 
 # Of each kind. Netlify uploads the whole cache after each build.
 _LAYERS_KEPT = 4
-_SHAPE_NO_LAYER = ("checks", "list_imports", "requirements", "secrets", "sources")
+_SHAPE_NO_LAYER = (
+    "checks",
+    "list_imports",
+    "projects",
+    "requirements",
+    "shares",
+    "secrets",
+    "sources",
+)
 
 
 class Layer(NamedTuple):

@@ -17,6 +17,7 @@ from fedify_netlify.export.packing import BuildError
 from fedify_netlify.export.packing.conda import LAMBDA_GLIBC
 from fedify_netlify.export.packing.interpreter import copy_stripped, has_symbols
 from fedify_netlify.export.packing.requirements import (
+    MARKERS,
     Requirements,
     package_name,
     without_credentials,
@@ -42,12 +43,6 @@ _PLATFORMS = [
     *(f"manylinux_2_{minor}_x86_64" for minor in range(LAMBDA_GLIBC[1], 4, -1)),
     *(f"manylinux{year}_x86_64" for year in (2014, 2010, 1)),
 ]
-_MARKERS = {
-    "os_name": "posix",
-    "platform_machine": "x86_64",
-    "platform_system": "Linux",
-    "sys_platform": "linux",
-}
 # Whatever --platform says, pip judges `; sys_platform == ...` by the machine that it runs on.
 _PIP_FOR_LINUX = """\
 import json, runpy, sys
@@ -60,6 +55,7 @@ _UNAVAILABLE = re.compile(
     r"No matching distribution found for (\S+)|(\S+\.whl) is not a supported wheel"
 )
 _UNAVAILABLE_IN_CONFLICT = re.compile(r"no matching distributions available.*:\n((?: +\S+\n)+)")
+_CONFLICT = re.compile(r"The conflict is caused by:\n((?: +\S.*\n)+)")
 _UNREACHABLE = re.compile(r"after connection broken|Could not fetch URL")
 _PIN = re.compile(r"[\w.-]+\s*(\[.*?\])?\s*\(?==")
 _NEVER_RUNS = frozenset({".c", ".cpp", ".h", ".hpp", ".po", ".pxd", ".pyi", ".pyx"})
@@ -148,7 +144,7 @@ class Dependencies:
         with tempfile.TemporaryDirectory() as scratch:
             settings = Path(scratch, "options.txt")
             settings.write_text("\n".join([*self._wanted.options, *lines]), "utf-8")
-            pip = ["-c", _PIP_FOR_LINUX, json.dumps(_MARKERS), *command, *options]
+            pip = ["-c", _PIP_FOR_LINUX, json.dumps(MARKERS), *command, *options]
             result = self._toolchain.run(*pip, "-r", settings, "--", *packages, cwd=self._root)
         return (without_credentials(result.stdout) or "pip failed") if result.returncode else None
 
@@ -169,9 +165,23 @@ class Dependencies:
                 shown = without_credentials(requirement)
                 others = [name for name in missing if package_name(name) != package_name(shown)]
                 problems.append(f"{', '.join(others)} (needed by {shown})" if others else shown)
+        if not problems and (sides := _CONFLICT.search(failure)):
+            return self._conflict(sides[1])
         if problems := problems or _unavailable(failure):
             return _no_usable_wheel(problems)
         return f"pip could not install the requirements:\n{_last_lines(failure)}"
+
+    def _conflict(self, sides: str) -> str:
+        def side(line: str) -> str:
+            asked = line.removeprefix("The user requested ")
+            if asked == line:
+                return line
+            # pip may put a requirement's bounds into another order.
+            is_own = any(sorted(asked) == sorted(own) for own in self._own)
+            return f"fedify-netlify needs {asked}" if is_own else f"the project asks for {asked}"
+
+        listed = "".join(f"  {side(line.strip())}\n" for line in sides.splitlines())
+        return f"These requirements conflict:\n{listed}Change a version so that all of them hold."
 
 
 def installed_versions(folder: Path) -> dict[str, str]:

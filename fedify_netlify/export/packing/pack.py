@@ -10,22 +10,34 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic_core import MISSING
+
 from fedify_netlify.backend_api import settings
 from fedify_netlify.backend_api.rules import store_kinds, store_rules
 from fedify_netlify.backends.netlify import settings as netlify_settings
 from fedify_netlify.config import Site
 from fedify_netlify.config.apps import site_apps
+from fedify_netlify.config.stray_tasks import refuse_stray_tasks
 from fedify_netlify.core.wire import given
-from fedify_netlify.export.packing import PACK_FOLDER, BuildError, checks, dependencies, size
+from fedify_netlify.export.packing import (
+    PACK_FOLDER,
+    QUEUES_FOLDER,
+    BuildError,
+    checks,
+    dependencies,
+    size,
+)
 from fedify_netlify.export.packing.cache import Cache, Layer
 from fedify_netlify.export.packing.interpreter import write_interpreter
+from fedify_netlify.export.packing.projects import add_project_file, own_file
 from fedify_netlify.export.packing.requirements import Requirements
 from fedify_netlify.export.packing.secrets import secret_by_content
+from fedify_netlify.export.packing.shares import own_entries
 from fedify_netlify.export.packing.sources import (
     Sources,
     collect_sources,
+    conventional_data,
     django_modules,
-    template_folders,
     unpacked_data,
 )
 from fedify_netlify.export.packing.toolchain import Toolchain, why_pack_cannot_run
@@ -38,7 +50,7 @@ _OWN_PACKAGE = Path(__file__).parents[2]
 _ONLY_FOR_COMMANDS = (
     *("__main__.py", "cli", "codegen", "dashboard", "export", "testing.py", "validation"),
     *("hosts/local", "local.py"),
-    *("config/checking.py", "config/reading.py", "config/shapes.py"),
+    *("config/checking.py", "config/dotenv.py", "config/reading.py", "config/shapes.py"),
     *("config/yaml_nodes.py", "config/yaml_values.py"),
     *("operations/message_file.py", "operations/sending.py", "operations/starter"),
 )
@@ -66,14 +78,20 @@ def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> 
     folder = site.root / PACK_FOLDER
     apps = site_apps(site.config)
     if not queues and not apps:
-        shutil.rmtree(folder, ignore_errors=True)
+        for made in (folder, site.root / QUEUES_FOLDER):
+            shutil.rmtree(made, ignore_errors=True)
         return None
     consumers = [consumer for _, consumer in queues.values()]
     python = given(site.config.python, PythonConfig())
     cache = Cache(site.root)
     toolchain = Toolchain(given(python.version, "{}.{}".format(*sys.version_info)), cache)
     sources = _sources(site, python, consumers)
-    wheels = _dependencies(site, python, consumers, sources, toolchain)
+    wanted, ours = _requirements(site, python, consumers, sources)
+    shared = [*wanted.packages, *ours]
+    by_queue = {name: given(consumer.requirements, []) for name, (_, consumer) in queues.items()}
+    for lines in by_queue.values():
+        wanted.add_list(lines)
+    wheels = dependencies.Dependencies(wanted, ours, toolchain, site.root)
     settings_files = _settings_files(site)
 
     def layer(step: str, kind: str, inputs: object, fill: Callable[[Path], None]) -> Layer:
@@ -91,6 +109,7 @@ def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> 
     )
     packages = layer("installing wheels", "packages", wheels.inputs(), wheels.install)
     own = _own_package(cache, toolchain)
+    apart = own_entries(packages.folder, shared, by_queue, toolchain.minor)
 
     folder.parent.mkdir(exist_ok=True)
     (folder.parent / ".gitignore").write_text("*\n")
@@ -104,8 +123,9 @@ def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> 
         for name, text in settings_files.items():
             (new / name).parent.mkdir(exist_ok=True)
             (new / name).write_text(text)
-        sizes = size.as_one("Python itself", interpreter.sizes) | packages.sizes | own.sizes
-        bundle_size = size.checked_size(sizes | size.as_one("your files", size.measure(new)))
+        sizes = size.as_one("Python itself", interpreter.sizes) | own.sizes
+        sizes |= size.as_one("your files", size.measure(new))
+        bundle_size = _largest_function(sizes, packages.sizes, apart)
         site_packages = new / "python" / "lib" / f"python{toolchain.minor}" / "site-packages"
         for part, place in (
             (interpreter, new / "python"),
@@ -114,20 +134,60 @@ def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> 
         ):
             shutil.copytree(part.folder, place, copy_function=shutil.copy, dirs_exist_ok=True)
         warnings = checks.unpacked_imports(new / "app", site_packages, toolchain)
-        warnings += unpacked_data(site.root, sources)
-        if obstacle := why_pack_cannot_run():
-            warnings.append(f"skipped the check that each handler can be imported: {obstacle}.")
-        else:
-            warnings += checks.import_handlers(new, list(queues))
-            for reference in dict.fromkeys(app.config.app for app in apps):
-                warnings += checks.import_app(new, reference)
-        if folder.exists():
-            folder.rename(Path(scratch, "old"))
-        new.rename(folder)
+        warnings += unpacked_data(site.root, sources) + size.size_warnings(bundle_size)
+        _set_apart(site_packages, apart, Path(scratch, Path(QUEUES_FOLDER).name))
+        warnings += _import_each_function(site, new, {n: c for n, (_, c) in queues.items()})
+        for made in (folder, site.root / QUEUES_FOLDER):
+            if made.exists():
+                made.rename(Path(scratch, f"old-{made.name}"))
+            if Path(scratch, made.name).exists():
+                Path(scratch, made.name).rename(made)
 
     functions = [function for function, _ in queues.values()] + [app.name for app in apps]
     versions = dependencies.installed_versions(packages.folder)
     return Pack(folder, toolchain.version, functions, sources, versions, bundle_size, warnings)
+
+
+def _largest_function(
+    rest: size.Sizes, packages: size.Sizes, apart: Mapping[str, set[str]]
+) -> size.BundleSize:
+    not_shared = set().union(*apart.values())
+    bundles = (
+        rest | {name: pair for name, pair in packages.items() if name not in not_shared - entries}
+        for entries in (set(), *apart.values())
+    )
+    return max(map(size.checked_size, bundles), key=lambda bundle: bundle.zipped)
+
+
+def _set_apart(site_packages: Path, apart: Mapping[str, set[str]], target: Path) -> None:
+    """Moves what only some queues need into a folder for each."""
+    present = {path.name: path for path in site_packages.iterdir()}
+    for queue, names in apart.items():
+        for name in names & present.keys():
+            (target / queue).mkdir(parents=True, exist_ok=True)
+            copy = shutil.copytree if present[name].is_dir() else shutil.copy
+            copy(present[name], target / queue / name)
+    for name in set().union(*apart.values()) & present.keys():
+        shutil.rmtree(present[name]) if present[name].is_dir() else present[name].unlink()
+
+
+def _import_each_function(
+    site: Site, pack: Path, consumers: Mapping[str, PythonConsumer]
+) -> list[str]:
+    """Each in a process that has only what its function will have. Gives the warnings."""
+    if obstacle := why_pack_cannot_run():
+        return [f"skipped the check that each handler can be imported: {obstacle}."]
+    alike: dict[object, list[str]] = {}
+    for name, consumer in consumers.items():
+        packages = frozenset(given(consumer.requirements, ()))
+        alike.setdefault((consumer.handler.partition(":")[0], packages), []).append(name)
+    references = dict.fromkeys(app.config.app for app in site_apps(site.config))
+    findings = [checks.import_handlers(pack, queues) for queues in alike.values()]
+    findings += [checks.import_app(pack, reference) for reference in references]
+    consumed = {queue: tasks for found in findings for queue, tasks in found.consumed.items()}
+    for found in findings:
+        refuse_stray_tasks(site, consumed, found.defined)
+    return list(dict.fromkeys(warning for found in findings for warning in found.warnings))
 
 
 def _sources(site: Site, python: PythonConfig, consumers: list[PythonConsumer]) -> Sources:
@@ -142,31 +202,34 @@ def _sources(site: Site, python: PythonConfig, consumers: list[PythonConsumer]) 
     if django := given(site.config.django, None):
         modules += django_modules(site.root, django.settings)
     sources = collect_sources(site.root, modules, patterns)
-    if (apps or django) and (templates := template_folders(site.root, sources)):
-        return collect_sources(site.root, modules, [*patterns, *templates])
+    if data := conventional_data(site.root, sources, has_framework=bool(apps or django)):
+        return collect_sources(site.root, modules, [*patterns, *data])
     return sources
 
 
-def _dependencies(
+def _requirements(
     site: Site,
     python: PythonConfig,
     consumers: list[PythonConsumer],
     sources: Sources,
-    toolchain: Toolchain,
-) -> dependencies.Dependencies:
+) -> tuple[Requirements, list[str]]:
+    """What the project gives every function, and what this package needs there."""
     wanted = Requirements()
     if isinstance(python.requirements, str):
-        wanted.add_file(site.root / python.requirements)
-    else:
-        wanted.add_list(given(python.requirements, ()))
+        add_project_file(wanted, site.root / python.requirements)
+    elif python.requirements is not MISSING:
+        wanted.add_list(python.requirements)
+    elif file := own_file(site.root):
+        add_project_file(wanted, file)
+    of_consumers = Requirements()
     for consumer in consumers:
-        wanted.add_list(given(consumer.requirements, ()))
+        of_consumers.add_list(given(consumer.requirements, ()))
     code = [(site.root / file).read_bytes() for file in sources.files if file.suffix == ".py"]
     # A store that the code makes itself is in no YAML.
     made_in_code = [
         kind
         for kind in store_kinds()
-        if kind.extra in wanted.extras
+        if kind.extra in wanted.extras | of_consumers.extras
         or (kind.class_name and any(kind.class_name.encode() in text for text in code))
     ]
     shows_remote_html = bool(given(site.config.actors, None)) or any(
@@ -189,7 +252,7 @@ def _dependencies(
         *(name for app in site_apps(site.config) for name in app.packages),
     ]
     wanted.drop_tools(own, sources.imports)
-    return dependencies.Dependencies(wanted, own, toolchain, site.root)
+    return wanted, own
 
 
 def _settings_files(site: Site) -> dict[str, str]:

@@ -13,6 +13,13 @@ from packaging.utils import canonicalize_name
 from fedify_netlify.export.packing import BuildError
 from fedify_netlify.text.saved import decode_saved
 
+# Where the packages will run.
+MARKERS = {
+    "os_name": "posix",
+    "platform_machine": "x86_64",
+    "platform_system": "Linux",
+    "sys_platform": "linux",
+}
 _OPTION = re.compile(r"(--[\w-]+|-\w)[\s=]*(.*)")
 _HASH = re.compile(r"\s--hash[\s=]+(\S+)")
 _COMMENT = re.compile(r"(^|\s)#.*")
@@ -28,6 +35,7 @@ _TOOLS = {
     "py-rattler": "rattler",
     "pyelftools": "elftools",
     "urlpattern": "urlpattern",
+    "uv": "uv",
     "watchfiles": "watchfiles",
 }
 _SIGNS_OF_A_LOCK = {"datamodel-code-generator", "py-rattler"}
@@ -57,7 +65,17 @@ class Requirements:
     def add_file(self, file: Path, including: tuple[Path, ...] = ()) -> None:
         if file.resolve() in including:
             raise BuildError(f"{file} includes itself.")
-        for line in _lines_of(file):
+        try:
+            text = decode_saved(file.read_bytes())
+        except OSError as error:
+            raise BuildError(
+                f"Cannot read the requirements file {file}: {error.strerror}."
+            ) from None
+        self.add_lines(text.splitlines(), file, including)
+
+    def add_lines(self, lines: Iterable[str], file: Path, including: tuple[Path, ...] = ()) -> None:
+        """As a requirements file has them."""
+        for line in _whole_lines(lines):
             option, value = match.groups() if (match := _OPTION.fullmatch(line)) else ("", line)
             value = value.strip("\"'") if option else value
             if option in ("-r", "--requirement"):
@@ -123,12 +141,8 @@ def without_credentials(text: str) -> str:
     return _URL_CREDENTIALS.sub("", text)
 
 
-def _lines_of(file: Path) -> Iterator[str]:
-    try:
-        text = decode_saved(file.read_bytes())
-    except OSError as error:
-        raise BuildError(f"Cannot read the requirements file {file}: {error.strerror}.") from None
+def _whole_lines(lines: Iterable[str]) -> Iterator[str]:
     # Comments go first, since one that ends in a backslash does not go on.
-    text = "\n".join(_COMMENT.sub("", line) for line in text.splitlines())
+    text = "\n".join(_COMMENT.sub("", line) for line in lines)
     text = _VARIABLE.sub(lambda name: os.environ.get(name[1]) or name[0], text)
     yield from filter(None, map(str.strip, f"{text}\n".replace("\\\n", " ").splitlines()))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fedify_netlify.export.packing import BuildError
 
-MAX_ZIPPED_BYTES = 50_000_000
+FORMER_ZIPPED_LIMIT = 50_000_000
 MAX_UNZIPPED_BYTES = 250_000_000
 # Zipped and unzipped: the function itself, with Netlify's SDK and bootstrap.
 _REST_OF_BUNDLE_BYTES = (450_000, 1_300_000)
@@ -51,21 +51,29 @@ def as_one(name: str, sizes: Sizes) -> Sizes:
 
 
 def checked_size(sizes: Sizes) -> BundleSize:
-    totals = []
-    for index, (limit, state) in enumerate(
-        ((MAX_ZIPPED_BYTES, "zipped"), (MAX_UNZIPPED_BYTES, "unzipped"))
-    ):
-        parts = Counter({part: pair[index] for part, pair in sizes.items()})
-        totals.append(total := parts.total() + _REST_OF_BUNDLE_BYTES[index])
-        if total > limit:
-            largest = parts.most_common(_PARTS_SHOWN)
-            listed = "".join(f"  {megabytes(size):>9}  {part}\n" for part, size in largest)
-            raise BuildError(
-                f"The function would take {megabytes(total)} {state}, and Netlify allows "
-                f"{megabytes(limit)}. Its largest parts:\n{listed}"
-                "Trim `requirements` and `include`, or use a consumer of type `remote`."
-            )
-    return BundleSize(*totals)
+    zipped, unzipped = (
+        sum(pair[index] for pair in sizes.values()) + rest
+        for index, rest in enumerate(_REST_OF_BUNDLE_BYTES)
+    )
+    if unzipped > MAX_UNZIPPED_BYTES:
+        largest = Counter({part: pair[1] for part, pair in sizes.items()}).most_common(_PARTS_SHOWN)
+        listed = "".join(f"  {megabytes(size):>9}  {part}\n" for part, size in largest)
+        raise BuildError(
+            f"The function would take {megabytes(unzipped)} unzipped, and Netlify allows "
+            f"{megabytes(MAX_UNZIPPED_BYTES)}. Its largest parts:\n{listed}"
+            "Trim `requirements` and `include`, or use a consumer of type `remote`."
+        )
+    return BundleSize(zipped, unzipped)
+
+
+def size_warnings(size: BundleSize) -> list[str]:
+    if size.zipped <= FORMER_ZIPPED_LIMIT:
+        return []
+    return [
+        f"the largest function takes {megabytes(size.zipped)} zipped. Netlify once allowed only "
+        f"{megabytes(FORMER_ZIPPED_LIMIT)}, and no longer lists that limit. If it refuses the "
+        "deploy, trim `requirements` and `include`."
+    ]
 
 
 def megabytes(count: int) -> str:

@@ -19,6 +19,7 @@ _IMPORT = re.compile(
 )
 _QUOTED_PATH = re.compile(r"""["'](?:\./)?(\w[\w ./-]{0,200})["']""")
 _QUOTED_MODULE = re.compile(r"""["'](\w+)[\w.]*["']""")
+_FOLDERS_OF_FRAMEWORKS = ("templates", "jinja2", "fixtures")
 _FOREIGN_FOLDERS = frozenset({"__pycache__", "node_modules", ".git", ".fedify-netlify", ".netlify"})
 
 
@@ -68,11 +69,27 @@ def django_modules(root: Path, settings: str) -> list[str]:
     return [package, *(name for text in texts for name in _QUOTED_MODULE.findall(text))]
 
 
-def template_folders(root: Path, sources: Sources) -> list[str]:
-    """As patterns. Flask and Django find those beside the code, which need not name them."""
-    places = {Path(), *(file.parent for file in sources.files if file.suffix == ".py")}
-    folders = [place / "templates" for place in places]
-    return [glob.escape(f.as_posix()) for f in sorted(folders) if next(_walk(root / f), None)]
+def conventional_data(root: Path, sources: Sources, *, has_framework: bool) -> list[str]:
+    """As patterns: what gettext, Flask and Django find by themselves, so that no code names it."""
+    files = list(_visible_files(root))
+    found = [file for file in files if file.match("LC_MESSAGES/*.mo")]
+    if has_framework:
+        found += [file for file in files if file.name == "staticfiles.json"]
+        places = {Path(), *(file.parent for file in sources.files if file.suffix == ".py")}
+        folders = [
+            root / place / name
+            for place in sorted(places)
+            for name in _FOLDERS_OF_FRAMEWORKS
+            if "tests" not in place.parts
+        ]
+        found += [folder for folder in folders if next(_walk(folder), None)]
+    return [glob.escape(path.relative_to(root).as_posix()) for path in found]
+
+
+def _visible_files(root: Path) -> Iterator[Path]:
+    for folder, inner, names in os.walk(root):
+        inner[:] = [n for n in inner if not (n.startswith(".") or _is_foreign(Path(folder, n)))]
+        yield from filter(Path.is_file, (Path(folder, name) for name in names))
 
 
 def unpacked_data(root: Path, sources: Sources) -> list[str]:

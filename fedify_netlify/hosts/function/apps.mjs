@@ -2,14 +2,18 @@
 import { Overdue, request as ask } from "./host.mjs";
 
 export async function serve({ name, app, contexts, timeoutMs }, request, context) {
-  const deployContext = context.deploy?.context || process.env.CONTEXT || undefined;
+  // Any deploy can be published, and then serves production, whatever it was built as.
+  const built = context.deploy?.context || process.env.CONTEXT || undefined;
+  const deployContext = context.deploy?.published ? "production" : built;
   if (deployContext && !contexts.includes(deployContext)) {
     return plain(403, `This app does not run in ${deployContext}. See its \`contexts\`.`);
   }
   const { method, url } = request;
   const body = request.body ? Buffer.from(await request.arrayBuffer()).toString("base64") : "";
   const client = context.ip ?? "";
-  const http = { name, method, url, headers: [...request.headers], body, client, deployContext };
+  // It holds Netlify Identity's operator token, and frameworks report headers with each error.
+  const headers = [...request.headers].filter(([header]) => header !== "x-nf-identity-info");
+  const http = { name, method, url, headers, body, client, deployContext };
   const relay = new Relay();
   const ended = ask("apps", { app, http }, timeoutMs, (part, abandon) => relay.take(part, abandon));
   // The app returns only after the work that follows its response.

@@ -4,11 +4,14 @@ import json
 import sys
 from binascii import a2b_base64, b2a_base64
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from fedify_netlify.apps.exchange import AppRequest, Exchange, Part
 from fedify_netlify.apps.instance import Instance, report_failure
 from fedify_netlify.apps.loading import as_asgi, import_app
+from fedify_netlify.errors import ConfigError
 from fedify_netlify.hosts.function.environment import Environment
 from fedify_netlify.hosts.function.host import FunctionHost, Line, Reply
 
@@ -32,6 +35,12 @@ class AppHost(FunctionHost[Instance]):
             yield f"{name} has Django's DEBUG on, which shows visitors tracebacks and settings."
         elif getattr(app, "debug", None) is True:
             yield f"{name} is in debug mode, which can show visitors tracebacks."
+        if django and django.configured and (manifest := _missing_manifest(django)):
+            raise ConfigError(
+                f"Django's static files need {manifest}, which is not in the pack, so each page "
+                "would fail. Keep STATIC_ROOT inside the project, and run `manage.py "
+                "collectstatic` before `fedify-netlify build`."
+            )
         static = Path(str(getattr(app, "static_folder", None) or self._root))
         if not static.exists() and self._mentions_static_files():
             yield (
@@ -53,7 +62,9 @@ class AppHost(FunctionHost[Instance]):
 
     async def _answer(self, request: Line, reply: Reply) -> Line:
         http = request["http"]
-        self._environment.set_deploy_context(http.get("deployContext"))
+        self._environment.set_deploy(
+            http.get("deployContext"), "/".join(http["url"].split("/")[:3])
+        )
         body = a2b_base64(http.pop("body"))
         call = AppRequest(http["method"], http["url"], http["headers"], body, http["client"])
         exchange = Exchange(http["name"], call, lambda part: reply(_line_of(part)))
@@ -67,6 +78,14 @@ class AppHost(FunctionHost[Instance]):
             finally:
                 del self._exchanges[request["id"]]
         return {"kind": "ended"}
+
+
+def _missing_manifest(settings: Any) -> str | None:
+    if settings.DEBUG or "django.contrib.staticfiles" not in settings.INSTALLED_APPS:
+        return None
+    storage = import_module("django.contrib.staticfiles.storage").staticfiles_storage
+    manifest: str | None = getattr(storage, "manifest_name", None)
+    return manifest if manifest and storage.read_manifest() is None else None
 
 
 def _line_of(part: Part) -> Line:

@@ -48,8 +48,10 @@ def serve(host_type: HostType) -> None:
 def check(host_type: HostType) -> None:
     """For `build`: imports what the arguments name, as the function will.
 
-    Problems go to stderr. Warnings are the last line of stdout, as JSON.
+    Problems go to stderr. The findings are the last line of stdout, as JSON.
     """
+    from fedify_netlify.config.stray_tasks import defined_tasks
+
     environment = Environment()
     _enter_pack()
     environment.follow(dict(os.environ))
@@ -63,8 +65,9 @@ def check(host_type: HostType) -> None:
             except BaseException as error:
                 is_worded = isinstance(error, ConfigError)
                 problems.append(str(error) if is_worded else describe_error(error, None))
+        findings = [warnings, defined_tasks(), host.consumed_tasks()]
     print(*dict.fromkeys(problems), sep="\n", file=sys.stderr, flush=True)
-    os.write(1, f"\n{json.dumps(warnings)}".encode())
+    os.write(1, f"\n{json.dumps(findings)}".encode())
     os._exit(bool(problems))
 
 

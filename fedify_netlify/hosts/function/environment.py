@@ -25,12 +25,13 @@ class Environment:
         os.environ.update(now.items() - self._variables.items())
         self._variables = now
 
-    def set_deploy_context(self, context: str | None) -> None:
-        """Netlify sets CONTEXT for builds only, and producers check it."""
-        if context := context or self._variables.get("CONTEXT"):
-            os.environ["CONTEXT"] = context
-        else:
-            os.environ.pop("CONTEXT", None)
+    def set_deploy(self, context: str | None, url: str | None) -> None:
+        """Netlify sets these for builds only, and stores and producers go by them."""
+        for name, given in (("CONTEXT", context), ("DEPLOY_URL", url)):
+            if value := given or self._variables.get(name):
+                os.environ[name] = value
+            else:
+                os.environ.pop(name, None)
 
     def _trusted(self, environ: Mapping[str, str], name: str) -> str:
         """The packed Python knows no roots of its own. Node's extra ones count here too."""

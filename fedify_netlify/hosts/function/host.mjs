@@ -25,6 +25,7 @@ export async function ask(queue, call, timeoutMs) {
 export async function request(host, members, timeoutMs, onPart) {
   const deadline = now() + timeoutMs / 1000;
   for (;;) {
+    children[host]?.retireIfStale();
     if (!children[host]?.usable) children[host] = new Child(host);
     const reply = await children[host].request(members, deadline, onPart);
     if (reply) return reply;
@@ -36,6 +37,7 @@ class Child {
   #calls = new Map();
   #nextId = 0;
   #environ;
+  #databases = databases();
   #process;
   #channel;
   #flushes = [];
@@ -56,6 +58,13 @@ class Child {
     for (const handle of [child, ...child.stdio.slice(1)]) handle.unref();
     // The exit says why a pipe broke.
     for (const pipe of child.stdio.slice(1)) pipe.on("error", () => {});
+  }
+
+  // Django and most other code read a database's address once, and Netlify may rotate its password.
+  retireIfStale() {
+    if (this.#databases === databases()) return;
+    this.usable = false;
+    if (!this.#calls.size) this.#kill();
   }
 
   // Resolves to null if the child ended before this request began, through no fault of its own.
@@ -169,6 +178,10 @@ function environment() {
   const blobs = globalThis.netlifyBlobsContext;
   if (typeof blobs === "string" && blobs) variables.NETLIFY_BLOBS_CONTEXT = blobs;
   return variables;
+}
+
+function databases() {
+  return `${process.env.NETLIFY_DB_URL} ${process.env.NETLIFY_DATABASE_URL}`;
 }
 
 // In seconds, on the clock that Python's time.monotonic() reads.

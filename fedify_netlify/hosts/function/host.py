@@ -56,6 +56,10 @@ class FunctionHost(ABC, Generic[T]):
             raise error
         return ()
 
+    def consumed_tasks(self) -> dict[str, dict[str, str]]:
+        """For `build`: see config/stray_tasks.py."""
+        return {}
+
     @abstractmethod
     def _load(self, name: str) -> T: ...
 
@@ -84,6 +88,8 @@ class FunctionHost(ABC, Generic[T]):
     def _import(self, name: str) -> T | BaseException:
         try:
             if name not in self._loaded:
+                # What a module binds to `get_event_loop()` must be on the loop that then runs it.
+                asyncio.set_event_loop(self._loop)
                 self._loaded[name] = self._load(name)
         except BaseException as error:
             return error

@@ -1,5 +1,6 @@
 """Gives the verdicts of a queue's function."""
 
+import site
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,7 +24,7 @@ from fedify_netlify.hosts.function.host import FunctionHost, Line, Reply
 from fedify_netlify.invocation.exits import ctrl_c_raises
 from fedify_netlify.invocation.pipeline import ANSWERING_SECONDS
 from fedify_netlify.invocation.processor import Processor
-from fedify_netlify.invocation.traces import flush_spans
+from fedify_netlify.invocation.traces import flush_telemetry
 from fedify_netlify.text.logs import get_logger
 from fedify_netlify.text.secrets import describe_error, safe_traceback
 
@@ -47,12 +48,20 @@ class QueueHost(FunctionHost[Handler]):
         yield from super().inspect(name)
         yield from undefined_tasks(self._site, name)
 
+    def consumed_tasks(self) -> dict[str, dict[str, str]]:
+        from fedify_netlify.config.stray_tasks import consumed_tasks
+
+        return consumed_tasks(self._site, self._loaded)
+
     def _load(self, name: str) -> Handler:
+        # Beside the pack, and only in this queue's bundle.
+        if (packages := self._root.parents[1] / "queue-packages" / name).is_dir():
+            site.addsitedir(str(packages))
         return self._site.handler(name)
 
     async def _answer(self, request: Line, reply: Reply) -> Line:
         verdict = await self._decide(request)
-        flush_spans()
+        flush_telemetry()
         left = request["deadline"] - time.monotonic()
         if overran := left < _OVERRUN_SECONDS:
             # A dead letter's reason is still being written.
@@ -64,7 +73,7 @@ class QueueHost(FunctionHost[Handler]):
 
     async def _decide(self, request: Line) -> Verdict:
         queue, event = request["queue"], event_from_call(parse(request["call"]))
-        self._environment.set_deploy_context(event.deploy_context)
+        self._environment.set_deploy(event.deploy_context, event.deploy_url)
         handler = await self._imported(queue)
         if isinstance(handler, BaseException):
             verdict = await self._without_handler(queue, event, handler)

@@ -54,13 +54,17 @@ def local_variables(site: Site | None, url: str, api_key: str, token: str) -> di
     return variables
 
 
+def without_a_real_site(environ: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in environ.items()
+        if not _OF_A_SITE.fullmatch(name) or (name == _DATABASE_VARIABLE and is_local(value))
+    }
+
+
 def changes(environ: Mapping[str, str], local: Mapping[str, str]) -> dict[str, str | None]:
     """What makes `environ` local. None removes a variable."""
-    changed: dict[str, str | None] = {
-        name: None
-        for name, value in environ.items()
-        if _OF_A_SITE.fullmatch(name) and not (name == _DATABASE_VARIABLE and is_local(value))
-    }
+    changed: dict[str, str | None] = dict.fromkeys(environ.keys() - without_a_real_site(environ))
     if any(name.lower() in ("http_proxy", "all_proxy") for name in environ):
         exempt = environ.get("no_proxy") or environ.get("NO_PROXY")
         if exempt != "*":

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import ExitStack, closing
 from urllib.parse import quote, unquote
 
 from fedify_netlify.apps.exchange import (
@@ -18,7 +19,8 @@ from fedify_netlify.apps.routes import normal_path
 from fedify_netlify.config import Site
 from fedify_netlify.config.apps import site_apps
 from fedify_netlify.core.runtime import Clock
-from fedify_netlify.hosts.local.apps import LocalApp
+from fedify_netlify.hosts.local.app_thread import AppThread
+from fedify_netlify.hosts.local.apps import HostType, LocalApp
 from fedify_netlify.hosts.local.lines import logger
 from fedify_netlify.hosts.local.service import PlatformService
 from fedify_netlify.hosts.local.static import StaticFiles
@@ -33,7 +35,9 @@ _KEPT_IN_QUERY = "!$%&()*+,/:;=?@[\\]^`{|}"
 class Front:
     """An ASGI app. It imports the user's apps."""
 
-    def __init__(self, service: PlatformService, site: Site | None, clock: Clock) -> None:
+    def __init__(
+        self, service: PlatformService, site: Site | None, clock: Clock, host: HostType = AppThread
+    ) -> None:
         self.mounts: dict[str, Asgi] = {}
         """The platform's own pages, by a reserved prefix such as `routes.DASHBOARD_PREFIX`."""
         self.outage: str | None = None
@@ -41,7 +45,13 @@ class Front:
         self._service = service
         self._platform = asgi_app(service)
         self._static = StaticFiles(site.root if site else None)
-        self._apps = [LocalApp(site, app, clock) for app in site_apps(site.config)] if site else []
+        self._apps: list[LocalApp] = []
+        with ExitStack() as hosts:
+            for app in site_apps(site.config) if site else ():
+                assert site is not None
+                running = hosts.enter_context(closing(host(site, app)))
+                self._apps.append(LocalApp(app, clock, running))
+            self._hosts = hosts.pop_all()
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         request = request_of(scope)
@@ -69,8 +79,7 @@ class Front:
                 await asyncio.wrap_future(work)
 
     def close(self) -> None:
-        for app in self._apps:
-            app.close()
+        self._hosts.close()
 
 
 async def _visit(app: LocalApp, path: str, scope: Message, receive: Receive, send: Send) -> None:
@@ -100,29 +109,18 @@ async def _visit(app: LocalApp, path: str, scope: Message, receive: Receive, sen
     # JavaScript's Request has no body with these methods.
     content = b"" if scope["method"] in ("GET", "HEAD") else bytes(body)
     call = AppRequest(scope["method"], f"http://{host}{path}?{query}", headers, content, client)
-    return await _relay(app, call, receive, send)
+    return await _relay(app, call, send)
 
 
-async def _relay(app: LocalApp, call: AppRequest, receive: Receive, send: Send) -> None:
+async def _relay(app: LocalApp, call: AppRequest, send: Send) -> None:
+    """A stream goes on after its visitor has left, since nothing tells a function of that."""
     parts: asyncio.Queue[Part] = asyncio.Queue()
-    left = asyncio.Event()
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(app.invoke(call, parts.put_nowait, left))
+        tasks.create_task(app.invoke(call, parts.put_nowait))
         await _send(part := await parts.get(), send)
-        if part.more:
-            # A function can learn of a visitor's leaving only through its stream.
-            leaving = tasks.create_task(_note_leaving(receive, left))
-            while part.more:
-                part = await parts.get()
-                if not part.more:
-                    leaving.cancel()
-                if not part.broken:
-                    await _send(part, send)
-
-
-async def _note_leaving(receive: Receive, left: asyncio.Event) -> None:
-    await receive()
-    left.set()
+        while part.more:
+            if not (part := await parts.get()).broken:
+                await _send(part, send)
 
 
 async def _refuse(label: str, status: int, text: str, send: Send) -> None:

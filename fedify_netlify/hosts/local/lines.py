@@ -15,6 +15,8 @@ from fedify_netlify.text.logs import get_logger
 from fedify_netlify.text.printing import printable
 from fedify_netlify.text.redaction import scrub
 
+LOG_FORMAT, LOG_TIME = "%(asctime)s %(message)s", "%H:%M:%S"
+
 logger = get_logger("fedify_netlify.local")
 
 _LONGEST_KEY = 80

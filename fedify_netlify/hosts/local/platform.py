@@ -18,6 +18,7 @@ from fedify_netlify.backends.netlify import limits
 from fedify_netlify.backends.netlify.admin.status import pending_limit
 from fedify_netlify.concurrency.blocking import Facade, unwrap
 from fedify_netlify.config import Site
+from fedify_netlify.config.dotenv import dotenv_of
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.events import Handler
 from fedify_netlify.core.jsontext import parse
@@ -235,6 +236,8 @@ class LocalPlatform:
         if self._opened:
             raise TypeError("The platform is already open.")
         with ExitStack() as stack:
+            if self.site:
+                stack.enter_context(dotenv_of(self.site.root))
             database = stack.enter_context(
                 closing(LocalDatabase(self._directory, fresh=self._fresh))
             )

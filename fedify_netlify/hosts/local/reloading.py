@@ -6,15 +6,20 @@ import socket
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass
 from importlib.util import cache_from_source
 from itertools import count
 from pathlib import Path
 from typing import Any, NoReturn
 
+from fedify_netlify.apps.declared import SiteApp
 from fedify_netlify.apps.exchange import Asgi
 from fedify_netlify.config import Site
+from fedify_netlify.config.stray_tasks import consumed_tasks, refuse_stray_tasks
+from fedify_netlify.hosts.local.app_process import AppProcess
+from fedify_netlify.hosts.local.app_thread import AppThread
+from fedify_netlify.hosts.local.apps import Host
 from fedify_netlify.hosts.local.database import LocalDatabase
 from fedify_netlify.hosts.local.front import Front
 from fedify_netlify.hosts.local.platform import LocalPlatform
@@ -82,7 +87,22 @@ class DevPlatform(LocalPlatform):
         return Handover(kept, self.clock.skipped, sorted(map(str, suspects)))
 
     def _new_front(self, service: PlatformService) -> Front:
-        front = super()._new_front(service)
+        processes: list[AppProcess] = []
+
+        def host(site: Site, app: SiteApp) -> Host:
+            # A built-in app has no code of the user's, and Windows passes no descriptor on.
+            if app.place[0] != "apps" or not IS_POSSIBLE:
+                return AppThread(site, app)
+            processes.append(AppProcess(site, app, self.clock))
+            return processes[-1]
+
+        with ExitStack() as on_failure:
+            front = on_failure.enter_context(closing(Front(service, self.site, self.clock, host)))
+            if self.site:
+                consumed = consumed_tasks(self.site, self.site.queue_configs)
+                for process in processes:
+                    refuse_stray_tasks(self.site, consumed, process.tasks())
+            on_failure.pop_all()
         front.mounts, front.outage = self.mounts, self.outage
         return front
 

@@ -96,7 +96,7 @@ class FileWatcher:
 
     def _matters(self, file: Path) -> bool:
         """Tasks write data files too, so one counts only if it is a schema."""
-        if file == self._config or file.name == "netlify.toml":
+        if file == self._config or file.name in ("netlify.toml", ".env"):
             return True
         if file.name.startswith((".", "#")):
             return False

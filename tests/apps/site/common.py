@@ -25,10 +25,11 @@ def chunks(kind, gate):
         pass_gate(gate)
         if kind == "failing":
             raise RuntimeError(f"the stream failed at {gate}")
-        while kind in ("endless", "huge"):
+        for _ in range({"long": 10, "huge": 1000}.get(kind, 0)):
             yield bytes(3_000_000 if kind == "huge" else 1)
             time.sleep(0.01)
         yield b"second\n"
+        Path(os.environ["GATES"], f"{gate}.whole").touch()
     finally:
         finished.append(gate)
 

@@ -1,5 +1,5 @@
 version: 1
-python: {requirements: [django, fastapi, flask, standardwebhooks], include: [careless.py]}
+python: {requirements: [django, fastapi, flask, sentry-sdk, standardwebhooks], include: [careless.py]}
 stores: {main: {type: netlify-blobs}}
 apps:
   fastapi:
@@ -10,10 +10,16 @@ apps:
     rate_limit: {requests: 1000, window: 2m}
     memory: 2048
     region: fra
+    contexts: [production, deploy-preview, dev]
   flask: {app: "on_flask:create_app", paths: ["/flask/*"]}
   django: {app: "on_django:application", paths: ["/django/*"]}
   bare: {app: "bare:app", paths: ["/bare/:action"], timeout: 3s}
 queues:
   main:
     ordering: {store: main}
-    consumer: {type: python, handler: "orders:federation"}
+    consumer:
+      type: python
+      handler: orders:federation
+      context_data: orders:context_data
+      requirements: [markdown-it-py]
+    contexts: [production, deploy-preview, dev]

@@ -1,14 +1,25 @@
+import os
+
 import common
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
+from django.templatetags.static import static
 from django.urls import path
+from django.utils import translation
 
 settings.configure(
     ROOT_URLCONF=__name__,
     SECRET_KEY="for tests",
     ALLOWED_HOSTS=["*"],
     DATA_UPLOAD_MAX_MEMORY_SIZE=None,
+    INSTALLED_APPS=["django.contrib.staticfiles"],
+    LOCALE_PATHS=["translations"],
+    STATIC_URL="/static/",
+    STATIC_ROOT=os.environ.get("STATIC_ROOT", "public/static"),
+    STORAGES={
+        "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.ManifestStaticFilesStorage"}
+    },
 )
 
 
@@ -44,6 +55,11 @@ def after(request):
     return Closing('"answered"')
 
 
+def data(request):
+    with translation.override("de"):
+        return JsonResponse([translation.gettext("Tea"), static("a.css")], safe=False)
+
+
 def fail(request):
     raise RuntimeError(request.GET["word"][::-1])
 
@@ -54,6 +70,7 @@ urlpatterns = [
     path("django/respond", respond),
     path("django/stream", lambda r: StreamingHttpResponse(common.chunks(**r.GET.dict()))),
     path("django/after", after),
+    path("django/data", data),
     path("django/fail", fail),
     path("django/webhook", lambda r: HttpResponse(status=common.take_webhook(r.body, r.headers))),
     path("django/recorded", lambda r: JsonResponse(common.recorded(r.GET["customer"]), safe=False)),

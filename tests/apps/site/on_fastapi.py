@@ -1,6 +1,7 @@
 from contextlib import asynccontextmanager
 
 import common
+import shared_with_tasks
 from fastapi import BackgroundTasks, FastAPI, Request, Response
 from fastapi.responses import StreamingResponse
 
@@ -77,3 +78,6 @@ async def webhook(request: Request):
 @app.get("/fastapi/recorded")
 def recorded(customer: str):
     return common.recorded(customer)
+
+
+app.include_router(shared_with_tasks.router)

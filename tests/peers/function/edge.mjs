@@ -26,7 +26,7 @@ async function pass(request, body, response) {
     final: (ended) => (begin(stream.head), response.end(), ended()),
   });
   stream.on("error", () => response.socket?.end());
-  response.on("close", () => stream.destroy());
+  // As on Lambda, the stream stays open when the visitor leaves.
   busy = true;
   await invoke({ ...common, ...event }, stream).catch((error) => {
     console.error(error.message);

@@ -14,7 +14,7 @@ class NetlifySite(SiteView, Protocol):
 
 
 def context_refusal(site: NetlifySite, queue: str) -> str | None:
-    """A preview shares production's ordering store, but would judge it by its own events."""
+    """A preview may share production's ordering store, and would judge it by its own events."""
     return site.queues[queue].driver.context_refusal(site.runtime.environ.get("CONTEXT"))
 
 

@@ -1,0 +1,44 @@
+"""Reads the project's .env, for the commands and the local platform. No function has one."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
+from fedify_netlify.errors import ConfigError
+from fedify_netlify.text.saved import decode_saved
+
+FILE_NAME = ".env"
+
+
+def unset_variables(root: Path) -> dict[str, str]:
+    """Those of the file that the environment lacks.
+
+    Under `dev` there are none: it has read the file, and taken a real site's credentials out.
+    """
+    # A virtual environment may have that name too.
+    if LOCAL_URL_VARIABLE in os.environ or not (file := root / FILE_NAME).is_file():
+        return {}
+    from dotenv.main import DotEnv
+
+    try:
+        text = decode_saved(file.read_bytes())
+    except OSError as error:
+        raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None
+    if "\0" in text:
+        raise ConfigError(f"{file} is not text: it holds a zero byte.")
+    # `dotenv_values` would fill in ${NAME} from the file before the environment.
+    values = DotEnv(None, io.StringIO(text), override=False).dict().items()
+    return {name: value for name, value in values if value is not None and name not in os.environ}
+
+
+@contextmanager
+def dotenv_of(root: Path) -> Iterator[None]:
+    os.environ.update(added := unset_variables(root))
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)

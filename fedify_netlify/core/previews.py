@@ -1,0 +1,30 @@
+"""Tells whether code is working for a deploy other than the published one."""
+
+from typing import NamedTuple
+
+from fedify_netlify.core.events import current_event
+from fedify_netlify.core.runtime import Runtime
+
+
+class Preview(NamedTuple):
+    """A deploy preview, a branch deploy or a preview server."""
+
+    context: str
+    deploy_id: str | None
+    url: str | None
+    """Its own address. The variable URL is production's, even there."""
+
+
+def current_preview(runtime: Runtime) -> Preview | None:
+    """The running event goes before the variables, since one worker serves every deploy."""
+    if (event := current_event.get()) and event.deploy_context:
+        found = event.deploy_context, event.headers.get("x-nf-deploy-id"), event.deploy_url
+    else:
+        environ = runtime.environ
+        found = environ.get("CONTEXT", ""), None, environ.get("DEPLOY_URL")
+    return None if found[0] in ("", "production", "dev") else Preview(*found)
+
+
+def preview_url(runtime: Runtime) -> str | None:
+    preview = current_preview(runtime)
+    return preview.url if preview else None

@@ -35,7 +35,7 @@ SITE_MODULE = "netlify/fedify-netlify.mts"
 _OWN_URL = "(globalThis as any).Netlify?.context?.url ?? process.env.URL"
 _ONCE = """
 // Made again when the address changes: Netlify may rotate a database's password at any time.
-function once<T>(address: () => string, make: (address: string) => T): () => T {
+function once<T>(make: (address: string) => T, address = () => ""): () => T {
   let made: [string, T] | undefined;
   return () => {
     const now = address();

@@ -46,7 +46,7 @@ class PostgresRules(StoreRules[PostgresStoreConfig]):
         if self.config.unlogged:
             table["unlogged"] = True
         store = f"new PostgresKvStore(postgres(url), {literal(table)})"
-        return FedifyStore(f"once(() => {url}, (url) =>\n    {store},\n  )", tuple(imports))
+        return FedifyStore(f"once(\n    (url) => {store},\n    () => {url},\n  )", tuple(imports))
 
     def in_producer(self) -> ProducerStore:
         url = address_expression(given(self.config.url, "${NETLIFY_DB_URL}"))

@@ -61,6 +61,7 @@ class LocalPlatform:
     environ: dict[str, str]
     """The variables that point a process at this platform."""
     runtime: Runtime
+    _loop_of_imports: asyncio.AbstractEventLoop | None = None
 
     def __init__(
         self,
@@ -100,7 +101,8 @@ class LocalPlatform:
 
     def __enter__(self) -> Self:
         self._open()
-        loop = self._resources.enter_context(server.loop_on_thread("fedify-netlify-handlers"))
+        thread = server.loop_on_thread("fedify-netlify-handlers", self._loop_of_imports)
+        loop = self._resources.enter_context(thread)
         asyncio.run_coroutine_threadsafe(self._start(), loop).result()
         return self
 

@@ -1,5 +1,6 @@
 """Starts `dev` afresh in the same process and on the same socket, as only that drops old code."""
 
+import asyncio
 import json
 import os
 import socket
@@ -11,7 +12,7 @@ from dataclasses import asdict, dataclass
 from importlib.util import cache_from_source
 from itertools import count
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 from fedify_netlify.apps.declared import SiteApp
 from fedify_netlify.apps.exchange import Asgi
@@ -66,6 +67,18 @@ class DevPlatform(LocalPlatform):
         self.outage: str | None = None
         self._handover = handover
         self.clock.skipped = handover.skipped if handover else 0
+
+    def __enter__(self) -> Self:
+        # As in a function, `get_event_loop()` gives a module the loop that will run its tasks.
+        self._loop_of_imports = asyncio.new_event_loop()
+        asyncio.set_event_loop(self._loop_of_imports)
+        try:
+            return super().__enter__()
+        except BaseException:
+            self._loop_of_imports.close()
+            raise
+        finally:
+            asyncio.set_event_loop(None)
 
     def finish_running(self, on_wait: Callable[[], None]) -> bool:
         """Starts no more events, and lets each running one end, so that none uses an attempt.

@@ -16,6 +16,7 @@ federation = site.federation("main")
 
 @federation.task("record")
 async def record(ctx, order):
+    assert loop_at_import is asyncio.get_running_loop()
     store, key = site.stores["main"], ("orders", order["customer"])
     await store.set(key, [*(await store.get(key) or []), order["number"]])
     seen.append(order["customer"])

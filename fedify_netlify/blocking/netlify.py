@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import ParamSpec
 
-from fedify_netlify.backends.netlify import blobs, handler, kv, queue, workloads
+from fedify_netlify.backends.netlify import blobs, files, handler, kv, queue, workloads
 from fedify_netlify.blocking.contracts import CasKvStore, KvStore, MessageQueue
 from fedify_netlify.blocking.faces import Face, constructor_of
 from fedify_netlify.concurrency import bridge
@@ -26,6 +26,17 @@ class BlobStore(Face[blobs.BlobStore]):
     set = blocking_form(blobs.BlobStore.set)
     delete = blocking_form(blobs.BlobStore.delete)
     list = blocking_form(blobs.BlobStore.list)
+
+
+class Files(Face[files.Files]):
+    """`site.files`. A name is only ever text: `..`, `/` and `%` mean nothing in it."""
+
+    put = blocking_form(files.Files.put)
+    get = blocking_form(files.Files.get)
+    info = blocking_form(files.Files.info)
+    stream = blocking_form(files.Files.stream)
+    list = blocking_form(files.Files.list)
+    delete = blocking_form(files.Files.delete)
 
 
 def _opener(open_store: Callable[P, blobs.BlobStore]) -> Callable[P, BlobStore]:

@@ -18,7 +18,7 @@ from fedify_netlify.generated.models.config import SiteConfig
 if TYPE_CHECKING:
     from fedify_netlify.blocking.actors import Actor
     from fedify_netlify.blocking.federation import Federation
-    from fedify_netlify.blocking.netlify import NetlifyMessageQueue
+    from fedify_netlify.blocking.netlify import Files, NetlifyMessageQueue
 
 
 class Site(Face[original.Site]):
@@ -41,6 +41,12 @@ class Site(Face[original.Site]):
     @property
     def queues(self) -> Mapping[str, "NetlifyMessageQueue"]:
         return AdaptedMapping(self.asynchronous.queues, wrap)
+
+    @property
+    def files(self) -> "Files":
+        """Uploads and results, kept in Blobs."""
+        files: Files = wrap(self.asynchronous.files)
+        return files
 
     @property
     def actors(self) -> Mapping[str, "Actor"]:

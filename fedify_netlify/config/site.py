@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from fedify_netlify.backend_api.parts import part_of
+from fedify_netlify.backend_api.parts import part_of, platform_part
 from fedify_netlify.backend_api.settings import QueueConfig, StoreConfig
 from fedify_netlify.config.django_setup import set_up_django
 from fedify_netlify.config.user_code import import_consumer
@@ -22,6 +22,7 @@ from fedify_netlify.invocation.pipeline import Pipeline
 from fedify_netlify.invocation.processor import Processor
 
 if TYPE_CHECKING:
+    from fedify_netlify.backends.netlify.files import Files
     from fedify_netlify.backends.netlify.queue import NetlifyMessageQueue
     from fedify_netlify.federation import Federation
     from fedify_netlify.federation.actors import Actor
@@ -55,6 +56,7 @@ class Site:
         self._stores = self._declared("store", self.store_configs, "build_store")
         self._hosts_stores = _Declared("store", self.store_configs, self._hosts_store, keep=False)
         self._queues = self._declared("queue", self.queue_configs, "build_queue")
+        self._files = _Declared("files", {"": None}, self._build_files)
         self._handlers = _Declared("queue", self.queue_configs, self._build_handler)
         self._federations = _Declared("queue", self.queue_configs, self._build_federation)
 
@@ -68,6 +70,11 @@ class Site:
     @property
     def queues(self) -> Mapping[str, "NetlifyMessageQueue"]:
         return self._queues
+
+    @property
+    def files(self) -> "Files":
+        """Uploads and results, kept in Blobs."""
+        return self._files[""]
 
     @property
     def actors(self) -> Mapping[str, "Actor"]:
@@ -90,7 +97,7 @@ class Site:
     async def aclose(self) -> None:
         for declared in (
             self._federations,
-            *(() if self._borrows else (self._queues, self._stores)),
+            *(() if self._borrows else (self._queues, self._stores, self._files)),
         ):
             for member in list(declared.built.values()):
                 await member.aclose()
@@ -122,6 +129,10 @@ class Site:
             self._stores.built.setdefault(name, host._stores[name])
         return host._stores[name]
 
+    def _build_files(self, _: str) -> "Files":
+        files: Files = platform_part("backend").build_files(self)
+        return files
+
     def _build_handler(self, queue: str) -> Handler:
         with hosting(self):
             set_up_django(self.config, self.root)
@@ -150,7 +161,7 @@ def view_of(host: Site) -> Site:
     """
     view = Site(host.config, host.root, path=host.path)
     view.runtime, view._stores, view._queues = host.runtime, host._stores, host._queues
-    view._borrows = True
+    view._files, view._borrows = host._files, True
     return view
 
 

@@ -2,22 +2,17 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any
 
-from django.conf import settings
 from django.core import checks
 from django.db import transaction
 from django.utils import timezone
 from pydantic_core import MISSING
 
 from fedify_netlify.concurrency import bridge
-from fedify_netlify.config import Site, load
-from fedify_netlify.config.loading import CONFIG_VARIABLE, config_in
-from fedify_netlify.config.site import hosted_site
+from fedify_netlify.config import Site
 from fedify_netlify.core.queue import check_options
-from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.django.framework import BaseTaskBackend, InvalidTask, exceptions, signals
 from fedify_netlify.django.results import (
     Task,
@@ -28,6 +23,7 @@ from fedify_netlify.django.results import (
     result_of,
     task_at,
 )
+from fedify_netlify.django.sites import site_of_project
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.generated.models.django_call import DjangoCall
 from fedify_netlify.jobs.status import status_of
@@ -117,11 +113,7 @@ class TaskBackend(BaseTaskBackend):  # type: ignore[misc]
                 yield checks.Warning(text, id="fedify_netlify.W001")
 
     def _site(self) -> Site:
-        if hosted_site.get():
-            return load()
-        path, base = self.options.get("CONFIG"), getattr(settings, "BASE_DIR", None)
-        path = path or Runtime().environ.get(CONFIG_VARIABLE) or (base and config_in(Path(base)))
-        return _shared_site(path or Path.cwd())
+        return site_of_project(self.options.get("CONFIG"))
 
     def _queue(self, site: Site, name: str) -> str:
         if name in site.queue_configs:
@@ -130,12 +122,6 @@ class TaskBackend(BaseTaskBackend):  # type: ignore[misc]
         if queue not in site.queue_configs:
             raise ConfigError(f"The YAML has no queue {queue!r}: {suggestion(queue, site.queues)}")
         return queue
-
-
-@cache
-def _shared_site(path: str | Path) -> Site:
-    """Django makes a back end for each thread, and all should share their connections."""
-    return load(path)
 
 
 def enqueue_on_commit(task: Any, /, *args: Any, **kwargs: Any) -> None:

@@ -27,9 +27,13 @@ MAX_CONNECTIONS = 64
 
 
 class Http:
-    """Follows no redirect and keeps no cookie."""
+    """Follows no redirect and keeps no cookie.
 
-    def __init__(self, runtime: Runtime, *, timeout: float = 30) -> None:
+    If it `streams`, the body of a 200 is left for the caller to read and close.
+    """
+
+    def __init__(self, runtime: Runtime, *, timeout: float = 30, streams: bool = False) -> None:
+        self._streams = streams
         self._runtime = runtime
         self._timeout = dict.fromkeys(("read", "write", "pool"), timeout) | {
             "connect": min(timeout, 10)
@@ -84,6 +88,10 @@ class Http:
                 return await transport.send(outgoing)
             if transport:
                 return await whole_answer(transport, outgoing.for_httpx())
+            if self._streams:
+                from fedify_netlify.http.streaming import begun_answer
+
+                return await begun_answer(transport_to(origin), outgoing.for_httpx())
             return await self._connections.get().send(outgoing.for_httpx())
         except (httpx.RequestError, ssl.SSLError) as error:
             unconnected = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)

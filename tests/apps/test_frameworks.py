@@ -425,3 +425,20 @@ def test_a_variable_that_only_functions_have_does_not_stop_the_build(pack):
     for name, cause in (("a_key_and_a_missing_package", "unlisted1"), ("a_mistake", "KeyError")):
         with pytest.raises(BuildError, match=cause):
             checks.import_app(pack, f"careless:with_{name}")
+
+
+def test_django_keeps_and_serves_its_media(host):
+    app, folder = host.client("django"), uuid.uuid4().hex
+
+    def upload(name, data):
+        answer = app.post("/upload", params={"to": folder}, files={"file": (name, data)}).json()
+        return answer["listed"], app.get(app.base_url.join(answer["url"]))
+
+    (_, first), (listed, second) = upload("é #1.png", b"one"), upload("é #1.png", b"two")
+    assert (first.content, second.content, len(listed)) == (b"one", b"two", 2)
+    assert first.headers["content-type"] == "image/png"
+    assert first.headers["content-disposition"].startswith("inline")
+    assert app.get(first.url, headers={"if-none-match": first.headers["etag"]}).status_code == 304
+    for name in ("a.html", "a.svg"):
+        assert upload(name, b"<script>")[1].headers["content-disposition"].startswith("attachment")
+    assert app.get(f"/media/{folder}/missing").status_code == 404

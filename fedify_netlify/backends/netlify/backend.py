@@ -1,7 +1,7 @@
 """Builds a site's Blobs stores and Netlify queues."""
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fedify_netlify.backend_api import settings
 from fedify_netlify.backend_api.parts import SiteView
@@ -27,6 +27,9 @@ from fedify_netlify.invocation.processor import Processor
 from fedify_netlify.payloads.declared import message_check
 from fedify_netlify.throttling.limits import Limits
 
+if TYPE_CHECKING:
+    from fedify_netlify.backends.netlify.files import Files
+
 DEAD_LETTER_SECTIONS = ("dead_letters", "ordering", "deduplication")
 
 
@@ -46,6 +49,13 @@ def build_store(site: SiteView, name: str, config: BlobsStoreConfig) -> NetlifyB
 def build_site_store(site: SiteView, name: str) -> NetlifyBlobsKvStore:
     """One that the site's own functions reach without an entry in the YAML."""
     return build_store(site, name, BlobsStoreConfig(type="netlify-blobs"))
+
+
+def build_files(site: SiteView) -> "Files":
+    # Not at the top: most functions never touch a file.
+    from fedify_netlify.backends.netlify.files import STORE, Files
+
+    return Files(build_site_store(site, STORE).blobs)
 
 
 def build_queue(site: SiteView, name: str, config: NetlifyQueueConfig) -> NetlifyMessageQueue:

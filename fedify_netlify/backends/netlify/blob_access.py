@@ -53,6 +53,7 @@ class BlobAccess:
             headers[API_METADATA_HEADER] = call.headers[METADATA_HEADER]
         try:
             response = await http.send(call.method, url, headers, query=query)
+            await response.aread()
         except NoResponseError as error:
             raise NoResponseError(str(error), maybe_received=False) from None
         if response.status_code != 200:

@@ -2,7 +2,8 @@
 
 import base64
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack
 
@@ -27,6 +28,7 @@ from fedify_netlify.generated.calls import Call, Reply
 from fedify_netlify.generated.clients.blobs import BlobsApi
 from fedify_netlify.generated.models.blobs import BlobPage, BlobsContext, ListedBlob
 from fedify_netlify.http.client import Http
+from fedify_netlify.http.errors import NoResponseError
 from fedify_netlify.http.retries import (
     MAX_TRIES,
     Doubt,
@@ -41,6 +43,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Consistency = Literal["strong", "eventual"]
+
+_CHUNK_BYTES = 256 * 1024
 
 
 class Credentials(TypedDict, total=False):
@@ -185,6 +189,19 @@ class BlobStore:
             for blob in page:
                 yield BlobListing(blob.key, given(blob.etag, None), given(blob.size, None))
 
+    async def _chunks(self, key: str) -> AsyncGenerator[bytes]:
+        """A blob's data as it arrives. Raises FileNotFoundError if there is none."""
+        http = Http(self.runtime, streams=True)
+        reply = await self._call(lambda api, at: api.get_blob(**at, key=key), None, http=http)
+        async with aclosing(reply.response) as response:
+            if response.status_code != 200:
+                raise FileNotFoundError if response.status_code == 404 else self._refusal(response)
+            try:
+                async for chunk in response.aiter_bytes(_CHUNK_BYTES):
+                    yield chunk
+            except NoResponseError as error:
+                raise ServiceError(f"In the store {self.name!r}, {error}.") from None
+
     def _key_pages(self, prefix: str, consistency: Consistency) -> AsyncIterator[Sequence[str]]:
         """Several times quicker than `list`, which makes a model of each blob."""
         return self._pages(prefix, consistency, _key_of)
@@ -249,6 +266,7 @@ class BlobStore:
         operation: Callable[[BlobsApi, Mapping[str, str]], Awaitable[Reply[T]]],
         consistency: Consistency | None,
         doubt: Doubt | None = None,
+        http: Http | None = None,
     ) -> Reply[T]:
         preview = current_preview(self.runtime) if self._apart_in_previews else None
         deploy_scoped, explicit = self._deploy_scoped or preview is not None, self._explicit
@@ -258,7 +276,7 @@ class BlobStore:
         strong = (consistency or self.consistency) == "strong"
 
         async def once(call: Call) -> "Response":
-            response, step = await access.send(self._http, call, strong=strong)
+            response, step = await access.send(http or self._http, call, strong=strong)
             self._retrier.notice(response)
             status = response.status_code
             if is_transient(status) or (step == "signed" and status == 403):

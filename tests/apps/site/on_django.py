@@ -2,6 +2,7 @@ import os
 
 import common
 from django.conf import settings
+from django.core.files.storage import default_storage
 from django.core.wsgi import get_wsgi_application
 from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
 from django.templatetags.static import static
@@ -17,8 +18,10 @@ settings.configure(
     LOCALE_PATHS=["translations"],
     STATIC_URL="/static/",
     STATIC_ROOT=os.environ.get("STATIC_ROOT", "public/static"),
+    MEDIA_URL="/django/media/",
     STORAGES={
-        "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.ManifestStaticFilesStorage"}
+        "default": {"BACKEND": "fedify_netlify.django.FileStorage"},
+        "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.ManifestStaticFilesStorage"},
     },
 )
 
@@ -60,6 +63,21 @@ def data(request):
         return JsonResponse([translation.gettext("Tea"), static("a.css")], safe=False)
 
 
+def upload(request):
+    file = request.FILES["file"]
+    name = default_storage.save(f"{request.GET['to']}/{file.name}", file)
+    with default_storage.open(name) as saved:
+        assert len(saved.read()) == default_storage.size(name) == file.size
+    listed = default_storage.listdir(request.GET["to"])[1]
+    return JsonResponse({"url": default_storage.url(name), "listed": listed})
+
+
+def media(request, path):
+    from fedify_netlify.django import serve_media
+
+    return serve_media(request, path)
+
+
 def fail(request):
     raise RuntimeError(request.GET["word"][::-1])
 
@@ -71,6 +89,8 @@ urlpatterns = [
     path("django/stream", lambda r: StreamingHttpResponse(common.chunks(**r.GET.dict()))),
     path("django/after", after),
     path("django/data", data),
+    path("django/upload", upload),
+    path("django/media/<path:path>", media),
     path("django/fail", fail),
     path("django/webhook", lambda r: HttpResponse(status=common.take_webhook(r.body, r.headers))),
     path("django/recorded", lambda r: JsonResponse(common.recorded(r.GET["customer"]), safe=False)),

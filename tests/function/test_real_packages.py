@@ -22,7 +22,7 @@ def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop") / "site"
     assert main(["init", str(folder)]) == 0
     config = yaml.safe_load((folder / "fedify-netlify.yaml").read_text())
-    # The large ones are pinned, since together they leave only a megabyte of Netlify's limit.
+    # The large ones are pinned, since together they leave only a megabyte of the former limit.
     requirements = ["pillow==13.0.0", "jinja2", "stripe==17.2.0", "requests"]
     config["python"] = {"version": "3.14", "requirements": requirements}
     config["stores"]["db"] = {"type": "postgres"}

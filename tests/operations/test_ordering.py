@@ -207,6 +207,7 @@ def test_a_preview_cannot_judge_productions_keys(cli, platform, producer):
         result = cli("ordering", *words)
         assert result.status == 1
         assert "runs only in production, dev" in result.err
+    platform.environ["CONTEXT"] = "dev"
     assert producer.completed("k") == 0
 
 

@@ -53,6 +53,7 @@ class BlobAccess:
             headers[API_METADATA_HEADER] = call.headers[METADATA_HEADER]
         try:
             response = await http.send(call.method, url, headers, query=query)
+            await response.aread()
         except NoResponseError as error:
             raise NoResponseError(str(error), maybe_received=False) from None
         if response.status_code != 200:
@@ -98,8 +99,9 @@ def find_access(
         region = region or (given(found.primary_region, None) if edge_url else "auto")
         if not deploy_id or not region:
             raise MissingCredentialsError(
-                "A deploy store needs deployID and primaryRegion in NETLIFY_BLOBS_CONTEXT, or "
-                "DEPLOY_ID with a personal token, or the arguments deploy_id and region."
+                "A deploy store, which is also what a preview uses, needs deployID and "
+                "primaryRegion in NETLIFY_BLOBS_CONTEXT, or DEPLOY_ID with a personal token, or "
+                "the arguments deploy_id and region."
             )
     return BlobAccess(
         site_id.strip(),

@@ -2,7 +2,8 @@
 
 import base64
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack
 
@@ -13,6 +14,7 @@ from fedify_netlify.backends.netlify.blob_access import (
     find_access,
 )
 from fedify_netlify.core.jsontext import parse, stringify
+from fedify_netlify.core.previews import current_preview
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import (
@@ -26,6 +28,7 @@ from fedify_netlify.generated.calls import Call, Reply
 from fedify_netlify.generated.clients.blobs import BlobsApi
 from fedify_netlify.generated.models.blobs import BlobPage, BlobsContext, ListedBlob
 from fedify_netlify.http.client import Http
+from fedify_netlify.http.errors import NoResponseError
 from fedify_netlify.http.retries import (
     MAX_TRIES,
     Doubt,
@@ -40,6 +43,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Consistency = Literal["strong", "eventual"]
+
+_CHUNK_BYTES = 256 * 1024
 
 
 class Credentials(TypedDict, total=False):
@@ -87,6 +92,7 @@ class BlobStore:
         credentials: Credentials,
         *,
         deploy_scoped: bool,
+        apart_in_previews: bool = False,
     ) -> None:
         if not isinstance(name, str):
             raise TypeError("A store's name is a string.")
@@ -102,6 +108,7 @@ class BlobStore:
         self.runtime = runtime or Runtime()
         self._region = region
         self._deploy_scoped = deploy_scoped
+        self._apart_in_previews = apart_in_previews
         present = {name: value for name, value in credentials.items() if value is not None}
         self._explicit = BlobsContext.model_validate(present)
         self._http = Http(self.runtime)
@@ -182,6 +189,19 @@ class BlobStore:
             for blob in page:
                 yield BlobListing(blob.key, given(blob.etag, None), given(blob.size, None))
 
+    async def _chunks(self, key: str) -> AsyncGenerator[bytes]:
+        """A blob's data as it arrives. Raises FileNotFoundError if there is none."""
+        http = Http(self.runtime, streams=True)
+        reply = await self._call(lambda api, at: api.get_blob(**at, key=key), None, http=http)
+        async with aclosing(reply.response) as response:
+            if response.status_code != 200:
+                raise FileNotFoundError if response.status_code == 404 else self._refusal(response)
+            try:
+                async for chunk in response.aiter_bytes(_CHUNK_BYTES):
+                    yield chunk
+            except NoResponseError as error:
+                raise ServiceError(f"In the store {self.name!r}, {error}.") from None
+
     def _key_pages(self, prefix: str, consistency: Consistency) -> AsyncIterator[Sequence[str]]:
         """Several times quicker than `list`, which makes a model of each blob."""
         return self._pages(prefix, consistency, _key_of)
@@ -246,14 +266,17 @@ class BlobStore:
         operation: Callable[[BlobsApi, Mapping[str, str]], Awaitable[Reply[T]]],
         consistency: Consistency | None,
         doubt: Doubt | None = None,
+        http: Http | None = None,
     ) -> Reply[T]:
-        access = find_access(
-            self.runtime, self._explicit, self._region, deploy_scoped=self._deploy_scoped
-        )
+        preview = current_preview(self.runtime) if self._apart_in_previews else None
+        deploy_scoped, explicit = self._deploy_scoped or preview is not None, self._explicit
+        if preview and preview.deploy_id:
+            explicit = explicit.model_copy(update={"deploy_id": preview.deploy_id})
+        access = find_access(self.runtime, explicit, self._region, deploy_scoped=deploy_scoped)
         strong = (consistency or self.consistency) == "strong"
 
         async def once(call: Call) -> "Response":
-            response, step = await access.send(self._http, call, strong=strong)
+            response, step = await access.send(http or self._http, call, strong=strong)
             self._retrier.notice(response)
             status = response.status_code
             if is_transient(status) or (step == "signed" and status == 403):
@@ -277,7 +300,7 @@ class BlobStore:
                     status=error.status,
                 ) from None
 
-        scope = f"deploy:{access.deploy_id}" if self._deploy_scoped else "site"
+        scope = f"deploy:{access.deploy_id}" if deploy_scoped else "site"
         store = f"{scope}:{self.name}" if self.name else scope
         return await operation(BlobsApi(send), {"site_id": access.site_id, "store": store})
 

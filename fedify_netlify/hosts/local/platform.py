@@ -18,6 +18,7 @@ from fedify_netlify.backends.netlify import limits
 from fedify_netlify.backends.netlify.admin.status import pending_limit
 from fedify_netlify.concurrency.blocking import Facade, unwrap
 from fedify_netlify.config import Site
+from fedify_netlify.config.dotenv import dotenv_of
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.events import Handler
 from fedify_netlify.core.jsontext import parse
@@ -60,6 +61,7 @@ class LocalPlatform:
     environ: dict[str, str]
     """The variables that point a process at this platform."""
     runtime: Runtime
+    _loop_of_imports: asyncio.AbstractEventLoop | None = None
 
     def __init__(
         self,
@@ -99,7 +101,8 @@ class LocalPlatform:
 
     def __enter__(self) -> Self:
         self._open()
-        loop = self._resources.enter_context(server.loop_on_thread("fedify-netlify-handlers"))
+        thread = server.loop_on_thread("fedify-netlify-handlers", self._loop_of_imports)
+        loop = self._resources.enter_context(thread)
         asyncio.run_coroutine_threadsafe(self._start(), loop).result()
         return self
 
@@ -235,6 +238,8 @@ class LocalPlatform:
         if self._opened:
             raise TypeError("The platform is already open.")
         with ExitStack() as stack:
+            if self.site:
+                stack.enter_context(dotenv_of(self.site.root))
             database = stack.enter_context(
                 closing(LocalDatabase(self._directory, fresh=self._fresh))
             )

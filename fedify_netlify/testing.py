@@ -11,7 +11,7 @@ from fedify_netlify.config import Site, load
 from fedify_netlify.config.dotenv import unset_variables
 from fedify_netlify.config.loading import find_config
 from fedify_netlify.errors import ConfigError
-from fedify_netlify.hosts.local.environment import without_a_real_site
+from fedify_netlify.hosts.local.environment import without_a_real_site, without_outside_stores
 from fedify_netlify.hosts.local.remote_server import RemoteAccount, RemoteServer
 from fedify_netlify.local import DrainError, LocalPlatform, VirtualClock
 
@@ -24,7 +24,7 @@ if find_spec("pytest"):
 
     def pytest_configure(config: pytest.Config) -> None:
         """Test modules import the project, which may need .env, before any platform opens."""
-        variables = without_a_real_site(unset_variables(config.rootpath))
+        variables = without_a_real_site(without_outside_stores(unset_variables(config.rootpath)))
         patch = pytest.MonkeyPatch()
         config.add_cleanup(patch.undo)
         for name, value in variables.items():

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from fedify_netlify.errors import ConfigError
 from fedify_netlify.text.saved import decode_saved
 
 FILE_NAME = ".env"
+
+Variables = dict[str, str]
 
 
 def unset_variables(root: Path) -> dict[str, str]:
@@ -35,8 +37,8 @@ def unset_variables(root: Path) -> dict[str, str]:
 
 
 @contextmanager
-def dotenv_of(root: Path) -> Iterator[None]:
-    os.environ.update(added := unset_variables(root))
+def dotenv_of(root: Path, choose: Callable[[Variables], Variables] = dict) -> Iterator[None]:
+    os.environ.update(added := choose(unset_variables(root)))
     try:
         yield
     finally:

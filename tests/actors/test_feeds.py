@@ -8,8 +8,11 @@ from unittest.mock import AsyncMock
 import pytest
 
 from fedify_netlify.activitypub.actors import feed_sync
+from fedify_netlify.activitypub.actors.feed_entries import FeedEntry
 from fedify_netlify.activitypub.actors.feeds import read_feed
+from fedify_netlify.activitypub.actors.home import digest
 from fedify_netlify.activitypub.actors.publishing import Publisher
+from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.federation.actors import FeedChanges, FeedError
 
 URL = "https://blog.test/feed"
@@ -338,3 +341,30 @@ async def test_a_post_from_before_pictures_and_summaries_is_brought_up_to_date_s
     await s.deploy([1, 2, 3], edited=[3])
     assert await s.told() == [("Update", "p3")]
     assert s.get("/ap/posts/p2").json()["summary"] == "<p>Text</p>"
+
+
+async def test_an_edit_by_hand_from_before_fingerprints_stays(s, project):
+    await s.deploy([1])
+    await s.blog.update(f"{s.url}/ap/posts/p1", {"content": "Corrected"})
+    await s.told()
+    [post], [feed] = await s.stored("posts"), await s.stored("feeds")
+    del post.value["fromFeed"]
+    [known] = feed.value["entries"].values()
+    then = {"type": "Article", "name": "Day 1", "content": "Text", "url": f"{s.url}/posts/p1/"}
+    known["digest"] = digest(stringify(then))
+    await s.kv.set(post.key, post.value), await s.kv.set(feed.key, feed.value)
+    await s.deploy([1])
+    assert (await s.told(), s.get("/ap/posts/p1").json()["content"]) == ([], "Corrected")
+
+
+async def test_a_wider_choice_of_entries_announces_no_old_post(s, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(s.blog._profile, "only", ["/post/*"])
+        await s.deploy([1]), await s.deploy([1, 2])
+    await s.deploy([1, 2, 3])
+    assert (await s.told(), len(await s.stored("posts"))) == ([("Create", "p3")], 3)
+
+
+def test_a_long_post_loses_its_language_before_its_text():
+    entry = FeedEntry("id", None, None, "Title", "word " * 7000, "", language="en")
+    assert entry.as_post()["content"] == entry.content

@@ -142,3 +142,12 @@ async def test_the_blocks_cost_the_inbox_one_read(start):
         s.alice.like("https://else.test/1")
     # The POST is the event.
     assert len([method for method in requests if method != "POST"]) <= 3, requests
+
+
+async def test_a_profiles_page_blocks_its_account_while_its_server_is_down(start):
+    s = await start()
+    server = s.platform.remote_server()
+    await s.followed_by(s.alice)
+    server.go_down()
+    await s.blog.block("https://remote.test/@alice")
+    assert await s.followers() == set()

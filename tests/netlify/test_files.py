@@ -74,8 +74,9 @@ async def test_a_type_is_guessed_or_checked(files):
     ):
         await files.put(name, data)
         assert (await files.info(name)).content_type == kind
-    with pytest.raises(ValueError, match="media type"):
-        await files.put("a", b"", content_type="text/plain\r\nset-cookie: a=b")
+    for kind in ("text/plain\r\nset-cookie: a=b", "image/png;a=b,text/html"):
+        with pytest.raises(ValueError, match="media type"):
+            await files.put("a", b"", content_type=kind)
 
 
 def test_blocking_and_in_a_preview(root, netlify):

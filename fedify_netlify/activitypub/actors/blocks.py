@@ -1,5 +1,6 @@
 """Whom an actor blocks: those that its profile lists, and those added at run time."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from fedify_netlify.http.addresses import parse_target
 from fedify_netlify.http.errors import AddressRefusedError
 
 MAX_BLOCKS = 5000
+_PROFILE_PAGE = re.compile(r"^https?://([^/]+)/@([^/@]+)/?$")
 
 Entries = dict[str, StoredBlock]
 
@@ -37,7 +39,9 @@ class Blocklist:
     def __init__(self, entries: Entries) -> None:
         self.entries = entries
         found = (given(name, "") for e in entries.values() for name in (e.id, e.handle))
-        self._names = {*entries, *found} - {""}
+        # A profile's page names its handle, even if its server would not tell us the id.
+        handles = (_PROFILE_PAGE.sub(r"@\2@\1", party).lower() for party in entries)
+        self._names = {*entries, *found, *handles} - {""}
 
     def has(self, account: str, handle: str | None = None) -> bool:
         """It needs no fetch: most servers end an id with the name in its handle."""

@@ -69,10 +69,20 @@ class FeedEntry:
             is_own = self.summary not in ("", content) and len(self.summary) <= 4 * _EXCERPT
             post["summary"] = self.summary if is_own else _excerpt(self.summary or content)
         whole = self._with_text(post, content)
-        if len(stringify(whole).encode()) <= max_bytes:
-            return whole
+        # Its language doubles its text, and is the first to go.
+        for form in (whole, {name: value for name, value in whole.items() if name != "contentMap"}):
+            if len(stringify(form).encode()) <= max_bytes:
+                return form
         link = f'<p><a href="{escape(self.url)}">{escape(self.url)}</a></p>' if self.url else ""
         return self._with_text(post, _excerpt(content) + link)
+
+    def as_first_stored(self) -> Json:
+        """The form whose digest 0.2.0 stored."""
+        post = {"name": self.title, "content": self.content or self.summary, "url": self.url}
+        if self.title and self.content and self.summary != self.content:
+            post["summary"] = self.summary
+        kind = "Article" if self.title else "Note"
+        return {"type": kind, **{name: value for name, value in post.items() if value}}
 
     def _with_text(self, post: Json, content: str) -> Json:
         post = post | {"content": content}

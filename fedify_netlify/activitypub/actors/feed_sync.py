@@ -14,6 +14,7 @@ from fedify_netlify.activitypub.activities import origin_of_id
 from fedify_netlify.activitypub.actors.errors import FeedError, NotFoundError
 from fedify_netlify.activitypub.actors.feed_changes import FeedChanges
 from fedify_netlify.activitypub.actors.feed_entries import MAX_POST_BYTES, FeedEntry, page_key
+from fedify_netlify.activitypub.actors.feed_merging import is_news
 from fedify_netlify.activitypub.actors.feeds import read_feed
 from fedify_netlify.activitypub.actors.home import digest
 from fedify_netlify.activitypub.actors.posts import is_deleted, name_page, read_post
@@ -23,7 +24,7 @@ from fedify_netlify.activitypub.actors.sender import ActorSender
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.wire import given, or_missing
-from fedify_netlify.generated.models.actor_records import FeedEntryRecord, FeedRecord
+from fedify_netlify.generated.models.actor_records import FeedEntryRecord, FeedRecord, PostRecord
 from fedify_netlify.http.errors import DeliveryError
 from fedify_netlify.http.guarded import GuardedClient
 from fedify_netlify.http.messages import Response
@@ -69,11 +70,16 @@ class _Run:
         self._changes = FeedChanges()
         self._known: dict[str, FeedEntryRecord] = {}
         self._slugs: set[str] = set()
+        self._left_out: set[str] = set()
+        """They count as archive, so that a wider `only` announces no old post."""
         self._max_bytes = min(MAX_POST_BYTES, int(publisher.max_post_bytes * 0.9))
 
     async def run(self) -> FeedChanges:
-        entries = await self._entries()
-        record = await self._home.read(FeedRecord, self._key) or await self._begin(entries)
+        listed = await self._entries()
+        only, skip = given(self._profile.only, None), given(self._profile.skip, [])
+        entries = [e for e in listed if (only is None or e.matches(only)) and not e.matches(skip)]
+        self._left_out = {digest(e.id) for e in listed} - {digest(e.id) for e in entries}
+        record = await self._home.read(FeedRecord, self._key) or await self._begin(listed)
         self._known = record.entries
         self._adopt_respelled(entries)
         gone = await self._check_pages(entries) if entries else []
@@ -117,8 +123,6 @@ class _Run:
             raise FeedError(f"The feed {self._url} answered {response.status}. Check its address.")
         content_type = response.headers.get("content-type", "")
         entries = await asyncio.to_thread(read_feed, response.body, self._url, content_type)
-        only, skip = given(self._profile.only, None), given(self._profile.skip, [])
-        entries = [e for e in entries if (only is None or e.matches(only)) and not e.matches(skip)]
         # Feeds list the newest first, which decides among equal dates.
         entries.reverse()
         return sorted(entries, key=lambda e: e.published or _LAST)[-MAX_ENTRIES:]
@@ -203,6 +207,8 @@ class _Run:
         if record and is_deleted(record) and not given(record.withdrawn, False):
             # It was deleted by hand, which stands.
             known.digest, known.gone = self._digest_of(entry), MISSING
+        elif record and _was_edited_by_hand(record, entry, known):
+            known.digest = self._digest_of(entry)
         else:
             self._changes.updated.append(await self._store(entry, known.slug, announce=True))
 
@@ -266,10 +272,19 @@ class _Run:
         def saved(record: FeedRecord | None) -> FeedRecord | None:
             if record:
                 record.entries = dict(by_age[:MAX_ENTRIES])
-                record.archive = [key for key in record.archive if key not in self._known]
+                quiet = dict.fromkeys([*record.archive, *sorted(self._left_out)])
+                record.archive = [key for key in quiet if key not in self._known][-MAX_ENTRIES:]
             return record
 
         await self._home.edit(FeedRecord, self._key, saved)
+
+
+def _was_edited_by_hand(record: PostRecord, entry: FeedEntry, known: FeedEntryRecord) -> bool:
+    """For a post of 0.2.0, which does not say what came from its feed."""
+    if record.from_feed is not MISSING or is_deleted(record):
+        return False
+    fed = entry.as_first_stored()
+    return known.digest == digest(stringify(fed)) and is_news(record, fed)
 
 
 def _host_and_page(url: str) -> str:

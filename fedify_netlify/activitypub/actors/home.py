@@ -12,6 +12,7 @@ from fedify_netlify.activitypub.actors.errors import AddressChangedError
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.durations import instant_text
 from fedify_netlify.core.kv import ABSENT, OWN_PREFIX, CasKvStore, KvKey, instant_of
+from fedify_netlify.core.previews import current_preview
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import read_stored
 from fedify_netlify.errors import DeployContextError
@@ -46,13 +47,13 @@ class Home:
 
     @property
     def federates(self) -> bool:
-        return (self.runtime.environ.get("CONTEXT") or "production") in ("production", "dev")
+        return current_preview(self.runtime) is None
 
     def refuse_preview(self) -> None:
-        if not self.federates:
+        if preview := current_preview(self.runtime):
             raise DeployContextError(
-                f"Actors do nothing in the deploy context {self.runtime.environ['CONTEXT']!r}, "
-                "since a preview shares production's store and followers. Run this in "
+                f"Actors do nothing in the deploy context {preview.context!r}, "
+                "since only the published site may federate. Run this in "
                 "production, or under `fedify-netlify dev`."
             )
 

@@ -18,7 +18,8 @@ STORE = "fedify-netlify-files"
 
 _PREFIX = "f."
 MAX_NAME_BYTES = (limits.MAX_KEY_BYTES - len(_PREFIX)) * 3 // 4
-_CONTENT_TYPE = re.compile(r"[\w.+-]{1,127}/[\w.+-]{1,127}( *;[ -~]{0,200})?", re.ASCII)
+# No comma, after which a browser would read another type.
+_CONTENT_TYPE = re.compile(r"[\w.+-]{1,127}/[\w.+-]{1,127}( *;[ -+\--~]{0,200})?", re.ASCII)
 
 
 @dataclass(frozen=True)

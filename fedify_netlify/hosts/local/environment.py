@@ -26,6 +26,7 @@ _OF_A_SITE = re.compile(
     r"NETLIFY(_.*)?|AWL_(API_KEY.*|STORAGE_NAMESPACE|(PERSISTENCE_)?CONTEXT)"
     r"|URL|CONTEXT|SITE_(ID|NAME)|DEPLOY_(ID|URL|PRIME_URL)"
 )
+_DATABASE_ADDRESS = re.compile(r"^\s*postgres(ql)?://|\bhost\s*=")
 _URL_HOSTS = re.compile(r"\w+://(?:[^/?]*@)?([^/?]*)")
 _NAMED_HOSTS = re.compile(r"(?:^|[\s?&])(?:host|hostaddr|service)\s*=\s*'?([^\s&']*)")
 
@@ -59,6 +60,17 @@ def without_a_real_site(environ: Mapping[str, str]) -> dict[str, str]:
         name: value
         for name, value in environ.items()
         if not _OF_A_SITE.fullmatch(name) or (name == _DATABASE_VARIABLE and is_local(value))
+    }
+
+
+def without_outside_stores(variables: dict[str, str]) -> dict[str, str]:
+    """For .env in tests. It often names production's database, which a test would write to."""
+    return {
+        name: value
+        for name, value in variables.items()
+        if not name.startswith("CLOUDFLARE_")
+        and (not _DATABASE_ADDRESS.search(value) or is_local(value))
+        and (name != "PGHOST" or _is_local_host(value))
     }
 
 

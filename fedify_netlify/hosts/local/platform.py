@@ -239,7 +239,7 @@ class LocalPlatform:
             raise TypeError("The platform is already open.")
         with ExitStack() as stack:
             if self.site:
-                stack.enter_context(dotenv_of(self.site.root))
+                stack.enter_context(dotenv_of(self.site.root, environment.without_outside_stores))
             database = stack.enter_context(
                 closing(LocalDatabase(self._directory, fresh=self._fresh))
             )

@@ -97,8 +97,10 @@ class JobStage(Stage):
                 return await self._leave(found, record)
         number = min(records.attempts_used(record), attempt.retries)
         outcome = await call_next(replace(attempt, number=number, timeout=self._timeout))
-        if self._has_begun or record is entry.record:
+        if self._has_begun:
             return outcome
+        if record is entry.record:
+            await entry.read_stored()
         # A limit holds it back. Its record must show it, with the turn that a cancel has to free.
         record = await entry.change(self._arrive_unless_ended)
         if record and record.lease is not MISSING:

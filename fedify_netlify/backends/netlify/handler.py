@@ -176,6 +176,8 @@ class NetlifyPipeline(Pipeline):
         except ValidationError as error:
             return Verdict("dead-letter", f"malformed envelope: {TICKET}: {explain(error)}"), 0
         if received.defect and not received.position:
+            if isinstance(data, dict) and data.get(DIED):
+                return Verdict("done", "told of a dead letter"), 0
             return await super().decide(event, received, seconds)
         number = event.attempt + (given(ticket.attempts, 0) if ticket else 0)
         attempt = self.attempt_at(event, received, number, seconds)

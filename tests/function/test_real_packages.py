@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,6 @@ def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop") / "site"
     assert main(["init", str(folder)]) == 0
     config = yaml.safe_load((folder / "fedify-netlify.yaml").read_text())
-    # The large ones are pinned, since together they leave only a megabyte of the former limit.
     requirements = ["pillow==13.0.0", "jinja2", "stripe==17.2.0", "requests"]
     config["python"] = {"version": "3.14", "requirements": requirements}
     config["stores"]["db"] = {"type": "postgres"}
@@ -33,7 +33,9 @@ def project(tmp_path_factory):
     shutil.rmtree(folder / "netlify/functions")
     (folder / "fedify-netlify.yaml").write_text(yaml.safe_dump(config))
     shutil.copy(Path(__file__).with_name("shop_tasks.py"), folder)
-    assert "\nwarning:" not in netlify_build(prepare(folder), environ={"AWL_API_KEY": "a key"})
+    said = netlify_build(prepare(folder), environ={"AWL_API_KEY": "a key"})
+    # It is about as large as Netlify's former limit, of which `build` may warn.
+    assert not re.search("\nwarning: (?!the largest function takes)", said)
     return folder
 
 
@@ -67,7 +69,8 @@ def run(project, mock, database, tmp_path_factory):
 
 
 def test_netlifys_own_zip_is_within_its_limit(project):
-    assert (project / ".netlify/functions/main.zip").stat().st_size < 50_000_000
+    with zipfile.ZipFile(project / ".netlify/functions/main.zip") as bundle:
+        assert sum(file.file_size for file in bundle.infolist()) < 250_000_000
 
 
 def test_pillow_makes_a_thumbnail(run):

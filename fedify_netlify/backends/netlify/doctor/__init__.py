@@ -1,4 +1,4 @@
-"""Tries a site's router, functions and scheduler. netlify/probes.py says how they answer."""
+"""Tries a site's router, functions and scheduler. ../probes.py says how they answer."""
 
 import asyncio
 from collections.abc import Sequence

@@ -89,10 +89,7 @@ class JobContext:
         return cast(T, request.value)
 
     async def _answer(self, method: str, call: Call) -> Any:
-        value, error = await self._scheduler(method).call(call)
-        if error:
-            raise error
-        return value
+        return await self._scheduler(method).value_of(call)
 
     def _scheduler(self, method: str) -> Scheduler:
         if self._job is None:

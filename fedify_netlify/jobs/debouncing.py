@@ -18,7 +18,6 @@ from fedify_netlify.generated.models.config import DebounceConfig
 from fedify_netlify.generated.models.job_record import Burst
 from fedify_netlify.jobs import records
 from fedify_netlify.jobs.history import requests
-from fedify_netlify.jobs.history.calls import Call, StepCall
 from fedify_netlify.jobs.history.scheduler import Scheduler
 from fedify_netlify.jobs.store import Jobs
 from fedify_netlify.payloads.errors import TaskDataError
@@ -76,7 +75,7 @@ class Debounce:
         if not has_joined and await _step(scheduler, lambda: self.join(data, job_id)) != job_id:
             return None
         while isinstance(found := await _step(scheduler, lambda: self._take(data, job_id)), int):
-            await _answer(scheduler, requests.sleep(instant_of(found), scheduler.run.now()))
+            await scheduler.value_of(requests.sleep(instant_of(found), scheduler.run.now()))
         return found  # type: ignore[no-any-return]
 
     async def _take(self, data: str, job_id: str) -> str | int | None:
@@ -119,17 +118,4 @@ class _BurstEntry(SeenRecord[Burst]):
 
 
 async def _step(scheduler: Scheduler, work: Callable[[], Awaitable[Any]]) -> Any:
-    async def step():  # type: ignore[no-untyped-def]
-        return await work()
-
-    return await _answer(
-        scheduler,
-        StepCall(kind="step", name="debounce", function=step, args=(), kwargs={}, reach={}),
-    )
-
-
-async def _answer(scheduler: Scheduler, call: Call) -> Any:
-    value, error = await scheduler.call(call)
-    if error:
-        raise error
-    return value
+    return await scheduler.value_of(requests.own_step("debounce", work))

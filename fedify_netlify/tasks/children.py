@@ -10,6 +10,7 @@ import secrets
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from pydantic_core import MISSING
@@ -170,21 +171,9 @@ class Children:
         return call
 
     def _step(self, verb: str, function: Callable[..., Any], *arguments: Any) -> StepCall:
-        async def step():  # type: ignore[no-untyped-def]
-            # An annotation would have its result validated.
-            return await function(*arguments)
-
         # After a deploy, the seed tells its steps from those of another call of the same name.
-        name = f"{self._name} ({verb})"
-        return StepCall(
-            kind="step",
-            name=name,
-            digest=self._seed[:8],
-            function=step,
-            args=(),
-            kwargs={},
-            reach={},
-        )
+        work = partial(function, *arguments)
+        return requests.own_step(f"{self._name} ({verb})", work, self._seed[:8])
 
     async def _send(self, ids: list[str], part: slice) -> None:
         task, parent = self._task.name, self._run.job_id

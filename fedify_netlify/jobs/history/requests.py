@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -39,6 +40,18 @@ def step(name: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
         args=args,
         kwargs=kwargs,
         reach={str(n): value for n, value in enumerate(all_args)} | all_kwargs | held,
+    )
+
+
+def own_step(name: str, work: Callable[[], Awaitable[Any]], digest: str = "") -> StepCall:
+    """One that this package makes for a job. It has no arguments to check or to watch."""
+
+    async def step():  # type: ignore[no-untyped-def]
+        # An annotation would have its result validated.
+        return await work()
+
+    return StepCall(
+        kind="step", name=name, digest=digest, function=step, args=(), kwargs={}, reach={}
     )
 
 

@@ -94,6 +94,12 @@ class Scheduler:
         finally:
             self._calls.cancel(call)
 
+    async def value_of(self, call: Call) -> Any:
+        value, error = await self.call(call)
+        if error:
+            raise error
+        return value
+
     async def refuse(self) -> None:
         """Once the job is to wait or stop, `ctx` starts nothing, whatever the code catches."""
         self._was_cut_off = True

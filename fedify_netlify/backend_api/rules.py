@@ -115,7 +115,7 @@ class QueueRules(Rules[C]):
 
     @property
     def longest_run(self) -> timedelta | None:
-        """The time that one invocation gives a task, if it is known."""
+        """The most time that one invocation can give a task, if it is known."""
         return None
 
     def retry_window(self, backoff: timedelta) -> tuple[timedelta, timedelta]:

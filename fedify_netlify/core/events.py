@@ -32,6 +32,8 @@ class WorkloadEvent:
     timeout: timedelta | None = None
     """How long the host will wait for the verdict."""
     deploy_url: str | None = None
+    takes: Literal["all", "short", "long"] = "all"
+    """Which messages the host's function is for. A queue with long tasks has two functions."""
 
     def __post_init__(self) -> None:
         named = {name.lower(): value for name, value in self.headers.items()}
@@ -87,6 +89,7 @@ def event_from_call(body: object) -> WorkloadEvent:
         given(call.deploy_context, None),
         None if timeout_ms is None else timedelta(milliseconds=timeout_ms),
         given(call.deploy_url, None),
+        given(call.takes, "all"),
     )
 
 

@@ -44,6 +44,8 @@ class OwedMessage(NamedTuple):
 class QueueDriver:
     """As it stands, for a queue with no sequences and no sweep. A back end extends it."""
 
+    long_tasks: frozenset[str] = frozenset()
+    """The tasks that outlast an ordinary invocation, and run in a background function."""
     charges_for_events = False
     """Each event is an invocation, so a consumer had better do small work than enqueue it."""
     longest_delay = timedelta(days=360)

@@ -82,17 +82,22 @@ def _functions(site: Site, root: Path, folder: Path) -> Iterator[tuple[Path, str
         path = folder / f"{app.name}.mts"
         yield path, render_app_function(app, included_files(root, path))
     for name, queue in netlify_settings.netlify_queues(site).items():
-        path = folder / f"{netlify_settings.function_name(name, queue)}.mts"
+        paths = [folder / f"{each}.mts" for each in netlify_settings.function_names(name, queue)]
+        path = paths[0]
         if isinstance(queue.consumer, RemoteConsumer):
             if settings.holds_password(queue.consumer.url):
                 raise ExportError(
                     f"queues.{name}.consumer.url holds a password, which would be written into "
                     "the function. Remove it: calls to the worker are signed."
                 )
-            yield path, render_remote_function(queue, queue.consumer)
+            for each in paths:
+                yield each, render_remote_function(queue, queue.consumer, is_long=each != path)
         elif isinstance(queue.consumer, PythonConsumer):
             own = name if given(queue.consumer.requirements, None) else None
-            yield path, render_python_function(name, queue, included_files(root, path, own))
+            # What netlify.toml includes for the queue's function, its long tasks need too.
+            included = list(dict.fromkeys(f for p in paths for f in included_files(root, p, own)))
+            for each in paths:
+                yield each, render_python_function(name, queue, included, is_long=each != path)
         elif isinstance(queue.consumer, FedifyConsumer):
             if folder == (root / SITE_MODULE).parent:
                 raise ExportError(f"{SITE_MODULE} is no function: choose another folder for them.")

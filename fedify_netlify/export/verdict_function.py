@@ -15,7 +15,7 @@ from fedify_netlify.backend_api.typescript import (
     object_type,
     render,
 )
-from fedify_netlify.backends.netlify import limits, probes
+from fedify_netlify.backends.netlify import limits, long_tasks, probes
 from fedify_netlify.backends.netlify import settings as netlify_settings
 from fedify_netlify.core.durations import milliseconds, parse_duration
 from fedify_netlify.core.events import SECRET_HEADERS
@@ -47,6 +47,7 @@ def render_shared_module() -> str:
         from_pack=render_from_pack(),
         limit=milliseconds(limits.FUNCTION_TIMEOUT),
         background_limit=milliseconds(limits.BACKGROUND_TIMEOUT),
+        long_ending=literal(long_tasks.EVENT_ENDING),
         reserve=milliseconds(limits.FUNCTION_RESERVE),
         retry_delay=milliseconds(parse_duration(OrderingConfig().retry_delay)),
         longest_sleep=milliseconds(limits.LONGEST_SLEEP),
@@ -58,23 +59,31 @@ def render_shared_module() -> str:
     )
 
 
-def render_python_function(name: str, queue: NetlifyQueueConfig, included: Sequence[str]) -> str:
-    function = _render(queue, ["packedPython"], f"packedPython({literal(name)})")
+def render_python_function(
+    name: str, queue: NetlifyQueueConfig, included: Sequence[str], *, is_long: bool = False
+) -> str:
+    function = _render(queue, ["packedPython"], f"packedPython({literal(name)})", is_long)
     return f"{function}\n{render_config(included)}"
 
 
-def render_remote_function(queue: NetlifyQueueConfig, consumer: RemoteConsumer) -> str:
+def render_remote_function(
+    queue: NetlifyQueueConfig, consumer: RemoteConsumer, *, is_long: bool = False
+) -> str:
     helpers = ["remoteWorker", *["variable"] * ("${" in consumer.url)]
-    return _render(queue, helpers, f"remoteWorker(() => {address_expression(consumer.url)})")
+    return _render(
+        queue, helpers, f"remoteWorker(() => {address_expression(consumer.url)})", is_long
+    )
 
 
-def _render(queue: NetlifyQueueConfig, helpers: list[str], ask: str) -> str:
+def _render(queue: NetlifyQueueConfig, helpers: list[str], ask: str, is_long: bool) -> str:
     options = {
         "digest": literal(probes.function_digest(queue)),
         "contexts": literal(queue.contexts),
     }
-    if queue.background:
+    if queue.background or is_long:
         options["background"] = "true"
+    if long_tasks.names_of(queue):
+        options["takes"] = literal("long" if is_long else "short")
     if queue.ordering is not MISSING:
         delay = milliseconds(netlify_settings.ordering_retry_delay(queue))
         options["ordering"] = f"{{ retryDelayMs: {delay} }}"
@@ -85,5 +94,5 @@ def _render(queue: NetlifyQueueConfig, helpers: list[str], ask: str) -> str:
         imports=", ".join(["consume", *helpers]),
         module=literal(f"./{SHARED_MODULE}"),
         members=members({**options, "ask": ask}),
-        config=render_workload_config(queue),
+        config=render_workload_config(queue, is_long=is_long),
     )

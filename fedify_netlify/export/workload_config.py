@@ -6,7 +6,7 @@ from pydantic_core import MISSING
 
 from fedify_netlify.backend_api import settings
 from fedify_netlify.backend_api.typescript import literal
-from fedify_netlify.backends.netlify import limits
+from fedify_netlify.backends.netlify import limits, long_tasks
 from fedify_netlify.backends.netlify import settings as netlify_settings
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.generated.models.config import NetlifyQueueConfig
@@ -15,7 +15,7 @@ from fedify_netlify.generated.models.workload_config import AsyncWorkloadConfig
 _SOURCE_MEMBERS = ("backoffSchedule", "eventFilter")
 
 
-def workload_config(queue: NetlifyQueueConfig) -> AsyncWorkloadConfig:
+def workload_config(queue: NetlifyQueueConfig, *, is_long: bool = False) -> AsyncWorkloadConfig:
     delays = [milliseconds(delay) for delay in settings.backoff(queue).delays]
     # Netlify numbers retries from 1.
     waits = textwrap.fill(literal(delays), 90, subsequent_indent="      ")
@@ -25,10 +25,10 @@ def workload_config(queue: NetlifyQueueConfig) -> AsyncWorkloadConfig:
     )
     return AsyncWorkloadConfig.from_wire(
         {
-            "events": [queue.event],
+            "events": [queue.event + long_tasks.EVENT_ENDING * is_long],
             "maxRetries": settings.most_retries(queue),
             "backoffSchedule": schedule,
-            **_event_filter(queue),
+            **({} if is_long else _event_filter(queue)),
         }
     )
 
@@ -53,11 +53,11 @@ def render_pending_limit() -> str:
     )
 
 
-def render_workload_config(queue: NetlifyQueueConfig) -> str:
+def render_workload_config(queue: NetlifyQueueConfig, *, is_long: bool = False) -> str:
     """Self-contained and inline, since Netlify is not known to follow a re-export."""
     members = [
         f"{name}: {value if name in _SOURCE_MEMBERS else literal(value)}"
-        for name, value in workload_config(queue).to_wire().items()
+        for name, value in workload_config(queue, is_long=is_long).to_wire().items()
     ]
     elsewhere = f"process.env.CONTEXT && !{literal(queue.contexts)}.includes(process.env.CONTEXT)"
     members.append(f'...({elsewhere}\n    ? {{ status: "disabled" as const }}\n    : {{}})')

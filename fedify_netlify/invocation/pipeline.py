@@ -65,6 +65,11 @@ class Pipeline(ABC):
         """How long the host waits for the verdict. None if it waits for as long as it takes."""
         return None
 
+    def is_in_place(self, event: WorkloadEvent, message: object) -> bool:
+        """Whether a message may run in that event's invocation, or needs its queue's other
+        function. An event of its own takes it there."""
+        return True
+
     def gate(self, event: WorkloadEvent, message: Mapping[str, Any]) -> Stage | None:
         """What holds the message to its task's limits, if it has any."""
         return None

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
@@ -68,7 +69,9 @@ class Processor:
 
     async def run(self, attempt: Attempt, runtime: Runtime, gate: Stage | None = None) -> Outcome:
         async def run_stages(federation: Any, stage: Stage, attempt: Attempt) -> Outcome:
-            layers = [*layers_of([stage, gate] if gate else [stage]), _observed]
+            stages = [stage, gate] if gate else [stage]
+            layers = [*layers_of(stages), _observed]
+            layers.insert(len(stages), _within_its_own_time)
             layers.insert(1, _unless_out_of_attempts)
             code = partial(self._call, federation)
             return await through(layers, partial(within_deadline, code))(attempt)
@@ -155,6 +158,15 @@ async def _unless_out_of_attempts(attempt: Attempt, call_next: Next) -> Outcome:
     """The platform retries a killed invocation by its own limit, which may be another task's."""
     if attempt.retries < min(attempt.number, attempt.policy.max_retries):
         return Failure(_NO_ATTEMPT_LEFT, permanent=True)
+    return await call_next(attempt)
+
+
+async def _within_its_own_time(attempt: Attempt, call_next: Next) -> Outcome:
+    """A long task's timeout stands for its function's limit, so a job goes on in a new invocation
+    before that cuts a step short."""
+    if attempt.event.takes == "long":
+        end = asyncio.get_running_loop().time() + attempt.timeout
+        attempt = replace(attempt, deadline=min(attempt.deadline, end))
     return await call_next(attempt)
 
 

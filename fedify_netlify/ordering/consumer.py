@@ -253,7 +253,7 @@ async def _run(
         return Verdict("sleep", slow, waits_for="trouble")
     with runner.keeping(claim):
         outcome, settle = await runner.run(runner.event, sequence, claim)
-        if not (isinstance(outcome, Result) and runner.can_run_successor()):
+        if not (isinstance(outcome, Result) and runner.can_run_successor(following)):
             following = None
         record = view.record if following else await runner.commit(settle)
     verdict = runner.policy.verdict(outcome, claim.attempt)

@@ -12,7 +12,7 @@ from fedify_netlify.core.events import Position, WorkloadEvent
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.durable.lease import Lease
 from fedify_netlify.durable.waiting import Waiting
-from fedify_netlify.generated.models.ordering_record import Claim, OrderingRecord
+from fedify_netlify.generated.models.ordering_record import Claim, OrderingRecord, ParkedMessage
 from fedify_netlify.invocation.attempts import Stage
 from fedify_netlify.invocation.outcomes import Outcome, Result, Suspension
 from fedify_netlify.invocation.pipeline import Pipeline, Received
@@ -94,7 +94,10 @@ class Runner:
         """False if the store took so long that a message would be cut short."""
         return self._has_time(_LEAST_SHARE)
 
-    def can_run_successor(self) -> bool:
+    def can_run_successor(self, parked: ParkedMessage | None) -> bool:
+        data = parked.event_data if parked else None
+        if not (data and self._pipeline.is_in_place(self.event, data.get("message"))):
+            return False
         return self.can_afford_a_kill and self._has_time(_SHARE_FOR_A_SUCCESSOR)
 
     async def run(

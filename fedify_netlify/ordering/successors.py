@@ -41,7 +41,7 @@ async def move_on(
     sequence = view.next_sequence_to_run
     while message and view.needs_carrier(sequence, runner.now()):
         head = view.head_of(sequence)
-        if not (may_run and runner.can_run_successor()) or (head and head.failures):
+        if not (may_run and runner.can_run_successor(message)) or (head and head.failures):
             await hand_over_head(runner.ledger, runner.waiting, view, message)
             break
         record, finished = await _run_parked(runner, view, sequence, message, None)
@@ -101,7 +101,9 @@ async def _run_parked(
             return await runner.give_up(claim), finished
         with runner.keeping(claim):
             outcome, settle = await runner.run(_event_of(runner, message), sequence, claim)
-            if not (isinstance(outcome, Result) and following and runner.can_run_successor()):
+            if not (
+                isinstance(outcome, Result) and following and runner.can_run_successor(following)
+            ):
                 if success:
                     settle = await _catch_up_before(runner, record, sequence, settle)
                 record = await runner.commit(settle)

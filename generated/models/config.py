@@ -1053,7 +1053,7 @@ class TaskConfig(Model):
     timeout: Annotated[
         StrictStr | MISSING,
         Field(
-            description="The longest that it may run at a stretch. It cannot lengthen the function's own limit."
+            description='The longest that it may run at a stretch. On Netlify, a task with over 22s runs in a background function, for up to 14m55s.'
         ),
     ] = MISSING
     job: Annotated[

@@ -29,6 +29,10 @@ class ConsumerCall(Model):
             description="The origin at which the function was called, which in a preview is the preview's.",
         ),
     ] = MISSING
+    takes: Annotated[
+        Literal['all', 'short', 'long'] | MISSING,
+        Field(description="Which of its queue's messages the function is for. By default, all."),
+    ] = MISSING
     timeout_ms: Annotated[
         float | MISSING,
         Field(

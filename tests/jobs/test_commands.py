@@ -161,7 +161,7 @@ CLOUDFLARE = "type: cloudflare, queue_id: q, account_id: a"
         ("jobs: {store: kv}", "jobs needs compare-and-set"),
         ("jobs: {store: deploy}", "steps would run again"),
         ("jobs: {store: main, keep: 0s}", "longer than zero"),
-        ("tasks: {a: {timeout: 1m}}", "gives a task only 22s"),
+        ("tasks: {a: {timeout: 15m}}", "gives a task only 14m55s"),
         (f"{CLOUDFLARE}, jobs: {{store: main}}, ordering: {{store: kv}}", "lets others of its"),
         (f"{CLOUDFLARE}, tasks: {{a: {{retries: 500}}}}", "tasks.a.retries: Cloudflare retries"),
     ],

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fedify_netlify.backend_api import settings
 from fedify_netlify.backend_api.parts import SiteView
+from fedify_netlify.backends.netlify import long_tasks
 from fedify_netlify.backends.netlify import settings as netlify_settings
 from fedify_netlify.backends.netlify.blobs import BlobStore
 from fedify_netlify.backends.netlify.handler import NetlifyPipeline
@@ -74,6 +75,7 @@ def build_queue(site: SiteView, name: str, config: NetlifyQueueConfig) -> Netlif
         contexts=config.contexts,
         check_message=message_check(site, name),
     )
+    queue.driver.long_tasks = long_tasks.names_of(config)
     if netlify_settings.is_swept(config):
         covers = partial(netlify_settings.is_noted, config)
         store = build_site_store(site, OWN_STORE)

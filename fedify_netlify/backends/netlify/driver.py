@@ -16,6 +16,7 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
+from fedify_netlify.backends.netlify import long_tasks
 from fedify_netlify.backends.netlify.appending import NetlifyAppender, Send
 from fedify_netlify.backends.netlify.envelopes import position_of
 from fedify_netlify.backends.netlify.sending import Shipment
@@ -211,6 +212,23 @@ class NetlifyDriver(QueueDriver):
     async def adopt(self, event: WorkloadEvent) -> None:
         await self.waiting(event).adopt(event)
 
+    def is_long(self, message: object) -> bool:
+        if not (isinstance(message, Mapping) and message.get("type") == "task"):
+            return False
+        return str(message.get("taskName")) in self.long_tasks
+
+    async def hand_on(self, event: WorkloadEvent) -> None:
+        """Sends it to the background function, no deeper in its chain, and under its own id."""
+        client, name = self._queue.client, self._queue.event_name
+        dispatch = client.prepare(
+            name + long_tasks.EVENT_ENDING,
+            priority=self._priority,
+            event_chain=event.event_chain or [name],
+        )
+        _, reason, _ = await client.deliver([dispatch.event(event.event_data, event.event_id)])
+        if reason:
+            raise ServiceError(reason)
+
     async def skip(self, ordering_key: str, sequence: int) -> None:
         ledger = self.ledger(ordering_key)
         await release(ledger, [sequence])
@@ -295,7 +313,10 @@ class NetlifyDriver(QueueDriver):
         characters = 0
         for message in messages:
             text = self._text_of(message)
-            check_event_size(len(text.encode()) + wrapping, self._queue.max_message_bytes)
+            size = len(text.encode()) + wrapping
+            if size > long_tasks.MAX_ENVELOPE_BYTES and self.is_long(parse(text)):
+                check_event_size(size, long_tasks.MAX_ENVELOPE_BYTES)
+            check_event_size(size, self._queue.max_message_bytes)
             part.append(text)
             characters += len(text)
             if len(part) == _PART_MESSAGES or characters >= _PART_CHARACTERS:

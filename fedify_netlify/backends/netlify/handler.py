@@ -17,6 +17,7 @@ from fedify_netlify.concurrency.blocking import AnyStore, Facade, unwrap
 from fedify_netlify.concurrency.loops import detach
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.events import Handler, Verdict, WorkloadEvent
+from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.messages import wake_up_of
 from fedify_netlify.core.queue import MessageQueue
 from fedify_netlify.core.wire import explain, given
@@ -112,6 +113,8 @@ class NetlifyPipeline(Pipeline):
         if (probe := probes.probe_in(event.event_data)) and not self.refusal(event):
             return await self._answer(probe, Verdict("done", " ".join(self.digests())))
         started = asyncio.get_running_loop().time()
+        if self._must_hand_on(event):
+            return await self._hand_on(event, started)
         return await self._noted(event, await super().handle(event), started)
 
     async def cannot_run(self, event: WorkloadEvent, reason: str) -> Verdict:
@@ -136,7 +139,8 @@ class NetlifyPipeline(Pipeline):
         return self.queue.driver.context_refusal(context)
 
     def host_seconds(self, event: WorkloadEvent) -> float:
-        limit = limits.BACKGROUND_TIMEOUT if self.queue.background else limits.FUNCTION_TIMEOUT
+        is_background = self.queue.background or event.takes == "long"
+        limit = limits.BACKGROUND_TIMEOUT if is_background else limits.FUNCTION_TIMEOUT
         return (event.timeout or limit - limits.FUNCTION_RESERVE).total_seconds()
 
     def read(self, event: WorkloadEvent) -> Received:
@@ -147,6 +151,9 @@ class NetlifyPipeline(Pipeline):
         except (TypeError, ValueError) as error:
             return Received(defect=defect or str(error))
         return Received(message_of(event.event_data), defect, position)
+
+    def is_in_place(self, event: WorkloadEvent, message: object) -> bool:
+        return event.takes in ("all", "long" if self.queue.driver.is_long(message) else "short")
 
     def gate(
         self, event: WorkloadEvent, message: Mapping[str, Any], ticket: Ticket | None = None
@@ -225,6 +232,32 @@ class NetlifyPipeline(Pipeline):
         elif verdict.kind == "dead-letter" and not received.defect:
             verdict = await self._buried(attempt, verdict, is_unseen=False)
         return self.policy.verdict(wait, event.attempt) if wait else verdict, runner.attempt
+
+    def _must_hand_on(self, event: WorkloadEvent) -> bool:
+        data = event.event_data
+        if event.takes != "short" or self.is_in_place(event, message_of(data)):
+            return False
+        if data.get(DIED) or self.refusal(event):
+            return False
+        if len(stringify(data).encode()) > limits.MAX_BACKGROUND_EVENT_BYTES:
+            # It was sent before its task was long, or by a producer that does not know.
+            logger.warning(
+                "Event %s is too large for a background function, so it has the usual time",
+                event.event_id,
+            )
+            return False
+        return True
+
+    async def _hand_on(self, event: WorkloadEvent, started: float) -> Verdict:
+        """Its note stays as it is, and so covers the new event."""
+        try:
+            async with asyncio.timeout(self.host_seconds(event) / 2):
+                await self.queue.driver.hand_on(event)
+        except (FedifyNetlifyError, TimeoutError) as error:
+            reason = f"it could not be sent to the background function: {error!r}"
+            logger.error("Event %s waits, as %s", event.event_id, reason)
+            return await self._noted(event, Verdict("sleep", reason, None, "trouble"), started)
+        return Verdict("done", "handed on to the background function")
 
     async def _buried(self, attempt: Attempt, death: Verdict, *, is_unseen: bool) -> Verdict:
         """A job may have ended by another event, long before this one comes."""

@@ -14,6 +14,7 @@ from pydantic_core import MISSING
 
 from fedify_netlify.backend_api import settings
 from fedify_netlify.backend_api.settings import StoreConfig
+from fedify_netlify.backends.netlify import long_tasks
 from fedify_netlify.backends.netlify import settings as netlify_settings
 from fedify_netlify.generated.models.config import NetlifyQueueConfig
 from fedify_netlify.generated.models.probe import Probe
@@ -48,6 +49,7 @@ def function_digest(queue: NetlifyQueueConfig) -> str:
             None if queue.filter is MISSING else queue.filter.to_wire(),
             ordered and netlify_settings.ordering_retry_delay(queue).total_seconds(),
             [getattr(queue.consumer, key, None) for key in ("type", "url")],
+            *["long tasks"] * bool(long_tasks.names_of(queue)),
         ]
     )
 

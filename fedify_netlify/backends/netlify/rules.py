@@ -16,10 +16,11 @@ from fedify_netlify.backend_api.rules import (
 )
 from fedify_netlify.backend_api.settings import only_production_writes, setting, store_references
 from fedify_netlify.backend_api.typescript import MARK, literal, render
-from fedify_netlify.backends.netlify import limits
+from fedify_netlify.backends.netlify import limits, long_tasks
 from fedify_netlify.backends.netlify.settings import (
     federation_store,
     function_name,
+    function_names,
     left_out_types,
     takes_event,
 )
@@ -29,7 +30,6 @@ from fedify_netlify.generated.models.config import (
     FedifyConsumer,
     NetlifyQueueConfig,
 )
-from fedify_netlify.invocation.pipeline import BOOKKEEPING_SECONDS
 from fedify_netlify.text.hints import Flaw, quoted
 
 _PREVIEW_CONTEXTS = {"deploy-preview", "branch-deploy", "preview-server"}
@@ -105,8 +105,7 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
 
     @property
     def longest_run(self) -> timedelta:
-        limit = limits.BACKGROUND_TIMEOUT if self.config.background else limits.FUNCTION_TIMEOUT
-        return limit - limits.FUNCTION_RESERVE - timedelta(seconds=BOOKKEEPING_SECONDS)
+        return long_tasks.longest_run(background=True)
 
     def retry_window(self, backoff: timedelta) -> tuple[timedelta, timedelta]:
         wait = min(backoff, self.longest_backoff)
@@ -118,6 +117,8 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
             yield ("event",), "Netlify stores only event names in Latin-1 that are not blank"
         elif queue.event.lower().startswith("awl:"):
             yield ("event",), "names that start with awl: are Netlify's own: choose another"
+        elif queue.event.lower().endswith(long_tasks.EVENT_ENDING):
+            yield ("event",), f"the ending {long_tasks.EVENT_ENDING} is taken: choose another"
         if given(queue.function, name).endswith("-background") and not queue.background:
             yield (
                 ("function",),
@@ -186,7 +187,7 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
 
     def _shared_names(self) -> Iterator[Flaw]:
         """With the first of the earlier queues that has the same."""
-        event, function = self.config.event, function_name(self.name, self.config)
+        event = self.config.event
         events: dict[str, str] = {}
         functions: dict[str, str] = {}
         for name, queue in given(self.site.queues, {}).items():
@@ -194,19 +195,22 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
                 events.setdefault(queue.event.lower(), name)
                 if queue.consumer is not MISSING:
                     # Names that differ only in case are one file on macOS and Windows.
-                    functions.setdefault(function_name(name, queue).lower(), name)
+                    for function in function_names(name, queue):
+                        functions.setdefault(function.lower(), name)
         if (first := events[event.lower()]) != self.name:
             yield (
                 ("event",),
                 f"the queues {first!r} and {self.name!r} share the event {quoted(event)} (Netlify "
                 "ignores case), so both would get every message: give each its own `event`",
             )
-        if self.config.consumer is not MISSING and functions[function.lower()] != self.name:
-            yield (
-                ("function",),
-                f"the queues {functions[function.lower()]!r} and {self.name!r} share the function "
-                f"{function!r}: give each its own `function`",
-            )
+        for function in function_names(self.name, self.config) if self.function else ():
+            if (first := functions[function.lower()]) != self.name:
+                yield (
+                    ("function",),
+                    f"the queues {first!r} and {self.name!r} share the function {function!r}: "
+                    "give each its own `function`",
+                )
+                break
 
     def _fedify_failures(self) -> Iterator[Flaw]:
         queue, stores = self.config, store_rules(self.site)

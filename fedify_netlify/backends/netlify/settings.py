@@ -7,6 +7,7 @@ from pydantic_core import MISSING
 
 from fedify_netlify.backend_api.parts import SiteView
 from fedify_netlify.backend_api.settings import StoreConfig, setting
+from fedify_netlify.backends.netlify import long_tasks
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.messages import MESSAGE_TYPES
 from fedify_netlify.core.wire import given
@@ -26,6 +27,12 @@ def function_name(name: str, queue: NetlifyQueueConfig) -> str:
     """As Netlify knows it: the ending is what makes a background function."""
     function = given(queue.function, name)
     return f"{function.removesuffix('-background')}-background" if queue.background else function
+
+
+def function_names(name: str, queue: NetlifyQueueConfig) -> list[str]:
+    """With that of its long tasks, if it has any."""
+    second = [long_tasks.function_name(name, queue)] if long_tasks.names_of(queue) else []
+    return [function_name(name, queue), *second]
 
 
 def ordering_retry_delay(queue: NetlifyQueueConfig) -> timedelta:

@@ -9,6 +9,7 @@ from typing import Self
 from fedify_netlify.backend_api.queue_reports import DEAD
 from fedify_netlify.backends.netlify.blobs import get_deploy_store, get_store
 from fedify_netlify.backends.netlify.envelopes import Position, position_of
+from fedify_netlify.backends.netlify.long_tasks import EVENT_ENDING
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.core.jsontext import parse
@@ -162,6 +163,8 @@ def _ref(state: str, key: str) -> EventRef:
     try:
         if match := _KEY.fullmatch(key):
             name = base64.b64decode(match[4]).decode("latin-1").lower()
+            # A long task's event is its queue's, whichever function it has reached.
+            name = name.removesuffix(EVENT_ENDING)
             return EventRef(state, key, match[3], name, float(match[1]), float(match[2]))
     except ValueError:
         pass

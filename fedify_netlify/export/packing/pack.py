@@ -71,7 +71,7 @@ class Pack:
 def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> Pack | None:
     """Packs all apps and `python` consumers together. None if the site has none."""
     queues = {
-        name: (netlify_settings.function_name(name, queue), queue.consumer)
+        name: (netlify_settings.function_names(name, queue), queue.consumer)
         for name, queue in netlify_settings.netlify_queues(site).items()
         if isinstance(queue.consumer, PythonConsumer)
     }
@@ -143,7 +143,9 @@ def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> 
             if Path(scratch, made.name).exists():
                 Path(scratch, made.name).rename(made)
 
-    functions = [function for function, _ in queues.values()] + [app.name for app in apps]
+    functions = [each for names, _ in queues.values() for each in names] + [
+        app.name for app in apps
+    ]
     versions = dependencies.installed_versions(packages.folder)
     return Pack(folder, toolchain.version, functions, sources, versions, bundle_size, warnings)
 

@@ -139,7 +139,7 @@ class _Disposer:
         config = netlify_settings.netlify_queues(self.site)[letter.queue]
         if config.consumer is MISSING:
             return False
-        return letter.function not in (None, netlify_settings.function_name(letter.queue, config))
+        return letter.function not in (None, *netlify_settings.function_names(letter.queue, config))
 
     async def _send(self, letter: DeadLetter, data: object) -> None:
         queue = self.site.queues[letter.queue]

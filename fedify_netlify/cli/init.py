@@ -1,19 +1,23 @@
 import argparse
 import shlex
-import textwrap
-from importlib.util import find_spec
 from pathlib import Path
 
 from fedify_netlify.cli.options import wrong_call
 from fedify_netlify.text.printing import printable
-
-_NEED_MERGING = ("netlify.toml", "package.json", "requirements.txt", ".gitignore")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "directory", nargs="?", default=".", metavar="DIR", help="default: the current folder"
     )
+    parser.add_argument(
+        "--template",
+        choices=("minimal", "fastapi", "django", "blog"),
+        default="minimal",
+        help="a page with a job (the default), the same in FastAPI or Django, or a fediverse "
+        "account for a blog",
+    )
+    parser.add_argument("--feed", metavar="PATH", help="a blog's feed, if it is not found")
     parser.add_argument(
         "--consumer",
         choices=("python", "remote"),
@@ -27,18 +31,20 @@ def run(args: argparse.Namespace) -> int:
 
     if args.config:
         wrong_call("init writes its own YAML file. Give it a folder, and no --config.")
+    if args.feed is not None and args.template != "blog":
+        wrong_call("--feed goes with --template blog.")
+    if args.consumer == "remote" and args.template == "blog":
+        wrong_call("a blog has no code for a worker to run. Leave out --consumer.")
     folder = Path(args.directory)
-    starter = write_starter(folder, args.consumer)
+    starter = write_starter(folder, args.consumer, template=args.template, feed=args.feed)
     for name in starter.written:
         print("wrote", printable(folder / name))
-    for name in _NEED_MERGING:
-        if name in starter.kept:
-            print(f"\nkept {printable(folder / name)}. Add to it what you need of this:\n")
-            print(textwrap.indent(starter.kept[name], "    "), end="")
+    for advice in starter.advice:
+        print("", *map(printable, advice.split("\n")), sep="\n")
     print("\nTry it, offline:\n")
     if folder.resolve() != Path.cwd():
         print(f"    cd {printable(shlex.quote(str(folder)))}")
-    if not find_spec("cryptography"):
-        print("    pip install cryptography  # the `delivery` extra, which signs activities")
-    print("    fedify-netlify dev -- python producer.py")
+    if starter.install:
+        print(f"    {starter.install}")
+    print("    fedify-netlify dev")
     return 0

@@ -37,6 +37,11 @@ class NetlifyToml:
         return Path(os.path.abspath(folder))
 
     @property
+    def build_command(self) -> str | None:
+        command = _table(self._settings, "build").get("command")
+        return command if isinstance(command, str) else None
+
+    @property
     def publish_folder(self) -> Path | None:
         named = _table(self._settings, "build").get("publish")
         return self._base / named.lstrip("/") if isinstance(named, str) else None

@@ -10,7 +10,6 @@ import pytest
 
 from fedify_netlify import Runtime
 from fedify_netlify.activitypub.signatures.scheme_names import CAVAGE, RFC_9421
-from fedify_netlify.cli import main
 from fedify_netlify.federation import encode_task_data
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.record import CUT_SHORT
@@ -21,6 +20,7 @@ from tests.support.fedify import FedifyServer
 from tests.support.function import netlify_build, prepare, unpack
 from tests.support.messages import task_message
 from tests.support.netlify import NetlifyServers
+from tests.support.welcome_site import write_welcome_site
 
 CRASHING_TASK = """
 
@@ -41,8 +41,7 @@ def deployed(tmp_path_factory):
         tmp_path_factory.mktemp("project") / "site",
         tmp_path_factory.mktemp("zips"),
     )
-    assert main(["init", str(project)]) == 0
-    shutil.rmtree(project / "netlify/functions")
+    write_welcome_site(project)
     prepare(write_project(project, consumer="python"))
     with (project / f"{APP}.py").open("a") as app:
         app.write(CRASHING_TASK)

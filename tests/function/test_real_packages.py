@@ -9,11 +9,11 @@ import pytest
 import yaml
 
 from fedify_netlify import Runtime, blocking
-from fedify_netlify.cli import main
 from tests.function.servers import serve
 from tests.support.function import netlify_build, prepare, unpack
 from tests.support.netlify import NetlifyServers
 from tests.support.postgres import PostgresServer
+from tests.support.welcome_site import write_welcome_site
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.timeout(600)
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop") / "site"
-    assert main(["init", str(folder)]) == 0
+    write_welcome_site(folder)
     config = yaml.safe_load((folder / "fedify-netlify.yaml").read_text())
     requirements = ["pillow==13.0.0", "jinja2", "stripe==17.2.0", "requests"]
     config["python"] = {"version": "3.14", "requirements": requirements}
@@ -30,7 +30,6 @@ def project(tmp_path_factory):
     config["queues"]["main"]["consumer"]["handler"] = "shop_tasks:federation"
     # Bundling them would only take time.
     del config["queues"]["sandbox"]["consumer"], config["queues"]["main"]["tasks"], config["apps"]
-    shutil.rmtree(folder / "netlify/functions")
     (folder / "fedify-netlify.yaml").write_text(yaml.safe_dump(config))
     shutil.copy(Path(__file__).with_name("shop_tasks.py"), folder)
     said = netlify_build(prepare(folder), environ={"AWL_API_KEY": "a key"})

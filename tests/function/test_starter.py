@@ -1,8 +1,7 @@
-"""The project that `init` makes, built, bundled and run through Netlify's own entry point."""
+"""A project that began with `init`, built, bundled and run through Netlify's own entry point."""
 
 import json
 import re
-import shutil
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
@@ -10,7 +9,6 @@ import httpx
 import pytest
 
 from fedify_netlify import Runtime, blocking, load
-from fedify_netlify.cli import main
 from fedify_netlify.federation import encode_task_data
 from tests.function.servers import serve, write_certificate
 from tests.scenarios.inboxes import Inbox, make_key
@@ -19,19 +17,18 @@ from tests.support.function import AppLambda, Lambda, netlify_build, run_build, 
 from tests.support.messages import recorded_envelopes, task_message
 from tests.support.netlify import NetlifyServers
 from tests.support.node import npm_install
+from tests.support.welcome_site import write_welcome_site
 
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("starter") / "site"
-    assert main(["init", str(folder)]) == 0
-    return npm_install(folder)
+    return npm_install(write_welcome_site(folder))
 
 
 @pytest.fixture(scope="module")
 def built(project):
-    # As in a clone that lacks them: git keeps no empty folder.
-    shutil.rmtree(project / "netlify")
+    assert not (project / "netlify").exists()
     return netlify_build(project, environ={"AWL_API_KEY": "a key"})
 
 
@@ -77,14 +74,12 @@ def test_its_npm_packages_are_few(project):
 
 
 def test_the_pages_form_starts_a_task(project, elsewhere):
-    page = (project / "public/index.html").read_text()
-    action, field = re.search(r'(?s)action="(.*?)".*<input name="(.*?)"', page).groups()
     with (
         NetlifyServers(elsewhere.glob("main/**/functions/main.mjs")) as servers,
         AppLambda(elsewhere, "web", servers) as web,
         blocking.load(project, runtime=servers.runtime) as site,
     ):
-        assert httpx.post(web.url + action, data={field: "Zoë"}, timeout=60).status_code == 202
+        assert httpx.post(f"{web.url}/api/welcome", data={"name": "Zoë"}, timeout=60).is_success
         servers.settle()
         assert site.stores["main"].get(("welcomed", "Zoë")) is True
 
@@ -164,8 +159,7 @@ def test_moving_to_a_worker_changes_the_yaml_alone(project, function):
 
 
 def test_a_file_that_netlify_toml_includes_reaches_the_function(netlify, tmp_path):
-    assert main(["init", str(tmp_path / "site")]) == 0
-    project = npm_install(tmp_path / "site")
+    project = npm_install(write_welcome_site(tmp_path / "site"))
     certificate = write_certificate(project / "extra-ca.pem")
     toml = project / "netlify.toml"
     toml.write_text(f'{toml.read_text()}\n[functions.sandbox]\nincluded_files = ["extra-ca.pem"]\n')

@@ -9,10 +9,12 @@ import zipfile
 
 import pytest
 
-from tests.product.starter import INBOXES, WELCOMES, story_in
 from tests.support.docs import CHECKOUT
 
 pytestmark = pytest.mark.timeout(600)
+
+JOIN = ("dev", "--", "python", "-c", "from app import welcome; welcome.blocking.enqueue('Ada')")
+MAILED = "A mail to 'Ada' would go out here.\n"
 
 
 def run(*command, cwd, environ=None):
@@ -66,7 +68,7 @@ class Installation:
 
     def run_starter(self, folder):
         self.run("init", "x", cwd=folder)
-        return self.run("dev", "--", "python", "producer.py", cwd=folder / "x")
+        return self.run(*JOIN, cwd=folder / "x")
 
 
 @pytest.fixture(scope="module")
@@ -92,15 +94,17 @@ def test_the_wheel_holds_every_file_of_the_package_and_nothing_else(repository, 
 def test_the_wheel_without_extras_runs_the_tasks_and_names_the_extra(installation, wheel, tmp_path):
     installation.install(wheel)
     output = installation.run_starter(tmp_path)
-    assert story_in(output) == [WELCOMES, []]
-    assert "fedify-netlify[delivery]" in output
+    assert output == MAILED
+    advice = installation.run("init", "blog", "--template", "blog", cwd=tmp_path)
+    assert "pip install -r requirements.txt" in advice
+    assert "[delivery]" in (tmp_path / "blog/requirements.txt").read_text()
     assert installation.run("check", cwd=tmp_path / "x").endswith("ok\n")
 
 
 def test_a_git_url_runs_the_whole_starter(installation, repository, tmp_path):
     url = f"git+file://localhost{repository}"
     installation.install(f"fedify-netlify[delivery] @ {url}")
-    assert story_in(installation.run_starter(tmp_path)) == [WELCOMES, INBOXES]
+    assert installation.run_starter(tmp_path) == MAILED
 
 
 @pytest.mark.fault("D3")
@@ -110,6 +114,6 @@ def test_a_project_made_from_a_clone_installs_this_package(installation, reposit
     installation.pip("uninstall", "--yes", "fedify-netlify")
     pip = [sys.executable, "-m", "pip", "--python", installation.bin / "python"]
     run(*pip, "install", "--no-index", "-r", "requirements.txt", cwd=tmp_path / "site")
-    installation.run("export", "--check", cwd=tmp_path / "site")
-    output = installation.run("dev", "--", "python", "producer.py", cwd=tmp_path / "site")
-    assert story_in(output) == [WELCOMES, INBOXES]
+    installation.run("export", cwd=tmp_path / "site")
+    output = installation.run(*JOIN, cwd=tmp_path / "site")
+    assert output == MAILED

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from fedify_netlify import load
 from fedify_netlify.export import export
-from fedify_netlify.operations.starter.contents import shared_files
+from fedify_netlify.operations.starter.contents import Contents
+from fedify_netlify.operations.starter.existing import Existing
+from fedify_netlify.operations.starter.hosting import hosting_for
 from fedify_netlify.operations.starter.installing import source_of_this_release
 from tests.scenarios.stage import write_project
 
@@ -13,8 +15,7 @@ from tests.scenarios.stage import write_project
 def write_live_site(folder):
     write_project(folder, consumer="python")
     source = source_of_this_release()
-    texts = shared_files("python", source.requirement)
-    del texts["README.md"]
+    texts = hosting_for(Existing(folder), Contents("", "", {}), source.requirement).files
     for name, content in ({n: text.encode() for n, text in texts.items()} | source.files).items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(content)

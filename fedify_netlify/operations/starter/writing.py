@@ -3,51 +3,93 @@
 import os
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from importlib.metadata import distributions
 from pathlib import Path
+from typing import Literal
 
 from fedify_netlify.config import load
 from fedify_netlify.config.loading import FILE_NAME, config_in, project_root
-from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.export import export
 from fedify_netlify.export.files import shown
-from fedify_netlify.operations.starter.contents import Consumer, own_files, shared_files
+from fedify_netlify.export.packing.requirements import package_name
+from fedify_netlify.operations.starter import kinds
+from fedify_netlify.operations.starter.contents import Consumer, Contents, StarterError, render
+from fedify_netlify.operations.starter.existing import Existing
+from fedify_netlify.operations.starter.hosting import hosting_for
 from fedify_netlify.operations.starter.installing import source_of_this_release
 
-
-class StarterError(FedifyNetlifyError):
-    """The project cannot be made in that folder."""
+_WORKER_STEPS = [
+    'Make a secret with `echo "whsec_$(openssl rand -base64 32)"`.',
+    "On a host of your own, run `fedify-netlify worker --host 0.0.0.0` behind HTTPS, with that\n"
+    "   secret as `FEDIFY_NETLIFY_WORKER_SECRET` and with the variables below.",
+    "Give the site the same secret, and the worker's address as `WORKER_URL`.",
+]
 
 
 @dataclass(frozen=True)
 class Starter:
-    """The files that `write_starter` wrote, and those that it kept."""
+    """What `write_starter` did, and what is left to do by hand."""
 
     written: list[str]
-    kept: dict[str, str]
-    """The files that were there already, each with the text that a new project gets."""
+    advice: list[str]
+    """What to add to the files that were there already."""
+    install: str | None
+    """The command that installs the project's packages, if this Python lacks one."""
 
 
-def write_starter(folder: Path, consumer: Consumer) -> Starter:
-    """Writes a new project into `folder`, as `init` does. It overwrites no file."""
+def write_starter(
+    folder: Path,
+    consumer: Consumer = "python",
+    *,
+    template: Literal["minimal", "fastapi", "django", "blog"] = "minimal",
+    feed: str | None = None,
+) -> Starter:
+    """Writes a new project into `folder`, as `init` does. It changes no file that is there."""
     folder = Path(os.path.abspath(folder))
-    source = source_of_this_release()
-    own, shared = own_files(consumer), shared_files(consumer, source.requirement)
-    _check_folder(folder, list(own))
-    kept = {name: text for name, text in shared.items() if os.path.lexists(folder / name)}
-    if "netlify.toml" in kept:
-        del shared["public/index.html"]
-    texts = own | {name: text for name, text in shared.items() if name not in kept}
+    _check_folder(folder)
+    existing, source = Existing(folder), source_of_this_release()
+    if template == "blog":
+        contents = kinds.blog(existing, feed)
+    else:
+        kind = {"minimal": kinds.minimal, "fastapi": kinds.fastapi, "django": kinds.django}
+        contents = kind[template](existing, consumer)
+    if taken := list(filter(existing.has, contents.files)):
+        raise StarterError(
+            f"Nothing was written: {folder} already has {', '.join(taken)}. Run `fedify-netlify "
+            "init` on a new folder, and copy what you need from there."
+        )
+    hosting = hosting_for(existing, contents, source.requirement)
+    texts = {FILE_NAME: f"version: 1\n{contents.config}", **contents.files, **hosting.files}
+    if not existing.is_site and not any(folder.glob("README*")):
+        texts["README.md"] = _readme(contents, consumer, hosting.install)
     files = {name: text.encode() for name, text in texts.items()}
-    files |= {name: data for name, data in source.files.items() if not (folder / name).exists()}
+    files |= {name: data for name, data in source.files.items() if not existing.has(name)}
+    # `build` writes the functions. They are needed sooner only where nothing names their folder.
+    is_left_to_build = "netlify.toml" in files
     with ExitStack() as undo:
         for name, content in files.items():
             _create(folder / name, content, undo)
-        functions = export(load(folder / FILE_NAME)).changed
+        exported = export(load(folder / FILE_NAME), check=is_left_to_build).changed
         undo.pop_all()
-    return Starter([*files, *(shown(path, folder) for path in functions)], kept)
+    written = [*files, *(() if is_left_to_build else (shown(path, folder) for path in exported))]
+    needed = ["cryptography", "nh3"] if template == "blog" else contents.packages
+    is_ready = all(any(distributions(name=package_name(line))) for line in needed)
+    return Starter(written, hosting.advice + contents.advice, None if is_ready else hosting.install)
 
 
-def _check_folder(folder: Path, needed: list[str]) -> None:
+def _readme(contents: Contents, consumer: Consumer, install: str) -> str:
+    steps = [*contents.deploy_steps, *(_WORKER_STEPS if consumer == "remote" else ())]
+    steps.append("Deploy again, so that the build sees all of that.")
+    return render(
+        "README.md",
+        title=contents.title,
+        install=install,
+        test=contents.test,
+        deploy_steps="\n".join(f"{number}. {step}" for number, step in enumerate(steps, 4)),
+    )
+
+
+def _check_folder(folder: Path) -> None:
     if os.path.lexists(folder) and not folder.is_dir():
         raise StarterError(f"{folder} is not a folder.")
     if project_root(folder / FILE_NAME) != folder:
@@ -57,11 +99,6 @@ def _check_folder(folder: Path, needed: list[str]) -> None:
         )
     if existing := config_in(folder):
         raise StarterError(f"Nothing was written: {existing} shows that this is a project already.")
-    if taken := [name for name in needed if os.path.lexists(folder / name)]:
-        raise StarterError(
-            f"Nothing was written: {folder} already has {', '.join(taken)}. Run `fedify-netlify "
-            "init` on a new folder, and copy what you need from there."
-        )
 
 
 def _create(path: Path, content: bytes, undo: ExitStack) -> None:

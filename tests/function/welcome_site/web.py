@@ -1,4 +1,4 @@
-"""Answers the form of public/index.html. A FastAPI, Flask or Django app can take its place."""
+"""A plain ASGI app that starts a task."""
 
 from urllib.parse import parse_qs
 
@@ -13,7 +13,7 @@ async def api(scope, receive, send):
         part = await receive()
         body, more = body + part.get("body", b""), part.get("more_body")
     name = parse_qs(body.decode(errors="replace")).get("name", [""])[0].strip()
-    if scope["method"] == "POST" and 0 < len(name) <= 60 and name.isprintable():
+    if scope["method"] == "POST" and 0 < len(name) <= 60:
         await federation.enqueue_task(welcome, Welcome(name))
         status, text = 202, f"Thank you, {name}. A task will welcome you in the log."
     else:

@@ -116,6 +116,9 @@ def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> 
     with tempfile.TemporaryDirectory(prefix="building-", dir=folder.parent) as scratch:
         new = Path(scratch, "pack")
         (new / "app").mkdir(parents=True)
+        if not sources.files:
+            # The bundler keeps no empty folder, and this one is the function's working directory.
+            (new / "app/empty").touch()
         _copy_files({place: site.root / place for place in sources.files}, new / "app")
         toolchain.compile(new / "app", columns=True)
         for module in (_OWN_PACKAGE / "hosts/function").glob("*.mjs"):

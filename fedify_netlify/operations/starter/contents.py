@@ -25,7 +25,6 @@ class Contents:
     files: dict[str, str]
     packages: list[str] = field(default_factory=list)
     """Those that it needs beside this one."""
-    npm_packages: dict[str, str] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
     build_first: list[str] = field(default_factory=list)
     """Commands that go before `fedify-netlify build`."""

@@ -50,7 +50,7 @@ def hosting_for(existing: Existing, contents: Contents, requirement: str) -> Hos
     hosting = Hosting()
     steps = _add_requirements(hosting, existing, contents.packages, requirement)
     _add_netlify_toml(hosting, existing, contents, [*steps, *contents.build_first, _BUILD])
-    _add_package_json(hosting, existing, contents.npm_packages)
+    _add_package_json(hosting, existing)
     ignored = [*render("gitignore").splitlines(), *contents.ignored]
     listed = {line.strip().strip("/") for line in existing.text(".gitignore").splitlines()}
     _add_lines(hosting, existing, ".gitignore", [n for n in ignored if n.strip("/") not in listed])
@@ -114,15 +114,15 @@ def _add_netlify_toml(
     )
 
 
-def _add_package_json(hosting: Hosting, existing: Existing, packages: dict[str, str]) -> None:
+def _add_package_json(hosting: Hosting, existing: Existing) -> None:
     needed = {
-        "dependencies": {_WORKLOADS: _WORKLOADS_VERSION, **packages},
+        "dependencies": {_WORKLOADS: _WORKLOADS_VERSION},
         "overrides": {_WORKLOADS: dict.fromkeys(_NEVER_IMPORTED, _STAND_IN)},
     }
     if not existing.has("package.json"):
         # Without "type", which would change what a site's own scripts mean.
         hosting.files["package.json"] = json.dumps({"private": True, **needed}, indent=2) + "\n"
-    elif packages or f'"{_WORKLOADS}"' not in existing.text("package.json"):
+    elif f'"{_WORKLOADS}"' not in existing.text("package.json"):
         text = json.dumps(needed, indent=2)
         hosting.advice.append(addition("Merge this into package.json:", text))
 

@@ -80,11 +80,13 @@ def django(existing: Existing, consumer: Consumer) -> Contents:
     del files["app.py"]
     contents.files |= files
     contents.packages.append("psycopg[binary]")
-    # Netlify gives a database to a site that depends on this.
-    contents.npm_packages = {"@netlify/database": "2.0.1"}
     contents.ignored = ["db.sqlite3", "public/static/"]
     contents.build_first = ["python manage.py collectstatic --noinput"]
-    contents.deploy_steps = ["Give the site a long random `SECRET_KEY` variable."]
+    contents.deploy_steps = [
+        "Give the site a long random `SECRET_KEY` variable.",
+        "For the admin and your models, run `npm install @netlify/database`, and commit that.\n"
+        "   Netlify then gives the site a PostgreSQL database.",
+    ]
     return contents
 
 

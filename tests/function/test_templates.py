@@ -94,7 +94,10 @@ def test_django_deployed(project):
         assert "Secure" in cookie
         token = re.match(r"csrftoken=(\w+)", cookie)[1]
         form = {"name": "Zoë", "csrfmiddlewaretoken": token}
-        page = visitor.post("/", data=form, headers={"cookie": f"csrftoken={token}"})
+        origin = str(visitor.base_url.copy_with(scheme="https")).rstrip("/")
+        headers = {"cookie": f"csrftoken={token}", "origin": origin}
+        page = visitor.post("/", data=form, headers=headers)
+        assert page.status_code == 302, page.text
         servers.settle()
         assert "Welcome, Zoë!" in visitor.get(page.headers["location"]).text
         assert "DEBUG" not in visitor.get("/absent").text

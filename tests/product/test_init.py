@@ -13,6 +13,7 @@ import yaml
 from fedify_netlify import blocking
 from fedify_netlify.cli import main
 from fedify_netlify.operations.starter import installing
+from tests.support.docs import run_page
 from tests.support.netlify import NetlifyServers, link_node_modules
 from tests.support.node import PEERS
 from tests.support.worker import WorkerProcess
@@ -81,6 +82,19 @@ def test_the_default_is_a_page_a_job_and_a_test(tmp_path, capsys):
     tested = json.loads((PEERS / "function/package.json").read_text())["dependencies"]
     wanted = json.loads(Path("한 site/package.json").read_text())["dependencies"]
     assert wanted == {"@netlify/async-workloads": tested["@netlify/async-workloads"]}
+
+
+def test_the_tutorial_does_what_it_says(tmp_path):
+    assert main(["init"]) == 0
+    written = config()
+    run_page("docs/tutorial.md", tmp_path)
+    assert config() == written
+    assert "2 passed" in passes("pytest")
+    said = passes("fedify-netlify dev --within 1m -- python join.py")
+    assert said.count("A mail to 'Ada'") == said.count("the database is down)") == 1
+    job = said.split()[0]
+    passes(f"fedify-netlify dev -- fedify-netlify jobs send {job} confirmed")
+    assert "joined" in passes(f"fedify-netlify dev -- fedify-netlify jobs show {job}")
 
 
 def test_a_remote_project_runs_on_netlifys_router(tmp_path):

@@ -18,6 +18,8 @@ _IMPORT = re.compile(
     re.MULTILINE,
 )
 _QUOTED_PATH = re.compile(r"""["'](?:\./)?(\w[\w ./-]{0,200})["']""")
+# Django collects into that folder, and Netlify serves it.
+_STATIC_ROOT = re.compile(r"^STATIC_ROOT\b.*", re.MULTILINE)
 _QUOTED_MODULE = re.compile(r"""["'](\w+)[\w.]*["']""")
 _FOLDERS_OF_FRAMEWORKS = ("templates", "jinja2", "fixtures")
 _FOREIGN_FOLDERS = frozenset({"__pycache__", "node_modules", ".git", ".fedify-netlify", ".netlify"})
@@ -97,7 +99,8 @@ def unpacked_data(root: Path, sources: Sources) -> list[str]:
     packed = {place for file in sources.files for place in (file, *file.parents)}
     warnings: dict[Path, str] = {}
     for file in sorted(file for file in sources.files if file.suffix == ".py"):
-        for name in _QUOTED_PATH.findall((root / file).read_text("utf-8", errors="replace")):
+        text = (root / file).read_text("utf-8", errors="replace")
+        for name in _QUOTED_PATH.findall(_STATIC_ROOT.sub("", text)):
             for place in (file.parent / name, Path(name)):
                 if place not in packed and _is_data(root, place):
                     warnings.setdefault(

@@ -10,7 +10,7 @@ from fedify_netlify.cli.options import add_config, wrong_call
 from fedify_netlify.cli.queue_output import duration
 from fedify_netlify.cli.terminal import note
 from fedify_netlify.core.durations import format_duration
-from fedify_netlify.hosts.local.lines import LOG_FORMAT, LOG_TIME
+from fedify_netlify.hosts.local.lines import LOG_FORMAT, LOG_TIME, show_logs
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site
@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
         wrong_call("give a command after --, as in `fedify-netlify dev -- python producer.py`.")
     if not args.function_timeout or not 0 <= (args.port or 0) <= 65535:
         wrong_call("--function-timeout must be positive, and --port from 0 to 65535.")
-    _show_logs(logging.WARNING if args.quiet else logging.INFO)
+    show_logs(logging.WARNING if args.quiet else logging.INFO)
     try:
         with session.stopping_on_sigterm():
             return _run_with(command, args) if command else serve(args, partial(_greet, args))
@@ -163,13 +163,3 @@ def _warn_of_outside_services(site: "Site") -> None:
 
     if outside := outside_services(site):
         note(f"warning: not emulated, so using them reaches the real thing: {', '.join(outside)}.")
-
-
-def _show_logs(level: int) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter(LOG_FORMAT, LOG_TIME))
-    # The event's own line says as much.
-    handler.addFilter(lambda record: "is a dead letter" not in str(record.msg))
-    logger = logging.getLogger("fedify_netlify")
-    logger.handlers, logger.propagate = [handler], False
-    logger.setLevel(level)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fedify_netlify.core.events import current_event
+from fedify_netlify.core.events import WorkloadEvent, current_event
 from fedify_netlify.core.runtime import Runtime
 
 
@@ -15,13 +15,13 @@ class Preview(NamedTuple):
     """Its own address. The variable URL is production's, even there."""
 
 
-def current_preview(runtime: Runtime) -> Preview | None:
+def current_preview(runtime: Runtime, event: WorkloadEvent | None = None) -> Preview | None:
     """The running event goes before the variables, since one worker serves every deploy."""
-    if (event := current_event.get()) and event.deploy_context:
+    if (event := event or current_event.get()) and event.deploy_context:
         found = event.deploy_context, event.headers.get("x-nf-deploy-id"), event.deploy_url
     else:
         environ = runtime.environ
-        found = environ.get("CONTEXT", ""), None, environ.get("DEPLOY_URL")
+        found = environ.get("CONTEXT", ""), environ.get("DEPLOY_ID"), environ.get("DEPLOY_URL")
     return None if found[0] in ("", "production", "dev") else Preview(*found)
 
 

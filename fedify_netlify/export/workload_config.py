@@ -59,7 +59,6 @@ def render_workload_config(queue: NetlifyQueueConfig, *, is_long: bool = False) 
         f"{name}: {value if name in _SOURCE_MEMBERS else literal(value)}"
         for name, value in workload_config(queue, is_long=is_long).to_wire().items()
     ]
-    elsewhere = f"process.env.CONTEXT && !{literal(queue.contexts)}.includes(process.env.CONTEXT)"
-    members.append(f'...({elsewhere}\n    ? {{ status: "disabled" as const }}\n    : {{}})')
+    # Never `status: "disabled"`: any deploy may be published, so each event is judged by itself.
     body = "".join(f"  {member},\n" for member in members)
     return f"export const asyncWorkloadConfig: AsyncWorkloadConfig = {{\n{body}}};"

@@ -174,7 +174,7 @@ def test_the_workload_config(site):
     expected = {"events": [AWKWARD], "maxRetries": 7, "waits": [30_000, 120_000, 600_000, 600_000]}
     file = "netlify/functions/remote.mts"
     assert evaluate(site.root, file, expression, CONTEXT="production") == expected
-    assert evaluate(site.root, file, expression, CONTEXT="deploy-preview")["status"] == "disabled"
+    assert evaluate(site.root, file, expression, CONTEXT="deploy-preview") == expected
 
 
 @pytest.mark.fault("D16")

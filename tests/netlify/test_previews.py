@@ -1,12 +1,20 @@
 """A preview leaves production alone: against Netlify's router and Blobs server."""
 
+import json
+from datetime import UTC, datetime
+
+import httpx
 import pytest
+from standardwebhooks import Webhook
 
 from fedify_netlify import Runtime, WorkloadEvent, load
 from fedify_netlify.core.events import current_event
 from fedify_netlify.errors import DeployContextError, FedifyNetlifyError
-from tests.support.netlify import NetlifyServers
+from fedify_netlify.federation import encode_task_data
+from tests.support.messages import task_message
+from tests.support.netlify import WORKER_SECRET, NetlifyServers
 from tests.support.project import Project
+from tests.support.worker import WorkerProcess
 
 CONTEXTS = ["production", "deploy-preview"]
 CLOSED = "http://127.0.0.1:9"
@@ -89,3 +97,51 @@ def test_check_refuses_a_queue_that_previews_could_not_use(tmp_path):
     ):
         project.configure(stores={"pg": store}, queues=queues)
         assert project.run("check").status == status
+
+
+THREADED = """\
+import asyncio, threading
+from concurrent.futures import ThreadPoolExecutor
+from fedify_netlify import blocking, load
+
+federation, store = load().federation("main"), blocking.load().stores["own"]
+pool = ThreadPoolExecutor(1)
+
+
+@federation.task("write")
+async def write(ctx, text):
+    loop = asyncio.get_running_loop()
+    await loop.run_in_executor(None, store.set, ("default",), text)
+    await loop.run_in_executor(pool, store.set, ("pool",), text)
+    thread = threading.Thread(target=store.set, args=(("thread",), text))
+    thread.start()
+    await asyncio.to_thread(thread.join)
+"""
+
+
+async def test_in_a_worker_no_thread_of_a_previews_task_writes_to_production(tmp_path, netlify):
+    project = Project(tmp_path)
+    consumer = {"type": "remote", "handler": "app:federation"}
+    project.configure(
+        stores={"own": {"type": "netlify-blobs", "name": "threads"}},
+        queues={"main": {"consumer": consumer, "contexts": CONTEXTS, "jobs": False}},
+    )
+    project.write("app.py", THREADED)
+    deploys = {"live": "production", "a": "deploy-preview", "b": "deploy-preview"}
+    with WorkerProcess(tmp_path).start(netlify.environ) as worker:
+        for text, context in deploys.items():
+            call = {"eventName": "fedify:queue", "eventId": text, "attempt": 0}
+            call["eventData"] = {"message": task_message("write", data=encode_task_data(text))}
+            call |= {"deployContext": context, "headers": {"x-nf-deploy-id": text[0] * 24}}
+            body, now = json.dumps({**call, "timeoutMs": 120_000}), datetime.now(UTC)
+            headers = {
+                "webhook-id": text,
+                "webhook-timestamp": str(int(now.timestamp())),
+                "webhook-signature": Webhook(WORKER_SECRET).sign(text, now, body),
+            }
+            answer = httpx.post(f"{worker.url}/main", content=body, headers=headers, timeout=120)
+            assert answer.json() == {"verdict": "done"}, worker.log()
+    for text, context in deploys.items():
+        environ = netlify.environ | {"CONTEXT": context, "DEPLOY_ID": text[0] * 24}
+        async with load(tmp_path, runtime=Runtime(environ=environ)) as site:
+            assert [entry.value async for entry in site.stores["own"].list()] == [text] * 3

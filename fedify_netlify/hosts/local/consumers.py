@@ -39,15 +39,15 @@ async def _drop(event: WorkloadEvent) -> Verdict:
 DOCTORS_EVENTS = Consumer("doctor", "doctor", _drop, RetryPolicy.checked(0, ["1s"]))
 
 
-def consumers_of(site: Site) -> dict[str, Consumer]:
-    """By event name in lower case. It imports the user's modules."""
+def consumers_of(site: Site, handler_of: Callable[[str], Handler]) -> dict[str, Consumer]:
+    """By event name in lower case."""
     consumers = {}
     for name, queue in netlify_settings.netlify_queues(site).items():
         in_python = isinstance(queue.consumer, (RemoteConsumer, PythonConsumer))
         consumers[queue.event.lower()] = usual = Consumer(
             name,
             netlify_settings.function_name(name, queue),
-            site.handler(name) if in_python else None,
+            handler_of(name) if in_python else None,
             RetryPolicy.of(queue),
             queue.background,
             None if queue.filter is MISSING else partial(netlify_settings.takes_event, queue),

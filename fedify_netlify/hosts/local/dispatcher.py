@@ -28,7 +28,7 @@ from fedify_netlify.hosts.local.events import (
     EventTable,
     Row,
 )
-from fedify_netlify.hosts.local.lines import SuccessorLines, log_event, logger, successor_lines
+from fedify_netlify.hosts.local.lines import SuccessorLines, log_event, logger, successors
 from fedify_netlify.hosts.local.schedules import LocalSchedules
 from fedify_netlify.hosts.local.sweeps import LocalSweeps, sweep_request
 from fedify_netlify.hosts.local.timers import Timers
@@ -250,8 +250,8 @@ class Dispatcher:
         allowed = max(limit - limits.FUNCTION_RESERVE, limit / 2)
         loop = asyncio.get_running_loop()
         self.endless.enter(row)
-        successors = SuccessorLines(consumer.queue, row)
-        successor_lines.set(successors)
+        held = SuccessorLines(consumer.queue, row)
+        successors.set(held.note)
         with self.clock.pinned(skipped):
             started = loop.time()
             self._deadlines[row.id] = time.monotonic() + limit.total_seconds()
@@ -259,11 +259,11 @@ class Dispatcher:
             overran = loop.time() - started > allowed.total_seconds() - 0.5
             # An event's own message ran before its successors.
             if verdict.reason and verdict.kind in ("done", "sleep"):
-                successors.flush()
+                held.flush()
             with self.events.database.transaction():
                 self._carry_out(consumer, row.changed(fn_name=consumer.function), verdict)
             self._deadlines.pop(row.id, None)
-            successors.flush()
+            held.flush()
             # A thread cannot be cancelled. Until it ends, its claim must not be skipped over.
             if overran:
                 self.overrunning[row.id] = row

@@ -26,6 +26,9 @@ _OF_A_SITE = re.compile(
     r"NETLIFY(_.*)?|AWL_(API_KEY.*|STORAGE_NAMESPACE|(PERSISTENCE_)?CONTEXT)"
     r"|URL|CONTEXT|SITE_(ID|NAME)|DEPLOY_(ID|URL|PRIME_URL)"
 )
+_DATABASE = re.compile(r"NETLIFY_(DB|DATABASE)_URL.*")
+_CREDENTIAL = re.compile(r"NETLIFY_.*(TOKEN|CONTEXT)|AWL_API_KEY.*")
+_SHORTEST_CREDENTIAL = 16
 _DATABASE_ADDRESS = re.compile(r"^\s*postgres(ql)?://|\bhost\s*=")
 _URL_HOSTS = re.compile(r"\w+://(?:[^/?]*@)?([^/?]*)")
 _NAMED_HOSTS = re.compile(r"(?:^|[\s?&])(?:host|hostaddr|service)\s*=\s*'?([^\s&']*)")
@@ -56,19 +59,37 @@ def local_variables(site: Site | None, url: str, api_key: str, token: str) -> di
 
 
 def without_a_real_site(environ: Mapping[str, str]) -> dict[str, str]:
+    """A variable that copies a site's credential or its database's host goes with the original."""
+    copied = [value for name, value in environ.items() if _CREDENTIAL.fullmatch(name)]
+    copied = [value for value in copied if len(value) >= _SHORTEST_CREDENTIAL]
+    for name in filter(_DATABASE.fullmatch, environ):
+        # A pooled address and a direct one differ only in this.
+        hosts = (_host_name(host).replace("-pooler.", ".") for host in _hosts(environ[name]))
+        copied += [host for host in hosts if not _is_local_host(host)]
     return {
         name: value
         for name, value in environ.items()
-        if not _OF_A_SITE.fullmatch(name) or (name == _DATABASE_VARIABLE and is_local(value))
+        if (not _OF_A_SITE.fullmatch(name) or (name == _DATABASE_VARIABLE and is_local(value)))
+        and not any(_names(value, secret) for secret in copied)
     }
+
+
+def _names(value: str, secret: str) -> bool:
+    """A short host, such as `db`, must not match any word that happens to hold it."""
+    is_distinct = "." in secret or len(secret) >= _SHORTEST_CREDENTIAL
+    before = r"(?<![\w-])" if is_distinct else r"(^|@|host=)"
+    pattern = rf"{before}{re.escape(secret)}(?![\w.-])"
+    return bool(re.search(pattern, value.replace("-pooler.", ".")))
 
 
 def without_outside_stores(variables: dict[str, str]) -> dict[str, str]:
     """For .env in tests. It often names production's database, which a test would write to."""
+    allowed = without_a_real_site({**os.environ, **variables})
     return {
         name: value
         for name, value in variables.items()
-        if not name.startswith("CLOUDFLARE_")
+        if name in allowed
+        and not name.startswith("CLOUDFLARE_")
         and (not _DATABASE_ADDRESS.search(value) or is_local(value))
         and (name != "PGHOST" or _is_local_host(value))
     }
@@ -98,10 +119,7 @@ def local_environment(local: Mapping[str, str]) -> Iterator[None]:
 
 def is_local(address: str) -> bool:
     """Whether a URL or a PostgreSQL connection string names only this machine."""
-    in_url = _URL_HOSTS.match(address.strip())
-    lists = [*_NAMED_HOSTS.findall(address), in_url[1] if in_url else ""]
-    hosts = [unquote(host) for listed in lists for host in listed.split(",") if host]
-    return all(map(_is_local_host, hosts or [os.environ.get("PGHOST") or "localhost"]))
+    return all(map(_is_local_host, _hosts(address) or [os.environ.get("PGHOST") or "localhost"]))
 
 
 def outside_services(site: Site) -> list[str]:
@@ -133,8 +151,18 @@ def _is_outside(site: Site, name: str) -> bool:
         return False
 
 
+def _hosts(address: str) -> list[str]:
+    in_url = _URL_HOSTS.match(address.strip())
+    lists = [*_NAMED_HOSTS.findall(address), in_url[1] if in_url else ""]
+    return [unquote(host) for listed in lists for host in listed.split(",") if host]
+
+
+def _host_name(host: str) -> str:
+    return host[1:].partition("]")[0] if host.startswith("[") else re.sub(r"(?<!:):\d*$", "", host)
+
+
 def _is_local_host(host: str) -> bool:
-    name = host[1:].partition("]")[0] if host.startswith("[") else re.sub(r"(?<!:):\d*$", "", host)
+    name = _host_name(host)
     try:
         return ipaddress.ip_address(name).is_loopback
     except ValueError:

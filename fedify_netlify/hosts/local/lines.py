@@ -1,11 +1,12 @@
 """The line that the local platform logs for each event."""
 
 import logging
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
+from typing import NamedTuple
 
 from fedify_netlify.backends.netlify.envelopes import message_of, position_of
-from fedify_netlify.core.events import WorkloadEvent
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.messages import subject_of
 from fedify_netlify.hosts.local.events import Row
@@ -27,6 +28,22 @@ def log_event(queue: str, row: Row, outcome: str, level: int = logging.INFO) -> 
         logger.log(level, "%s", event_line(queue, row, outcome))
 
 
+def show_logs(level: int) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter(LOG_FORMAT, LOG_TIME))
+    # The event's own line says as much.
+    handler.addFilter(lambda record: "is a dead letter" not in str(record.msg))
+    ours = logging.getLogger("fedify_netlify")
+    ours.handlers, ours.propagate = [handler], False
+    ours.setLevel(level)
+
+
+class Successor(NamedTuple):
+    event_id: str
+    data: str
+    outcome: str
+
+
 class SuccessorLines:
     """For the parked messages that run within the invocation of another event, `host`.
 
@@ -39,16 +56,10 @@ class SuccessorLines:
         self._held: list[str] = []
         self._holding = True
 
-    def note(self, event: WorkloadEvent, outcome: Outcome) -> None:
-        if event.event_id != self._host.event.event_id and logger.isEnabledFor(logging.INFO):
-            row = replace(
-                self._host.changed(event_id=event.event_id), data=stringify(event.event_data)
-            )
-            ended = "failed" if isinstance(outcome, Failure) else "suspended"
-            text = (
-                "done" if isinstance(outcome, Result) else f"{ended} in its turn ({outcome.reason})"
-            )
-            self._held.append(event_line(self._queue, row, text))
+    def note(self, successor: Successor) -> None:
+        if successor.event_id != self._host.event.event_id:
+            row = replace(self._host.changed(event_id=successor.event_id), data=successor.data)
+            self._held.append(event_line(self._queue, row, successor.outcome))
         if not self._holding:
             self.flush()
 
@@ -58,14 +69,17 @@ class SuccessorLines:
             logger.info("%s", line)
 
 
-successor_lines: ContextVar[SuccessorLines | None] = ContextVar("successor_lines", default=None)
+successors: ContextVar[Callable[[Successor], None] | None] = ContextVar("successors", default=None)
+"""Hears of each attempt that ends within the running invocation."""
 
 
 async def log_successors(attempt: Attempt, call_next: Next) -> Outcome:
     """The platform's middleware. It sees no verdict for a message that runs in another's event."""
     outcome = await call_next(attempt)
-    if lines := successor_lines.get():
-        lines.note(attempt.event, outcome)
+    if (note := successors.get()) and logger.isEnabledFor(logging.INFO):
+        ended = "failed" if isinstance(outcome, Failure) else "suspended"
+        text = "done" if isinstance(outcome, Result) else f"{ended} in its turn ({outcome.reason})"
+        note(Successor(attempt.event.event_id, stringify(attempt.event.event_data), text))
     return outcome
 
 

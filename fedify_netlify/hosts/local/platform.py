@@ -239,7 +239,7 @@ class LocalPlatform:
             raise TypeError("The platform is already open.")
         with ExitStack() as stack:
             if self.site:
-                stack.enter_context(dotenv_of(self.site.root, environment.without_outside_stores))
+                stack.enter_context(dotenv_of(self.site.root, self._from_dotenv))
             database = stack.enter_context(
                 closing(LocalDatabase(self._directory, fresh=self._fresh))
             )
@@ -270,7 +270,7 @@ class LocalPlatform:
             stack.enter_context(default_runtime(self.runtime))
             if self.site:
                 self._check_site(self.site)
-                dispatcher.consumers = consumers_of(self.site)
+                dispatcher.consumers = consumers_of(self.site, self._handlers(self.site, stack))
                 dispatcher.schedules = LocalSchedules(self.site, self.clock)
                 dispatcher.sweeps = LocalSweeps(self.site, self.clock)
             dispatcher.recover()
@@ -291,6 +291,12 @@ class LocalPlatform:
             listener = server.listen(0)
         database.store_setting("port", listener.getsockname()[1])
         return listener
+
+    def _from_dotenv(self, variables: dict[str, str]) -> dict[str, str]:
+        return environment.without_outside_stores(variables)
+
+    def _handlers(self, site: Site, lifetime: ExitStack) -> Callable[[str], Handler]:
+        return site.handler
 
     def _new_front(self, service: PlatformService) -> Front:
         return Front(service, self.site, self.clock)

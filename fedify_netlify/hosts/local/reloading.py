@@ -16,14 +16,18 @@ from typing import Any, NoReturn, Self
 
 from fedify_netlify.apps.declared import SiteApp
 from fedify_netlify.apps.exchange import Asgi
+from fedify_netlify.backend_api.settings import setting
+from fedify_netlify.backends.netlify.settings import netlify_queues
 from fedify_netlify.config import Site
-from fedify_netlify.config.stray_tasks import consumed_tasks, refuse_stray_tasks
+from fedify_netlify.config.stray_tasks import consumed_tasks, defined_tasks, refuse_stray_tasks
+from fedify_netlify.core.events import Handler
 from fedify_netlify.hosts.local.app_process import AppProcess
 from fedify_netlify.hosts.local.app_thread import AppThread
 from fedify_netlify.hosts.local.apps import Host
 from fedify_netlify.hosts.local.database import LocalDatabase
 from fedify_netlify.hosts.local.front import Front
 from fedify_netlify.hosts.local.platform import LocalPlatform
+from fedify_netlify.hosts.local.queue_process import QueueProcess
 from fedify_netlify.hosts.local.service import PlatformService
 
 # Elsewhere a process cannot replace itself.
@@ -66,6 +70,7 @@ class DevPlatform(LocalPlatform):
         self.mounts: dict[str, Asgi] = {}
         self.outage: str | None = None
         self._handover = handover
+        self._queues: dict[str, QueueProcess] = {}
         self.clock.skipped = handover.skipped if handover else 0
 
     def __enter__(self) -> Self:
@@ -99,6 +104,21 @@ class DevPlatform(LocalPlatform):
         kept = self._handover.socket if self._handover else os.dup(self._listener.fileno())
         return Handover(kept, self.clock.skipped, sorted(map(str, suspects)))
 
+    def _from_dotenv(self, variables: dict[str, str]) -> dict[str, str]:
+        """Unlike a test, `dev` may use outside stores. What is a real site's goes afterwards."""
+        return variables
+
+    def _handlers(self, site: Site, lifetime: ExitStack) -> Callable[[str], Handler]:
+        """No two share a process that would not once deployed. This one is the worker's, if any."""
+        kinds = {name: setting(q, "consumer", "type") for name, q in netlify_queues(site).items()}
+        apart = [name for name, kind in kinds.items() if kind == "python" and IS_POSSIBLE]
+        for name in apart if "remote" in kinds.values() else apart[1:]:
+            process = QueueProcess(site, name, self.clock, self.runtime)
+            self._queues[name] = lifetime.enter_context(closing(process))
+        return lambda name: (
+            self._queues[name].handle if name in self._queues else site.handler(name)
+        )
+
     def _new_front(self, service: PlatformService) -> Front:
         processes: list[AppProcess] = []
 
@@ -112,12 +132,19 @@ class DevPlatform(LocalPlatform):
         with ExitStack() as on_failure:
             front = on_failure.enter_context(closing(Front(service, self.site, self.clock, host)))
             if self.site:
-                consumed = consumed_tasks(self.site, self.site.queue_configs)
-                for process in processes:
-                    refuse_stray_tasks(self.site, consumed, process.tasks())
+                self._refuse_stray_tasks(self.site, processes)
             on_failure.pop_all()
         front.mounts, front.outage = self.mounts, self.outage
         return front
+
+    def _refuse_stray_tasks(self, site: Site, apps: Iterable[AppProcess]) -> None:
+        consumed = consumed_tasks(site, site.queue_configs.keys() - self._queues.keys())
+        definitions = [defined_tasks(), *(app.tasks() for app in apps)]
+        for defined, own in (queue.tasks() for queue in self._queues.values()):
+            definitions.append(defined)
+            consumed |= own
+        for defined in definitions:
+            refuse_stray_tasks(site, consumed, defined)
 
     def _listen(self, database: LocalDatabase) -> socket.socket:
         if self._handover:

@@ -17,6 +17,7 @@ from fedify_netlify.errors import ConfigError
 from fedify_netlify.generated.models.config import RemoteConsumer
 from fedify_netlify.hosts.worker import signatures
 from fedify_netlify.hosts.worker.admission import Admission
+from fedify_netlify.hosts.worker.previews import Previews
 from fedify_netlify.http.messages import Refusal, Request, Response, json_response
 from fedify_netlify.http.serving import AsgiApp, Service, asgi_app, wsgi_app
 from fedify_netlify.text.logs import get_logger
@@ -67,6 +68,7 @@ class WorkerService(Service):
         queues = remote_queues(self._site)
         if not queues:
             raise ConfigError("No Netlify queue in the YAML has a consumer of type `remote`.")
+        self._previews = Previews(self._site, list(queues))
         admit = Admission().handle
         self._handlers = {name: partial(admit, self._site.handler(name)) for name in queues}
         self._queue_of_event = {event.lower(): name for name, event in queues.items()}
@@ -83,8 +85,10 @@ class WorkerService(Service):
         if request.method != "POST":
             return json_response({"ok": "the worker is running"})
         queue, event = self._read_call(request)
+        is_apart = self._previews.takes(queue, event)
+        handler = partial(self._previews.handle, queue) if is_apart else self._handlers[queue]
         # Detached, so that a dropped connection does not cut a message short.
-        deciding = detach(_decide(queue, self._handlers[queue], event))
+        deciding = detach(_decide(queue, handler, event))
         await asyncio.wait([deciding], timeout=HEARTBEAT_SECONDS)
         if deciding.done():
             return deciding.result()
@@ -100,6 +104,7 @@ class WorkerService(Service):
     async def aclose(self) -> None:
         # Messages whose callers hung up are still running.
         await finish_detached()
+        await self._previews.aclose()
         await self._site.aclose()
 
     def _read_call(self, request: Request) -> tuple[str, WorkloadEvent]:

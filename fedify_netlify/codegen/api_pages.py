@@ -1,9 +1,9 @@
 """The API reference: a page for each module that has `__all__`, read from the source."""
 
 import ast
-import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import griffe
 
@@ -11,14 +11,38 @@ from fedify_netlify.errors import FedifyNetlifyError
 
 _PACKAGE = "fedify_netlify"
 _NOTICE = "<!-- Written by `fedify-netlify generate` from the docstrings. Do not edit. -->"
+_BLOCKING = f"{_PACKAGE}.blocking"
 _OPENING = """\
 # Python API
 
-These pages list every public name, with its signature and its docstring. Import a name from the
-module whose page lists it. Any other module is internal.
+Most programs need only the names in the first tables. Code without `await` takes them from
+[`fedify_netlify.blocking`](fedify_netlify-blocking.md)."""
+_EVERY_MODULE = """\
+## Every module
+
+Import a name from the module whose page lists it. Any other module is internal.
 
 | Module | Holds |
 |---|---|"""
+_BLOCKING_OPENING = """\
+Each has the arguments, members and errors of the async one that it links to. Leave out `await`, and
+use `for`, `with` and `close()` in place of `async for`, `async with` and `aclose()`. An object's
+`asynchronous` is its async twin. See [Work without `await`](../../guides/blocking.md)."""
+# Counted from the package.
+EVERYDAY_NAMES = {
+    "The site": "load Site Site.federation",
+    "Defining tasks": "Federation.task Federation.on_task_failure Federation.middleware "
+    "DoNotRetry RetryAfter Snooze",
+    "Inside a task": "Context Context.step Context.sleep Context.wait_for Context.call Context.map "
+    "Context.progress",
+    "Starting and following jobs": "Task.enqueue Task.enqueue_many Task.job Job.result Job.status "
+    "Job.send Job.cancel Job.retry",
+    "Stores": "KvStore.get KvStore.set KvStore.delete KvStore.list "
+    "CasKvStore.update CasKvStore.cas",
+    "The fediverse": "federation.actors.Actor.publish federation.actors.Actor.followers "
+    "Federation.on",
+    "Tests": "testing.LocalPlatform testing.LocalPlatform.drain testing.local_platform",
+}
 _LINE_LENGTH = 88
 _KINDS = griffe.ParameterKind
 
@@ -29,10 +53,54 @@ def render_api(checkout: Path) -> dict[str, str]:
     assert isinstance(package, griffe.Module)
     modules = sorted(_public_modules(package), key=lambda module: module.path)
     _require_docstrings(modules)
-    homes: dict[str, str] = {}
+    blocking = [module for module in modules if module.path.startswith(_BLOCKING)]
+    modules = [module for module in modules if module not in blocking]
+    homes: dict[str, _Home] = {}
+    for module in modules:
+        for name, item in _exported(module).items():
+            homes.setdefault(item.path, _Home(module, name))
     pages = {_file(module): _page(module, homes) for module in modules}
-    rows = [f"| [`{module.path}`]({_file(module)}) | {_summary(module)} |" for module in modules]
-    return {**pages, "index.md": "\n".join([_NOTICE, _OPENING, *rows, ""])}
+    if blocking:
+        pages[_file(blocking[0])] = _blocking_page(blocking, homes)
+    listed = sorted([*modules, *blocking[:1]], key=lambda module: module.path)
+    rows = [f"| [`{module.path}`]({_file(module)}) | {_summary(module)} |" for module in listed]
+    index = [_NOTICE, _OPENING, *_everyday_tables(modules, homes), "", _EVERY_MODULE, *rows, ""]
+    return {**pages, "index.md": "\n".join(index)}
+
+
+class _Home(NamedTuple):
+    """The one place that describes an object, which several modules may export."""
+
+    module: griffe.Module
+    name: str
+
+    def link(self, text: str = "", member: str = "") -> str:
+        anchor = f"{self.name}{member}".lower()
+        return f"[`{text or f'{self.module.path}.{self.name}'}`]({_file(self.module)}#{anchor})"
+
+
+def _everyday_tables(modules: list[griffe.Module], homes: dict[str, _Home]) -> Iterator[str]:
+    rows = {}
+    for module in modules:
+        for name, item in _exported(module).items():
+            path, home = f"{module.path}.{name}".removeprefix(f"{_PACKAGE}."), homes[item.path]
+            rows[path] = f"| {home.link(name)} | {_summary(item)} |"
+            for member, versions in _own_members(item, homes).items():
+                link = home.link(f"{name}.{member}", member)
+                rows[f"{path}.{member}"] = f"| {link} | {_summary(*versions)} |"
+    for title, names in EVERYDAY_NAMES.items():
+        if found := [rows[name] for name in names.split() if name in rows]:
+            yield from ("", f"| {title} | |", "|---|---|", *found)
+
+
+def _blocking_page(modules: list[griffe.Module], homes: dict[str, _Home]) -> str:
+    by_name = {home.name: home for home in reversed(homes.values())}
+    parts = [f"{_NOTICE}\n# {_BLOCKING}", _summary(modules[0]), _BLOCKING_OPENING]
+    for module in modules:
+        twins = {name: by_name.get(name.removeprefix("Blocking")) for name in _exported(module)}
+        links = (twin.link(name) if twin else f"`{name}`" for name, twin in twins.items())
+        parts += [f"## `{module.path}`", ", ".join(links)]
+    return "\n\n".join(parts) + "\n"
 
 
 def _public_modules(module: griffe.Module) -> Iterator[griffe.Module]:
@@ -59,59 +127,50 @@ def _require_docstrings(modules: list[griffe.Module]) -> None:
         raise FedifyNetlifyError(f"These are public, so give each a docstring:{listed}")
 
 
-def _page(module: griffe.Module, homes: dict[str, str]) -> str:
-    """`homes` links to what earlier pages describe, since several modules may export one name."""
+def _page(module: griffe.Module, homes: dict[str, _Home]) -> str:
     parts = [f"{_NOTICE}\n# {module.path}", _summary(module)]
     for name, item in _exported(module).items():
         parts.append(f"## `{name}`")
-        if item.path in homes:
-            parts.append(f"The same as {homes[item.path]}.")
+        if (home := homes[item.path]) != (module, name):
+            parts.append(f"The same as {home.link()}.")
             continue
-        homes[item.path] = f"[`{module.path}.{name}`]({_file(module)}#{name.lower()})"
         parts += [_declaration(item), _text(item)]
         if isinstance(item, griffe.Class):
-            parts += _members(item)
+            if bases := [homes[b.path].link(b.name) for b in item.mro() if b.path in homes]:
+                parts.append(f"It extends {', '.join(bases)}.")
+            parts += _members(item, homes)
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _members(kind: griffe.Class) -> Iterator[str]:
-    """Inherited ones too. A member with no docstring takes that of the one it overrides."""
+def _own_members(kind: griffe.Object, homes: dict[str, _Home]) -> dict[str, list[griffe.Object]]:
+    """Each with those that it overrides. Left out is what a public base class describes as well."""
+    if not isinstance(kind, griffe.Class):
+        return {}
     found: dict[str, list[griffe.Object]] = {}
     for owner in (kind, *kind.mro()):
         for name, member in owner.members.items():
             if not name.startswith(("_", "model_")) and isinstance(member, griffe.Object):
-                found.setdefault(name, []).append(_unwrapped(member))
-    texts = {name: next(filter(None, map(_text, found[name])), "") for name in found}
+                found.setdefault(name, []).append(member)
+    described = {c.path for base in kind.mro() if base.path in homes for c in (base, *base.mro())}
+
+    def is_inherited(member: griffe.Object) -> bool:
+        return member.path.rpartition(".")[0] in described
+
+    return {
+        name: versions
+        for name, versions in found.items()
+        if not any(map(is_inherited, versions))
+        or any(_text(version) for version in versions if not is_inherited(version))
+    }
+
+
+def _members(kind: griffe.Class, homes: dict[str, _Home]) -> Iterator[str]:
+    found = _own_members(kind, homes)
     attributes = [name for name in found if found[name][0].is_attribute]
     if attributes:
-        yield "\n".join(_attribute(found[name][0], texts[name]) for name in attributes)
+        yield "\n".join(_attribute(found[name][0], _text(*found[name])) for name in attributes)
     for name in (name for name in found if name not in attributes):
-        yield from (f"### `{kind.name}.{name}`", _declaration(found[name][0]), texts[name])
-
-
-def _unwrapped(member: griffe.Object) -> griffe.Object:
-    """Reads `get = blocking_form(KvStore.get)` as that method, without `async`."""
-    call = getattr(member, "value", None)
-    if not isinstance(call, griffe.ExprCall) or str(call.function) != "blocking_form":
-        return member
-    source = call.arguments[0]
-    assert isinstance(source, griffe.Expr)
-    method = member.modules_collection[source.canonical_path]
-    returns = str(method.returns or "").replace("AsyncIterator", "Iterator")
-    returns = re.sub(r"AsyncGenerator\[(.*?)(, None)?\]$", r"Iterator[\1]", returns)
-    return griffe.Function(
-        member.name, parameters=method.parameters, returns=returns, docstring=method.docstring
-    )
-
-
-def _constructed(kind: griffe.Class) -> griffe.Class:
-    """The class whose arguments it takes, which `@constructor_of` may name."""
-    for decorator in getattr(kind.members.get("__init__"), "decorators", ()):
-        original: griffe.Class = kind.modules_collection[
-            decorator.value.arguments[0].canonical_path
-        ]
-        return original
-    return kind
+        yield from (f"### `{kind.name}.{name}`", _declaration(found[name][0]), _text(*found[name]))
 
 
 def _attribute(member: griffe.Object, text: str) -> str:
@@ -138,7 +197,7 @@ def _declaration(item: griffe.Object) -> str:
     elif isinstance(item, griffe.Class):
         bases = ", ".join(map(str, item.bases))
         code = f"class {item.name}({bases})" if bases else f"class {item.name}"
-        if parameters := list(_constructed(item).parameters)[1:]:
+        if parameters := list(item.parameters)[1:]:
             code += "\n\n" + _call(item.name, parameters, "")
     else:
         code = f"{item.name} = {getattr(item, 'value', '...')}"
@@ -172,9 +231,10 @@ def _file(module: griffe.Module) -> str:
     return f"{module.path.replace('.', '-')}.md"
 
 
-def _text(item: griffe.Object) -> str:
-    return item.docstring.value if item.docstring else ""
+def _text(*versions: griffe.Object) -> str:
+    """A member with no docstring takes that of the one it overrides."""
+    return next((item.docstring.value for item in versions if item.docstring), "")
 
 
-def _summary(module: griffe.Module) -> str:
-    return " ".join(_text(module).partition("\n\n")[0].split())
+def _summary(*versions: griffe.Object) -> str:
+    return " ".join(_text(*versions).partition("\n\n")[0].split())

@@ -10,6 +10,9 @@ _OPENING = """\
 This page lists every command with its arguments, as `--help` does. A command exits with 0 on
 success, with 1 for a finding or a failed operation, with 2 for a wrong call, and with 130 after
 Ctrl-C. Data goes to standard output, and progress and logs go to standard error.
+
+A command that reads the YAML also takes `--config FILE`. The default is `fedify-netlify.yaml`,
+in the current folder or in `config/`.
 """
 
 
@@ -34,6 +37,7 @@ def _section(parser: argparse.ArgumentParser, words: str, summary: str) -> str:
     lines = [f"{'#' * len(words.split())} `{words}`", "", f"{summary[:1].upper()}{summary[1:]}."]
     unlisted = (argparse._HelpAction, argparse._SubParsersAction)
     actions = [action for action in parser._actions if not isinstance(action, unlisted)]
+    actions = [action for action in actions if "--config" not in action.option_strings]
     if rows := [_row(action) for action in actions if action.help != argparse.SUPPRESS]:
         lines += ["", "| Argument | Meaning |", "|---|---|", *rows]
     return "\n".join(lines) + "\n"

@@ -93,6 +93,7 @@ class KvStore(ABC):
         await self._set(self.check_key(entry.key), value_text(entry.value), entry.expires_at)
 
     async def delete(self, key: Sequence[str]) -> None:
+        """Removes the entry, if there is one."""
         await self._delete(self.check_key(key))
 
     def list(self, prefix: Sequence[str] = ()) -> AsyncIterator[KvEntry]:

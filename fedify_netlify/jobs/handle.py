@@ -64,7 +64,10 @@ class Job(HasBlockingForm, values.Reference, Generic[R]):
         return f"<Job {self.id!r}>"
 
     async def status(self) -> JobStatus[R]:
-        """Raises JobNotFoundError for an unknown id, or one whose record has passed `keep`."""
+        """The job's state, progress and result, as they are now.
+
+        Raises JobNotFoundError for an unknown id, or one whose record has passed `keep`.
+        """
         record = self._checked(await self._jobs.seen(self.id))
         return status_of(record, None if record.result is MISSING else self._result(record))
 

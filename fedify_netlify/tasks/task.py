@@ -79,7 +79,9 @@ class Task(_Function[P, R, C], HasBlockingForm):
     async def enqueue(self, payload: P, **options: Unpack[Options]) -> Job[R]: ...
     @must_be_awaited
     async def enqueue(self, payload: Any = None, **options: Unpack[Options]) -> Job[R]:
-        """Takes `delay` or `at`, `priority`, `ordering_key`, and `deduplication_key` or `id`.
+        """Asks for the task to be run, and returns its job at once.
+
+        Takes `delay` or `at`, `priority`, `ordering_key`, and `deduplication_key` or `id`.
 
         If that key or id is taken, nothing is enqueued, and the job is the one that took it. An id
         stays taken for as long as its job's record is kept.
@@ -94,7 +96,7 @@ class Task(_Function[P, R, C], HasBlockingForm):
         return await self._tasks.enqueue(self.name, payloads, Sending(**options))
 
     def job(self, id: str) -> Job[R]:
-        """`federation.job`, with this task's result type. Another task's job is not found."""
+        """The job with this id, typed by its result. Another task's job is not found."""
         return self._tasks.job(id, self.name)
 
     @property

@@ -8,7 +8,7 @@ import pytest
 
 import fedify_netlify
 from fedify_netlify.cli.app import COMMANDS, build_parser
-from fedify_netlify.codegen.api_pages import render_api
+from fedify_netlify.codegen.api_pages import EVERYDAY_NAMES, render_api
 from fedify_netlify.codegen.manual import generate_manual
 from fedify_netlify.errors import FedifyNetlifyError
 from tests.support.node import CHECKOUT
@@ -35,7 +35,7 @@ def test_the_pages_are_fresh():
 
 
 def test_every_public_name_has_a_heading():
-    for module in public_modules():
+    for module in (name for name in public_modules() if ".blocking" not in name):
         page = (REFERENCE / "api" / f"{module.replace('.', '-')}.md").read_text("utf-8")
         assert re.findall(r"^## `(\w+)`", page, re.M) == sorted(import_module(module).__all__)
 
@@ -45,9 +45,17 @@ def test_every_command_has_a_heading():
     assert re.findall(r"^## `fedify-netlify (.+)`", page, re.M) == list(COMMANDS)
 
 
-def test_a_blocking_method_shows_its_signature():
+def test_each_blocking_name_links_to_its_async_twin_and_repeats_nothing():
     page = (REFERENCE / "api" / "fedify_netlify-blocking.md").read_text("utf-8")
-    assert "### `CasKvStore.cas`\n\n```pyi\ndef cas(" in page
+    for module in (name for name in public_modules() if ".blocking" in name):
+        assert all(f"[`{name}`](" in page for name in import_module(module).__all__)
+    assert "def " not in page
+
+
+def test_the_index_leads_with_each_everyday_name_and_what_it_does():
+    leading = (REFERENCE / "api" / "index.md").read_text("utf-8").partition("## Every module")[0]
+    described = re.findall(r"^\| \[`[\w.]+`\]\(.*?\) \| \S.* \|$", leading, re.M)
+    assert len(described) == len(" ".join(EVERYDAY_NAMES.values()).split())
 
 
 def test_a_signature_and_its_docstring_reach_the_page(project):

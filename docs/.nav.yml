@@ -2,6 +2,8 @@
 nav:
   - index.md
   - tutorial.md
+  - model.md
+  - comparison.md
   - guides
   - reference
   - "*"

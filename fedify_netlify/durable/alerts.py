@@ -8,6 +8,7 @@ import httpx
 
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE, Runtime
 from fedify_netlify.errors import ServiceError
+from fedify_netlify.http.client import transport_to
 from fedify_netlify.text.logs import get_logger
 from fedify_netlify.text.printing import printable
 
@@ -70,7 +71,7 @@ async def post_alert(text: str, webhook: str, runtime: Runtime) -> None:
             "content": text,
             "allowed_mentions": {"parse": []},
         }
-        async with httpx.AsyncHTTPTransport() as transport:
+        async with transport_to(url) as transport:
             # Not through a client, which would log the address. A webhook's address is its secret.
             timeout = {"timeout": httpx.Timeout(4).as_dict()}
             request = httpx.Request("POST", url, json=body, extensions=timeout)

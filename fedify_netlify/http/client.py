@@ -23,7 +23,11 @@ from fedify_netlify.http.outgoing import Outgoing, TakesOutgoing
 if TYPE_CHECKING:
     import httpx
 
+    _Transport = httpx.AsyncBaseTransport | TakesOutgoing
+
 MAX_CONNECTIONS = 64
+# httpx sends what is larger: only it can tell a slow upload from one that has stalled.
+_LARGEST_DIRECT_BODY = 262_144
 
 
 class Http:
@@ -84,15 +88,13 @@ class Http:
         headers = {"user-agent": "fedify-netlify", **headers}
         outgoing = Outgoing(method, origin, target, headers, content, self._timeout)
         try:
-            if isinstance(transport := self._runtime.transport, TakesOutgoing):
-                return await transport.send(outgoing)
-            if transport:
-                return await whole_answer(transport, outgoing.for_httpx())
+            if self._runtime.transport:
+                return await _answer(self._runtime.transport, outgoing)
             if self._streams:
                 from fedify_netlify.http.streaming import begun_answer
 
                 return await begun_answer(transport_to(origin), outgoing.for_httpx())
-            return await self._connections.get().send(outgoing.for_httpx())
+            return await self._connections.get().send(outgoing)
         except (httpx.RequestError, ssl.SSLError) as error:
             unconnected = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
             never_sent = (*unconnected, httpx.ProxyError, httpx.UnsupportedProtocol)
@@ -126,16 +128,19 @@ class _Connections:
 
     def __init__(self) -> None:
         self._free = asyncio.Semaphore(MAX_CONNECTIONS)
-        self._idle: dict[bytes, list[httpx.AsyncBaseTransport]] = {}
+        self._idle: dict[
+            tuple[str, bytes, bool], list[_Transport]
+        ] = {}
         self._closed = False
 
-    async def send(self, request: httpx.Request) -> httpx.Response:
+    async def send(self, outgoing: Outgoing) -> httpx.Response:
+        url, is_small = outgoing.origin, len(outgoing.content or b"") <= _LARGEST_DIRECT_BODY
         async with self._free:
-            idle = self._idle.setdefault(request.url.netloc, [])
-            connection = idle.pop() if idle else transport_to(request.url)
+            idle = self._idle.setdefault((url.scheme, url.netloc, is_small), [])
+            connection = idle.pop() if idle else _connection_to(url, is_small=is_small)
             response = None
             try:
-                response = await whole_answer(connection, request)
+                response = await _answer(connection, outgoing)
                 return response
             finally:
                 # A cancelled request can leave its connection in the pool, busy for ever.
@@ -151,6 +156,23 @@ class _Connections:
                 await idle.pop().aclose()
 
 
+def _connection_to(url: httpx.URL, *, is_small: bool) -> _Transport:
+    from fedify_netlify.http.direct import DirectTransport
+
+    _check_address(url)
+    if is_small and url.scheme in ("http", "https") and not _proxy_for(url):
+        return DirectTransport(ssl_context() if url.scheme == "https" else None)
+    return transport_to(url)
+
+
+async def _answer(
+    transport: _Transport, outgoing: Outgoing
+) -> httpx.Response:
+    if isinstance(transport, TakesOutgoing):
+        return await transport.send(outgoing)
+    return await whole_answer(transport, outgoing.for_httpx())
+
+
 async def whole_answer(
     transport: httpx.AsyncBaseTransport, request: httpx.Request
 ) -> httpx.Response:
@@ -161,28 +183,38 @@ async def whole_answer(
 
 def transport_to(url: httpx.URL) -> httpx.AsyncBaseTransport:
     """Through the environment's proxy, if it has one for that address."""
-    from urllib.request import getproxies
+    import httpx
 
+    _check_address(url)
+    try:
+        return httpx.AsyncHTTPTransport(verify=ssl_context(), proxy=_proxy_for(url))
+    except (ImportError, ValueError, httpx.InvalidURL) as error:
+        # A proxy's address, which a ValueError quotes, may hold a password.
+        cause = error if isinstance(error, ImportError) else "a proxy's URL is not valid"
+        raise ServiceError(
+            "No connection can be opened. Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and "
+            f"NO_PROXY: {cause}"
+        ) from None
+
+
+def _check_address(url: httpx.URL) -> None:
     import httpx
 
     if not 0 <= (url.port or 0) <= 65535:
         raise httpx.ConnectError("its port must be a number from 0 to 65535")
     if not all(0 < len(label) < 64 for label in url.raw_host.removesuffix(b".").split(b".")):
         raise httpx.ConnectError("a part of its name is empty or too long")
+
+
+def _proxy_for(url: httpx.URL) -> str | None:
+    from urllib.request import getproxies
+
     proxies = getproxies()
     if any(_names(entry.strip().lower(), url) for entry in proxies.get("no", "").split(",")):
-        proxies = {}
+        return None
     if (proxy := proxies.get(url.scheme) or proxies.get("all")) and "://" not in proxy:
-        proxy = f"http://{proxy}"
-    try:
-        return httpx.AsyncHTTPTransport(verify=ssl_context(), proxy=proxy or None)
-    except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
-        # A proxy's address, which a ValueError quotes, may hold a password.
-        cause = error if isinstance(error, (ImportError, OSError)) else "a proxy's URL is not valid"
-        raise ServiceError(
-            "No connection can be opened. Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY, NO_PROXY and "
-            f"SSL_CERT_FILE: {cause}"
-        ) from None
+        return f"http://{proxy}"
+    return proxy or None
 
 
 def _names(entry: str, url: httpx.URL) -> bool:
@@ -202,7 +234,10 @@ def ssl_context() -> ssl.SSLContext:
     """Shared, since each one takes some 30 ms to build."""
     import httpx
 
-    return httpx.create_ssl_context()
+    try:
+        return httpx.create_ssl_context()
+    except OSError as error:
+        raise ServiceError(f"No connection can be opened. Check SSL_CERT_FILE: {error}") from None
 
 
 def origin_of(url: str, name: str) -> str:

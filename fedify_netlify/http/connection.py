@@ -1,9 +1,10 @@
-"""One HTTP/1.1 connection to a stranger's server, on asyncio and h11.
+"""One HTTP/1.1 connection on asyncio and h11.
 
 Not httpcore, whose layers cost more than everything else in a delivery together.
 """
 
 import asyncio
+import selectors
 from typing import cast
 
 import h11
@@ -13,6 +14,8 @@ from fedify_netlify.http.messages import PinnedRequest, Response
 _MAX_HEAD_BYTES = 65_536
 # The status decides the delivery. The body only explains a failure, so it is not worth a wait.
 _BODY_SECONDS = 1
+# Poll takes any descriptor and opens none. Windows has only select.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class HungUpError(ConnectionError):
@@ -48,6 +51,14 @@ class Connection(asyncio.Protocol):
     def is_open(self) -> bool:
         return not self._socket.is_closing()
 
+    def is_idle(self) -> bool:
+        """Asks the socket too: in a frozen function, the loop has not seen it close."""
+        if not self.is_open():
+            return False
+        with _Selector() as selector:
+            selector.register(self._socket.get_extra_info("socket"), selectors.EVENT_READ)
+            return not selector.select(0)
+
     def close(self) -> None:
         self._socket.abort()
 
@@ -72,6 +83,7 @@ class Connection(asyncio.Protocol):
 
     def _take(self, answer: "_Reading", data: bytes) -> None:
         answer.received += len(data)
+        answer.heard()
         self._http.receive_data(data)
         try:
             while not answer.response.done():
@@ -98,6 +110,18 @@ class _Reading:
         self._head: h11.Response | None = None
         self._body = bytearray()
         self._timer: asyncio.TimerHandle | None = None
+        self._timeout, self._heard_at = request.timeout, self._loop.time()
+        self._silence = self._loop.call_later(self._timeout, self._end_if_silent)
+
+    def heard(self) -> None:
+        self._heard_at = self._loop.time()
+
+    def _end_if_silent(self) -> None:
+        """A long answer may take any time, as long as it keeps coming."""
+        if (seconds_left := self._heard_at + self._timeout - self._loop.time()) > 0:
+            self._silence = self._loop.call_later(seconds_left, self._end_if_silent)
+        else:
+            self.end(TimeoutError("the server fell silent"))
 
     def take(self, event: object) -> None:
         if isinstance(event, h11.Response):
@@ -126,5 +150,6 @@ class _Reading:
         self.response.set_result(Response(self._head.status_code, headers, body))
 
     def stop_waiting(self) -> None:
+        self._silence.cancel()
         if self._timer:
             self._timer.cancel()

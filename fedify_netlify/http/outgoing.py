@@ -34,8 +34,11 @@ class Outgoing:
 
 
 class TakesOutgoing(ABC):
-    """A runtime's transport that is spared the making of httpx's request."""
+    """A transport that is spared the making of httpx's request."""
 
     @abstractmethod
     async def send(self, outgoing: Outgoing) -> httpx.Response:
         """With its body read."""
+
+    @abstractmethod
+    async def aclose(self) -> None: ...

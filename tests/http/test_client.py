@@ -51,16 +51,17 @@ async def serve():
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
-async def test_bodies_of_any_size_share_one_connection(http, serve, scheme, tmp_path, monkeypatch):
+async def test_bodies_of_any_size_use_connections_again(http, serve, scheme, tmp_path, monkeypatch):
     tls = None
     if scheme == "https":
         file, tls = write_certificate(tmp_path / "pem"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(file)
         monkeypatch.setattr(client, "ssl_context", lambda: ssl.create_default_context(cafile=file))
     port, connections = await serve(tls=tls)
-    for body in (b"", b"x", bytes(range(256)) * 40_000, b"y"):
+    large = bytes(range(256)) * 40_000
+    for body in (b"", b"x" * 200_000, large, b"y", large):
         assert (await http.send("PUT", f"{scheme}://localhost:{port}/", {}, body)).content == body
-    assert len(connections) == 1
+    assert len(connections) == 2
     if tls:
         with pytest.raises(NoResponseError, match="mismatch") as caught:
             await http.send("GET", f"https://127.0.0.1:{port}/", {})
@@ -102,6 +103,28 @@ async def test_a_missing_or_broken_answer_leaves_the_request_in_doubt(serve, sen
     with pytest.raises(NoResponseError) as caught:
         await client.Http(Runtime(), timeout=0.5).send("PUT", f"http://127.0.0.1:{port}/", {})
     assert caught.value.maybe_received
+
+
+async def test_a_request_is_never_repeated_when_a_used_connection_hangs_up(http, serve):
+    def reply(body):
+        bodies.append(body)
+        if body == b"2":
+            raise ConnectionError
+        return answer(body)
+
+    bodies = []
+    port, _ = await serve(reply)
+    await http.send("PUT", f"http://127.0.0.1:{port}/", {}, b"1")
+    with pytest.raises(NoResponseError) as caught:
+        await http.send("PUT", f"http://127.0.0.1:{port}/", {}, b"2")
+    assert (caught.value.maybe_received, bodies) == (True, [b"1", b"2"])
+
+
+async def test_a_header_that_http_forbids_is_not_quoted(http, serve):
+    port, _ = await serve()
+    with pytest.raises(NoResponseError) as caught:
+        await http.send("GET", f"http://127.0.0.1:{port}/", {"authorization": "Bearer s3cret "})
+    assert "s3cret" not in str(caught.value)
 
 
 async def test_a_refused_connection_leaves_no_doubt(http):

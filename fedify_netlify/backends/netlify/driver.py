@@ -28,10 +28,11 @@ from fedify_netlify.backends.netlify.workloads import (
 from fedify_netlify.concurrency.loops import Commitments
 from fedify_netlify.concurrency.rounds import Rounds
 from fedify_netlify.core.durations import Duration, milliseconds
-from fedify_netlify.core.events import Position, WorkloadEvent, current_event
+from fedify_netlify.core.events import Position, WorkloadEvent
 from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER, RawJson, parse, stringify
 from fedify_netlify.core.kv import CasKvStore, KvStore
 from fedify_netlify.core.messages import envelope_text
+from fedify_netlify.core.previews import current_preview
 from fedify_netlify.core.queue import check_ordering_key
 from fedify_netlify.core.queue_driver import Message, OwedMessage, QueueDriver
 from fedify_netlify.core.wire import given
@@ -111,9 +112,9 @@ class NetlifyDriver(QueueDriver):
 
     def waiting(self, event: WorkloadEvent | None = None) -> Waiting:
         """A preview has no scheduled sweep, and production's must not run its work."""
-        queue, event = self._queue, event or current_event.get()
-        context = (event and event.deploy_context) or queue.client.runtime.environ.get("CONTEXT")
-        context = None if context in ("", "production", "dev") else context
+        queue = self._queue
+        preview = current_preview(queue.client.runtime, event)
+        context = preview.context if preview else None
         kv = self.notes.kv if self.notes else queue.ordering_kv
         interval = timedelta(minutes=INTERVAL_MINUTES)
         interval = max(min(interval, queue.ordering_gap_timeout or interval), timedelta(seconds=1))

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 
 import jsonschema_rs
 from jsonschema_rs import ValidationError
+from yaml import ScalarNode
 
-from fedify_netlify.config.yaml_nodes import Members, Place, Scalar
+from fedify_netlify.config.yaml_nodes import Place, is_null, members_of, place_of
 from fedify_netlify.config.yaml_values import Origin, YamlValues, kinds_of, tag_of
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.payloads.json_schemas import Schema
@@ -61,7 +62,7 @@ def _format_cause(name: str, text: str) -> str | None:
 def _explained(error: ValidationError, values: YamlValues) -> Iterator[PlacedFlaw]:
     path, keyword, details = tuple(error.instance_path), error.kind.name, error.kind.as_dict()
     origin = values.origins[path]
-    keys = origin.node.members if isinstance(origin.node, Members) else {}
+    keys = members_of(origin.node)
     known = origin.schema.get("properties", {})
     branches = list(_branch_errors(error))
     if len(branches) == len(origin.alternatives) and all(branches) and origin.schema:
@@ -84,7 +85,7 @@ def _explained(error: ValidationError, values: YamlValues) -> Iterator[PlacedFla
     elif error.instance is None:
         yield origin.place, path, "it has no value: give one, or remove the key"
     else:
-        text = origin.node.text if isinstance(origin.node, Scalar) else None
+        text = origin.node.value if isinstance(origin.node, ScalarNode) else None
         if origin.schema or not origin.alternatives:
             yield origin.place, path, _cause(error, text, origin.schema)
         else:
@@ -125,17 +126,17 @@ def _plain(error: ValidationError) -> str:
 
 def _without_tag(path: KeyPath, origin: Origin) -> PlacedFlaw:
     """For a mapping whose `type` names none of the alternatives."""
-    keys = origin.node.members if isinstance(origin.node, Members) else {}
+    keys = members_of(origin.node)
     choice = f"give one of {', '.join(origin.tags)}"
     if "type" in keys:
         place, given = keys["type"]
-        if isinstance(given, Scalar) and not given.is_null:
-            cause = f"unknown value {quoted(given.text)}: {suggestion(given.text, origin.tags)}"
-            return given.place, (*path, "type"), cause
+        if isinstance(given, ScalarNode) and not is_null(given):
+            cause = f"unknown value {quoted(given.value)}: {suggestion(given.value, origin.tags)}"
+            return place_of(given), (*path, "type"), cause
         return (
             place,
             (*path, "type"),
-            f"it has no value: {choice}" if isinstance(given, Scalar) else choice,
+            f"it has no value: {choice}" if isinstance(given, ScalarNode) else choice,
         )
     for name, (place, _) in keys.items():
         if nearest(name, ["type"]):

@@ -1,15 +1,17 @@
-"""YAML as a tree of text with places, whatever editor saved it.
+"""YAML as PyYAML's nodes, whatever editor saved it.
 
 Scalars stay text, because only the schema knows whether `no` or `010` is a name. Aliases and
 merge keys are resolved here, within limits.
 """
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import yaml
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
+from yaml.composer import Composer
+from yaml.resolver import BaseResolver
 
 from fedify_netlify.text.hints import quoted
 from fedify_netlify.text.saved import decode_saved
@@ -18,7 +20,7 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
 MAX_NODES = 50_000
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _PLAIN_TAGS = {"!", *(f"tag:yaml.org,2002:{t}" for t in ("str", "int", "bool", "map", "seq"))}
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _HARMLESS_TABS = re.compile(r"^ *\t[ \t]*(?=#|$)", re.MULTILINE)
@@ -40,32 +42,20 @@ class YamlError(Exception):
         self.message = message
 
 
-@dataclass
-class Node:
-    place: Place
-    # With aliases expanded.
-    size: int = field(default=1, kw_only=True)
-    depth: int = field(default=0, kw_only=True)
+def place_of(start: Any) -> Place:
+    """Of a node or an event."""
+    return Place(start.start_mark.line + 1, start.start_mark.column + 1)
 
 
-@dataclass
-class Scalar(Node):
-    text: str
-    plain: bool
-
-    @property
-    def is_null(self) -> bool:
-        return self.plain and self.text in ("", "~", "null", "Null", "NULL")
+def is_null(node: Node) -> bool:
+    is_plain = isinstance(node, ScalarNode) and not node.style
+    return is_plain and node.value in ("", "~", "null", "Null", "NULL")
 
 
-@dataclass
-class Items(Node):
-    items: list[Node]
-
-
-@dataclass
-class Members(Node):
-    members: dict[str, tuple[Place, Node]]
+def members_of(node: Node) -> dict[str, tuple[Place, Node]]:
+    """Each name's place and value. What is no mapping has none."""
+    pairs = node.value if isinstance(node, MappingNode) else ()
+    return {key.value: (place_of(key), value) for key, value in pairs}
 
 
 def parse_yaml(data: bytes) -> Node:
@@ -80,105 +70,104 @@ def parse_yaml(data: bytes) -> Node:
         raise YamlError(place, f"the control character U+{ord(control[0]):04X} is not allowed")
     text = _HARMLESS_TABS.sub(lambda tabs: " " * len(tabs[0]), text)
     try:
-        return _Composer(yaml.parse(text, _LOADER)).document()
+        return _Composer(text).document()
     except yaml.MarkedYAMLError as error:
         raise _explained(error, text.split("\n")) from None
 
 
-class _Composer:
-    def __init__(self, events: Iterator[Any]) -> None:
-        self._events = events
-        self._anchors: dict[str, Node] = {}
-        self._nodes = 0
+class _Composer(Composer, BaseResolver):
+    """PyYAML's in Python, since the one in C can be given no limits."""
+
+    def __init__(self, text: str) -> None:
+        Composer.__init__(self)
+        BaseResolver.__init__(self)
+        parser = _PARSER(text)
+        self.check_event, self.get_event = parser.check_event, parser.get_event
+        self.peek_event: Callable[[], Any] = parser.peek_event
+        self._nodes = self._depth = 0
+        # How many values and levels each finished node has, with its aliases expanded.
+        self._extents: dict[Node, tuple[int, int]] = {}
 
     def document(self) -> Node:
-        documents: list[Node] = []
-        for event in self._events:
-            if isinstance(event, yaml.DocumentStartEvent):
-                node = self._node(next(self._events), 0)
-                if isinstance(node, Scalar) and node.is_null:
-                    continue
-                if documents:
-                    raise YamlError(_place(event), "a second document starts here: remove `---`")
-                documents.append(node)
-        if not documents:
+        found = None
+        while self.check_node():
+            place, node = place_of(self.peek_event()), self.compose_document()
+            if node and not is_null(node):
+                if found:
+                    raise YamlError(place, "a second document starts here: remove `---`")
+                found = node
+        if not found:
             raise YamlError(Place(1, 1), "the file is empty: start it with `version: 1`")
-        return documents[0]
+        return found
 
-    def _node(self, event: Any, depth: int) -> Node:
-        place = _place(event)
+    def compose_node(self, parent: Node | None, index: Node | int | None) -> Node:
+        event, counted = self.peek_event(), self._nodes
+        place = place_of(event)
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
+            named = self.anchors.get(event.anchor or "")
+            if named is None or named not in self._extents:
                 message = "no anchor of this name is complete above; quote text that starts with *"
                 raise YamlError(place, message)
-            node = self._anchors[event.anchor]
-            self._count(place, node.size, depth + node.depth)
-            return node
+            self._count(place, *self._extents[named])
+            return super().compose_node(parent, index)
         if event.tag and event.tag not in _PLAIN_TAGS:
             raise YamlError(place, "tags are not supported; quote text that starts with !")
-        counted = self._nodes
-        self._count(place, 1, depth)
-        if isinstance(event, yaml.ScalarEvent):
-            if _UNREADABLE in event.value:
+        self._count(place, 1, 0)
+        # YAML lets an anchor's name be used again, and PyYAML does not.
+        self.anchors.pop(event.anchor, None)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        levels = 0
+        if isinstance(node, ScalarNode):
+            if _UNREADABLE in node.value:
                 raise YamlError(place, "this is not valid text: save the file as UTF-8")
-            node = Scalar(place, event.value, plain=not event.style and not event.tag)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            items = list(self._children(depth))
-            node = Items(place, items, depth=_depth_around(items))
+            # A tag makes it text, as quotes do.
+            node.style = node.style or (event.tag and '"')
         else:
-            members = self._members(depth)
-            node = Members(place, members, depth=_depth_around([n for _, n in members.values()]))
-        node.size = self._nodes - counted
-        if event.anchor:
-            self._anchors[event.anchor] = node
+            children = node.value
+            if isinstance(node, MappingNode):
+                node.value = _merged(node)
+                children = [value for _, value in node.value]
+            levels = 1 + max((self._extents[child][1] for child in children), default=0)
+        self._extents[node] = self._nodes - counted, levels
         return node
 
-    def _children(self, depth: int) -> Iterator[Node]:
-        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            yield self._node(event, depth + 1)
-
-    def _members(self, depth: int) -> dict[str, tuple[Place, Node]]:
-        own: dict[str, tuple[Place, Node]] = {}
-        merged: dict[str, tuple[Place, Node]] = {}
-        merged_on = 0
-        children = self._children(depth)
-        for key in children:
-            if not isinstance(key, Scalar):
-                raise YamlError(key.place, "a key must be text; quote a value that starts with {")
-            value = next(children)
-            if key.plain and key.text == "<<":
-                # YAML readers disagree on which of the two wins.
-                if merged_on:
-                    message = f"duplicate key '<<', also on line {merged_on}: write <<: [*a, *b]"
-                    raise YamlError(key.place, message)
-                merged_on = key.place.line
-                for source in value.items if isinstance(value, Items) else [value]:
-                    if not isinstance(source, Members):
-                        raise YamlError(key.place, "<< merges a mapping, or a list of mappings")
-                    merged |= {k: v for k, v in source.members.items() if k not in merged}
-            elif key.text in own:
-                first = own[key.text][0].line
-                message = f"duplicate key {quoted(key.text)}: it is already on line {first}"
-                raise YamlError(key.place, message)
-            else:
-                own[key.text] = key.place, value
-        return merged | own
-
-    def _count(self, place: Place, nodes: int, depth: int) -> None:
+    def _count(self, place: Place, nodes: int, levels: int) -> None:
         self._nodes += nodes
-        if depth > MAX_DEPTH:
+        if self._depth + levels > MAX_DEPTH:
             raise YamlError(place, _TOO_DEEP)
         if self._nodes > MAX_NODES:
             message = f"with its aliases expanded, the file holds over {MAX_NODES:,} values"
             raise YamlError(place, message)
 
 
-def _depth_around(children: list[Node]) -> int:
-    return 1 + max((child.depth for child in children), default=0)
-
-
-def _place(event: Any) -> Place:
-    return Place(event.start_mark.line + 1, event.start_mark.column + 1)
+def _merged(mapping: MappingNode) -> list[tuple[Node, Node]]:
+    """Its pairs, with those of `<<` in that key's place."""
+    own: dict[str, tuple[Node, Node]] = {}
+    merged: dict[str, tuple[Node, Node]] = {}
+    merged_on = 0
+    for key, value in mapping.value:
+        place = place_of(key)
+        if not isinstance(key, ScalarNode):
+            raise YamlError(place, "a key must be text; quote a value that starts with {")
+        if not key.style and key.value == "<<":
+            # YAML readers disagree on which of the two wins.
+            if merged_on:
+                message = f"duplicate key '<<', also on line {merged_on}: write <<: [*a, *b]"
+                raise YamlError(place, message)
+            merged_on = place.line
+            for source in value.value if isinstance(value, SequenceNode) else [value]:
+                if not isinstance(source, MappingNode):
+                    raise YamlError(place, "<< merges a mapping, or a list of mappings")
+                merged |= {k.value: (k, v) for k, v in source.value if k.value not in merged}
+        elif key.value in own:
+            first = place_of(own[key.value][0]).line
+            message = f"duplicate key {quoted(key.value)}: it is already on line {first}"
+            raise YamlError(place, message)
+        else:
+            own[key.value] = key, value
+    return list((merged | own).values())
 
 
 def _explained(error: yaml.MarkedYAMLError, lines: list[str]) -> YamlError:

@@ -7,7 +7,9 @@ import math
 import re
 from typing import Any, NamedTuple
 
-from fedify_netlify.config.yaml_nodes import Items, Members, Node, Place, Scalar
+from yaml import Node, ScalarNode, SequenceNode
+
+from fedify_netlify.config.yaml_nodes import Place, is_null, members_of, place_of
 from fedify_netlify.payloads.json_schemas import Schema
 from fedify_netlify.text.hints import KeyPath
 
@@ -34,7 +36,7 @@ class YamlValues:
     def __init__(self, node: Node, schema: Schema) -> None:
         self.origins: dict[KeyPath, Origin] = {}
         self._definitions = schema.get("$defs", {})
-        self.root = self._value(node, schema, (), node.place)
+        self.root = self._value(node, schema, (), place_of(node))
 
     def alternatives(self, schema: Schema | bool) -> list[Schema]:
         if not isinstance(schema, dict):
@@ -50,15 +52,15 @@ class YamlValues:
         fitting = [other for other in alternatives if _is_of_kind(value, other)]
         tags = [tag for other in fitting if (tag := tag_of(other))]
         meant = _meant(node, fitting, tagged=len(tags) == len(fitting) > 1)
-        place = node.place if isinstance(node, Scalar) and not node.is_null else key
+        place = place_of(node) if isinstance(node, ScalarNode) and not is_null(node) else key
         self.origins[path] = Origin(place, node, alternatives, meant, tags)
-        if isinstance(node, Items):
-            for index, item in enumerate(node.items):
-                value.append(self._value(item, meant.get("items", {}), (*path, index), item.place))
-        elif isinstance(node, Members):
-            for name, (at, member) in node.members.items():
-                if (of_member := _member_schema(meant, name)) is not None:
-                    value[name] = self._value(member, of_member, (*path, name), at)
+        if isinstance(node, SequenceNode):
+            of_item = meant.get("items", {})
+            for index, item in enumerate(node.value):
+                value.append(self._value(item, of_item, (*path, index), place_of(item)))
+        for name, (at, member) in members_of(node).items():
+            if (of_member := _member_schema(meant, name)) is not None:
+                value[name] = self._value(member, of_member, (*path, name), at)
         return value
 
 
@@ -84,20 +86,14 @@ def _is_of_kind(value: object, schema: Schema) -> bool:
 
 def _outline(node: Node, kinds: set[str]) -> Any:
     """A scalar's value, or a container that is still empty."""
-    if not isinstance(node, Scalar):
-        return [] if isinstance(node, Items) else {}
-    if node.is_null:
-        return (
-            None
-            if "null" in kinds
-            else {}
-            if "object" in kinds
-            else []
-            if "array" in kinds
-            else None
-        )
-    text, lowered, may_be_text = node.text, node.text.lower(), "string" in kinds
-    if may_be_text and not node.plain:
+    if not isinstance(node, ScalarNode):
+        return [] if isinstance(node, SequenceNode) else {}
+    if is_null(node):
+        if "null" in kinds:
+            return None
+        return {} if "object" in kinds else [] if "array" in kinds else None
+    text, lowered, may_be_text = node.value, node.value.lower(), "string" in kinds
+    if may_be_text and node.style:
         return text
     if "boolean" in kinds and lowered in (("true", "false") if may_be_text else _BOOLEANS):
         return _BOOLEANS[lowered]
@@ -110,9 +106,9 @@ def _outline(node: Node, kinds: set[str]) -> Any:
 
 def _meant(node: Node, fitting: list[Schema], *, tagged: bool) -> Schema:
     """The alternative that `type` names, or else the one that knows most of the keys."""
-    keys = node.members if isinstance(node, Members) else {}
+    keys = members_of(node)
     if tagged and "type" in keys:
-        fitting = [s for s in fitting if tag_of(s) == getattr(keys["type"][1], "text", None)]
+        fitting = [s for s in fitting if tag_of(s) == keys["type"][1].value]
     elif tagged:
         fitting = [s for s in fitting if "type" not in s.get("required", ())]
     return max(fitting, key=lambda s: len(keys.keys() & s.get("properties", ())), default={})

@@ -108,6 +108,11 @@ def test_anchors_and_merge_keys(project):
     assert (queues["b"].retries.max, queues["b"].batch_size) == (9, 4)
 
 
+def test_an_anchors_name_may_be_used_again(project):
+    text = "x-a: &n 2\nx-b: &n 3\nqueues: {main: {batch_size: *n}}"
+    assert load(project.configure(text)).queue_configs["main"].batch_size == 3
+
+
 def test_a_mistake_under_an_anchor_is_told_once_at_the_anchor(project):
     text = "version: 1\nx-a: &a {max: -1}\nqueues: {a: {retries: *a}, b: {retries: *a}}"
     assert refusal(project, text)[:2] == (2, 15)

@@ -79,7 +79,8 @@ def start(begin: Callable[[], Awaitable[T]], owner: object = None) -> Future[T]:
         if _loop is None:
             _loop = asyncio.new_event_loop()
             _loop.set_default_executor(ThreadPerCall())
-            threading.Thread(target=_loop.run_forever, name="fedify-netlify", daemon=True).start()
+            run = partial(loops.run_until_stopped, _loop)
+            threading.Thread(target=run, name="fedify-netlify", daemon=True).start()
         return asyncio.run_coroutine_threadsafe(_hosted(begin, owner), _loop)
 
 

@@ -49,6 +49,23 @@ class PerLoop(Generic[T]):
         return self._values.pop((os.getpid(), asyncio.get_running_loop()), None)
 
 
+def run_until_stopped(loop: asyncio.AbstractEventLoop) -> None:
+    """A task that raises one of these ends `run_forever`, and its waiters would hang."""
+    while True:
+        with suppress(KeyboardInterrupt, SystemExit):
+            return loop.run_forever()
+
+
+def run_past_exits(main: Coroutine[Any, Any, T]) -> T:
+    """As `asyncio.run`, but an exit in another task ends only that task. `main` takes Ctrl-C."""
+    with asyncio.Runner() as runner:
+        task = runner.get_loop().create_task(main)
+        while not task.done():
+            with suppress(KeyboardInterrupt, SystemExit):
+                task.get_loop().run_until_complete(task)
+        return task.result()
+
+
 def detach(work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
     """Starts work that goes on even if whoever waits for it leaves."""
     task = asyncio.ensure_future(work)

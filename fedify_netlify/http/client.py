@@ -128,9 +128,7 @@ class _Connections:
 
     def __init__(self) -> None:
         self._free = asyncio.Semaphore(MAX_CONNECTIONS)
-        self._idle: dict[
-            tuple[str, bytes, bool], list[_Transport]
-        ] = {}
+        self._idle: dict[tuple[str, bytes, bool], list[_Transport]] = {}
         self._closed = False
 
     async def send(self, outgoing: Outgoing) -> httpx.Response:
@@ -165,9 +163,7 @@ def _connection_to(url: httpx.URL, *, is_small: bool) -> _Transport:
     return transport_to(url)
 
 
-async def _answer(
-    transport: _Transport, outgoing: Outgoing
-) -> httpx.Response:
+async def _answer(transport: _Transport, outgoing: Outgoing) -> httpx.Response:
     if isinstance(transport, TakesOutgoing):
         return await transport.send(outgoing)
     return await whole_answer(transport, outgoing.for_httpx())

@@ -94,7 +94,9 @@ class _Reconnecting(httpcore.AsyncConnectionInterface):
     is_idle = is_closed = has_expired
 
 
-async def _connect(origin: httpcore.Origin, tls: ssl.SSLContext | None, seconds: float) -> Connection:
+async def _connect(
+    origin: httpcore.Origin, tls: ssl.SSLContext | None, seconds: float
+) -> Connection:
     host = origin.host.decode()
     try:
         async with asyncio.timeout(seconds):

@@ -1,7 +1,7 @@
-"""Keeps `sys.exit()` in the user's code from stopping the loop that other messages run on.
+"""What `sys.exit()`, Ctrl-C and a fork in the user's code mean to a host.
 
-asyncio lets SystemExit out of any task, and so out of `gather` and `wait_for`, where no `except`
-around the handler can reach it. The loop may be a web server's, which we cannot start again.
+asyncio lets SystemExit out of any task and ends `run_forever` with it. Each of our hosts then
+starts its loop again, and the exit reaches whoever awaits that task, as any error does.
 """
 
 import asyncio
@@ -38,25 +38,10 @@ def end_if_forked(process_id: int, error: BaseException | None = None) -> None:
     os._exit(status if isinstance(status, int) else status is not None)
 
 
-def contain_exits(loop: asyncio.AbstractEventLoop) -> None:
-    if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
-        loop.set_task_factory(_TaskFactory(factory))
-
-
 def contained(work: Any) -> Any:
+    """For a task that we start. The loop may be a web server's, which we cannot start again."""
     is_a_handlers = current_event.get() and asyncio.iscoroutine(work)
     return Surrounded(work, _without_exits) if is_a_handlers else work
-
-
-class _TaskFactory:
-    def __init__(self, earlier: Callable[..., Any] | None) -> None:
-        self._earlier = earlier
-
-    def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> Any:
-        work = contained(work)
-        if self._earlier:
-            return self._earlier(loop, work, **options)
-        return asyncio.Task(work, loop=loop, **options)
 
 
 def _without_exits(resume: Callable[..., Any], *arguments: Any) -> Any:

@@ -24,7 +24,6 @@ from fedify_netlify.invocation.attempts import (
     within_deadline,
 )
 from fedify_netlify.invocation.django_care import with_fresh_connections
-from fedify_netlify.invocation.exits import contain_exits
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Result
 from fedify_netlify.invocation.tracing import traced
 from fedify_netlify.invocation.user_code import accepts, call_user
@@ -110,7 +109,6 @@ class Processor:
                 return found
             return await work(found.value, self._stage_of(found.value, attempt), attempt)
 
-        contain_exits(asyncio.get_running_loop())
         layers = (*hosts, *self._middleware)
         # In a task of its own, so that what the user's code sets in its context stays there.
         with sentry.own_scope(attempt.message):

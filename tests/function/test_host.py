@@ -362,8 +362,8 @@ def test_a_handler_that_awaits_too_long_is_cancelled_and_the_process_lives(funct
     [
         (["exit"], "SystemExit: 3"),
         (["interrupt"], "KeyboardInterrupt"),
-        (["in_subtask", "exit"], "RuntimeError: the handler raised SystemExit(3)"),
-        (["in_subtask", "interrupt"], "RuntimeError: the handler raised KeyboardInterrupt()"),
+        (["in_subtask", "exit"], "SystemExit: 3"),
+        (["in_subtask", "interrupt"], "KeyboardInterrupt"),
     ],
 )
 def test_an_exit_or_interrupt_only_fails_the_message(function, call, reason):

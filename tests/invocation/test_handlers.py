@@ -24,6 +24,8 @@ from fedify_netlify import (
     create_netlify_queue_handler,
     load,
 )
+from fedify_netlify.concurrency import bridge
+from fedify_netlify.concurrency.loops import run_past_exits
 from fedify_netlify.core.events import verdict_to_wire
 from fedify_netlify.federation import Context, encode_task_data
 from fedify_netlify.invocation.outcomes import Suspension
@@ -163,23 +165,42 @@ async def leave():
 @pytest.mark.parametrize(
     ("work", "cause"),
     [
-        (lambda: asyncio.gather(leave(), asyncio.sleep(0)), "SystemExit(3)"),
+        (lambda: asyncio.gather(leave(), asyncio.sleep(0)), "SystemExit"),
         (lambda: asyncio.wait_for(leave(), 5), "SystemExit"),
         (lambda: asyncio.to_thread(sys.exit, 3), "SystemExit"),
         (lambda: asyncio.gather(fail(Abort("stop"))), "Abort: stop"),
         (lambda: fail(Abort("stop")), "Abort: stop"),
     ],
 )
-async def test_no_exit_reaches_the_host_or_its_other_messages(work, cause):
+@pytest.mark.parametrize("host", [run_past_exits, lambda work: bridge.wait(lambda: work)])
+def test_no_exit_reaches_the_host_or_its_other_messages(work, cause, host):
     async def task(ctx):
         await work()
 
     async def neighbour(ctx):
         await asyncio.sleep(0.05)
 
-    failed, done = await asyncio.gather(run(task), run(neighbour))
+    async def both():
+        return await asyncio.gather(run(task), run(neighbour))
+
+    failed, done = host(both())
     assert (failed.kind, done.kind) == ("retry", "done")
     assert cause in failed.reason
+
+
+@pytest.mark.fault("H4")
+async def test_a_jobs_exit_stops_no_loop_of_another_server_and_sets_no_task_factory():
+    async def task(ctx):
+        await asyncio.gather(leave(), asyncio.sleep(0))
+
+    queue = NetlifyMessageQueue(AsyncWorkloadsClient())
+    federation = Federation(queue, jobs_kv=MemoryKvStore())
+    federation.task("t")(task)
+    handler = create_netlify_queue_handler(queue=queue, federation=federation)
+    envelope = {"message": task_message("t", data=encode_task_data(None))}
+    verdict = await handler(WorkloadEvent("fedify:queue", "id", envelope))
+    assert (verdict.kind, "SystemExit(3)" in verdict.reason) == ("retry", True)
+    assert asyncio.get_running_loop().get_task_factory() is None
 
 
 @pytest.mark.fault("H10")

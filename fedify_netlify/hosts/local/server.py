@@ -5,10 +5,11 @@ import os
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import uvicorn
 
+from fedify_netlify.concurrency.loops import run_until_stopped
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.http.serving import AsgiApp
 
@@ -38,7 +39,7 @@ def loop_on_thread(
     name: str, loop: asyncio.AbstractEventLoop | None = None
 ) -> Iterator[asyncio.AbstractEventLoop]:
     loop = loop or asyncio.new_event_loop()
-    thread = threading.Thread(target=_run_until_stopped, args=[loop], name=name, daemon=True)
+    thread = threading.Thread(target=run_until_stopped, args=[loop], name=name, daemon=True)
     thread.start()
     try:
         yield loop
@@ -90,13 +91,6 @@ class _Server(uvicorn.Server):
             connection.transport.abort()
         if self.server_state.tasks:
             await asyncio.wait(self.server_state.tasks, timeout=1)
-
-
-def _run_until_stopped(loop: asyncio.AbstractEventLoop) -> None:
-    """A task that raises one of these ends `run_forever`, and its waiters would hang."""
-    while True:
-        with suppress(KeyboardInterrupt, SystemExit):
-            return loop.run_forever()
 
 
 async def _cancel_tasks_and_stop() -> None:

@@ -9,7 +9,7 @@ from typing import Protocol
 import uvicorn
 
 from fedify_netlify.backend_api.parts import part_of
-from fedify_netlify.concurrency.loops import finish_detached
+from fedify_netlify.concurrency.loops import finish_detached, run_past_exits
 from fedify_netlify.config import Site
 from fedify_netlify.durable.cleaning import clean_for_queue
 from fedify_netlify.durable.overdue import surviving
@@ -51,15 +51,15 @@ def run_worker(site: Site, *, address: tuple[str, int] | None, pulled: Sequence[
         host, port = address
         app = create_asgi_app(site)
         server = _Server(uvicorn.Config(app, host, port, access_log=False, lifespan="off"))
-    asyncio.run(_run(site, server, consumers))
+    run_past_exits(_run(site, server, consumers))
 
 
 async def _run(site: Site, server: _Server | None, consumers: dict[str, PullConsumer]) -> None:
+    stopping = asyncio.Event()
+    _stop_on_signals(stopping)
     async with site:
         for consumer in consumers.values():
             await consumer.check()
-        stopping = asyncio.Event()
-        _stop_on_signals(stopping)
         parts = [asyncio.ensure_future(consumer.run(stopping)) for consumer in consumers.values()]
         if server:
             parts.append(asyncio.ensure_future(_serve(server, stopping)))

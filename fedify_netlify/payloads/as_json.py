@@ -6,11 +6,10 @@ import math
 from array import array
 from collections.abc import Mapping, Set
 from datetime import date, datetime, time, timedelta
-from functools import partial
 from typing import Any
 
 from fedify_netlify.payloads import values as js
-from fedify_netlify.payloads.decoding import decode_task_data, leaf_value
+from fedify_netlify.payloads.decoding import decode_task_data
 from fedify_netlify.payloads.errors import TaskDataError
 from fedify_netlify.payloads.times import write_time
 
@@ -35,19 +34,14 @@ def shown_as_json(value: Any) -> Any:
     return _plain(value, 0, names_numbers=True)
 
 
-def leaf_as_json(slot: list[Any]) -> Any:
-    """For a slot that is a tag and its text. Raises ValueError."""
-    tag, text = slot
-    if not isinstance(text, str) or (value := leaf_value(tag, text, [])) is None:
-        raise ValueError("is malformed")
-    return _plain(value, 0)
-
-
-def _plain(value: Any, depth: int, *, names_numbers: bool = False) -> Any:
-    inner = partial(_plain, names_numbers=names_numbers)
+def _plain(value: Any, depth: int, names_numbers: bool = False) -> Any:
     if depth > js.MAX_DEPTH:
         raise ValueError("holds itself, which a JSON Schema cannot describe")
+    if type(value) in (str, int):
+        return value
     match value:
+        case Mapping() if all(isinstance(name, str) for name in value):
+            return {str(k): _plain(v, depth + 1, names_numbers) for k, v in value.items()}
         case float() if not math.isfinite(value):
             if names_numbers:
                 return json.dumps(value)
@@ -67,11 +61,9 @@ def _plain(value: Any, depth: int, *, names_numbers: bool = False) -> Any:
         case js.JsValue():
             return value.text
         case js.Vocab():
-            return inner(value.json_ld, depth + 1)
-        case Mapping() if all(isinstance(name, str) for name in value):
-            return {str(name): inner(member, depth + 1) for name, member in value.items()}
+            return _plain(value.json_ld, depth + 1, names_numbers)
         case Mapping():
-            return [inner(pair, depth) for pair in value.items()]
+            return [_plain(pair, depth, names_numbers) for pair in value.items()]
         case list() | tuple() | array() | Set():
-            return [inner(item, depth + 1) for item in value]
+            return [_plain(item, depth + 1, names_numbers) for item in value]
     raise ValueError(f"holds a {type(value).__name__}, which a JSON Schema cannot describe")

@@ -22,7 +22,6 @@ from fedify_netlify.core.wire import given
 from fedify_netlify.payloads.as_json import payload_as_json
 from fedify_netlify.payloads.errors import TaskDataError
 from fedify_netlify.payloads.json_schemas import user_validator
-from fedify_netlify.payloads.plain import plain_payload
 from fedify_netlify.payloads.problems import schema_flaws
 from fedify_netlify.text.hints import Flaw, dotted
 
@@ -92,11 +91,10 @@ class TaskSchemas:
         """What is wrong with a declared task's `data`. No cause quotes a value."""
         if name not in self._checks:
             self._checks[name] = self._build_check(self._tasks[name])
-        if not isinstance(data, str) or (payload := plain_payload(data)) is None:
-            try:
-                payload = payload_as_json(data)
-            except ValueError as error:
-                return [((), str(error))]
+        try:
+            payload = payload_as_json(data)
+        except ValueError as error:
+            return [((), str(error))]
         return self._checks[name](payload)
 
     def _build_check(self, task: DeclaredTask) -> Callable[[Any], list[Flaw]]:

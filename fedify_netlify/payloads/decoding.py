@@ -5,7 +5,7 @@ import math
 import re
 from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER, parse
@@ -34,6 +34,7 @@ _ITEM_SIZES = {name: array(code).itemsize for name, code in js.TYPED_ARRAYS.item
     "DataView": 1,
     "Float16Array": 2,
 }
+_TOO_DEEP = f"it nests more than {js.MAX_DEPTH} deep"
 _BIG_INTEGER = re.compile(r"-?[0-9]{1,4300}")
 
 
@@ -70,45 +71,52 @@ class _Decoder:
         self._deepest = 0
 
     def value(self, reference: Any) -> Any:
-        if type(reference) is int and reference in _CONSTANTS:
-            self._charge(_VALUE_SIZE)
-            return _CONSTANTS[reference]
         if type(reference) is not int or not 0 <= reference < len(self._slots):
-            raise _malformed("a reference points at no slot")
+            if type(reference) is not int or reference not in _CONSTANTS:
+                raise _malformed("a reference points at no slot")
+            self._size += _VALUE_SIZE
+            return _CONSTANTS[reference]
         slot = self._slots[reference]
-        if not isinstance(slot, (list, dict)):
-            self._charge(_VALUE_SIZE + (len(slot) if isinstance(slot, str) else 0))
-            # JavaScript wrote a float, and its shortest digits are not that integer's.
-            inexact = type(slot) is int and abs(slot) > MAX_SAFE_INTEGER
-            return float(str(slot)) if inexact else slot
-        if reference in self._values:
-            self._charge(*self._costs.get(reference, (_VALUE_SIZE, 0)))
-            return self._values[reference]
-        if reference in self._open:
-            raise _malformed(f"slot {reference} is defined by itself")
+        kind = type(slot)
+        if kind is dict or kind is list:
+            return self._container(reference, slot)
+        # A leaf is shared and not copied, so the limit can wait for its container's end.
+        self._size += _VALUE_SIZE + len(slot) if kind is str else _VALUE_SIZE
+        # JavaScript wrote a float, and its shortest digits are not that integer's.
+        return float(str(slot)) if kind is int and abs(slot) > MAX_SAFE_INTEGER else slot
+
+    def _container(self, index: int, slot: Any) -> Any:
+        depth = len(self._open)
+        if index in self._values:
+            size, levels = self._costs.get(index, (_VALUE_SIZE, 0))
+            self._charge(size, depth + levels)
+            return self._values[index]
+        if index in self._open:
+            raise _malformed(f"slot {index} is defined by itself")
+        if depth == js.MAX_DEPTH:
+            raise _malformed(_TOO_DEEP)
         size_before, deepest_before = self._size, self._deepest
-        self._deepest = 0
-        self._charge(_VALUE_SIZE, 1)
-        self._open.add(reference)
-        value = self._values[reference] = self._build(reference, slot)
-        self._open.remove(reference)
-        self._costs[reference] = (self._size - size_before, self._deepest - len(self._open))
-        self._deepest = max(self._deepest, deepest_before)
+        self._deepest = depth + 1
+        self._open.add(index)
+        value = self._object(index, slot.items()) if type(slot) is dict else self._list(index, slot)
+        self._open.remove(index)
+        self._values[index] = value
+        self._costs[index] = (self._size + _VALUE_SIZE - size_before, self._deepest - depth)
+        self._charge(_VALUE_SIZE, deepest_before)
         return value
 
-    def _charge(self, size: int, levels: int = 0) -> None:
+    def _charge(self, size: int, depth: int = 0) -> None:
         self._size += size
-        self._deepest = max(self._deepest, len(self._open) + levels)
         if self._size > MAX_EXPANDED_SIZE:
             raise _malformed(f"it expands to over {MAX_EXPANDED_SIZE // 1_000_000} MB")
-        if self._deepest > js.MAX_DEPTH:
-            raise _malformed(f"it nests more than {js.MAX_DEPTH} deep")
+        if depth > self._deepest:
+            self._deepest = depth
+            if depth > js.MAX_DEPTH:
+                raise _malformed(_TOO_DEEP)
 
-    def _build(self, index: int, slot: list[Any] | dict[str, Any]) -> Any:
+    def _list(self, index: int, slot: list[Any]) -> Any:
         """A container is remembered before it is filled, since it may hold itself."""
-        if isinstance(slot, dict):
-            return self._object(index, list(slot.items()))
-        if slot and isinstance(slot[0], str):
+        if slot and type(slot[0]) is str:
             return self._tagged(index, slot[0], slot[1:])
         if slot and slot[0] == js.SPARSE:
             return self._sparse(index, slot[1:])
@@ -140,16 +148,16 @@ class _Decoder:
                 return self._view(index, tag, reference, window)
             case _, [str(text), *rest]:
                 self._charge(len(text))
-                if (leaf := leaf_value(tag, text, rest)) is not None:
+                if (leaf := _leaf_value(tag, text, rest)) is not None:
                     return leaf
         raise _malformed(f"slot {index} is an unknown or malformed {tag[:40]!r}")
 
-    def _object(self, index: int, pairs: Sequence[tuple[Any, Any]]) -> dict[str, Any]:
+    def _object(self, index: int, pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
         members = self._values[index] = {}
         for name, reference in pairs:
             if not isinstance(name, str) or name == "__proto__":
                 raise _malformed(f"slot {index} has a key that is no string, or is '__proto__'")
-            self._charge(len(name))
+            self._size += len(name)
             if not (self._omit_undefined and reference == js.UNDEFINED):
                 members[name] = self.value(reference)
         return members
@@ -191,7 +199,8 @@ class _Decoder:
             return None
         keys = [_frozen(self.value(reference)) for reference in references]
         try:
-            if max(Counter(map(hash, keys)).values(), default=0) > _MOST_EQUAL_HASHES:
+            may_crawl = len(keys) > _MOST_EQUAL_HASHES
+            if may_crawl and max(Counter(map(hash, keys)).values()) > _MOST_EQUAL_HASHES:
                 return None
             return keys if len(set(keys)) == len(keys) else None
         except TypeError:
@@ -235,7 +244,7 @@ class _Decoder:
         return array(code, buffer[start:end]) if code else buffer[start:end]
 
 
-def leaf_value(tag: str, text: str, rest: list[Any]) -> object:
+def _leaf_value(tag: str, text: str, rest: list[Any]) -> object:
     """A value that is all in its slot, or None if it is malformed."""
     match tag, rest:
         case "Date", []:

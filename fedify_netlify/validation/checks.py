@@ -17,9 +17,9 @@ from fedify_netlify.errors import ConfigError
 from fedify_netlify.payloads.as_json import decoded_payload
 from fedify_netlify.payloads.declared import TaskSchemas
 from fedify_netlify.payloads.json_schemas import own_schema, own_schema_names, user_validator
-from fedify_netlify.payloads.plain import surely_decodes
 from fedify_netlify.payloads.problems import schema_flaws
 from fedify_netlify.text.hints import Flaw, letters, nearest, quoted, suggestion
+from fedify_netlify.validation.plain_trees import is_plain_tree
 
 # Writing JSON takes three of Python's thousand frames for each level.
 MAX_DEPTH = 300
@@ -237,7 +237,7 @@ def _unwritable(value: Any) -> str | None:
 
 
 def _undecodable(data: object) -> list[Flaw]:
-    if not isinstance(data, str) or surely_decodes(data):
+    if not isinstance(data, str) or is_plain_tree(data):
         return []
     try:
         decoded_payload(data)

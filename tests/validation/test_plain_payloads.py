@@ -1,4 +1,4 @@
-"""The quick decoder of task payloads gives the full decoder's answer, or none."""
+"""What `validate` passes without decoding it, the decoder takes."""
 
 import json
 import random
@@ -9,7 +9,7 @@ import pytest
 
 from fedify_netlify.federation import BigInt, Url, encode_task_data
 from fedify_netlify.payloads.as_json import decoded_payload, payload_as_json
-from fedify_netlify.payloads.plain import plain_payload, surely_decodes
+from fedify_netlify.validation.plain_trees import is_plain_tree
 
 USUAL = [None, True, False, 0, -7, 2**53 - 1, 0.1, 1e-300, "", "Date", "한\u2028<", BigInt(2**70)]
 USUAL += [datetime(2026, 1, 2, tzinfo=UTC), Url("https://example.com/")]
@@ -35,27 +35,18 @@ def payloads(seed, count):
     return (encode_task_data([tree(chance), chance.choice(USUAL)]) for _ in range(count))
 
 
-def same(data):
-    """As text, which tells 1 from 1.0 and from true."""
-    return json.dumps(plain_payload(data)) == json.dumps(payload_as_json(data))
+def test_usual_payloads_need_no_decoding():
+    assert all(is_plain_tree(data) for data in payloads(1, 500) if not re.search(r'\["|\\u', data))
 
 
-def test_usual_payloads_go_the_quick_way():
-    assert [data for data in payloads(1, 500) if not same(data)] == []
-
-
-def test_it_accepts_no_altered_payload_that_the_full_decoder_reads_otherwise():
-    chance, answered, passed = random.Random(2), [], []
+def test_it_passes_no_altered_payload_that_the_decoder_refuses():
+    chance, passed = random.Random(2), []
     for data in payloads(3, 5000):
         token = chance.choice(list(TOKEN.finditer(data)))
         altered = data[: token.start()] + chance.choice(ODD) + data[token.end() :]
-        if plain_payload(altered) is not None:
-            answered.append(altered)
-        if surely_decodes(altered):
+        if is_plain_tree(altered):
             passed.append(altered)
-    assert [data for data in answered if not same(data)] == []
-    assert 500 < len(answered) < 4500
-    assert set(answered) < set(passed)
+    assert 300 < len(passed) < 4500
     assert all(isinstance(decoded_payload(data), list) for data in passed)
 
 
@@ -81,7 +72,6 @@ def test_it_accepts_no_altered_payload_that_the_full_decoder_reads_otherwise():
 )
 def test_what_the_full_decoder_refuses_is_left_to_it(slots):
     data = json.dumps(slots)
-    assert plain_payload(data) is None
-    assert not surely_decodes(data)
+    assert not is_plain_tree(data)
     with pytest.raises(ValueError, match="cannot be decoded|holds itself"):
         payload_as_json(data)

@@ -57,8 +57,10 @@ def is_noted(queue: NetlifyQueueConfig, message: object) -> bool:
 
 def takes_event(queue: NetlifyQueueConfig, event_data: object) -> bool:
     """The exported `eventFilter`. What is no envelope is taken, to become a dead letter."""
+    if queue.filter is MISSING:
+        return True
     message = event_data.get("message") if isinstance(event_data, Mapping) else None
-    if queue.filter is MISSING or not isinstance(message, Mapping):
+    if not isinstance(message, Mapping):
         return True
     kind = message.get("type")
     if kind in left_out_types(queue):

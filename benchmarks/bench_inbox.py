@@ -73,7 +73,9 @@ async def compare(account, netlify, scheme):
     url = f"{account.url}/inbox"
     requests = account.sign_requests([reply(account, n) for n in range(REQUESTS)], url, scheme)
     ours, theirs = [], []
-    async with list_federation(base_url=account.url, allow_private_address=True) as site:
+    async with list_federation(
+        base_url=account.url, allow_private_address=True, actors={"blog": {}}
+    ) as site:
         for _ in range(WARM_UPS + RUNS):
             ours.append(await receive(site, requests))
             result = account.receive(requests, url)
@@ -84,7 +86,7 @@ async def compare(account, netlify, scheme):
     return [
         scheme,
         *[f"{seconds * 1000:.2f} ms" for seconds in (theirs, ours)],
-        against("no more CPU", ours <= theirs),
+        against("a tenth of the CPU", ours <= theirs / 10),
         store_requests,
         against("at most 3", store_requests <= 3),
     ]

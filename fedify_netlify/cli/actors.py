@@ -9,6 +9,7 @@ from fedify_netlify.text.printing import printable
 if TYPE_CHECKING:
     from fedify_netlify.config import Site
     from fedify_netlify.federation.actors import Actor
+    from fedify_netlify.generated.base import Model
 
 Row = dict[str, Any]
 
@@ -52,8 +53,13 @@ _ARGUMENTS = {
     "PARTY": "a domain, a handle or an id",
     "URL": "the address of a post",
     "TEXT": "plain text",
+    "DOMAIN": "the site's new address, such as blog.example",
 }
-_ACTIONS = _LISTS | _POSTING | _METHODS
+_OTHERS = {
+    "sync-feed": ("", "follow the actor's feed now, as after a deploy"),
+    "change-domain": ("DOMAIN", "move all actors to the site's new domain"),
+}
+_ACTIONS = _LISTS | _POSTING | _METHODS | _OTHERS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -65,9 +71,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         if name in _POSTING:
             choices = ("public", "unlisted", "followers", "direct")
             action.add_argument("--visibility", choices=choices, help="who may read it")
-        if name == "move-to":
+        if name in ("move-to", "change-domain"):
             action.add_argument("--yes", action="store_true", help="confirm it")
-        if name != "list":
+        if name == "change-domain":
+            action.add_argument(
+                "--old-is-gone", action="store_true", help="go on though the old address is lost"
+            )
+        elif name != "list":
             action.add_argument("--actor", help="needed if the YAML has several")
         add_config(action)
         add_json(action)
@@ -84,12 +94,17 @@ def run(args: argparse.Namespace) -> int:
 async def _run(site: "Site", args: argparse.Namespace) -> int:
     from dataclasses import asdict
 
+    from fedify_netlify.generated.models.actor_reports import ActionReport
     from fedify_netlify.operations import list_actors
 
     async with site:
         if args.action == "list":
             return _show([asdict(status) for status in await list_actors(site)], args)
+        if args.action == "change-domain":
+            return await _change_domain(site, args)
         actor = site.actors[choose("actor", args.actor, site.actors)]
+        if args.action == "sync-feed":
+            return await _sync_feed(actor, args)
         if "post" in args and "://" not in args.post:
             args.post = await actor._post_id(args.post)
         if args.action in _LISTS:
@@ -98,8 +113,58 @@ async def _run(site: "Site", args: argparse.Namespace) -> int:
             result = await (_post if args.action in _POSTING else _call)(actor, args)
         except ValueError as error:
             wrong_call(printable(error))
-    print(json.dumps(result, indent=2) if args.json else result.get("id") or _said(result["done"]))
+    if args.json:
+        _print_json(ActionReport.from_wire(result))
+    else:
+        print(result.get("id") or _said(result["done"]))
     return 0 if result["done"] else 1
+
+
+async def _sync_feed(actor: "Actor", args: argparse.Namespace) -> int:
+    from dataclasses import asdict
+
+    from fedify_netlify.core.wire import given
+    from fedify_netlify.generated.models.actor_reports import FeedReport
+
+    if (feed := given(actor._profile.feed, None)) is None:
+        wrong_call(f"the actor {actor.name!r} has no `feed` in the YAML.")
+    changes = asdict(await actor.sync_feed(feed))
+    if args.json:
+        _print_json(FeedReport.from_wire(changes))
+    else:
+        lines = [f"{change} {post_id}" for change, ids in changes.items() for post_id in ids]
+        print("\n".join(lines) or "Nothing is new.")
+    return 0
+
+
+async def _change_domain(site: "Site", args: argparse.Namespace) -> int:
+    from fedify_netlify.activitypub.actors.domain_change import DomainChange
+    from fedify_netlify.config.actors import DEPLOY_TASK
+    from fedify_netlify.config.fediverse import actors_federation
+    from fedify_netlify.text.phrases import count
+
+    choose("actor", next(iter(site.actors), None), site.actors)
+    federation = actors_federation(site)
+    try:
+        change = await DomainChange.to(federation._directory, args.domain)
+    except ValueError as error:
+        wrong_call(printable(error))
+    report = await change.run(confirmed=args.yes, old_is_gone=args.old_is_gone)
+    if report.done and DEPLOY_TASK in federation._tasks.by_name:
+        # The deploy at the new address could not follow its feed.
+        await federation.enqueue_task(DEPLOY_TASK, ordering_key=DEPLOY_TASK)
+    if args.json:
+        _print_json(report)
+        return 0
+    for move in report.moves:
+        print(f"{move.old} becomes {move.new}, with {count(move.followers, 'follower')}")
+    print(f"Posts keep their ids and replies. Keep {report.old} working, which serves them.")
+    print(
+        "The followers' servers are being told. Repeat this if some do not follow."
+        if report.done
+        else "Nothing was changed. Add --yes to move."
+    )
+    return 0
 
 
 async def _post(actor: "Actor", args: argparse.Namespace) -> Row:
@@ -143,11 +208,24 @@ async def _listed(actor: "Actor", args: argparse.Namespace) -> list[Row]:
 
 
 def _show(rows: list[Row], args: argparse.Namespace) -> int:
+    from fedify_netlify.generated.models import actor_reports as reports
+
+    models: dict[str, type[Model]] = {
+        "list": reports.ActorsReport,
+        "posts": reports.PostsReport,
+        "reactions": reports.ReactionsReport,
+        "notifications": reports.NotificationsReport,
+        "blocked": reports.BlockedReport,
+    }
     if args.json:
-        print(json.dumps({"items": rows}, indent=2))
+        _print_json(models.get(args.action, reports.AccountsReport).from_wire({"items": rows}))
     else:
         print("\n".join(map(_described, rows)) or "There are none.")
     return 0
+
+
+def _print_json(report: "Model") -> None:
+    print(json.dumps(report.to_wire(), indent=2))
 
 
 def _described(row: Row) -> str:

@@ -88,8 +88,14 @@ def actor_contradictions(config: SiteConfig) -> Iterator[Flaw]:
 
 
 def _profile_flaws(config: SiteConfig, name: str, actor: ActorConfig) -> Iterator[Flaw]:
+    from fedify_netlify.throttling.limits import parse_rate
+
     if actor.notify and not setting(config, "alerts", "webhook"):
         yield ("actors", name, "notify"), "it needs `alerts: {webhook: URL}`"
+    try:
+        parse_rate(actor.server_rate)
+    except ValueError:
+        yield ("actors", name, "server_rate"), "write it like 600/5m or 3000/h, for up to 31 days"
     for index, party in enumerate(given(actor.blocked, ())):
         from fedify_netlify.activitypub.actors.blocks import party_named
 

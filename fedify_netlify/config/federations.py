@@ -10,6 +10,7 @@ from fedify_netlify.backend_api import settings
 from fedify_netlify.backend_api.parts import SiteView
 from fedify_netlify.config.actors import DEPLOY_TASK, actors_on, actors_store
 from fedify_netlify.core.wire import given
+from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.federation import Context, Federation
 from fedify_netlify.generated.models.config import (
     DeduplicationConfig,
@@ -17,6 +18,8 @@ from fedify_netlify.generated.models.config import (
     JobsConfig,
     SiteAddress,
 )
+
+_FEED_RETRIES = 3
 
 
 def build_federation(site: SiteView, queue_name: str) -> Federation:
@@ -69,8 +72,19 @@ async def _after_deploy(ctx: Context, deploy: Any = None) -> None:
     if deploy is not None:
         await ctx.federation.enqueue_task(DEPLOY_TASK, ordering_key=DEPLOY_TASK)
         return
+    from fedify_netlify.activitypub.actors.errors import AddressChangedError, FeedError
+
+    errors: list[Exception] = []
     for actor in ctx.federation.actors.values():
-        await actor._after_deploy()
+        try:
+            await actor._after_deploy()
+        except (AddressChangedError, FeedError) as error:
+            errors.append(error)
+    # A deploy or a command mends these, and its run would wait behind this one's retries.
+    if errors and (isinstance(errors[0], AddressChangedError) or ctx.attempt >= _FEED_RETRIES):
+        raise DoNotRetry(str(errors[0])) from errors[0]
+    if errors:
+        raise errors[0]
 
 
 def _django_task(name: str) -> Any:

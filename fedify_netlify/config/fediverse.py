@@ -3,6 +3,7 @@
 from fedify_netlify.concurrency.blocking import unwrap
 from fedify_netlify.config.actors import actors_queue
 from fedify_netlify.config.loading import load
+from fedify_netlify.config.site import Site, hosting
 from fedify_netlify.config.user_code import import_consumer
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.federation import Federation
@@ -16,8 +17,18 @@ def create_federation() -> Federation:
 
 
 def create_app() -> AsgiApp:
-    """With the consumer's own federation if it is at hand, since that may supply more actors."""
-    site = load()
+    return actors_federation(load()).actor_routes()
+
+
+async def tidy_actors(site: Site) -> None:
+    from fedify_netlify.activitypub.actors.tidying import tidy
+
+    with hosting(site):
+        await tidy(actors_federation(site)._directory)
+
+
+def actors_federation(site: Site) -> Federation:
+    """The consumer's own if it is at hand, since that may supply more actors."""
     queue = actors_queue(site.config) or ""
     federation = site.federation(queue)
     if isinstance(site.queue_configs[queue].consumer, PythonConsumer):
@@ -29,4 +40,4 @@ def create_app() -> AsgiApp:
                     f"the YAML's actors. Use `federation = load().federation({queue!r})`."
                 )
             federation = own
-    return federation.actor_routes()
+    return federation

@@ -1,6 +1,7 @@
 """Removes our own entries that have expired, while the site runs."""
 
 from collections.abc import Callable, Iterable
+from pkgutil import resolve_name
 
 from fedify_netlify.backend_api.kv_admin import HiddenEntries, admin_of
 from fedify_netlify.backend_api.parts import SiteView
@@ -20,6 +21,15 @@ _USED_ONCE = [
 # A key's limit is written again if its key returns. Should that be just as it is deleted, it only
 # forgets that one start, and there can be any number of keys.
 _USED_ONCE.append((*OWN_PREFIX, "key-limits"))
+# What other servers make us remember. To lose one that is written just as it is deleted costs one
+# more fetch or try, or lets a repeated activity through.
+_OF_STRANGERS = [
+    *(("_fedify", kind) for kind in ("activityIdempotence", "httpMessageSignaturesSpec")),
+    *((*OWN_PREFIX, kind) for kind in ("inbox", "servers")),
+    *(("_fedify", kind) for kind in ("circuit", "publicKey")),
+]
+# These never expire, but each account that has left leaves a tombstone.
+_TIES = (*OWN_PREFIX, "actors", "ties")
 # A killed process may have given these no expiry, so they go with their job. The number says
 # which part of the key is the job's id.
 _OF_A_JOB = {(*OWN_PREFIX, "job-steps"): 3, (*OWN_PREFIX, "job-state"): 4}
@@ -27,7 +37,7 @@ _OF_A_JOB = {(*OWN_PREFIX, "job-steps"): 3, (*OWN_PREFIX, "job-state"): 4}
 _REUSED = [
     ("_fedify", "taskDeduplication"),
     *((*OWN_PREFIX, kind) for kind in ("limits", "job-id", "debounce")),
-    (*OWN_PREFIX, "actors", "notifications"),
+    *((*OWN_PREFIX, "actors", kind) for kind in ("notifications", "rates")),
 ]
 # A tombstone takes fewer, and has nothing left to free.
 _LEAST_BYTES = 50
@@ -45,6 +55,9 @@ async def clean_for_queue(site: SiteView, name: str) -> None:
         return born + keep <= site.runtime.now_ms()
 
     await remove_expired(stores, may_have_expired)
+    if actors:
+        # By name, since actors build on this layer.
+        await resolve_name("fedify_netlify.config.fediverse:tidy_actors")(site)
 
 
 async def remove_expired(
@@ -53,7 +66,7 @@ async def remove_expired(
     """`may_have_expired` spares a request for each key that shows its age."""
     for kv in stores:
         admin = admin_of(kv)
-        for prefix in (*_USED_ONCE, *_REUSED, *_OF_A_JOB):
+        for prefix in (*_USED_ONCE, *_REUSED, *_OF_A_JOB, _TIES, *_OF_STRANGERS):
             if admin.expired_rows:
                 while (await admin.expired_rows.purge_expired(prefix)).rows:
                     pass
@@ -90,9 +103,12 @@ async def _clean(
         elif found.shrinkable:
             await hidden.shrink(entry[0], expendable=False)
 
-    entries = [
-        (key, size)
-        async for key, size in hidden.sizes(prefix)
-        if may_have_expired(key) and not (is_reused and size is not None and size < _LEAST_BYTES)
-    ]
+    def is_worth_a_look(key: KvKey, size: int | None) -> bool:
+        if size is not None and (is_reused or prefix == _TIES):
+            is_tombstone = size < _LEAST_BYTES
+            if is_tombstone == is_reused:
+                return False
+        return prefix in _OF_STRANGERS or may_have_expired(key)
+
+    entries = [entry async for entry in hidden.sizes(prefix) if is_worth_a_look(*entry)]
     await read_each(clean, entries)

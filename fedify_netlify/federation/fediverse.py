@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from fedify_netlify.activitypub.signatures.scheme_names import SCHEMES, Scheme
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from fedify_netlify.activitypub.actors.directory import Directory, Profile
     from fedify_netlify.activitypub.delivery.recipients import Inboxes
-    from fedify_netlify.activitypub.delivery.running import Delivery, Hook
+    from fedify_netlify.activitypub.delivery.running import Delivery, Hook, Recall
     from fedify_netlify.activitypub.hosting import DeliveryHost
     from fedify_netlify.activitypub.inbox.endpoint import Gate, InboxEndpoint
     from fedify_netlify.activitypub.inbox.listeners import Listeners
@@ -55,6 +55,7 @@ class Fediverse:
             raise TypeError("allow_private_address is True or False.")
         self.on_gone: list[Hook] = []
         self.on_given_up: list[Hook] = []
+        self._recalls: list[Recall] = []
         self._has_users_gone_hook = False
         self._gate: Gate | None = None
         self._queue, self._kv, self._origin, self._runtime = queue, kv, origin, runtime
@@ -126,6 +127,8 @@ class Fediverse:
         from fedify_netlify.activitypub.actors.directory import Directory
         from fedify_netlify.activitypub.actors.gate import Gate
         from fedify_netlify.activitypub.actors.home import Home
+        from fedify_netlify.activitypub.actors.rates import Rates
+        from fedify_netlify.activitypub.actors.recalling import recalled
         from fedify_netlify.activitypub.actors.receiving import Receiver
 
         if not isinstance(store, CasKvStore):
@@ -148,6 +151,8 @@ class Fediverse:
         self._gate = Gate(directory, self.listeners.has)
         self.remote.fetch_key = directory.fetch_key
         self.listeners.built_in.append(receiver.hear)
+        self.listeners.count = Rates(directory).count
+        self._recalls.append(partial(recalled, directory))
         self.on_gone.append(receiver.inbox_gone)
         self.on_given_up.append(receiver.host_given_up)
         return directory
@@ -202,6 +207,7 @@ class Fediverse:
             circuit_breaker=self._circuit_breaker,
         )
         delivery.on_gone, delivery.on_given_up = self.on_gone, self.on_given_up
+        delivery.recalls = self._recalls
         return delivery
 
     @cached_property

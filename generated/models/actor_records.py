@@ -51,39 +51,6 @@ class FollowerShard(Model):
     followers: Annotated[dict[str, StoredFollower], Field(description='By actor id.')]
 
 
-class PostRecord(Model):
-    """
-    A post, or its Tombstone, which is kept for ever. The post is no larger than one event.
-    """
-
-    version: Literal[1]
-    actor: Annotated[StrictStr, Field(description="The author's name.")]
-    object: dict[str, Any]
-    revision: StrictInt
-    recipients: Annotated[
-        dict[str, RemoteInbox], Field(description='The actors that it has ever addressed, by id.')
-    ]
-    unsent: Annotated[
-        list[dict[str, Any]],
-        Field(description='Activities that are not known to be enqueued, oldest first. At most 4.'),
-    ]
-    quiet: Annotated[
-        StrictBool | MISSING,
-        Field(description='No activity has told of it, so a change in its feed is sent to nobody.'),
-    ] = MISSING
-    from_feed: Annotated[
-        dict[str, list[StrictStr]] | MISSING,
-        Field(
-            alias='fromFeed',
-            description='For each member that a feed last gave, the digests of its value or of its items.',
-        ),
-    ] = MISSING
-    withdrawn: Annotated[
-        StrictBool | MISSING,
-        Field(description='It was deleted only because its page had gone, so it may come back.'),
-    ] = MISSING
-
-
 class FeedEntryRecord(Model):
     """
     What became of one entry of a feed.
@@ -125,6 +92,12 @@ class FeedRecord(Model):
         list[StrictStr],
         Field(description="The digests of the first run's entries that are not stored yet."),
     ]
+    silent: Annotated[
+        list[StrictStr] | MISSING,
+        Field(
+            description='The slugs of the posts that 0.2.0 sent to nobody, until each is next stored. Absent if they are not worked out yet.'
+        ),
+    ] = MISSING
 
 
 class TiesRecord(Model):
@@ -161,11 +134,15 @@ class SlugRecord(Model):
 
 class AddressRecord(Model):
     """
-    The origin that other servers know the site's actors by. Under 400 bytes, and kept for ever.
+    The origin that other servers know the site's actors by. Under 300 bytes for each origin, and kept for ever.
     """
 
     version: Literal[1]
     origin: StrictStr
+    former: Annotated[
+        list[StrictStr] | MISSING,
+        Field(description='The origins that the actors have moved from, oldest first.'),
+    ] = MISSING
 
 
 class StoredBlock(Model):
@@ -189,11 +166,17 @@ class StoredBlock(Model):
 
 class BlocksRecord(Model):
     """
-    Whom an actor blocks: at most 5,000 parties. Removed with its last block.
+    Whom an actor blocks: at most 5,000 parties. Under the name `*` it is for a shared inbox with supplied actors, and only pauses. Removed once it is empty.
     """
 
     version: Literal[1]
     blocks: Annotated[dict[str, StoredBlock], Field(description='By domain, handle or id.')]
+    paused: Annotated[
+        dict[str, float] | MISSING,
+        Field(
+            description='For at most 100 domains that sent too much, until when the inbox refuses them, in epoch seconds. It is here so that the inbox reads one entry.'
+        ),
+    ] = MISSING
 
 
 class StoredNotification(Model):
@@ -247,6 +230,59 @@ class ApprovalRecord(Model):
     version: Literal[1]
     activity: dict[str, Any]
     recipients: dict[str, RemoteInbox]
+
+
+class Withdrawal(Model):
+    """
+    A post whose page has gone, and which may come back. Removed 30 days later.
+    """
+
+    post: Annotated[dict[str, Any], Field(description='As it was. It is not served.')]
+    delete_at: Annotated[
+        float, Field(alias='deleteAt', description='When its Delete goes out, in epoch seconds.')
+    ]
+
+
+class RatesRecord(Model):
+    """
+    How much the 200 busiest domains have sent of late. It expires with its period.
+    """
+
+    version: Literal[1]
+    ends: Annotated[float, Field(description='The end of the period, in epoch seconds.')]
+    counts: Annotated[
+        dict[str, StrictInt], Field(description='By domain, estimated from a sample.')
+    ]
+
+
+class PostRecord(Model):
+    """
+    A post, or its Tombstone, which is kept for ever. The post is no larger than one event.
+    """
+
+    version: Literal[1]
+    actor: Annotated[StrictStr, Field(description="The author's name.")]
+    object: dict[str, Any]
+    revision: StrictInt
+    recipients: Annotated[
+        dict[str, RemoteInbox], Field(description='The actors that it has ever addressed, by id.')
+    ]
+    unsent: Annotated[
+        list[dict[str, Any]],
+        Field(description='Activities that are not known to be enqueued, oldest first. At most 4.'),
+    ]
+    quiet: Annotated[
+        StrictBool | MISSING,
+        Field(description='No activity has told of it, so a change in its feed is sent to nobody.'),
+    ] = MISSING
+    from_feed: Annotated[
+        dict[str, list[StrictStr]] | MISSING,
+        Field(
+            alias='fromFeed',
+            description='For each member that a feed last gave, the digests of its value or of its items.',
+        ),
+    ] = MISSING
+    withdrawn: Withdrawal | MISSING = MISSING
 
 
 class StoredReaction(Model):
@@ -315,7 +351,8 @@ ActorRecord = TypeAliasType(
         | BlocksRecord
         | NotificationShard
         | ProfileRecord
-        | ApprovalRecord,
+        | ApprovalRecord
+        | RatesRecord,
         Field(
             description='What actors keep in a store, under ["fedify-netlify", "actors"].',
             title='ActorRecord',

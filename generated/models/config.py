@@ -867,6 +867,13 @@ class ActorConfig(Model):
             max_length=5000,
         ),
     ] = MISSING
+    server_rate: Annotated[
+        StrictStr,
+        Field(
+            description="How many activities one server, with its subdomains, may send before it is told to come back later. The site's actors share the highest.",
+            examples=['3000/h'],
+        ),
+    ] = '600/5m'
     notify: Annotated[
         StrictBool,
         Field(

@@ -58,6 +58,20 @@ class HandledInboxes(Model):
     ] = MISSING
 
 
+class Forwarding(Model):
+    """
+    What the inbox of a site with actors adds to the message of an activity that another account signed.
+    """
+
+    forwarded_by: Annotated[
+        StrictStr | MISSING,
+        Field(
+            alias='forwardedBy',
+            description="That account. The activity counts towards its server's rate.",
+        ),
+    ] = MISSING
+
+
 InboxRecord = TypeAliasType(
     "InboxRecord",
     Annotated[

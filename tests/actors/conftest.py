@@ -1,16 +1,15 @@
 import sys
 import uuid
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack
 from functools import cache
-from unittest import mock
 
 import pytest
 
 from fedify_netlify import load
 from fedify_netlify.activitypub.actors import keys
 from fedify_netlify.federation import generate_key_pair
-from fedify_netlify.hosts.local.service import PlatformService
 from fedify_netlify.testing import LocalPlatform
+from tests.support.actor_costs import platform_requests
 from tests.support.project import project  # noqa: F401 - a fixture
 
 APP = """
@@ -80,17 +79,7 @@ class Stage:
         await self.drain()
         return {follower.id async for follower in (actor or self.blog).followers()}
 
-    @contextmanager
-    def store_requests(self):
-        """The methods of all requests to Blobs and to the queue."""
-        methods, answer = [], PlatformService.answer
-
-        def counted(service, request, *rest):
-            methods.append(request.method)
-            return answer(service, request, *rest)
-
-        with mock.patch.object(PlatformService, "answer", counted):
-            yield methods
+    store_requests = staticmethod(platform_requests)
 
     async def told_of(self):
         await self.drain()

@@ -5,7 +5,9 @@ import pytest
 from fedify_netlify import MemoryKvStore, load
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.federation.actors import AddressChangedError
+from fedify_netlify.generated.models import actor_reports
 from tests.actors.conftest import note
+from tests.actors.test_feeds import rss
 from tests.support.federation import list_federation
 
 
@@ -37,6 +39,29 @@ async def test_following_an_account_through_its_move(start):
     assert await following(s) == [s.bob.id]
     s.bob.send({"type": "Reject", "object": new})
     assert (await following(s), await s.blog.unfollow(s.bob.handle)) == ([], False)
+
+
+async def test_a_follower_that_moves_gets_the_posts_at_its_new_account(start):
+    s = await start(follows="manual", blocked=["bad.test"])
+    server = s.platform.remote_server("new.test")
+    new, blocked = server.account("alice"), s.platform.remote_server("bad.test").account("alice")
+    s.alice.follow("blog")
+    await s.drain()
+    await s.blog.approve(s.alice.id)
+    blocked._server._documents[blocked.id]["alsoKnownAs"] = [s.alice.id]
+    for target in (new, blocked):
+        s.alice.send({"type": "Move", "object": s.alice.id, "target": target.id})
+    assert await s.followers() == {s.alice.id}
+
+    server._documents[new.id]["alsoKnownAs"] = [s.alice.id, s.bob.id]
+    s.bob.send({"type": "Move", "object": s.bob.id, "target": new.id})
+    assert await s.followers() == {s.alice.id}
+    s.alice.send({"type": "Move", "object": s.alice.id, "target": new.id})
+    assert await s.followers() == {new.id}
+    await s.blog.publish({"content": "Hi"})
+    assert (await s.types(server), await s.types()) == (["Create"], ["Accept"])
+    # Its new server asks for itself, and needs no second approval.
+    await s.followed_by(new)
 
 
 async def test_likes_and_boosts_and_their_undos(start):
@@ -115,7 +140,7 @@ async def test_a_change_of_domain_is_refused_with_its_remedy(start, is_recorded)
 
 
 async def test_the_commands(start, project):
-    s = await start(follows="manual", reactions="approve")
+    s = await start(follows="manual", reactions="approve", feed="/feed.xml")
 
     async def run(*words, status=0):
         await s.drain()
@@ -136,10 +161,26 @@ async def test_the_commands(start, project):
     await run("reply", reply["id"], "Thanks")
     assert len(await s.blog.reactions(post)) == 2
     await run("block", "spam.test")
+    for words, report, length in [
+        (["list"], "ActorsReport", 1),
+        (["posts"], "PostsReport", 2),
+        (["reactions", post], "ReactionsReport", 2),
+        (["notifications"], "NotificationsReport", 2),
+        (["followers"], "AccountsReport", 1),
+        (["requests"], "AccountsReport", 0),
+        (["blocked"], "BlockedReport", 1),
+    ]:
+        printed = (await run(*words, "--json")).json()
+        assert len(getattr(actor_reports, report).from_wire(printed).items) == length
+    assert (await run("unfollow", s.bob.id, "--json", status=1)).json() == {"done": False}
     assert (await run("blocked")).lines == ["spam.test"]
     await run("unblock", "other.test", status=1)
     await run("delete", "none", status=1)
     await run("block", "*", status=2)
+    assert "answered 404" in (await run("sync-feed", status=1)).err
+    project.write("public/feed.xml", rss([(1, "One", "Text")]))
+    assert (await run("sync-feed", "--json")).json()["archived"] == [f"{s.url}/ap/posts/p1"]
+    assert (await run("sync-feed")).lines == ["Nothing is new."]
     assert "--yes" in (await run("move-to", s.bob.handle, status=2)).err
 
 

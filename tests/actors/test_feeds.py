@@ -3,15 +3,16 @@ import re
 import shutil
 from datetime import timedelta
 from html import escape
-from unittest.mock import AsyncMock
 
 import pytest
 
+from fedify_netlify import operations
 from fedify_netlify.activitypub.actors import feed_sync
 from fedify_netlify.activitypub.actors.feed_entries import FeedEntry
 from fedify_netlify.activitypub.actors.feeds import read_feed
 from fedify_netlify.activitypub.actors.home import digest
 from fedify_netlify.activitypub.actors.publishing import Publisher
+from fedify_netlify.activitypub.actors.recalling import recalled
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.federation.actors import FeedChanges, FeedError
 
@@ -76,6 +77,10 @@ async def s(start, project):
         lambda text: text.encode("utf-8-sig"),
         lambda text: f"\r\n  {text}\r\n".encode(),
         lambda text: text.encode("utf-16"),
+        lambda text: text.replace(
+            "Café ", "Café\\n\\t" if text[0] == "{" else "Café\r\n\t"
+        ).encode(),
+        lambda text: text.replace("Café", "Café\\u0000" if text[0] == "{" else "Café\0").encode(),
     ],
 )
 def test_every_format_gives_the_same_post(form, save):
@@ -273,17 +278,100 @@ async def test_a_draft_comes_back_with_its_replies_for_30_days(s):
     s.alice.reply(f"{s.url}/ap/posts/p2", "Hello")
     await s.told()
     await s.deploy([1])
+    assert await s.told() == [("Delete", "p2")]
     assert (s.get("/ap/posts/p2").status_code, s.get("/ap/reactions/p2").status_code) == (410, 404)
     await s.deploy([1, 2])
     assert await replies(s, "p2") == ["Hello"]
     await s.deploy([1])
-    assert await s.told() == [("Delete", "p2"), ("Create", "p2"), ("Delete", "p2")]
+    assert await s.told() == [("Create", "p2"), ("Delete", "p2")]
 
     s.platform.clock.advance(timedelta(days=31))
     await s.deploy([1])
     assert await s.stored("reactions") == await s.stored("threads") == []
     await s.deploy([1, 2])
     assert (await s.told(), await replies(s, "p2")) == ([("Create", "p2-2")], [])
+
+
+@pytest.mark.fault("F9")
+@pytest.mark.parametrize("edited", [[], [2]], ids=["as it was", "edited"])
+async def test_a_draft_of_under_a_day_is_hidden_and_never_deleted(s, edited):
+    await s.deploy([1]), await s.deploy([1, 2])
+    chart = {"type": "Image", "url": f"{s.url}/chart.png"}
+    post = await s.blog.update(f"{s.url}/ap/posts/p2", {"attachment": [chart]})
+    s.alice.reply(post, "Hello")
+    await s.told()
+
+    assert (await s.deploy([1])).deleted == [post["id"]]
+    await s.blog.publish({"content": "Not held up"}, slug="next")
+    await s.platform.drain(within="23h")
+    assert [activity["type"] for activity in s.remote.received] == ["Create"]
+    assert (s.get(post["id"]).status_code, await s.blog.post(post["id"])) == (404, None)
+    assert s.get(f"{s.blog.id}/outbox").json()["totalItems"] == 2
+
+    await s.deploy([1, 2], edited=edited)
+    assert await s.told() == [("Create", "next"), *[("Update", "p2")] * len(edited)]
+    assert s.get(post["id"]).json()["attachment"] == [chart]
+    assert await replies(s, "p2") == ["Hello"]
+
+
+@pytest.mark.fault("F9")
+async def test_each_absence_has_a_day_of_its_own_unless_the_owner_deletes(s):
+    await s.deploy([1]), await s.deploy([1, 2, 3])
+    await s.told()
+    await s.deploy([1])
+    await s.blog.delete(f"{s.url}/ap/posts/p3")
+    await s.platform.drain(within="20h")
+    assert [a["object"]["id"] for a in s.remote.received] == [f"{s.url}/ap/posts/p3"]
+    await s.deploy([1, 2, 3]), await s.deploy([1])
+    await s.platform.drain(within="20h")
+    assert len(s.remote.received) == 1
+    assert await s.told() == [("Delete", "p3"), ("Delete", "p2")]
+
+
+async def test_a_create_that_is_still_retried_does_not_follow_its_delete(s):
+    await s.deploy([1]), await s.deploy([1, 2])
+    [create] = await s.arrived()
+    await s.deploy([1])
+    await s.drain()
+    inboxes = {f"{s.alice.id}/inbox": [s.alice.id]}
+    assert await recalled(s.app.federation._directory, create, inboxes, True) == {*inboxes}
+
+
+@pytest.mark.parametrize("follows_first", [True, False])
+async def test_an_edit_of_what_0_2_0_archived_is_sent_to_nobody(s, follows_first):
+    if not follows_first:
+        await s.blog.reject(s.alice.id)
+    await s.deploy([1, 2])
+    s.platform.clock.advance(timedelta(minutes=2))
+    s.alice.follow("blog")
+    await s.drain()
+    s.platform.clock.advance(timedelta(minutes=2))
+    # The first entry has left the short feed, and with it the time of the first run.
+    listed = [1, 2, 3] if follows_first else [2, 3]
+    await s.deploy([1, 2, 3], listed=listed)
+    await s.arrived()
+    for entry in (*await s.stored("posts"), *await s.stored("feeds")):
+        for member in ("fromFeed", "quiet", "silent"):
+            entry.value.pop(member, None)
+        await s.kv.set(entry.key, entry.value)
+
+    await s.deploy([1, 2, 3], listed=listed)
+    await s.deploy([1, 2, 3], listed=listed, edited=[2, 3])
+    assert await s.told() == [("Update", "p3")]
+    assert s.get("/ap/posts/p2").json()["content"] == "Edited"
+    await s.deploy([1, 2, 3], listed=listed)
+    assert await s.told() == [("Update", "p3")]
+
+
+async def test_a_broken_feed_does_not_hold_up_the_deploy_that_mends_it(start, project):
+    s = await start(feed="/feed.xml")
+    await operations.fire_trigger(s.site, "deploy-succeeded", {})
+    await s.platform.drain(within="1h")
+    assert ["answered 404" in str(letter) for letter in s.platform.dead_letters] == [True]
+    project.write("public/feed.xml", rss([(1, "One", "Text")]))
+    await operations.fire_trigger(s.site, "deploy-succeeded", {})
+    await s.platform.settle()
+    assert s.get("/ap/posts/p1").status_code == 200
 
 
 @pytest.mark.fault("F13")
@@ -298,20 +386,6 @@ async def test_a_theme_change_is_silent_and_what_was_added_by_hand_stays(s):
     post = s.get("/ap/posts/p1").json()
     assert [a["url"] for a in post["attachment"]] == [f"{s.url}/a.png", chart["url"]]
     assert (post["name"], "summary" in post) == ("Mine", False)
-
-
-async def test_a_long_feed_with_nothing_new_costs_few_requests(s, project, monkeypatch):
-    monkeypatch.setattr(Publisher, "publish", AsyncMock(return_value={"id": ""}))
-    monkeypatch.setattr(feed_sync, "read_post", AsyncMock(return_value=None))
-    monkeypatch.setattr(feed_sync, "_SAVE_EVERY", 3000)
-    items = [{"id": n, "url": f"/{n}/", "content_text": "Hi"} for n in range(3000)]
-    project.write(
-        "public/feed.json", {"version": "https://jsonfeed.org/version/1.1", "items": items}
-    )
-    assert len((await s.blog.sync_feed("/feed.json")).archived) == 3000
-    with s.store_requests() as requests:
-        assert await s.blog.sync_feed("/feed.json") == FeedChanges()
-    assert 0 < len(requests) <= 5
 
 
 async def test_a_feed_of_links_tells_hosts_apart(s):

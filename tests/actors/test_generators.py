@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +17,7 @@ from tests.actors.conftest import note
 from tests.support.chromium import chromium
 from tests.support.node import TOOLS, conda_install, exclusively, unless_quick
 
+GUIDE = Path(__file__).parents[2] / "docs/guides/actors.md"
 PELICAN = "4.12.0"
 TEXT = "차를 마셨다.[^1]\n\n![찻잔](cup.png)\n\n[^1]: 녹차.\n"
 
@@ -68,6 +71,7 @@ async def test_a_hugo_blog_federates_with_no_code_and_shows_its_thread(start, pr
     project.write("netlify.toml", '[build]\npublish = "public"\n')
     project.write("hugo.toml", 'languageCode = "ko-KR"\ndisableKinds = ["taxonomy", "term"]\n')
     head = '<!doctype html><meta charset=utf-8><meta name=viewport content="width=device-width">'
+    head += re.search(r"In Hugo:\s+```html(.*?)```", GUIDE.read_text(), re.S)[1]
     project.write(
         "layouts/single.html", head + '<body><script src="/ap/comments.js" defer></script>'
     )
@@ -97,6 +101,8 @@ async def test_a_hugo_blog_federates_with_no_code_and_shows_its_thread(start, pr
         assert post["contentMap"] == {"ko": post["content"]}
         assert post["summary"].startswith("<p>차를 마셨다.")
         assert post["attachment"][0]["url"] == f"{platform.url}/posts/tea/cup.png"
+        # Mastodon's search takes the link only if it is the very id.
+        assert f'activity+json" href="{post["id"]}"' in project.read("public/posts/tea/index.html")
 
         shutil.rmtree(project.root / "content/posts/tea")
         project.write("content/posts/cha/index.md", dated.format("aliases: [/posts/tea/]\n"))

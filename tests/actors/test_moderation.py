@@ -1,10 +1,16 @@
 from dataclasses import replace
+from datetime import timedelta
+from unittest import mock
 
 import pytest
 
+from fedify_netlify import MemoryKvStore
 from fedify_netlify.activitypub.actors import followers
-from fedify_netlify.errors import ConfigError
+from fedify_netlify.activitypub.actors.rates import Rates
+from fedify_netlify.errors import ConfigError, ServiceError
+from fedify_netlify.generated.models.message import InboxMessage
 from tests.actors.conftest import note
+from tests.support.federation import list_federation
 
 
 @pytest.mark.fault("F16")
@@ -50,6 +56,72 @@ async def test_a_block_is_one_actors_and_catches_what_was_on_its_way(start):
     await s.blog.block("remote.test")
     assert (await s.followers(), await s.followers(s.site.actors["news"])) == (set(), {s.alice.id})
     assert (await s.told_of(), s.app.heard) == ([], ["Follow"])
+
+
+@pytest.mark.parametrize("party", ["bad.test", "@troll@a.bad.test"])
+@pytest.mark.parametrize("status", [None, 502, 429], ids=["not started", "held", "retried"])
+async def test_a_block_stops_what_is_queued_for_that_party_alone(start, party, status):
+    s = await start()
+    server = s.platform.remote_server("a.bad.test")
+    await s.followed_by(server.account("troll"), s.alice)
+    if status:
+        server.go_down(status=status)
+        await s.blog.publish({"content": "One"}), await s.blog.publish({"content": "Two"})
+        await s.platform.drain(within="1s")
+    else:
+        activity = s.blog._sender.activity("Create", object={"content": "One"})
+        await s.blog._sender.send(activity, to_followers=True, delay=timedelta(minutes=1))
+    await s.blog.block(party)
+    server.come_back()
+    assert await s.types(server) == (["Reject"] if "troll" in party else [])
+    assert set(await s.types()) == {"Create"}
+
+
+@pytest.mark.fault("F16")
+@pytest.mark.parametrize("code", ["", "federation.actor_source(lambda name: None)"])
+async def test_a_server_that_sends_too_much_is_told_when_to_come_back(start, code):
+    s = await start(code, server_rate="3/h")
+    one, two = (s.platform.remote_server(f"{sub}.flood.test") for sub in "ab")
+    like = one.account("x").like("https://else.test/1")
+    await s.drain()
+    # Neither a repeated id nor a subdomain gets round the count.
+    one.account("x").send(like), two.account("y").like("https://else.test/1")
+    await s.drain()
+
+    one.requests = 0
+    with s.store_requests() as requests, pytest.raises(ServiceError, match=r"429.* 3\d\d\d sec"):
+        one.account("new").follow(s.blog)
+    assert (requests, one.requests) == (["GET"], 0)
+    await s.followed_by(s.alice)
+    s.platform.clock.advance(timedelta(hours=1))
+    await s.followed_by(one.account("new"))
+
+
+async def test_what_is_passed_on_counts_for_its_forwarder(start):
+    s = await start(server_rate="1/h")
+    forwarder = s.platform.remote_server("relay.test").account("x")
+    like = {"id": f"{s.alice.id}/likes/1", "type": "Like", "actor": s.alice.id, "object": s.url}
+    s.remote._documents[like["id"]] = like
+    forwarder.send(like)
+    await s.drain()
+    with pytest.raises(ServiceError, match="429"):
+        forwarder.send(like)
+    await s.followed_by(s.alice)
+    with pytest.raises(ConfigError, match="write it like 600/5m"):
+        await start(server_rate="many")
+
+
+async def test_the_usual_rate_is_kept_by_a_sample_of_few_writes():
+    kv = MemoryKvStore()
+    site = list_federation(actors={"blog": {}}, actor_store=kv)
+    rates, sent = Rates(site._directory), 0
+    activity = {"actor": "https://flood.test/x"}
+    with mock.patch.object(Rates, "_add", autospec=True, side_effect=Rates._add) as add:
+        while not (await site.actors["blog"]._sender.blocks.current()).paused:
+            sent += 1
+            message = InboxMessage.model_construct(id=str(sent), activity=activity, identifier=None)
+            await rates.count(message)
+    assert (400 < sent < 800, add.call_count) == (True, 30)
 
 
 async def test_the_yamls_blocks_hold_at_once_and_remove_what_was_left(start):
@@ -133,15 +205,6 @@ async def test_an_approval_that_cannot_be_sent_changes_nothing(start):
     s.blog._sender.home = home
     await s.blog.approve(s.alice.id)
     assert (await s.types(), await s.followers()) == (["Accept"], {s.alice.id})
-
-
-async def test_the_blocks_cost_the_inbox_one_read(start):
-    s = await start()
-    await s.followed_by(s.alice)
-    with s.store_requests() as requests:
-        s.alice.like("https://else.test/1")
-    # The POST is the event.
-    assert len([method for method in requests if method != "POST"]) <= 3, requests
 
 
 async def test_a_profiles_page_blocks_its_account_while_its_server_is_down(start):

@@ -98,3 +98,9 @@ def test_the_actor_keeps_its_key_followers_posts_feed_and_reactions(platform, si
     blog.sync_feed("/feed.xml")
     platform.drain_blocking(within="1h")
     assert remote.received == []
+
+    feed = site.root / "public/feed.xml"
+    feed.write_text(feed.read_text().replace("</title><link>", ", edited</title><link>"))
+    assert len(blog.sync_feed("/feed.xml").updated) == 1
+    platform.drain_blocking(within="1h")
+    assert remote.received == []

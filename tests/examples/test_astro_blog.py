@@ -77,8 +77,9 @@ def test_dev_serves_it_and_deploys_again_when_the_posts_change(root):
         assert process.stdout.readline().startswith(f"Deployed at {origin}")
         assert "<strong>no database</strong>" in get(f"{origin}/posts/hello/").text
         wait_until(lambda: get(f"{origin}/ap/posts/hello").is_success, "the first post")
+        assert f'href="{origin}/ap/posts/hello"' in get(f"{origin}/posts/hello/").text
         (root / "src/content/posts/hello.md").rename(root / "src/content/posts/news.md")
-        wait_until(lambda: get(f"{origin}/ap/posts/hello").status_code == 410, "its deletion", 120)
+        wait_until(lambda: get(f"{origin}/ap/posts/hello").status_code == 404, "its hiding", 120)
         assert get(f"{origin}/ap/posts/news").json()["url"] == f"{origin}/posts/news/"
     finally:
         stop(process)
@@ -180,7 +181,8 @@ def test_built_it_keeps_its_followers_and_real_fedify_follows_it(root, tmp_path)
                 for kind, name in (("Create", "News"), ("Update", "Better news"), ("Delete", None))
             ]
             assert "<strong>no database</strong>" in create["object"]["content"]
-        assert get(f"{origin}/ap/posts/news").status_code == 410
+        # Only Netlify's clock has skipped the Delete's day, after which this would be 410.
+        assert get(f"{origin}/ap/posts/news").status_code == 404
 
         for reader in readers:
             html = "<p>Nice<script>alert(1)</script></p>"

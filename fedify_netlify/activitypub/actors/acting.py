@@ -42,9 +42,12 @@ class Acts:
             async for account, stored in self._following.all(approved=approved)
             if name == account or handle == given(stored.handle, "").lower()
         }
+        await self._home.known_address()
         for account, stored in found.items():
-            follow = {"id": stored.follow, "type": "Follow", "actor": self._sender.id}
-            undo = self._sender.activity("Undo", object=follow | {"object": account}, to=[account])
+            began_as = given(stored.follow, "").partition("#")[0]
+            undo = self._sender.activity("Undo", by=began_as, to=[account])
+            follow = {"id": stored.follow, "type": "Follow", "actor": undo["actor"]}
+            undo["object"] = follow | {"object": account}
             await self._sender.send(undo, others={account: stored})
         return bool(await self._following.remove(found))
 
@@ -79,7 +82,9 @@ class Acts:
             record = await self._home.read(ApprovalRecord, key)
         if record is None:
             return False
-        undo = self._sender.activity("Undo", object=record.activity, to=record.activity["to"])
+        await self._home.known_address()
+        undone = record.activity
+        undo = self._sender.activity("Undo", by=undone["actor"], object=undone, to=undone["to"])
         await self._send(undo, record)
         await self._home.edit(ApprovalRecord, key, lambda _: None)
         return True

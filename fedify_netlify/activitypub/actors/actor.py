@@ -96,7 +96,8 @@ class Actor:
         """Publishes, updates and deletes posts to match an Atom, RSS or JSON feed.
 
         `feed` is a path on the site, or a URL. The first run stores the entries and announces
-        none. A post is deleted once it has left the feed and its page answers 404 or 410.
+        none. A post is hidden once it has left the feed and its page answers 404 or 410. Other
+        servers get its Delete a day later, unless it has come back.
         """
         # Its libraries are packed only for a site that uses them.
         from fedify_netlify.activitypub.actors.feed_sync import sync_feed

@@ -14,6 +14,12 @@ _NAME = re.compile(r"[a-z0-9_]([a-z0-9_.-]{0,62}[a-z0-9_])?")
 @dataclass(frozen=True)
 class Addresses:
     origin: str
+    former: tuple[str, ...] = ()
+    """Ids at these origins are the site's too, and no new one is made there."""
+
+    @property
+    def origins(self) -> tuple[str, ...]:
+        return self.origin, *self.former
 
     @property
     def host(self) -> str:
@@ -34,12 +40,16 @@ class Addresses:
 
     def name_in(self, url: str | None) -> str | None:
         """The name of the local actor that `url` would be the id of."""
-        name = _after(self.actor(""), url)
+        name = self._after("/ap/actors/", url)
         return name if is_name(name) else None
 
     def slug_in(self, url: str | None) -> str | None:
-        slug = unquote(_after(self.post(""), url))
+        slug = unquote(self._after("/ap/posts/", url))
         return slug if is_slug(slug) else None
+
+    def _after(self, path: str, url: str | None) -> str:
+        prefixes = (origin + path for origin in self.origins)
+        return next((url[len(p) :] for p in prefixes if url and url.startswith(p)), "")
 
 
 def is_loopback(origin: str) -> bool:
@@ -57,7 +67,3 @@ def is_slug(slug: str) -> bool:
         and len(slug.encode()) <= MAX_SLUG_BYTES
         and all(part not in ("", ".", "..") for part in slug.split("/"))
     )
-
-
-def _after(prefix: str, url: str | None) -> str:
-    return url[len(prefix) :] if url and url.startswith(prefix) else ""

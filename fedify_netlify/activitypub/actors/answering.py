@@ -51,7 +51,7 @@ async def show_in_thread(sender: ActorSender, record: PostRecord) -> None:
     """Adds, edits or removes a public answer."""
     home, post = sender.home, record.object
     if is_deleted(record):
-        if (slug := await thread_of(home, post["id"])) and home.urls.post(slug) != post["id"]:
+        if (slug := await thread_of(home, post["id"])) and slug != home.urls.slug_in(post["id"]):
             await drop_reactions(home, slug, lambda kept: kept.id == post["id"])
         return
     parent_id = id_of(post.get("inReplyTo"))

@@ -29,8 +29,13 @@ def is_public(post: Mapping[str, Any]) -> bool:
     return PUBLIC in addressed(post, *_OPEN)
 
 
-def reaches_followers(post: Mapping[str, Any], followers: str) -> bool:
-    return bool({PUBLIC, followers} & {*addressed(post, *_OPEN)})
+def followers_of(post: Mapping[str, Any]) -> str:
+    """A post from before a change of domain keeps its author's id of that time."""
+    return f"{post['attributedTo']}/followers"
+
+
+def reaches_followers(post: Mapping[str, Any]) -> bool:
+    return bool({PUBLIC, followers_of(post)} & {*addressed(post, *_OPEN)})
 
 
 def has_audience(post: Mapping[str, Any]) -> bool:
@@ -62,7 +67,7 @@ async def resolve(
 ) -> tuple[Json, dict[str, RemoteInbox]]:
     """The post with ids in place of handles and no blind copies, and the inboxes of its actors."""
     _check_addresses(post)
-    followers = f"{home.urls.actor(author)}/followers"
+    followers = followers_of(post)
     if {PUBLIC, followers} & {*addressed(post, *_BLIND)}:
         raise ValueError("The public and the followers go in `to` or `cc`, not in a blind copy.")
     tags = as_list(post.get("tag") or [])
@@ -97,7 +102,7 @@ async def resolve(
     result = {name: value for name, value in post.items() if name not in _BLIND}
     if tags:
         result["tag"] = [completed(tag) if _is_mention(tag) else tag for tag in tags]
-    is_direct = not reaches_followers(post, followers)
+    is_direct = not reaches_followers(post)
     result["to"] = ids([*addressed(post, "to"), *(mentioned if is_direct else ())])
     result["cc"] = [i for i in ids([*addressed(post, "cc"), *mentioned]) if i not in result["to"]]
     if is_direct and not recipients:

@@ -4,17 +4,20 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
+from fedify_netlify.activitypub.activities import origin_of_id
 from fedify_netlify.activitypub.actors.home import Home
-from fedify_netlify.core.wire import given
+from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.errors import PayloadTooLargeError
 from fedify_netlify.generated.models.actor_records import BlocksRecord, StoredBlock
 from fedify_netlify.http.addresses import parse_target
 from fedify_netlify.http.errors import AddressRefusedError
 
 MAX_BLOCKS = 5000
+MAX_PAUSED = 100
 _PROFILE_PAGE = re.compile(r"^https?://([^/]+)/@([^/@]+)/?$")
 
 Entries = dict[str, StoredBlock]
+Pauses = dict[str, float]
 
 
 def party_named(text: str) -> str:
@@ -36,8 +39,9 @@ def party_named(text: str) -> str:
 
 
 class Blocklist:
-    def __init__(self, entries: Entries) -> None:
+    def __init__(self, entries: Entries, paused: Pauses | None = None) -> None:
         self.entries = entries
+        self.paused = paused or {}
         found = (given(name, "") for e in entries.values() for name in (e.id, e.handle))
         # A profile's page names its handle, even if its server would not tell us the id.
         handles = (_PROFILE_PAGE.sub(r"@\2@\1", party).lower() for party in entries)
@@ -56,6 +60,9 @@ class Blocklist:
         names = {target.url, target.authority, f"@{user}@{target.authority}".lower()}
         names.update(".".join(labels[start:]) for start in range(len(labels)))
         return not self._names.isdisjoint({*names, (handle or "").lower()})
+
+    def has_server(self, url: str) -> bool:
+        return self.has(f"{origin_of_id(url)}/")
 
     def refuse(self, names: Iterable[str]) -> None:
         """Raises if the actor is about to address a blocked handle or URL."""
@@ -80,16 +87,37 @@ class Blocks:
         return record.blocks if record else {}
 
     async def current(self) -> Blocklist:
-        stored = await self.stored()
+        record = await self._home.read(BlocksRecord, self._key)
+        stored = record.blocks if record else {}
         entries = {party: StoredBlock(listed=True) for party in self.listed}
         entries |= {p: entry for p, entry in stored.items() if p in entries or not entry.listed}
-        return Blocklist(entries)
+        return Blocklist(entries, self._running(record))
 
     async def edit(self, change: Callable[[Entries], Entries]) -> None:
         def changed(record: BlocksRecord | None) -> BlocksRecord | None:
             blocks = change(record.blocks if record else {})
             if len(blocks) > MAX_BLOCKS:
                 raise PayloadTooLargeError(f"An actor blocks {MAX_BLOCKS:,} parties at most.")
-            return BlocksRecord(version=1, blocks=blocks) if blocks else None
+            return _record(blocks, self._running(record))
 
         await self._home.edit(BlocksRecord, self._key, changed)
+
+    async def pause(self, domain: str, until: float) -> None:
+        def changed(record: BlocksRecord | None) -> BlocksRecord | None:
+            by_end = sorted((self._running(record) | {domain: until}).items(), key=lambda p: p[1])
+            return _record(record.blocks if record else {}, dict(by_end[-MAX_PAUSED:]))
+
+        await self._home.edit(BlocksRecord, self._key, changed)
+
+    async def end_pauses(self) -> None:
+        await self.edit(lambda blocks: blocks)
+
+    def _running(self, record: BlocksRecord | None) -> Pauses:
+        paused: Pauses = given(record.paused, {}) if record else {}
+        now = self._home.runtime.clock.now()
+        return {domain: until for domain, until in paused.items() if until > now}
+
+
+def _record(blocks: Entries, paused: Pauses) -> BlocksRecord | None:
+    record = BlocksRecord(version=1, blocks=blocks, paused=or_missing(paused or None))
+    return record if blocks or paused else None

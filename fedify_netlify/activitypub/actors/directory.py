@@ -57,6 +57,12 @@ class Directory:
     async def at(self, url: str | None) -> Actor | None:
         return await self.find(self.home.urls.name_in(url))
 
+    async def all(self) -> list[Actor]:
+        """A supplied actor counts once it has a key, without which nobody can know of it."""
+        supplied = await self.home.keys_under(("keys",)) if self._source else []
+        names = dict.fromkeys([*self.listed, *(key[0] for key in supplied)])
+        return [actor for name in names if (actor := await self.find(name))]
+
     async def behind(self, inbox: str | None) -> list[Actor]:
         """All whom an inbox takes for. Empty if a source may supply more."""
         if inbox is not None:

@@ -62,9 +62,10 @@ class FeedEntry:
     def as_post(self, max_bytes: int = MAX_POST_BYTES) -> Json:
         """Without its date, which is no change worth an Update."""
         content = self.content or self.summary
-        post: Json = {"type": "Article" if self.title else "Note", "name": self.title[:_EXCERPT]}
+        title = " ".join(re.split(r"[ \t\r\n]+", self.title.strip()))[:_EXCERPT]
+        post: Json = {"type": "Article" if title else "Note", "name": title}
         post |= {"url": self.url, "tag": self._hashtags(), "attachment": self._pictures()}
-        if self.title:
+        if title:
             # Mastodon shows it in place of the content. On a Note it would be a content warning.
             is_own = self.summary not in ("", content) and len(self.summary) <= 4 * _EXCERPT
             post["summary"] = self.summary if is_own else _excerpt(self.summary or content)

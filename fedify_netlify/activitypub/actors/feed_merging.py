@@ -1,13 +1,14 @@
 """Applies a feed's changes to a post, and leaves what its owner changed by hand."""
 
-from fedify_netlify.activitypub.activities import as_list
+from fedify_netlify.activitypub.activities import as_list, origin_of_id
 from fedify_netlify.activitypub.actors.home import Json, digest
 from fedify_netlify.activitypub.sanitizing import words_of
-from fedify_netlify.core.jsontext import stringify
+from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.actor_records import PostRecord
 
 _LISTS = ("attachment", "tag", "to", "cc")
+_OF_THE_ACTOR = ("id", "attributedTo", "to", "cc", "updated")
 _TEXTS = ("name", "content", "summary", "url")
 
 
@@ -32,9 +33,18 @@ def merged(record: PostRecord, fed: Json) -> Json:
 
 def is_news(record: PostRecord, post: Json) -> bool:
     """A post with no fingerprints was made by other rules, so only its words can be compared."""
+    if given(record.quiet, False):
+        return False
     if given(record.from_feed, None) is None:
         return _words(record.object) != _words(post)
-    return not given(record.quiet, False)
+    # A new domain changes every post's links, and none of them is an edit.
+    return _at_no_domain(record.object) != _at_no_domain(post)
+
+
+def _at_no_domain(post: Json) -> object:
+    origin = origin_of_id(str(post.get("url")))
+    text = stringify({name: value for name, value in post.items() if name not in _OF_THE_ACTOR})
+    return parse(text.replace(f"{origin}/", "/") if origin else text)
 
 
 def _words(post: Json) -> tuple[str, str]:

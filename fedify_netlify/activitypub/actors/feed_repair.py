@@ -28,12 +28,12 @@ def repaired(xml: str, url: str) -> str:
             return match[0]
         if name.startswith("#"):
             code = int(name[2:-1], 16) if name[1] == "x" else int(name[1:-1])
-            text = _legal(chr(code)) if code <= _LAST_CHARACTER else ""
+            text = legible(chr(code)) if code <= _LAST_CHARACTER else ""
         elif not (text := html5.get(name, "")):
             return f"&amp;{name}"
         return "".join(f"&#{ord(character)};" for character in text)
 
-    mended = _REFERENCE.sub(reference, _legal(xml))
+    mended = _REFERENCE.sub(reference, legible(xml))
     if _flaw(mended) is None:
         return mended
     kept = 0
@@ -50,7 +50,7 @@ def repaired(xml: str, url: str) -> str:
     return rest if kept else mended
 
 
-def _legal(text: str) -> str:
+def legible(text: str) -> str:
     return _NOT_IN_XML.sub("", _PAGE_BREAK.sub(" ", text))
 
 

@@ -15,11 +15,11 @@ from fedify_netlify.activitypub.actors.errors import FeedError, NotFoundError
 from fedify_netlify.activitypub.actors.feed_changes import FeedChanges
 from fedify_netlify.activitypub.actors.feed_entries import MAX_POST_BYTES, FeedEntry, page_key
 from fedify_netlify.activitypub.actors.feed_merging import is_news
+from fedify_netlify.activitypub.actors.feed_upgrade import silent_slugs
 from fedify_netlify.activitypub.actors.feeds import read_feed
 from fedify_netlify.activitypub.actors.home import digest
-from fedify_netlify.activitypub.actors.posts import is_deleted, name_page, read_post
-from fedify_netlify.activitypub.actors.publishing import Publisher
-from fedify_netlify.activitypub.actors.reactions import forget_post
+from fedify_netlify.activitypub.actors.posts import KEEP_WITHDRAWN, is_deleted, name_page, read_post
+from fedify_netlify.activitypub.actors.publishing import Publisher, forget_withdrawn
 from fedify_netlify.activitypub.actors.sender import ActorSender
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.jsontext import stringify
@@ -33,7 +33,6 @@ MAX_FEED_BYTES = 20_000_000
 MAX_ENTRIES = 3000
 MAX_ANNOUNCED = 20
 MAX_PAGES_CHECKED = 32
-KEEP_GONE = timedelta(days=30)
 _MAX_PAGE_BYTES = 2_000_000
 # How static generators keep an old path alive.
 _REFRESH = re.compile(r"""<meta[^<>]{0,200}?content=["']?0; ?url=[']?([^"'<>\s]+)""", re.IGNORECASE)
@@ -62,6 +61,7 @@ class _Run:
     ) -> None:
         self._home = home = sender.home
         self._name = name = sender.name
+        self._sender = sender
         self._profile = sender.profile
         self._publisher = publisher
         self._own_site = own_site
@@ -70,6 +70,8 @@ class _Run:
         self._changes = FeedChanges()
         self._known: dict[str, FeedEntryRecord] = {}
         self._slugs: set[str] = set()
+        self._saved: FeedRecord | None = None
+        self._silent: set[str] = set()
         self._left_out: set[str] = set()
         """They count as archive, so that a wider `only` announces no old post."""
         self._max_bytes = min(MAX_POST_BYTES, int(publisher.max_post_bytes * 0.9))
@@ -80,7 +82,11 @@ class _Run:
         entries = [e for e in listed if (only is None or e.matches(only)) and not e.matches(skip)]
         self._left_out = {digest(e.id) for e in listed} - {digest(e.id) for e in entries}
         record = await self._home.read(FeedRecord, self._key) or await self._begin(listed)
-        self._known = record.entries
+        self._saved = record.model_copy(deep=True)
+        if record.silent is MISSING:
+            record.silent = await silent_slugs(self._sender, record, listed)
+        self._known, self._silent = record.entries, {*record.silent}
+        await self._forget_long_gone()
         self._adopt_respelled(entries)
         gone = await self._check_pages(entries) if entries else []
         self._slugs = {known.slug for known in self._known.values()}
@@ -135,6 +141,7 @@ class _Run:
             oldest=or_missing(oldest.isoformat() if oldest else None),
             archive=[digest(entry.id) for entry in entries],
             entries={},
+            silent=[],
         )
         return await self._home.edit(FeedRecord, self._key, lambda rival: rival or first) or first
 
@@ -204,7 +211,7 @@ class _Run:
 
     async def _revise(self, entry: FeedEntry, known: FeedEntryRecord) -> None:
         record = await read_post(self._home, known.slug)
-        if record and is_deleted(record) and not given(record.withdrawn, False):
+        if record and is_deleted(record) and record.withdrawn is MISSING:
             # It was deleted by hand, which stands.
             known.digest, known.gone = self._digest_of(entry), MISSING
         elif record and _was_edited_by_hand(record, entry, known):
@@ -214,7 +221,10 @@ class _Run:
 
     async def _store(self, entry: FeedEntry, slug: str, *, announce: bool) -> str:
         post = entry.as_post(self._max_bytes) | {"published": entry.published}
-        stored = await self._publisher.publish(post, slug=slug, announce=announce, from_feed=True)
+        stored = await self._publisher.publish(
+            post, slug=slug, announce=announce, from_feed=True, was_silent=slug in self._silent
+        )
+        self._silent.discard(slug)
         if slug != entry.slug:
             await name_page(self._home, entry.slug, slug)
         self._known[digest(entry.id)] = FeedEntryRecord(
@@ -247,14 +257,15 @@ class _Run:
         now = self._home.runtime.clock.now()
         for key in gone:
             old = self._known[key]
-            post_id = self._home.urls.post(old.slug)
             with suppress(NotFoundError):
-                await self._publisher.delete(post_id, may_return=True)
-                self._changes.deleted.append(post_id)
+                self._changes.deleted.append(await self._publisher.withdraw(old.slug))
             old.unlisted, old.checked, old.gone = True, now, now
+
+    async def _forget_long_gone(self) -> None:
+        now = self._home.runtime.clock.now()
         for key, old in list(self._known.items()):
-            if now - given(old.gone, now) > KEEP_GONE.total_seconds():
-                await forget_post(self._home, old.slug)
+            if now - given(old.gone, now) > KEEP_WITHDRAWN.total_seconds():
+                await forget_withdrawn(self._home, old.slug)
                 del self._known[key]
 
     def _digest_of(self, entry: FeedEntry) -> str:
@@ -271,12 +282,14 @@ class _Run:
 
         def saved(record: FeedRecord | None) -> FeedRecord | None:
             if record:
-                record.entries = dict(by_age[:MAX_ENTRIES])
+                record.entries, record.silent = dict(by_age[:MAX_ENTRIES]), sorted(self._silent)
                 quiet = dict.fromkeys([*record.archive, *sorted(self._left_out)])
                 record.archive = [key for key in quiet if key not in self._known][-MAX_ENTRIES:]
             return record
 
-        await self._home.edit(FeedRecord, self._key, saved)
+        if self._saved and saved(self._saved.model_copy()) != self._saved:
+            stored = await self._home.edit(FeedRecord, self._key, saved)
+            self._saved = stored and stored.model_copy(deep=True)
 
 
 def _was_edited_by_hand(record: PostRecord, entry: FeedEntry, known: FeedEntryRecord) -> bool:

@@ -15,7 +15,7 @@ from fedify_netlify.activitypub.activities import as_list
 from fedify_netlify.activitypub.actors.documents import paragraphs
 from fedify_netlify.activitypub.actors.errors import FeedError
 from fedify_netlify.activitypub.actors.feed_entries import FeedEntry
-from fedify_netlify.activitypub.actors.feed_repair import repaired
+from fedify_netlify.activitypub.actors.feed_repair import legible, repaired
 from fedify_netlify.activitypub.actors.followers import web_url
 from fedify_netlify.activitypub.actors.home import Json
 from fedify_netlify.activitypub.sanitizing import words_of
@@ -162,8 +162,8 @@ def _json_entry(item: object, feed: Json, feed_url: str) -> FeedEntry:
 
 
 def _text(value: object) -> str:
-    # A template that cuts a text short can leave half of an emoji.
-    return str(value).encode(errors="ignore").decode() if isinstance(value, (str, int)) else ""
+    # A template that cuts a text short can leave half of an emoji, and one that copies, anything.
+    return legible(str(value)) if isinstance(value, (str, int)) else ""
 
 
 def _real_date(date: datetime) -> datetime | None:

@@ -14,7 +14,7 @@ from fedify_netlify.core.durations import instant_text
 from fedify_netlify.core.kv import ABSENT, OWN_PREFIX, CasKvStore, KvKey, instant_of
 from fedify_netlify.core.previews import current_preview
 from fedify_netlify.core.runtime import Runtime
-from fedify_netlify.core.wire import read_stored
+from fedify_netlify.core.wire import given, read_stored
 from fedify_netlify.errors import DeployContextError
 from fedify_netlify.generated.base import Model
 from fedify_netlify.generated.models.actor_records import AddressRecord, PostRecord
@@ -24,6 +24,7 @@ Json = dict[str, Any]
 M = TypeVar("M", bound=Model)
 
 PREFIX = (*OWN_PREFIX, "actors")
+ADDRESS_KEY = ("address",)
 READS_AT_ONCE = 16
 
 
@@ -40,10 +41,12 @@ class Home:
     release_follow: Callable[[str | None], Awaitable[None]]
     """Lets the id of a Follow that has ended come again, as some servers have only the one."""
     _confirmed: set[str] = field(default_factory=set)
+    _former: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def urls(self) -> Addresses:
-        return Addresses(self.origin())
+        origin = self.origin()
+        return Addresses(origin, self._former.get(origin, ()))
 
     @property
     def federates(self) -> bool:
@@ -57,23 +60,38 @@ class Home:
                 "production, or under `fedify-netlify dev`."
             )
 
-    async def confirm_address(self) -> None:
-        """Netlify changes URL when a domain is added, and every id would change with it."""
+    async def known_address(self, *, settle: bool = False) -> str:
+        """The origin that other servers know. From now on `urls` has the former ones too.
+
+        With `settle`, the site is about to become known, so a first origin is stored.
+        """
         origin = self.origin()
         if origin in self._confirmed or is_loopback(origin):
-            return
-        record = await self.read(AddressRecord, ("address",))
+            return origin
+        record = await self.read(AddressRecord, ADDRESS_KEY)
+        is_stored = settle or record is not None
         if record is None:
-            first = AddressRecord(version=1, origin=await self._origin_of_posts() or origin)
-            record = await self.edit(AddressRecord, ("address",), lambda r: r or first) or first
-        if record.origin != origin:
+            record = first = AddressRecord(
+                version=1, origin=await self._origin_of_posts() or origin
+            )
+            if settle:
+                record = await self.edit(AddressRecord, ADDRESS_KEY, lambda r: r or first) or first
+        known = (*given(record.former, ()), record.origin)
+        self._former[origin] = tuple(other for other in known if other != origin)
+        # A difference is read anew each time, so that a running process notices its end.
+        if is_stored and record.origin == origin:
+            self._confirmed.add(origin)
+        return record.origin
+
+    async def confirm_address(self) -> None:
+        """Netlify changes URL when a domain is added, and every id would change with it."""
+        if (known := await self.known_address(settle=True)) != (origin := self.origin()):
             raise AddressChangedError(
                 f"The site's address is now {origin}, but other servers know its actors at "
-                f"{record.origin}. Keep that address working, and put `site: {{url: "
-                f'"{record.origin}"}}` in the YAML: the pages can be at any domain. Or give the '
-                "actors another `store`, to start again with no followers."
+                f"{known}. To move them with their followers, run `fedify-netlify actors "
+                f'change-domain {origin}`. To keep their handles, put `site: {{url: "{known}"}}` '
+                "in the YAML: the pages can be at any domain."
             )
-        self._confirmed.add(origin)
 
     async def _origin_of_posts(self) -> str | None:
         """For a store with no record of it. A site that has posted at its new address stays."""

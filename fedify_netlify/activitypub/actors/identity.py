@@ -3,6 +3,7 @@
 from pydantic_core import MISSING
 
 from fedify_netlify.activitypub.activities import as_list, id_of
+from fedify_netlify.activitypub.actors.addresses import Addresses
 from fedify_netlify.activitypub.actors.documents import actor_document, with_context
 from fedify_netlify.activitypub.actors.home import Json, digest
 from fedify_netlify.activitypub.actors.sender import ActorSender
@@ -21,15 +22,28 @@ class Identity:
 
     async def document(self) -> Json:
         """It fetches nothing, as a server that checks our signature waits for this."""
+        return await self._document(await self._record())
+
+    async def _document(self, record: ProfileRecord) -> Json:
         await self._home.confirm_address()
-        sender, record = self._sender, await self._record()
+        sender = self._sender
         pem = await sender.key.public_pem()
         document = actor_document(self._home.urls, sender.name, sender.profile, pem)
         ids = (alias if "://" in alias else record.aliases.get(alias) for alias in self._aliases)
-        if aliases := [*filter(None, ids)]:
+        if aliases := [*filter(None, ids), *sender.former_ids]:
             document["alsoKnownAs"] = aliases
         if record.moved_to is not MISSING:
             document["movedTo"] = record.moved_to
+        return document
+
+    async def former_document(self, origin: str) -> Json:
+        """It says nothing of a move until the owner has made one."""
+        sender, known = self._sender, await self._home.known_address()
+        pem = await sender.key.public_pem()
+        document = actor_document(Addresses(origin), sender.name, sender.profile, pem)
+        successor = None if known == origin else Addresses(known).actor(sender.name)
+        if moved_to := given((await self._record()).moved_to, successor):
+            document["movedTo"] = moved_to
         return document
 
     async def has_moved(self) -> bool:
@@ -41,7 +55,8 @@ class Identity:
         if record.aliases.keys() != {*handles}:
             ids = {h: record.aliases.get(h) or (await self._sender.fetch(h))["id"] for h in handles}
             await self._amend(aliases=ids)
-        document = await self.document()
+            record.aliases = ids
+        document = await self._document(record)
         # Other servers read the pinned posts again at an Update.
         state = digest(stringify([document, given(self._sender.profile.pinned, [])]))
         if not only_if_changed or state != record.announced:
@@ -58,10 +73,21 @@ class Identity:
             )
         await self._amend(moved_to=target["id"])
         await self.announce()
-        move = sender.activity(
-            "Move", object=sender.id, target=target["id"], to=[sender.followers_url]
-        )
-        await sender.send(move, to_followers=True)
+        await self._send_move(sender.id, target["id"])
+
+    async def move_from(self, origin: str) -> None:
+        """Sends the followers of the id at a former origin on to the present one."""
+        if await self.has_moved():
+            return
+        sender, old = self._sender, await self.former_document(origin)
+        update = sender.activity("Update", by=old["id"], object=old, to=[PUBLIC])
+        await sender.send(with_context(update), to_followers=True)
+        await self._send_move(old["id"], sender.id)
+
+    async def _send_move(self, source: str, target: str) -> None:
+        members = {"object": source, "target": target, "to": [f"{source}/followers"]}
+        move = self._sender.activity("Move", by=source, **members)
+        await self._sender.send(move, to_followers=True)
 
     async def _record(self) -> ProfileRecord:
         return await self._home.read(ProfileRecord, self._key) or _blank()

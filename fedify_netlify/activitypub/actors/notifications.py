@@ -61,6 +61,13 @@ class Notifications:
 
         await read_each(drop_in, [_shard_of(sender)] if sender else await self._shards())
 
+    async def drop_expired(self) -> None:
+        """An entry that keeps changing never expires, and one that stops may hold older items."""
+        for shard in await self._shards():
+            record = await self._home.read(NotificationShard, (*self._prefix, shard))
+            if record and len(self._unexpired(record)) < len(record.notifications):
+                await self._edit(shard, lambda items: items)
+
     async def _shards(self) -> list[str]:
         return [key[0] for key in await self._home.keys_under(self._prefix)]
 

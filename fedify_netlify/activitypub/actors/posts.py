@@ -1,6 +1,8 @@
 """Reads stored posts, and keeps the list of an actor's public ones."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
+
+from pydantic_core import MISSING
 
 from fedify_netlify.activitypub.actors.audience import is_public
 from fedify_netlify.activitypub.actors.home import PREFIX, Home, Json
@@ -8,6 +10,14 @@ from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.kv import KvKey, epoch_ms
 from fedify_netlify.generated.models.actor_records import PostRecord, SlugRecord
 
+GRACE = timedelta(days=1)
+"""How long the Delete of a post whose page has gone waits for that page to come back."""
+KEEP_WITHDRAWN = timedelta(days=30)
+WITHDRAWAL = "withdraw"
+"""Starts the fragment of such a Delete's id."""
+
+# For the clocks of two processes, and the time between a read and a write.
+_MARGIN_SECONDS = 60
 # Later than any date, so that newer posts sort first.
 _END_OF_TIME_MS = 10**15
 
@@ -18,6 +28,12 @@ def post_key(slug: str) -> KvKey:
 
 def is_deleted(record: PostRecord) -> bool:
     return record.object.get("type") == "Tombstone"
+
+
+def may_return_unseen(home: Home, record: PostRecord) -> bool:
+    """Whether it is withdrawn, and surely no server has been told."""
+    soon = home.runtime.clock.now() + _MARGIN_SECONDS
+    return record.withdrawn is not MISSING and soon < record.withdrawn.delete_at
 
 
 async def read_post(home: Home, slug: str | None) -> PostRecord | None:

@@ -6,7 +6,7 @@ activity, under its own id, but cannot lose one or let a later one overtake it.
 """
 
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from pydantic import BaseModel
@@ -17,15 +17,23 @@ from fedify_netlify.activitypub.actors.addresses import MAX_SLUG_BYTES, is_slug
 from fedify_netlify.activitypub.actors.answering import as_answer, show_in_thread
 from fedify_netlify.activitypub.actors.documents import wrapping
 from fedify_netlify.activitypub.actors.errors import NotFoundError
-from fedify_netlify.activitypub.actors.home import Json
-from fedify_netlify.activitypub.actors.posts import Outbox, is_deleted, post_key, read_post
+from fedify_netlify.activitypub.actors.home import Home, Json
+from fedify_netlify.activitypub.actors.posts import (
+    GRACE,
+    WITHDRAWAL,
+    Outbox,
+    is_deleted,
+    may_return_unseen,
+    post_key,
+    read_post,
+)
 from fedify_netlify.activitypub.actors.reactions import forget_post
 from fedify_netlify.activitypub.actors.sender import ActorSender
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.messages import new_id
 from fedify_netlify.core.wire import or_missing
 from fedify_netlify.errors import PayloadTooLargeError
-from fedify_netlify.generated.models.actor_records import PostRecord, RemoteInbox
+from fedify_netlify.generated.models.actor_records import PostRecord, RemoteInbox, Withdrawal
 
 Post = Mapping[str, Any] | BaseModel
 
@@ -54,6 +62,7 @@ class Publisher:
         visibility: audience.Visibility | None = None,
         announce: bool = True,
         from_feed: bool = False,
+        was_silent: bool = False,
     ) -> Json:
         self._home.refuse_preview()
         await self._home.confirm_address()
@@ -80,7 +89,8 @@ class Publisher:
             await self._sender.key.pair()
 
         def change(record: PostRecord | None) -> PostRecord:
-            fed = or_missing(feed_merging.fingerprints(members) if from_feed else None)
+            post = _as_by(record.object["attributedTo"], members) if record else members
+            fed = or_missing(feed_merging.fingerprints(post) if from_feed else None)
             if record is None:
                 return PostRecord(
                     version=1,
@@ -92,15 +102,21 @@ class Publisher:
                     quiet=or_missing(None if announce else True),
                     from_feed=fed,
                 )
-            if from_feed and record.withdrawn is True and record.actor == self._sender.name:
-                return self._restored(record, members).model_copy(update={"from_feed": fed})
+            if from_feed and record.withdrawn is not MISSING and record.actor == self._sender.name:
+                is_seen = not may_return_unseen(self._home, record)
+                record.object, record.withdrawn = record.withdrawn.post, MISSING
+                record.revision += 1
+                if is_seen:
+                    return _sent_again(record, post).model_copy(update={"from_feed": fed})
             if record.actor != self._sender.name or is_deleted(record):
                 whose = "a deleted post's" if is_deleted(record) else f"{record.actor}'s"
                 raise ValueError(f"The slug {slug!r} is {whose}. Choose another.")
             kept = {name: record.object[name] for name in _FIXED}
             if not from_feed:
-                return self._revised(record, members | kept, recipients, announce)
-            post = feed_merging.merged(record, members) | kept
+                return self._revised(record, post | kept, recipients, announce)
+            if was_silent and record.revision == 0:
+                record.quiet = True
+            post = feed_merging.merged(record, post) | kept
             is_news = announce and feed_merging.is_news(record, post)
             return self._revised(record, post, recipients, is_news).model_copy(
                 update={"from_feed": fed}
@@ -137,29 +153,37 @@ class Publisher:
 
         return await self._apply(slug, change)
 
-    async def delete(self, post_id: str, *, may_return: bool = False) -> None:
+    async def delete(self, post_id: str) -> None:
         slug, _ = await self.own(post_id)
 
         def change(record: PostRecord | None) -> PostRecord | None:
-            if record and not (may_return and is_deleted(record)):
-                record.withdrawn = or_missing(may_return or None)
-            if record is None or is_deleted(record):
-                return record
-            post = record.object
-            record.object = {name: post[name] for name in (*_FIXED, "to", "cc")}
-            record.object |= {"type": "Tombstone", "formerType": post["type"]}
-            record.object["deleted"] = self._home.now()
-            # What was never sent need not be, and its text must not outlive the post.
-            record.unsent = [wrapping("Delete", f"delete-{record.revision}", record.object)]
+            if record and (record.withdrawn is not MISSING or not is_deleted(record)):
+                record.withdrawn = MISSING
+                self._bury(record, "delete")
             return record
 
         await self._apply(slug, change)
-        if not may_return:
-            await forget_post(self._home, slug)
+        await forget_post(self._home, slug)
+
+    async def withdraw(self, slug: str) -> str:
+        """Hides a post at once. Its Delete is delayed, and is dropped if the post comes back."""
+        await self.own(self._home.urls.post(slug))
+
+        def change(record: PostRecord | None) -> PostRecord | None:
+            if record and not is_deleted(record):
+                # A change that was never sent is dropped, so only a new Create could bring it.
+                wait = 0 if record.unsent else GRACE.total_seconds()
+                due = self._home.runtime.clock.now() + wait
+                record.withdrawn = Withdrawal(post=record.object, delete_at=due)
+                self._bury(record, WITHDRAWAL)
+            return record
+
+        return str((await self._apply(slug, change))["id"])
 
     async def own(self, post_id: str) -> tuple[str, PostRecord]:
         if not isinstance(post_id, str):
             raise TypeError('A post is named by its id, as in post["id"].')
+        await self._home.known_address()
         slug = self._home.urls.slug_in(post_id)
         record = await read_post(self._home, slug)
         if not slug or not record or record.actor != self._sender.name:
@@ -169,21 +193,21 @@ class Publisher:
             )
         return slug, record
 
-    def _restored(self, record: PostRecord, post: Json) -> PostRecord:
-        """Those who were told of its deletion get it back, under its old date."""
-        record.object = post | {"id": record.object["id"], "published": record.object["published"]}
-        record.withdrawn = MISSING
-        record.revision += 1
-        if record.quiet is not True:
-            record.unsent.append(wrapping("Create", f"create-{record.revision}", record.object))
-        return record
+    def _bury(self, record: PostRecord, reason: str) -> None:
+        if not is_deleted(record):
+            post = record.object
+            record.object = {name: post[name] for name in (*_FIXED, "to", "cc")}
+            record.object |= {"type": "Tombstone", "formerType": post["type"]}
+            record.object["deleted"] = self._home.now()
+        # What was never sent need not be, and its text must not outlive the post.
+        record.unsent = [wrapping("Delete", f"{reason}-{record.revision}", record.object)]
 
     def _revised(
         self, record: PostRecord, post: Json, recipients: dict[str, RemoteInbox], announce: bool
     ) -> PostRecord:
         if _content(post) == _content(record.object) and recipients.keys() <= {*record.recipients}:
             return record
-        if self._reach(post) != self._reach(record.object):
+        if _reach(post) != _reach(record.object):
             raise ValueError(
                 "A post's visibility cannot change, since other servers keep the first. Delete "
                 "it, and publish a new one."
@@ -197,10 +221,6 @@ class Publisher:
             update = wrapping("Update", f"update-{record.revision}", record.object)
             record.unsent = [*record.unsent[: _MAX_UNSENT - 1], update]
         return record
-
-    def _reach(self, post: Json) -> tuple[bool, bool]:
-        followers = self._sender.followers_url
-        return audience.is_public(post), audience.reaches_followers(post, followers)
 
     async def _apply(
         self, slug: str, change: Callable[[PostRecord | None], PostRecord | None]
@@ -222,9 +242,14 @@ class Publisher:
 
     async def _send_unsent(self, slug: str, record: PostRecord) -> None:
         sent = {activity["id"] for activity in record.unsent}
-        _, to_followers = self._reach(record.object)
+        to_followers, delay = audience.reaches_followers(record.object), None
+        if record.withdrawn is not MISSING:
+            seconds = record.withdrawn.delete_at - self._home.runtime.clock.now()
+            delay = timedelta(seconds=max(seconds, 0))
         for activity in record.unsent:
-            await self._sender.send(activity, to_followers=to_followers, others=record.recipients)
+            await self._sender.send(
+                activity, to_followers=to_followers, others=record.recipients, delay=delay
+            )
 
         def strike_off(current: PostRecord | None) -> PostRecord | None:
             if current:
@@ -234,7 +259,8 @@ class Publisher:
         if not sent:
             return
         latest = await self._home.edit(PostRecord, post_key(slug), strike_off)
-        if latest and is_deleted(latest) and not is_deleted(record):
+        is_deleted_now = latest and is_deleted(latest) and not may_return_unseen(self._home, latest)
+        if latest and is_deleted_now and not is_deleted(record):
             # A rival's Delete, which sends nothing before itself, may have gone out ahead.
             again = wrapping("Delete", f"delete-after-{record.revision}", latest.object)
             await self._sender.send(again, to_followers=to_followers, others=latest.recipients)
@@ -245,6 +271,38 @@ class Publisher:
                 f"The post takes {size:,} bytes, and the queue allows {self.max_post_bytes:,}. "
                 "Link to its bulk instead of embedding it."
             )
+
+
+async def forget_withdrawn(home: Home, slug: str) -> None:
+    """Leaves only its Tombstone, unless it has come back."""
+
+    def change(record: PostRecord | None) -> PostRecord | None:
+        return record and record.model_copy(update={"withdrawn": MISSING})
+
+    if (record := await read_post(home, slug)) and record.withdrawn is not MISSING:
+        await forget_post(home, slug)
+        await home.edit(PostRecord, post_key(slug), change)
+
+
+def _as_by(author: str, post: Json) -> Json:
+    """Addressed to the followers of the id under which it was first published."""
+    now, then = audience.followers_of(post), audience.followers_of({"attributedTo": author})
+    return post | {
+        "attributedTo": author,
+        **{name: [then if to == now else to for to in post[name]] for name in ("to", "cc")},
+    }
+
+
+def _sent_again(record: PostRecord, fed: Json) -> PostRecord:
+    """Those who were told of its deletion get it back, under its old id and date."""
+    record.object = feed_merging.merged(record, fed) | {n: record.object[n] for n in _FIXED}
+    if record.quiet is not True:
+        record.unsent.append(wrapping("Create", f"create-{record.revision}", record.object))
+    return record
+
+
+def _reach(post: Json) -> tuple[bool, bool]:
+    return audience.is_public(post), audience.reaches_followers(post)
 
 
 def _members(post: Post) -> Json:

@@ -2,7 +2,6 @@
 
 from urllib.parse import urlencode
 
-from fedify_netlify.activitypub.actors.addresses import Addresses
 from fedify_netlify.activitypub.actors.home import Json
 from fedify_netlify.activitypub.shape import PUBLIC
 
@@ -10,8 +9,8 @@ POLICY = {"canQuote": {"automaticApproval": [PUBLIC]}}
 REQUEST_TYPES = {"QuoteRequest", "https://w3id.org/fep/044f#QuoteRequest"}
 
 
-def stamp(urls: Addresses, post: Json, quoter: str, quote_id: str) -> Json:
-    address = post["id"].replace(urls.post(""), f"{urls.origin}/ap/quotes/", 1)
+def stamp(post: Json, quoter: str, quote_id: str) -> Json:
+    address = post["id"].replace("/ap/posts/", "/ap/quotes/", 1)
     return {
         "id": f"{address}?{urlencode({'by': quoter, 'in': quote_id})}",
         "type": "QuoteAuthorization",

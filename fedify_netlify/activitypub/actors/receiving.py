@@ -49,6 +49,7 @@ class Receiver:
         False keeps a blocked sender's activity from the user's listener.
         """
         self._home.refuse_preview()
+        await self._home.known_address()
         sender, types = actors_of(activity)[0], types_of(activity)
         actors = await self._directory.behind(context.recipient)
         for actor in actors:
@@ -56,7 +57,8 @@ class Receiver:
         if actors and all([await actor._refuses(sender) for actor in actors]):
             return False
         thing = activity.get("object")
-        reaction = reaction_in(activity, self._home.origin())
+        reactions = (reaction_in(activity, origin) for origin in self._home.urls.origins)
+        reaction = next(filter(None, reactions), None)
         if reaction and reaction.kind != "reply":
             return await self._conversations.approval(reaction, activity)
         if "Follow" in types:
@@ -108,8 +110,8 @@ class Receiver:
             return None
         if await actor._refuses(sender, given(new.handle, None)):
             return False
-        if await actor._identity.has_moved():
-            await actor._sender.answer("Reject", sender, new)
+        if followed != actor.id or await actor._identity.has_moved():
+            await actor._sender.answer("Reject", sender, new, followed=followed)
             return REFUSED
         stored = (await actor._followers.add({sender: new})).get(sender)
         if stored is None:
@@ -137,15 +139,25 @@ class Receiver:
                 await actor._acts.answered(sender, id_of(follow), is_accepted=is_accepted)
 
     async def _moved(self, sender: str, target: str | None) -> None:
-        for actor in self._directory.listed.values():
-            if not target or target == sender or not await actor._following.get(sender):
+        """Both accounts must say so: the old one by its Move, and the new one by its aliases."""
+        if not target or target == sender or self._home.urls.name_in(target):
+            return
+        ties = await read_ties(self._home, sender)
+        for name in sorted({*self._directory.listed, *ties.follows}):
+            if (actor := await self._directory.find(name)) is None:
                 continue
-            document = (
-                None
-                if await actor._refuses(target)
-                else await self._home.lookup(target, actor.name)
-            )
-            if document and inboxes_of(document) and lists_alias(document, sender):
+            follower = await actor._followers.get(sender)
+            is_followed = await actor._following.get(sender)
+            if not (follower or is_followed) or await actor._refuses(target):
+                continue
+            document = await self._home.lookup(target, name) or {}
+            if id_of(document) != target or not lists_alias(document, sender):
+                continue
+            if not inboxes_of(document) or await actor._refuses(target, handle_of(document)):
+                continue
+            if follower:
+                await _take_over(actor._followers, sender, follower, document)
+            if is_followed:
                 await actor.follow(target)
                 await actor.unfollow(sender)
 
@@ -159,9 +171,11 @@ class Receiver:
         if inboxes := inboxes_of(await self._home.lookup(sender, author.name) or {}):
             asked = {"id": id_of(request), "type": "QuoteRequest", "actor": sender}
             asked |= {"object": post.object["id"], "instrument": quote_id}
-            reply = author._sender.activity("Reject", object=asked, to=[sender])
+            reply = author._sender.activity(
+                "Reject", by=post.object["attributedTo"], object=asked, to=[sender]
+            )
             if await author._lets_quote(post, sender, quote_id):
-                stamp = quotes.stamp(self._home.urls, post.object, sender, quote_id)
+                stamp = quotes.stamp(post.object, sender, quote_id)
                 reply |= {"type": "Accept", "result": stamp["id"]}
             await author._sender.send(with_context(reply), others={sender: inboxes})
         return None
@@ -170,8 +184,11 @@ class Receiver:
         """Whether the very Follow that it names was in effect."""
         embedded = undone if isinstance(undone, dict) else {}
         removed: list[StoredFollower] = []
-        if "Follow" in types_of(embedded) and id_of(embedded.get("object")):
-            removed += await self._unfollow(sender, id_of(embedded["object"]))
+        followed = id_of(embedded.get("object")) if "Follow" in types_of(embedded) else None
+        name = self._home.urls.name_in(followed)
+        # A server that follows our move leaves the former id, and that must not end the new follow.
+        if followed and not (name and followed != self._home.urls.actor(name)):
+            removed += await self._unfollow(sender, followed)
         elif undone_id := id_of(undone):
 
             def began_with_it(follower: StoredFollower) -> bool:
@@ -215,3 +232,14 @@ class Receiver:
 
     def _followers_of(self, name: str) -> Followers:
         return Followers(self._home, name, tied=name not in self._directory.listed)
+
+
+async def _take_over(followers: Followers, old_id: str, old: StoredFollower, new: Json) -> None:
+    """A request cannot be taken over, since an Accept would have no Follow to name."""
+    successor = follower_from(new, follow=None, since=old.since, approved=True)
+    if old.approved and successor:
+        if known := await followers.get(new["id"]):
+            successor.follow = known.follow
+        if not await followers.add({new["id"]: successor}):
+            return
+    await followers.remove([old_id])

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 from fedify_netlify.activitypub.activities import origin_of_id
 from fedify_netlify.activitypub.actors import collections, quotes
 from fedify_netlify.activitypub.actors.actor import Actor
-from fedify_netlify.activitypub.actors.addresses import PATHS, is_slug
+from fedify_netlify.activitypub.actors.addresses import PATHS, Addresses, is_slug
 from fedify_netlify.activitypub.actors.audience import is_public, reaches_followers
 from fedify_netlify.activitypub.actors.directory import Directory
 from fedify_netlify.activitypub.actors.documents import (
@@ -17,15 +17,24 @@ from fedify_netlify.activitypub.actors.documents import (
     webfinger_document,
     with_context,
 )
+from fedify_netlify.activitypub.actors.errors import AddressChangedError
 from fedify_netlify.activitypub.actors.followers import web_url
 from fedify_netlify.activitypub.actors.home import Json
 from fedify_netlify.activitypub.actors.negotiation import answer, caching, wanted
-from fedify_netlify.activitypub.actors.posts import is_deleted, post_of_page, read_post
+from fedify_netlify.activitypub.actors.posts import (
+    is_deleted,
+    may_return_unseen,
+    post_of_page,
+    read_post,
+)
 from fedify_netlify.activitypub.inbox.endpoint import MAX_BODY_BYTES, InboxEndpoint
 from fedify_netlify.core.version import VERSION
 from fedify_netlify.generated.models.actor_records import PostRecord, ReactionsRecord
 from fedify_netlify.http.messages import Refusal, Request, Response
 from fedify_netlify.http.serving import AsgiApp, Service, asgi_app
+from fedify_netlify.text.logs import get_logger
+
+logger = get_logger()
 
 _NODEINFO = "http://nodeinfo.diaspora.software/ns/schema/2.1"
 _ACTOR_PATH = re.compile(r"/ap/actors/([^/]+)(?:/(inbox|outbox|followers|following|featured))?")
@@ -44,12 +53,18 @@ class Routes(Service):
     async def respond(self, request: Request) -> Response:
         if not self._home.federates:
             raise Refusal(404, "previews do not federate")
+        try:
+            return await self._route(request)
+        except AddressChangedError as error:
+            logger.error("%s", error)
+            raise Refusal(503, "the site's actors have not moved to this address yet") from None
+
+    async def _route(self, request: Request) -> Response:
         path = request.path
         of_actor = _ACTOR_PATH.fullmatch(path)
-        if path == "/ap/inbox":
-            return await self._inbox.receive(request, None)
-        if of_actor and of_actor[2] == "inbox":
-            return await self._inbox.receive(request, (await self._actor(of_actor[1])).name)
+        if path == "/ap/inbox" or (of_actor and of_actor[2] == "inbox"):
+            name = (await self._actor(of_actor[1])).name if of_actor else None
+            return await self._inbox.receive(request, name, origin=await self._former(request))
         if request.method not in ("GET", "HEAD"):
             return Response(405, {"allow": "GET, HEAD"})
         if of_actor:
@@ -74,6 +89,16 @@ class Routes(Service):
     def refuse(self, request: Request, refusal: Refusal) -> Response:
         return answer({"error": str(refusal)}, "application/json", status=refusal.status)
 
+    async def _former(self, request: Request) -> str | None:
+        """The origin that it was sent to, if other servers knew the site by that one earlier."""
+        return await self._former_at(request.headers.get("host", ""))
+
+    async def _former_at(self, host: str) -> str | None:
+        if host.lower() in ("", self._home.urls.host):
+            return None
+        await self._home.known_address()
+        return next((o for o in self._home.urls.former if Addresses(o).host == host.lower()), None)
+
     async def _actor(self, name: str | None) -> Actor:
         if actor := await self._directory.find(name):
             return actor
@@ -82,6 +107,12 @@ class Routes(Service):
     async def _of_actor(self, request: Request, actor: Actor, part: str | None) -> Response:
         if redirect := self._for_browser(request, actor._profile.url):
             return redirect
+        if former := await self._former(request):
+            if part:
+                # Not an empty list, on whose word a server would drop its followers.
+                raise Refusal(404, "the actor's collections are at its present address")
+            document = await actor._identity.former_document(former)
+            return answer(with_context(document), ACTIVITY_JSON, shared_seconds=_MINUTE)
         cursor = request.query.get("cursor")
         if part == "followers" and "base-url" in request.query:
             return await self._synchronisation(request, actor)
@@ -107,6 +138,9 @@ class Routes(Service):
 
     async def _post(self, request: Request, slug: str) -> Response:
         own_slug, record, author = await self._stored(slug, even_deleted=True)
+        if may_return_unseen(self._home, record):
+            # A Tombstone would make a server forget the post for good.
+            raise Refusal(404, "there is no such post")
         public = is_public(record.object)
         if public and own_slug != slug:
             return Response(302, {"location": record.object["id"], **caching(_MINUTE)})
@@ -132,7 +166,7 @@ class Routes(Service):
         quoter, quote_id = request.query.get("by", ""), request.query.get("in", "")
         if not await author._lets_quote(record, quoter, quote_id):
             raise Refusal(404, "there is no consent to this quote")
-        document = quotes.stamp(self._home.urls, record.object, quoter, quote_id)
+        document = quotes.stamp(record.object, quoter, quote_id)
         return answer(with_context(document), ACTIVITY_JSON)
 
     async def _stored(
@@ -147,14 +181,14 @@ class Routes(Service):
         raise Refusal(404, "there is no such post")
 
     async def _is_addressee(self, request: Request, record: PostRecord, author: Actor) -> bool:
-        signer = await self._inbox.signer_of(request, recipient=author.name)
+        origin = await self._former(request)
+        signer = await self._inbox.signer_of(request, origin=origin, recipient=author.name)
         if signer is None or await author._refuses(signer):
             return False
         if signer in record.recipients:
             return True
         follower = await author._followers.get(signer)
-        is_for_followers = reaches_followers(record.object, author._sender.followers_url)
-        return bool(is_for_followers and follower and follower.approved)
+        return bool(reaches_followers(record.object) and follower and follower.approved)
 
     def _for_browser(self, request: Request, page: str) -> Response | None:
         form = wanted(request.headers.get("accept", ""))
@@ -166,8 +200,12 @@ class Routes(Service):
         return Response(302, {"location": location, **caching(_MINUTE)})
 
     async def _webfinger(self, resource: str) -> Response:
-        urls = self._home.urls
-        if resource.lower().startswith(("http://", "https://")):
+        is_url = resource.lower().startswith(("http://", "https://"))
+        former = await self._former_at(
+            resource.split("/")[2] if is_url else resource.rpartition("@")[2]
+        )
+        urls = Addresses(former or self._home.origin())
+        if is_url:
             pages = {urls.absolute(a._profile.url): n for n, a in self._directory.listed.items()}
             name = urls.name_in(resource) or pages.get(resource) or pages.get(f"{resource}/")
         else:

@@ -1,7 +1,9 @@
 """Sends an actor's activities. They share one ordering key, so each server gets them in order."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 
+from fedify_netlify.activitypub.actors.addresses import Addresses
 from fedify_netlify.activitypub.actors.blocks import Blocks
 from fedify_netlify.activitypub.actors.errors import NotFoundError
 from fedify_netlify.activitypub.actors.followers import Followers, as_recipient
@@ -29,6 +31,11 @@ class ActorSender:
         return self.home.urls.actor(self.name)
 
     @property
+    def former_ids(self) -> list[str]:
+        """Those from before a change of domain, oldest first."""
+        return [Addresses(origin).actor(self.name) for origin in self.home.urls.former]
+
+    @property
     def key_id(self) -> str:
         return f"{self.id}#main-key"
 
@@ -36,8 +43,10 @@ class ActorSender:
     def followers_url(self) -> str:
         return f"{self.id}/followers"
 
-    def activity(self, kind: str, **members: object) -> Json:
-        return {"id": f"{self.id}#{new_id()}", "type": kind, "actor": self.id, **members}
+    def activity(self, kind: str, *, by: str | None = None, **members: object) -> Json:
+        """`by` counts only if it is one of the former ids."""
+        actor = by if by in self.former_ids else self.id
+        return {"id": f"{actor}#{new_id()}", "type": kind, "actor": actor, **members}
 
     async def fetch(self, name: str) -> Json:
         """The account or post that the actor is about to act on."""
@@ -57,10 +66,13 @@ class ActorSender:
         *,
         to_followers: bool = False,
         others: Mapping[str, RemoteInbox | StoredFollower] | None = None,
+        delay: timedelta | None = None,
     ) -> None:
+        """What began under a former id goes on under it. A delayed activity holds up no other."""
         await self.home.confirm_address()
-        keys = [(await self.key.pair()).sender_key(self.key_id)]
-        options = {"keys": keys, "ordering_key": f"actor/{self.name}"}
+        signer = activity["actor"] if activity["actor"] in self.former_ids else self.id
+        options: Json = {"keys": [(await self.key.pair()).sender_key(f"{signer}#main-key")]}
+        options |= {"delay": delay} if delay else {"ordering_key": f"actor/{self.name}"}
         followers = {i: f async for i, f in self.followers.all()} if to_followers else {}
         rest = {i: at for i, at in (others or {}).items() if i not in followers}
         # A Reject is how a blocked follower's server learns to show it no more.
@@ -75,7 +87,7 @@ class ActorSender:
                 activity,
                 inboxes=[as_recipient(*follower) for follower in followers.items()],
                 prefer_shared_inbox=True,
-                collection_sync=self.followers_url,
+                collection_sync=self.followers_url if signer == self.id and not delay else None,
                 **options,
             )
         # Apart, since the digest that goes to a shared inbox must cover followers alone.
@@ -83,10 +95,12 @@ class ActorSender:
             inboxes = [as_recipient(*other) for other in rest.items()]
             await self.home.send_activity(activity, inboxes=inboxes, **options)
 
-    async def answer(self, kind: str, actor_id: str, follower: StoredFollower) -> None:
-        """Accepts or rejects a Follow."""
-        follow = {"type": "Follow", "actor": actor_id, "object": self.id}
+    async def answer(
+        self, kind: str, actor_id: str, follower: StoredFollower, *, followed: str | None = None
+    ) -> None:
+        """Accepts or rejects a Follow, which may have been of a former id."""
+        follow = {"type": "Follow", "actor": actor_id, "object": followed or self.id}
         if follow_id := given(follower.follow, None):
             follow["id"] = follow_id
-        activity = self.activity(kind, object=follow, to=[actor_id])
+        activity = self.activity(kind, by=followed, object=follow, to=[actor_id])
         await self.send(activity, others={actor_id: follower})

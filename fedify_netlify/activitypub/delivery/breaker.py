@@ -111,7 +111,7 @@ class Breaker:
         self, host: str, message: OutboxMessage, post: Post, tell: Tell
     ) -> None:
         since = circuits.read_instant(given(message.circuit_held_since, message.started))
-        circuit = await _unless_store_fails(self._circuits.read(host))
+        circuit = await unless_store_fails(self._circuits.read(host))
         if circuit and (ended := circuits.given_up_at(circuit)) and since <= ended:
             _drop(host, message)
             return
@@ -137,10 +137,10 @@ class Breaker:
         is_over = now - max(since, circuits.failing_since(circuit)) >= GIVE_UP_AFTER
         if is_over:
             circuit = circuit.model_copy(update={"given_up_at": instant_text(now)})
-            held = await _unless_store_fails(self._held([host]))
+            held = await unless_store_fails(self._held([host]))
             # Before the record says so, or a kill would leave the hooks untold.
             await tell(circuits.describe(host, circuit, held.get(host, 0)))
-        await _unless_store_fails(self._circuits.write(host, circuit))
+        await unless_store_fails(self._circuits.write(host, circuit))
         if is_over:
             return
         wait = circuits.next_try(circuit) - now
@@ -151,7 +151,7 @@ class Breaker:
 
     async def _close(self, host: str, circuit: Circuit | None) -> None:
         if circuit:
-            await _unless_store_fails(self._circuits.close(host))
+            await unless_store_fails(self._circuits.close(host))
 
     async def _held(self, hosts: Collection[str]) -> dict[str, int]:
         by_key = {held_key(self._queue, host): host for host in hosts}
@@ -188,12 +188,12 @@ async def _outage_in(posting: Awaitable[None]) -> DeliveryError | None:
     return None
 
 
-async def _unless_store_fails(work: Awaitable[T]) -> T:
+async def unless_store_fails(work: Awaitable[T]) -> T:
     """A week of probes must not use up a message's attempts on the store's bad moments."""
     try:
         return await work
     except (ServiceError, OutcomeUnknownError, ContentionError) as error:
-        logger.error("A held delivery waits, as its store failed: %s", error)
+        logger.error("A delivery waits, as its store failed: %s", error)
         raise Snooze(_WAIT_FOR_THE_STORE) from error
 
 

@@ -103,8 +103,11 @@ def outbox_message(
     return message
 
 
-async def fan_out(fanout: FanoutMessage, tools: FanoutTools, tell_gone: TellGone) -> None:
+async def fan_out(
+    fanout: FanoutMessage, tools: FanoutTools, tell_gone: TellGone, skipped: set[str]
+) -> None:
     progress = await FinishedInboxes.load(tools.progress_kv, fanout)
+    progress.finished |= skipped
     try:
         await _Run(fanout, tools, progress, tell_gone).reach_all()
     except (Exception, asyncio.CancelledError):

@@ -1,7 +1,7 @@
 """Runs a federation's outbox and fanout messages."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import MISSING
 
 from fedify_netlify.activitypub.activities import origin_of_id
-from fedify_netlify.activitypub.delivery.breaker import Breaker
+from fedify_netlify.activitypub.delivery.breaker import Breaker, unless_store_fails
 from fedify_netlify.activitypub.delivery.circuits import FailingServer
 from fedify_netlify.activitypub.delivery.direct import PATIENCE, first_try_error
 from fedify_netlify.activitypub.delivery.fanout import FanoutTools, fan_out
@@ -19,6 +19,7 @@ from fedify_netlify.core.kv import KvStore
 from fedify_netlify.core.memory import MemoryKvStore
 from fedify_netlify.core.queue import MessageQueue
 from fedify_netlify.core.runtime import Runtime
+from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.message import FanoutMessage, OutboxMessage
 from fedify_netlify.text.logs import get_logger
 
@@ -27,6 +28,8 @@ logger = get_logger()
 Hook = Callable[..., Any]
 CallHook = Callable[[OutboxMessage, Hook, Any], Awaitable[Any]]
 """Calls a hook with the context of a message, and one more argument."""
+Recall = Callable[[Any, Mapping[str, Sequence[str]], bool], Awaitable[set[str]]]
+"""Of an activity, its inboxes with their accounts, and whether this is a retry: those to skip."""
 
 
 class Delivery:
@@ -44,6 +47,7 @@ class Delivery:
             raise TypeError("circuit_breaker is True or False.")
         self.on_gone: list[Hook] = []
         self.on_given_up: list[Hook] = []
+        self.recalls: list[Recall] = []
         self.breaker = Breaker(queue, kv, runtime) if circuit_breaker else None
         self._inbox_client = inbox_client
         self._servers = inbox_client.schemes.servers
@@ -52,10 +56,15 @@ class Delivery:
         self._tools = FanoutTools(queue, progress_kv, inbox_client, self.breaker, runtime, timeout)
 
     async def run_fanout(self, fanout: FanoutMessage, call: CallHook) -> None:
-        await fan_out(fanout, self._tools, partial(self._tell_gone, call))
+        inboxes = {inbox: entry.actor_ids for inbox, entry in fanout.inboxes.items()}
+        skipped = await self._recalled(fanout.activity, inboxes, is_retry=False)
+        await fan_out(fanout, self._tools, partial(self._tell_gone, call), skipped)
         await self._servers.save()
 
     async def run_outbox(self, message: OutboxMessage, attempt: int, call: CallHook) -> None:
+        inboxes = {message.inbox: given(message.actor_ids, [])}
+        if await self._recalled(message.activity, inboxes, is_retry=attempt > 0):
+            return
         if attempt == 0 and (error := first_try_error(message, self._runtime.clock.now())):
             raise error
         gone: list[PermanentFailure] = []
@@ -72,6 +81,12 @@ class Delivery:
         # Only now, so that what a hook raises is never taken for the server's failure.
         for failure in gone:
             await self._tell_gone(call, message, failure)
+
+    async def _recalled(
+        self, activity: Any, inboxes: Mapping[str, Sequence[str]], *, is_retry: bool
+    ) -> set[str]:
+        found = [await unless_store_fails(ask(activity, inboxes, is_retry)) for ask in self.recalls]
+        return set[str]().union(*found)
 
     async def _post(
         self, message: OutboxMessage, attempt: int, is_probe: bool

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from fedify_netlify.activitypub.activities import (
     CONTEXT,
@@ -25,6 +25,7 @@ from fedify_netlify.core.messages import first_attempt, new_id, write_message
 from fedify_netlify.core.queue import MessageQueue
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import DoNotRetry, PayloadTooLargeError
+from fedify_netlify.generated.models.inbox_records import Forwarding
 from fedify_netlify.generated.models.message import InboxMessage
 from fedify_netlify.http.errors import DeliveryError
 from fedify_netlify.http.messages import Refusal, Request, Response
@@ -44,8 +45,21 @@ INBOX_KEYS = 1024
 _EXTRA_HEADERS = {405: {"allow": "POST"}, 503: {"retry-after": "60"}}
 
 
+class TooManyRequests(Refusal):
+    def __init__(self, seconds: int) -> None:
+        super().__init__(429, f"your server has sent too much: go on in {seconds} seconds")
+        self.seconds = seconds
+
+
+class _Received(NamedTuple):
+    activity: dict[str, Any]
+    forwarder: str | None = None
+
+
 class Gate(Protocol):
-    async def blocks(self, accounts: Sequence[str], recipient: str | None) -> bool: ...
+    async def blocks(
+        self, key_ids: Sequence[str], recipient: str | None, authors: Sequence[str] = ()
+    ) -> bool: ...
 
     async def is_needless(
         self, activity: dict[str, Any], knows_key: Callable[[], Awaitable[bool]]
@@ -75,8 +89,10 @@ class InboxEndpoint:
         """202 once the activity is enqueued. `recipient` is None for the shared inbox."""
         try:
             origin = origin or self._origin()
-            if activity := await self._authentic(request, recipient, origin):
-                await self._enqueue(activity, recipient, origin)
+            if received := await self._authentic(request, recipient, origin):
+                await self._enqueue(received, recipient, origin)
+        except TooManyRequests as refusal:
+            return _answer(refusal.status, str(refusal), {"retry-after": str(refusal.seconds)})
         except Refusal as refusal:
             logger.info("The inbox answered %d: %s", refusal.status, printable(refusal))
             return _answer(refusal.status, str(refusal))
@@ -100,7 +116,7 @@ class InboxEndpoint:
 
     async def _authentic(
         self, request: Request, recipient: str | None, origin: str
-    ) -> dict[str, Any] | None:
+    ) -> _Received | None:
         """None if it is not wanted. That too gets 202, or its server would send it again."""
         if request.method != "POST":
             raise Refusal(405, "an inbox takes only POST")
@@ -113,7 +129,7 @@ class InboxEndpoint:
         except ValueError as error:
             raise Refusal(400, f"the body is {error}") from None
         if self.gate and (
-            await self.gate.blocks([*actors_of(activity), *(c.key_id for c in claims)], recipient)
+            await self.gate.blocks([c.key_id for c in claims], recipient, actors_of(activity))
             or await self.gate.is_needless(activity, lambda: self._keys.knows(claims[0].key_id))
         ):
             return None
@@ -130,15 +146,15 @@ class InboxEndpoint:
 
     async def _vouched(
         self, activity: dict[str, Any], claims: list[Claim], recipient: str | None
-    ) -> dict[str, Any]:
+    ) -> _Received:
         try:
             signer = await self._signer(claims, recipient)
         except DeliveryError as error:
             if farewell := await self._farewell(activity, claims, error, recipient):
-                return farewell
+                return _Received(farewell)
             raise
         if all(same_id(actor, signer) for actor in actors_of(activity)):
-            return activity
+            return _Received(activity)
         # It was forwarded, so only what its own origin serves is believed.
         identifier = id_of(activity)
         if identifier is None or "#" in identifier:
@@ -146,7 +162,7 @@ class InboxEndpoint:
         original = _checked(await self._remote.fetch_by_id(identifier, recipient))
         if not same_id(actors_of(original)[0], actors_of(activity)[0]):
             raise Refusal(401, "the original of the activity has another actor")
-        return original
+        return _Received(original, signer)
 
     async def _signer(self, claims: list[Claim], recipient: str | None) -> str:
         failure: Exception = Refusal(401, "the signature is not that of the key")
@@ -182,7 +198,8 @@ class InboxEndpoint:
         members = {"id": f"{actor}#delete", "type": "Delete", "actor": actor, "object": actor}
         return {"@context": CONTEXT, **members}
 
-    async def _enqueue(self, activity: dict[str, Any], recipient: str | None, origin: str) -> None:
+    async def _enqueue(self, received: _Received, recipient: str | None, origin: str) -> None:
+        activity, forwarder = received
         message = write_message(
             InboxMessage,
             type="inbox",
@@ -193,6 +210,9 @@ class InboxEndpoint:
             trace_context=current_trace(),
             **first_attempt(self._runtime),
         )
+        if self.gate and forwarder:
+            # Else anyone could use up a server's rate, by passing its public posts on.
+            message.update(Forwarding(forwarded_by=forwarder).to_wire())
         try:
             await self._queue.enqueue(message, ordering_key=ordering_key_of(actors_of(activity)[0]))
         except PayloadTooLargeError:
@@ -218,7 +238,7 @@ def _checked(activity: dict[str, Any]) -> dict[str, Any]:
     return activity
 
 
-def _answer(status: int, reason: str) -> Response:
+def _answer(status: int, reason: str, extra: dict[str, str] | None = None) -> Response:
     headers = {"content-type": "text/plain; charset=utf-8", "x-content-type-options": "nosniff"}
     body = f"{printable(reason)}\n".encode()
-    return Response(status, headers | _EXTRA_HEADERS.get(status, {}), body)
+    return Response(status, headers | (extra or _EXTRA_HEADERS.get(status, {})), body)

@@ -40,6 +40,8 @@ class Listeners:
         For an Undo, True says that what it undoes had arrived. After REFUSED, the activity's id
         counts as new.
         """
+        self.count: Callable[[InboxMessage], Awaitable[None]] | None = None
+        """Told of each message, also of one whose activity has been handled before."""
         self._kv = kv
         self._by_type: dict[str, Callable[..., Any]] = {}
 
@@ -57,6 +59,8 @@ class Listeners:
     async def receive(self, message: InboxMessage, call: Callable[..., Awaitable[Any]]) -> None:
         """`call(listener, activity)` calls a listener with its context."""
         activity = vouched_form(message)
+        if self.count:
+            await self.count(message)
         mark = self._mark(message, id_of(activity))
         handled = await mark.read() if mark else None
         if mark and (handled is None or message.identifier in handled.inboxes):

@@ -9,6 +9,7 @@ from fedify_netlify.backend_api.parts import part_of
 from fedify_netlify.config import Site
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.generated.models.doctor_report import DoctorReport
+from fedify_netlify.operations.doctor.actors import check_actors
 from fedify_netlify.operations.doctor.schedules import check_schedules
 from fedify_netlify.operations.doctor.stores import check_store, coordinating_stores
 from fedify_netlify.operations.doctor.sweep import check_sweep
@@ -35,6 +36,7 @@ async def diagnose(site: Site, *, timeout: Duration = DEFAULT_TIMEOUT) -> Doctor
         *(check_store(site, name, seconds) for name in coordinating_stores(site)),
         check_schedules(site, seconds),
         check_sweep(site, seconds),
+        check_actors(site, seconds),
     )
     checks = [check for group in groups for check in group]
     return DoctorReport(passed=all(check.status != "failed" for check in checks), checks=checks)

@@ -1,0 +1,53 @@
+"""The sweep's daily part: it removes what has ended inside entries that live on."""
+
+from datetime import datetime, timedelta
+
+from fedify_netlify.activitypub.actors.actor import Actor
+from fedify_netlify.activitypub.actors.directory import Directory
+from fedify_netlify.activitypub.actors.home import Home
+from fedify_netlify.activitypub.actors.posts import KEEP_WITHDRAWN
+from fedify_netlify.activitypub.actors.publishing import forget_withdrawn
+from fedify_netlify.activitypub.actors.reactions import drop_reactions, read_reactions
+from fedify_netlify.concurrency.loops import read_each
+from fedify_netlify.core.kv import KvKey
+from fedify_netlify.core.wire import given
+from fedify_netlify.generated.models.actor_records import FeedRecord, StoredReaction
+
+KEEP_UNANSWERED = timedelta(days=90)
+"""For follow requests and held replies."""
+
+
+async def tidy(directory: Directory) -> None:
+    home, actors = directory.home, await directory.all()
+    if any(actor._profile.reactions == "approve" for actor in actors):
+        await read_each(lambda key: _drop_held(home, key), await home.keys_under(("reactions",)))
+    for key in await home.keys_under(("feeds",)):
+        feed, now = await home.read(FeedRecord, ("feeds", *key)), home.runtime.clock.now()
+        for entry in feed.entries.values() if feed else ():
+            if now - given(entry.gone, now) > KEEP_WITHDRAWN.total_seconds():
+                await forget_withdrawn(home, entry.slug)
+    for actor in actors:
+        await actor._notifications.drop_expired()
+        await actor._sender.blocks.end_pauses()
+    # Last, and not at an address in doubt, since it sends.
+    if await home.known_address() == home.origin():
+        await read_each(_reject_unanswered, actors)
+
+
+async def _drop_held(home: Home, key: KvKey) -> None:
+    def has_ended(kept: StoredReaction) -> bool:
+        return kept.held is True and _is_too_old(home, kept.published)
+
+    if any(map(has_ended, await read_reactions(home, key[0]))):
+        await drop_reactions(home, key[0], has_ended)
+
+
+async def _reject_unanswered(actor: Actor) -> None:
+    """The Reject lets the account ask again."""
+    requests = actor._followers.all(approved=False)
+    for account in [i async for i, asked in requests if _is_too_old(actor._home, asked.since)]:
+        await actor.reject(account)
+
+
+def _is_too_old(home: Home, instant: str) -> bool:
+    return datetime.fromisoformat(home.now()) - datetime.fromisoformat(instant) > KEEP_UNANSWERED

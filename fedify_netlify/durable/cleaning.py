@@ -1,5 +1,6 @@
 """Removes our own entries that have expired, while the site runs."""
 
+import random
 from collections.abc import Callable, Iterable
 from pkgutil import resolve_name
 
@@ -41,6 +42,7 @@ _REUSED = [
 ]
 # A tombstone takes fewer, and has nothing left to free.
 _LEAST_BYTES = 50
+_ROUND = 500
 
 
 async def clean_for_queue(site: SiteView, name: str) -> None:
@@ -94,14 +96,15 @@ async def _clean(
 ) -> None:
     is_reused = prefix in _REUSED
 
-    async def clean(entry: tuple[KvKey, int | None]) -> None:
+    async def clean(entry: tuple[KvKey, int | None]) -> bool:
         found = await hidden.examine(*entry)
         if found is None or found.kind == "live":
-            return
+            return False
         if not is_reused:
             await kv.delete(entry[0])
         elif found.shrinkable:
             await hidden.shrink(entry[0], expendable=False)
+        return True
 
     def is_worth_a_look(key: KvKey, size: int | None) -> bool:
         if size is not None and (is_reused or prefix == _TIES):
@@ -111,4 +114,11 @@ async def _clean(
         return prefix in _OF_STRANGERS or may_have_expired(key)
 
     entries = [entry async for entry in hidden.sizes(prefix) if is_worth_a_look(*entry)]
-    await read_each(clean, entries)
+    if prefix not in _OF_STRANGERS:
+        await read_each(clean, entries)
+        return
+    # Each live one costs a request too, and strangers can leave more than a sweep has time for.
+    random.shuffle(entries)
+    for start in range(0, len(entries), _ROUND):
+        if sum(await read_each(clean, entries[start : start + _ROUND])) < _ROUND / 10:
+            break

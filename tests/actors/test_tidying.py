@@ -2,6 +2,7 @@ from collections import Counter
 from datetime import timedelta
 
 from fedify_netlify.backend_api.kv_admin import admin_of
+from fedify_netlify.durable import cleaning
 from tests.actors.conftest import note
 from tests.actors.test_feeds import rss
 
@@ -72,3 +73,18 @@ async def test_a_busy_entry_loses_its_old_notifications_and_a_draft_its_text(sta
 
     project.write("public/feed.xml", rss([(2, "Two", "Mended"), (1, "One", "Text")]))
     assert (await s.blog.sync_feed("/feed.xml")).published == [f"{s.url}/ap/posts/p2-2"]
+
+
+async def test_many_live_keys_cost_the_sweep_one_round_and_many_expired_ones_all_go(
+    start, monkeypatch
+):
+    monkeypatch.setattr(cleaning, "_ROUND", 10)
+    s = await start()
+    for number in range(35):
+        await s.kv.set(("_fedify", "publicKey", "3", str(number)), "a key", ttl="1h")
+    with s.store_requests() as requests:
+        await cleaning.remove_expired([s.kv], lambda key: True)
+    assert requests.count("HEAD") == 10
+    s.platform.clock.advance(timedelta(hours=2))
+    await cleaning.remove_expired([s.kv], lambda key: True)
+    assert (await left_in(s))[0]["publicKey"] == 0

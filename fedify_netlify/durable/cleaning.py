@@ -26,9 +26,11 @@ _USED_ONCE.append((*OWN_PREFIX, "key-limits"))
 # more fetch or try, or lets a repeated activity through.
 _OF_STRANGERS = [
     *(("_fedify", kind) for kind in ("activityIdempotence", "httpMessageSignaturesSpec")),
-    *((*OWN_PREFIX, kind) for kind in ("inbox", "servers")),
+    (*OWN_PREFIX, "inbox"),
     *(("_fedify", kind) for kind in ("circuit", "publicKey")),
 ]
+# Whichever store holds any of those has this too, and for longer.
+_SERVERS = (*OWN_PREFIX, "servers")
 # These never expire, but each account that has left leaves a tombstone.
 _TIES = (*OWN_PREFIX, "actors", "ties")
 # A killed process may have given these no expiry, so they go with their job. The number says
@@ -38,8 +40,8 @@ _OF_A_JOB = {(*OWN_PREFIX, "job-steps"): 3, (*OWN_PREFIX, "job-state"): 4}
 _REUSED = [
     ("_fedify", "taskDeduplication"),
     *((*OWN_PREFIX, kind) for kind in ("limits", "job-id", "debounce")),
-    *((*OWN_PREFIX, "actors", kind) for kind in ("notifications", "rates")),
 ]
+_OF_ACTORS = [(*OWN_PREFIX, "actors", kind) for kind in ("notifications", "rates")]
 # A tombstone takes fewer, and has nothing left to free.
 _LEAST_BYTES = 50
 _ROUND = 500
@@ -56,19 +58,27 @@ async def clean_for_queue(site: SiteView, name: str) -> None:
         born = next(filter(None, map(time_in, key[3:5])), 0)
         return born + keep <= site.runtime.now_ms()
 
-    await remove_expired(stores, may_have_expired)
+    await remove_expired(stores, may_have_expired, has_actors=bool(actors))
     if actors:
         # By name, since actors build on this layer.
         await resolve_name("fedify_netlify.config.fediverse:tidy_actors")(site)
 
 
 async def remove_expired(
-    stores: Iterable[KvStore], may_have_expired: Callable[[KvKey], bool]
+    stores: Iterable[KvStore],
+    may_have_expired: Callable[[KvKey], bool],
+    *,
+    has_actors: bool = False,
 ) -> None:
     """`may_have_expired` spares a request for each key that shows its age."""
     for kv in stores:
         admin = admin_of(kv)
-        for prefix in (*_USED_ONCE, *_REUSED, *_OF_A_JOB, _TIES, *_OF_STRANGERS):
+        prefixes: list[KvKey] = [*_USED_ONCE, *_REUSED, *_OF_A_JOB]
+        if has_actors:
+            prefixes += [*_OF_ACTORS, _TIES]
+        if has_actors or await kv.get(_SERVERS) is not None:
+            prefixes += [_SERVERS, *_OF_STRANGERS]
+        for prefix in prefixes:
             if admin.expired_rows:
                 while (await admin.expired_rows.purge_expired(prefix)).rows:
                     pass
@@ -94,7 +104,7 @@ async def _remove_orphans(kv: KvStore, may_have_expired: Callable[[KvKey], bool]
 async def _clean(
     kv: KvStore, hidden: HiddenEntries, prefix: KvKey, may_have_expired: Callable[[KvKey], bool]
 ) -> None:
-    is_reused = prefix in _REUSED
+    is_reused = prefix in (*_REUSED, *_OF_ACTORS, _SERVERS)
 
     async def clean(entry: tuple[KvKey, int | None]) -> bool:
         found = await hidden.examine(*entry)

@@ -53,7 +53,14 @@ async def test_the_sweep_removes_all_that_strangers_made_us_store(start, project
     # Senders share a fixed number of ordering keys, each with a record and Fedify's state.
     # Here they are those of the two senders, and the actor's own.
     assert blobs - before == {"ordering": 3, "netlify": 3}
-    assert tombstones.keys() <= {"notifications", "followers", "reactions", "rates", "blocks"}
+    assert tombstones.keys() <= {
+        "notifications",
+        "followers",
+        "reactions",
+        "rates",
+        "blocks",
+        "servers",
+    }
 
 
 async def test_a_busy_entry_loses_its_old_notifications_and_a_draft_its_text(start, project):
@@ -83,8 +90,8 @@ async def test_many_live_keys_cost_the_sweep_one_round_and_many_expired_ones_all
     for number in range(35):
         await s.kv.set(("_fedify", "publicKey", "3", str(number)), "a key", ttl="1h")
     with s.store_requests() as requests:
-        await cleaning.remove_expired([s.kv], lambda key: True)
+        await cleaning.remove_expired([s.kv], lambda key: True, has_actors=True)
     assert requests.count("HEAD") == 10
     s.platform.clock.advance(timedelta(hours=2))
-    await cleaning.remove_expired([s.kv], lambda key: True)
+    await cleaning.remove_expired([s.kv], lambda key: True, has_actors=True)
     assert (await left_in(s))[0]["publicKey"] == 0

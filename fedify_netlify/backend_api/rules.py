@@ -85,13 +85,14 @@ class StoreRules(Rules[C]):
         return None
 
     def in_producer(self) -> ProducerStore | None:
-        """None if the exported TypeScript cannot keep ordering state in it."""
+        """None if the exported TypeScript cannot keep ordering state or ids in it."""
         return None
 
 
 class QueueRules(Rules[C]):
     longest_backoff: timedelta
     longest_backoff_in_words: str
+    longest_delay = timedelta.max
     keeps_turns = True
     """Whether a message that waits keeps the others of its ordering key behind it."""
     lateness_note = ""
@@ -117,6 +118,10 @@ class QueueRules(Rules[C]):
     def longest_run(self) -> timedelta | None:
         """The most time that one invocation can give a task, if it is known."""
         return None
+
+    @property
+    def longer_run_advice(self) -> str:
+        return "split longer work into steps"
 
     def retry_window(self, backoff: timedelta) -> tuple[timedelta, timedelta]:
         """The shortest and the longest real wait."""

@@ -6,6 +6,7 @@ from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING
 
+from fedify_netlify.invocation.log_records import with_task_facts
 from fedify_netlify.cli.options import add_config, wrong_call
 from fedify_netlify.cli.queue_output import duration
 from fedify_netlify.cli.terminal import note
@@ -95,7 +96,7 @@ def _greet(
         note(f"The local platform is at {platform.url}.")
         _list_apps(site, platform.url)
     # As in a function, after the user's own set-up. Django's errors reach no other handler.
-    logging.basicConfig(format=LOG_FORMAT, datefmt=LOG_TIME)
+    logging.basicConfig(handlers=[with_task_facts(logging.StreamHandler(), LOG_FORMAT, LOG_TIME)])
     _warn_of_outside_services(site)
 
 

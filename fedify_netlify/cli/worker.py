@@ -3,6 +3,7 @@ import logging
 import os
 
 from fedify_netlify.cli.options import add_config, wrong_call
+from fedify_netlify.invocation.log_records import with_task_facts
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +43,9 @@ def run(args: argparse.Namespace) -> int:
             "The worker has nothing to run. Give a Netlify queue a consumer of type `remote`, or "
             "a Cloudflare queue a consumer."
         )
-    logging.basicConfig(format="%(levelname)s: %(message)s")
+    logging.basicConfig(
+        handlers=[with_task_facts(logging.StreamHandler(), "%(levelname)s: %(message)s")]
+    )
     logging.getLogger("fedify_netlify").setLevel(logging.INFO)
     run_worker(site, address=(args.host, args.port) if serves else None, pulled=pulled)
     return 0

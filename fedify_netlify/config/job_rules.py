@@ -29,6 +29,13 @@ def job_failures(rules: QueueRules[Any]) -> Iterator[Flaw]:
                 ("tasks", name, "debounce"),
                 "it needs the task to be a job, with a Python consumer",
             )
+        elif task.debounce is not MISSING and (
+            parse_duration(task.debounce.period) > rules.longest_delay
+        ):
+            yield (
+                ("tasks", name, "debounce", "period"),
+                f"this queue delays a message by {format_duration(rules.longest_delay)} at most",
+            )
     store = store_rules(rules.site).get(setting(queue, "jobs", "store") or "")
     if store and store.is_shared and (loss := store.loss()):
         yield ("jobs", "store"), f"steps would run again, since {store.name!r} {loss}"
@@ -43,5 +50,5 @@ def job_doubts(rules: QueueRules[Any]) -> Iterator[Flaw]:
             yield (
                 ("tasks", name, "timeout"),
                 f"one invocation gives a task only {format_duration(longest)}: "
-                "split longer work into steps",
+                + rules.longer_run_advice,
             )

@@ -11,7 +11,8 @@ from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.durations import milliseconds, parse_duration
 from fedify_netlify.core.kv import OWN_PREFIX, KvKey, KvStore
 from fedify_netlify.core.wire import given
-from fedify_netlify.durable.job_ids import time_in
+from fedify_netlify.durable.id_holders import ID_PREFIX, remove_unheld
+from fedify_netlify.durable.job_ids import is_ours, time_in
 
 # No key under these is written again once it has expired, so a plain delete is safe.
 _JOBS = (*OWN_PREFIX, "job")
@@ -39,7 +40,7 @@ _OF_A_JOB = {(*OWN_PREFIX, "job-steps"): 3, (*OWN_PREFIX, "job-state"): 4}
 # Another enqueue may take one of these at any moment, and Blobs has no conditional delete.
 _REUSED = [
     ("_fedify", "taskDeduplication"),
-    *((*OWN_PREFIX, kind) for kind in ("limits", "job-id", "debounce")),
+    *((*OWN_PREFIX, kind) for kind in ("limits", "debounce")),
 ]
 _OF_ACTORS = [(*OWN_PREFIX, "actors", kind) for kind in ("notifications", "rates")]
 # A tombstone takes fewer, and has nothing left to free.
@@ -59,6 +60,17 @@ async def clean_for_queue(site: SiteView, name: str) -> None:
         return born + keep <= site.runtime.now_ms()
 
     await remove_expired(stores, may_have_expired, has_actors=bool(actors))
+    if store := setting(config, "jobs", "store"):
+        kv, driver = site.stores[store].strong(), site.queues[name].driver
+
+        async def has_job(job_id: str) -> bool:
+            """In this order, as its note goes only once it has a record."""
+            return bool(
+                (is_ours(job_id) and await driver.owed_job(job_id))
+                or await kv.get((*_JOBS, driver.name, job_id))
+            )
+
+        await remove_unheld(kv, driver.name, site.runtime, keep, has_job)
     if actors:
         # By name, since actors build on this layer.
         await resolve_name("fedify_netlify.config.fediverse:tidy_actors")(site)
@@ -73,7 +85,7 @@ async def remove_expired(
     """`may_have_expired` spares a request for each key that shows its age."""
     for kv in stores:
         admin = admin_of(kv)
-        prefixes: list[KvKey] = [*_USED_ONCE, *_REUSED, *_OF_A_JOB]
+        prefixes: list[KvKey] = [*_USED_ONCE, *_REUSED, *_OF_A_JOB, ID_PREFIX]
         if has_actors:
             prefixes += [*_OF_ACTORS, _TIES]
         if has_actors or await kv.get(_SERVERS) is not None:
@@ -82,7 +94,7 @@ async def remove_expired(
             if admin.expired_rows:
                 while (await admin.expired_rows.purge_expired(prefix)).rows:
                     pass
-            elif admin.hidden_entries and prefix not in _OF_A_JOB:
+            elif admin.hidden_entries and prefix not in (*_OF_A_JOB, ID_PREFIX):
                 await _clean(kv, admin.hidden_entries, prefix, may_have_expired)
         await _remove_orphans(kv.strong(), may_have_expired)
 

@@ -17,7 +17,7 @@ from fedify_netlify.backend_api.typescript import (
     object_type,
     render,
 )
-from fedify_netlify.backends.netlify import limits
+from fedify_netlify.backends.netlify import limits, long_tasks
 from fedify_netlify.backends.netlify.rules import blobs_in_producer
 from fedify_netlify.backends.netlify.settings import is_noted, is_swept, netlify_queues
 from fedify_netlify.config import Site
@@ -25,6 +25,7 @@ from fedify_netlify.core.durations import milliseconds, parse_duration
 from fedify_netlify.core.kv import OWN_PREFIX, SHARED_ORDERING_PREFIX
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
 from fedify_netlify.core.wire import given
+from fedify_netlify.durable import id_holders
 from fedify_netlify.durable.notes import BOOKING_MARK, GRACE_MS, NOTE_PREFIX, OWN_STORE
 from fedify_netlify.durable.sweep import RECORD_KEY
 from fedify_netlify.export.files import refuse_password
@@ -32,6 +33,8 @@ from fedify_netlify.export.payload_types import declarations
 from fedify_netlify.export.verdict_function import SHARED_MODULE
 from fedify_netlify.generated.models.config import NetlifyQueueConfig, SiteAddress
 from fedify_netlify.http.retries import MAX_TRIES
+from fedify_netlify.jobs import records as job_records
+from fedify_netlify.jobs.store import RECORD_PREFIX
 from fedify_netlify.ordering.ledger import DUE_PREFIX, GAP_RETENTION
 from fedify_netlify.payloads.declared import declared_tasks
 from fedify_netlify.payloads.json_schemas import own_schema, user_validator
@@ -68,13 +71,13 @@ def swept_queues(site: Site) -> dict[str, NetlifyQueueConfig]:
 
 
 def _tasks_module(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[str, str]:
-    stores = {name: _ordering_store(site, queue) for name, queue in queues.items()}
+    stores = {name: _stores(site, queue) for name, queue in queues.items()}
     types, type_names = _payload_types(site, list(queues))
     made = {
         name: _typed_queue(name, queue, stores[name], type_names.get(name, {}))
         for name, queue in queues.items()
     }
-    used = [store for store in stores.values() if store]
+    used = [store for each in stores.values() for store in each.values()]
     names = "queue, variable" if any("variable(" in s.arguments for s in used) else "queue"
     imports = {store.file: store.opener for store in used}
     imports |= {"producer.mts": names, "queues.mts": "settings"}
@@ -97,6 +100,7 @@ def _shared_modules(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[s
         return {}
     sources = members({name: _settings(site, queue) for name, queue in queues.items()})
     notes = blobs_in_producer(OWN_STORE)
+    new_record = job_records.queued("", {}, 0).to_wire()
     files = {
         notes.file: notes.module,
         "queues.mts": render(
@@ -121,6 +125,16 @@ def _shared_modules(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[s
             tries=MAX_TRIES,
             deploy_functions=DEPLOY_FUNCTIONS,
         ),
+        "ids.mts": render(
+            __package__,
+            "ids.mts.template",
+            mark=MARK,
+            sending=id_holders.SENDING_MS,
+            lifetime=milliseconds(id_holders.LIFETIME),
+            id_prefix=literal(id_holders.ID_PREFIX),
+            record_prefix=literal(RECORD_PREFIX),
+            new_record=members({name: literal(value) for name, value in new_record.items()}),
+        ),
         "encoding.mts": render(__package__, "encoding.mts.template", mark=MARK),
         "producer.mts": render(
             __package__,
@@ -131,6 +145,7 @@ def _shared_modules(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[s
             note_prefix=literal(NOTE_PREFIX),
             local_url=LOCAL_URL_VARIABLE,
             max_delay=milliseconds(limits.MAX_DELAY),
+            max_long_bytes=long_tasks.MAX_ENVELOPE_BYTES,
             max_priority=limits.MAX_PRIORITY,
         ),
     }
@@ -159,12 +174,16 @@ def _shared_modules(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[s
     return files
 
 
-def _ordering_store(site: Site, queue: NetlifyQueueConfig) -> ProducerStore | None:
-    if (name := settings.setting(queue, "ordering", "store")) is None:
-        return None
-    url = settings.setting(site.store_configs[name], "url") or ""
-    refuse_password(url, f"stores.{name}.url", TASKS_MODULE)
-    return store_rules(site.config)[name].in_producer()
+def _stores(site: Site, queue: NetlifyQueueConfig) -> dict[str, ProducerStore]:
+    """Those that JavaScript can reach, by their names in its `Settings`."""
+    found = {}
+    for member, section in (("ordering", "ordering"), ("jobStore", "jobs")):
+        name = settings.setting(queue, section, "store")
+        if name and (store := store_rules(site.config)[name].in_producer()):
+            url = settings.setting(site.store_configs[name], "url") or ""
+            refuse_password(url, f"stores.{name}.url", TASKS_MODULE)
+            found[member] = store
+    return found
 
 
 def _payload_types(site: Site, queues: list[str]) -> tuple[list[str], dict[str, dict[str, str]]]:
@@ -210,6 +229,10 @@ def _settings(site: Site, queue: NetlifyQueueConfig) -> str:
     }
     if noted := [n for n in tasks if is_swept(queue) and is_noted(queue, _task_message(n))]:
         options["noted"] = literal(noted)
+    if jobs := [name for name, task in tasks.items() if task.job and queue.jobs is not MISSING]:
+        options["jobs"] = literal(jobs)
+    if long := long_tasks.names_of(queue):
+        options["long"] = literal(sorted(long))
     if queue.priority is not MISSING:
         options["priority"] = str(queue.priority)
     if url := given(given(site.config.site, SiteAddress()).url, None):
@@ -225,12 +248,12 @@ def _task_message(name: str) -> dict[str, str]:
 
 
 def _typed_queue(
-    name: str, queue: NetlifyQueueConfig, store: ProducerStore | None, types: dict[str, str]
+    name: str, queue: NetlifyQueueConfig, stores: dict[str, ProducerStore], types: dict[str, str]
 ) -> str:
     tasks = given(queue.tasks, {})
     payloads = "".join(f"    {member_name(n)}: {types.get(n, 'unknown')};\n" for n in tasks)
-    keys, options = "never", f"settings[{literal(name)}]"
-    if store:
-        ordering = f"ordering: {store.opener}({store.arguments})"
-        keys, options = "string", f"{{\n    ...{options},\n    {ordering},\n  }}"
+    keys, options = "string" if "ordering" in stores else "never", f"settings[{literal(name)}]"
+    if stores:
+        opened = {member: f"{store.opener}({store.arguments})" for member, store in stores.items()}
+        options = f"{{\n    ...{options},\n{members(opened, '    ')}\n  }}"
     return f"queue<{{\n{payloads}  }}, {keys}>({options})"

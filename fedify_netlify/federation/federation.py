@@ -171,10 +171,10 @@ class Federation:
     ) -> "Job[Any] | None":
         """Enqueues a task, by its name or function, with the options of `Task.enqueue`.
 
-        None means that its deduplication key was taken.
+        None means that its deduplication key was taken. An `id` that is taken gives its job.
         """
         [job] = await self._tasks.enqueue(task, [payload], Sending(**options))
-        return None if job.duplicate else job
+        return None if job.duplicate and not options.get("id") else job
 
     @must_be_awaited
     @takes_batches("payloads")

@@ -93,7 +93,10 @@ class JobContext:
 
     def _scheduler(self, method: str) -> Scheduler:
         if self._job is None:
-            raise NoJobError(f"ctx.{method} works only in a task that is a job. {ADD_JOBS}")
+            raise NoJobError(
+                f"ctx.{method} works only in a task that is a job, and in no middleware or hook. "
+                + ADD_JOBS
+            )
         return self._job
 
 

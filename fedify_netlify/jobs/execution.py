@@ -1,5 +1,6 @@
 """Runs a task's function as a job: over its history, and to a result that can be stored."""
 
+import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,7 @@ from fedify_netlify.generated.models.message import TaskMessage
 from fedify_netlify.invocation.attempts import Attempt
 from fedify_netlify.jobs.history.origins import Project
 from fedify_netlify.jobs.history.results import store_result
-from fedify_netlify.jobs.history.scheduler import Scheduler
+from fedify_netlify.jobs.history.scheduler import Halt, Scheduler
 from fedify_netlify.jobs.run import Run
 from fedify_netlify.payloads.task_definition import TaskDefinition
 from fedify_netlify.text.logs import get_logger
@@ -29,9 +30,13 @@ async def run_job(
     task: TaskDefinition,
     message: TaskMessage,
     call: Callable[..., Awaitable[Any]],
+    around: Callable[[Scheduler, Callable[[], Awaitable[Any]]], Awaitable[Any]],
     debounce: "Debounce | None",
 ) -> None:
-    """Leaves in `run` the result as it is stored, or what the job waits for."""
+    """Leaves in `run` the result as it is stored, or what the job waits for.
+
+    `around` is the user's middleware. It is outside the history, so its timeouts count one run.
+    """
     arguments = task.arguments(message.data)
     project = Project(task.function)
     scheduler = Scheduler(run, run.history, project, code_version(project, attempt))
@@ -45,10 +50,28 @@ async def run_job(
             return _SUPERSEDED
         return await call(message, scheduler, task.function, *task.arguments(data))
 
-    value = await scheduler.execute(code)
-    if value is _SUPERSEDED:
+    has_run = False
+
+    async def run_once() -> Any:
+        nonlocal has_run
+        if has_run:
+            raise RuntimeError("In a job, call call_next() once. The job's retries repeat it.")
+        has_run = True
+        value = await scheduler.execute(code)
+        if run.is_halted:
+            raise Halt
+        if value is not _SUPERSEDED:
+            return value
         run.unkept = "A later job runs the last payload of its burst."
-    if run.is_halted or value is _SUPERSEDED:
+        return None
+
+    try:
+        value = await around(scheduler, run_once)
+    except (Exception, asyncio.CancelledError):
+        if run.is_halted:
+            return
+        raise
+    if run.is_halted or run.unkept:
         return
     try:
         if codec := task.result:

@@ -25,6 +25,7 @@ from fedify_netlify.invocation.attempts import (
     through,
     within_deadline,
 )
+from fedify_netlify.invocation.log_records import describe_tasks_in_records
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, Snooze
 from fedify_netlify.invocation.user_code import accepts, is_async
 from fedify_netlify.tasks.registry import Tasks
@@ -70,6 +71,7 @@ class _TaskStage(Stage):
 class TaskRunner:
     def __init__(self, tasks: Tasks, call: Call) -> None:
         self._tasks, self._call = tasks, call
+        describe_tasks_in_records()
         self._hook: Callable[..., Any] | None = None
         self._middleware: list[Callable[..., Any]] = []
 
@@ -124,20 +126,26 @@ class TaskRunner:
             await self._run_without_a_stage(data, task, message, None)
 
     async def _run(self, data: Any, task: TaskMessage, attempt: Attempt | None) -> None:
-        known, call = self._tasks.named(task.task_name), partial(self._call_task, data)
+        known, call = self._tasks.named(task.task_name), partial(self._call, data)
+        around = partial(self._through_middleware, data, task)
         if attempt and attempt.job:
             from fedify_netlify.jobs.execution import run_job
 
             # A parent waits for each of its children, so none may stand in for another.
             debounce = None if PARENT in attempt.message else self._tasks.debounce_of(known.name)
-            await run_job(attempt.job, attempt, known, task, call, debounce)
+            await run_job(attempt.job, attempt, known, task, call, around, debounce)
         else:
-            await call(task, None, known.function, *known.arguments(task.data))
+            await around(
+                None, partial(call, task, None, known.function, *known.arguments(task.data))
+            )
 
-    async def _call_task(self, data: Any, task: TaskMessage, job: Any, *function: Any) -> Any:
-        call_next: Callable[[], Awaitable[Any]] = partial(self._call, data, task, job, *function)
+    async def _through_middleware(
+        self, data: Any, task: TaskMessage, job: Any, call_next: Callable[[], Awaitable[Any]]
+    ) -> Any:
         for middleware in reversed(self._middleware):
-            call_next = partial(self._call_middleware, (data, task, job, middleware), call_next)
+            call_next = partial(
+                self._call_middleware, (data, task, job, _without_history, middleware), call_next
+            )
         return await call_next()
 
     async def _call_middleware(
@@ -205,6 +213,11 @@ class TaskRunner:
         )
         if isinstance(outcome, Failure):
             logger.error("The hook for the failed task %s failed: %s", job_id, outcome.reason)
+
+
+async def _without_history(ctx: Any, middleware: Callable[..., Any], call_next: Any) -> Any:
+    """A middleware is outside the job's code, so it can make no step and cannot wait."""
+    return await middleware(replace(ctx, _job=None), call_next)
 
 
 async def _past_the_deadline(work: Awaitable[Outcome], attempt: Attempt) -> Outcome:

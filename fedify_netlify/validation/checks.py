@@ -58,7 +58,12 @@ class _Destination:
         self.config = site.queue_configs[name]
         self.intake = part_of(self.config, "intake")
         self.max_bytes: int = self.intake.max_envelope_bytes(self.config)
+        self.task_bytes: dict[str, int] = self.intake.max_task_bytes(self.config)
         self.tasks = TaskSchemas(site, name)
+
+    def limit_for(self, message: dict[str, Any]) -> int:
+        task = str(message.get("taskName")) if message["type"] == "task" else ""
+        return self.task_bytes.get(task, self.max_bytes)
 
     def key_refusal(self, key: str) -> str | None:
         if not self.intake.takes_ordering_key(self.config):
@@ -112,9 +117,11 @@ class QueueCheck:
             event.lower(): d for d in self._destinations if (event := d.intake.event_name(d.config))
         }
         for destination in self._destinations:
-            destination.max_bytes = max_bytes or destination.max_bytes
+            if max_bytes:
+                destination.max_bytes, destination.task_bytes = max_bytes, {}
         limits = [d.max_bytes for d in self._destinations] or [max_bytes or _usual_limit()]
         self.max_bytes = max(limits)
+        limits += [limit for d in self._destinations for limit in d.task_bytes.values()]
         self._surely_small = (min(limits) - _WRAPPING_BYTES) // _MOST_GROWTH
 
     def read_task_schemas(self) -> "QueueCheck":
@@ -192,7 +199,7 @@ class QueueCheck:
             found += _under("message", _under("data", wrong)) if wrong else ()
         if characters > self._surely_small:
             widest = {"orderingSequence": MAX_SAFE_INTEGER} if "orderingKey" in envelope else {}
-            limit = max((d.max_bytes for d in destinations), default=self.max_bytes)
+            limit = max((d.limit_for(message) for d in destinations), default=self.max_bytes)
             found += _size_flaws(envelope | widest, limit)
         return found
 

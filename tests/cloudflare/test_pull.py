@@ -67,6 +67,31 @@ async def test_the_sites_federation_runs_its_own_tasks(stage):
     assert seen == [(7, 0), (7, 1)]
 
 
+async def test_limits_by_key_debounce_ids_and_children_work_here_too(stage):
+    stores = STORES + (
+        "    jobs: {store: d1}\n"
+        "    tasks:\n"
+        "      mail: {rate: {limit: 1/d, key: tenant}}\n"
+        "      index: {debounce: {period: 1s}}\n"
+    )
+    stage.open(stores)
+    federation, indexed = stage.site.federation("jobs"), []
+    mail = federation.task("mail")(lambda ctx, payload: payload["tenant"])
+    index = federation.task("index")(lambda ctx, version: indexed.append(version))
+
+    @federation.task("digest")
+    async def digest(ctx):
+        return await ctx.map("mails", mail, [{"tenant": name} for name in "abc"])
+
+    sys.modules["pulled_app"].consumer = federation
+    *_, last = [await index.enqueue(version) for version in range(3)]
+    job, again = [await digest.enqueue(id="today") for _ in range(2)]
+    async with stage.pulling(stores=stores):
+        assert (again.id, await job.result("60s")) == (job.id, ["a", "b", "c"])
+        await last.result("60s")
+    assert indexed == [2]
+
+
 async def test_a_job_keeps_its_steps_events_and_result_in_d1(stage):
     stores = STORES + "    jobs: {store: d1}\n    tasks: {order: {rate: 100/s}}\n"
     stage.open(stores)

@@ -44,6 +44,8 @@ QUEUES = {
     "plain": queue("plain"),
     "slow": queue("slow", background=True),
     "picky": queue("picky", filter={"type": ["task"], "task": ["mail"]}),
+    "long": queue("long", tasks={"a": {"timeout": "5m"}}),
+    "half": queue("half", tasks={"a": {"timeout": "5m"}}),
     "sandbox": queue("sandbox", contexts=["dev"]),
 }
 
@@ -81,6 +83,7 @@ def deployed(tmp_path_factory):
     link_node_modules(project.root)
     functions, worker = export_remote_functions(project.root), WorkerProcess(project.root)
     project.write("netlify/functions/main.mts", CRASHING)
+    functions.remove(project.root / "netlify/functions/half-long-tasks-background.mts")
     with (
         NetlifyServers(functions, environ={"WORKER_URL": worker.url}) as servers,
         worker.start(servers.environ),
@@ -101,6 +104,12 @@ def site(deployed, monkeypatch):
 
 def having(status, checks):
     return [name for name, check in checks.items() if check["status"] == status]
+
+
+async def test_the_function_of_long_tasks_must_answer_too(site):
+    checks = await site.doctor({name: QUEUES[name] for name in ("long", "half")}, timeout=10)
+    assert having("failed", checks) == ["function half"], checks
+    assert "half-long-tasks-background" in str(checks["function half"])
 
 
 async def test_two_doctors_at_once_pass_a_sound_site_and_leave_nothing(site):

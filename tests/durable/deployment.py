@@ -73,8 +73,8 @@ class Site:
 
 
 @contextmanager
-def deploy(project):
-    (project / "fedify-netlify.yaml").write_text(YAML)
+def deploy(project, config=YAML):
+    (project / "fedify-netlify.yaml").write_text(config)
     (project / "skipped").write_text("0")
     (project / "ran").touch()
     shutil.copy(Path(__file__).with_name("owing_app.py"), project)

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from fedify_netlify import load
+from fedify_netlify.core.events import current_event
 from fedify_netlify.core.runtime import SystemClock
 
 # The export imports this module too, in the tests' own process.
@@ -23,6 +24,27 @@ def write(line):
 @federation.task("limited")
 async def say(ctx, word):
     write(f"{word}@{ctx.attempt}")
+
+
+@federation.task("long-cheap")
+@federation.task("long-daily")
+@federation.task("short")
+async def timed(ctx, word):
+    """Notes how many minutes its function has."""
+    word = word if isinstance(word, str) else ctx.task
+    write(f"{word}:{current_event.get().timeout.total_seconds() / 60:.0f}")
+    if word == "broken" and Path("broken").exists():
+        raise OSError
+    if word == "waits":
+        await ctx.wait_for("go")
+
+
+long = federation.task("long")(timed)
+
+
+@federation.task("parent")
+async def parent(ctx):
+    await ctx.call("child", long, "child")
 
 
 @federation.task("digest")

@@ -1,12 +1,17 @@
 """`timeout: 5m` on a task, on the local platform."""
 
 import asyncio
+import json
+from datetime import timedelta
 
 import pytest
 
 from fedify_netlify import operations
+from fedify_netlify.backends.netlify import long_tasks
+from fedify_netlify.cli import main
 from fedify_netlify.core.events import current_event
 from fedify_netlify.errors import DoNotRetry, PayloadTooLargeError, ServiceError
+from fedify_netlify.export import export
 from fedify_netlify.invocation.attempts import current_attempt
 from fedify_netlify.testing import LocalPlatform
 from tests.durable import conftest
@@ -172,6 +177,37 @@ async def test_too_large_a_payload_is_refused_and_one_that_was_sent_still_runs(o
     await owing.settle()
     assert [minutes for _, minutes in ran] == [0, 0]
     assert "too large for a background function" in caplog.text
+
+
+async def test_a_job_goes_on_in_a_new_invocation_before_its_timeout(open_site, monkeypatch):
+    """Its steps take longer than its timeout together, and each takes less."""
+    monkeypatch.setattr(long_tasks, "longest_run", lambda background: timedelta(0))
+    owing = await open_site("    tasks: {slow: {timeout: 2s, retries: 0}}\n")
+
+    @owing.task("slow")
+    async def slow(ctx):
+        return [await ctx.step("wait", asyncio.sleep, 0.3, number) for number in range(8)]
+
+    job = await slow.enqueue()
+    await owing.drain(within="1h")
+    assert await job.result("0s") == list(range(8))
+
+
+def test_validate_knows_its_size(tmp_path, capsys):
+    (tmp_path / "fedify-netlify.yaml").write_text(conftest.YAML + LONG % "")
+    data = json.dumps(["x" * 260_000])
+    for name, status in (("quick", 0), ("slow", 1)):
+        (tmp_path / "event.json").write_text(json.dumps({"message": task_message(name, data=data)}))
+        config = ["--config", str(tmp_path / "fedify-netlify.yaml")]
+        assert main(["validate", *config, str(tmp_path / "event.json")]) == status
+    assert "254,000" in capsys.readouterr().out
+
+
+def test_export_keeps_the_background_function_for_the_events_that_wait(tmp_path):
+    for tasks in (LONG % "", ""):
+        (tmp_path / "fedify-netlify.yaml").write_text(conftest.YAML + tasks)
+        result = export(conftest.load(tmp_path))
+    assert "main-long-tasks-background.mts" in [path.name for path in result.stale]
 
 
 @pytest.mark.parametrize("job", ["true", "false"])

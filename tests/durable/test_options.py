@@ -7,6 +7,7 @@ import pytest
 
 from fedify_netlify import operations
 from fedify_netlify.backend_api.kv_admin import admin_of
+from fedify_netlify.durable.cleaning import clean_for_queue
 from fedify_netlify.errors import ConfigError, NetlifyMessageQueueSendError
 
 
@@ -126,3 +127,83 @@ async def test_middleware_wraps_each_run(owing, is_plain):
     assert (await job.result("0s"), seen) == (2, [("add", 0), ("add", 1)])
     with pytest.raises(TypeError, match="async function"):
         federation.middleware(lambda ctx, call_next: call_next())
+
+
+async def test_a_timeout_in_middleware_counts_one_run_and_no_wait(owing):
+    ends, hangs = [], [True]
+
+    @owing.site.federation("main").middleware
+    async def limited(ctx, call_next):
+        try:
+            async with asyncio.timeout(3600) as limit:
+                ends.append(limit)
+                return await call_next()
+        except BaseException as error:
+            ends[-1] = type(error).__name__
+            raise
+
+    async def ship():
+        if hangs and hangs.pop():
+            ends[-1].reschedule(0)
+            await asyncio.Event().wait()
+        return "shipped"
+
+    @owing.task("order")
+    async def order(ctx):
+        await ctx.sleep("3d")
+        return await ctx.step("ship", ship)
+
+    job = await order.enqueue()
+    await owing.drain(within="4d")
+    assert (await job.result("0s"), ends[:-1]) == ("shipped", ["Halt", "TimeoutError"])
+
+
+@pytest.mark.parametrize(
+    ("mistake", "state", "words"),
+    [("step", "failed", "no middleware"), ("twice", "failed", "once"), ("swallow", "done", "")],
+)
+async def test_middleware_cannot_spoil_a_history(owing, mistake, state, words):
+    charges = []
+
+    @owing.site.federation("main").middleware
+    async def careless(ctx, call_next):
+        if mistake == "step":
+            await ctx.step("audit", print)
+        try:
+            result = await call_next()
+        except asyncio.CancelledError:
+            return "too early"
+        return await call_next() if mistake == "twice" else result
+
+    @owing.task("order")
+    async def order(ctx):
+        await ctx.step("charge", charges.append, 1)
+        await ctx.sleep("1h")
+        return "shipped"
+
+    job = await order.enqueue()
+    await owing.drain(within="1d")
+    status = await job.status()
+    assert (status.state, words in (status.error or "")) == (state, True)
+    assert charges == [1] * (mistake != "step")
+    assert state == "failed" or await job.result("0s") == "shipped"
+
+
+async def test_an_enqueue_waits_while_its_id_is_being_removed(owing, monkeypatch):
+    pay, kv = owing.task("pay")(lambda ctx: None), owing.site.stores["fedify-netlify"].strong()
+    first = await pay.enqueue(id="evt")
+    await owing.settle()
+    owing.platform.clock.advance("8d")
+    delete, racing = type(kv).delete, []
+
+    async def delete_late(self, key):
+        if key[1] == "job-id":
+            racing.append(asyncio.ensure_future(pay.enqueue(id="evt")))
+            await asyncio.wait(racing, timeout=0.2)
+        await delete(self, key)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(type(kv), "delete", delete_late)
+        await clean_for_queue(owing.site, "main")
+    second = await racing[0]
+    assert first.id != second.id == (await pay.enqueue(id="evt")).id

@@ -46,7 +46,7 @@ def test_output_depends_on_neither_the_folder_nor_the_environment(project):
         {name[2:]: data for name, data in project.files().items() if name[0] == seed}
         for seed in "12"
     )
-    assert (len(first), first) == (17, second)
+    assert (len(first), first) == (18, second)
 
 
 def test_check_prints_a_diff_and_writes_nothing(project):

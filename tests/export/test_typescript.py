@@ -35,6 +35,7 @@ QUEUES = {
         "filter": {"type": ["task", "inbox"], "task": [AWKWARD, "\u2028😀"]},
         "consumer": {**REMOTE, "url": "https://${WORKER_HOST}/remote"},
     },
+    "long": {"event": "long", "tasks": {"a": {"timeout": "5m"}}, "consumer": REMOTE},
     "slow": {"event": "slow", "background": True, "ordering": {"store": "db"}, "consumer": REMOTE},
     "python": {"event": "python", "consumer": {**REMOTE, "type": "python"}},
     "on-postgres": {
@@ -136,7 +137,8 @@ def test_tsc_strict(site):
     options = "--strict --noEmit --noUnusedLocals --noUncheckedIndexedAccess --skipLibCheck"
     options += " --module nodenext --target es2023 --allowImportingTsExtensions --types node"
     functions = sorted(site.root.glob("netlify/functions/*.mts"))
-    assert len(functions) == len(QUEUES) + len(APPS) + 1
+    # With the sweep, and the function of the long tasks.
+    assert len(functions) == len(QUEUES) + len(APPS) + 2
     run(site.root, "node_modules/typescript/bin/tsc", *options.split(), *functions)
 
 

@@ -7,6 +7,7 @@ unpacked read-only elsewhere, and all else that was built is deleted.
 import shutil
 
 import pytest
+import yaml
 
 from fedify_netlify import Runtime
 from fedify_netlify.activitypub.signatures.scheme_names import CAVAGE, RFC_9421
@@ -32,6 +33,15 @@ async def crashing(ctx, case):
     if ctx.attempt in (0, 3):
         os.abort()
     raise RuntimeError("it failed without a crash")
+
+
+@federation.task("long")
+async def long(ctx, case):
+    import asyncio, logging
+
+    await asyncio.sleep(28)
+    logging.getLogger("mine").warning("it has outlasted a function")
+    await note(case, f"long@{ctx.attempt}")
 """
 
 
@@ -43,6 +53,9 @@ def deployed(tmp_path_factory):
     )
     write_welcome_site(project)
     prepare(write_project(project, consumer="python"))
+    config = yaml.safe_load((project / "fedify-netlify.yaml").read_text())
+    config["queues"]["main"]["tasks"] = {"long": {"timeout": "5m"}}
+    (project / "fedify-netlify.yaml").write_text(yaml.safe_dump(config))
     with (project / f"{APP}.py").open("a") as app:
         app.write(CRASHING_TASK)
     netlify_build(project)
@@ -86,6 +99,15 @@ class TestPythonConsumer(Scenarios):
                 requests = fedify.take_requests()
                 assert [r["scheme"] for r in requests if r["status"] == 202] == [accepted] * 3
         assert case.dead_letters() == []
+
+    def test_a_long_task_outlasts_a_function_and_keeps_its_place(self, stage, case):
+        long = task_message("long", data=encode_task_data(case.id))
+        case.reserve(3)
+        for sequence, message in ((3, case.step("c")), (2, long), (1, case.step("a"))):
+            case.arrive(sequence, message)
+        stage.settle()
+        assert (case.ran(), case.dead_letters()) == (["a@0", "long@0", "c@0"], [])
+        assert f"WARNING: [long {long['id']} attempt 1] it has outlasted" in stage.log()
 
     def test_a_fatal_crash_uses_an_attempt_and_keeps_the_keys_order(self, stage, case):
         store = stage.site.stores["state"]

@@ -271,7 +271,7 @@ def test_output_is_in_the_functions_log_before_the_verdict(function):
     id = function.start("talk")
     function.answer(id)
     lines = function.log().splitlines()
-    assert "WARNING: a warning, 한글" in lines
+    assert any(re.fullmatch(r"WARNING: \[talk \S+ attempt 1\] a warning, 한글", x) for x in lines)
     assert "no line feed" in lines
     assert f"[log] INFO: main {id} attempt 1: done" in lines
 

@@ -151,6 +151,8 @@ async def test_a_task_is_enqueued_by_its_schema_and_sent_an_event(tmp_path, monk
 
 FEDIFY = "consumer: {type: fedify, builder: 'f.ts:builder', store: main}"
 CLOUDFLARE = "type: cloudflare, queue_id: q, account_id: a"
+PYTHON = "consumer: {type: python, handler: 'json:x'}"
+PULLED = f"{CLOUDFLARE}, consumer: {{type: remote, handler: 'json:x'}}"
 
 
 @pytest.mark.parametrize(
@@ -161,7 +163,20 @@ CLOUDFLARE = "type: cloudflare, queue_id: q, account_id: a"
         ("jobs: {store: kv}", "jobs needs compare-and-set"),
         ("jobs: {store: deploy}", "steps would run again"),
         ("jobs: {store: main, keep: 0s}", "longer than zero"),
-        ("tasks: {a: {timeout: 15m}}", "gives a task only 14m55s"),
+        (f"{PYTHON}, tasks: {{a: {{timeout: 15m}}}}", "only 14m55s: split longer work"),
+        ("tasks: {a: {timeout: 1m}}", "only 22s: give the queue a `python` or `remote`"),
+        (f"{FEDIFY}, tasks: {{a: {{timeout: 5m}}}}", "ignores a task's `timeout`"),
+        (f"{PULLED}, tasks: {{a: {{timeout: 6m}}}}", "only 5m: raise `consumer.timeout`"),
+        (f"{PYTHON}, event: 'a#Long-Tasks'", "#long-tasks is taken"),
+        (f"{FEDIFY}, tasks: {{a: {{debounce: {{period: 1m}}}}}}", "task to be a job"),
+        (f"{PYTHON}, tasks: {{a: {{job: false, debounce: {{period: 1m}}}}}}", "task to be a job"),
+        (f"{PULLED}, tasks: {{a: {{debounce: {{period: 1m}}}}}}", "task to be a job"),
+        (
+            f"{PULLED}, jobs: {{store: main}}, tasks: {{a: {{debounce: {{period: 2d}}}}}}",
+            "delays a message by 1d at most",
+        ),
+        (f"{FEDIFY}, tasks: {{a: {{rate: {{limit: 1/s, key: k}}}}}}", "does not hold tasks to it"),
+        (f"{PULLED}, tasks: {{a: {{concurrency: {{limit: 1, key: k}}}}}}", "counted in a store"),
         (f"{CLOUDFLARE}, jobs: {{store: main}}, ordering: {{store: kv}}", "lets others of its"),
         (f"{CLOUDFLARE}, tasks: {{a: {{retries: 500}}}}", "tasks.a.retries: Cloudflare retries"),
     ],

@@ -53,6 +53,7 @@ USES = """
     main.enqueue("digest", { scheduledAt: new Date(), manual: true });
     main.enqueue("contact", { data: { name: "Dan" } });
     main.enqueue("announce", { deploy: { id: "d", context: "production" }, site: { id: "s" } });
+    main.enqueue("order", { id: 1 }, { id: "evt_1" });
     plain.enqueue("any");
     plain.enqueue("step-1", { id: 1 });
     plain.enqueue("step1", 1);
@@ -87,7 +88,12 @@ def project(tmp_path_factory):
         queues={
             "main": {"ordering": {"store": "main", **GAP}, "tasks": TASKS, "consumer": consumer},
             "plain": {"event": "plain", "tasks": {"any": {}, **NAMESAKES}},
-            "db": {"event": "On:DB", "ordering": {"store": "db", **GAP}, "tasks": {"any": {}}},
+            "db": {
+                "event": "On:DB",
+                "ordering": {"store": "db", **GAP},
+                "jobs": {"store": "db"},
+                "tasks": {"any": {}},
+            },
         },
     )
     export(load(project.root))
@@ -295,6 +301,20 @@ def test_the_producer_follows_the_databases_address(project, servers):
         environ = servers.environ | {"NETLIFY_DB_URL": f"{database.url}?database=gone"}
         stale, fresh = evaluate(project, environ, call, mend)
     assert (type(stale), type(fresh)) == (list, str), (stale, fresh)
+
+
+def test_an_id_in_postgres_gives_one_job_also_where_nothing_is_noted(project, servers):
+    def call(id):
+        return f"db.enqueue('any', 1, {{delayMs: 9e9, id: '{id}'}})"
+
+    with PostgresServer() as database:
+        environ = servers.environ | database.environ
+        with blocking.load(project.root, runtime=Runtime(environ=environ)) as site:
+            enqueue = site.federation("db").enqueue_task
+            first = enqueue("any", 1, delay="100d", id="python's")
+            same, new, again = evaluate(project, environ, call("python\\'s"), call("b"), call("b"))
+            job = enqueue("any", 1, id="b")
+            assert (same, again, job.id, job.status().state) == (first.id, new, new, "queued")
 
 
 def test_rival_processes_reserve_in_postgres(project, servers):

@@ -26,7 +26,8 @@ class CloudflarePipeline(Pipeline):
     def gate(self, event: WorkloadEvent, message: Mapping[str, Any]) -> Stage | None:
         if (task := self.limits.task_of(message)) is None:
             return None
-        return Gate(Line(self.limits, task, self.limits.store, self.runtime, None), event)
+        key = self.limits.key_of(task, message)
+        return Gate(Line(self.limits, task, self.limits.store, self.runtime, None, key), event)
 
     def read(self, event: WorkloadEvent) -> Received:
         try:

@@ -23,6 +23,10 @@ def max_envelope_bytes(config: CloudflareQueueConfig) -> int:
     return WorkersMessageQueue.max_message_bytes - _WRAPPING_BYTES
 
 
+def max_task_bytes(config: CloudflareQueueConfig) -> dict[str, int]:
+    return {}
+
+
 def check_ordering_key(queue: WorkersMessageQueue, key: str) -> None:
     if queue.locks:
         queue.locks.name(key)

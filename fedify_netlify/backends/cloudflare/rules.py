@@ -49,12 +49,17 @@ class WorkersKvRules(_BehindProxy, StoreRules[WorkersKvStoreConfig]):
 class CloudflareQueueRules(_BehindProxy, QueueRules[CloudflareQueueConfig]):
     longest_backoff = timedelta(hours=24)
     longest_backoff_in_words = "24 hours, Cloudflare's limit"
+    longest_delay = longest_backoff
     keeps_turns = False
 
     @property
     def longest_run(self) -> timedelta | None:
         consumer = self.config.consumer
         return None if consumer is MISSING else parse_duration(consumer.timeout)
+
+    @property
+    def longer_run_advice(self) -> str:
+        return f"raise `consumer.timeout`, or {super().longer_run_advice}"
 
     @property
     def is_pulled(self) -> bool:

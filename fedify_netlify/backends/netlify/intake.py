@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from pydantic_core import MISSING
 
-from fedify_netlify.backends.netlify import limits
+from fedify_netlify.backends.netlify import limits, long_tasks
 from fedify_netlify.backends.netlify.settings import takes_event
 from fedify_netlify.generated.models.config import NetlifyQueueConfig
 
@@ -28,6 +28,11 @@ def takes_ordering_key(config: NetlifyQueueConfig) -> bool:
 
 def max_envelope_bytes(config: NetlifyQueueConfig) -> int:
     return limits.MAX_BACKGROUND_EVENT_BYTES if config.background else MAX_ENVELOPE_BYTES
+
+
+def max_task_bytes(config: NetlifyQueueConfig) -> dict[str, int]:
+    """For the tasks whose envelopes must be smaller."""
+    return dict.fromkeys(long_tasks.names_of(config), long_tasks.MAX_ENVELOPE_BYTES)
 
 
 def check_ordering_key(queue: "NetlifyMessageQueue", key: str) -> None:

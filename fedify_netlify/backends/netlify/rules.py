@@ -88,6 +88,7 @@ def blobs_in_producer(
 
 class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
     takes_site_events = True
+    longest_delay = limits.MAX_DELAY
     longest_backoff = limits.MAX_BACKOFF
     longest_backoff_in_words = "a week, Netlify's limit"
     lateness_note = (
@@ -105,7 +106,14 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
 
     @property
     def longest_run(self) -> timedelta:
-        return long_tasks.longest_run(background=True)
+        has_one = self.config.background or long_tasks.may_have_them(self.config)
+        return long_tasks.longest_run(background=has_one)
+
+    @property
+    def longer_run_advice(self) -> str:
+        if self.longest_run < long_tasks.longest_run(background=True):
+            return "give the queue a `python` or `remote` consumer, which runs it in the background"
+        return super().longer_run_advice
 
     def retry_window(self, backoff: timedelta) -> tuple[timedelta, timedelta]:
         wait = min(backoff, self.longest_backoff)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from fedify_netlify.hosts.function.environment import Environment
+from fedify_netlify.invocation.log_records import with_task_facts
 from fedify_netlify.text.logs import get_logger
 from fedify_netlify.text.secrets import describe_error
 
@@ -107,7 +108,8 @@ def _start_logging() -> None:
     notes, problems = logging.StreamHandler(sys.stdout), logging.StreamHandler(sys.stderr)
     notes.addFilter(lambda record: record.levelno < logging.WARNING)
     problems.setLevel(logging.WARNING)
-    logging.basicConfig(format="%(levelname)s: %(message)s", handlers=[notes, problems])
+    handlers = [with_task_facts(each, "%(levelname)s: %(message)s") for each in (notes, problems)]
+    logging.basicConfig(handlers=handlers)
     if logger.level == logging.NOTSET:
         logger.setLevel(logging.INFO)
 

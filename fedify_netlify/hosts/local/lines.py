@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import NamedTuple
 
+from fedify_netlify.invocation.log_records import with_task_facts
 from fedify_netlify.backends.netlify.envelopes import message_of, position_of
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.messages import subject_of
@@ -30,7 +31,7 @@ def log_event(queue: str, row: Row, outcome: str, level: int = logging.INFO) -> 
 
 def show_logs(level: int) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter(LOG_FORMAT, LOG_TIME))
+    with_task_facts(handler, LOG_FORMAT, LOG_TIME)
     # The event's own line says as much.
     handler.addFilter(lambda record: "is a dead letter" not in str(record.msg))
     ours = logging.getLogger("fedify_netlify")

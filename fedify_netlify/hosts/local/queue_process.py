@@ -11,6 +11,7 @@ from typing import Any
 
 import httpx
 
+from fedify_netlify.invocation.log_records import with_task_facts
 from fedify_netlify.concurrency.loops import finish_detached
 from fedify_netlify.config import Site, load
 from fedify_netlify.config.stray_tasks import DefinedTasks, consumed_tasks, defined_tasks
@@ -117,7 +118,7 @@ def _start(parent: Parent, arguments: tuple[str, str, int, float]) -> tuple[obje
     site = load(config)
     handler = site.handler(queue)
     # As in a function, after the user's own set-up.
-    logging.basicConfig(format=lines.LOG_FORMAT, datefmt=lines.LOG_TIME)
+    logging.basicConfig(handlers=[with_task_facts(logging.StreamHandler(), lines.LOG_FORMAT, lines.LOG_TIME)])
     running = 0
 
     async def answer(call: tuple[WorkloadEvent, float], emit: Emit) -> tuple[Verdict, bool]:

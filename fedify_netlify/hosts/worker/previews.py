@@ -14,6 +14,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from fedify_netlify.invocation.log_records import with_task_facts
 from fedify_netlify.concurrency.loops import finish_detached
 from fedify_netlify.config import Site
 from fedify_netlify.core.events import Verdict, WorkloadEvent
@@ -86,7 +87,8 @@ def _start(
     site = Site(SiteConfig.from_wire(config), root, path=path)
     parent.lifetime.enter_context(default_runtime(Runtime(site=site)))
     handlers = {name: site.handler(name) for name in queues}
-    logging.basicConfig(format="%(asctime)s %(levelname)s preview: %(message)s")
+    line = "%(asctime)s %(levelname)s preview: %(message)s"
+    logging.basicConfig(handlers=[with_task_facts(logging.StreamHandler(), line)])
     get_logger().setLevel(level)
 
     async def answer(call: tuple[str, WorkloadEvent, float] | None, emit: Emit) -> Verdict | None:

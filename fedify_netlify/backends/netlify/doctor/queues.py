@@ -1,12 +1,13 @@
-"""Probes one queue's function, and the Python handler behind it."""
+"""Probes one queue's functions, and the Python handler behind them."""
 
+import asyncio
 import uuid
 
 from pydantic_core import MISSING
 
 from fedify_netlify.backend_api.doctor_checks import Checking
 from fedify_netlify.backend_api.parts import SiteView
-from fedify_netlify.backends.netlify import probes
+from fedify_netlify.backends.netlify import long_tasks, probes
 from fedify_netlify.backends.netlify import settings as netlify_settings
 from fedify_netlify.backends.netlify.doctor.round import Round
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
@@ -26,8 +27,18 @@ async def check_queue(site: SiteView, name: str, round_: Round) -> list[DoctorCh
     queue = netlify_settings.netlify_queues(site)[name]
     if why := _why_no_probe(site, name, queue):
         return unchecked_queue(name, why)
-    probe_id = str(uuid.uuid4())
-    event_id = await round_.send(queue.event, {probes.PROBE_MEMBER: probe_id})
+    functions = netlify_settings.function_names(name, queue)
+    events = (queue.event, queue.event + long_tasks.EVENT_ENDING)
+    probing = (_probe(site, name, round_, *each) for each in zip(functions, events, strict=False))
+    found = await asyncio.gather(*probing)
+    return next((each for each in found if any(c.status == "failed" for c in each)), found[0])
+
+
+async def _probe(
+    site: SiteView, name: str, round_: Round, function: str, event: str
+) -> list[DoctorCheck]:
+    queue, probe_id = netlify_settings.netlify_queues(site)[name], str(uuid.uuid4())
+    event_id = await round_.send(event, {probes.PROBE_MEMBER: probe_id})
 
     async def outcome() -> ProbeAnswer | bool:
         """The answer, or whether Netlify has stored the probe as one that failed."""
@@ -37,7 +48,7 @@ async def check_queue(site: SiteView, name: str, round_: Round) -> list[DoctorCh
     found = await round_.until(outcome, round_.seconds)
     if isinstance(found, ProbeAnswer):
         return [_function(site, name, queue, found), _handler(site, name, queue, found)]
-    check, function = Checking("function", name), netlify_settings.function_name(name, queue)
+    check = Checking("function", name)
     if found:
         failure = check.failed(
             "it failed on the probe: it is outdated, or crashes as it starts",
@@ -45,7 +56,7 @@ async def check_queue(site: SiteView, name: str, round_: Round) -> list[DoctorCh
         )
     else:
         failure = check.failed(
-            f"no function answered the event {queue.event!r} in {round_.seconds:g} s",
+            f"no function answered the event {event!r} in {round_.seconds:g} s",
             f"{_DEPLOY}. If the deploy already lists the function {function}, read its log",
         )
     return [failure, Checking("handler", name).not_checked("its function did not answer")]

@@ -6,12 +6,12 @@ from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING
 
-from fedify_netlify.invocation.log_records import with_task_facts
 from fedify_netlify.cli.options import add_config, wrong_call
 from fedify_netlify.cli.queue_output import duration
 from fedify_netlify.cli.terminal import note
 from fedify_netlify.core.durations import format_duration
 from fedify_netlify.hosts.local.lines import LOG_FORMAT, LOG_TIME, show_logs
+from fedify_netlify.invocation.log_records import with_task_facts
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site

@@ -15,6 +15,7 @@ from fedify_netlify.export import export
 from fedify_netlify.invocation.attempts import current_attempt
 from fedify_netlify.testing import LocalPlatform
 from tests.durable import conftest
+from tests.support.dev import Dev
 from tests.support.messages import task_message
 
 LONG = "    tasks: {slow: {timeout: 5m%s}}\n"
@@ -239,3 +240,22 @@ async def test_what_waits_outlives_a_change_of_timeout(tmp_path, monkeypatch, jo
     names = [name for name, _ in ran]
     assert [name for name in names if name != "dead"] == ["retried", "parked", "delayed"]
     assert (len(names), {minutes for _, minutes in ran}) == (4, {5 * (after == "5m")})
+
+
+def test_dev_gives_it_its_time_and_names_it_in_the_log(tmp_path):
+    app = """if True:
+        import logging
+        from fedify_netlify import load
+        from fedify_netlify.core.events import current_event
+
+        federation = load().federation("main")
+
+        @federation.task("slow")
+        def slow(ctx):
+            logging.warning("its function has %d s", current_event.get().timeout.total_seconds())
+    """
+    config = conftest.YAML.replace("tests.durable.conftest", "app") + LONG % ""
+    with Dev(tmp_path, {"fedify-netlify.yaml": config, "app.py": app}) as dev:
+        job = dev.site.federation("main").enqueue_task("slow")
+        job.result("60s")
+        dev.wait_for_log(f"[slow {job.id} attempt 1] its function has 897 s")

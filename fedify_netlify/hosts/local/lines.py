@@ -6,12 +6,12 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import NamedTuple
 
-from fedify_netlify.invocation.log_records import with_task_facts
 from fedify_netlify.backends.netlify.envelopes import message_of, position_of
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.messages import subject_of
 from fedify_netlify.hosts.local.events import Row
 from fedify_netlify.invocation.attempts import Attempt, Next
+from fedify_netlify.invocation.log_records import with_task_facts
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Result
 from fedify_netlify.text.logs import get_logger
 from fedify_netlify.text.printing import printable

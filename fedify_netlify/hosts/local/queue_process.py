@@ -11,7 +11,6 @@ from typing import Any
 
 import httpx
 
-from fedify_netlify.invocation.log_records import with_task_facts
 from fedify_netlify.concurrency.loops import finish_detached
 from fedify_netlify.config import Site, load
 from fedify_netlify.config.stray_tasks import DefinedTasks, consumed_tasks, defined_tasks
@@ -21,6 +20,7 @@ from fedify_netlify.hosts.local import lines
 from fedify_netlify.hosts.local.clock import VirtualClock
 from fedify_netlify.hosts.processes import Answer, Child, Emit, Parent
 from fedify_netlify.http.client import whole_answer
+from fedify_netlify.invocation.log_records import with_task_facts
 from fedify_netlify.invocation.pipeline import ANSWERING_SECONDS
 
 _OVERRUN_SECONDS = ANSWERING_SECONDS + 0.05
@@ -118,7 +118,9 @@ def _start(parent: Parent, arguments: tuple[str, str, int, float]) -> tuple[obje
     site = load(config)
     handler = site.handler(queue)
     # As in a function, after the user's own set-up.
-    logging.basicConfig(handlers=[with_task_facts(logging.StreamHandler(), lines.LOG_FORMAT, lines.LOG_TIME)])
+    logging.basicConfig(
+        handlers=[with_task_facts(logging.StreamHandler(), lines.LOG_FORMAT, lines.LOG_TIME)]
+    )
     running = 0
 
     async def answer(call: tuple[WorkloadEvent, float], emit: Emit) -> tuple[Verdict, bool]:

@@ -14,7 +14,6 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from fedify_netlify.invocation.log_records import with_task_facts
 from fedify_netlify.concurrency.loops import finish_detached
 from fedify_netlify.config import Site
 from fedify_netlify.core.events import Verdict, WorkloadEvent
@@ -23,6 +22,7 @@ from fedify_netlify.core.runtime import Runtime, default_runtime
 from fedify_netlify.generated.models.config import SiteConfig
 from fedify_netlify.hosts import processes
 from fedify_netlify.hosts.processes import Answer, Child, Emit, Parent
+from fedify_netlify.invocation.log_records import with_task_facts
 from fedify_netlify.text.logs import get_logger
 
 _IDLE_PROCESSES_KEPT = 3

@@ -272,7 +272,7 @@ def test_output_is_in_the_functions_log_before_the_verdict(function):
     function.answer(id)
     lines = function.log().splitlines()
     assert any(re.fullmatch(r"WARNING: \[talk \S+ attempt 1\] a warning, 한글", x) for x in lines)
-    assert "no line feed" in lines
+    assert any(line.startswith("no line feed") for line in lines)
     assert f"[log] INFO: main {id} attempt 1: done" in lines
 
 

@@ -44,7 +44,6 @@ def run(args: argparse.Namespace) -> int:
     print("\nTry it, offline:\n")
     if folder.resolve() != Path.cwd():
         print(f"    cd {printable(shlex.quote(str(folder)))}")
-    if starter.install:
-        print(f"    {starter.install}")
-    print("    fedify-netlify dev")
+    for command in starter.commands:
+        print(f"    {command}")
     return 0

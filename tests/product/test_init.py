@@ -12,7 +12,7 @@ import yaml
 
 from fedify_netlify import blocking
 from fedify_netlify.cli import main
-from fedify_netlify.operations.starter import installing
+from fedify_netlify.operations.starter import hosting, installing
 from tests.support.docs import run_page
 from tests.support.netlify import NetlifyServers, link_node_modules
 from tests.support.node import PEERS
@@ -22,6 +22,7 @@ from tests.support.worker import WorkerProcess
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(hosting, "installed_by_uv", lambda: False)
 
 
 def run(command, folder, **environ):
@@ -144,6 +145,12 @@ def test_a_projects_own_dependencies_stay_the_ones_that_are_packed(capsys, lock)
     assert "requirements.txt" not in added
     assert ("uv add './vendor/" if lock else '["starlette"]') in said
     assert build_settings()["command"].startswith("pip install './vendor/fedify_netlify-")
+
+
+def test_a_uv_project_that_has_no_lock_yet_gets_uvs_commands(capsys, monkeypatch):
+    monkeypatch.setattr(hosting, "installed_by_uv", lambda: True)
+    said, _ = init_among({"pyproject.toml": '[project]\nname = "x"'}, capsys)
+    assert said.endswith("[delivery]' starlette\n    uv run fedify-netlify dev\n")
 
 
 def test_an_existing_fastapi_app_is_served_and_its_package_is_not_hidden(capsys):

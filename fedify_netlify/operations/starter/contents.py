@@ -31,7 +31,7 @@ class Contents:
     test: str = "pip install pytest && pytest"
     deploy_steps: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
-    """What the owner of an existing project has to add by hand."""
+    """What is left to do by hand."""
 
 
 def render(name: str, **values: str) -> str:

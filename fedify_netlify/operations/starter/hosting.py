@@ -11,6 +11,7 @@ from fedify_netlify.export.packing.projects import own_file
 from fedify_netlify.export.packing.requirements import package_name
 from fedify_netlify.operations.starter.contents import Contents, addition, render
 from fedify_netlify.operations.starter.existing import Existing
+from fedify_netlify.operations.starter.installing import installed_by_uv
 
 _WORKLOADS, _WORKLOADS_VERSION = "@netlify/async-workloads", "0.0.106"
 # The workloads package lists the tools that its extension was made with: some 600 MB that no
@@ -44,6 +45,7 @@ class Hosting:
     files: dict[str, str] = field(default_factory=dict)
     advice: list[str] = field(default_factory=list)
     install: str = "pip install -r requirements.txt"
+    uses_uv: bool = False
 
 
 def hosting_for(existing: Existing, contents: Contents, requirement: str) -> Hosting:
@@ -68,15 +70,18 @@ def _add_requirements(
         _add_lines(hosting, existing, "requirements.txt", [requirement, *lacking])
         return []
     # A new requirements.txt would hide the project's dependencies from `build`.
-    hosting.install = shlex.join(["pip", "install", requirement, *packages])
-    if file.name == "uv.lock":
+    pip_install = shlex.join(["pip", "install", requirement, *packages])
+    # A new uv project has no lock yet.
+    hosting.uses_uv = file.name == "uv.lock" or installed_by_uv()
+    if hosting.uses_uv:
         hosting.install = shlex.join(["uv", "add", requirement, *packages])
-        hosting.advice.append(addition("Add the packages to the project:", hosting.install))
-    elif packages:
-        sentence = "See that `dependencies` in pyproject.toml has these:"
-        hosting.advice.append(addition(sentence, json.dumps(packages)))
+    else:
+        hosting.install = pip_install
+        if packages:
+            sentence = "See that `dependencies` in pyproject.toml has these:"
+            hosting.advice.append(addition(sentence, json.dumps(packages)))
     # Netlify's build installs nothing from such a file.
-    return [shlex.join(["pip", "install", requirement, *packages])]
+    return [pip_install]
 
 
 def _add_netlify_toml(

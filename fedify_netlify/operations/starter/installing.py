@@ -38,6 +38,10 @@ def is_installed_locally() -> bool:
     return str(_origin().get("url")).startswith("file:")
 
 
+def installed_by_uv() -> bool:
+    return (distribution("fedify-netlify").read_text("INSTALLER") or "").strip() == "uv"
+
+
 def _origin() -> dict[str, Any]:
     # Installers leave a password out of this record.
     return dict(json.loads(distribution("fedify-netlify").read_text("direct_url.json") or "{}"))

@@ -113,6 +113,12 @@ def blog(existing: Existing, feed: str | None) -> Contents:
         title, feed = "My blog", "/feed.xml"
         now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
         contents.files = render_folder("blog", now=now, feed_id=str(uuid4()), post_id=str(uuid4()))
+    contents.advice.append(
+        addition(
+            "Each deploy reads the feed. To do that offline, with the pages built:",
+            "fedify-netlify dev -- fedify-netlify schedules trigger deploy-succeeded",
+        )
+    )
     name = f"    name: {_quoted(title)}\n" if title else ""
     contents.config = f"actors:\n  blog:\n{name}    feed: {_quoted(feed)}\n    reactions: true\n"
     return contents

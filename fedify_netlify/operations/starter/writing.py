@@ -33,8 +33,8 @@ class Starter:
     written: list[str]
     advice: list[str]
     """What to add to the files that were there already."""
-    install: str | None
-    """The command that installs the project's packages, if this Python lacks one."""
+    commands: list[str]
+    """Those that now run the project."""
 
 
 def write_starter(
@@ -74,7 +74,9 @@ def write_starter(
     written = [*files, *(() if is_left_to_build else (shown(path, folder) for path in exported))]
     needed = ["cryptography", "nh3"] if template == "blog" else contents.packages
     is_ready = all(any(distributions(name=package_name(line))) for line in needed)
-    return Starter(written, hosting.advice + contents.advice, None if is_ready else hosting.install)
+    commands = [] if is_ready and not hosting.uses_uv else [hosting.install]
+    commands.append("uv run " * hosting.uses_uv + "fedify-netlify dev")
+    return Starter(written, hosting.advice + contents.advice, commands)
 
 
 def _readme(contents: Contents, consumer: Consumer, install: str) -> str:

@@ -18,8 +18,6 @@ class SiteApp:
     config: AppConfig
     place: KeyPath
     """The section of the YAML that it comes from."""
-    packages: tuple[str, ...] = ()
-    """What `build` packs for it."""
 
     @cached_property
     def route(self) -> Route:

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from fedify_netlify.backend_api.typescript import literal, members, render
 from fedify_netlify.export.netlify_toml import NetlifyToml
-from fedify_netlify.export.packing import INCLUDED_FILES, PACK_FOLDER, QUEUES_FOLDER
+from fedify_netlify.export.packing import INCLUDED_FILES, PACK_FOLDER
 
 
-def included_files(root: Path, function: Path, queue: str | None = None) -> list[str]:
+def included_files(root: Path, function: Path, packages: str) -> list[str]:
     """The patterns of the files to bundle, from the function's own folder.
 
-    `queue` is named if its consumer has requirements of its own.
+    `packages` is the folder of those that not all functions carry.
     """
-    patterns = [INCLUDED_FILES, *([f"{QUEUES_FOLDER}/{queue}/**"] if queue else ())]
+    patterns = [INCLUDED_FILES, f"{packages}/**"]
     pack = [Path(os.path.relpath(root / p, function.parent)).as_posix() for p in patterns]
     of_the_site = NetlifyToml(root).included_files(function.stem, function.parent)
     return list(dict.fromkeys([*pack, *of_the_site]))

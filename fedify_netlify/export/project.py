@@ -9,12 +9,12 @@ from fedify_netlify.backend_api.rules import exported_folders, queue_rules, stor
 from fedify_netlify.backends.netlify import settings as netlify_settings
 from fedify_netlify.config import Site
 from fedify_netlify.config.apps import site_apps
-from fedify_netlify.core.wire import given
 from fedify_netlify.export.app_function import render_app_function
 from fedify_netlify.export.fedify import SITE_MODULE, render_fedify_function, render_site_module
 from fedify_netlify.export.files import ExportError, ExportResult, is_ours, shown, synchronise
 from fedify_netlify.export.netlify_toml import NetlifyToml
 from fedify_netlify.export.packed_function import included_files
+from fedify_netlify.export.packing import app_folder, queue_folder
 from fedify_netlify.export.producer import producer_files
 from fedify_netlify.export.site_events import site_event_functions, starts_tasks
 from fedify_netlify.export.task_models import task_model_files
@@ -80,7 +80,7 @@ def export(
 def _functions(site: Site, root: Path, folder: Path) -> Iterator[tuple[Path, str]]:
     for app in site_apps(site.config):
         path = folder / f"{app.name}.mts"
-        yield path, render_app_function(app, included_files(root, path))
+        yield path, render_app_function(app, included_files(root, path, app_folder(app.name)))
     for name, queue in netlify_settings.netlify_queues(site).items():
         paths = [folder / f"{each}.mts" for each in netlify_settings.function_names(name, queue)]
         path = paths[0]
@@ -93,7 +93,7 @@ def _functions(site: Site, root: Path, folder: Path) -> Iterator[tuple[Path, str
             for each in paths:
                 yield each, render_remote_function(queue, queue.consumer, is_long=each != path)
         elif isinstance(queue.consumer, PythonConsumer):
-            own = name if given(queue.consumer.requirements, None) else None
+            own = queue_folder(name)
             # What netlify.toml includes for the queue's function, its long tasks need too.
             included = list(dict.fromkeys(f for p in paths for f in included_files(root, p, own)))
             for each in paths:

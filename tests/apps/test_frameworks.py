@@ -23,7 +23,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from fedify_netlify import blocking
-from fedify_netlify.export.packing import PACK_FOLDER, QUEUES_FOLDER, BuildError, checks
+from fedify_netlify.export.packing import PACK_FOLDER, PACKAGES_FOLDER, BuildError, checks
 from fedify_netlify.federation import encode_task_data
 from tests.support.function import AppLambda, Lambda, build, bundle_with_one_pack, prepare
 from tests.support.messages import task_message
@@ -362,9 +362,8 @@ def test_a_manifest_that_was_never_collected_stops_the_build(pack, monkeypatch):
 @pytest.mark.fault("D9")
 def test_only_a_queues_function_carries_its_packages(deployed):
     functions = deployed.gates.parent / "functions"
-    assert [path.name for path in sorted(functions.glob(f"*/{QUEUES_FOLDER}/main/m*[!o]"))] == [
-        *("markdown_it", "mdurl")
-    ]
+    carriers = functions.glob(f"main/{PACKAGES_FOLDER}/*/*/markdown_it")
+    assert [path.parent.name for path in carriers] == ["main"]
     assert not list(functions.glob(f"flask/{PACK_FOLDER}/python/lib/*/site-packages/md*"))
     deployed.client("fastapi").get("/render?text=*a*").raise_for_status()
     deployed.servers.drain()

@@ -9,7 +9,8 @@ import pytest
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
-from fedify_netlify.activitypub.signatures.rsa import load_rsa_key, sign
+from fedify_netlify.activitypub.signatures.rsa import load_rsa_key
+from fedify_netlify.activitypub.signatures.rsa_signing import sign
 from fedify_netlify.federation import InvalidKeyError, load_key_pair
 from tests.support.fedify import key_pair
 

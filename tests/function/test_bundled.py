@@ -85,7 +85,10 @@ def test_an_ordered_post_to_1000_healthy_servers_from_cold_functions(deployed, t
 
 
 class TestPythonConsumer(Scenarios):
-    def test_real_fedify_verifies_both_signature_schemes(self, stage, case):
+    def test_real_fedify_verifies_both_signature_schemes(self, deployed, stage, case):
+        """Nothing in the site says that it will sign, so the packed OpenSSL does."""
+        bundle = next(p for p in deployed[1]["main"].parents if (p / ".fedify-netlify").exists())
+        assert not list(bundle.rglob("cryptography"))
         for refused, accepted in ((None, RFC_9421), (RFC_9421, CAVAGE)):
             with FedifyServer() as fedify:
                 fedify.refuse_scheme(refused)

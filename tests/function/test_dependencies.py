@@ -1,7 +1,8 @@
-"""What `build` asks pip for, and what it makes of the answer."""
+"""What `build` asks uv for, and what it makes of the answer."""
 
 import hashlib
 import os
+import re
 import sys
 
 import pytest
@@ -12,6 +13,7 @@ from fedify_netlify.export.packing.cache import Cache
 from fedify_netlify.export.packing.dependencies import Dependencies, installed_versions
 from fedify_netlify.export.packing.pack import pack
 from fedify_netlify.export.packing.requirements import Requirements
+from fedify_netlify.export.packing.sources import collect_sources
 from fedify_netlify.export.packing.toolchain import Toolchain
 from tests.support.function import CACHE, shared_cache
 from tests.support.project import Project, write_stray_task
@@ -37,7 +39,7 @@ def toolchain(project):
 
 @pytest.fixture
 def index(tmp_path, monkeypatch):
-    """pip's only source. Its pydantic is not the version that is installed here."""
+    """The only source. Its pydantic is not the version that is installed here."""
     write_wheel(tmp_path / "wheels", "pydantic", version="2.12")
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
@@ -69,19 +71,75 @@ def test_every_dependency_without_a_usable_wheel_is_named(tmp_path, index, depen
         write_wheel(index, "wrapper", version=version, requires=["hidden"])
     with pytest.raises(BuildError) as refusal:
         dependencies("native>=1", "wrapper").install(tmp_path / "t")
-    assert str(refusal.value).splitlines()[1:3] == ["  native>=1", "  hidden (needed by wrapper)"]
+    assert re.search(
+        r"(?s)load of:\n  native>=1\n.*win_amd64.*\n  wrapper\n.*hidden.* has no wheels",
+        str(refusal.value),
+    )
 
 
 @pytest.mark.fault("D10")
-def test_a_conflict_names_both_sides(tmp_path, index, dependencies):
+@pytest.mark.parametrize(
+    ("line", "side"),
+    [("pydantic==2.10.4", "the project requires pydantic==2.10.4"), ("old", "pydantic<2.11")],
+)
+def test_a_conflict_names_both_sides(tmp_path, index, dependencies, line, side):
     write_wheel(index, "pydantic", version="2.10.4")
-    with pytest.raises(BuildError) as refusal:
-        dependencies("pydantic==2.10.4").install(tmp_path / "t")
-    assert str(refusal.value).splitlines()[:3] == [
-        "These requirements conflict:",
-        "  fedify-netlify needs pydantic>=2.12",
-        "  the project asks for pydantic==2.10.4",
-    ]
+    write_wheel(index, "old", requires=["pydantic<2.11"])
+    with pytest.raises(BuildError, match="^These requirements conflict") as refusal:
+        dependencies(line).install(tmp_path / "t")
+    assert side in str(refusal.value)
+    assert re.search(r"fedify-netlify\S* depends? on pydantic>=2.12", str(refusal.value))
+
+
+def test_a_package_that_requires_this_one_brings_none_of_its_tools(tmp_path, index, dependencies):
+    write_wheel(index, "addon", requires=["fedify-netlify"])
+    write_wheel(index, "fedify_netlify", version="9", requires=["tool"])
+    dependencies("addon").install(tmp_path / "t")
+    assert list(installed_versions(tmp_path / "t")) == ["addon", "pydantic"]
+
+
+@pytest.mark.parametrize("where", ["variables", "file", "requirements"])
+def test_pips_index_and_constraints_are_followed(project, toolchain, monkeypatch, where):
+    for name, version in (("pydantic", "2.12"), ("private", "1.0"), ("private", "2.0")):
+        wheel = write_wheel(project.root / name, name, version=version)
+        with wheel.with_name("index.html").open("a") as page:
+            page.write(f'<a href="{wheel.name}">{wheel.name}</a>')
+    url, limits = project.root.as_uri(), project.write("limits.txt", "private<2")
+    monkeypatch.setenv("PIP_FIND_LINKS", "no-such-folder")
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_INDEX_URL", url if where == "variables" else f"{url}/elsewhere")
+    text = "private\n"
+    if where == "variables":
+        monkeypatch.setenv("PIP_CONSTRAINT", str(limits))
+    elif where == "file":
+        monkeypatch.delenv("PIP_INDEX_URL")
+        settings = f"[global]\nindex-url = {url}\nextra-index-url =\nconstraint = {limits}"
+        monkeypatch.setenv("PIP_CONFIG_FILE", str(project.write("pip.conf", settings)))
+    else:
+        text += f"--index-url={url}\n-c limits.txt\n--prefer-binary"
+    locked(project, toolchain, text).install(project.root / "t")
+    assert installed_versions(project.root / "t") == {"private": "1.0", "pydantic": "2.12"}
+
+
+def test_a_folder_is_built_anew_each_time(project, index, dependencies):
+    settings = '[project]\nname = "mine"\nversion = "1"\n[build-system]\nrequires = []\n'
+    project.write("mine/pyproject.toml", settings + 'build-backend = "b"\nbackend-path = ["."]')
+    backend = """\
+        import shutil
+        def build_wheel(folder, *arguments, **options):
+            shutil.copy("mine-1-py3-none-any.whl", folder)
+            return "mine-1-py3-none-any.whl"
+        """
+    project.write("mine/b.py", backend)
+    for name in ("first", "second"):
+        write_wheel(project.root / "mine", "mine", version="1", files={f"{name}.py": ""})
+        dependencies("./mine").install(project.root / name)
+        assert (project.root / name / f"{name}.py").exists()
+
+
+def test_a_hash_without_a_pin_is_refused(project, toolchain):
+    with pytest.raises(BuildError, match="a>=1 has a hash, so it needs one version"):
+        locked(project, toolchain, "a>=1 --hash=sha256:00")
 
 
 def test_what_never_runs_is_trimmed(tmp_path, index, dependencies):
@@ -117,13 +175,14 @@ def test_the_wheel_that_a_hash_names_is_the_one_installed(project, index, toolch
     pinned = write_wheel(project.root / "served", "a", files={"pinned.py": ""})
     write_wheel(index, "a", tag=f"{CPYTHON}-manylinux_2_17_x86_64")
     local = write_wheel(project.root / "vendor", "b")
-    # As on an index, the link tells pip which of the two wheels has the hash.
+    # As on an index, the link tells uv which of the two wheels has the hash.
     link = f"{pinned.as_uri()}#sha256={pin(pinned).partition(':')[2]}"
     project.write("links.html", f'<!DOCTYPE html><a href="{link}">{pinned.name}</a>')
     text = (
-        f"-f links.html\n--require-hashes\na==1.0 \\\n  --hash=sha256:00 \\\n  {pin(pinned)}\n"
+        "-f links.html\n--require-hashes\n"
+        f"a==1.0 \\\n  --hash=sha256:{'0' * 64} \\\n  {pin(pinned)}\n"
         f"./vendor/{local.name} {pin(local)}\n"
-        "colorama==0.4 ; sys_platform == 'win32' --hash=sha256:00\nfedify-netlify==0.2.0\n"
+        f"colorama==0.4 ; sys_platform == 'win32' {pin(local)}\nfedify-netlify==0.2.0\n"
     )
     locked(project, toolchain, text).install(target := project.root / "t")
     assert list(installed_versions(target)) == ["a", "b", "pydantic"]
@@ -283,8 +342,7 @@ def test_a_changed_wheel_is_noticed_however_it_is_named(project, toolchain, fold
 
 @pytest.mark.fault("D5")
 def test_an_import_that_the_pack_lacks_is_a_warning_wherever_it_stands(project, toolchain):
-    project.write("packages/listed/__init__.py", "")
-    project.write("app/shop/tests/test_it.py", "import pytest")
+    project.write("shop/tests/test_it.py", "import pytest")
     code = """\
         import json, listed, shop
         if TYPE_CHECKING:
@@ -299,8 +357,9 @@ def test_an_import_that_the_pack_lacks_is_a_warning_wherever_it_stands(project, 
             import tkinter
             from _pydecimal import Decimal
         """
-    project.write("app/app.py", code)
-    assert checks.unpacked_imports(project.root / "app", project.root / "packages", toolchain) == [
+    project.write("app.py", code)
+    sources = collect_sources(project.root, ["app"], [], toolchain.read_file)
+    assert checks.unpacked_imports(sources, ["listed"], toolchain.standard_modules()) == [
         "app.py:10 imports stripe, which is not in the pack: list its package under "
         "`python.requirements`.",
         "app.py:11 imports tkinter, which the packed Python leaves out.",

@@ -180,7 +180,7 @@ def test_the_pack_lacks_what_only_commands_and_debuggers_use(project, report):
     [packages] = (project / report["folder"]).glob("python/lib/*/site-packages")
     operations = {path.name for path in (packages / "fedify_netlify/operations").iterdir()}
     assert operations & {"kv", "starter", "sending.py"} == {"kv"}
-    [library] = packages.glob("cryptography/hazmat/bindings/*.so")
+    [library] = packages.glob("pydantic_core/*.so")
     assert b".symtab" not in library.read_bytes()
 
 

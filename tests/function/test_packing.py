@@ -11,11 +11,12 @@ import pytest
 from fedify_netlify.cli import main
 from fedify_netlify.export import ExportError
 from fedify_netlify.export.netlify_toml import NetlifyToml
-from fedify_netlify.export.packing import BuildError, size
+from fedify_netlify.export.packing import BuildError, size, syntax
 from fedify_netlify.export.packing.sources import collect_sources, conventional_data, unpacked_data
 
 PEM = f"-----BEGIN RSA PRIVATE KEY-----\n{'QUJD' * 16}\n-----END RSA PRIVATE KEY-----\n"
 JWK = json.dumps({"kty": "RSA", "d": "QUJD" * 16})
+OURS = ["../../.fedify-netlify/pack/**", "../../.fedify-netlify/packages/queues/main/**"]
 PYTHON_SITE = "version: 1\nqueues: {main: {consumer: {type: python, handler: 'app:f'}}}\n"
 
 
@@ -26,16 +27,21 @@ def write(root, files):
     return root
 
 
+def collect(root, modules, patterns):
+    return collect_sources(root, modules, patterns, lambda file: syntax.read(file.read_bytes()))
+
+
 def packed(root, *patterns, module="app"):
-    return sorted(map(str, collect_sources(root, [module], patterns).files))
+    return sorted(map(str, collect(root, [module], patterns).files))
 
 
 def test_only_what_the_handler_imports_is_packed(tmp_path):
     files = {
         "app.py": "\ufeffimport os, a as x, \\\r\n  b.c\r\ndef f():\r\n    from shop import cart",
-        "a.py": "type Newer[T] = T\nif True: import_module('late'); import app",
+        "a.py": "'import prose'\nif True: import_module('late'); import app",
         "b/c.py": "",
-        "late.py": "",
+        "late.py": "# import prose",
+        "prose.py": "",
         "shop/__init__.py": "",
         "shop/deep/cart.py": "import laid_out",
         "shop/notes.txt": "",
@@ -78,7 +84,7 @@ def test_include_adds_files_and_folders_and_what_their_code_imports(tmp_path):
 def test_no_pattern_packs_a_secret(tmp_path, monkeypatch, name, content):
     monkeypatch.setenv("AWL_API_KEY", "awl-0123456789abcdef")
     write(tmp_path, {"app.py": "", "public.json": '{"kty": "RSA", "n": "QUJD"}', name: content})
-    sources = collect_sources(tmp_path, ["app"], ["**/*"])
+    sources = collect(tmp_path, ["app"], ["**/*"])
     assert sorted(map(str, sources.files)) == ["app.py", "public.json"]
     assert list(sources.withheld) == [Path(name)]
 
@@ -96,7 +102,7 @@ def test_no_pattern_packs_a_secret(tmp_path, monkeypatch, name, content):
 def test_a_variable_is_secret_by_its_name(tmp_path, monkeypatch, variable, is_secret):
     monkeypatch.setenv(variable, "0123456789abcdef")
     write(tmp_path, {"app.py": "", "notes.txt": "0123456789abcdef"})
-    assert bool(collect_sources(tmp_path, ["app"], ["*"]).withheld) == is_secret
+    assert bool(collect(tmp_path, ["app"], ["*"]).withheld) == is_secret
 
 
 def test_links_lead_to_no_secret_and_no_endless_walk(tmp_path):
@@ -116,7 +122,7 @@ def test_data_that_the_code_names_and_the_pack_lacks_is_a_warning(tmp_path):
     }
     data = ("fedify-netlify.yaml", "pages/a.html", "in.txt", "shop/prices.json", "secrets.json")
     write(tmp_path, files | dict.fromkeys(data, ""))
-    warnings = unpacked_data(tmp_path, collect_sources(tmp_path, ["app"], ["in.txt"]))
+    warnings = unpacked_data(tmp_path, collect(tmp_path, ["app"], ["in.txt"]))
     assert [warning.partition(",")[0] for warning in warnings] == [
         "app.py names pages",
         "shop/__init__.py names shop/prices.json",
@@ -158,12 +164,12 @@ def included_by(root, toml, at=None):
     ],
 )
 def test_a_function_includes_the_pack_and_whatever_netlify_toml_gave_it(tmp_path, toml, others):
-    assert included_by(tmp_path, toml) == ["../../.fedify-netlify/pack/**", *others]
+    assert included_by(tmp_path, toml) == [*OURS, *others]
 
 
 def test_in_a_monorepo_paths_count_from_the_base_directory(tmp_path):
     toml = '[build]\nbase = "site"\n[functions]\nincluded_files = ["a"]'
-    assert included_by(tmp_path / "site", toml, at=tmp_path)[1] == "../../a"
+    assert included_by(tmp_path / "site", toml, at=tmp_path)[2] == "../../a"
 
 
 def test_an_exclusion_that_would_break_the_pack_is_named(tmp_path):
@@ -200,7 +206,7 @@ def test_what_frameworks_find_by_convention_is_packed(tmp_path):
     others += [".tox/de/LC_MESSAGES/a.mo", "node_modules/de/LC_MESSAGES/a.mo"]
     code = ["shop/__init__.py", "shop/tests/__init__.py"]
     write(tmp_path, dict.fromkeys([*found, *others, *code], ""))
-    sources = collect_sources(tmp_path, ["shop"], [])
+    sources = collect(tmp_path, ["shop"], [])
     patterns = conventional_data(tmp_path, sources, has_framework=True)
     assert packed(tmp_path, *patterns, module="shop") == sorted(found + code)
 

@@ -10,7 +10,6 @@ from uv import find_uv_bin
 from fedify_netlify.export.packing import BuildError
 from fedify_netlify.export.packing.projects import add_project_file, own_file
 from fedify_netlify.export.packing.requirements import Requirements
-from fedify_netlify.export.packing.shares import own_entries
 from tests.support.project import Project
 from tests.support.wheels import write_wheel
 
@@ -105,19 +104,3 @@ def test_a_file_that_cannot_be_used_says_why(project, name, text, cause):
     project.write(name, text)
     with pytest.raises(BuildError, match=cause):
         wanted_by(project)
-
-
-@pytest.mark.fault("D9")
-def test_a_package_is_a_queues_own_only_if_nothing_shared_needs_it(project):
-    needs = {"web": ["both"], "maths": ["both", "arrays", "plots ; extra == 'draw'"]}
-    for name in (*needs, "both", "arrays", "plots", "from_a_path"):
-        requires = "".join(f"Requires-Dist: {line}\n" for line in needs.get(name, ()))
-        project.write(f"t/{name}-1.dist-info/METADATA", f"Name: {name}\n{requires}")
-        project.write(f"t/{name}-1.dist-info/RECORD", f"{name}/__init__.py,,")
-        project.write(f"t/{name}/__init__.py", "")
-    queues = {"a": ["maths"], "b": ["maths[draw]", "./a.whl"], "c": ["web"]}
-    assert own_entries(project.root / "t", ["web"], queues, "3.13") == {
-        "a": {"maths", "arrays"},
-        "b": {"maths", "arrays", "plots"},
-        "c": set(),
-    }

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from fedify_netlify.export.packing import PACK_FOLDER
+from fedify_netlify.export.packing import PACK_FOLDER, PACKAGES_FOLDER
 from tests.support.node import TOOLS, exclusively, node, node_environ, peer
 from tests.support.processes import stop
 
@@ -82,15 +82,18 @@ def bundle(project, destination, archive="zip"):
 
 def bundle_with_one_pack(project, destination, carrier):
     """Into folders. Only `carrier` gets the pack's many files, and the rest link to them."""
-    pack, functions = project / PACK_FOLDER, project / "netlify/functions"
-    aside = pack.rename(pack.with_name("aside"))
+    made, functions = (project / PACK_FOLDER).parent, project / "netlify/functions"
+    aside = made.rename(made.with_name("aside"))
     bundled = bundle(project, destination, "none")
-    aside.rename(pack)
+    aside.rename(made)
     for name in bundled.keys() - {carrier}:
         (functions / f"{name}.mts").unlink()
-        (destination / name / PACK_FOLDER).parent.mkdir(exist_ok=True)
-        (destination / name / PACK_FOLDER).symlink_to(destination / carrier / PACK_FOLDER)
-    return bundled | bundle(project, destination, "none")
+        (destination / name / made.name).symlink_to(destination / carrier / made.name)
+    bundled |= bundle(project, destination, "none")
+    if (project / PACKAGES_FOLDER).exists():
+        shared = destination / carrier / PACKAGES_FOLDER
+        shutil.copytree(project / PACKAGES_FOLDER, shared, dirs_exist_ok=True)
+    return bundled
 
 
 def unpack(zips, elsewhere):

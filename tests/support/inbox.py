@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import uvicorn
 
 from fedify_netlify.activitypub.inbox.endpoint import MAX_BODY_BYTES
-from fedify_netlify.activitypub.signatures.rsa import sign
+from fedify_netlify.activitypub.signatures.rsa_signing import sign
 from fedify_netlify.activitypub.signatures.scheme_names import CAVAGE
 from fedify_netlify.activitypub.signatures.signing import SignedPost
 from fedify_netlify.http.addresses import parse_target

@@ -1,5 +1,6 @@
 """Checks a sender's keys by their shape. It needs no cryptography, and never quotes a key."""
 
+import base64
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -8,6 +9,8 @@ from fedify_netlify.activitypub.errors import InvalidKeyError
 from fedify_netlify.generated.models.message import SenderKey
 from fedify_netlify.text.secrets import PrivateJwk
 
+DAMAGED = "The RSA key is damaged: its numbers do not fit together, or it has under 1024 bits."
+_KEY_BITS = range(1024, 16385)
 RSA_MEMBERS = ("n", "e", "d", "p", "q", "dp", "dq", "qi")
 
 _BASE64URL = re.compile(r"[A-Za-z0-9_-]+")
@@ -73,3 +76,22 @@ def _key_id(key_id: object) -> str:
             "as https://example.com/users/alice#main-key."
         )
     return key_id
+
+
+def rsa_numbers(members: Iterable[str]) -> tuple[int, ...]:
+    """Checks the numbers against each other, in place of OpenSSL's 300 ms of primality tests."""
+    try:
+        numbers = tuple(int.from_bytes(base64.urlsafe_b64decode(m + "==")) for m in members)
+    except ValueError:
+        raise InvalidKeyError(DAMAGED) from None
+    n, e, d, p, q, dp, dq, qi = numbers
+    if not (
+        n.bit_length() in _KEY_BITS
+        and min(p, q) > 2
+        and n == p * q
+        and n % 2
+        and (dp, dq) == (d % (p - 1), d % (q - 1))
+        and e * dp % (p - 1) == e * dq % (q - 1) == qi * q % p == 1
+    ):
+        raise InvalidKeyError(DAMAGED)
+    return numbers

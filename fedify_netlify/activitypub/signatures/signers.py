@@ -9,6 +9,6 @@ raises InvalidKeyError for one that it cannot load."""
 
 
 def default_signer() -> Signer:
-    from fedify_netlify.activitypub.signatures.rsa import sign
+    from fedify_netlify.activitypub.signatures.rsa_signing import sign
 
     return sign

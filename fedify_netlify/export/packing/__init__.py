@@ -12,8 +12,16 @@ PACK_FOLDER = ".fedify-netlify/pack"
 """Where `build` writes the pack, from the project's root."""
 INCLUDED_FILES = f"{PACK_FOLDER}/**"
 """The pattern that puts the pack into a function's bundle."""
-QUEUES_FOLDER = ".fedify-netlify/queue-packages"
-"""Has a folder for each queue whose packages no other function needs."""
+PACKAGES_FOLDER = ".fedify-netlify/packages"
+"""Has a folder for each queue and app, of the packages that not all functions carry."""
+
+
+def queue_folder(queue: str) -> str:
+    return f"{PACKAGES_FOLDER}/queues/{queue}"
+
+
+def app_folder(app: str) -> str:
+    return f"{PACKAGES_FOLDER}/apps/{app}"
 
 
 class BuildError(FedifyNetlifyError):

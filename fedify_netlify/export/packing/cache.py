@@ -16,15 +16,12 @@ CACHE_VARIABLE = "FEDIFY_NETLIFY_CACHE"
 
 # Of each kind. Netlify uploads the whole cache after each build.
 _LAYERS_KEPT = 4
-_SHAPE_NO_LAYER = (
-    "checks",
-    "list_imports",
-    "projects",
-    "requirements",
-    "shares",
-    "secrets",
-    "sources",
-)
+_SHAPE_A_LAYER = ("cache", "conda", "size", "toolchain")
+_SHAPE_A_KIND = {
+    "python": ("interpreter",),
+    "packages": ("dependencies", "interpreter", "syntax", "trimming"),
+    "imports": ("functions", "syntax"),
+}
 
 
 class Layer(NamedTuple):
@@ -42,7 +39,7 @@ class Cache:
 
     def entry(self, kind: str, inputs: object, fill: Callable[[Path], None]) -> Path:
         """The folder that `fill` made for these inputs, now or in an earlier build."""
-        key = hashlib.sha256(repr((_recipe(), inputs)).encode()).hexdigest()[:20]
+        key = hashlib.sha256(repr((_recipe(kind), inputs)).encode()).hexdigest()[:20]
         entry = self.folder / kind / key
         if not entry.exists():
             entry.parent.mkdir(parents=True, exist_ok=True)
@@ -75,8 +72,8 @@ def _publish(draft: Path, entry: Path) -> None:
 
 
 @cache
-def _recipe() -> str:
+def _recipe(kind: str) -> str:
     """Another release may pack differently."""
-    files = Path(__file__).parent.glob("*.py")
-    sources = sorted(file for file in files if file.stem not in _SHAPE_NO_LAYER)
+    names = (*_SHAPE_A_LAYER, *_SHAPE_A_KIND.get(kind, ()))
+    sources = (Path(__file__).with_name(f"{name}.py") for name in names)
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()

@@ -4,14 +4,15 @@ import json
 import os
 import re
 import subprocess
-from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from fedify_netlify.config.stray_tasks import DefinedTasks
 from fedify_netlify.export.packing import BuildError
 from fedify_netlify.export.packing.interpreter import LEFT_OUT_MODULES
-from fedify_netlify.export.packing.toolchain import Toolchain
+from fedify_netlify.export.packing.sources import Sources, is_test
+from fedify_netlify.export.packing.syntax import NEEDED
 
 _CHECK = "from fedify_netlify.hosts.function import child, {0}; child.check({0}.{1})"
 _TIMEOUT_SECONDS = 120
@@ -30,23 +31,25 @@ class Findings(NamedTuple):
     consumed: DefinedTasks
 
 
-def unpacked_imports(app: Path, packages: Path, toolchain: Toolchain) -> list[str]:
-    """A warning for each module that the user's code imports, anywhere, and the pack lacks."""
-    folders = [folder for folder in (app, app / "src", packages) if folder.is_dir()]
-    packed = {path.name.partition(".")[0] for folder in folders for path in folder.iterdir()}
-    script = Path(__file__).with_name("list_imports.py")
-    result = toolchain.run("-Wignore", script, app, *LEFT_OUT_MODULES)
-    if result.returncode:
-        raise BuildError(f"Python could not read the pack's imports:\n{result.stdout}")
+def unpacked_imports(sources: Sources, packages: Iterable[str], python: set[str]) -> list[str]:
+    """A warning for each module that the user's code imports, anywhere, and the pack lacks.
+
+    `packages` are the installed files and folders, and `python` the standard library's modules.
+    """
+    own = (part for file in sources.code for part in file.parts[: 1 + (file.parts[0] == "src")])
+    packed = {name.partition(".")[0] for name in (*own, *packages)}
+    packed |= {"", "fedify_netlify", *(python - set(LEFT_OUT_MODULES))}
     warnings: dict[str, str] = {}
-    for file, line, module in map(json.loads, result.stdout.splitlines()):
-        if module not in packed and not _is_test(PurePosixPath(file)):
-            advice = (
-                "which the packed Python leaves out"
-                if module in LEFT_OUT_MODULES
-                else "which is not in the pack: list its package under `python.requirements`"
-            )
-            warnings.setdefault(module, f"{file}:{line} imports {module}, {advice}.")
+    for file, parts in sorted(sources.code.items()):
+        for line, name, need in sorted(each for code in parts for each in code.imports):
+            module = name.partition(".")[0]
+            if need == NEEDED and module not in packed and not is_test(file):
+                advice = (
+                    "which the packed Python leaves out"
+                    if module in LEFT_OUT_MODULES
+                    else "which is not in the pack: list its package under `python.requirements`"
+                )
+                warnings.setdefault(module, f"{file.as_posix()}:{line} imports {module}, {advice}.")
     return list(warnings.values())
 
 
@@ -128,8 +131,3 @@ def _asked_for(line: str) -> list[str]:
     if key := re.search(r"KeyError: '([A-Z][A-Z0-9_]+)'", line):
         return [key[1]]
     return _VARIABLE.findall(line) if _OF_A_VARIABLE.search(line) else []
-
-
-def _is_test(file: PurePosixPath) -> bool:
-    """A package is packed whole, and its tests never run there."""
-    return "tests" in file.parts or file.name.startswith(("test_", "tests.", "conftest."))

@@ -11,8 +11,7 @@ from pathlib import Path
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-from fedify_netlify.export.packing import conda
-from fedify_netlify.export.packing.toolchain import Toolchain, python_spec
+from fedify_netlify.export.packing.toolchain import LICENCES, Toolchain
 
 LEFT_OUT_MODULES = (
     # They need a screen, a terminal or a compiler. readline is also under the GPL.
@@ -31,10 +30,7 @@ _PAGE_BYTES = 4096
 
 def write_interpreter(target: Path, toolchain: Toolchain) -> None:
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        prefix = Path(scratch, "prefix")
-        # Paths that are built in must not name the machine that builds.
-        specs = [python_spec(toolchain.version)]
-        conda.install(specs, prefix, for_lambda=True, final_prefix="/opt/python")
+        prefix = toolchain.for_lambda
         library = prefix / "lib" / f"python{toolchain.minor}"
         binaries = {prefix / "bin" / library.name: target / "bin" / "python3"}
         for module in (library / "lib-dynload").glob("*.so"):
@@ -124,7 +120,7 @@ def _copy_licences(prefix: Path, packed: Iterable[Path], target: Path) -> None:
         package = json.loads(record.read_bytes())
         if names.intersection(package["files"]):
             folder = target / f"{package['name']}-{package['version']}"
-            texts = Path(package["extracted_package_dir"], "info", "licenses")
+            texts = prefix / LICENCES / record.stem
             if texts.is_dir():
                 shutil.copytree(texts, folder)
             folder.mkdir(parents=True, exist_ok=True)

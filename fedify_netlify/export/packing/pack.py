@@ -6,14 +6,13 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from pydantic_core import MISSING
-
 from fedify_netlify.backend_api import settings
-from fedify_netlify.backend_api.rules import store_kinds, store_rules
 from fedify_netlify.backends.netlify import settings as netlify_settings
 from fedify_netlify.config import Site
 from fedify_netlify.config.apps import site_apps
@@ -21,29 +20,25 @@ from fedify_netlify.config.stray_tasks import refuse_stray_tasks
 from fedify_netlify.core.wire import given
 from fedify_netlify.export.packing import (
     PACK_FOLDER,
-    QUEUES_FOLDER,
+    PACKAGES_FOLDER,
     BuildError,
+    app_folder,
     checks,
     dependencies,
+    queue_folder,
     size,
 )
 from fedify_netlify.export.packing.cache import Cache, Layer
+from fedify_netlify.export.packing.functions import Functions, lay_out, python_consumers
 from fedify_netlify.export.packing.interpreter import write_interpreter
-from fedify_netlify.export.packing.projects import add_project_file, own_file
-from fedify_netlify.export.packing.requirements import Requirements
 from fedify_netlify.export.packing.secrets import secret_by_content
-from fedify_netlify.export.packing.shares import own_entries
 from fedify_netlify.export.packing.sources import (
     Sources,
-    collect_sources,
-    conventional_data,
-    django_modules,
     unpacked_data,
 )
 from fedify_netlify.export.packing.toolchain import Toolchain, why_pack_cannot_run
-from fedify_netlify.generated.models.config import PythonConfig, PythonConsumer
-from fedify_netlify.payloads.declared import MODELS_PACKAGE, declared_tasks
-from fedify_netlify.tasks.schedules import scheduled_tasks
+from fedify_netlify.generated.models.config import PythonConfig
+from fedify_netlify.payloads.declared import declared_tasks
 
 _OWN_PACKAGE = Path(__file__).parents[2]
 # They need tools that only a developer's machine has.
@@ -54,6 +49,7 @@ _ONLY_FOR_COMMANDS = (
     *("config/yaml_nodes.py", "config/yaml_values.py"),
     *("operations/message_file.py", "operations/sending.py", "operations/starter"),
 )
+_MADE = (PACK_FOLDER, PACKAGES_FOLDER)
 _SCHEMAS_FOLDER = "task-schemas"
 
 
@@ -70,51 +66,27 @@ class Pack:
 
 def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> Pack | None:
     """Packs all apps and `python` consumers together. None if the site has none."""
-    queues = {
-        name: (netlify_settings.function_names(name, queue), queue.consumer)
-        for name, queue in netlify_settings.netlify_queues(site).items()
-        if isinstance(queue.consumer, PythonConsumer)
-    }
+    consumers, apps = python_consumers(site), site_apps(site.config)
     folder = site.root / PACK_FOLDER
-    apps = site_apps(site.config)
-    if not queues and not apps:
-        for made in (folder, site.root / QUEUES_FOLDER):
-            shutil.rmtree(made, ignore_errors=True)
+    if not consumers and not apps:
+        for made in _MADE:
+            shutil.rmtree(site.root / made, ignore_errors=True)
         return None
-    consumers = [consumer for _, consumer in queues.values()]
     python = given(site.config.python, PythonConfig())
     cache = Cache(site.root)
     toolchain = Toolchain(given(python.version, "{}.{}".format(*sys.version_info)), cache)
-    sources = _sources(site, python, consumers)
-    wanted, ours = _requirements(site, python, consumers, sources)
-    shared = [*wanted.packages, *ours]
-    by_queue = {name: given(consumer.requirements, []) for name, (_, consumer) in queues.items()}
-    for lines in by_queue.values():
-        wanted.add_list(lines)
-    wheels = dependencies.Dependencies(wanted, ours, toolchain, site.root)
+    functions = Functions(site, toolchain)
+    sources = functions.sources
+    wheels = dependencies.Dependencies(functions.wanted, functions.own, toolchain, site.root)
     settings_files = _settings_files(site)
-
-    def layer(step: str, kind: str, inputs: object, fill: Callable[[Path], None]) -> Layer:
-        def announce_and_fill(folder: Path) -> None:
-            progress(step)
-            fill(folder)
-
-        return cache.layer(kind, inputs, announce_and_fill)
-
-    interpreter = layer(
-        f"fetching Python {toolchain.version}",
-        "python",
-        toolchain.version,
-        lambda to: write_interpreter(to, toolchain),
-    )
-    packages = layer("installing wheels", "packages", wheels.inputs(), wheels.install)
-    own = _own_package(cache, toolchain)
-    apart = own_entries(packages.folder, shared, by_queue, toolchain.minor)
+    interpreter, packages, own = _layers(cache, toolchain, wheels, progress)
+    shares = functions.shares(packages, cache)
+    carried = set().union(*shares.values())
 
     folder.parent.mkdir(exist_ok=True)
     (folder.parent / ".gitignore").write_text("*\n")
     with tempfile.TemporaryDirectory(prefix="building-", dir=folder.parent) as scratch:
-        new = Path(scratch, "pack")
+        new = Path(scratch, PACK_FOLDER)
         (new / "app").mkdir(parents=True)
         if not sources.files:
             # The bundler keeps no empty folder, and this one is the function's working directory.
@@ -128,136 +100,95 @@ def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> 
             (new / name).write_text(text)
         sizes = size.as_one("Python itself", interpreter.sizes) | own.sizes
         sizes |= size.as_one("your files", size.measure(new))
-        bundle_size = _largest_function(sizes, packages.sizes, apart)
+        bundle_size = _largest_function(sizes, packages.sizes, shares)
         site_packages = new / "python" / "lib" / f"python{toolchain.minor}" / "site-packages"
-        for part, place in (
-            (interpreter, new / "python"),
-            (packages, site_packages),
-            (own, site_packages),
-        ):
+        for part, place in ((interpreter, new / "python"), (own, site_packages)):
             shutil.copytree(part.folder, place, copy_function=shutil.copy, dirs_exist_ok=True)
-        warnings = checks.unpacked_imports(new / "app", site_packages, toolchain)
+        lay_out(packages.folder, shares, site_packages, Path(scratch))
+        warnings = checks.unpacked_imports(sources, carried, toolchain.standard_modules())
         warnings += unpacked_data(site.root, sources) + size.size_warnings(bundle_size)
-        _set_apart(site_packages, apart, Path(scratch, Path(QUEUES_FOLDER).name))
-        warnings += _import_each_function(site, new, {n: c for n, (_, c) in queues.items()})
-        for made in (folder, site.root / QUEUES_FOLDER):
-            if made.exists():
-                made.rename(Path(scratch, f"old-{made.name}"))
-            if Path(scratch, made.name).exists():
-                Path(scratch, made.name).rename(made)
+        show = partial(_show_folders, site_packages, Path(scratch))
+        warnings += _import_each_function(site, new, shares, show)
+        show(shares)
+        for made in _MADE:
+            if (site.root / made).exists():
+                (site.root / made).rename(Path(scratch, Path(made).name))
+            if Path(scratch, made).exists():
+                Path(scratch, made).rename(site.root / made)
 
-    functions = [each for names, _ in queues.values() for each in names] + [
-        app.name for app in apps
-    ]
-    versions = dependencies.installed_versions(packages.folder)
-    return Pack(folder, toolchain.version, functions, sources, versions, bundle_size, warnings)
+    queues = netlify_settings.netlify_queues(site)
+    names = [each for n in consumers for each in netlify_settings.function_names(n, queues[n])]
+    names += (app.name for app in apps)
+    versions = dependencies.installed_versions(packages.folder, carried)
+    return Pack(folder, toolchain.version, names, sources, versions, bundle_size, warnings)
+
+
+def _layers(
+    cache: Cache,
+    toolchain: Toolchain,
+    wheels: dependencies.Dependencies,
+    progress: Callable[[str], None],
+) -> tuple[Layer, Layer, Layer]:
+    """The interpreter, the packages and this package, made side by side."""
+
+    def layer(step: str, kind: str, inputs: object, fill: Callable[[Path], None]) -> Layer:
+        def announce_and_fill(folder: Path) -> None:
+            progress(step)
+            fill(folder)
+
+        return cache.layer(kind, inputs, announce_and_fill)
+
+    inputs, version = wheels.inputs(), toolchain.version
+    # Fetched here, or each thread would fetch it.
+    _ = toolchain.program
+    with ThreadPoolExecutor() as threads:
+        write = partial(write_interpreter, toolchain=toolchain)
+        interpreter = threads.submit(layer, f"packing Python {version}", "python", version, write)
+        own = threads.submit(_own_package, cache, toolchain)
+        packages = layer("installing wheels", "packages", inputs, wheels.install)
+        return interpreter.result(), packages, own.result()
 
 
 def _largest_function(
-    rest: size.Sizes, packages: size.Sizes, apart: Mapping[str, set[str]]
+    rest: size.Sizes, packages: size.Sizes, shares: Mapping[str, set[str]]
 ) -> size.BundleSize:
-    not_shared = set().union(*apart.values())
     bundles = (
-        rest | {name: pair for name, pair in packages.items() if name not in not_shared - entries}
-        for entries in (set(), *apart.values())
+        rest | {name: pair for name, pair in packages.items() if name in {"__pycache__", *entries}}
+        for entries in shares.values()
     )
     return max(map(size.checked_size, bundles), key=lambda bundle: bundle.zipped)
 
 
-def _set_apart(site_packages: Path, apart: Mapping[str, set[str]], target: Path) -> None:
-    """Moves what only some queues need into a folder for each."""
-    present = {path.name: path for path in site_packages.iterdir()}
-    for queue, names in apart.items():
-        for name in names & present.keys():
-            (target / queue).mkdir(parents=True, exist_ok=True)
-            copy = shutil.copytree if present[name].is_dir() else shutil.copy
-            copy(present[name], target / queue / name)
-    for name in set().union(*apart.values()) & present.keys():
-        shutil.rmtree(present[name]) if present[name].is_dir() else present[name].unlink()
+def _show_folders(site_packages: Path, root: Path, folders: Iterable[str]) -> None:
+    """Python takes those that exist, and a function's bundle has only its own.
+
+    So a subprocess finds them too.
+    """
+    paths = (Path(os.path.relpath(root / name, site_packages)).as_posix() for name in folders)
+    (site_packages / "function.pth").write_text("".join(f"{path}\n" for path in paths))
 
 
 def _import_each_function(
-    site: Site, pack: Path, consumers: Mapping[str, PythonConsumer]
+    site: Site, pack: Path, shares: Mapping[str, set[str]], show: Callable[[list[str]], None]
 ) -> list[str]:
     """Each in a process that has only what its function will have. Gives the warnings."""
     if obstacle := why_pack_cannot_run():
         return [f"skipped the check that each handler can be imported: {obstacle}."]
     alike: dict[object, list[str]] = {}
-    for name, consumer in consumers.items():
-        packages = frozenset(given(consumer.requirements, ()))
+    for name, consumer in python_consumers(site).items():
+        packages = frozenset(shares[queue_folder(name)])
         alike.setdefault((consumer.handler.partition(":")[0], packages), []).append(name)
-    references = dict.fromkeys(app.config.app for app in site_apps(site.config))
-    findings = [checks.import_handlers(pack, queues) for queues in alike.values()]
-    findings += [checks.import_app(pack, reference) for reference in references]
+    findings = []
+    for queues in alike.values():
+        show([queue_folder(queues[0])])
+        findings.append(checks.import_handlers(pack, queues))
+    for reference, name in {app.config.app: app.name for app in site_apps(site.config)}.items():
+        show([app_folder(name)])
+        findings.append(checks.import_app(pack, reference))
     consumed = {queue: tasks for found in findings for queue, tasks in found.consumed.items()}
     for found in findings:
         refuse_stray_tasks(site, consumed, found.defined)
     return list(dict.fromkeys(warning for found in findings for warning in found.warnings))
-
-
-def _sources(site: Site, python: PythonConfig, consumers: list[PythonConsumer]) -> Sources:
-    modules = [MODELS_PACKAGE] if declared_tasks(site) else []
-    patterns = [*given(python.include, ())]
-    for consumer in consumers:
-        references = (consumer.handler, given(consumer.context_data, None))
-        modules += [reference.partition(":")[0] for reference in references if reference]
-        patterns += given(consumer.include, ())
-    apps = given(site.config.apps, {}).values()
-    modules += [app.app.partition(":")[0] for app in apps]
-    if django := given(site.config.django, None):
-        modules += django_modules(site.root, django.settings)
-    sources = collect_sources(site.root, modules, patterns)
-    if data := conventional_data(site.root, sources, has_framework=bool(apps or django)):
-        return collect_sources(site.root, modules, [*patterns, *data])
-    return sources
-
-
-def _requirements(
-    site: Site,
-    python: PythonConfig,
-    consumers: list[PythonConsumer],
-    sources: Sources,
-) -> tuple[Requirements, list[str]]:
-    """What the project gives every function, and what this package needs there."""
-    wanted = Requirements()
-    if isinstance(python.requirements, str):
-        add_project_file(wanted, site.root / python.requirements)
-    elif python.requirements is not MISSING:
-        wanted.add_list(python.requirements)
-    elif file := own_file(site.root):
-        add_project_file(wanted, file)
-    of_consumers = Requirements()
-    for consumer in consumers:
-        of_consumers.add_list(given(consumer.requirements, ()))
-    code = [(site.root / file).read_bytes() for file in sources.files if file.suffix == ".py"]
-    # A store that the code makes itself is in no YAML.
-    made_in_code = [
-        kind
-        for kind in store_kinds()
-        if kind.extra in wanted.extras | of_consumers.extras
-        or (kind.class_name and any(kind.class_name.encode() in text for text in code))
-    ]
-    shows_remote_html = bool(given(site.config.actors, None)) or any(
-        word in text
-        for text in code
-        for word in (b"sanitize_html", b".reaction", b"actor_source", b"actors=")
-    )
-    reads_feeds = any(b"sync_feed" in text for text in code) or any(
-        given(actor.feed, None) for actor in given(site.config.actors, {}).values()
-    )
-    declared = [type(rules) for rules in store_rules(site.config).values()]
-    own = [
-        *dependencies.ALWAYS,
-        *sorted({name for kind in declared + made_in_code for name in kind.packages}),
-        *(dependencies.FOR_REMOTE_HTML if shows_remote_html else ()),
-        *(dependencies.FOR_FEEDS if reads_feeds else ()),
-        *(dependencies.FOR_TASK_SCHEMAS if declared_tasks(site) else ()),
-        *(dependencies.FOR_SCHEDULES if scheduled_tasks(site.config) else ()),
-        *(dependencies.FOR_APPS if given(site.config.apps, {}) else ()),
-        *(name for app in site_apps(site.config) for name in app.packages),
-    ]
-    wanted.drop_tools(own, sources.imports)
-    return wanted, own
 
 
 def _settings_files(site: Site) -> dict[str, str]:

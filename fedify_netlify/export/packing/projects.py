@@ -118,7 +118,7 @@ def _pylock(file: Path) -> Iterator[str]:
 
 
 def _marker(marker: str | None, lock: Mapping[str, Any]) -> str | None:
-    """None for a package of a group or an extra. pip knows no such markers."""
+    """None for a package of a group or an extra. A requirements file has no such markers."""
     from packaging.markers import Marker
 
     if not marker or not ("extras" in marker or "dependency_groups" in marker):

@@ -1,4 +1,4 @@
-"""Decides what pip is asked for: the user's requirements, and what this package needs to run."""
+"""Decides what uv is asked for: the user's requirements, and what this package needs to run."""
 
 import os
 import re
@@ -22,6 +22,7 @@ MARKERS = {
 }
 _OPTION = re.compile(r"(--[\w-]+|-\w)[\s=]*(.*)")
 _HASH = re.compile(r"\s--hash[\s=]+(\S+)")
+_NAMES_ONE_FILE = re.compile(r"==[^*]+$|/|\.whl")
 _COMMENT = re.compile(r"(^|\s)#.*")
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 # What follows a package's name in that of its archive, folder or repository.
@@ -76,8 +77,7 @@ class Requirements:
     def add_lines(self, lines: Iterable[str], file: Path, including: tuple[Path, ...] = ()) -> None:
         """As a requirements file has them."""
         for line in _whole_lines(lines):
-            option, value = match.groups() if (match := _OPTION.fullmatch(line)) else ("", line)
-            value = value.strip("\"'") if option else value
+            option, value = option_of(line)
             if option in ("-r", "--requirement"):
                 self.add_file(file.parent / value, (*including, file.resolve()))
             elif option in ("-c", "--constraint") and "://" not in value:
@@ -88,7 +88,7 @@ class Requirements:
             elif not option:
                 self._add(value)
             elif option == "--require-hashes":
-                # pip would demand them of the packages that `build` adds as well.
+                # uv would demand them of the packages that `build` adds as well.
                 self.requires_hashes = True
             else:
                 self.options.append(line)
@@ -118,8 +118,17 @@ class Requirements:
             self.extras.update(re.findall(r"\w+", " ".join(re.findall(r"\[(.*?)\]", line))))
             return
         self.packages.append(line)
+        if hashes and not _NAMES_ONE_FILE.search(line.partition(";")[0]):
+            # uv would pass over the hashes.
+            raise BuildError(f"{line} has a hash, so it needs one version: pin it with ==.")
         if hashes:
             self.hashes.setdefault(line, []).extend(hashes)
+
+
+def option_of(line: str) -> tuple[str, str]:
+    """And its value. A line that names a package has no option."""
+    match = _OPTION.fullmatch(line)
+    return (match[1], match[2].strip("\"'")) if match else ("", line)
 
 
 def package_name(requirement: str) -> str:

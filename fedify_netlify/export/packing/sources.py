@@ -3,24 +3,19 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from fedify_netlify.config.loading import FILE_NAME
 from fedify_netlify.export.packing import BuildError
 from fedify_netlify.export.packing.secrets import secret_by_content, secret_by_name
+from fedify_netlify.export.packing.syntax import Code
 
-# Matched as text, since the code may use syntax that is newer than the build's Python.
-_IMPORT = re.compile(
-    r"""(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))"""
-    r"""|(?:import_module|__import__)\(\s*["'](\w+)""",
-    re.MULTILINE,
-)
-_QUOTED_PATH = re.compile(r"""["'](?:\./)?(\w[\w ./-]{0,200})["']""")
-# Django collects into that folder, and Netlify serves it.
-_STATIC_ROOT = re.compile(r"^STATIC_ROOT\b.*", re.MULTILINE)
-_QUOTED_MODULE = re.compile(r"""["'](\w+)[\w.]*["']""")
+Read = Callable[[Path], list[Code]]
+
+_PATH = re.compile(r"(?:\./)?(\w[\w ./-]*)")
+_MODULE = re.compile(r"(\w+)[\w.]*")
 _FOLDERS_OF_FRAMEWORKS = ("templates", "jinja2", "fixtures")
 _FOREIGN_FOLDERS = frozenset({"__pycache__", "node_modules", ".git", ".fedify-netlify", ".netlify"})
 
@@ -34,9 +29,14 @@ class Sources:
     """What `include` matched and must not be packed, with the reason."""
     imports: set[str] = field(default_factory=set)
     """The top-level modules that the files import."""
+    code: dict[Path, list[Code]] = field(default_factory=dict)
+    included: set[Path] = field(default_factory=set)
+    """Those that a pattern matched."""
 
 
-def collect_sources(root: Path, modules: Iterable[str], patterns: Iterable[str]) -> Sources:
+def collect_sources(
+    root: Path, modules: Iterable[str], patterns: Iterable[str], read: Read
+) -> Sources:
     """A package is packed with all its modules, as any of them may be imported by name."""
     sources = Sources()
     for pattern in patterns:
@@ -46,8 +46,14 @@ def collect_sources(root: Path, modules: Iterable[str], patterns: Iterable[str])
                 sources.withheld[place] = reason
             else:
                 sources.files.add(place)
-    included_code = [root / file for file in sources.files if file.suffix == ".py"]
-    pending = {module.partition(".")[0] for module in modules}.union(*map(_imports, included_code))
+    sources.included = set(sources.files)
+
+    def imports(place: Path) -> set[str]:
+        sources.code[place] = parts = read(root / place)
+        return {name.partition(".")[0] for code in parts for _, name, _ in code.imports} - {""}
+
+    included_code = [file for file in sources.files if file.suffix == ".py"]
+    pending = {module.partition(".")[0] for module in modules}.union(*map(imports, included_code))
     seen = {"fedify_netlify"}
     while pending := pending - seen:
         seen.add(name := pending.pop())
@@ -58,17 +64,21 @@ def collect_sources(root: Path, modules: Iterable[str], patterns: Iterable[str])
                     "Keep secrets in the site's environment variables, and read them there."
                 )
             sources.files.add(file.relative_to(root))
-            pending |= _imports(file)
+            pending |= imports(file.relative_to(root))
     sources.imports = seen
     return sources
 
 
-def django_modules(root: Path, settings: str) -> list[str]:
+def django_modules(root: Path, settings: str, read: Read) -> list[str]:
     """The settings name apps and middleware in quotes, and may be split over several files."""
     package = settings.partition(".")[0]
-    files = _files_of_module(root, package)
-    texts = (file.read_text("utf-8", errors="replace") for file in files)
-    return [package, *(name for text in texts for name in _QUOTED_MODULE.findall(text))]
+    texts = (text for file in _files_of_module(root, package) for text in read(file)[0].strings)
+    return [package, *(match[1] for match in map(_MODULE.fullmatch, texts) if match)]
+
+
+def is_test(file: PurePath) -> bool:
+    """A package is packed whole, and its tests never run there."""
+    return "tests" in file.parts or file.name.startswith(("test_", "tests.", "conftest."))
 
 
 def conventional_data(root: Path, sources: Sources, *, has_framework: bool) -> list[str]:
@@ -98,9 +108,9 @@ def unpacked_data(root: Path, sources: Sources) -> list[str]:
     """A warning for each file or folder that the code names in quotes, and the pack lacks."""
     packed = {place for file in sources.files for place in (file, *file.parents)}
     warnings: dict[Path, str] = {}
-    for file in sorted(file for file in sources.files if file.suffix == ".py"):
-        text = (root / file).read_text("utf-8", errors="replace")
-        for name in _QUOTED_PATH.findall(_STATIC_ROOT.sub("", text)):
+    for file, parts in sorted(sources.code.items()):
+        texts = sorted(text for code in parts for text in code.strings)
+        for name in (match[1] for match in map(_PATH.fullmatch, texts) if match):
             for place in (file.parent / name, Path(name)):
                 if place not in packed and _is_data(root, place):
                     warnings.setdefault(
@@ -133,12 +143,6 @@ def _files_of_module(root: Path, name: str) -> list[Path]:
         for file in _walk(base / name)
         if file.suffix == ".py" and not secret_by_name(file.relative_to(base))
     ]
-
-
-def _imports(file: Path) -> set[str]:
-    text = file.read_text("utf-8-sig", errors="replace").replace("\\\n", " ")
-    named = (name for match in _IMPORT.findall(text) for name in "".join(match).split(","))
-    return {words[0] for name in named if (words := re.findall(r"\w+", name))}
 
 
 def _matches(root: Path, pattern: str) -> list[Path]:

@@ -1,6 +1,5 @@
 """Gives the verdicts of a queue's function."""
 
-import site
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -54,9 +53,6 @@ class QueueHost(FunctionHost[Handler]):
         return consumed_tasks(self._site, self._loaded)
 
     def _load(self, name: str) -> Handler:
-        # Beside the pack, and only in this queue's bundle.
-        if (packages := self._root.parents[1] / "queue-packages" / name).is_dir():
-            site.addsitedir(str(packages))
         return self._site.handler(name)
 
     async def _answer(self, request: Line, reply: Reply) -> Line:

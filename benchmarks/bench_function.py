@@ -48,6 +48,11 @@ async def empty(ctx, payload):
     pass
 
 
+@federation.task("job")
+async def job(ctx, payload):
+    pass
+
+
 @federation.task("store")
 async def store(ctx, payload):
     await site.stores["main"].set(("bench",), payload)

@@ -215,7 +215,8 @@ def test_a_build_whose_handler_cannot_be_imported_fails_and_keeps_the_old_pack(
     assert "this import is broken" in errors
     assert "Traceback" not in errors
     assert old.stat().st_ino == before
-    assert sorted(p.name for p in (project / ".fedify-netlify").iterdir()) == [".gitignore", "pack"]
+    left = {path.name for path in (project / ".fedify-netlify").iterdir()}
+    assert left == {".gitignore", "pack", "packages"}
 
 
 def test_one_interpreter_serves_calls_one_after_another_and_at_once(function):

@@ -208,13 +208,14 @@ async def _listed(actor: "Actor", args: argparse.Namespace) -> list[Row]:
 
 
 def _show(rows: list[Row], args: argparse.Namespace) -> int:
+    from fedify_netlify.generated.models import actor_records as records
     from fedify_netlify.generated.models import actor_reports as reports
 
     models: dict[str, type[Model]] = {
         "list": reports.ActorsReport,
         "posts": reports.PostsReport,
-        "reactions": reports.ReactionsReport,
-        "notifications": reports.NotificationsReport,
+        "reactions": records.ReactionsReport,
+        "notifications": records.NotificationsReport,
         "blocked": reports.BlockedReport,
     }
     if args.json:

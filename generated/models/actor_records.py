@@ -255,6 +255,14 @@ class RatesRecord(Model):
     ]
 
 
+class NotificationsReport(Model):
+    """
+    What `actors notifications` prints with `--json`. It is not stored.
+    """
+
+    items: list[StoredNotification]
+
+
 class PostRecord(Model):
     """
     A post, or its Tombstone, which is kept for ever. The post is no larger than one event.
@@ -335,6 +343,14 @@ class ReactionsRecord(Model):
 
     version: Literal[1]
     reactions: Annotated[list[StoredReaction], Field(description='Oldest first.')]
+
+
+class ReactionsReport(Model):
+    """
+    What `actors reactions` prints with `--json`. It is not stored.
+    """
+
+    items: list[StoredReaction]
 
 
 ActorRecord = TypeAliasType(

@@ -5,7 +5,7 @@ import pytest
 from fedify_netlify import MemoryKvStore, load
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.federation.actors import AddressChangedError
-from fedify_netlify.generated.models import actor_reports
+from fedify_netlify.generated.models import actor_records, actor_reports
 from tests.actors.conftest import note
 from tests.actors.test_feeds import rss
 from tests.support.federation import list_federation
@@ -162,16 +162,16 @@ async def test_the_commands(start, project):
     assert len(await s.blog.reactions(post)) == 2
     await run("block", "spam.test")
     for words, report, length in [
-        (["list"], "ActorsReport", 1),
-        (["posts"], "PostsReport", 2),
-        (["reactions", post], "ReactionsReport", 2),
-        (["notifications"], "NotificationsReport", 2),
-        (["followers"], "AccountsReport", 1),
-        (["requests"], "AccountsReport", 0),
-        (["blocked"], "BlockedReport", 1),
+        (["list"], actor_reports.ActorsReport, 1),
+        (["posts"], actor_reports.PostsReport, 2),
+        (["reactions", post], actor_records.ReactionsReport, 2),
+        (["notifications"], actor_records.NotificationsReport, 2),
+        (["followers"], actor_reports.AccountsReport, 1),
+        (["requests"], actor_reports.AccountsReport, 0),
+        (["blocked"], actor_reports.BlockedReport, 1),
     ]:
         printed = (await run(*words, "--json")).json()
-        assert len(getattr(actor_reports, report).from_wire(printed).items) == length
+        assert len(report.from_wire(printed).items) == length
     assert (await run("unfollow", s.bob.id, "--json", status=1)).json() == {"done": False}
     assert (await run("blocked")).lines == ["spam.test"]
     await run("unblock", "other.test", status=1)

@@ -109,6 +109,8 @@ async def test_what_is_passed_on_counts_for_its_forwarder(start):
     await s.followed_by(s.alice)
     with pytest.raises(ConfigError, match="write it like 600/5m"):
         await start(server_rate="many")
+    with pytest.raises(ValueError, match="not a rate"):
+        list_federation(actors={"blog": {"server_rate": "many"}})
 
 
 async def test_the_usual_rate_is_kept_by_a_sample_of_few_writes():

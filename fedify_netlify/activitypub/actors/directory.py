@@ -15,6 +15,7 @@ from fedify_netlify.generated.models.config import ActorConfig
 from fedify_netlify.invocation.user_code import accepts, call_user
 from fedify_netlify.text.logs import get_logger
 from fedify_netlify.text.printing import printable
+from fedify_netlify.throttling.limits import parse_rate
 
 logger = get_logger()
 
@@ -114,6 +115,8 @@ def _checked(name: str, profile: Profile) -> ActorConfig:
         raise ValueError(f"The profile of {name!r} has the unknown key {min(unknown)!r}.")
     try:
         members = {key: value for key, value in profile.items() if value is not None}
-        return ActorConfig.from_wire(members)
+        checked = ActorConfig.from_wire(members)
     except ValidationError as error:
         raise ValueError(f"The profile of {name!r} is wrong: {explain(error)}.") from None
+    parse_rate(checked.server_rate)
+    return checked

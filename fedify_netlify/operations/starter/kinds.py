@@ -20,7 +20,7 @@ from fedify_netlify.operations.starter.finding_feeds import find_blog
 
 _EVERY_PATH = '["/*"], prefer_static: true'
 _ON_EACH_POST = """\
-<link rel="alternate" type="application/activity+json" href="/ap/posts/SLUG">
+<link rel="alternate" type="application/activity+json" href="https://YOUR-DOMAIN/ap/posts/SLUG">
 <script src="/ap/comments.js" defer></script>"""
 
 

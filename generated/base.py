@@ -38,6 +38,22 @@ class Model(BaseModel):
             yield name, _without_secrets(name, value)
 
 
+class Counted(Model):
+    """Is false while it has counted nothing."""
+
+    count: int
+
+    def __bool__(self) -> bool:
+        return self.count > 0
+
+
+class Hashable(Model):
+    """Can be a dict's key, and must not be changed then."""
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+
 def _without_secrets(name: object, value: Any) -> Any:
     if name in _SECRET_FIELDS or name == "privateKey":
         return _Hidden()

@@ -8,9 +8,10 @@ from typing import Literal, Protocol
 
 from fedify_netlify.backend_api.accounting import Outcome
 from fedify_netlify.backend_api.parts import SiteView
-from fedify_netlify.backend_api.queue_reports import DeadLetter, Status, WaitingKey
+from fedify_netlify.backend_api.queue_reports import DeadLetter
 from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.core.kv import KvKey
+from fedify_netlify.generated.models.queue_reports import Status, WaitingKey
 
 MAX_SKIPPED_AT_ONCE = 100_000
 

@@ -1,6 +1,5 @@
 """What an operator is told about queues, whatever their back end."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -51,76 +50,3 @@ class DeadLetter:
         if isinstance(self.data, str):
             return REDACTED
         return redacted(self.data, self._message)
-
-
-@dataclass(frozen=True)
-class WaitingKey:
-    """An ordering key with unfinished messages. `cause` is the state of the first, `sequence`."""
-
-    queue: str
-    key: str
-    sequence: int
-    cause: Cause
-    behind: int = 0
-    """Unfinished sequences after it."""
-    event_id: str | None = None
-    due_at: datetime | None = None
-    error: str | None = None
-    dead_sequences: tuple[int, ...] = ()
-    """Those that are provably dead, and not yet released."""
-    stuck: bool = False
-    """Whether the key needs an operator."""
-    remedy: str | None = field(default=None, compare=False)
-    times_out: bool = False
-    """Whether `gap_timeout` releases what it waits for, so that it needs no operator."""
-
-    @property
-    def repairable(self) -> bool:
-        return bool(self.dead_sequences) or self.cause == "parked"
-
-
-@dataclass(frozen=True)
-class ReleasedGap:
-    """The sequences from `first` to `last`, which had not arrived when `gap_timeout` ran out."""
-
-    key: str
-    first: int
-    last: int
-    due_at: datetime
-    released_at: datetime
-
-
-@dataclass(frozen=True)
-class QueueStatus:
-    """One queue's events, and its ordering keys that have messages waiting."""
-
-    name: str
-    counts: Mapping[str, int]
-    """By state. Of a Cloudflare queue, only the dead letters that it keeps are known."""
-    oldest_at: datetime | None = None
-    """When the oldest event that is not a dead letter was sent."""
-    keys: tuple[WaitingKey, ...] = ()
-    unread_keys: int = 0
-    """Ordering keys with no stored event or parked message, whose state was not read."""
-    ordered_without_store: bool = False
-    """Its events have ordering keys, but the YAML names no ordering store that knows them."""
-    note: str | None = None
-    """Where to find what `counts` cannot tell."""
-    released_gaps: tuple[ReleasedGap, ...] = ()
-    """Those of the last 7 days, newest first, and 200 at most."""
-    throttled: Mapping[str, int] = field(default_factory=dict)
-    """How many runs of each task are parked for its rate or concurrency. They have no event."""
-
-
-@dataclass(frozen=True)
-class Status:
-    """`problems` has a sentence for each thing that needs an operator."""
-
-    read_at: datetime
-    queues: tuple[QueueStatus, ...]
-    other_events: Mapping[str, int]
-    """How many events there are of each name that the YAML does not declare."""
-    backlog: int
-    """The most events, of the whole site, that fall due within one minute."""
-    backlog_limit: int
-    problems: tuple[str, ...]

@@ -1,5 +1,6 @@
 """The plans and outcomes of the `kv` commands, as lines of text."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 
 from fedify_netlify.core.durations import format_duration
@@ -29,7 +30,7 @@ _REMEDIES = {
 _CONFLICT_FATES = {"stop": "", "keep": ", left as in the target", "overwrite": ", to OVERWRITE"}
 
 
-def key_text(key: KvKey) -> str:
+def key_text(key: Sequence[str]) -> str:
     """As a command takes it."""
     return printable(stringify(key))
 

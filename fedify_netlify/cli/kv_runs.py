@@ -8,27 +8,16 @@ from typing import Generic, TypeVar
 
 from fedify_netlify.cli import kv_reports as texts
 from fedify_netlify.cli.terminal import ProgressBar, confirm, note, on_signal
-from fedify_netlify.generated.models import kv_report
+from fedify_netlify.generated.models.kv_report import BulkReport
 from fedify_netlify.operations.kv import (
-    DeleteReport,
     ExportReport,
-    GcReport,
-    IdleKeysReport,
     TransferReport,
 )
-from fedify_netlify.operations.kv.reports import Report
 from fedify_netlify.text.printing import printable, printable_json
 
-R = TypeVar("R", bound=Report)
+R = TypeVar("R", bound=BulkReport)
 
 INTERRUPTED = 130
-_JSON_MODELS: dict[type[Report], type[kv_report.BulkResult]] = {
-    DeleteReport: kv_report.DeleteResult,
-    ExportReport: kv_report.ExportResult,
-    GcReport: kv_report.GcResult,
-    IdleKeysReport: kv_report.IdleKeysResult,
-    TransferReport: kv_report.TransferResult,
-}
 
 
 class BulkCommand(Generic[R]):
@@ -101,9 +90,8 @@ def print_lines(lines: list[str]) -> None:
     print("\n".join(map(printable, lines)), flush=True)
 
 
-def print_json(report: Report) -> None:
-    shown = _JSON_MODELS[type(report)].model_validate(report, from_attributes=True)
-    print(printable_json(shown.to_wire(), indent=2), flush=True)
+def print_json(report: BulkReport) -> None:
+    print(printable_json(report.to_wire(), indent=2), flush=True)
 
 
 def note_if_empty(store: str, report: TransferReport | ExportReport) -> None:
@@ -112,7 +100,7 @@ def note_if_empty(store: str, report: TransferReport | ExportReport) -> None:
         note(f"warning: found no entry in {store}. Check its name or table, and any --prefix.")
 
 
-def note_failures(report: Report) -> None:
+def note_failures(report: BulkReport) -> None:
     for line in texts.findings(report.failed, "error: {} failed"):
         note(line)
     if isinstance(report, TransferReport):

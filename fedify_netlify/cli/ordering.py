@@ -79,7 +79,7 @@ def _skip(site: "Site", args: argparse.Namespace) -> int:
 
 
 def _repair(site: "Site", args: argparse.Namespace) -> int:
-    from fedify_netlify.generated.models.queue_reports import KeyReport
+    from fedify_netlify.generated.models.queue_reports import WaitingKey
     from fedify_netlify.operations import plan_repair, repair_ordering
     from fedify_netlify.operations.queues.plans import key_name, repair_plan
 
@@ -95,5 +95,5 @@ def _repair(site: "Site", args: argparse.Namespace) -> int:
         verb="repaired",
         noun="key",
         label=key_name,
-        as_json=KeyReport if args.json else None,
+        as_json=WaitingKey if args.json else None,
     )

@@ -1,7 +1,6 @@
 import argparse
 import asyncio
 import json
-from dataclasses import asdict
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -43,7 +42,7 @@ async def _list(site: "Site", args: argparse.Namespace) -> None:
 
     statuses = await list_schedules(site)
     if args.json:
-        report = SchedulesReport.from_wire({"schedules": list(map(asdict, statuses))})
+        report = SchedulesReport(schedules=statuses)
         print(report.model_dump_json(indent=2))
     else:
         print("\n".join(map(_described, statuses)) or "No task has a schedule.")

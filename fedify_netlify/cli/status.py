@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
-from fedify_netlify.cli.queue_output import duration, print_report, report_of, run_on, say
+from fedify_netlify.cli.queue_output import duration, print_report, run_on, say
 from fedify_netlify.cli.terminal import note
 from fedify_netlify.core.durations import roughly, time_text
 from fedify_netlify.errors import AuthenticationError, ServiceError
@@ -82,9 +82,7 @@ async def _watch(site: "Site", args: argparse.Namespace) -> None:
 
 def _show(status: "Status", args: argparse.Namespace) -> None:
     if args.json:
-        from fedify_netlify.generated.models.queue_reports import StatusReport
-
-        print_report(report_of(StatusReport, status))
+        print_report(status)
         return
     for queue in status.queues:
         _show_queue(queue, status.read_at, args.all_keys)

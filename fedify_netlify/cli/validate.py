@@ -2,7 +2,6 @@ import argparse
 import gc
 import json
 import sys
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, choose, wrong_call
@@ -44,13 +43,13 @@ def run(args: argparse.Namespace) -> int:
         gc.freeze()
     finally:
         gc.enable()
-    from fedify_netlify.generated.models.validate_report import ReportedProblem, ValidateReport
+    from fedify_netlify.generated.models.validate_report import ValidateReport
 
     count = 0
     for count, problem in enumerate(validation.problems(args.sources or ["-"]), 1):
         if args.format == "json":
             # Printed as they come, so that memory stays flat however many there are.
-            text = json.dumps(ReportedProblem(**asdict(problem)).to_wire())
+            text = json.dumps(problem.to_wire())
             print('{"problems": [' if count == 1 else ",", text, sep="\n", end="")
         else:
             print(printable(_annotation(problem) if args.format == "github" else problem))

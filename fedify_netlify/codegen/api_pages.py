@@ -1,6 +1,7 @@
 """The API reference: a page for each module that has `__all__`, read from the source."""
 
 import ast
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -44,6 +45,7 @@ EVERYDAY_NAMES = {
     "Tests": "testing.LocalPlatform testing.LocalPlatform.drain testing.local_platform",
 }
 _LINE_LENGTH = 88
+_UNLISTED = ("_", "model_", "from_wire")
 _KINDS = griffe.ParameterKind
 
 
@@ -149,7 +151,7 @@ def _own_members(kind: griffe.Object, homes: dict[str, _Home]) -> dict[str, list
     found: dict[str, list[griffe.Object]] = {}
     for owner in (kind, *kind.mro()):
         for name, member in owner.members.items():
-            if not name.startswith(("_", "model_")) and isinstance(member, griffe.Object):
+            if not name.startswith(_UNLISTED) and isinstance(member, griffe.Object):
                 found.setdefault(name, []).append(member)
     described = {c.path for base in kind.mro() if base.path in homes for c in (base, *base.mro())}
 
@@ -177,6 +179,7 @@ def _attribute(member: griffe.Object, text: str) -> str:
     annotation = str(getattr(member, "annotation", None) or "")
     if annotation.startswith("Annotated["):
         annotation, text = _field(annotation, text)
+    annotation = re.sub(r"\bStrict(Str|Int|Bool)\b", lambda found: found[1].lower(), annotation)
     declared = f"{member.name}: {annotation}" if annotation else member.name
     return f"- `{declared}`" + (f": {' '.join(text.split())}" if text else "")
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from fedify_netlify.codegen.clients import render_client
 from fedify_netlify.codegen.models import render_models
@@ -11,6 +12,17 @@ from fedify_netlify.errors import FedifyNetlifyError
 
 # The start of an app would pay for pydantic, so these lines stay plain JSON.
 _WITHOUT_MODELS = {"function_channel.schema.json"}
+# Each only lists its shapes at the top, and the code always knows which one it has.
+_WITHOUT_ROOT = {"actor_records", "inbox_records", "job_reports", "kv_backup", "kv_report"}
+_WITHOUT_ROOT |= {"queue_reports", "send_report"}
+_REPORT_OPTIONS: dict[str, Any] = {
+    # A report prints every member, and is made from the few that are known at its start.
+    "apply_default_values_for_required_fields": True,
+    "base_class_map": {
+        "Findings": "fedify_netlify.generated.base.Counted",
+        "WaitingKey": "fedify_netlify.generated.base.Hashable",
+    },
+}
 
 
 def find_checkout(start: Path) -> Path:
@@ -57,8 +69,10 @@ def _render(schemas: Path) -> dict[str, str]:
     for path in sorted(schemas.glob("*.schema.json")):
         if path.name in _WITHOUT_MODELS:
             continue
+        options: dict[str, Any] = {"skip_root_model": _module(path) in _WITHOUT_ROOT}
+        options |= _REPORT_OPTIONS if "_report" in path.name else {}
         # pydantic would compile each annotation that is a string, at every start.
-        models = render_models(path, disable_future_imports=True)
+        models = render_models(path, disable_future_imports=True, **options)
         rendered[f"models/{_module(path)}.py"] = _header(path) + models
     for path in sorted(schemas.glob("*.openapi.json")):
         rendered[f"clients/{_module(path)}.py"] = _header(path) + render_client(path)

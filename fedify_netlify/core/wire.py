@@ -22,6 +22,10 @@ def or_missing(value: T | None) -> T | MISSING:
     return MISSING if value is None else value
 
 
+def changed(model: M, **members: object) -> M:
+    return model.model_copy(update=members)
+
+
 def explain(error: ValidationError) -> str:
     """The first mistake as `path: cause`, without the value, which may be a secret."""
     first = error.errors(include_input=False, include_url=False)[0]

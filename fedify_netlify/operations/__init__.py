@@ -2,13 +2,7 @@
 
 from fedify_netlify.activitypub.delivery.circuits import FailingServer
 from fedify_netlify.backend_api.accounting import Outcome, RefusedError
-from fedify_netlify.backend_api.queue_reports import (
-    DeadLetter,
-    QueueStatus,
-    ReleasedGap,
-    Status,
-    WaitingKey,
-)
+from fedify_netlify.backend_api.queue_reports import DeadLetter
 from fedify_netlify.generated.models.doctor_report import DoctorCheck, DoctorReport
 from fedify_netlify.generated.models.job_reports import (
     JobDetails,
@@ -17,6 +11,13 @@ from fedify_netlify.generated.models.job_reports import (
     TaskDescription,
     TimelineEntry,
 )
+from fedify_netlify.generated.models.queue_reports import (
+    QueueStatus,
+    ReleasedGap,
+    Status,
+    WaitingKey,
+)
+from fedify_netlify.generated.models.schedules_report import ScheduleStatus
 from fedify_netlify.operations.actors import (
     ActorStatus,
     approve_follow,
@@ -45,12 +46,7 @@ from fedify_netlify.operations.queues.dead_letters import (
 from fedify_netlify.operations.queues.ordering import plan_repair, repair_ordering, skip_sequence
 from fedify_netlify.operations.queues.servers import failing_servers
 from fedify_netlify.operations.queues.status import read_status, watch_status
-from fedify_netlify.operations.schedules import (
-    ScheduleStatus,
-    fire_trigger,
-    list_schedules,
-    run_schedule,
-)
+from fedify_netlify.operations.schedules import fire_trigger, list_schedules, run_schedule
 
 __all__ = [
     "ActorStatus",

@@ -1,8 +1,6 @@
 """Shows schedules, and enqueues what a schedule or a trigger would."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from pydantic import ValidationError
@@ -17,6 +15,7 @@ from fedify_netlify.core.wire import explain, given, read_stored
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.message import TaskMessage
 from fedify_netlify.generated.models.schedule_record import ScheduleRecord
+from fedify_netlify.generated.models.schedules_report import ScheduleStatus
 from fedify_netlify.generated.models.task_events import DeploySucceeded, FormSubmitted
 from fedify_netlify.invocation.traces import current_trace
 from fedify_netlify.payloads.encoding import encode_task_data
@@ -34,20 +33,6 @@ from fedify_netlify.text.logs import get_logger
 logger = get_logger()
 
 
-@dataclass(frozen=True)
-class ScheduleStatus:
-    """A scheduled task. Its times are in its own time zone."""
-
-    queue: str
-    task: str
-    cron: str
-    timezone: str
-    next_runs: list[datetime]
-    last_run: datetime | None
-    """When it was last enqueued, by the schedule or on request."""
-    last_message_id: str | None
-
-
 async def list_schedules(site: Site, *, count: int = 3) -> list[ScheduleStatus]:
     """Each scheduled task, with its last run and its next `count`. It reads Netlify Blobs."""
     statuses = []
@@ -57,13 +42,13 @@ async def list_schedules(site: Site, *, count: int = 3) -> list[ScheduleStatus]:
             sent = [record for record in both if record and given(record.message_id, None)]
             last = max(sent, key=lambda record: record.at, default=None)
             status = ScheduleStatus(
-                task.queue,
-                task.name,
-                task.cron.expression,
-                task.cron.zone.key,
-                task.cron.next_runs(site.runtime.clock.now(), count),
-                instant_of(last.at).astimezone(task.cron.zone) if last else None,
-                given(last.message_id, None) if last else None,
+                queue=task.queue,
+                task=task.name,
+                cron=task.cron.expression,
+                timezone=task.cron.zone.key,
+                next_runs=task.cron.next_runs(site.runtime.clock.now(), count),
+                last_run=instant_of(last.at).astimezone(task.cron.zone) if last else None,
+                last_message_id=given(last.message_id, None) if last else None,
             )
             statuses.append(status)
     return statuses

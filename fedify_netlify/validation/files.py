@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from fedify_netlify.config import Site
+from fedify_netlify.generated.models.validate_report import ReportedProblem
 from fedify_netlify.payloads.reading import FileRecord, read_records, source_name
 from fedify_netlify.text.hints import Flaw, dotted
 from fedify_netlify.text.redaction import scrub
@@ -13,14 +13,8 @@ from fedify_netlify.validation.checks import QueueCheck, SchemaCheck
 _ENDINGS = (".json", ".jsonl", ".ndjson")
 
 
-@dataclass(frozen=True)
-class PayloadProblem:
+class PayloadProblem(ReportedProblem):
     """`path` is `$` for a whole record. `line` is where the record starts."""
-
-    file: str
-    line: int
-    path: str
-    cause: str
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.path}: {self.cause}"
@@ -54,7 +48,9 @@ class Validation:
                     yield from self._of_file(file)
                     self.files += 1
                 except OSError as error:
-                    yield PayloadProblem(file, 1, "$", f"cannot be read: {error.strerror}")
+                    yield PayloadProblem(
+                        file=file, line=1, path="$", cause=f"cannot be read: {error.strerror}"
+                    )
 
     def _of_file(self, file: str) -> Iterator[PayloadProblem]:
         name, rules = source_name(file), self._rules
@@ -65,7 +61,7 @@ class Validation:
             if flaws := flaws_of(record, rules):
                 self.bad_records += 1
                 for path, cause in in_safe_words(flaws, record):
-                    yield PayloadProblem(name, record.line, path or "$", cause)
+                    yield PayloadProblem(file=name, line=record.line, path=path or "$", cause=cause)
 
 
 def flaws_of(record: FileRecord, rules: QueueCheck | SchemaCheck) -> list[Flaw]:

@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal
 from fedify_netlify.generated.base import Model
 from pydantic import Field, StrictBool, StrictInt, StrictStr
 from pydantic_core import MISSING
-from typing_extensions import TypeAliasType
 
 
 class ActorKeyRecord(Model):
@@ -351,27 +350,3 @@ class ReactionsReport(Model):
     """
 
     items: list[StoredReaction]
-
-
-ActorRecord = TypeAliasType(
-    "ActorRecord",
-    Annotated[
-        ActorKeyRecord
-        | FollowerShard
-        | PostRecord
-        | FeedRecord
-        | ReactionsRecord
-        | TiesRecord
-        | SlugRecord
-        | AddressRecord
-        | BlocksRecord
-        | NotificationShard
-        | ProfileRecord
-        | ApprovalRecord
-        | RatesRecord,
-        Field(
-            description='What actors keep in a store, under ["fedify-netlify", "actors"].',
-            title='ActorRecord',
-        ),
-    ],
-)

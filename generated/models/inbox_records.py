@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal
 from fedify_netlify.generated.base import Model
 from pydantic import Field, StrictInt, StrictStr
 from pydantic_core import MISSING
-from typing_extensions import TypeAliasType
 
 
 class PemKey(Model):
@@ -70,14 +69,3 @@ class Forwarding(Model):
             description="That account. The activity counts towards its server's rate.",
         ),
     ] = MISSING
-
-
-InboxRecord = TypeAliasType(
-    "InboxRecord",
-    Annotated[
-        PemKey | StoredMultikey | KeyQuota | HandledInboxes,
-        Field(
-            description='What the inbox and its listeners keep in the store.', title='InboxRecord'
-        ),
-    ],
-)

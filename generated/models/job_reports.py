@@ -3,7 +3,6 @@ from typing import Annotated, Any, Literal
 
 from fedify_netlify.generated.base import Model
 from pydantic import AwareDatetime, Field, StrictBool, StrictInt, StrictStr
-from typing_extensions import TypeAliasType
 
 
 class ReportedProgress(Model):
@@ -141,15 +140,3 @@ class SentEvent(Model):
     id: StrictStr
     sent: StrictBool
     state: Literal['queued', 'running', 'waiting', 'done', 'failed', 'cancelled']
-
-
-JobCommandOutput = TypeAliasType(
-    "JobCommandOutput",
-    Annotated[
-        list[JobDetails] | list[JobSummary] | list[CancelledJob] | list[RetriedJob] | SentEvent,
-        Field(
-            description='The --json of `jobs`. Times are UTC, with milliseconds.',
-            title='JobCommandOutput',
-        ),
-    ],
-)

@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal
 from fedify_netlify.generated.base import Model
 from pydantic import ConfigDict, Field, StrictBool, StrictInt, StrictStr
 from pydantic_core import MISSING
-from typing_extensions import TypeAliasType
 
 
 class BackupHeader(Model):
@@ -51,15 +50,3 @@ class BackupTrailer(Model):
             pattern='^[0-9a-f]{64}$',
         ),
     ] = MISSING
-
-
-BackupLine = TypeAliasType(
-    "BackupLine",
-    Annotated[
-        BackupHeader | BackupEntry | BackupTrailer,
-        Field(
-            description='One line of the JSON Lines file that `kv export` writes: a header, then the entries, then a trailer. Times are epoch milliseconds.',
-            title='BackupLine',
-        ),
-    ],
-)

@@ -1,9 +1,8 @@
 # Written by `fedify-netlify generate` from schemas/kv_report.schema.json. Do not edit.
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
-from fedify_netlify.generated.base import Model
+from fedify_netlify.generated.base import Counted, Model
 from pydantic import Field, StrictBool, StrictInt, StrictStr
-from typing_extensions import TypeAliasType
 
 
 class ShownEntry(Model):
@@ -45,113 +44,135 @@ class Finding(Model):
     reason: StrictStr
 
 
-class Findings(Model):
+class Findings(Counted):
     """
     All are counted, and the first 1,000 are listed.
     """
 
-    count: StrictInt
-    examples: list[Finding]
+    count: StrictInt = 0
+    examples: Annotated[list[Finding], Field(validate_default=True)] = []
 
 
-class BulkResult(Model):
+class BulkReport(Model):
     """
     What every command on many entries reports.
     """
 
-    ok: StrictBool
+    ok: Annotated[StrictBool, Field(description='It finished, and no entry failed or changed.')] = (
+        False
+    )
     finished: Annotated[
         StrictBool, Field(description='It was not refused, declined, interrupted or cut short.')
-    ]
-    error: Annotated[StrictStr | None, Field(description='What cut it short.')]
-    failed: Findings
+    ] = False
+    error: Annotated[StrictStr | None, Field(description='What cut it short.')] = None
+    failed: Annotated[Findings, Field(validate_default=True)] = cast(
+        'Findings', {'count': 0, 'examples': []}
+    )
 
 
-class TransferResult(BulkResult):
+class TransferReport(BulkReport):
     """
-    `kv copy` and `kv import`.
-    """
-
-    entries: StrictInt
-    new: StrictInt
-    unchanged: StrictInt
-    conflicts: Findings
-    unfit: Findings
-    undrained: Findings
-    blocked_by: list[Literal['conflicts', 'unfit', 'undrained']]
-    to_write: StrictInt
-    least_seconds: StrictInt
-    written: StrictInt
-    expired: StrictInt
-    verified: StrictInt
-    changed: Findings
-
-
-class ExportResult(BulkResult):
-    """
-    `kv export`.
+    The plan of `kv copy` or `kv import`, and what came of it.
     """
 
-    entries: StrictInt
-    resumed: StrictInt
-    undrained: Findings
-
-
-class DeleteResult(BulkResult):
-    """
-    `kv delete --prefix`.
-    """
-
-    entries: Findings
-    deleted: StrictInt
-
-
-class IdleKeysResult(BulkResult):
-    """
-    `kv gc --idle-keys`. Each count is of ordering keys.
-    """
-
-    keys: StrictInt
-    idle: StrictInt
-    to_remove: StrictInt
-    removed: StrictInt
-    replaced: StrictInt
-
-
-class GcResult(BulkResult):
-    """
-    `kv gc`. A count is null where the store cannot give it.
-    """
-
-    expired: StrictInt | None
-    expired_bytes: StrictInt
-    tombstones: StrictInt
-    tombstone_bytes: StrictInt
-    live: StrictInt | None
-    live_bytes: StrictInt | None
-    to_remove: StrictInt
-    to_shrink: StrictInt
-    removed: StrictInt
-    shrunk: StrictInt
-    freed_bytes: StrictInt
-    replaced: StrictInt
-    unsafe: StrictInt
-
-
-KvReport = TypeAliasType(
-    "KvReport",
-    Annotated[
-        ShownEntry
-        | KeySet
-        | KeyDeleted
-        | TransferResult
-        | ExportResult
-        | DeleteResult
-        | GcResult
-        | IdleKeysResult,
+    entries: Annotated[
+        StrictInt,
         Field(
-            description='What the `kv` commands print with `--json`. `kv list` prints an array of ShownEntry.',
-            title='KvReport',
+            description='Each one that was read is new, unchanged, conflicting, unfit or failed.'
         ),
-    ],
-)
+    ] = 0
+    new: StrictInt = 0
+    unchanged: StrictInt = 0
+    conflicts: Annotated[Findings, Field(validate_default=True)] = cast(
+        'Findings', {'count': 0, 'examples': []}
+    )
+    unfit: Annotated[Findings, Field(validate_default=True)] = cast(
+        'Findings', {'count': 0, 'examples': []}
+    )
+    undrained: Annotated[Findings, Field(validate_default=True)] = cast(
+        'Findings', {'count': 0, 'examples': []}
+    )
+    blocked_by: Annotated[
+        list[Literal['conflicts', 'unfit', 'undrained']],
+        Field(description='The findings that no option allows. Nothing is written then.'),
+    ] = []
+    to_write: StrictInt = 0
+    least_seconds: Annotated[
+        StrictInt,
+        Field(description='What the request rate alone makes the writing and verifying take.'),
+    ] = 0
+    written: StrictInt = 0
+    expired: StrictInt = 0
+    verified: StrictInt = 0
+    changed: Annotated[
+        Findings,
+        Field(
+            description='Entries that changed in the source while it was being copied.',
+            validate_default=True,
+        ),
+    ] = cast('Findings', {'count': 0, 'examples': []})
+
+
+class ExportReport(BulkReport):
+    """
+    What `kv export` wrote.
+    """
+
+    entries: StrictInt = 0
+    resumed: Annotated[
+        StrictInt,
+        Field(description='Those of `entries` that an interrupted export had already read.'),
+    ] = 0
+    undrained: Annotated[Findings, Field(validate_default=True)] = cast(
+        'Findings', {'count': 0, 'examples': []}
+    )
+
+
+class DeleteReport(BulkReport):
+    """
+    What `kv delete --prefix` found, and how much of it was deleted.
+    """
+
+    entries: Annotated[Findings, Field(validate_default=True)] = cast(
+        'Findings', {'count': 0, 'examples': []}
+    )
+    deleted: StrictInt = 0
+
+
+class IdleKeysReport(BulkReport):
+    """
+    What `kv gc --idle-keys` found and removed. Each count is of ordering keys.
+    """
+
+    keys: StrictInt = 0
+    idle: StrictInt = 0
+    to_remove: StrictInt = 0
+    removed: StrictInt = 0
+    replaced: Annotated[
+        StrictInt, Field(description='Left alone because a writer had used them.')
+    ] = 0
+
+
+class GcReport(BulkReport):
+    """
+    What `kv gc` found and did. A count is null where the store cannot give it.
+    """
+
+    expired: StrictInt | None = 0
+    expired_bytes: StrictInt = 0
+    tombstones: StrictInt = 0
+    tombstone_bytes: StrictInt = 0
+    live: StrictInt | None = None
+    live_bytes: StrictInt | None = None
+    to_remove: StrictInt = 0
+    to_shrink: StrictInt = 0
+    removed: StrictInt = 0
+    shrunk: StrictInt = 0
+    freed_bytes: StrictInt = 0
+    replaced: Annotated[
+        StrictInt, Field(description='Left alone because a writer had replaced them.')
+    ] = 0
+    unsafe: Annotated[
+        StrictInt,
+        Field(description='Not shrunk because a TypeScript writer could replace them unnoticed.'),
+    ] = 0

@@ -1,13 +1,13 @@
 # Written by `fedify-netlify generate` from schemas/queue_reports.schema.json. Do not edit.
 from typing import Annotated, Any, Literal
 
-from fedify_netlify.generated.base import Model
+from fedify_netlify.generated.base import Hashable, Model
 from pydantic import AwareDatetime, Field, StrictBool, StrictInt, StrictStr
 from pydantic_core import MISSING
 from typing_extensions import TypeAliasType
 
 
-class GapReport(Model):
+class ReleasedGap(Model):
     """
     Sequences that `gap_timeout` released, from `first` to `last`.
     """
@@ -19,9 +19,9 @@ class GapReport(Model):
     released_at: AwareDatetime
 
 
-class KeyReport(Model):
+class WaitingKey(Hashable):
     """
-    An ordering key with unfinished messages.
+    An ordering key with unfinished messages. `cause` is the state of the first, `sequence`.
     """
 
     queue: StrictStr
@@ -37,14 +37,24 @@ class KeyReport(Model):
         'never-arrived',
         'unreadable',
     ]
-    behind: StrictInt
-    event_id: StrictStr | None
-    due_at: AwareDatetime | None
-    error: StrictStr | None
-    dead_sequences: list[StrictInt]
-    stuck: StrictBool
-    remedy: StrictStr | None
-    times_out: StrictBool
+    behind: Annotated[StrictInt, Field(description='Unfinished sequences after it.')] = 0
+    event_id: StrictStr | None = None
+    due_at: AwareDatetime | None = None
+    error: StrictStr | None = None
+    dead_sequences: Annotated[
+        list[StrictInt], Field(description='Those that are provably dead, and not yet released.')
+    ] = []
+    stuck: Annotated[StrictBool, Field(description='Whether the key needs an operator.')] = False
+    remedy: StrictStr | None = None
+    times_out: Annotated[
+        StrictBool,
+        Field(
+            description='Whether `gap_timeout` releases what it waits for, so that it needs no operator.'
+        ),
+    ] = False
+    repairable: Annotated[StrictBool, Field(description='Whether `ordering repair` mends it.')] = (
+        False
+    )
     why: Annotated[
         StrictStr | MISSING,
         Field(description="Among an outcome's refused and unconfirmed items only."),
@@ -95,7 +105,7 @@ class LetterName(Model):
     ] = MISSING
 
 
-OutcomeItem = TypeAliasType("OutcomeItem", LetterName | KeyReport)
+OutcomeItem = TypeAliasType("OutcomeItem", LetterName | WaitingKey)
 
 
 class OutcomeReport(Model):
@@ -120,41 +130,69 @@ class SkipReport(Model):
     skipped: list[StrictInt]
 
 
-class QueueReport(Model):
+class QueueStatus(Model):
     """
     One queue of a status.
     """
 
     name: StrictStr
-    counts: dict[str, StrictInt]
-    oldest_at: AwareDatetime | None
-    keys: list[KeyReport]
-    unread_keys: StrictInt
-    ordered_without_store: StrictBool
-    released_gaps: list[GapReport]
-    throttled: dict[str, StrictInt]
+    counts: Annotated[
+        dict[str, StrictInt],
+        Field(
+            description='By state. Of a Cloudflare queue, only the dead letters that it keeps are known.'
+        ),
+    ]
+    oldest_at: Annotated[
+        AwareDatetime | None,
+        Field(description='When the oldest event that is not a dead letter was sent.'),
+    ] = None
+    keys: Annotated[list[WaitingKey], Field(validate_default=True)] = []
+    unread_keys: Annotated[
+        StrictInt,
+        Field(
+            description='Ordering keys with no stored event or parked message, whose state was not read.'
+        ),
+    ] = 0
+    ordered_without_store: Annotated[
+        StrictBool,
+        Field(
+            description='Its events have ordering keys, but the YAML names no ordering store that knows them.'
+        ),
+    ] = False
+    released_gaps: Annotated[
+        list[ReleasedGap],
+        Field(
+            description='Those of the last 7 days, newest first, and 200 at most.',
+            validate_default=True,
+        ),
+    ] = []
+    throttled: Annotated[
+        dict[str, StrictInt],
+        Field(
+            description='How many runs of each task are parked for its rate or concurrency. They have no event.'
+        ),
+    ] = {}
+    note: Annotated[
+        StrictStr | None, Field(description='Where to find what `counts` cannot tell.')
+    ] = None
 
 
-class StatusReport(Model):
+class Status(Model):
     """
     What `status` prints.
     """
 
     read_at: AwareDatetime
-    queues: list[QueueReport]
-    other_events: dict[str, StrictInt]
-    backlog: StrictInt
-    backlog_limit: StrictInt
-    problems: list[StrictStr]
-
-
-QueueCommandOutput = TypeAliasType(
-    "QueueCommandOutput",
-    Annotated[
-        StatusReport | list[FullLetterReport] | list[LetterReport] | OutcomeReport | SkipReport,
-        Field(
-            description='The --json of `status`, `dead-letters` and `ordering`. Times are UTC, with milliseconds.',
-            title='QueueCommandOutput',
-        ),
-    ],
-)
+    queues: list[QueueStatus]
+    other_events: Annotated[
+        dict[str, StrictInt],
+        Field(description='How many events there are of each name that the YAML does not declare.'),
+    ] = {}
+    backlog: Annotated[
+        StrictInt,
+        Field(description='The most events, of the whole site, that fall due within one minute.'),
+    ] = 0
+    backlog_limit: StrictInt = 0
+    problems: Annotated[
+        list[StrictStr], Field(description='A sentence for each thing that needs an operator.')
+    ] = []

@@ -3,7 +3,7 @@ from fedify_netlify.generated.base import Model
 from pydantic import AwareDatetime, StrictStr
 
 
-class ScheduleReport(Model):
+class ScheduleStatus(Model):
     """
     A scheduled task. Its times have its time zone's offset.
     """
@@ -30,4 +30,4 @@ class SchedulesReport(Model):
     What `schedules list --json` prints.
     """
 
-    schedules: list[ScheduleReport]
+    schedules: list[ScheduleStatus]

@@ -3,7 +3,6 @@ from typing import Annotated, Literal
 
 from fedify_netlify.generated.base import Model
 from pydantic import Field, StrictInt, StrictStr
-from typing_extensions import TypeAliasType
 
 
 class RecordPlace(Model):
@@ -45,11 +44,3 @@ class RefusedFile(Model):
 
     sent: Literal[0]
     mistakes: Annotated[list[RecordProblem], Field(description='The bad records, 10,000 at most.')]
-
-
-SendReport = TypeAliasType(
-    "SendReport",
-    Annotated[
-        SentFile | RefusedFile, Field(description='What `send --json` prints.', title='SendReport')
-    ],
-)

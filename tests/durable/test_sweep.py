@@ -232,7 +232,7 @@ async def test_status_calls_no_key_stuck_that_the_sweep_will_move_on(owing):
     status = await operations.read_status(owing.site)
     causes = {key.key: (key.cause, key.stuck) for key in status.queues[0].keys}
     assert causes == {"waits": ("queued", False), "lost": ("never-arrived", False)}
-    assert status.problems == ()
+    assert status.problems == []
 
 
 async def test_a_federation_behind_the_users_own_handler_keeps_its_jobs(owing):

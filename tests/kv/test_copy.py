@@ -240,7 +240,12 @@ async def test_writers_on_either_side_are_noticed_and_lose_nothing():
 
     report = await copy_store(source, MemoryKvStore(), confirm=meddle_at_source)
     assert not report.ok
-    assert {found.key for found in report.changed.examples} == {("n", "1"), ("n", "2"), ("new",)}
+    changed = sorted(found.key for found in report.changed.examples)
+    assert changed == [
+        ["n", "1"],
+        ["n", "2"],
+        ["new"],
+    ]
 
 
 async def test_an_entry_that_expires_while_the_plan_waits_is_left_out():
@@ -260,7 +265,7 @@ async def test_an_entry_that_expires_while_the_plan_waits_is_left_out():
 
 @pytest.mark.parametrize(("asked", "kept"), [(None, 450), (60, 60)])
 async def test_a_personal_token_keeps_to_a_rate(netlify, monkeypatch, asked, kept):
-    monkeypatch.setattr(kv_admin, "_NETLIFY_API", netlify.blobs_url)
+    monkeypatch.setattr(kv_admin, "API_URL", netlify.blobs_url)
     clock = FakeClock()
     started = clock.time
     netlify.take_requests()

@@ -1,33 +1,29 @@
 """What the commands print with --json."""
 
 import json
-from dataclasses import fields
 
 import jsonschema
 
 from fedify_netlify import KvEntry
-from fedify_netlify.operations import kv as operations
 from tests.support.docs import CHECKOUT
 
 BLOBS = ("--store", "blobs")
 DEFINITIONS = json.loads((CHECKOUT / "schemas/kv_report.schema.json").read_text())["$defs"]
 
 
-def test_each_command_prints_its_schema_and_the_whole_report(project):
-    for words, shape, report in (
-        (("set", "k", "1", *BLOBS), "KeySet", None),
-        (("get", "k", *BLOBS), "ShownEntry", None),
-        (("export", "backup", *BLOBS), "ExportResult", operations.ExportReport),
-        (("copy", "blobs", "pg", "-y"), "TransferResult", operations.TransferReport),
-        (("delete", "-y", *BLOBS, "--prefix", "k"), "DeleteResult", operations.DeleteReport),
-        (("import", "backup", "-y", *BLOBS), "TransferResult", operations.TransferReport),
-        (("delete", "k", *BLOBS), "KeyDeleted", None),
-        (("gc", "--store", "pg"), "GcResult", operations.GcReport),
+def test_each_command_prints_its_schema(project):
+    for words, shape in (
+        (("set", "k", "1", *BLOBS), "KeySet"),
+        (("get", "k", *BLOBS), "ShownEntry"),
+        (("export", "backup", *BLOBS), "ExportReport"),
+        (("copy", "blobs", "pg", "-y"), "TransferReport"),
+        (("delete", "-y", *BLOBS, "--prefix", "k"), "DeleteReport"),
+        (("import", "backup", "-y", *BLOBS), "TransferReport"),
+        (("delete", "k", *BLOBS), "KeyDeleted"),
+        (("gc", "--store", "pg"), "GcReport"),
     ):
         printed = project.kv(words[0], "--json", *words[1:]).json
         jsonschema.validate(printed, {"$defs": DEFINITIONS, "$ref": f"#/$defs/{shape}"})
-        if report:
-            assert list(printed) == ["ok", *(field.name for field in fields(report))]
 
 
 def test_awkward_keys_and_values_are_printed_as_they_are(project):

@@ -9,7 +9,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedify_netlify.payloads import reading as records
 from fedify_netlify.payloads.reading import read_records
 
 VALUES = [{"n": 1, "text": "한글 \u2028 😀"}, {"n": [2.5, None]}, {"n": {"deep": "\r\n"}}]
@@ -30,16 +29,28 @@ SAVED = {
 }
 
 
-def read(data):
-    return list(read_records(io.BytesIO(data)))
+class Trickle(io.BytesIO):
+    """Gives a few bytes at a time, as a pipe may."""
+
+    def __init__(self, data, chunk):
+        super().__init__(data)
+        self._chunk = chunk
+
+    def read(self, size):
+        return super().read(min(size, self._chunk) if self.tell() > 4 else size)
+
+    def readline(self, size):
+        return super().readline(min(size, self._chunk))
+
+
+def read(data, chunk=1 << 20):
+    return list(read_records(Trickle(data, chunk)))
 
 
 @pytest.mark.parametrize("chunk", [1, 7, 1 << 17])
 @pytest.mark.parametrize("form", SAVED)
-def test_a_saved_form_gives_the_same_records(monkeypatch, form, chunk):
-    monkeypatch.setattr(records, "_CHUNK_BYTES", chunk)
-    monkeypatch.setattr(records, "_LONGEST_QUICK_LINE", chunk)
-    assert [(record.value, record.error) for record in read(SAVED[form])] == [
+def test_a_saved_form_gives_the_same_records(form, chunk):
+    assert [(record.value, record.error) for record in read(SAVED[form], chunk)] == [
         (value, None) for value in VALUES
     ]
 
@@ -74,9 +85,8 @@ def test_a_record_has_the_line_on_which_it_starts(form, lines):
     ids=lambda value: str(value[:16]),
 )
 @pytest.mark.parametrize("chunk", [5, 1 << 17])
-def test_a_broken_line_costs_only_itself(monkeypatch, line, cause, chunk):
-    monkeypatch.setattr(records, "_CHUNK_BYTES", chunk)
-    first, broken, *rest = read(b'{"n": 1}\n' + line + b'\n{"n": 3}\n{"n": 4}\n')
+def test_a_broken_line_costs_only_itself(line, cause, chunk):
+    first, broken, *rest = read(b'{"n": 1}\n' + line + b'\n{"n": 3}\n{"n": 4}\n', chunk)
     assert (broken.line, cause in broken.error) == (2, True), broken.error
     assert [(r.line, r.value) for r in (first, *rest)] == [(n, {"n": n}) for n in (1, 3, 4)]
 
@@ -95,11 +105,8 @@ def test_a_lone_surrogate_escape_is_read_as_javascript_does():
     assert read(b'{"a": "\\ud800"}\n')[0].value == {"a": "\ud800"}
 
 
-def test_a_record_without_end_is_given_up(monkeypatch):
-    monkeypatch.setattr(records, "_LONGEST_RECORD", 1000)
-    monkeypatch.setattr(records, "_CHUNK_BYTES", 100)
-    monkeypatch.setattr(records, "_LONGEST_QUICK_LINE", 100)
-    assert "over 1,000 bytes" in read(b'{"a": "' + b"x" * 10_000)[0].error
+def test_a_record_without_end_is_given_up():
+    assert "over 32,000,000 bytes" in read(b'{"a": "' + b"x" * 70_000_000)[0].error
 
 
 @pytest.mark.parametrize(("start", "between", "end"), [(b"", b"\n", b""), (b"[", b",", b"]")])
@@ -123,8 +130,5 @@ JSON = st.recursive(
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @given(st.lists(JSON, max_size=4), st.integers(1, 20), st.sampled_from([None, 1]))
 def test_chunk_boundaries_change_nothing(values, chunk, indent):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(records, "_CHUNK_BYTES", chunk)
-        patch.setattr(records, "_LONGEST_QUICK_LINE", chunk)
-        found = read(json.dumps(values, indent=indent, ensure_ascii=False).encode())
+    found = read(json.dumps(values, indent=indent, ensure_ascii=False).encode(), chunk)
     assert [(record.value, record.error) for record in found] == [(v, None) for v in values]

@@ -15,13 +15,14 @@ from fedify_netlify.backend_api.queue_admin import (
     Disposal,
     QueueAdmin,
 )
-from fedify_netlify.backend_api.queue_reports import DEAD, DeadLetter, QueueStatus, Status
+from fedify_netlify.backend_api.queue_reports import DEAD, DeadLetter
 from fedify_netlify.backends.cloudflare.queue import WorkersMessageQueue
 from fedify_netlify.backends.cloudflare.wrapper import decode_pulled, read_wrapper
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.cloudflare_formats import CloudflareDeadLetter
+from fedify_netlify.generated.models.queue_reports import QueueStatus, Status
 from fedify_netlify.text.redaction import scrub
 
 
@@ -31,9 +32,11 @@ class Admin(QueueAdmin):
         for name in self.names:
             counts = {DEAD: len(await self._candidates(name))} if self._keeps_any(name) else {}
             queues.append(
-                QueueStatus(name, counts, note="its backlog is in Cloudflare's dashboard")
+                QueueStatus(
+                    name=name, counts=counts, note="its backlog is in Cloudflare's dashboard"
+                )
             )
-        return Status(instant_of(self.site.runtime.now_ms()), tuple(queues), {}, 0, 0, ())
+        return Status(read_at=instant_of(self.site.runtime.now_ms()), queues=queues)
 
     async def dead_letters(self, *, required: bool) -> list[Candidate]:
         names = [name for name in self.names if required or self._keeps_any(name)]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 METADATA_HEADER = "x-amz-meta-user"
 API_METADATA_HEADER = "netlify-blobs-metadata"
-_API_URL = "https://api.netlify.com"
+API_URL = "https://api.netlify.com"
 
 # An answer to "signing" says nothing about the blob, which that request does not touch.
 Step = Literal["direct", "signing", "signed"]
@@ -106,7 +106,7 @@ def find_access(
     return BlobAccess(
         site_id.strip(),
         token.strip(),
-        given(explicit.api_url, given(found.api_url, _API_URL)),
+        given(explicit.api_url, given(found.api_url, API_URL)),
         edge_url,
         given(explicit.uncached_edge_url, given(found.uncached_edge_url, None)),
         region,

@@ -5,7 +5,7 @@ from typing import Literal
 
 from fedify_netlify.backend_api.kv_admin import Costs, Examined, Pace, StoreAdmin
 from fedify_netlify.backends.netlify import blob_format
-from fedify_netlify.backends.netlify.blob_access import find_access
+from fedify_netlify.backends.netlify.blob_access import API_URL, find_access
 from fedify_netlify.backends.netlify.blob_format import encode_blob, encode_key
 from fedify_netlify.backends.netlify.blobs import Blob
 from fedify_netlify.backends.netlify.kv import NetlifyBlobsKvStore
@@ -14,7 +14,6 @@ from fedify_netlify.errors import StoredFormatError
 
 # Netlify allows a personal token about 500. The rest is left for the operator's other tools.
 _API_RATE = 450
-_NETLIFY_API = "https://api.netlify.com"
 _PAGE = 1000
 _TOMBSTONE_BYTES = len(encode_blob(None, None)[0])
 
@@ -32,7 +31,7 @@ class BlobsAdmin(StoreAdmin[NetlifyBlobsKvStore]):
         if access.edge_url:
             return Costs(_PAGE)
         # The API answers a read or a write with a signed URL to call next.
-        limited = access.api_url.rstrip("/") == _NETLIFY_API
+        limited = access.api_url.rstrip("/") == API_URL
         return Costs(_PAGE, 2, _API_RATE) if limited else Costs(_PAGE, 2)
 
     async def add(self, entry: KvEntry, pace: Pace) -> bool:

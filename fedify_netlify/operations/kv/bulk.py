@@ -2,10 +2,12 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+from fedify_netlify.concurrency import loops
+from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.core.kv import KvKey
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import (
@@ -16,11 +18,12 @@ from fedify_netlify.errors import (
     OutcomeUnknownError,
     ServiceError,
 )
-from fedify_netlify.operations.kv.reports import Findings, Report
+from fedify_netlify.generated.models.kv_report import BulkReport, Finding, Findings, TransferReport
 
 T = TypeVar("T")
 
 WIDTH = 32
+_MOST_EXAMPLES = 1000
 MAX_FAILURES_IN_A_ROW = 25
 _HOPELESS = (AuthenticationError, ConfigError, MissingCredentialsError)
 
@@ -73,7 +76,7 @@ class Bulk:
                     task.result()
 
         try:
-            async for item in items if isinstance(items, AsyncIterable) else _streamed(items):
+            async for item in items if isinstance(items, AsyncIterable) else loops.each(items):
                 running.add(asyncio.ensure_future(work(item)))
                 await reap(WIDTH - 1)
             await reap(0)
@@ -90,7 +93,7 @@ class Bulk:
         try:
             yield
         except (FedifyNetlifyError, ValueError) as error:
-            self._failed.add(key, str(error))
+            add_finding(self._failed, key, str(error))
             if isinstance(error, _HOPELESS):
                 raise
             self._failures_in_a_row += isinstance(error, (ServiceError, OutcomeUnknownError))
@@ -103,7 +106,7 @@ class Bulk:
 
 
 @contextmanager
-def carrying_out(report: Report) -> Iterator[None]:
+def carrying_out(report: BulkReport) -> Iterator[None]:
     """Once things have changed, an error goes into the report, beside the counts."""
     try:
         yield
@@ -111,8 +114,26 @@ def carrying_out(report: Report) -> Iterator[None]:
         report.error = str(error)
     else:
         report.finished = True
+        report.ok = not (report.failed or (isinstance(report, TransferReport) and report.changed))
 
 
-async def _streamed(items: Iterable[T]) -> AsyncIterator[T]:
-    for item in items:
-        yield item
+def add_finding(findings: Findings, key: KvKey, reason: str) -> None:
+    findings.count += 1
+    if len(findings.examples) < _MOST_EXAMPLES:
+        findings.examples.append(Finding(key=list(key), reason=reason))
+
+
+class StageProgress:
+    """Tells a progress callback of each entry of one stage."""
+
+    def __init__(self, progress: OnProgress | None, stage: str, total: int | None = None) -> None:
+        self._progress = progress
+        self._stage = stage
+        self._total = total
+        self._done = 0
+        self.advance(0)
+
+    def advance(self, entries: int = 1) -> None:
+        self._done += entries
+        if self._progress:
+            self._progress(self._stage, self._done, self._total)

@@ -16,9 +16,9 @@ from fedify_netlify.core.kv import (
 )
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import ContentionError
-from fedify_netlify.operations.kv.bulk import Bulk, carrying_out
+from fedify_netlify.generated.models.kv_report import GcReport
+from fedify_netlify.operations.kv.bulk import Bulk, StageProgress, carrying_out
 from fedify_netlify.operations.kv.pacing import PacedStore
-from fedify_netlify.operations.kv.reports import Counter, GcReport
 from fedify_netlify.operations.kv.selection import is_cache
 from fedify_netlify.operations.kv.staging import Staging, State
 from fedify_netlify.ordering.ledger import PARKED_PREFIX, RECORD_PREFIX
@@ -64,14 +64,14 @@ async def collect_garbage(
         elif (rows := store.admin.expired_rows) is not None:
             cleaner = _RowCleaner(rows, store, prefix, report)
         else:
-            return GcReport(finished=True, expired=None)
-        await cleaner.count(action, Counter(progress, "counting"))
+            return GcReport(ok=True, finished=True, expired=None)
+        await cleaner.count(action, StageProgress(progress, "counting"))
         planned = report.to_remove + report.to_shrink
         if planned and confirm and not confirm(report):
             return report
         with carrying_out(report):
             if planned:
-                await cleaner.clean(Counter(progress, "cleaning", planned))
+                await cleaner.clean(StageProgress(progress, "cleaning", planned))
     return report
 
 
@@ -82,13 +82,13 @@ class _RowCleaner:
     prefix: KvKey
     report: GcReport
 
-    async def count(self, action: Action, counter: Counter) -> None:
+    async def count(self, action: Action, counter: StageProgress) -> None:
         if await self.store.admin.is_set_up():
             rows, self.report.expired_bytes = await self.rows.count_expired(self.prefix)
             self.report.expired = rows
             self.report.to_remove = 0 if action == "count" else rows
 
-    async def clean(self, counter: Counter) -> None:
+    async def clean(self, counter: StageProgress) -> None:
         rows = 1
 
         async def purge(_: None) -> None:
@@ -112,7 +112,7 @@ class _EntryCleaner:
     report: GcReport
     staging: Staging
 
-    async def count(self, action: Action, counter: Counter) -> None:
+    async def count(self, action: Action, counter: StageProgress) -> None:
         self.report.live = self.report.live_bytes = 0
 
         async def look(listed: tuple[KvKey, int | None]) -> None:
@@ -128,7 +128,7 @@ class _EntryCleaner:
 
         await self.store.bulk.each(self.store.paced(self.hidden.sizes(self.prefix)), look)
 
-    async def clean(self, counter: Counter) -> None:
+    async def clean(self, counter: StageProgress) -> None:
         async def clean(staged: KvEntry) -> None:
             replaced = self.report.replaced
             with self.store.bulk.attempt(staged.key):

@@ -9,9 +9,9 @@ from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.core.kv import KvEntry, KvKey, KvStore, as_key
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import StoredFormatError
-from fedify_netlify.operations.kv.bulk import WIDTH, Bulk, carrying_out
+from fedify_netlify.generated.models.kv_report import DeleteReport, Findings
+from fedify_netlify.operations.kv.bulk import WIDTH, Bulk, StageProgress, add_finding, carrying_out
 from fedify_netlify.operations.kv.pacing import PacedStore
-from fedify_netlify.operations.kv.reports import Counter, DeleteReport, Findings
 from fedify_netlify.operations.kv.selection import Selection, backlog_of
 from fedify_netlify.operations.kv.staging import Staging, State
 
@@ -69,11 +69,11 @@ async def delete_prefix(
     report = DeleteReport()
     bulk = Bulk(report.failed, requests_per_minute, runtime)
     store = PacedStore(kv, bulk)
-    counter = Counter(progress, "reading")
+    counter = StageProgress(progress, "reading")
 
     def stage(key: KvKey, remark: str = "unreadable") -> None:
         if staging.add(KvEntry(key, None)):
-            report.entries.add(key, remark)
+            add_finding(report.entries, key, remark)
         counter.advance()
 
     async def delete(entry: KvEntry) -> None:
@@ -86,7 +86,7 @@ async def delete_prefix(
         await store.scan(prefix, lambda _: True, lambda e: stage(e.key, backlog_of(e) or ""), stage)
         if report.entries and confirm and not confirm(report):
             return report
-        counter = Counter(progress, "deleting", report.entries.count)
+        counter = StageProgress(progress, "deleting", report.entries.count)
         with carrying_out(report):
             await bulk.each(staging.entries(State.NEW), delete)
     return report

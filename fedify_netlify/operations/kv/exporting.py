@@ -13,6 +13,7 @@ from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.errors import ServiceError, StoredFormatError
 from fedify_netlify.generated.models.kv_backup import BackupHeader
+from fedify_netlify.generated.models.kv_report import ExportReport
 from fedify_netlify.operations.kv.backup_format import (
     FORMAT,
     VERSION,
@@ -20,9 +21,8 @@ from fedify_netlify.operations.kv.backup_format import (
     BackupWriter,
     File,
 )
-from fedify_netlify.operations.kv.bulk import Bulk, carrying_out
+from fedify_netlify.operations.kv.bulk import Bulk, StageProgress, add_finding, carrying_out
 from fedify_netlify.operations.kv.pacing import PacedStore
-from fedify_netlify.operations.kv.reports import Counter, ExportReport
 from fedify_netlify.operations.kv.selection import Selection, backlog_of
 from fedify_netlify.operations.kv.staging import Staging, State
 
@@ -62,13 +62,13 @@ async def export_store(
 
     async def write_to(stream: BinaryIO) -> None:
         writer = BackupWriter(stream, header)
-        counter = Counter(progress, "exporting")
+        counter = StageProgress(progress, "exporting")
 
         def write(entry: KvEntry) -> None:
             writer.write(entry)
             report.entries = writer.entries
             if backlog := backlog_of(entry):
-                report.undrained.add(entry.key, backlog)
+                add_finding(report.undrained, entry.key, backlog)
             counter.advance()
 
         def take(entry: KvEntry) -> None:
@@ -106,7 +106,7 @@ async def export_store(
                         "Check the site and the store. If it is truly empty, remove that file."
                     )
                 os.fsync(stream.fileno())
-                _publish(partial, path, Counter(progress, "verifying", report.entries))
+                _publish(partial, path, StageProgress(progress, "verifying", report.entries))
         if not report.entries and not report.ok:
             partial.unlink(missing_ok=True)
     return report
@@ -155,7 +155,7 @@ def _take_up(partial: Path, header: BackupHeader, staging: Staging) -> BackupHea
     return reader.header
 
 
-def _publish(partial: Path, path: Path, counter: Counter) -> None:
+def _publish(partial: Path, path: Path, counter: StageProgress) -> None:
     for _ in BackupReader(partial):
         counter.advance()
     partial.replace(path)

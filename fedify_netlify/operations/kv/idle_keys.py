@@ -11,10 +11,10 @@ from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.config import Site
 from fedify_netlify.core.kv import OWN_PREFIX, KvEntry, KvKey
 from fedify_netlify.errors import ContentionError
+from fedify_netlify.generated.models.kv_report import IdleKeysReport
 from fedify_netlify.generated.models.ordering_state import OrderingState
-from fedify_netlify.operations.kv.bulk import Bulk, carrying_out
+from fedify_netlify.operations.kv.bulk import Bulk, StageProgress, carrying_out
 from fedify_netlify.operations.kv.pacing import PacedStore
-from fedify_netlify.operations.kv.reports import Counter, IdleKeysReport
 from fedify_netlify.operations.kv.staging import Staging, State
 from fedify_netlify.operations.queues.ordering import ordered_queues
 from fedify_netlify.ordering import ledger
@@ -49,7 +49,7 @@ async def collect_idle_keys(
             return report
         with carrying_out(report):
             if report.to_remove:
-                counter = Counter(progress, "removing", report.to_remove)
+                counter = StageProgress(progress, "removing", report.to_remove)
                 await _remove(paced, report, staging, counter)
     return report
 
@@ -62,7 +62,7 @@ async def _count(
     staging: Staging,
     progress: OnProgress | None,
 ) -> None:
-    counter = Counter(progress, "counting")
+    counter = StageProgress(progress, "counting")
     parked = await _by_hash(store, ledger.PARKED_PREFIX)
     in_events: set[str] = set()
 
@@ -87,7 +87,7 @@ async def _count(
 
 
 async def _remove(
-    store: PacedStore, report: IdleKeysReport, staging: Staging, counter: Counter
+    store: PacedStore, report: IdleKeysReport, staging: Staging, counter: StageProgress
 ) -> None:
     notes = await _by_hash(store, *_NOTE_PREFIXES)
 

@@ -12,10 +12,10 @@ from typing import Literal
 from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.core.kv import KvEntry, KvKey, KvStore, expiry_ms
 from fedify_netlify.core.runtime import Runtime
+from fedify_netlify.generated.models.kv_report import TransferReport
 from fedify_netlify.operations.kv.backup_format import BackupReader, File
-from fedify_netlify.operations.kv.bulk import Bulk, carrying_out
+from fedify_netlify.operations.kv.bulk import Bulk, StageProgress, add_finding, carrying_out
 from fedify_netlify.operations.kv.pacing import PacedStore
-from fedify_netlify.operations.kv.reports import Counter, TransferReport
 from fedify_netlify.operations.kv.selection import Selection, backlog_of
 from fedify_netlify.operations.kv.staging import Staging, State, difference
 
@@ -110,7 +110,7 @@ class _Transfer:
         return report
 
     async def _stage_store(self, source: PacedStore) -> None:
-        counter = Counter(self._progress, "reading")
+        counter = StageProgress(self._progress, "reading")
 
         def stage(entry: KvEntry) -> None:
             self.report.entries += self._staging.add(entry)
@@ -119,7 +119,7 @@ class _Transfer:
         await source.scan(self._selection.prefix, self._selection.takes, stage)
 
     async def _stage_file(self, reader: BackupReader) -> None:
-        counter = Counter(self._progress, "reading")
+        counter = StageProgress(self._progress, "reading")
         for entry in reader:
             if not self._selection.takes(entry.key):
                 pass
@@ -134,10 +134,10 @@ class _Transfer:
 
     async def _plan(self) -> None:
         report, options, staging = self.report, self._options, self._staging
-        counter = Counter(self._progress, "comparing")
+        counter = StageProgress(self._progress, "comparing")
 
         def conflict(key: KvKey, reason: str = "the target's entry is unreadable") -> None:
-            report.conflicts.add(key, reason)
+            add_finding(report.conflicts, key, reason)
             overwrite = options.on_conflict == "overwrite"
             staging.mark(key, State.REPLACING if overwrite else State.SETTLED)
             report.to_write += overwrite
@@ -150,21 +150,21 @@ class _Transfer:
                 return
             conflict(theirs.key, f"the target has another {differs}")
             if options.on_conflict == "overwrite" and (backlog := backlog_of(theirs)):
-                report.undrained.add(theirs.key, f"in the target, {backlog}")
+                add_finding(report.undrained, theirs.key, f"in the target, {backlog}")
 
         def leave(key: KvKey) -> None:
             staging.mark(key, State.SETTLED)
 
         prefix = self._selection.prefix
         await self._target.scan(prefix, self._is(State.NEW), compare, conflict, leave)
-        counter = Counter(self._progress, "checking")
+        counter = StageProgress(self._progress, "checking")
         for entry in staging.entries(State.NEW, State.REPLACING):
             await self._check(entry)
             counter.advance()
             await asyncio.sleep(0)
         report.to_write += report.new
         report.least_seconds = self._target.seconds_to_write(report.to_write, verify=options.verify)
-        allowed = {
+        allowed: dict[Literal["conflicts", "unfit", "undrained"], bool] = {
             "conflicts": options.on_conflict != "stop",
             "unfit": options.skip_unfit,
             "undrained": options.allow_undrained,
@@ -176,16 +176,16 @@ class _Transfer:
         try:
             await self._target.admin.check(entry)
         except ValueError as error:
-            self.report.unfit.add(entry.key, str(error))
+            add_finding(self.report.unfit, entry.key, str(error))
             self.report.to_write -= not is_new
             self._staging.mark(entry.key, State.SETTLED)
             return
         self.report.new += is_new
         if backlog := backlog_of(entry):
-            self.report.undrained.add(entry.key, backlog)
+            add_finding(self.report.undrained, entry.key, backlog)
 
     async def _write(self) -> None:
-        counter = Counter(self._progress, "writing", self.report.to_write)
+        counter = StageProgress(self._progress, "writing", self.report.to_write)
 
         async def write(entry: KvEntry) -> None:
             with self.bulk.attempt(entry.key):
@@ -209,13 +209,15 @@ class _Transfer:
         if theirs and not difference(entry, theirs):
             return True
         if self._options.on_conflict == "keep":
-            self.report.conflicts.add(entry.key, "another writer created it meanwhile")
+            add_finding(self.report.conflicts, entry.key, "another writer created it meanwhile")
         else:
-            self.report.failed.add(entry.key, "another writer has this key in the target: left")
+            add_finding(
+                self.report.failed, entry.key, "another writer has this key in the target: left"
+            )
         return False
 
     async def _verify_target(self) -> None:
-        counter = Counter(self._progress, "verifying", self.report.written)
+        counter = StageProgress(self._progress, "verifying", self.report.written)
 
         def accept(theirs: KvEntry) -> None:
             if not self._difference(theirs):
@@ -227,11 +229,15 @@ class _Transfer:
             with self.bulk.attempt(entry.key):
                 theirs = await self._target.get(entry.key)
                 if theirs and (differs := difference(entry, theirs)):
-                    self.report.failed.add(entry.key, f"it was read back with another {differs}")
+                    add_finding(
+                        self.report.failed, entry.key, f"it was read back with another {differs}"
+                    )
                 elif theirs or self._has_expired(entry, _CLOCK_SLACK_MS):
                     self.report.verified += 1
                 else:
-                    self.report.failed.add(entry.key, "it was written, but not found again")
+                    add_finding(
+                        self.report.failed, entry.key, "it was written, but not found again"
+                    )
             counter.advance()
 
         # A listing is the cheap way to read most stores, but it may lag behind their writes.
@@ -240,13 +246,13 @@ class _Transfer:
         await self.bulk.each(self._staging.entries(State.WRITTEN), look_again)
 
     async def _verify_source(self, source: PacedStore) -> None:
-        counter = Counter(self._progress, "re-reading", self.report.entries)
+        counter = StageProgress(self._progress, "re-reading", self.report.entries)
 
         def compare(now: KvEntry) -> None:
             if self._staging.add(now):
-                self.report.changed.add(now.key, "it was added")
+                add_finding(self.report.changed, now.key, "it was added")
             elif differs := self._difference(now):
-                self.report.changed.add(now.key, f"its {differs} was changed")
+                add_finding(self.report.changed, now.key, f"its {differs} was changed")
             self._staging.mark(now.key, State.SEEN_AGAIN)
             counter.advance()
 
@@ -255,7 +261,9 @@ class _Transfer:
             return
         for entry in self._staging.entries(*(set(State) - {State.SEEN_AGAIN})):
             if not self._has_expired(entry, _CLOCK_SLACK_MS):
-                self.report.changed.add(entry.key, "it was deleted, but stays in the target")
+                add_finding(
+                    self.report.changed, entry.key, "it was deleted, but stays in the target"
+                )
 
     def _is(self, state: State) -> Callable[[KvKey], bool]:
         return lambda key: self._staging.state(key) is state

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from fedify_netlify.backend_api.accounting import Outcome, RefusedError, note_refused, working_on
 from fedify_netlify.backend_api.queue_admin import MAX_SKIPPED_AT_ONCE, OrderingAdmin
-from fedify_netlify.backend_api.queue_reports import WaitingKey
 from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.config import Site
+from fedify_netlify.generated.models.queue_reports import WaitingKey
 from fedify_netlify.operations.queues.admins import admin_of, chosen_queues
 
 

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from fedify_netlify.backend_api.queue_reports import DeadLetter, WaitingKey
+from fedify_netlify.backend_api.queue_reports import DeadLetter
 from fedify_netlify.config import Site
 from fedify_netlify.core.durations import time_text
+from fedify_netlify.generated.models.queue_reports import WaitingKey
 from fedify_netlify.operations.queues.dead_letters import retry_refusal
 from fedify_netlify.text.phrases import count, some
 from fedify_netlify.text.printing import span

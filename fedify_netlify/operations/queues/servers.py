@@ -1,13 +1,12 @@
 """The servers that deliveries wait for."""
 
-from dataclasses import replace
-
 from fedify_netlify.activitypub.delivery.circuits import FailingServer
 from fedify_netlify.activitypub.delivery.ordering_keys import held_host
-from fedify_netlify.backend_api.queue_reports import QueueStatus, WaitingKey
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.config import Site
+from fedify_netlify.core.wire import changed
 from fedify_netlify.errors import FedifyNetlifyError
+from fedify_netlify.generated.models.queue_reports import QueueStatus, WaitingKey
 from fedify_netlify.operations.queues.admins import chosen_queues
 
 
@@ -31,6 +30,6 @@ async def with_circuits(site: Site, queue: QueueStatus) -> QueueStatus:
         except FedifyNetlifyError as failure:
             # Circuits may be in a store of their own, which the rest of the status does not need.
             error = f"Its host's circuit cannot be read: {failure}"
-        return replace(waiting, error=error or waiting.error)
+        return changed(waiting, error=error or waiting.error)
 
-    return replace(queue, keys=tuple(await read_each(explained, queue.keys)))
+    return changed(queue, keys=await read_each(explained, queue.keys))

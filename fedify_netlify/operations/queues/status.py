@@ -6,11 +6,12 @@ from datetime import timedelta
 
 from fedify_netlify.backend_api.command_lines import command_line
 from fedify_netlify.backend_api.queue_admin import QueueAdmin
-from fedify_netlify.backend_api.queue_reports import DEAD, QueueStatus, Status
+from fedify_netlify.backend_api.queue_reports import DEAD
 from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.config import Site
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.kv import instant_of
+from fedify_netlify.generated.models.queue_reports import QueueStatus, Status
 from fedify_netlify.operations.queues.admins import chosen_queues, open_admins
 from fedify_netlify.operations.queues.servers import with_circuits
 
@@ -54,12 +55,13 @@ async def _read(site: Site, names: list[str], admins: list[QueueAdmin], all_keys
     problems = [problem for part in parts for problem in part.problems]
     problems += [problem for queue in queues for problem in _queue_problems(site, queue)]
     return Status(
-        max((part.read_at for part in parts), default=instant_of(site.runtime.now_ms())),
-        tuple([await with_circuits(site, queue) for queue in queues]),
-        {name: number for part in parts for name, number in part.other_events.items()},
-        max((part.backlog for part in parts), default=0),
-        max((part.backlog_limit for part in parts), default=0) or _NOMINAL_BACKLOG_LIMIT,
-        tuple(problems),
+        read_at=max((part.read_at for part in parts), default=instant_of(site.runtime.now_ms())),
+        queues=[await with_circuits(site, queue) for queue in queues],
+        other_events={name: number for part in parts for name, number in part.other_events.items()},
+        backlog=max((part.backlog for part in parts), default=0),
+        backlog_limit=max((part.backlog_limit for part in parts), default=0)
+        or _NOMINAL_BACKLOG_LIMIT,
+        problems=problems,
     )
 
 

@@ -4,12 +4,13 @@ from collections.abc import AsyncIterator, Sequence
 from functools import cached_property
 
 from fedify_netlify.backend_api.queue_admin import Candidate, Disposal, OrderingAdmin, QueueAdmin
-from fedify_netlify.backend_api.queue_reports import DeadLetter, Status
+from fedify_netlify.backend_api.queue_reports import DeadLetter
 from fedify_netlify.backends.netlify.admin.dead_letters import candidates
 from fedify_netlify.backends.netlify.admin.disposal import dispose, retry_refusal
 from fedify_netlify.backends.netlify.admin.ordering import KeyMender
 from fedify_netlify.backends.netlify.admin.status import read_status
 from fedify_netlify.backends.netlify.stored_events import StateStores
+from fedify_netlify.generated.models.queue_reports import Status
 
 
 class Admin(QueueAdmin):

@@ -11,7 +11,6 @@ from fedify_netlify.backend_api.accounting import (
     note_refused,
     note_unconfirmed,
 )
-from fedify_netlify.backend_api.queue_reports import WaitingKey
 from fedify_netlify.backends.netlify.admin.key_facts import (
     KeyFacts,
     current_view,
@@ -27,6 +26,7 @@ from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.core.kv import KvKey
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
 from fedify_netlify.errors import ServiceError
+from fedify_netlify.generated.models.queue_reports import WaitingKey
 from fedify_netlify.ordering.handover import catch_up
 from fedify_netlify.ordering.ledger import state_prefix
 from fedify_netlify.ordering.producer import release

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from fedify_netlify.backend_api.queue_reports import DEAD, QueueStatus, ReleasedGap, Status
+from fedify_netlify.backend_api.queue_reports import DEAD
 from fedify_netlify.backends.netlify import limits
 from fedify_netlify.backends.netlify.admin.key_facts import (
     can_hold,
@@ -24,6 +24,7 @@ from fedify_netlify.durable.notes import booked_time
 from fedify_netlify.durable.overdue import LATE_MS, is_stuck
 from fedify_netlify.durable.sweep import sweep_record
 from fedify_netlify.errors import ConfigError
+from fedify_netlify.generated.models.queue_reports import QueueStatus, ReleasedGap, Status
 from fedify_netlify.ordering.ledger import recent_gaps
 from fedify_netlify.throttling.limits import Limits
 from fedify_netlify.throttling.line import places_by_task
@@ -53,7 +54,14 @@ async def read_status(
     problems = _scheduler_problems(refs, now, backlog, limit)
     problems += [text for name in names if (text := await _overdue(site, name))]
     others = {name: _count(found).total() for name, found in sorted(by_name.items())}
-    return Status(instant_of(now), tuple(queues), others, backlog, limit, tuple(problems))
+    return Status(
+        read_at=instant_of(now),
+        queues=queues,
+        other_events=others,
+        backlog=backlog,
+        backlog_limit=limit,
+        problems=problems,
+    )
 
 
 async def _queue(
@@ -85,13 +93,13 @@ async def _queue(
     counted = _count(refs)
     sent = [event.sent_at for event in events if event.ref.state != DEAD]
     return QueueStatus(
-        name,
-        {state: counted[state] for state in STATES},
-        instant_of(min([earliest[0].stored_at, *sent])) if live else None,
-        tuple(await waiting_keys(site, name, keys, events, stores)),
-        max(0, unread - len(keys)),
-        without_store,
-        released_gaps=await _released_gaps(queue) if judged else (),
+        name=name,
+        counts={state: counted[state] for state in STATES},
+        oldest_at=instant_of(min([earliest[0].stored_at, *sent])) if live else None,
+        keys=await waiting_keys(site, name, keys, events, stores),
+        unread_keys=max(0, unread - len(keys)),
+        ordered_without_store=without_store,
+        released_gaps=await _released_gaps(queue) if judged else [],
         throttled={task: len(places) for task, places in lines.items()},
     )
 
@@ -120,16 +128,20 @@ async def _overdue(site: NetlifySite, name: str) -> str | None:
     return None
 
 
-async def _released_gaps(queue: NetlifyMessageQueue) -> tuple[ReleasedGap, ...]:
+async def _released_gaps(queue: NetlifyMessageQueue) -> list[ReleasedGap]:
     if queue.ordering_kv is None or queue.ordering_gap_timeout is None:
-        return ()
+        return []
     gaps = await recent_gaps(queue.ordering_kv, queue.event_name, _GAPS_SHOWN)
-    return tuple(
+    return [
         ReleasedGap(
-            g.ordering_key, g.first, g.last, instant_of(g.due_at), instant_of(g.released_at)
+            key=gap.ordering_key,
+            first=gap.first,
+            last=gap.last,
+            due_at=instant_of(gap.due_at),
+            released_at=instant_of(gap.released_at),
         )
-        for g in gaps
-    )
+        for gap in gaps
+    ]
 
 
 def _count(refs: Sequence[EventRef]) -> Counter[str]:

@@ -2,16 +2,16 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 from fedify_netlify.backend_api.command_lines import ordering_command
 from fedify_netlify.backend_api.queue_admin import MAX_SKIPPED_AT_ONCE
-from fedify_netlify.backend_api.queue_reports import Cause, WaitingKey
+from fedify_netlify.backend_api.queue_reports import Cause
 from fedify_netlify.backends.netlify.admin.key_facts import KeyFacts, events_of, gather_facts
 from fedify_netlify.backends.netlify.admin.sites import NetlifySite
 from fedify_netlify.backends.netlify.stored_events import Sighting, StateStores
 from fedify_netlify.core.kv import instant_of
-from fedify_netlify.core.wire import given
+from fedify_netlify.core.wire import changed, given
+from fedify_netlify.generated.models.queue_reports import WaitingKey
 from fedify_netlify.text.printing import span
 
 # An event is in no store while the router passes it on, or before its producer has sent it.
@@ -57,7 +57,9 @@ async def _look(
     for facts in await gather_facts(site, queue, keys, events, stores.progress):
         if not isinstance(facts, KeyFacts):
             key, error = facts
-            found[key] = WaitingKey(queue, key, 0, "unreadable", error=error, stuck=True)
+            found[key] = WaitingKey(
+                queue=queue, key=key, sequence=0, cause="unreadable", error=error, stuck=True
+            )
         elif waiting := _judge(site, facts):
             found[facts.key] = waiting
     return found
@@ -74,19 +76,19 @@ def _judge(site: NetlifySite, facts: KeyFacts) -> WaitingKey | None:
     head = view.head_of(sequence)
     unfinished = state.next_sequence - 1 - state.completed_sequence - len(state.cancelled_sequences)
     waiting = WaitingKey(
-        facts.queue,
-        facts.key,
-        sequence,
-        cause,
+        queue=facts.queue,
+        key=facts.key,
+        sequence=sequence,
+        cause=cause,
         behind=max(0, unfinished - (sequence > state.completed_sequence)),
         event_id=event.ref.event_id if event else None,
         due_at=instant_of(event.ref.due) if event and cause in ("retrying", "queued") else None,
         error=given(head.error, None) if head else None,
-        dead_sequences=tuple(facts.dead_sequences),
+        dead_sequences=list(facts.dead_sequences),
     )
     if cause == "never-arrived":
         gap = span(_gap(facts, sequence))
-        waiting = replace(
+        waiting = changed(
             waiting, remedy=ordering_command(site, "skip", facts.queue, facts.key, gap)
         )
     return _concluded(site, waiting)
@@ -124,12 +126,12 @@ def _agreed(site: NetlifySite, before: WaitingKey, after: WaitingKey) -> Waiting
         return after
     same = (before.sequence, before.cause) == (after.sequence, after.cause)
     if not same and after.cause in ("parked", "dead-letter", "never-arrived"):
-        after = replace(after, cause="running", event_id=None, remedy=None)
+        after = changed(after, cause="running", event_id=None, remedy=None)
     return _concluded(
         site,
-        replace(
+        changed(
             after,
-            dead_sequences=tuple(sorted({*before.dead_sequences} & {*after.dead_sequences})),
+            dead_sequences=sorted({*before.dead_sequences} & {*after.dead_sequences}),
         ),
     )
 
@@ -137,9 +139,16 @@ def _agreed(site: NetlifySite, before: WaitingKey, after: WaitingKey) -> Waiting
 def _concluded(site: NetlifySite, waiting: WaitingKey) -> WaitingKey:
     missing = waiting.cause == "never-arrived"
     remedy = waiting.remedy if missing else None
-    if waiting.repairable and not missing:
+    repairable = bool(waiting.dead_sequences) or waiting.cause == "parked"
+    if repairable and not missing:
         remedy = ordering_command(site, "repair", waiting.queue, waiting.key)
     stuck = missing or bool(waiting.dead_sequences)
     has_timeout = site.queues[waiting.queue].ordering_gap_timeout is not None
     times_out = stuck and has_timeout
-    return replace(waiting, stuck=stuck and not times_out, remedy=remedy, times_out=times_out)
+    return changed(
+        waiting,
+        stuck=stuck and not times_out,
+        remedy=remedy,
+        times_out=times_out,
+        repairable=repairable,
+    )

@@ -52,6 +52,16 @@ async def test_few_unordered_inboxes_need_no_fanout(federation, count, key, type
     assert key_pair().private_jwk["d"][:12] not in repr(messages)
 
 
+async def test_blind_copies_are_not_delivered_but_a_signed_document_stays_whole(federation):
+    hidden = {"bto": ACTOR, "bcc": [ACTOR]}
+    note, signed = {"type": "Note", "to": [ACTOR]}, {"type": "Note", "proof": {}, **hidden}
+    plain = {**activity(), "object": [note, signed]}
+    whole = {**plain, **hidden, "object": [note | hidden, signed]}
+    [message] = await send(federation, [INBOX], activity=whole)
+    assert message["activity"].keys() - {"@context"} == plain.keys() - {"@context"}
+    assert message["activity"]["object"] == [note, signed]
+
+
 async def test_each_inbox_origin_has_its_own_ordering_key(federation):
     urls = [INBOX, "https://A.example:443/inbox", f"{INBOX}/2", "http://a.example:81/i"]
     portable = {"portableInbox": "ap+ef61://did%3Akey%3Az6Mk/inbox", "gatewayInboxes": inboxes(2)}

@@ -44,7 +44,7 @@ def checked_fanout(
     """The whole send as one message, however large."""
     if not isinstance(activity, (Mapping, BaseModel)):
         raise TypeError(f"An activity is a mapping or a model, not {type(activity).__name__}.")
-    members = parse(stringify(activity))
+    members = _without_blind_copies(parse(stringify(activity)))
     activity_id, types = id_of(members), types_of(members)
     needs = {"an `id`": activity_id, "a `type`": types, "an `actor`": actors_of(members)}
     if missing := [need for need, value in needs.items() if not value]:
@@ -64,6 +64,19 @@ def checked_fanout(
         ordering_key=or_missing(ordering_key),
         trace_context=current_trace(),
     )
+
+
+def _without_blind_copies(value: Any) -> Any:
+    """ActivityPub forbids delivering them. A signed document cannot be changed, and stays whole."""
+    if isinstance(value, list):
+        return list(map(_without_blind_copies, value))
+    if not isinstance(value, dict) or "signature" in value or "proof" in value:
+        return value
+    return {
+        name: _without_blind_copies(member) if name == "object" else member
+        for name, member in value.items()
+        if name not in ("bto", "bcc")
+    }
 
 
 def messages_for(whole: FanoutMessage, max_bytes: int, runtime: Runtime) -> list[dict[str, Any]]:

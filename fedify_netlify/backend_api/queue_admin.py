@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 
 from fedify_netlify.backend_api.accounting import Outcome
 from fedify_netlify.backend_api.parts import SiteView
-from fedify_netlify.backend_api.queue_reports import DeadLetter
+from fedify_netlify.backend_api.queue_reports import DeadLetter, QueuedEvent
 from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.core.kv import KvKey
 from fedify_netlify.generated.models.queue_reports import Status, WaitingKey
@@ -57,6 +57,9 @@ class OrderingAdmin(Protocol):
         self, key: str | None, progress: OnProgress | None
     ) -> Sequence[WaitingKey]: ...
 
+    async def skippable(self, key: str, sequences: range, *, force: bool) -> list[int]:
+        """What `skip` would release now, or its refusal."""
+
     async def skip(self, key: str, sequences: range, *, force: bool) -> list[int]: ...
 
     async def repair(self, plan: Sequence[WaitingKey], outcome: Outcome[WaitingKey]) -> None: ...
@@ -81,6 +84,15 @@ class QueueAdmin(ABC):
     @abstractmethod
     def dispose(self, letters: Sequence[DeadLetter], disposal: Disposal) -> AsyncIterator[None]:
         """Yields after each step, so that progress can be shown."""
+
+    async def events(
+        self, state: str | None, name: str | None, part: slice
+    ) -> tuple[list[QueuedEvent], int]:
+        """`part` of those in a state, or "due", soonest first, and how many there are in all.
+
+        `name` asks for the events of an undeclared name in place of the queues' own.
+        """
+        return [], 0
 
     def retry_refusal(self, letter: DeadLetter, *, out_of_order: bool) -> str | None:
         return None

@@ -50,3 +50,22 @@ class DeadLetter:
         if isinstance(self.data, str):
             return REDACTED
         return redacted(self.data, self._message)
+
+
+@dataclass(frozen=True)
+class QueuedEvent:
+    """One that waits or runs. `queue` is the event's name if the YAML does not declare it."""
+
+    id: str
+    queue: str
+    state: str
+    due_at: datetime
+    attempts: int
+    """Those that have failed."""
+    ordering_key: str | None = None
+    is_sweep: bool = False
+    _message: Any = field(default=None, repr=False, compare=False)
+
+    @property
+    def subject(self) -> str:
+        return "sweep" if self.is_sweep else subject_of(self._message) or "event"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from fedify_netlify.cli.options import add_config, wrong_call
 from fedify_netlify.cli.queue_output import duration
 from fedify_netlify.cli.terminal import note
-from fedify_netlify.core.durations import format_duration
+from fedify_netlify.core.durations import format_duration, roughly
 from fedify_netlify.hosts.local.lines import LOG_FORMAT, LOG_TIME, show_logs
 from fedify_netlify.invocation.log_records import with_task_facts
 
@@ -95,6 +95,8 @@ def _greet(
     if is_first and not args.quiet:
         note(f"The local platform is at {platform.url}.")
         _list_apps(site, platform.url)
+        if (ahead := timedelta(seconds=platform.clock.skipped)) >= timedelta(minutes=1):
+            note(f"Its clock is still {roughly(ahead)} ahead. --fresh starts again from now.")
     # As in a function, after the user's own set-up. Django's errors reach no other handler.
     logging.basicConfig(handlers=[with_task_facts(logging.StreamHandler(), LOG_FORMAT, LOG_TIME)])
     _warn_of_outside_services(site)
@@ -129,7 +131,7 @@ def _run_command(command: list[str]) -> int:
 def _run_and_drain(platform: "LocalPlatform", command: list[str], args: argparse.Namespace) -> int:
     from fedify_netlify.local import DrainError
 
-    status = _run_command(command)
+    ahead, status = platform.clock.skipped, _run_command(command)
     drained = True
     try:
         platform.drain_blocking(within=args.within)
@@ -140,7 +142,7 @@ def _run_and_drain(platform: "LocalPlatform", command: list[str], args: argparse
     counts = platform.counts()
     dead = counts.pop("dead-lettered")
     summary = ["Drained." if drained else "Stopped."]
-    if skipped := round(platform.clock.skipped):
+    if skipped := round(platform.clock.skipped - ahead):
         summary.append(f"Waiting skipped: {format_duration(timedelta(seconds=skipped))}.")
     if left := sum(counts.values()):
         summary.append(f"Events kept for the next run: {left:,}.")

@@ -100,9 +100,7 @@ def new_platform(
 
         readings = Readings(refresh_seconds=1, visit_seconds=0)
         has_yaml = site.config is not _NO_YAML
-        return create_app(
-            Board(site, readings, not problem, platform.clock.advance, problem, has_yaml)
-        )
+        return create_app(Board(site, readings, not problem, platform.skipping, problem, has_yaml))
 
     async def visit(scope: Message, receive: Receive, send: Send) -> None:
         await dashboard()(scope, receive, send)

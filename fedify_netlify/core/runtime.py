@@ -19,6 +19,11 @@ Setting = str | Callable[[], str]
 # Set by the local platform. It outranks a real site's address and keys, wherever they are given.
 LOCAL_URL_VARIABLE = "FEDIFY_NETLIFY_LOCAL_URL"
 
+# Set by `dev`: a file that says how many milliseconds its clock is ahead.
+LOCAL_CLOCK_VARIABLE = "FEDIFY_NETLIFY_LOCAL_CLOCK"
+# A request to the local platform says as much of its sender's clock.
+LOCAL_CLOCK_HEADER = "x-clock-ahead"
+
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 
 
@@ -35,6 +40,20 @@ class SystemClock:
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
+
+
+class _DevClock(SystemClock):
+    """For a command that runs against `dev`, or what it stored would be overdue at once."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def now(self) -> float:
+        try:
+            with open(self._path, "rb") as file:
+                return time.time() + int(file.read()) / 1000
+        except (OSError, ValueError):
+            return time.time()
 
 
 class Runtime:
@@ -64,7 +83,10 @@ class Runtime:
 
     @property
     def clock(self) -> Clock:
-        return self._clock or _defaults[-1]._clock or _SYSTEM_CLOCK
+        if clock := self._clock or _defaults[-1]._clock:
+            return clock
+        path = self.environ.get(LOCAL_CLOCK_VARIABLE)
+        return _DevClock(path) if path else _SYSTEM_CLOCK
 
     @property
     def environ(self) -> Mapping[str, str]:

@@ -1,9 +1,11 @@
 """What the views work with."""
 
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from starlette.datastructures import ImmutableMultiDict
 
@@ -11,14 +13,33 @@ from fedify_netlify.config import Site
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.dashboard.readings import Readings
 from fedify_netlify.dashboard.watching import Watch
+from fedify_netlify.dashboard.wording import for_the_page
 from fedify_netlify.operations import Outcome
+from fedify_netlify.operations.queues.browsing import DeadLetterReader
 from fedify_netlify.text.phrases import some
 
 T = TypeVar("T")
 
 PAGE_ROWS = 50
-MEND_FIRST = "Nothing can be changed until the project loads again. Mend it, and save."
+_SEARCH_SECONDS = 2
 Fields = ImmutableMultiDict[str, str]
+
+
+class LocalClock(Protocol):
+    """The clock of `dev`, which can be made to pass quickly."""
+
+    @property
+    def ahead(self) -> timedelta: ...
+
+    @property
+    def until(self) -> datetime | None:
+        """Where it is skipping to."""
+
+    def check(self, step: timedelta) -> None: ...
+
+    def start(self, step: timedelta) -> "Future[None]": ...
+
+    def stop(self) -> None: ...
 
 
 @dataclass
@@ -28,16 +49,17 @@ class Board:
     site: Site
     readings: Readings
     may_change: bool
-    advance_clock: Callable[[timedelta], None] | None = None
-    """Only the local platform has one."""
+    clock: LocalClock | None = None
     problem: str | None = None
     """Why the local platform runs no events."""
     has_yaml: bool = True
     """Without it the site is empty, and a view would say that there is nothing to see."""
     watch: Watch = field(init=False)
+    dead_letters: DeadLetterReader = field(init=False)
 
     def __post_init__(self) -> None:
         self.watch = Watch(self.site)
+        self.dead_letters = DeadLetterReader(self.site)
 
     def now(self) -> datetime:
         return instant_of(self.site.runtime.now_ms())
@@ -59,6 +81,11 @@ class Visit:
         return await self.board.readings.get(
             key, lambda: operation(self.board.site, *arguments, **named), self.is_refresh
         )
+
+    def patience(self) -> Callable[[], bool]:
+        """Whether to read on. A visit is answered at once, and its refreshes then fill the page."""
+        until = time.monotonic() + _SEARCH_SECONDS * self.is_refresh
+        return lambda: time.monotonic() < until and self.board.readings.has_requests_to_spare()
 
     @property
     def page(self) -> int:
@@ -83,7 +110,9 @@ class Notice:
     def of(cls, outcome: Outcome[T], done: str, label: Callable[[T], str]) -> "Notice":
         troubled = {"Refused": outcome.refused, "Unconfirmed": outcome.unconfirmed}
         lines = [
-            f"{fate}: {label(x)}: {why}" for fate in troubled for x, why in troubled[fate].items()
+            f"{fate}: {label(item)}: {for_the_page(why)}"
+            for fate in troubled
+            for item, why in troubled[fate].items()
         ]
         lines += [f"Untouched: {label(item)}" for item in outcome.untouched]
         return cls([done, *some(lines), *filter(None, [outcome.error])], outcome.complete)
@@ -95,4 +124,6 @@ class Change:
 
     verb: str
     plan: Sequence[str]
-    perform: Callable[[], Awaitable[Notice]]
+    perform: Callable[[], Awaitable[Notice]] = field(compare=False)
+    basis: object = None
+    """What must also be unchanged at the confirmation, where the plan does not spell it out."""

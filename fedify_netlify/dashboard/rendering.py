@@ -3,12 +3,15 @@
 import json
 from datetime import datetime, timedelta
 from typing import Any
+from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
 from fedify_netlify.core.durations import roughly
+from fedify_netlify.dashboard import forms, keys, wording
+from fedify_netlify.operations.jobs.reports import payload_start
 from fedify_netlify.text.phrases import count
 from fedify_netlify.text.printing import printable, printable_json
 from fedify_netlify.text.redaction import redacted
@@ -47,6 +50,11 @@ def _when(context: Context, instant: datetime | None) -> Markup:
     )
 
 
+def _address(view: str, /, **query: str | None) -> str:
+    given = {name: value for name, value in query.items() if value}
+    return f"{view}?{urlencode(given, errors='backslashreplace')}".removesuffix("?")
+
+
 def _lasting(span: timedelta) -> str:
     return (
         f"{span / timedelta(milliseconds=1):.0f} ms"
@@ -64,7 +72,13 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+_templates.globals.update(wording=wording, forms=forms, to=_address)
 _templates.filters.update(
+    key=keys.key_text,
+    part=keys.part_text,
+    path=keys.path_text,
+    payload_start=payload_start,
+    roughly=roughly,
     lines=_lines,
     data=_data,
     when=_when,

@@ -31,6 +31,7 @@ class Watch:
         # Kept only after a success, since a failure ends it.
         self._rounds = rounds
         dead = sum(queue.counts.get(DEAD, 0) for queue in status.queues)
-        events = sum(sum(queue.counts.values()) for queue in status.queues)
-        self.samples.append(Sample(status.read_at, events - dead, dead))
+        # Not what sleeps: that may be only the timeout of a job that has long gone on, or ended.
+        backlog = sum(queue.due + sum(queue.throttled.values()) for queue in status.queues)
+        self.samples.append(Sample(status.read_at, backlog, dead))
         return status

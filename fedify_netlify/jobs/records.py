@@ -122,6 +122,7 @@ def start(record: JobRecord, lease: JobLease, now: int) -> JobRecord:
         started_at=given(record.started_at, now),
         due_at=MISSING,
         waiting_for=MISSING,
+        expects=MISSING,
         runs=[*record.runs, run][-_MAX_RUNS:],
     )
 
@@ -171,7 +172,7 @@ def use_attempt(record: JobRecord, now: int, failure: Failure) -> JobRecord:
 def end(record: JobRecord, state: str, now: int, keep_ms: int, **members: Any) -> JobRecord:
     if record.lease is not MISSING:
         record = _close_run(record, now, outcome=state)
-    over = dict.fromkeys(("due_at", "waiting_for", "cancelling", "sleepers"), MISSING)
+    over = dict.fromkeys(("due_at", "waiting_for", "expects", "cancelling", "sleepers"), MISSING)
     return changed(
         record, state=state, finished_at=now, kept_until=now + keep_ms, **over, **members
     )

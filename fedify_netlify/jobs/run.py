@@ -56,6 +56,7 @@ class Run:
         self.due_at: int | None = self.now()
         """With `waiting_for`, what a halted job waits for. By default it goes on at once."""
         self.waiting_for: set[str] = set()
+        self.expects: dict[str, dict[str, object]] = {}
         self.failed_for_good: str | None = None
         """The step whose failure the code handled and then raised again."""
         self.result: str | None = None

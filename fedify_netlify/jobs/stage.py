@@ -196,6 +196,7 @@ class JobStage(Stage):
             record = records.suspend(record, now, max(due, now + 2 * records.SHORT_WAIT_MS), ())
         elif isinstance(outcome, Result) and run.is_halted:
             record = records.suspend(record, now, run.due_at, run.waiting_for)
+            record = records.changed(record, expects=run.expects or MISSING)
         elif isinstance(outcome, Result):
             result, unkept = or_missing(run.result), or_missing(run.unkept)
             return event.end(record, "done", now, result=result, unkept=unkept)

@@ -47,6 +47,12 @@ async def list_follow_requests(site: Site, actor: str) -> list[Follower]:
     return sorted(requests, key=lambda request: request.since)
 
 
+async def list_blocks(site: Site, actor: str) -> list[tuple[str, bool]]:
+    """Each blocked party, and whether it is the YAML that blocks it."""
+    blocks = site.actors[actor]._sender.blocks
+    return [(party, party in blocks.listed) for party in await site.actors[actor].blocked()]
+
+
 async def approve_follow(site: Site, actor: str, follower_id: str) -> None:
     """Accepts a follow request. It signs, so it needs the actor's `key_variable`, if it has one."""
     await site.actors[actor].approve(follower_id)

@@ -56,6 +56,12 @@ async def list_schedules(site: Site, *, count: int = 3) -> list[ScheduleStatus]:
 
 async def run_schedule(site: Site, task: str, *, queue: str | None = None) -> str:
     """Enqueues a scheduled task now, and returns its message's id. No slot is used up."""
+    found = check_run(site, task, queue)
+    return await enqueue_run(site, found, site.runtime.now_ms(), manual=True)
+
+
+def check_run(site: Site, task: str, queue: str | None) -> ScheduledTask:
+    """Raises what `run_schedule` would, and sends nothing."""
     tasks = [known for known in scheduled_tasks(site.config) if queue in (None, known.queue)]
     named = [known for known in tasks if known.name == task]
     if not named:
@@ -64,7 +70,8 @@ async def run_schedule(site: Site, task: str, *, queue: str | None = None) -> st
     if len(named) > 1:
         queues = ", ".join(known.queue for known in named)
         raise RefusedError(f"The queues {queues} each schedule {quoted(task)}: name one of them.")
-    return await enqueue_run(site, named[0], site.runtime.now_ms(), manual=True)
+    site.queues[named[0].queue].driver.check({"type": "task", "taskName": task}, None, None)
+    return named[0]
 
 
 async def fire_trigger(

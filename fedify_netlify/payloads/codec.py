@@ -1,6 +1,7 @@
 """Writes a value in Fedify's encoding, and reads it back as its annotated type."""
 
 import inspect
+import json
 import typing
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import is_dataclass
@@ -8,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel, PydanticUserError, SecretStr, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 
 from fedify_netlify.core.wire import explain
 from fedify_netlify.invocation.user_code import signature_of
@@ -17,6 +19,14 @@ from fedify_netlify.payloads.encoding import encode_task_data
 from fedify_netlify.payloads.errors import TaskDataError
 
 _CLASSES = (type, type(BaseModel))
+
+
+class _FormSchema(GenerateJsonSchema):
+    def decimal_schema(self, schema: Any) -> dict[str, Any]:
+        return {**super().decimal_schema(schema), "format": "decimal"}
+
+    def emit_warning(self, kind: Any, detail: str) -> None:
+        """A default that JSON cannot hold is left out in silence."""
 
 
 class Codec:
@@ -68,6 +78,19 @@ class Codec:
         if self.adapter is None:
             return value
         return self.validated(value)
+
+    def json_schema(self) -> dict[str, Any] | None:
+        """What a form for it goes by. None for a type that has no schema."""
+        if self.adapter is None:
+            return None
+        try:
+            schema = self.adapter.json_schema(schema_generator=_FormSchema)
+            # A default or a limit may be infinite, which no store takes.
+            plain: dict[str, Any] = json.loads(json.dumps(schema, allow_nan=False))
+        except Exception:
+            # A type's own hooks run here, and must not fail the job that only waits for it.
+            return None
+        return plain
 
     def _dumped(self, value: object, *, by_alias: bool) -> str:
         assert self.adapter is not None

@@ -6,7 +6,7 @@ LINES_SHOWN = 20
 
 
 def count(number: int, noun: str) -> str:
-    plural = f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
+    plural = f"{noun[:-1]}ies" if noun.endswith(("ry", "ly")) else f"{noun}s"
     return f"{number:,} {noun if number == 1 else plural}"
 
 

@@ -226,6 +226,12 @@ class JobRecord(Model):
         list[StrictStr] | MISSING,
         Field(alias='waitingFor', description='The names of the events that would end its wait.'),
     ] = MISSING
+    expects: Annotated[
+        dict[str, dict[str, Any]] | MISSING,
+        Field(
+            description='For each of `waitingFor` that has a type, its JSON Schema, or only a `title` if that is over 2 KB. For at most 8.'
+        ),
+    ] = MISSING
     turn: JobTurn | MISSING = MISSING
     lease: JobLease | MISSING = MISSING
     cancelling: Annotated[

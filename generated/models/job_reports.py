@@ -23,6 +23,12 @@ class JobSummary(Model):
     id: StrictStr
     queue: StrictStr
     task: StrictStr
+    payload_start: Annotated[
+        StrictStr,
+        Field(
+            description='The first 120 characters of its payload as JSON, with secrets hidden. Empty for none, and for one of over 50 KB.'
+        ),
+    ]
     state: Literal['queued', 'running', 'waiting', 'done', 'failed', 'cancelled']
     ordering_key: StrictStr | None
     attempts: StrictInt
@@ -39,10 +45,10 @@ class JobSummary(Model):
 
 class TimelineEntry(Model):
     """
-    A stretch of an attempt, named by its number from 1, or a step, sleep or wait for an event.
+    A stretch of an attempt, named by its number from 1, an operator's retry, or a step, sleep or wait for an event.
     """
 
-    kind: Literal['attempt', 'step', 'sleep', 'event']
+    kind: Literal['attempt', 'retry', 'step', 'sleep', 'event']
     name: StrictStr
     started_at: AwareDatetime
     ended_at: AwareDatetime | None
@@ -77,6 +83,10 @@ class JobDetails(JobSummary):
     payload: Annotated[Any, Field(description='Decoded, as JSON.')]
     result: Annotated[Any, Field(description='Decoded, as JSON.')]
     timeline: list[TimelineEntry]
+    expects: Annotated[
+        dict[str, dict[str, Any]],
+        Field(description='For each event of `waiting_for` that has a type, its JSON Schema.'),
+    ]
     unread_events: list[UnreadEvent]
     parent: Annotated[
         StrictStr | None,

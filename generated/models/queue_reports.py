@@ -19,6 +19,16 @@ class ReleasedGap(Model):
     released_at: AwareDatetime
 
 
+class Stretch(Model):
+    """
+    Sequences in a row that have one fate.
+    """
+
+    first: StrictInt
+    last: StrictInt
+    fate: Literal['waiting', 'missing', 'dead', 'released']
+
+
 class WaitingKey(Hashable):
     """
     An ordering key with unfinished messages. `cause` is the state of the first, `sequence`.
@@ -55,6 +65,10 @@ class WaitingKey(Hashable):
     repairable: Annotated[StrictBool, Field(description='Whether `ordering repair` mends it.')] = (
         False
     )
+    stretches: Annotated[
+        list[Stretch],
+        Field(description='From `sequence` on, and 20 at most.', validate_default=True),
+    ] = []
     why: Annotated[
         StrictStr | MISSING,
         Field(description="Among an outcome's refused and unconfirmed items only."),
@@ -172,6 +186,12 @@ class QueueStatus(Model):
             description='How many runs of each task are parked for its rate or concurrency. They have no event.'
         ),
     ] = {}
+    due: Annotated[
+        StrictInt,
+        Field(
+            description='The events that run, or should by now. Those that sleep until later are left out.'
+        ),
+    ] = 0
     note: Annotated[
         StrictStr | None, Field(description='Where to find what `counts` cannot tell.')
     ] = None

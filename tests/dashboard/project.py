@@ -22,7 +22,7 @@ queues:
     ordering: {store: main}
     consumer: {type: python, handler: "app:other"}
 actors:
-  blog: {queue: main, name: The blog, follows: manual}
+  blog: {queue: main, name: The blog, follows: manual, reactions: approve, blocked: [spam.test]}
 """,
     "order.schema.json": """\
 {
@@ -39,11 +39,13 @@ actors:
 """,
     "app.py": f"""\
 import os
+from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 
 import httpx
 
-from fedify_netlify import load
+from fedify_netlify import DoNotRetry, load
 from fedify_netlify.core import runtime
 from fedify_netlify.hosts.local.remote_server import RemoteServer
 
@@ -79,6 +81,64 @@ async def mail(ctx, number):
 
 federation.task({FAILING!r})(mail)
 other.task({FAILING!r})(mail)
+
+
+@dataclass
+class Price:
+    amount: Decimal
+    note: str | None
+    parts: list[Decimal] | None = None
+
+
+@federation.task("quote")
+async def quote(ctx, price: Price):
+    return repr(price)
+
+
+@federation.task("haggle")
+async def haggle(ctx, name):
+    return repr(await ctx.wait_for("offer", Price, timeout="200d"))
+
+
+def stamp(name):
+    with Path(f"stamps-{{name}}").open("a") as file:
+        file.write("x")
+
+
+@federation.task("post-parcel")
+async def post_parcel(ctx, name):
+    await ctx.step("stamp", stamp, name)
+    if not Path(f"open-{{name}}").exists():
+        raise DoNotRetry("the post office is shut")
+
+
+@federation.task("square")
+async def square(ctx, number: int) -> int:
+    return number**2
+
+
+@federation.task("squares")
+async def squares(ctx, last: int):
+    return [await ctx.call("first", square, 0), *await ctx.map("rest", square, range(1, last + 1))]
+
+
+@other.task("refuse")
+async def refuse(ctx, number):
+    raise ValueError(f"order {{number}} is refused")
+
+
+@other.task("react")
+def react(ctx, what):
+    account = remote.account(what["name"])
+    if "text" in what:
+        account.reply(what["post"], what["text"], public=what.get("public", True))
+    else:
+        account.like(what["post"])
+
+
+@other.task("note-received")
+async def note_received(ctx, payload):
+    await ctx.stores["main"].set(("received",), remote.received)
 
 
 @other.task("note")

@@ -6,12 +6,11 @@ import httpx
 import pytest
 
 from fedify_netlify import Runtime, load
-from fedify_netlify.dashboard import readings
+from fedify_netlify.dashboard import board, readings
 from fedify_netlify.dashboard.app import create_app
 from fedify_netlify.dashboard.board import Board
 from fedify_netlify.dashboard.budget import REQUESTS_A_MINUTE, Budget
 from fedify_netlify.dashboard.readings import NotReadYetError, Readings
-from fedify_netlify.dashboard.views import jobs
 from fedify_netlify.operations.jobs import listing
 from fedify_netlify.testing import LocalPlatform
 from tests.support.clock import FakeClock
@@ -98,7 +97,7 @@ async def test_a_refresh_searches_on_while_there_are_requests_to_spare(
     tmp_path, monkeypatch, has_spare
 ):
     monkeypatch.setattr(listing, "MOST_READS_A_PAGE", 2)
-    monkeypatch.setattr(jobs, "_SEARCH_SECONDS", 600)
+    monkeypatch.setattr(board, "_SEARCH_SECONDS", 600)
     (tmp_path / "fedify-netlify.yaml").write_text(TYPESCRIPT_SITE.replace("{ordering:", "{jobs:"))
     async with LocalPlatform(site := load(tmp_path)):
         for task in ["rare", *["usual"] * 9]:

@@ -11,12 +11,21 @@ from playwright.sync_api import expect
 
 from fedify_netlify.concurrency import bridge
 from fedify_netlify.operations import enqueue_job
-from fedify_netlify.ordering import state as shared
+from tests.dashboard.driving import (
+    confirm,
+    enqueue,
+    leave_a_gap,
+    press,
+    refusal,
+    row,
+    wait_until_noted,
+)
 from tests.dashboard.project import FAILING, HTML
-from tests.support.processes import stop, wait_until
+from tests.support.processes import stop
 
 VIEWS = [
     "overview",
+    "events",
     "jobs",
     "enqueue",
     "dead-letters",
@@ -24,25 +33,8 @@ VIEWS = [
     "schedules",
     "stores",
     "fediverse",
+    *(f"fediverse?list={name}" for name in ("posts", "held", "followers", "blocks", "servers")),
 ]
-
-
-def press(page, name, within=None):
-    (within or page).get_by_role("button", name=name, exact=True).click()
-
-
-def confirm(page, verb, plan):
-    expect(page.locator("pre")).to_contain_text(plan)
-    press(page, verb)
-    return page.get_by_role("status").filter(visible=True)
-
-
-def enqueue(dev, task, payload=None, queue="other", **options):
-    dev.site.federation(queue).enqueue_task(task, payload, **options)
-
-
-def row(page, text):
-    return page.locator("tbody tr").filter(has_text=text)
 
 
 def test_an_empty_site_says_what_each_view_is_for(page, dev):
@@ -51,7 +43,7 @@ def test_an_empty_site_says_what_each_view_is_for(page, dev):
         "Jobs": "No jobs",
         "Dead letters": "No dead letters",
         "Ordering": "No key is waiting",
-        "Fediverse": "No followers yet",
+        "Fediverse": "No notifications",
     }.items():
         page.get_by_role("link", name=tab, exact=True).click()
         expect(page.locator(".empty")).to_contain_text(words)
@@ -88,8 +80,7 @@ def test_a_job_from_its_form_through_a_retry_and_an_event_to_its_result(page, de
     expect(page.locator("#state")).to_have_text("waiting")
     expect(timeline).to_contain_text("charge")
 
-    expect(page.get_by_label("Event")).to_have_value("confirmed")
-    page.get_by_label("Data").fill(json.dumps({"by": HTML}))
+    page.locator("#awaited-confirmed").get_by_label("Data").fill(json.dumps({"by": HTML}))
     press(page, "Send")
     confirm(page, "Send", "confirmed")
     expect(page.locator("#state")).to_have_text("done")
@@ -108,22 +99,21 @@ def test_a_job_from_its_form_through_a_retry_and_an_event_to_its_result(page, de
 )
 def test_an_enqueue_that_cannot_work_is_refused_before_any_plan(dev, field, cause):
     form = {"queue": "other", "task": "note", "payload": "1", **field}
-    answer = httpx.post(f"{dev.dashboard}change/enqueue", data=form)
-    assert answer.status_code == 400
-    assert cause in answer.text.partition('role="alert"')[2]
+    assert cause in refusal(dev.ask("enqueue", **form))
 
 
 @pytest.mark.parametrize(
     ("field", "cause"),
-    [({"name": "n" * 2000}, "A name is"), ({"data": json.dumps("x" * 70_000)}, "The event takes")],
+    [
+        ({"name": "n" * 2000}, "A name is"),
+        ({"payload": json.dumps("x" * 70_000)}, "The event takes"),
+    ],
 )
 def test_an_event_that_cannot_be_sent_is_refused_before_any_plan(dev, field, cause):
     order = {"item": "cup", "quantity": 1}
     site = dev.site.asynchronous
     job_id = bridge.wait(lambda: enqueue_job(site, "main", "fulfil", order, delay="200d"))
-    answer = httpx.post(f"{dev.dashboard}change/send", data={"id": job_id, "name": "n", **field})
-    assert answer.status_code == 400
-    assert cause in answer.text.partition('role="alert"')[2]
+    assert cause in refusal(dev.ask("send", **{"id": job_id, "name": "n", **field}))
 
 
 def test_jobs_are_filtered_paged_and_cancelled(page, dev):
@@ -162,7 +152,7 @@ def test_dead_letters_appear_live_by_cause_and_are_retried_or_deleted(page, dev)
     expect(page.locator(f"[value='{ticked}']")).to_be_focused()
 
     (dev.folder / "mended").touch()
-    page.locator("[data-all]").first.check()
+    page.locator("[name=cause]").first.check()
     press(page, "Retry")
     expect(confirm(page, "Retry", FAILING)).to_have_text("Retried 2 dead letters.")
     expect(page.locator("tbody tr")).to_have_count(1)
@@ -181,16 +171,6 @@ def test_dead_letters_appear_live_by_cause_and_are_retried_or_deleted(page, dev)
     expect(page.locator(".empty")).to_be_visible()
 
 
-def leave_a_gap(dev, key):
-    ledger = dev.site.queues["other"].asynchronous.driver.ledger(key)
-    bridge.wait(lambda: ledger.update_state(lambda state: shared.reserve_through(state, 1)))
-    return ledger
-
-
-def wait_until_noted(dev, name):
-    wait_until(lambda: dev.site.stores["main"].get(("noted", name)), f"{name} to run")
-
-
 def test_a_gap_is_drawn_and_skipped(page, dev):
     key = f"post\n{HTML}"
     leave_a_gap(dev, key)
@@ -198,12 +178,11 @@ def test_a_gap_is_drawn_and_skipped(page, dev):
         enqueue(dev, "note", name, ordering_key=key)
     page.goto(f"{dev.dashboard}ordering?key=post")
     expect(page.locator(".sequences li")).to_have_text(["1", "2", "3"])
-    expect(page.locator("section h2")).to_contain_text(f"post\\n{HTML}")
+    expect(page.locator("section h2")).to_contain_text(json.dumps(key))
     expect(page.locator("section")).to_contain_text("Sequence 1 never arrived")
     page.get_by_label("Sequences to skip").fill("2")
     press(page, "Skip")
-    confirm(page, "Skip", "Skip 1 sequence")
-    expect(page.get_by_role("alert")).to_contain_text("can still")
+    expect(page.get_by_role("alert")).to_contain_text("With “Even if it can still arrive” ticked")
     page.goto(f"{dev.dashboard}ordering?key=post")
     press(page, "Skip")
     expect(confirm(page, "Skip", ": 1.")).to_contain_text("Skipped 1 sequence")
@@ -214,13 +193,17 @@ def test_a_gap_is_drawn_and_skipped(page, dev):
 def test_a_schedule_is_run_by_keyboard_alone(page, dev):
     page.goto(f"{dev.dashboard}schedules")
     expect(row(page, "digest")).to_contain_text(re.compile(r"never.*01 Jan \d+, 09:00", re.S))
-    for key in ("Tab", "Enter", "Tab", "Enter"):
+    for key in ("Tab", "Enter", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.get_by_role("heading", name="Run now?")).to_be_visible()
     expect(page.get_by_role("button", name="Run now")).to_be_focused()
     page.keyboard.press("Enter")
     expect(page.get_by_role("status").filter(visible=True)).to_contain_text("Enqueued digest")
-    expect(row(page, "digest")).not_to_contain_text("never")
+    expect(page.locator("#state")).to_have_text("done")
+    address = page.url
+    page.get_by_role("link", name="Its schedule").click()
+    row(page, "digest").locator("[data-label='Last run'] a").click()
+    expect(page).to_have_url(address)
 
 
 def test_a_store_is_browsed_by_prefix_and_hides_keys(page, dev):
@@ -238,7 +221,7 @@ def test_a_store_is_browsed_by_prefix_and_hides_keys(page, dev):
     expect(row(page, HTML)).to_contain_text(re.compile(r"in 99\dd"))
     assert "the-secret" not in page.content()
     page.goto(f"{dev.dashboard}stores?prefix=[1")
-    expect(page.get_by_role("alert")).to_contain_text("A prefix is like users/7")
+    expect(page.get_by_role("alert")).to_contain_text("A prefix is like users / 7")
 
 
 def test_follow_requests_are_answered_and_a_failing_server_is_listed(page, dev):
@@ -284,14 +267,8 @@ def test_every_view_fits_a_phone_in_light_and_dark(page, dev):
 )
 def test_a_foreign_host_or_origin_is_refused(dev, headers):
     url, form = f"{dev.dashboard}change/advance", {"by": "1s"}
-    assert httpx.post(url, data=form).status_code == 200
+    assert httpx.post(url, data=form).status_code == 303
     assert httpx.post(url, data=form, headers=headers).status_code == 403
-
-
-def test_a_plan_that_has_changed_is_shown_again_and_not_carried_out(dev):
-    form = {"confirmed": json.dumps([["by", "1000d"]]), "plan": '["Move it 1s forward."]'}
-    answer = httpx.post(f"{dev.dashboard}change/advance", data=form)
-    assert (answer.status_code, "nothing was done" in answer.text) == (200, True)
 
 
 @pytest.mark.parametrize("options", [[], ["--allow-changes"]])
@@ -311,8 +288,10 @@ def test_the_command_needs_its_token_and_leave_to_change(page, dev, options, tmp
         page.get_by_role("link", name="Schedules").click()
         expect(row(page, "digest")).to_be_visible()
         assert page.get_by_role("button").all_inner_texts() == ["Run now"] * len(options)
-        asked = httpx.post(f"{url}change/run", data={"task": "digest"})
-        assert asked.status_code == (200 if options else 403)
+        asked = httpx.post(f"{url}change/run", data={"task": "digest"}, follow_redirects=True)
+        assert asked.status_code == (200 if options else 400)
+        for text in (page.content(), asked.text):
+            assert ("dashboard --allow-changes" in text) == (not options)
     finally:
         stop(process)
         process.stdout.close()

@@ -8,8 +8,10 @@ import sys
 import time
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.examples.deployed_shop import SHOP, deploy_shop
+from tests.support.chromium import chromium
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -33,6 +35,25 @@ def test_one_command_plays_the_whole_story():
     assert counts[0] <= 10 < counts[1] == 40
     assert last.endswith("done")
     assert dead == "Dead letters: 0"
+
+
+@pytest.mark.fault("U9")
+def test_the_form_says_when_a_sign_up_did_not_arrive():
+    with chromium() as browser:
+        page = browser.new_page()
+        page.route(
+            "http://127.0.0.1/", lambda route: route.fulfill(path=SHOP / "public/index.html")
+        )
+        page.goto("http://127.0.0.1/")
+        page.get_by_label("digest").fill("ada@example.com")
+        for answer, said in [
+            (lambda route: route.fulfill(status=202), "check your mail"),
+            (lambda route: route.abort("internetdisconnected"), "cannot be reached"),
+            (lambda route: route.fulfill(status=500), "did not work"),
+        ]:
+            page.route("**/api/sign-up", answer)
+            page.get_by_role("button").click()
+            expect(page.locator("output")).to_contain_text(said, timeout=60_000)
 
 
 @pytest.fixture(scope="module")

@@ -27,8 +27,9 @@ async def test_blobs_events_and_credentials_survive_a_restart(tmp_path):
         second.add_consumer("job", done)
         assert second.environ["AWL_API_KEY"] == first.environ["AWL_API_KEY"]
         assert (await get_store("s").get("k")).data == b"kept"
+        resumed = second.clock.now()
         await second.drain()
-        assert second.clock.skipped == pytest.approx(86400, abs=120)
+        assert second.clock.now() - resumed == pytest.approx(86400)
     async with LocalPlatform(directory=tmp_path, fresh=True):
         assert await get_store("s").get("k") is None
 

@@ -1,6 +1,5 @@
 """`dev` reloads after an edit, and keeps its address, its events and their attempts."""
 
-import json
 import re
 import threading
 import time
@@ -91,20 +90,11 @@ def wait_for_runs(dev, *expected):
     assert runs() == sorted(expected)
 
 
-def skip_ahead(dev, duration):
-    plan = [
-        f"Move the local clock {duration} forward.",
-        "Events that fall due will run, and entries will expire.",
-    ]
-    form = {"confirmed": json.dumps([["by", duration]]), "plan": json.dumps(plan)}
-    assert httpx.post(f"{dev.dashboard}change/advance", data=form).status_code == 303
-
-
 def test_new_code_runs_the_old_events_at_the_same_address_and_time(dev):
     enqueue(dev, "first")
     enqueue(dev, "later", delay="2h")
     wait_for_runs(dev, "first:one:0")
-    skip_ahead(dev, "1h")
+    dev.skip_ahead("1h")
     answers, reloaded = [], threading.Event()
 
     def visit():
@@ -126,7 +116,7 @@ def test_new_code_runs_the_old_events_at_the_same_address_and_time(dev):
     assert datetime.fromisoformat(read_at).timestamp() > time.time() + 3000
     enqueue(dev, "second")
     wait_for_runs(dev, "first:one:0", "second:two:0")
-    skip_ahead(dev, "1h")
+    dev.skip_ahead("1h")
     wait_for_runs(dev, "first:one:0", "second:two:0", "later:two:0")
     dev.process.terminate()
     assert dev.process.wait(30) == 0

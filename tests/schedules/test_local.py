@@ -54,14 +54,14 @@ async def test_a_plain_drain_ends_and_the_schedule_goes_on_after_it(site_with):
         assert len(await seen(site)) == 3
 
 
-@pytest.mark.parametrize(("late", "runs"), [(timedelta(minutes=50), 1), (timedelta(hours=2), 0)])
-async def test_a_jump_runs_the_latest_slot_unless_it_is_old(site_with, late, runs):
+@pytest.mark.parametrize("late", [timedelta(minutes=50), timedelta(hours=2)])
+async def test_a_jump_runs_the_latest_slot_once(site_with, late):
     site = site_with(digest=DAILY)
     async with LocalPlatform(site) as platform:
         third = (await list_schedules(site))[0].next_runs[2]
         platform.clock.advance(timedelta(seconds=third.timestamp() - platform.clock.now()) + late)
         await platform.drain()
-        assert [datetime.fromisoformat(run[0]) for run in await seen(site)] == [third] * runs
+        assert [datetime.fromisoformat(run[0]) for run in await seen(site)] == [third]
 
 
 async def test_run_now_uses_up_no_slot(site_with):

@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 
+import httpx
+
 from fedify_netlify import Runtime, blocking
 from tests.support.processes import stop, wait_until
 
@@ -51,6 +53,20 @@ class Dev:
         except BaseException as error:
             error.add_note(self.log)
             raise
+
+    def ask(self, change, **form):
+        """The dashboard's plan for a change, or its refusal."""
+        return httpx.post(
+            f"{self.dashboard}change/{change}", data=form, follow_redirects=True, timeout=60
+        )
+
+    def confirm(self, plan):
+        return httpx.post(plan.url, follow_redirects=True, timeout=60)
+
+    def skip_ahead(self, duration):
+        assert "The clock" in self.confirm(self.ask("advance", by=duration)).text
+        page = f"{self.dashboard}schedules"
+        wait_until(lambda: "skipping to" not in httpx.get(page, timeout=60).text, "the skip to end")
 
     def edit(self, name, old, new, *, then="Reloaded."):
         """Returns once `dev` has said `then` once more."""

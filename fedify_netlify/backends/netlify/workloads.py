@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,13 @@ from fedify_netlify.core.events import current_event
 from fedify_netlify.core.jsontext import RawJson, stringify
 from fedify_netlify.core.previews import preview_url
 from fedify_netlify.core.queue import checked_delay
-from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE, Runtime, Setting, resolve
+from fedify_netlify.core.runtime import (
+    LOCAL_CLOCK_HEADER,
+    LOCAL_URL_VARIABLE,
+    Runtime,
+    Setting,
+    resolve,
+)
 from fedify_netlify.core.wire import or_missing
 from fedify_netlify.errors import (
     EventChainError,
@@ -201,6 +208,9 @@ class AsyncWorkloadsClient:
 
     async def _send(self, call: Call) -> Response:
         headers = {"authorization": f"Bearer {self._key()}"}
+        if self.runtime.environ.get(LOCAL_URL_VARIABLE):
+            ahead = self.runtime.clock.now() - time.time()
+            headers[LOCAL_CLOCK_HEADER] = str(round(ahead * 1000))
         return await self._http.call(self.origin(), call, headers)
 
     def origin(self) -> str:

@@ -2,6 +2,16 @@
 const seconds = Number(document.body.dataset.refresh);
 const offline = document.getElementById("offline");
 
+// What ties an element to its twin, so that nothing typed or chosen moves to a neighbour.
+function idOf(node) {
+  if (node.nodeType !== Node.ELEMENT_NODE) return null;
+  const own = node.nodeName === "OPTION" ? "value" : "name";
+  return node.getAttribute("id") ?? node.getAttribute("data-key") ?? node.getAttribute(own);
+}
+
+let isEdited = false;
+document.addEventListener("input", ({ target }) => (isEdited ||= Boolean(target.closest("#content"))));
+
 function patch(shown, fresh) {
   if (shown.nodeType !== Node.ELEMENT_NODE) {
     if (shown.data !== fresh.data) shown.data = fresh.data;
@@ -13,7 +23,6 @@ function patch(shown, fresh) {
     if (value === null) shown.removeAttribute(name);
     else shown.setAttribute(name, value);
   }
-  const idOf = (node) => node.getAttribute?.("id") ?? null;
   const wanted = new Set([...fresh.children].map(idOf));
   for (const old of [...shown.children]) if (idOf(old) && !wanted.has(idOf(old))) old.remove();
   const unused = new Set(shown.childNodes);
@@ -38,9 +47,13 @@ async function refresh() {
     if (document.hidden) return;
     const answer = await fetch(location.href, { headers: { "x-refresh": "1" } });
     const page = new DOMParser().parseFromString(await answer.text(), "text/html");
-    for (const part of document.querySelectorAll("[data-live]")) patch(part, page.getElementById(part.id));
-    document.title = page.title;
-    offline.hidden = true;
+    // A form outlasts a syntax error or an outage, whose page does not have it.
+    const isKept = isEdited && page.querySelector("[data-stalled]");
+    for (const part of document.querySelectorAll("[data-live]")) {
+      if (!(isKept && part.id === "content")) patch(part, page.getElementById(part.id));
+    }
+    if (!isKept) document.title = page.title;
+    offline.hidden = !isKept || Boolean(page.getElementById("problem"));
   } catch {
     offline.hidden = false;
   } finally {
@@ -48,9 +61,24 @@ async function refresh() {
   }
 }
 
+// A cause stands for all its dead letters, so it is ticked only while each of them is.
 document.addEventListener("change", ({ target }) => {
-  if (!target.matches("[data-all]")) return;
-  for (const box of target.closest("section").querySelectorAll("[name=id]")) box.checked = target.checked;
+  const boxes = (name) => target.closest("section")?.querySelectorAll(`[type=checkbox][name=${name}]`) ?? [];
+  if (target.name === "cause") for (const box of boxes("id")) box.checked = target.checked;
+  if (target.name === "id" && !target.checked) for (const box of boxes("cause")) box.checked = false;
+});
+
+// The result takes the plan's place in the history, so Back leads to where the change began.
+document.addEventListener("submit", async (event) => {
+  if (!event.target.matches("[data-confirm]")) return;
+  event.preventDefault();
+  const button = event.target.querySelector("button");
+  button.disabled = true;
+  try {
+    location.replace((await fetch(location.href, { method: "POST" })).url);
+  } catch {
+    offline.hidden = button.disabled = false;
+  }
 });
 
 // The browser's own way back keeps what was typed into the form.

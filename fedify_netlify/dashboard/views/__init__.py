@@ -6,7 +6,10 @@ from typing import Any
 from fedify_netlify.dashboard.board import Board, Change, Fields, Visit
 from fedify_netlify.dashboard.views import (
     dead_letters,
+    events,
     fediverse,
+    fediverse_changes,
+    job_changes,
     jobs,
     ordering,
     overview,
@@ -16,6 +19,7 @@ from fedify_netlify.dashboard.views import (
 
 VIEWS: dict[str, Callable[[Visit], Awaitable[dict[str, Any]]]] = {
     "overview": overview.show,
+    "events": events.show,
     "jobs": jobs.show_list,
     "job": jobs.show_one,
     "enqueue": jobs.show_form,
@@ -27,7 +31,7 @@ VIEWS: dict[str, Callable[[Visit], Awaitable[dict[str, Any]]]] = {
 }
 # The first view of each is the one that its tab opens.
 TABS = {
-    "Overview": ("overview",),
+    "Overview": ("overview", "events"),
     "Jobs": ("jobs", "job", "enqueue"),
     "Dead letters": ("dead-letters",),
     "Ordering": ("ordering",),
@@ -37,14 +41,22 @@ TABS = {
 }
 CHANGES: dict[str, Callable[[Board, Fields], Awaitable[Change]]] = {
     "advance": overview.advance,
-    "cancel": jobs.cancel,
-    "send": jobs.send,
-    "enqueue": jobs.enqueue,
+    "stop": overview.stop,
+    "cancel": job_changes.cancel,
+    "retry-job": job_changes.retry,
+    "send": job_changes.send,
+    "enqueue": job_changes.enqueue,
     "retry": dead_letters.retry,
     "delete": dead_letters.delete,
     "skip": ordering.skip,
     "repair": ordering.repair,
     "run": schedules.run,
-    "approve": fediverse.approve,
-    "reject": fediverse.reject,
+    "approve": fediverse_changes.approve,
+    "reject": fediverse_changes.reject,
+    "publish": fediverse_changes.publish,
+    "delete-post": fediverse_changes.delete_post,
+    "approve-reply": fediverse_changes.approve_reply,
+    "remove-reaction": fediverse_changes.remove_reaction,
+    "block": fediverse_changes.block,
+    "unblock": fediverse_changes.unblock,
 }

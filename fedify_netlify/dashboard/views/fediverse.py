@@ -1,15 +1,33 @@
 from typing import Any
 
-from fedify_netlify.dashboard.board import Board, Change, Fields, Notice, Visit
+from fedify_netlify.dashboard.board import Visit
 from fedify_netlify.operations import (
     RefusedError,
-    approve_follow,
     failing_servers,
     list_actors,
     list_follow_requests,
     list_followers,
-    reject_follow,
 )
+from fedify_netlify.operations.actors import list_blocks
+from fedify_netlify.operations.conversations import (
+    Remark,
+    list_held_replies,
+    list_notifications,
+    list_posts,
+    read_thread,
+)
+
+LISTS = {
+    "notifications": "Notifications",
+    "posts": "Posts",
+    "held": "Held replies",
+    "followers": "Followers",
+    "requests": "Follow requests",
+    "blocks": "Blocks",
+    "servers": "Failing servers",
+}
+# Each row of these costs a request or two.
+_ROWS = 20
 
 
 async def show(visit: Visit) -> dict[str, Any]:
@@ -18,37 +36,35 @@ async def show(visit: Visit) -> dict[str, Any]:
     actor = next((actor for actor in actors if wanted in (None, actor.name)), None)
     if wanted and actor is None:
         raise RefusedError(f"The YAML declares no actor {wanted!r}.")
-    shown = visit.query.get("list", "followers") if actor else "servers"
-    rows: list[Any] = servers
-    if actor and shown != "servers":
-        operation = list_follow_requests if shown == "requests" else list_followers
-        rows = await visit.read(operation, actor.name)
-    values = {"actors": actors, "actor": actor, "shown": shown, "servers": len(servers)}
+    shown = visit.query.get("list", "notifications") if actor else "servers"
+    if shown not in LISTS:
+        raise ValueError("There is no such list.")
+    numbers = {"servers": len(servers)}
+    values = {"actors": actors, "actor": actor, "shown": shown, "lists": LISTS, "numbers": numbers}
+    if actor:
+        numbers |= {"followers": actor.followers, "requests": actor.follow_requests}
+    if actor is None or shown == "servers":
+        return values | visit.paged(servers)
+    if post_id := visit.query.get("post"):
+        post, remarks = await visit.read(read_thread, actor.name, post_id)
+        remarks = [r for r in remarks if visit.query.get("kind") in (None, _kind_of(r))]
+        return values | {"shown": "posts", "post": post} | visit.paged(remarks)
+    if shown in ("notifications", "posts"):
+        paged: Any = list_posts if shown == "posts" else list_notifications
+        rows, numbers[shown] = await visit.read(paged, actor.name, (visit.page - 1) * _ROWS, _ROWS)
+        return values | {"rows": rows, "has_more": numbers[shown] > visit.page * _ROWS}
+    rows = await visit.read(_WHOLE_LISTS[shown], actor.name)
+    numbers[shown] = len(rows)
     return values | visit.paged(rows)
 
 
-async def approve(board: Board, form: Fields) -> Change:
-    actor, follower = _actor(board, form), form.get("follower", "")
-
-    async def perform() -> Notice:
-        await approve_follow(board.site, actor, follower)
-        return Notice([f"{follower} now follows {actor}."])
-
-    return Change("Approve", [f"Let {follower} follow {actor}, and tell their server."], perform)
+def _kind_of(remark: Remark) -> str:
+    return "held" if remark.is_held else remark.kind
 
 
-async def reject(board: Board, form: Fields) -> Change:
-    actor, follower = _actor(board, form), form.get("follower", "")
-
-    async def perform() -> Notice:
-        await reject_follow(board.site, actor, follower)
-        return Notice([f"{follower} does not follow {actor}."])
-
-    plan = [f"Refuse {follower} as a follower of {actor}, and tell their server."]
-    return Change("Reject", plan, perform)
-
-
-def _actor(board: Board, form: Fields) -> str:
-    if (name := form.get("actor", "")) not in list(board.site.actors):
-        raise RefusedError(f"The YAML declares no actor {name!r}.")
-    return name
+_WHOLE_LISTS: dict[str, Any] = {
+    "held": list_held_replies,
+    "followers": list_followers,
+    "requests": list_follow_requests,
+    "blocks": list_blocks,
+}

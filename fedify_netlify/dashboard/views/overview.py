@@ -1,10 +1,18 @@
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from itertools import islice, takewhile
 from typing import Any
 
 from fedify_netlify.core.durations import format_duration, parse_duration
-from fedify_netlify.dashboard.board import Board, Change, Fields, Notice, Visit
+from fedify_netlify.dashboard.board import Board, Change, Fields, LocalClock, Notice, Visit
 from fedify_netlify.dashboard.watching import Sample
 from fedify_netlify.operations import RefusedError, Status
+from fedify_netlify.tasks.schedules import scheduled_tasks
+from fedify_netlify.text.phrases import count
+
+_PATIENCE_SECONDS = 3
+_MOST_COUNTED = 1000
 
 
 async def current_status(visit: Visit) -> Status:
@@ -15,25 +23,59 @@ async def show(visit: Visit) -> dict[str, Any]:
     status = await current_status(visit)
     return {
         "status": status,
-        "stuck": [key for queue in status.queues for key in queue.keys if key.stuck],
         "plot": _plot(list(visit.board.watch.samples)),
     }
 
 
 async def advance(board: Board, form: Fields) -> Change:
-    step, advance_clock = parse_duration(form.get("by", "")), board.advance_clock
-    if advance_clock is None:
-        raise RefusedError("Only the clock of `fedify-netlify dev` can be moved.")
+    step, clock = parse_duration(form.get("by", "")), _clock(board)
+    clock.check(step)
+    length = format_duration(step)
 
     async def perform() -> Notice:
-        advance_clock(step)
-        return Notice([f"The clock has moved {format_duration(step)} forward."])
+        skipping = asyncio.wrap_future(clock.start(step))
+        await asyncio.wait([skipping], timeout=_PATIENCE_SECONDS)
+        if not skipping.done():
+            # The platform logs what stops it.
+            skipping.add_done_callback(lambda done: done.cancelled() or done.exception())
+            return Notice([f"The clock is moving {length} forward, and its events are running."])
+        if skipping.cancelled():
+            return Notice(["The clock was stopped on its way."], is_good=False)
+        skipping.result()
+        return Notice([f"The clock has moved {length} forward."])
 
     plan = [
-        f"Move the local clock {format_duration(step)} forward.",
-        "Events that fall due will run, and entries will expire.",
+        f"Move the local clock {length} forward. It cannot be put back.",
+        "Each event runs at its own time on the way, and entries expire.",
+        *_scheduled_runs(board, step),
     ]
     return Change("Move the clock", plan, perform)
+
+
+async def stop(board: Board, form: Fields) -> Change:
+    if (clock := _clock(board)).until is None:
+        raise RefusedError("The clock has arrived, so there is nothing to stop.")
+
+    async def perform() -> Notice:
+        clock.stop()
+        return Notice(["The clock has stopped skipping."])
+
+    return Change("Stop skipping", ["Let the clock go on at its usual pace from here."], perform)
+
+
+def _clock(board: Board) -> LocalClock:
+    if board.clock is None:
+        raise RefusedError("Only the local platform's clock can be moved.")
+    return board.clock
+
+
+def _scheduled_runs(board: Board, step: timedelta) -> Iterator[str]:
+    now = board.now().timestamp()
+    for task in scheduled_tasks(board.site.config):
+        slots = takewhile(lambda at: at <= now + step.total_seconds(), task.cron.slots_after(now))
+        if runs := len(list(islice(slots, _MOST_COUNTED + 1))):
+            times = f"over {_MOST_COUNTED:,} times" if runs > _MOST_COUNTED else count(runs, "time")
+            yield f"{task.name} runs {times}."
 
 
 def _plot(samples: Sequence[Sample]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 from fedify_netlify.config import Site
 from fedify_netlify.core.kv import KvKey, as_key
 from fedify_netlify.dashboard.board import PAGE_ROWS, Visit
+from fedify_netlify.dashboard.keys import path_in
 from fedify_netlify.dashboard.readings import NotReadYetError
 from fedify_netlify.operations import RefusedError
 from fedify_netlify.operations.kv.browsing import EntryPage, count_prefixes, read_page
@@ -36,7 +37,7 @@ async def _prefixes(site: Site, store: str, prefix: KvKey) -> dict[str, int]:
 def _prefix(visit: Visit) -> KvKey:
     text = visit.query.get("prefix", "").strip()
     try:
-        parts = json.loads(text) if text.startswith("[") else filter(None, text.split("/"))
+        parts = json.loads(text) if text.startswith("[") else path_in(text)
         return as_key(list(parts), empty=True)
     except (ValueError, TypeError, RecursionError):
-        raise ValueError('A prefix is like users/7, or a list such as ["users", "7"].') from None
+        raise ValueError('A prefix is like users / 7, or a list such as ["users", "7"].') from None

@@ -57,13 +57,16 @@ class VirtualClock:
 
     def advance(self, duration: Duration) -> None:
         """Jumps ahead at once. Entries expire, and the events that fall due start."""
+        self.skipped += self.checked_step(duration).total_seconds()
+        self.on_jump()
+
+    def checked_step(self, duration: Duration) -> timedelta:
         step = as_timedelta(duration, "duration")
         if step < timedelta(0):
             raise ValueError("The clock only goes forward.")
         if self.now() + step.total_seconds() >= _END.timestamp():
             raise ValueError(f"The clock stops before the year {_END.year}. Take a shorter step.")
-        self.skipped += step.total_seconds()
-        self.on_jump()
+        return step
 
     @property
     def pin(self) -> Pin | None:

@@ -104,15 +104,8 @@ class Dispatcher:
         database = self.events.database
         with database.transaction():
             database.change("UPDATE events SET held = 0 WHERE held != 0")
-            # Only after a reload does the clock start ahead.
-            ahead_ms = round(self.clock.skipped * 1000)
-            self.events.wind_back(database.setting("skipped_ms", 0) - ahead_ms)
-            database.store_setting("skipped_ms", ahead_ms)
-            # Nor may a death in skipped time lie in the future.
-            now = self.clock.now_ms()
-            for row in self.events.where("WHERE state = 'dead-lettered' AND due > ?", now):
-                self.events.bury(row, now)
-            expired = now - _DEAD_LETTER_RETENTION_MS
+            # By real time, or a long drain would leave no trace of what failed in it.
+            expired = round(time.time() * 1000) - _DEAD_LETTER_RETENTION_MS
             database.change("DELETE FROM events WHERE state = 'dead-lettered' AND due < ?", expired)
             for row in self.events.where("WHERE state = 'processing' AND started = 1"):
                 if consumer := self._consumer(row):

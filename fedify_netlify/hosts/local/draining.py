@@ -46,9 +46,9 @@ async def settle(dispatcher: Dispatcher) -> None:
 async def run_for(dispatcher: Dispatcher, duration: timedelta) -> None:
     """Lets `duration` pass, with each event running at its own time."""
     end = dispatcher.clock.now_ms() + milliseconds(duration)
-    while await _step(dispatcher, end):
+    while await step(dispatcher, end):
         pass
-    _skip_to(dispatcher, end)
+    skip_to(dispatcher, end)
     await settle(dispatcher)
 
 
@@ -65,7 +65,7 @@ async def _drain_events(dispatcher: Dispatcher) -> None:
     try:
         while True:
             endless.progressed = False
-            while await _step(dispatcher, None):
+            while await step(dispatcher, None):
                 pass
             # What ran meanwhile may be what a sleeper was waiting for.
             if not (endless.progressed and events.release(STUCK)):
@@ -84,21 +84,21 @@ async def _drain_events(dispatcher: Dispatcher) -> None:
         raise DrainError(problems)
 
 
-async def _step(dispatcher: Dispatcher, end: int | None) -> bool:
+async def step(dispatcher: Dispatcher, end: int | None) -> bool:
     """Settles, and skips to the next event. False if there is none by `end`."""
     await settle(dispatcher)
     if dispatcher.stalled:
         raise DrainError([stall_notice(dispatcher.pending_limit)])
     due = dispatcher.next_due()
-    if due is None or (end is not None and due > end):
+    if dispatcher.paused or due is None or (end is not None and due > end):
         return False
-    _skip_to(dispatcher, due)
+    skip_to(dispatcher, due)
     return True
 
 
-def _skip_to(dispatcher: Dispatcher, instant: int) -> None:
-    if (step := instant - dispatcher.clock.now_ms()) > 0:
-        dispatcher.clock.advance(timedelta(milliseconds=step))
+def skip_to(dispatcher: Dispatcher, instant: int) -> None:
+    if (left := instant - dispatcher.clock.now_ms()) > 0:
+        dispatcher.clock.advance(timedelta(milliseconds=left))
 
 
 def _stuck(queue: str, row: Row) -> list[str]:

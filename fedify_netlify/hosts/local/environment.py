@@ -14,7 +14,7 @@ from fedify_netlify.backends.netlify.settings import netlify_queues
 from fedify_netlify.config import Site
 from fedify_netlify.config.loading import CONFIG_VARIABLE
 from fedify_netlify.core.jsontext import stringify
-from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
+from fedify_netlify.core.runtime import LOCAL_CLOCK_VARIABLE, LOCAL_URL_VARIABLE
 from fedify_netlify.errors import ConfigError, MissingCredentialsError
 from fedify_netlify.generated.models.blobs import BlobsContext
 
@@ -25,6 +25,8 @@ _DATABASE_VARIABLE = "NETLIFY_DB_URL"
 _OF_A_SITE = re.compile(
     r"NETLIFY(_.*)?|AWL_(API_KEY.*|STORAGE_NAMESPACE|(PERSISTENCE_)?CONTEXT)"
     r"|URL|CONTEXT|SITE_(ID|NAME)|DEPLOY_(ID|URL|PRIME_URL)"
+    # A test kit that runs under `dev` has a clock of its own.
+    rf"|{LOCAL_CLOCK_VARIABLE}"
 )
 _DATABASE = re.compile(r"NETLIFY_(DB|DATABASE)_URL.*")
 _CREDENTIAL = re.compile(r"NETLIFY_.*(TOKEN|CONTEXT)|AWL_API_KEY.*")

@@ -134,9 +134,3 @@ class EventTable:
             for row in rows:
                 self.database.change("UPDATE events SET started = 1 WHERE id = ?", row.id)
         return rows
-
-    def wind_back(self, milliseconds: int) -> None:
-        """Takes skipped time out of waiting events, so that each has as long left as it had."""
-        for row in self.where(f"WHERE {_WAITING}") if milliseconds else ():
-            due = int(row.event.delay_until_time) - milliseconds
-            self.schedule(row, due, int(row.event.enqueued_time) - milliseconds)

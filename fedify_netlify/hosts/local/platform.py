@@ -9,6 +9,7 @@ from collections import ChainMap
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import ExitStack, closing
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,8 +23,8 @@ from fedify_netlify.config.dotenv import dotenv_of
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.events import Handler
 from fedify_netlify.core.jsontext import parse
-from fedify_netlify.core.runtime import Runtime, default_runtime
-from fedify_netlify.hosts.local import draining, environment, server
+from fedify_netlify.core.runtime import LOCAL_CLOCK_VARIABLE, Runtime, default_runtime
+from fedify_netlify.hosts.local import draining, environment, kept_time, server
 from fedify_netlify.hosts.local.blobs import Blobs
 from fedify_netlify.hosts.local.clock import VirtualClock
 from fedify_netlify.hosts.local.consumers import Consumer, consumers_of
@@ -62,6 +63,7 @@ class LocalPlatform:
     """The variables that point a process at this platform."""
     runtime: Runtime
     _loop_of_imports: asyncio.AbstractEventLoop | None = None
+    _slots_since: float | None = None
 
     def __init__(
         self,
@@ -244,6 +246,10 @@ class LocalPlatform:
                 closing(LocalDatabase(self._directory, fresh=self._fresh))
             )
             listener = stack.enter_context(self._listen(database))
+            folder = self._directory if self.clock.flowing else None
+            clock_file = folder and folder.absolute() / kept_time.FILE_NAME
+            kept = kept_time.KeptTime(self.clock, database, clock_file)
+            stack.enter_context(kept.resumed())
             self.url = f"http://{server.HOST}:{listener.getsockname()[1]}"
             api_key = database.setting("api_key", f"local-{secrets.token_hex(16)}")
             token = database.setting("blobs_token", f"local-{secrets.token_hex(16)}")
@@ -254,6 +260,8 @@ class LocalPlatform:
                 Router(dispatcher, api_key), Blobs(dispatcher, self.url, token)
             )
             self.environ = environment.local_variables(self.site, self.url, api_key, token)
+            if clock_file:
+                self.environ[LOCAL_CLOCK_VARIABLE] = str(clock_file)
             if not os.environ.get(SECRET_VARIABLE):
                 # An app that has the worker mounted does not start without one.
                 secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
@@ -271,10 +279,10 @@ class LocalPlatform:
             if self.site:
                 self._check_site(self.site)
                 dispatcher.consumers = consumers_of(self.site, self._handlers(self.site, stack))
-                dispatcher.schedules = LocalSchedules(self.site, self.clock)
                 dispatcher.sweeps = LocalSweeps(self.site, self.clock)
+            dispatcher.schedules = LocalSchedules(self.site, self.clock, self._slots_since)
             dispatcher.recover()
-            self.clock.on_jump = self._note_jump
+            self.clock.on_jump = partial(self._note_jump, kept)
             self._front = stack.enter_context(closing(self._new_front(service)))
             stack.enter_context(server.serving(self._front, listener))
             self._opened = dispatcher
@@ -309,9 +317,9 @@ class LocalPlatform:
             )
         environment.refuse_outside_queue_state(site)
 
-    def _note_jump(self) -> None:
+    def _note_jump(self, kept: kept_time.KeptTime) -> None:
         if dispatcher := self._opened:
-            dispatcher.events.database.store_setting("skipped_ms", round(self.clock.skipped * 1000))
+            kept.note()
             dispatcher.wake()
 
     async def _start(self) -> None:

@@ -29,6 +29,7 @@ from fedify_netlify.hosts.local.front import Front
 from fedify_netlify.hosts.local.platform import LocalPlatform
 from fedify_netlify.hosts.local.queue_process import QueueProcess
 from fedify_netlify.hosts.local.service import PlatformService
+from fedify_netlify.hosts.local.skipping import Skipping
 
 # Elsewhere a process cannot replace itself.
 IS_POSSIBLE = os.name == "posix"
@@ -44,6 +45,9 @@ class Handover:
     skipped: float
     suspects: Sequence[str]
     """The files that have changed since the code last worked."""
+    slots_since: float | None = None
+    """Later slots of schedules have not run."""
+    skipping_until: int | None = None
 
     @classmethod
     def take(cls) -> "Handover | None":
@@ -69,9 +73,11 @@ class DevPlatform(LocalPlatform):
         super().__init__(site, real_time=True, **options)
         self.mounts: dict[str, Asgi] = {}
         self.outage: str | None = None
+        self.skipping = Skipping(self.clock, handover.skipping_until if handover else None)
         self._handover = handover
         self._queues: dict[str, QueueProcess] = {}
         self.clock.skipped = handover.skipped if handover else 0
+        self._slots_since = handover.slots_since if handover else None
 
     def __enter__(self) -> Self:
         # As in a function, `get_event_loop()` gives a module the loop that will run its tasks.
@@ -102,7 +108,17 @@ class DevPlatform(LocalPlatform):
     def hand_over(self, suspects: Iterable[Path]) -> Handover:
         """Call it while the platform is open."""
         kept = self._handover.socket if self._handover else os.dup(self._listener.fileno())
-        return Handover(kept, self.clock.skipped, sorted(map(str, suspects)))
+        files, since = sorted(map(str, suspects)), self._dispatcher.schedules.since
+        return Handover(kept, self.clock.skipped, files, since, self.skipping.until_ms)
+
+    async def _start(self) -> None:
+        await super()._start()
+        if self.site:
+            self.skipping.attach(self._dispatcher)
+
+    async def _stop(self) -> None:
+        self.skipping.stop()
+        await super()._stop()
 
     def _from_dotenv(self, variables: dict[str, str]) -> dict[str, str]:
         """Unlike a test, `dev` may use outside stores. What is a real site's goes afterwards."""

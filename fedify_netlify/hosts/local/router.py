@@ -11,6 +11,7 @@ from fedify_netlify.backends.netlify import limits
 from fedify_netlify.backends.netlify.workloads import check_event_name, check_event_size
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.jsontext import parse, stringify
+from fedify_netlify.core.runtime import LOCAL_CLOCK_HEADER
 from fedify_netlify.core.wire import explain, given
 from fedify_netlify.generated.base import Model
 from fedify_netlify.generated.models.event import (
@@ -67,8 +68,7 @@ class Router:
     def _send(self, request: Request) -> None:
         body = _json(request)
         now = self._dispatcher.clock.now_ms()
-        # Another process tells the time by the system's clock.
-        lead = 0 if request.in_process else now - round(time.time() * 1000)
+        lead = 0 if request.in_process else now - _senders_time(request)
         checked = [
             self._checked(item, now, lead) for item in (body if isinstance(body, list) else [body])
         ]
@@ -140,6 +140,14 @@ class Router:
             for state in set(states)
             for row in self._events.where(condition, event_id, state)
         ]
+
+
+def _senders_time(request: Request) -> int:
+    """Another process goes by the system's clock, unless it says how far it is ahead."""
+    try:
+        return round(time.time() * 1000) + int(request.headers.get(LOCAL_CLOCK_HEADER, "0"))
+    except ValueError:
+        raise Refusal(400, f"{LOCAL_CLOCK_HEADER} is a number of milliseconds") from None
 
 
 def _json(request: Request) -> Any:

@@ -9,19 +9,24 @@ from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.hosts.local.clock import VirtualClock
 from fedify_netlify.hosts.local.lines import logger
 from fedify_netlify.operations.schedules import enqueue_run
-from fedify_netlify.tasks.schedules import LATENESS, ScheduledTask, scheduled_tasks
+from fedify_netlify.tasks.schedules import ScheduledTask, scheduled_tasks
+
+# As long as the deployed sweep looks back for a slot that was missed.
+_CATCH_UP_SECONDS = 7 * 86_400
 
 
 class LocalSchedules:
-    """The first slot is the first after the platform opened."""
+    """The first slot is the first after `since`, which by default is now."""
 
-    def __init__(self, site: Site | None, clock: VirtualClock) -> None:
+    def __init__(self, site: Site | None, clock: VirtualClock, since: float | None = None) -> None:
         self._site = site
         self._clock = clock
         self._tasks = scheduled_tasks(site.config) if site else []
         self._next: dict[ScheduledTask, int] = {}
         self._paused_at: float | None = None
-        self._pass_over(clock.now())
+        self.since = since or clock.now()
+        """The slots up to this time have been dealt with."""
+        self._pass_over(self.since)
 
     def next_due(self) -> int | None:
         """In milliseconds."""
@@ -30,11 +35,13 @@ class LocalSchedules:
     def take_due(self) -> Iterator[Coroutine[Any, Any, None]]:
         """As on Netlify, of the slots that have passed only the latest runs, unless it is old."""
         now = self._paused_at or self._clock.now_ms() / 1000
+        if self._site:
+            self.since = now
         for task, due in self._next.items():
             if due > now:
                 continue
             latest = None
-            for slot in task.cron.slots_after(max(due - 1, now - LATENESS.total_seconds())):
+            for slot in task.cron.slots_after(max(due - 1, now - _CATCH_UP_SECONDS)):
                 if slot > now:
                     self._next[task] = slot
                     break
@@ -55,6 +62,7 @@ class LocalSchedules:
             self._pass_over(self._clock.now())
 
     def _pass_over(self, time: float) -> None:
+        self.since = time
         self._next = {task: next(task.cron.slots_after(time)) for task in self._tasks}
 
     async def _enqueue(self, task: ScheduledTask, slot: int) -> None:

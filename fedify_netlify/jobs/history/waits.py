@@ -17,11 +17,15 @@ from fedify_netlify.jobs.history.calls import Call, EventCall, TimerCall
 from fedify_netlify.jobs.history.recorder import Recorder
 from fedify_netlify.jobs.run import Run
 from fedify_netlify.jobs.store import Jobs
+from fedify_netlify.payloads.codec import Codec
 from fedify_netlify.payloads.errors import TaskDataError
 from fedify_netlify.text.logs import get_logger
 from fedify_netlify.text.secrets import storable
 
 logger = get_logger()
+
+_MOST_SCHEMAS = 8
+_LONGEST_SCHEMA = 2000
 
 
 class Waits:
@@ -104,6 +108,10 @@ class Waits:
         due = self.next_end if for_steps_at is None else max(for_steps_at, self._run.now())
         self._run.due_at = None if due == math.inf else int(due)
         self._run.waiting_for = {name for name, calls in self._by_event.items() if calls}
+        # For the operator, whose dashboard cannot read a type out of the job's code.
+        sole = [next(iter(calls)) for calls in self._by_event.values() if len(calls) == 1]
+        typed = [call for call in sole if call.codec.adapter][:_MOST_SCHEMAS]
+        self._run.expects = {call.name: _brief_schema(call.codec) for call in typed}
 
     @property
     def _next_durable_end(self) -> float:
@@ -134,6 +142,13 @@ def answer_from(entry: HistoryEntry, call: Call, jobs: Jobs) -> Any:
         return _read_event(entry.value, call, jobs)
     except TaskDataError as error:
         raise DoNotRetry(str(error)) from None
+
+
+def _brief_schema(codec: Codec) -> dict[str, Any]:
+    schema = codec.json_schema() or {}
+    text = ascii(schema)
+    is_brief = len(text) <= _LONGEST_SCHEMA and "\\x00" not in text
+    return schema if is_brief else {"title": storable(str(schema.get("title", "JSON")))[:200]}
 
 
 def _read_event(data: str, call: EventCall, jobs: Jobs) -> Any:

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
 
-from pydantic import PydanticUserError
-
+from fedify_netlify.backend_api.accounting import RefusedError
 from fedify_netlify.backend_api.queue_reports import DeadLetter
+from fedify_netlify.backend_api.settings import not_jobs
 from fedify_netlify.concurrency.blocking import unwrap
 from fedify_netlify.config import Site
 from fedify_netlify.config.user_code import import_consumer
@@ -65,7 +64,10 @@ async def retry_job(
     """As `job.retry`, and it deletes the job's dead letter. False if the job has not failed."""
     name, entry = await _find(site, id, queue)
     assert entry.record is not None
-    letters = await _dead_letters_of(site, name, entry.record)
+    letters = []
+    # A retry needs fewer credentials than a look at Netlify's dead letters.
+    with suppress(FedifyNetlifyError):
+        letters = await _dead_letters_of(site, name, entry.record)
     if not await site.federation(name).job(id).retry(rerun):
         return False
     try:
@@ -75,15 +77,34 @@ async def retry_job(
     return True
 
 
+async def dead_letters_of_job(site: Site, id: str, *, queue: str | None = None) -> list[DeadLetter]:
+    """There is one while the job has failed, unless it was deleted."""
+    name, entry = await _find(site, id, queue)
+    assert entry.record is not None
+    return await _dead_letters_of(site, name, entry.record)
+
+
+def job_id_in(site: Site, queue: str, message: object) -> str | None:
+    """None unless it is the message of a task that is kept as a job."""
+    members = message if isinstance(message, dict) else {}
+    job_id, task = members.get("id"), members.get("taskName")
+    is_task = members.get("type") == "task" and isinstance(task, str) and isinstance(job_id, str)
+    return job_id if is_task and is_job(site, queue, str(task)) else None
+
+
+def is_job(site: Site, queue: str, task: str) -> bool:
+    config = site.queue_configs.get(queue)
+    return bool(config and given(config.jobs, None) and task not in not_jobs(config))
+
+
 async def _dead_letters_of(site: Site, queue: str, record: JobRecord) -> list[DeadLetter]:
-    try:
-        letters = await list_dead_letters(site, queue=queue)
-    except FedifyNetlifyError:
-        # A retry needs fewer credentials than a look at Netlify's dead letters.
-        return []
+    # Without its id, every dead letter has to be read.
+    if letter_id := given(record.letter, None):
+        with suppress(RefusedError):
+            return await list_dead_letters(site, ids=[letter_id], queue=queue)
     return [
         letter
-        for letter in letters
+        for letter in await list_dead_letters(site, queue=queue)
         if isinstance(letter._message, dict) and letter._message.get("id") == record.id
     ]
 
@@ -101,12 +122,13 @@ def list_tasks(site: Site, queue: str | None = None) -> list[TaskDescription]:
         defined = _definitions(site, name)
         for task in sorted({*defined, *given(site.queue_configs[name].tasks, {})}):
             file, known = files.get((name, task)), defined.get(task)
+            annotated = known.payload.json_schema() if known and not file else None
             tasks.append(
                 TaskDescription(
                     queue=name,
                     name=task,
                     takes_payload=known is None or known.takes_payload,
-                    payload_schema=read_user_schema(file) if file else _schema_of(known),
+                    payload_schema=read_user_schema(file) if file else annotated,
                 )
             )
     return tasks
@@ -170,10 +192,3 @@ def _definitions(site: Site, queue: str) -> dict[str, TaskDefinition]:
         if isinstance(federation, Federation):
             return federation._tasks.by_name
     return {}
-
-
-def _schema_of(known: TaskDefinition | None) -> dict[str, Any] | None:
-    with suppress(TypeError, PydanticUserError):
-        if known and (adapter := known.payload.adapter):
-            return adapter.json_schema()
-    return None

@@ -20,13 +20,18 @@ from fedify_netlify.jobs.history.entries import latest_of_each
 from fedify_netlify.jobs.history.results import plain_result
 from fedify_netlify.jobs.status import instant, status_of
 from fedify_netlify.payloads.as_json import shown_as_json
+from fedify_netlify.text.printing import printable_json
 from fedify_netlify.text.redaction import redacted
+
+_START_LENGTH = 120
+_LONGEST_DECODED = 50_000
 
 
 def summary_of(queue: str, record: JobRecord) -> JobSummary:
     status = status_of(record)
     members = {name: getattr(status, name, None) for name in JobSummary.model_fields}
     members |= {"queue": queue, "progress": status.progress and asdict(status.progress)}
+    members["payload_start"] = payload_start(record.message)
     return JobSummary.model_validate(members | {"waiting_for": list(status.waiting_for)})
 
 
@@ -65,8 +70,11 @@ def details_of(
         traceback=status.traceback,
         payload=shown(record.message.get("data"), reveal),
         result=shown(record.result, reveal),
-        timeline=sorted(runs + waits, key=lambda entry: entry.started_at),
+        timeline=sorted(
+            _with_retries(record, runs, now) + waits, key=lambda entry: entry.started_at
+        ),
         unread_events=unread,
+        expects=given(record.expects, dict[str, dict[str, Any]]()) if status.waiting_for else {},
         parent=record.message.get(PARENT),
         children=children,
     )
@@ -79,6 +87,17 @@ def payload_of(letter: DeadLetter, *, reveal: bool = False) -> Any:
     return shown(message.get("data"), reveal) if is_task else None
 
 
+def payload_start(message: object) -> str:
+    """Enough of a task's payload to tell its runs apart in a list."""
+    is_task = isinstance(message, dict) and message.get("type") == "task"
+    data = cast(Any, message).get("data") if is_task else None
+    if not isinstance(data, str) or len(data) > _LONGEST_DECODED:
+        return ""
+    value = shown(data, reveal=False)
+    text = "" if value is None else printable_json(value, default=str)
+    return text if len(text) <= _START_LENGTH else f"{text[: _START_LENGTH - 1]}…"
+
+
 def shown(data: object, reveal: bool) -> Any:
     """NaN and Infinity are shown by name. What holds itself is shown as it is stored."""
     if data is MISSING:
@@ -88,6 +107,27 @@ def shown(data: object, reveal: bool) -> Any:
     except (ValueError, RecursionError):
         value = data
     return value if reveal else redacted(value)
+
+
+def _with_retries(record: JobRecord, runs: list[TimelineEntry], now: int) -> list[TimelineEntry]:
+    """A failure raises the count of attempts, and only an operator's retry takes it back."""
+    following = [(run.attempt, run.started_at) for run in record.runs[1:]]
+    marked = []
+    for run, entry, (attempt, time) in zip(
+        record.runs,
+        runs,
+        [*following, (record.failures, given(record.finished_at, now))],
+        strict=False,
+    ):
+        marked.append(entry)
+        if run.outcome == "failed" and attempt <= run.attempt:
+            at = instant_of(time)
+            blank = dict.fromkeys(("until", "value", "error", "traceback"))
+            members = {"kind": "retry", "name": "", "outcome": "done", **blank}
+            marked.append(
+                TimelineEntry.model_validate({**members, "started_at": at, "ended_at": at})
+            )
+    return marked
 
 
 def _entry_of(step: HistoryEntry, now: int, reveal: bool) -> TimelineEntry:

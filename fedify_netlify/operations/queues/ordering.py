@@ -22,6 +22,13 @@ async def skip_sequence(
     return await _mendable(site, queue).skip(key, sequences, force=force)
 
 
+async def plan_skip(
+    site: Site, queue: str, key: str, sequences: range, *, force: bool
+) -> list[int]:
+    """Those that `skip_sequence` would release now. Raises what it would, and changes nothing."""
+    return await _mendable(site, queue).skippable(key, sequences, force=force)
+
+
 async def plan_repair(
     site: Site,
     *,

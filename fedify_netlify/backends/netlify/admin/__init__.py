@@ -4,9 +4,10 @@ from collections.abc import AsyncIterator, Sequence
 from functools import cached_property
 
 from fedify_netlify.backend_api.queue_admin import Candidate, Disposal, OrderingAdmin, QueueAdmin
-from fedify_netlify.backend_api.queue_reports import DeadLetter
+from fedify_netlify.backend_api.queue_reports import DeadLetter, QueuedEvent
 from fedify_netlify.backends.netlify.admin.dead_letters import candidates
 from fedify_netlify.backends.netlify.admin.disposal import dispose, retry_refusal
+from fedify_netlify.backends.netlify.admin.events import list_events
 from fedify_netlify.backends.netlify.admin.ordering import KeyMender
 from fedify_netlify.backends.netlify.admin.status import read_status
 from fedify_netlify.backends.netlify.stored_events import StateStores
@@ -23,6 +24,11 @@ class Admin(QueueAdmin):
 
     async def dead_letters(self, *, required: bool) -> list[Candidate]:
         return await candidates(self.site, self.names, self._stores)
+
+    async def events(
+        self, state: str | None, name: str | None, part: slice
+    ) -> tuple[list[QueuedEvent], int]:
+        return await list_events(self.site, self.names, self._stores, state, name, part)
 
     def dispose(self, letters: Sequence[DeadLetter], disposal: Disposal) -> AsyncIterator[None]:
         return dispose(self.site, self._stores, letters, disposal)

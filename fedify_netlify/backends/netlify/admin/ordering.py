@@ -64,23 +64,29 @@ class KeyMender:
             events = await events_of(site, queue, stores)
             return await waiting_keys(site, queue, [key], events, stores)
 
-    async def skip(self, key: str, sequences: range, *, force: bool) -> list[int]:
+    async def skippable(self, key: str, sequences: range, *, force: bool) -> list[int]:
         site, queue = self.site, self.queue
         view = await current_view(site.queues[queue].driver.ledger(key), site.runtime.now_ms())
         if (reserved := view.state.next_sequence - 1) < sequences[-1]:
             known = f"its last is {reserved}" if reserved else "the store knows no such key"
             raise RefusedError(f"Sequence {sequences[-1]} of {key!r} was never reserved: {known}.")
         wanted = [s for s in sequences if view.turn(s) not in (Turn.RAN, Turn.RELEASED)]
+        return await self._lost(key, wanted) if wanted and not force else wanted
+
+    async def skip(self, key: str, sequences: range, *, force: bool) -> list[int]:
+        wanted = await self.skippable(key, sequences, force=force)
         if wanted and not force:
-            is_local = site.runtime.environ.get(LOCAL_URL_VARIABLE)
-            async with StateStores(site.runtime) as stores:
-                _check_lost((await facts_now(site, queue, [key], stores))[key], wanted)
-                await pause_between_looks(cold_start=not is_local)
-                facts = (await facts_now(site, queue, [key], stores))[key]
-                _check_lost(facts, wanted)
-                wanted = list(filter(facts.is_open, wanted))
-        await release_and_wake(site, queue, key, wanted)
+            is_local = self.site.runtime.environ.get(LOCAL_URL_VARIABLE)
+            await pause_between_looks(cold_start=not is_local)
+            wanted = await self._lost(key, wanted)
+        await release_and_wake(self.site, self.queue, key, wanted)
         return wanted
+
+    async def _lost(self, key: str, sequences: list[int]) -> list[int]:
+        async with StateStores(self.site.runtime) as stores:
+            facts = (await facts_now(self.site, self.queue, [key], stores))[key]
+        _check_lost(facts, sequences)
+        return list(filter(facts.is_open, sequences))
 
     async def repair(self, plan: Sequence[WaitingKey], outcome: Outcome[WaitingKey]) -> None:
         async with StateStores(self.site.runtime) as stores:
@@ -106,7 +112,7 @@ async def release_and_wake(
     except ServiceError as error:
         raise ServiceError(
             f"Sequence {successor} of {key!r} is free to run, but waking it failed: {error}. "
-            "Run the command again, or leave it to the sweep."
+            "Try again, or leave it to the sweep."
         ) from error
 
 

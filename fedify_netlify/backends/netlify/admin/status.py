@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from fedify_netlify.backend_api.queue_reports import DEAD
 from fedify_netlify.backends.netlify import limits
+from fedify_netlify.backends.netlify.admin.events import is_due
 from fedify_netlify.backends.netlify.admin.key_facts import (
     can_hold,
     is_known,
@@ -90,7 +91,7 @@ async def _queue(
         # With the wrong store in the YAML, every key would look drained.
         without_store = not await is_known(queue, probe)
     lines = await places_by_task(Limits.of(site, name), site.runtime)
-    counted = _count(refs)
+    counted, now = _count(refs), site.runtime.now_ms()
     sent = [event.sent_at for event in events if event.ref.state != DEAD]
     return QueueStatus(
         name=name,
@@ -101,6 +102,7 @@ async def _queue(
         ordered_without_store=without_store,
         released_gaps=await _released_gaps(queue) if judged else [],
         throttled={task: len(places) for task, places in lines.items()},
+        due=sum(is_due(ref, now) for ref in refs),
     )
 
 

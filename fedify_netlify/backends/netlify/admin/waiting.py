@@ -1,7 +1,8 @@
 """Says what each ordering key waits for, and what mends it."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 
 from fedify_netlify.backend_api.command_lines import ordering_command
 from fedify_netlify.backend_api.queue_admin import MAX_SKIPPED_AT_ONCE
@@ -11,13 +12,14 @@ from fedify_netlify.backends.netlify.admin.sites import NetlifySite
 from fedify_netlify.backends.netlify.stored_events import Sighting, StateStores
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.wire import changed, given
-from fedify_netlify.generated.models.queue_reports import WaitingKey
+from fedify_netlify.generated.models.queue_reports import Stretch, WaitingKey
 from fedify_netlify.text.printing import span
 
 # An event is in no store while the router passes it on, or before its producer has sent it.
 SECOND_LOOK_SECONDS = 1.0
 # Nor while its function starts cold, which a skip must outwait.
 _COLD_START_PAUSES = 10
+_MOST_STRETCHES = 20
 
 
 async def waiting_keys(
@@ -85,6 +87,7 @@ def _judge(site: NetlifySite, facts: KeyFacts) -> WaitingKey | None:
         due_at=instant_of(event.ref.due) if event and cause in ("retrying", "queued") else None,
         error=given(head.error, None) if head else None,
         dead_sequences=list(facts.dead_sequences),
+        stretches=list(islice(_stretches(facts, sequence), _MOST_STRETCHES)),
     )
     if cause == "never-arrived":
         gap = span(_gap(facts, sequence))
@@ -119,6 +122,20 @@ def _gap(facts: KeyFacts, first: int) -> range:
     traces = [*facts.live, *facts.dead, *facts.parked, *state.cancelled_sequences]
     ends = [state.next_sequence, first + MAX_SKIPPED_AT_ONCE, *(s for s in traces if s > first)]
     return range(first, min(ends))
+
+
+def _stretches(facts: KeyFacts, sequence: int) -> Iterator[Stretch]:
+    while sequence < facts.view.caught_up_state.next_sequence:
+        if not facts.is_open(sequence):
+            stretch = Stretch(first=sequence, last=sequence, fate="released")
+        elif facts.whereabouts(sequence):
+            stretch = Stretch(first=sequence, last=sequence, fate="waiting")
+        elif sequence in facts.dead:
+            stretch = Stretch(first=sequence, last=sequence, fate="dead")
+        else:
+            stretch = Stretch(first=sequence, last=_gap(facts, sequence)[-1], fate="missing")
+        yield stretch
+        sequence = stretch.last + 1
 
 
 def _agreed(site: NetlifySite, before: WaitingKey, after: WaitingKey) -> WaitingKey:

@@ -52,7 +52,9 @@ from fedify_netlify.hosts.local.remote_server import RemoteServer
 site, url = load(), os.environ["URL"]
 federation, other = site.federation("main"), site.federation("other")
 remote = RemoteServer("remote.test", url, lambda: httpx.Client(base_url=url), site.runtime.clock)
-runtime._defaults[-1]._stand_ins[remote.host] = remote
+# Only in the first queue's process, which is the platform's.
+if runtime._defaults[-1]._stand_ins is not None:
+    runtime._defaults[-1]._stand_ins[remote.host] = remote
 
 
 def charge(order):
@@ -127,7 +129,7 @@ async def refuse(ctx, number):
     raise ValueError(f"order {{number}} is refused")
 
 
-@other.task("react")
+@federation.task("react")
 def react(ctx, what):
     account = remote.account(what["name"])
     if "text" in what:
@@ -136,7 +138,7 @@ def react(ctx, what):
         account.like(what["post"])
 
 
-@other.task("note-received")
+@federation.task("note-received")
 async def note_received(ctx, payload):
     await ctx.stores["main"].set(("received",), remote.received)
 
@@ -146,12 +148,12 @@ async def note(ctx, name):
     await ctx.stores["main"].set(("noted", name), True)
 
 
-@other.task("follow")
+@federation.task("follow")
 def follow(ctx, name):
     remote.account(name).follow(site.actors["blog"])
 
 
-@other.task("go-down")
+@federation.task("go-down")
 async def go_down(ctx, payload):
     remote.go_down()
     await site.actors["blog"].publish({{"type": "Note", "content": "<p>Hello</p>"}})

@@ -78,7 +78,7 @@ def test_confirmations_that_arrive_together_make_one_action(dev):
 
 @pytest.mark.fault("U5")
 def test_a_request_that_another_tab_has_approved_is_not_rejected(page, dev):
-    enqueue(dev, "follow", "eve")
+    enqueue(dev, "follow", "eve", queue="main")
     other = page.context.new_page()
     for tab, action in ((page, "Reject"), (other, "Approve")):
         tab.goto(f"{dev.dashboard}fediverse?list=requests")
@@ -280,7 +280,7 @@ def test_a_post_is_published_and_its_replies_are_moderated_and_answered(page, de
         {"name": "bob", "text": "<p>Between us</p>", "public": False},
         {"name": "cy"},
     ):
-        enqueue(dev, "react", {**what, "post": post})
+        enqueue(dev, "react", {**what, "post": post}, queue="main")
 
     def remark(text):
         return page.locator("#remarks > li").filter(has_text=text)
@@ -302,7 +302,7 @@ def test_a_post_is_published_and_its_replies_are_moderated_and_answered(page, de
     expect(confirm(page, "Send the answer", "Only the followers")).to_contain_text("on its way")
 
     def answers():
-        enqueue(dev, "note-received").result("1m")
+        enqueue(dev, "note-received", queue="main").result("1m")
         notes = [
             a["object"] for a in dev.site.stores["main"].get(("received",)) if a["type"] == "Create"
         ]

@@ -226,7 +226,7 @@ def test_a_store_is_browsed_by_prefix_and_hides_keys(page, dev):
 
 def test_follow_requests_are_answered_and_a_failing_server_is_listed(page, dev):
     for name in ("welcome", "unwelcome"):
-        enqueue(dev, "follow", name)
+        enqueue(dev, "follow", name, queue="main")
     page.goto(f"{dev.dashboard}fediverse")
     page.get_by_role("link", name="Follow requests 2").click()
     press(page, "Approve", row(page, "@welcome@"))
@@ -236,7 +236,7 @@ def test_follow_requests_are_answered_and_a_failing_server_is_listed(page, dev):
     expect(page.locator(".empty")).to_contain_text("No follow requests")
     page.get_by_role("link", name="Followers 1").click()
     expect(page.locator("tbody tr")).to_contain_text("@welcome@remote.test")
-    enqueue(dev, "go-down")
+    enqueue(dev, "go-down", queue="main")
     page.get_by_role("link", name="Failing servers 1").click()
     expect(row(page, "remote.test")).to_contain_text("502")
 

@@ -107,15 +107,17 @@ def test_the_commands(site_with, project):
         assert asyncio.run(seen(site))[1:] == [[{"a": "b=c", "d": ["1", "2"]}]]
 
 
-def test_a_removed_schedules_records_expire_and_gc_finds_them(site_with, project):
+def test_a_removed_schedules_records_expire_and_gc_finds_them(site_with, project, tmp_path):
     def expired():
         result = project.run("kv", "gc", "--store", "fedify-netlify-schedules", "--json")
         return result.json()["expired"]
 
-    with LocalPlatform(site_with(digest=DAILY)) as platform:
+    with LocalPlatform(site_with(digest=DAILY), directory=tmp_path / "state") as platform:
         platform.drain_blocking(within="1d")
         assert project.run("schedules", "run", "digest").status == 0
-        project.configure(queues={"main": {}})
+    with LocalPlatform(
+        load(project.configure(queues={"main": {}})), directory=tmp_path / "state"
+    ) as platform:
         platform.clock.advance("366d")
         assert expired() == 0
         platform.clock.advance("35d")

@@ -19,7 +19,9 @@ SCHEMA = Path(fedify_netlify.__file__).with_name("schemas") / "queue_reports.sch
 TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"
 # The members of 0.1.0, in its order, and then those of later releases.
 STATUS = "read_at queues other_events backlog backlog_limit problems"
-QUEUE = "name counts oldest_at keys unread_keys ordered_without_store released_gaps throttled note"
+QUEUE = (
+    "name counts oldest_at keys unread_keys ordered_without_store released_gaps throttled due note"
+)
 KEY = "queue key sequence cause behind event_id due_at error dead_sequences stuck remedy times_out"
 KEY += " repairable"
 LETTER = "id queue died_at attempts reason ordering_key sequence released function subject"

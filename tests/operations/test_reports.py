@@ -23,7 +23,7 @@ QUEUE = (
     "name counts oldest_at keys unread_keys ordered_without_store released_gaps throttled due note"
 )
 KEY = "queue key sequence cause behind event_id due_at error dead_sequences stuck remedy times_out"
-KEY += " repairable"
+KEY += " repairable stretches"
 LETTER = "id queue died_at attempts reason ordering_key sequence released function subject"
 OUTCOME = "done refused unconfirmed untouched error"
 

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic_core import MISSING
 
 from fedify_netlify.core.events import Position
+from fedify_netlify.core.wire import changed as changed
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.job_record import (
     HistoryEntry,
@@ -34,10 +35,6 @@ _CALLERS_SKEW_MS = 60_000
 _MAX_RUNS = 20
 _MAX_TRACEBACKS = 3
 _MAX_TRACEBACK_LENGTH = 4000
-
-
-def changed(record: JobRecord, **members: Any) -> JobRecord:
-    return record.model_copy(update=members)
 
 
 def queued(job_id: str, message: Mapping[str, Any], now: int, due: int | None = None) -> JobRecord:

@@ -43,6 +43,17 @@ class ConsumerCall(Model):
     ] = MISSING
 
 
+class WorkerNotice(Model):
+    """
+    What a worker answers when it gives no verdict.
+    """
+
+    ok: Annotated[StrictStr | MISSING, Field(description='To a check of its health.')] = MISSING
+    error: Annotated[
+        StrictStr | MISSING, Field(description='Why it refused the call, or failed.')
+    ] = MISSING
+
+
 class ConsumerVerdict(Model):
     verdict: Literal['done', 'sleep', 'retry', 'dead-letter']
     reason: StrictStr | MISSING = MISSING

@@ -15,6 +15,7 @@ from fedify_netlify.core.events import Handler, WorkloadEvent, event_from_call, 
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.generated.models.config import RemoteConsumer
+from fedify_netlify.generated.models.consumer_call import WorkerNotice
 from fedify_netlify.hosts.worker import signatures
 from fedify_netlify.hosts.worker.admission import Admission
 from fedify_netlify.hosts.worker.previews import Previews
@@ -83,7 +84,7 @@ class WorkerService(Service):
 
     async def respond(self, request: Request) -> Response:
         if request.method != "POST":
-            return json_response({"ok": "the worker is running"})
+            return json_response(WorkerNotice(ok="the worker is running").to_wire())
         queue, event = self._read_call(request)
         is_apart = self._previews.takes(queue, event)
         handler = partial(self._previews.handle, queue) if is_apart else self._handlers[queue]
@@ -97,7 +98,7 @@ class WorkerService(Service):
         return Response(200, headers, b" ", _after_heartbeats(deciding))
 
     def refuse(self, request: Request, refusal: Refusal) -> Response:
-        response = json_response({"error": str(refusal)}, refusal.status)
+        response = json_response(WorkerNotice(error=str(refusal)).to_wire(), refusal.status)
         allow = {"allow": "POST"} if refusal.status == 405 else {}
         return replace(response, headers={**response.headers, **allow})
 
@@ -131,7 +132,7 @@ async def _decide(queue: str, handler: Handler, event: WorkloadEvent) -> Respons
     except Exception as error:
         message = event.event_data.get("message") if isinstance(event.event_data, dict) else None
         logger.error("Event %s got no verdict:\n%s", event.event_id, safe_traceback(error, message))
-        return json_response({"error": "the worker failed: see its log"}, 500)
+        return json_response(WorkerNotice(error="the worker failed: see its log").to_wire(), 500)
     logger.info("%s %s attempt %d: %s", queue, event.event_id, event.attempt + 1, verdict.kind)
     return json_response(verdict_to_wire(verdict))
 

@@ -55,6 +55,12 @@ def _address(view: str, /, **query: str | None) -> str:
     return f"{view}?{urlencode(given, errors='backslashreplace')}".removesuffix("?")
 
 
+def _rounded(span: timedelta) -> str:
+    """A skip falls short by the real time that it took, and a week should still read as one."""
+    unit = timedelta(hours=1) if span >= timedelta(days=1) else timedelta(minutes=1)
+    return roughly(round(span / unit) * unit)
+
+
 def _lasting(span: timedelta) -> str:
     return (
         f"{span / timedelta(milliseconds=1):.0f} ms"
@@ -78,7 +84,7 @@ _templates.filters.update(
     part=keys.part_text,
     path=keys.path_text,
     payload_start=payload_start,
-    roughly=roughly,
+    rounded=_rounded,
     lines=_lines,
     data=_data,
     when=_when,

@@ -78,7 +78,7 @@ def test_a_week_passes_with_all_in_it_and_a_restart_goes_on_from_there(page, tmp
         confirm(page, "Move the clock", "daily runs 7 times")
         expect(page.locator("#state")).to_have_text("done")
         expect(page.get_by_label("Time to skip")).to_be_visible()
-        expect(page.locator("#clock")).to_contain_text(re.compile("(6d23h|7d) ahead"))
+        expect(page.locator("#clock")).to_contain_text("7d ahead")
         slots = runs(tmp_path)
         assert slots == [slots[0] + timedelta(days=day) for day in range(7)]
         short = job_in(dev, "waiting", "nap", ["20m"])

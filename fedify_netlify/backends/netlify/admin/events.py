@@ -31,6 +31,8 @@ async def list_events(
         for ref in refs
         if ref.event_name in queues
         and (is_due(ref, now) if state == "due" else state in (None, ref.state))
+        # A queue's dead letters have a list of their own.
+        and (ref.state != DEAD or other_name is not None)
     ]
     chosen.sort(key=lambda ref: (ref.due, ref.key))
 

@@ -195,6 +195,18 @@ def test_a_failed_job_and_its_dead_letter_lead_to_each_other_and_a_retry_is_mark
     expect(page.locator(".empty")).to_contain_text("This job has no dead letter")
 
 
+def test_a_parent_and_its_children_lead_to_each_other(page, dev):
+    parent, _ = (job_in(dev, "done", "squares", 3) for _ in range(2))
+    page.goto(f"{dev.dashboard}job?id={parent.id}")
+    expect(page.locator(".timeline")).to_contain_text("Started children as rest")
+    expect(page.locator(".timeline")).not_to_contain_text(re.compile("Step|Wait for"))
+    follow(page, "4 done", page.locator("#children"))
+    expect(page.locator("tbody .start")).to_have_text(["3", "2", "1", "0"])
+    follow(page, "square", page.locator("tbody tr").last)
+    follow(page, "Its parent")
+    expect(page.locator("#facts")).to_contain_text(parent.id)
+
+
 @pytest.mark.fault("U7")
 def test_dead_letters_are_counted_and_chosen_across_pages(page, dev):
     enqueue(dev, "no-such-task")

@@ -1,6 +1,6 @@
 """Pages through the jobs of a site, newest first."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple, get_args
@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.config import Site
+from fedify_netlify.core.messages import PARENT
 from fedify_netlify.core.wire import given
 from fedify_netlify.durable.job_ids import is_ours, time_in
 from fedify_netlify.generated.models.job_record import JobRecord
@@ -15,7 +16,7 @@ from fedify_netlify.generated.models.job_reports import JobPage, JobSummary
 from fedify_netlify.jobs.context import ADD_JOBS, NoJobError
 from fedify_netlify.jobs.records import INDEXED_STATES
 from fedify_netlify.jobs.status import JobState, key_of, task_of
-from fedify_netlify.jobs.store import Jobs, unbegun
+from fedify_netlify.jobs.store import Jobs, is_storable_id, unbegun
 from fedify_netlify.operations.jobs.reports import summary_of
 from fedify_netlify.operations.queues.admins import chosen_queues
 
@@ -37,6 +38,7 @@ class _Facts(NamedTuple):
     task: str
     key: str | None
     state: str | None
+    parent: str | None
 
 
 @dataclass
@@ -67,10 +69,13 @@ async def list_jobs(
     task: str | None = None,
     state: str | None = None,
     key: str | None = None,
+    parent: str | None = None,
     limit: int = 50,
     cursor: str | None = None,
 ) -> JobPage:
     """Those that meet every condition, newest first. Pass a page's `cursor` to get the next.
+
+    `parent` is a job's id, and chooses its children.
 
     A page may be short, or empty, and still have a cursor: at most 100 records are read for one.
     """
@@ -84,8 +89,12 @@ async def list_jobs(
         known.unbegun.clear()
         known.places[queue, state] = await _list_places(stores, state, known)
 
+    in_a_step = None if parent is None else await _times_of_steps(stores, parent)
+
     def may_match(place: _Place) -> bool:
-        _, job_id, owner = place
+        time, job_id, owner = place
+        if in_a_step and not in_a_step(time):
+            return False
         if (owner, job_id) not in known.facts:
             return True
         facts = known.facts[owner, job_id]
@@ -93,6 +102,7 @@ async def list_jobs(
             facts is not None
             and task in (None, facts.task)
             and key in (None, facts.key)
+            and parent in (None, facts.parent)
             and (state is None or facts.state in (None, state))
         )
 
@@ -146,6 +156,18 @@ async def _list_places(
     return sorted(places, reverse=True)
 
 
+async def _times_of_steps(stores: Mapping[str, Jobs], parent: str) -> Callable[[int], bool]:
+    """A child is dated by a step of its parent, so the jobs of other times need not be read."""
+    seconds: set[int] = set()
+    for jobs in stores.values():
+        if is_storable_id(parent) and await (entry := jobs.entry(parent)).read():
+            for step in await entry.history():
+                if step.kind == "step":
+                    end = given(step.ended_at, step.started_at)
+                    seconds.update(range(step.started_at // 1000, end // 1000 + 2))
+    return lambda time: time // 1000 in seconds
+
+
 async def _members(stores: Mapping[str, Jobs], group: _Place, known: _Known) -> list[_Place]:
     _, name, queue = group
     jobs = [unbegun(owed) for owed in await stores[queue].driver.owed_group(name[1:])]
@@ -165,7 +187,9 @@ async def _read(
     record = (await entry.read_stored() or noted) if noted else await entry.read()
     if seen := record and stores[queue].as_seen(record):
         settled = seen.state if seen.state in ("done", "cancelled") else None
-        known.facts[queue, job_id] = _Facts(seen.enqueued_at, task_of(seen), key_of(seen), settled)
+        known.facts[queue, job_id] = _Facts(
+            seen.enqueued_at, task_of(seen), key_of(seen), settled, seen.message.get(PARENT)
+        )
     elif not _may_return(record):
         known.facts[queue, job_id] = None
     return seen

@@ -76,3 +76,9 @@ def group_of(job_id: str) -> str:
     """What up to 128 neighbouring jobs of one enqueue have in common. It starts with their time."""
     bits = uuid.UUID(job_id).int
     return f"{bits >> 80:012x}-{bits >> 71 & 31:02x}-{bits >> 50 & 4095:03x}"
+
+
+def end_of_group(group: str) -> str:
+    """An id that none of the group's jobs sorts after."""
+    time, part, _ = group.split("-")
+    return f"{time[:8]}-{time[8:]}-8{int(part, 16) << 7 | 127:03x}-bfff-ffffffffffff"

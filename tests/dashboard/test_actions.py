@@ -76,6 +76,21 @@ def test_confirmations_that_arrive_together_make_one_action(dev):
     assert runs_of(dev, "square") == 1
 
 
+@pytest.mark.fault("U3")
+def test_a_confirmation_whose_answer_is_lost_can_be_repeated(page, dev):
+    def lose_the_answer(route):
+        route.fetch(max_redirects=0)
+        route.abort()
+
+    page.goto(str(dev.ask("enqueue", queue="main", task="square", payload="8").url))
+    before = runs_of(dev, "square")
+    page.route("**/plan?*", lose_the_answer, times=1)
+    press(page, "Enqueue")
+    expect(page.get_by_text("not connected")).to_be_visible()
+    expect(confirm(page, "Enqueue", "square")).to_contain_text("not done again")
+    assert runs_of(dev, "square") == before + 1
+
+
 @pytest.mark.fault("U5")
 def test_a_request_that_another_tab_has_approved_is_not_rejected(page, dev):
     enqueue(dev, "follow", "eve", queue="main")

@@ -109,6 +109,26 @@ async def test_a_refresh_searches_on_while_there_are_requests_to_spare(
         assert ("<strong>rare</strong>" in refreshed.text) == has_spare
 
 
+async def test_a_page_of_jobs_reads_only_the_shared_notes_that_it_shows(tmp_path, monkeypatch):
+    consumer = '{consumer: {type: python, handler: "paged_app:federation"}}'
+    (tmp_path / "fedify-netlify.yaml").write_text(f"version: 1\nqueues: {{main: {consumer}}}")
+    (tmp_path / "paged_app.py").write_text(
+        "from fedify_netlify import load\nfederation = load().federation('main')"
+    )
+    read, members = [], listing._members
+    monkeypatch.setattr(listing, "_members", lambda *given: read.append(given) or members(*given))
+    async with LocalPlatform(site := load(tmp_path)):
+        await site.federation("main").enqueue_task_many("count", range(700), delay="1d")
+        page = await listing.list_jobs(site)
+        assert 1 <= len(read) <= 2
+        seen = page.jobs
+        while page.cursor:
+            # A site of its own for each page, as each command has.
+            page = await listing.list_jobs(load(tmp_path), cursor=page.cursor, limit=100)
+            seen += page.jobs
+    assert [job.payload_start for job in seen] == [str(n) for n in reversed(range(700))]
+
+
 async def test_a_slow_reading_goes_on_after_its_page_has_answered(monkeypatch):
     monkeypatch.setattr(readings, "_PATIENCE_SECONDS", 0.01)
     shared, answer = Readings(600, 600), asyncio.get_running_loop().create_future()

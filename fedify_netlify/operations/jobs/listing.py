@@ -10,7 +10,7 @@ from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.config import Site
 from fedify_netlify.core.messages import PARENT
 from fedify_netlify.core.wire import given
-from fedify_netlify.durable.job_ids import is_ours, time_in
+from fedify_netlify.durable.job_ids import end_of_group, is_ours, time_in
 from fedify_netlify.generated.models.job_record import JobRecord
 from fedify_netlify.generated.models.job_reports import JobPage, JobSummary
 from fedify_netlify.jobs.context import ADD_JOBS, NoJobError
@@ -27,7 +27,7 @@ _READS_A_ROUND = 50
 
 # When a job was enqueued, its id and its queue. Not a class, since a listing makes thousands.
 _Place = tuple[int, str, str]
-# In place of an id, for the jobs that share a note. It sorts ahead of them, and is read only then.
+# Between an id and a shared note's name. That sorts just ahead of its jobs, and is read only then.
 _GROUP = "~"
 
 
@@ -115,7 +115,11 @@ async def list_jobs(
         places = list(islice(filter(may_match, filter(is_older, listed)), MOST_READS_A_PAGE + 1))
         if not (group := next(filter(_is_group, places), None)):
             break
-        listed[:] = sorted({*listed, *await _members(stores, group, known)} - {group})[::-1]
+        members = await _members(stores, group, known)
+        # A dict keeps the order, which makes the sort quick.
+        merged = dict.fromkeys([*listed, *members])
+        merged.pop(group, None)
+        listed[:] = sorted(merged, reverse=True)
     found: list[JobSummary] = []
     read, most = 0, min(len(places), MOST_READS_A_PAGE)
     while read < most and len(found) < limit:
@@ -137,7 +141,10 @@ async def _list_places(
     for queue, jobs in stores.items():
         # The notes first, since a job that begins leaves them for the records.
         noted, groups = await jobs.driver.owed_jobs() if state in (None, "queued") else ([], [])
-        places += [(int(group.partition("-")[0], 16), _GROUP + group, queue) for group in groups]
+        places += [
+            (int(group.partition("-")[0], 16), end_of_group(group) + _GROUP + group, queue)
+            for group in groups
+        ]
         stored = [key[-1] async for key in jobs.kv.list_keys(jobs.prefix)]
         ids = {job_id: time_in(job_id) for job_id in (*noted, *stored)}
         for gone in [name for name in known.facts if name[0] == queue and name[1] not in ids]:
@@ -170,13 +177,15 @@ async def _times_of_steps(stores: Mapping[str, Jobs], parent: str) -> Callable[[
 
 async def _members(stores: Mapping[str, Jobs], group: _Place, known: _Known) -> list[_Place]:
     _, name, queue = group
-    jobs = [unbegun(owed) for owed in await stores[queue].driver.owed_group(name[1:])]
+    jobs = [
+        unbegun(owed) for owed in await stores[queue].driver.owed_group(name.partition(_GROUP)[2])
+    ]
     known.unbegun |= {(queue, job.id): job for job in jobs}
     return [(job.enqueued_at, job.id, queue) for job in jobs]
 
 
 def _is_group(place: _Place) -> bool:
-    return place[1].startswith(_GROUP)
+    return _GROUP in place[1] and is_ours(place[1].partition(_GROUP)[0])
 
 
 async def _read(

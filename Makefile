@@ -12,7 +12,7 @@ test: peers
 
 # What needs no Node, database or browser, and starts few processes.
 SLOW := examples function history/test_programs.py local/test_dev.py local/test_reload.py \
-	product/test_init.py simulation test_docs.py
+	product/test_init.py projects simulation test_docs.py
 
 quick: .venv/.dev
 	QUICK=1 $(BIN)/pytest -n 2 --dist loadfile $(SLOW:%=--ignore tests/%) $(ARGS)

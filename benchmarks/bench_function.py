@@ -1,6 +1,7 @@
 """A `python` consumer, bundled by Netlify's bundler and run through Netlify's own entry point.
 
-The task has `job: false`, so that no store's time is counted.
+The empty task has `job: false`, so that no store's time is counted. A cold start is also measured
+for an empty job, with its requests to the Blobs server.
 
 Each figure stands beside that of an empty JavaScript workload, run in turn with it. A cold start
 lasts from starting Node to the end of the first event, and counts the CPU of Node and its child:
@@ -83,10 +84,10 @@ def cpu_seconds(process):
     return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
 
-def cold_start(deployed, name, servers):
+def cold_start(deployed, name, servers, task="empty"):
     start = time.perf_counter()
     with Lambda(deployed, name, servers) as function:
-        invoke(function)
+        invoke(function, task)
         seconds = time.perf_counter() - start
         check_done(function, int(name == "main"))
         return seconds, sum(map(cpu_seconds, function.processes()))
@@ -137,18 +138,27 @@ def main(scratch):
     zipped = (deployed / "zips" / "main.zip").stat().st_size / 1e6
     with NetlifyServers() as servers:
         starts = [
-            (*cold_start(deployed, "main", servers), *cold_start(deployed, "javascript", servers))
+            (
+                *cold_start(deployed, "main", servers, "job"),
+                *cold_start(deployed, "main", servers),
+                *cold_start(deployed, "javascript", servers),
+            )
             for _ in range(COLD_STARTS)
         ]
         python, javascript = warm_times(deployed, servers)
         sizes = memory(deployed, servers)
-    cold, cpu, js_cold, js_cpu = medians(starts)
+    _, job_cpu, cold, cpu, js_cold, js_cpu = medians(starts)
     most = max(map(sum, sizes))
     # Medians, since the size rises and falls with each garbage collection.
     marks = [medians(sizes[n - 100 : n]) for n in (100, 500, 1000, 2000)]
     rows = [
         (
-            "Cold start, CPU",
+            "Cold start for a job, CPU",
+            f"{job_cpu / js_cpu:.2f} times JavaScript's ({job_cpu:.2f} s against {js_cpu:.2f} s)",
+            against("1.7 times", job_cpu <= 1.7 * js_cpu),
+        ),
+        (
+            "Cold start with `job: false`, CPU",
             f"{cpu / js_cpu:.2f} times JavaScript's ({cpu:.2f} s against {js_cpu:.2f} s)",
             against("2.2 times", cpu <= 2.2 * js_cpu),
         ),
@@ -166,7 +176,7 @@ def main(scratch):
                 f"at most {FLAT_MB} MB more after 500", sum(marks[3]) - sum(marks[1]) <= FLAT_MB
             ),
         ),
-        ("Bundle, zipped, with cryptography", f"{zipped:.1f} MB", against("28 MB", zipped <= 28)),
+        ("Bundle, zipped", f"{zipped:.1f} MB", against("21 MB", zipped <= 21)),
         ("A second `build`, nothing changed", f"{rebuild:.1f} s", against("5 s", rebuild <= 5)),
     ]
     print_table(f"The python consumer, on {version}", ("Measure", "Result", "Target"), rows)

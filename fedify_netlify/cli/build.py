@@ -11,6 +11,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
     add_json(parser)
     parser.add_argument("--out", metavar="DIR", help="the functions' folder (default: Netlify's)")
+    parser.add_argument(
+        "--migrate", action="store_true", help="run Django's migrations, as a build on Netlify does"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -19,6 +22,7 @@ def run(args: argparse.Namespace) -> int:
     from fedify_netlify.export.files import shown
     from fedify_netlify.export.netlify_toml import NetlifyToml
     from fedify_netlify.export.packing import BuildError
+    from fedify_netlify.export.packing.migrations import migrate
     from fedify_netlify.export.packing.pack import pack
     from fedify_netlify.export.packing.size import megabytes
     from fedify_netlify.export.preflight import build_warnings
@@ -80,6 +84,8 @@ def run(args: argparse.Namespace) -> int:
         )
     if excluded:
         raise BuildError(excluded)
+    # Last, so that a build which fails has not changed the database.
+    migrate(site, packed.folder if packed else None, asked=args.migrate, say=note)
     return 0
 
 

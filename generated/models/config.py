@@ -151,6 +151,12 @@ class DjangoConfig(Model):
             pattern='^[A-Za-z_][A-Za-z0-9_]*(\\.[A-Za-z_][A-Za-z0-9_]*)*$',
         ),
     ]
+    migrate: Annotated[
+        StrictBool | MISSING,
+        Field(
+            description='Whether a build on Netlify runs the migrations. By default it does if the site has an app.'
+        ),
+    ] = MISSING
 
 
 class TtlRule(Model):

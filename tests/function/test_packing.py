@@ -8,7 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from fedify_netlify import load
 from fedify_netlify.cli import main
+from fedify_netlify.config import packed as packed_config
+from tests.support.node import CHECKOUT
 from fedify_netlify.export import ExportError
 from fedify_netlify.export.netlify_toml import NetlifyToml
 from fedify_netlify.export.packing import BuildError, size, syntax
@@ -258,3 +261,11 @@ def test_moving_to_a_remote_consumer_exports_it_and_drops_the_pack(tmp_path, cap
     assert main(["build", "--config", str(tmp_path)]) == 0
     assert "exported netlify/functions/main.mts" in capsys.readouterr().out
     assert not (tmp_path / ".fedify-netlify/pack").exists()
+
+
+@pytest.mark.parametrize("project", ["config", "examples/shop", "tests/apps/site"])
+def test_a_function_reads_the_config_that_build_checked(project):
+    config = load(CHECKOUT / project).config
+    read = packed_config.read(json.dumps(packed_config.to_plain(config)).encode())
+    assert read == config
+    assert read.model_dump(exclude_unset=True) == config.model_dump(exclude_unset=True)

@@ -35,6 +35,7 @@ WHEELS = {
     "web": {
         "files": {
             "web/db.py": "def connect():\n  import driver\nif TYPE_CHECKING:\n  import numpy",
+            "web/types.py": "if 'numpy' in sys.modules:\n  import numpy",
             "web/contrib/maps/raster.py": "import numpy",
         },
         "requires": ["hasher ; extra == 'hash'", "frames ; extra == 'test'"],

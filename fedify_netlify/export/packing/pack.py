@@ -14,7 +14,7 @@ from pathlib import Path
 
 from fedify_netlify.backend_api import settings
 from fedify_netlify.backends.netlify import settings as netlify_settings
-from fedify_netlify.config import Site
+from fedify_netlify.config import Site, packed
 from fedify_netlify.config.apps import site_apps
 from fedify_netlify.config.stray_tasks import refuse_stray_tasks
 from fedify_netlify.core.wire import given
@@ -195,8 +195,7 @@ def _settings_files(site: Site) -> dict[str, str]:
     """The config, and each task's schema with the files that it refers to joined in."""
     from fedify_netlify.export.schema_bundle import bundled_schema
 
-    # Defaults stay unset, since some of them depend on what else was given.
-    config = site.config.model_dump(by_alias=True, exclude_unset=True)
+    config = packed.to_plain(site.config)
     # Requirements are of no use at run time, and a URL among them may hold a token.
     config.pop("python", None)
     for queue in config.get("queues", {}).values():

@@ -53,6 +53,9 @@ def read(source: bytes, *, only_statements: bool = False) -> list[Code]:
         inner: dict[ast.AST, tuple[Code, str]] = {}
         if isinstance(node, ast.If) and _is_never_true(node.test):
             inner = dict.fromkeys(node.body, (code, NEVER_RUN))
+        elif isinstance(node, ast.If) and (loaded := _if_loaded(node.test)):
+            imports = (s for s in node.body if any(n.startswith(loaded) for n in _imported(s)))
+            inner = dict.fromkeys(imports, (code, NEVER_RUN))
         elif isinstance(node, ast.Try | ast.With) and need == NEEDED and _is_guarded(node):
             inner = dict.fromkeys(node.body, (code, OPTIONAL))
         elif not only_statements:
@@ -118,6 +121,13 @@ def _is_never_true(test: ast.expr) -> bool:
     if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq):
         return _string(test.comparators[0]) in _NEVER_TRUE_THERE
     return _name(test) in _NEVER_TRUE_THERE
+
+
+def _if_loaded(test: ast.expr) -> str:
+    """The module of `"numpy" in sys.modules`. Importing it there loads nothing."""
+    if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.In):
+        return _string(test.left) if _name(test.comparators[0]) == "modules" else ""
+    return ""
 
 
 def _is_guarded(node: ast.Try | ast.With) -> bool:

@@ -1,6 +1,5 @@
 """Removes from installed packages what never runs."""
 
-import re
 import shutil
 from collections.abc import Sequence
 from importlib.metadata import distributions
@@ -47,6 +46,6 @@ def _trim_cffi(target: Path, wanted: Sequence[str]) -> None:
     packages = distributions(path=[str(target)])
     others = [p for p in packages if package_name(p.name) not in ("cffi", "cryptography")]
     needs = [*wanted, *(line for package in others for line in package.requires or ())]
-    if not any(re.search(r"(?i)\b(cffi|pycparser)\b", line) for line in needs):
+    if not {"cffi", "pycparser"}.intersection(map(package_name, needs)):
         for folder in (target / "cffi", target / "pycparser", *target.glob("pycparser-*")):
             shutil.rmtree(folder, ignore_errors=True)

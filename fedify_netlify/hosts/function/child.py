@@ -8,7 +8,8 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -52,12 +53,9 @@ def check(host_type: HostType) -> None:
     """
     from fedify_netlify.config.stray_tasks import defined_tasks
 
-    environment = Environment()
-    _enter_pack()
-    environment.follow(dict(os.environ))
     problems: list[str] = []
     warnings: list[str] = []
-    with default_runtime(Runtime(site=_packed_site)):
+    with as_in_a_function() as environment:
         host = host_type(_ROOT, environment)
         for name in sys.argv[1:]:
             try:
@@ -69,6 +67,16 @@ def check(host_type: HostType) -> None:
     print(*dict.fromkeys(problems), sep="\n", file=sys.stderr, flush=True)
     os.write(1, f"\n{json.dumps(findings)}".encode())
     os._exit(bool(problems))
+
+
+@contextmanager
+def as_in_a_function() -> Iterator[Environment]:
+    """For `build`, with its own variables."""
+    environment = Environment()
+    _enter_pack()
+    environment.follow(dict(os.environ))
+    with default_runtime(Runtime(site=_packed_site)):
+        yield environment
 
 
 async def _listen(channel: socket.socket, host: FunctionHost[Any]) -> None:
@@ -94,10 +102,9 @@ def _enter_pack() -> None:
 @cache
 def _packed_site() -> object:
     """Made at the first `load()`, which an app may never call."""
-    from fedify_netlify.config import Site
-    from fedify_netlify.generated.models.config import SiteConfig
+    from fedify_netlify.config import Site, packed
 
-    return Site(SiteConfig.from_wire(json.loads((_PACK / "config.json").read_bytes())), _ROOT)
+    return Site(packed.read((_PACK / "config.json").read_bytes()), _ROOT)
 
 
 def _end_with_parent() -> None:

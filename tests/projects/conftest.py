@@ -1,0 +1,3 @@
+from tests.projects.hosts import host
+
+__all__ = ["host"]

@@ -1,0 +1,3 @@
+from fedify_netlify import load
+
+federation = load().federation("main")

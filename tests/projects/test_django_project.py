@@ -1,0 +1,179 @@
+"""A whole Django project on PostgreSQL: under `dev`, and after Netlify's own build."""
+
+import re
+import struct
+from importlib.metadata import version
+
+import psycopg
+import pytest
+
+from fedify_netlify import load
+from fedify_netlify.export.packing import PACK_FOLDER, BuildError
+from fedify_netlify.export.packing.migrations import migrate
+from tests.projects.hosts import as_built, bundle_of, copy_project, run_python, under_dev
+from tests.support.function import netlify_build, prepare
+from tests.support.postgres import PostgresServer
+
+pytestmark = pytest.mark.timeout(600)
+
+# The smallest catalogue: a header, two tables of one entry, and the two texts.
+CATALOGUE = struct.pack("<11I", 0x950412DE, 0, 1, 28, 36, 0, 0, 3, 44, 3, 48) + b"Tea\0Tee\0"
+ADD_ADMIN = "manage.py createsuperuser --noinput --username=admin --email=admin@example.com"
+
+
+@pytest.fixture(scope="module")
+def server():
+    with PostgresServer() as server:
+        yield server
+
+
+def new_database(server, name, template="template1"):
+    server.sql(f"CREATE DATABASE {name} TEMPLATE {template}")
+    return server.url_for(database=name)
+
+
+def new_project(folder):
+    project = copy_project("journal", folder)
+    (messages := project / "locale/de/LC_MESSAGES").mkdir(parents=True)
+    (messages / "django.mo").write_bytes(CATALOGUE)
+    pinned = [f"{name}=={version(name)}" for name in ("django", "django-tasks", "numpy")]
+    (project / "requirements.txt").write_text("\n".join([*pinned, "psycopg[binary]"]))
+    return project
+
+
+def add_admin(project, environ):
+    run_python(project, *ADD_ADMIN.split(), environ=environ | {"DJANGO_SUPERUSER_PASSWORD": "word"})
+
+
+@pytest.fixture(scope="module")
+def project(server, tmp_path_factory):
+    """Built as on Netlify, which must also migrate its database."""
+    folder = new_project(tmp_path_factory.mktemp("built"))
+    environ = {"NETLIFY": "true", "NETLIFY_DB_URL": new_database(server, "live")}
+    said = netlify_build(prepare(folder), environ=environ | {"AWL_API_KEY": "a key"})
+    assert "Applying notes.0001_initial... OK" in said
+    # With numpy, the queue is over the limit that Netlify once had.
+    assert not re.search("\nwarning: (?!the largest function takes)", said)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def built(project, server, tmp_path_factory):
+    add_admin(project, environ := {"NETLIFY_DB_URL": server.url_for(database="live")})
+    with as_built(project, tmp_path_factory.mktemp("zips"), environ) as host:
+        yield host
+
+
+@pytest.fixture(scope="module")
+def dev(server, tmp_path_factory):
+    project = new_project(tmp_path_factory.mktemp("dev"))
+    environ = {"NETLIFY_DB_URL": new_database(server, "dev")}
+    run_python(project, "manage.py", "migrate", environ=environ)
+    run_python(project, "manage.py", "collectstatic", "--noinput", environ=environ)
+    add_admin(project, environ)
+    with under_dev(project, environ) as host:
+        yield host
+
+
+def submit(visitor, path, fields, **options):
+    token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', visitor.get(path).text)[1]
+    return visitor.post(path, data={"csrfmiddlewaretoken": token, **fields}, **options)
+
+
+def test_a_session_lasts_from_one_request_to_the_next(host):
+    visitor = host.visitor()
+    assert [re.search(r"Visit (\d)", visitor.get("/").text)[1] for _ in "12"] == ["1", "2"]
+    assert "Visit 1" in host.visitor().get("/").text
+
+
+@pytest.mark.fault("D8")
+def test_the_projects_translations_and_djangos_are_used(host):
+    visitor, german = host.visitor(), {"accept-language": "de"}
+    assert "<h1>Tea</h1>" in visitor.get("/").text
+    assert "<h1>Tee</h1>" in visitor.get("/", headers=german).text
+    assert "Passwort" in visitor.get("/admin/login/", headers=german).text
+
+
+@pytest.mark.fault("D8")
+def test_pages_link_to_the_static_files_that_the_manifest_names(host):
+    for page, text in (("/", b"teal"), ("/admin/login/", b"DJANGO Admin")):
+        path = re.search(r'href="(/static/.*?\.[0-9a-f]{12}\.css)"', host.visitor().get(page).text)
+        assert text in host.static(path[1])
+
+
+def test_the_admin_signs_in_and_saves_a_row_with_a_file(host):
+    visitor = host.visitor()
+    assert visitor.get("/admin/").status_code == 302
+    answer = submit(visitor, "/admin/login/", {"username": "admin", "password": "word"})
+    assert answer.status_code == 302, host.log()
+    files = {"attachment": ("é.txt", b"two cups")}
+    answer = submit(visitor, "/admin/notes/note/add/", {"text": "<tea>"}, files=files)
+    assert answer.status_code == 302, host.log()
+    assert "was added successfully" in visitor.get("/admin/notes/note/").text
+    link = re.search(r'&lt;tea&gt; <a href="(.*?)"', host.visitor().get("/").text)[1]
+    assert host.visitor().get(link).content == b"two cups"
+
+
+@pytest.mark.fault("D9")
+def test_a_view_starts_a_task_that_needs_numpy(host):
+    visitor = host.visitor()
+    id = visitor.get("/mean?n=1&n=4").json()["id"]
+    host.wait_for("the mean", lambda: visitor.get(f"/mean/{id}").json()["mean"] == 2.5)
+    assert "mean 2.5" in visitor.get("/").text
+
+
+@pytest.mark.fault("D9")
+def test_only_the_queue_carries_numpy(project):
+    (megabytes, app), (_, queue) = bundle_of(project, "web"), bundle_of(project, "main")
+    assert (app - queue, queue - app) == ({"a2wsgi"}, {"numpy"})
+    assert "psycopg_binary" in app
+    assert megabytes < 50
+
+
+@pytest.fixture
+def migrated(project, monkeypatch):
+    """Does what `build` does last. Gives what it said."""
+
+    def migrated(asked=False, **variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        said = []
+        migrate(load(project), project / PACK_FOLDER, asked=asked, say=said.append)
+        return "\n".join(said)
+
+    return migrated
+
+
+def has_notes(url):
+    with psycopg.connect(url) as connection:
+        return connection.execute("SELECT to_regclass('notes_note')").fetchone() != (None,)
+
+
+def test_a_preview_migrates_its_branch_and_never_production(server, migrated):
+    production, preview = new_database(server, "old"), {"CONTEXT": "deploy-preview"}
+    migrated(NETLIFY="true", CONTEXT="production", NETLIFY_DB_URL=production)
+    # As if the preview brought a new migration.
+    with psycopg.connect(production) as connection:
+        connection.execute("DROP TABLE notes_note; DELETE FROM django_migrations WHERE app='notes'")
+    assert "no database of its own" in migrated(asked=True, **preview)
+    branch = new_database(server, "branch", template="old")
+    assert "Applying notes.0001_initial" in migrated(NETLIFY_DB_URL=branch)
+    assert (has_notes(branch), has_notes(production)) == (True, False)
+    other = new_database(server, "other")
+    assert "no database of its own" in migrated(DATABASE_URL=other)
+    assert not has_notes(other)
+
+
+def test_a_build_that_is_not_netlifys_migrates_only_if_asked(server, migrated):
+    database = new_database(server, "mine")
+    assert "`--migrate` runs them" in migrated(NETLIFY="", NETLIFY_DB_URL=database)
+    assert not has_notes(database)
+    migrated(asked=True)
+    assert has_notes(database)
+
+
+def test_a_migration_that_fails_stops_the_deploy(server, migrated):
+    with psycopg.connect(database := new_database(server, "clash")) as connection:
+        connection.execute("CREATE TABLE notes_note ()")
+    with pytest.raises(BuildError, match="migrations failed, so this deploy must not go live"):
+        migrated(NETLIFY="true", NETLIFY_DB_URL=database)

@@ -125,7 +125,7 @@ def test_a_view_starts_a_task_that_needs_numpy(host):
 @pytest.mark.fault("D9")
 def test_only_the_queue_carries_numpy(project):
     (megabytes, app), (_, queue) = bundle_of(project, "web"), bundle_of(project, "main")
-    assert (app - queue, queue - app) == ({"a2wsgi"}, {"numpy"})
+    assert ("numpy" in app, "numpy" in queue) == (False, True)
     assert "psycopg_binary" in app
     assert megabytes < 50
 

@@ -11,11 +11,11 @@ import pytest
 from fedify_netlify import load
 from fedify_netlify.cli import main
 from fedify_netlify.config import packed as packed_config
-from tests.support.node import CHECKOUT
 from fedify_netlify.export import ExportError
 from fedify_netlify.export.netlify_toml import NetlifyToml
 from fedify_netlify.export.packing import BuildError, size, syntax
 from fedify_netlify.export.packing.sources import collect_sources, conventional_data, unpacked_data
+from tests.support.node import CHECKOUT
 
 PEM = f"-----BEGIN RSA PRIVATE KEY-----\n{'QUJD' * 16}\n-----END RSA PRIVATE KEY-----\n"
 JWK = json.dumps({"kty": "RSA", "d": "QUJD" * 16})

@@ -39,7 +39,9 @@ def variables(sentry):
 def project(tmp_path_factory):
     folder = copy_project("gallery", tmp_path_factory.mktemp("built"))
     source = f"[tool.uv.sources]\nfedify-netlify = {{path = {json.dumps(str(CHECKOUT))}}}\n"
-    (folder / "pyproject.toml").write_text((folder / "pyproject.toml.template").read_text() + source)
+    (folder / "pyproject.toml").write_text(
+        (folder / "pyproject.toml.template").read_text() + source
+    )
     (folder / ".env").write_text("ONLY_HERE=1\n")
     subprocess.run([find_uv_bin(), "lock", "-q", "-p", sys.executable], cwd=folder, check=True)
     assert "\nwarning:" not in netlify_build(prepare(folder), environ={"AWL_API_KEY": "a key"})
@@ -54,7 +56,9 @@ def built(project, variables, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def dev(variables, tmp_path_factory):
-    with under_dev(copy_project("gallery", tmp_path_factory.mktemp("dev")), variables("dev")) as host:
+    with under_dev(
+        copy_project("gallery", tmp_path_factory.mktemp("dev")), variables("dev")
+    ) as host:
         yield host
 
 

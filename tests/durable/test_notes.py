@@ -50,7 +50,7 @@ def told(hook):
 
 def swap_handler(owing, handler):
     consumers = owing.platform._dispatcher.consumers
-    [(name, consumer)] = consumers.items()
+    consumer = consumers[name := owing.site.queues["main"].driver.name]
     consumers[name] = dataclasses.replace(consumer, handler=handler)
     return consumer.handler
 

@@ -210,6 +210,19 @@ def test_a_failed_job_and_its_dead_letter_lead_to_each_other_and_a_retry_is_mark
     expect(page.locator(".empty")).to_contain_text("This job has no dead letter")
 
 
+def test_a_refusal_names_the_box_to_tick(page, dev):
+    job = job_in(dev, "failed", "post-parcel", "cup", ordering_key="parcels")
+    page.goto(f"{dev.dashboard}dead-letters?job={job.id}")
+    expect(page.locator("tbody .key")).to_contain_text("released")
+    press(page, "Retry")
+    box = "Retry even if its key has gone on"
+    expect(page.get_by_role("alert")).to_contain_text(f"needs a tick at “{box}”")
+    follow(page, "Go back")
+    page.get_by_label(box).check()
+    press(page, "Retry")
+    expect(confirm(page, "Retry", "outside their ordering keys")).to_contain_text("Retried 1")
+
+
 def test_a_parent_and_its_children_lead_to_each_other(page, dev):
     parent, _ = (job_in(dev, "done", "squares", 3) for _ in range(2))
     page.goto(f"{dev.dashboard}job?id={parent.id}")

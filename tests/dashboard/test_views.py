@@ -239,6 +239,10 @@ def test_follow_requests_are_answered_and_a_failing_server_is_listed(page, dev):
     enqueue(dev, "go-down", queue="main")
     page.get_by_role("link", name="Failing servers 1").click()
     expect(row(page, "remote.test")).to_contain_text("502")
+    # Once its circuit is open, both queues see it.
+    dev.skip_ahead("1h")
+    expect(row(page, "remote.test")).to_contain_text(["probing"])
+    expect(row(page, "remote.test")).to_have_count(1)
 
 
 def test_every_view_fits_a_phone_in_light_and_dark(page, dev):

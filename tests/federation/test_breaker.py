@@ -144,7 +144,7 @@ async def test_status_says_why_a_key_is_held_and_when_its_host_is_next_tried(tmp
     async def held():
         status = await read_status(site)
         [key] = status.queues[0].keys
-        assert status.problems == ()
+        assert status.problems == []
         return key
 
     async def unreachable(self, host):

@@ -1,5 +1,8 @@
 """The servers that deliveries wait for."""
 
+from collections import Counter
+from dataclasses import replace
+
 from fedify_netlify.activitypub.delivery.circuits import FailingServer
 from fedify_netlify.activitypub.delivery.ordering_keys import held_host
 from fedify_netlify.concurrency.loops import read_each
@@ -15,7 +18,12 @@ async def failing_servers(site: Site, queue: str | None = None) -> list[FailingS
     breakers = [
         site.federation(name)._fediverse.delivery.breaker for name in chosen_queues(site, queue)
     ]
-    return [server for breaker in breakers if breaker for server in await breaker.failing()]
+    # Queues that share a store share each host's circuit, though each holds its own deliveries.
+    held: Counter[FailingServer] = Counter()
+    for breaker in filter(None, breakers):
+        for server in await breaker.failing():
+            held[replace(server, held=0)] += server.held
+    return [replace(server, held=number) for server, number in held.items()]
 
 
 async def with_circuits(site: Site, queue: QueueStatus) -> QueueStatus:

@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
     from fedify_netlify.export import export
     from fedify_netlify.export.files import shown
     from fedify_netlify.export.netlify_toml import NetlifyToml
-    from fedify_netlify.export.packing import BuildError
+    from fedify_netlify.export.packing import PACKAGES_FOLDER, BuildError
     from fedify_netlify.export.packing.migrations import migrate
     from fedify_netlify.export.packing.pack import pack
     from fedify_netlify.export.packing.size import megabytes
@@ -41,7 +41,8 @@ def run(args: argparse.Namespace) -> int:
     packed = pack(site, progress=note)
     excluded = None
     if packed:
-        needed = (file for file in packed.folder.rglob("*") if file.is_file())
+        folders = (packed.folder, site.root / PACKAGES_FOLDER)
+        needed = (file for folder in folders for file in folder.rglob("*") if file.is_file())
         excluded = NetlifyToml(site.root).harmful_exclusions(packed.functions, needed)
     if args.json:
         details = (

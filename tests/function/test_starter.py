@@ -113,6 +113,13 @@ def test_a_preview_runs_nothing(function, store):
     assert store.get(("welcomed", "Eve")) is None
 
 
+@pytest.mark.fault("D16")
+def test_a_published_preview_runs_productions_queue(function, store):
+    published = {"x-nf-deploy-published": "1"}
+    function.invoke("fedify:queue", welcome("Pia"), context="deploy-preview", headers=published)
+    assert store.get(("welcomed", "Pia")) is True, function.log()
+
+
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
 def test_a_private_inbox_gets_no_delivery(function, host):
     outbox = next(e["message"] for e in recorded_envelopes() if e["message"]["type"] == "outbox")

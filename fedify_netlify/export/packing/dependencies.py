@@ -19,6 +19,7 @@ from uv import find_uv_bin
 from fedify_netlify.core.version import VERSION
 from fedify_netlify.export.packing import BuildError, pip_settings
 from fedify_netlify.export.packing.conda import LAMBDA_GLIBC
+from fedify_netlify.export.packing.projects import uv_settings
 from fedify_netlify.export.packing.requirements import (
     Requirements,
     package_name,
@@ -57,7 +58,8 @@ class Dependencies:
         lines = [*self._wanted.packages, *self._wanted.options]
         files = [
             *self._local_state(lines),
-            *self._local_state([*self._options, "./uv.toml", "./pyproject.toml"], folders=False),
+            *self._local_state([*self._options, "./uv.toml"], folders=False),
+            uv_settings(self._root),
         ]
         wanted = (lines, self._wanted.hashes, self._options, self._variables.get("UV_PRERELEASE"))
         return self._toolchain.version, self._tested(), wanted, sorted(settings.items()), files

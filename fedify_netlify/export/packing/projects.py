@@ -50,6 +50,12 @@ def add_project_file(wanted: Requirements, file: Path) -> None:
         ) from None
 
 
+def uv_settings(root: Path) -> object:
+    """Those in pyproject.toml, which uv follows when it installs."""
+    file = root / "pyproject.toml"
+    return _read(file).get("tool", {}).get("uv") if file.is_file() else None
+
+
 def _is_another_tools(file: Path) -> bool:
     """Rye's requirements.lock is a requirements file."""
     return file.suffix == ".toml" or file.name in ("poetry.lock", "pdm.lock", "Pipfile.lock")

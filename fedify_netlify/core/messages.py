@@ -20,10 +20,14 @@ from fedify_netlify.text.secrets import guarded
 M = TypeVar("M", bound=Model)
 
 MESSAGE_TYPES: tuple[str, ...] = get_args(OpaqueMessage.model_fields["type"].annotation)
+CHUNK_TASK = "ctx.map"
+"""The task of a job that runs several of a map's children."""
+CHUNK = "chunk"
+"""The member of its message that holds them."""
 PARENT = "parentJob"
 """The member of a task's message that holds the id of the job which started it."""
 DEBOUNCED = "debounced"
-"""The member of a task's message which says that its producer has made it part of a burst."""
+"""The member of a task's message that names the burst which its producer began with it."""
 WAKE_AT = "wakeAt"
 
 # Fedify runs a message without these, so a lean producer may leave them out.

@@ -11,7 +11,7 @@ from fedify_netlify.concurrency.awaiting import must_be_awaited
 from fedify_netlify.concurrency.blocking import AdaptedMapping, Blocking, Facade, unwrap
 from fedify_netlify.core.kv import CasKvStore
 from fedify_netlify.generated.models.message import InboxMessage, SenderKey
-from fedify_netlify.jobs.context import JOB_METHODS, JobContext, PlainJobContext
+from fedify_netlify.jobs.context import JOB_METHODS, JobContext, PlainJobContext, follow
 from fedify_netlify.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -85,7 +85,8 @@ class Context(JobContext):
     @must_be_awaited
     async def call(self, name: str, task: Any, payload: Any = None, /) -> Any:
         """Runs a child job, and gives its result or raises ChildFailedError."""
-        return await self._follow("call", self._children("call", name, task, [payload]).one())
+        children = self._children("call", name, task, [payload])
+        return await follow(self._scheduler("call"), children.one())
 
     @overload
     async def map(
@@ -106,9 +107,8 @@ class Context(JobContext):
         self, name: str, task: Any, payloads: Iterable[Any], /, *, return_exceptions: bool = False
     ) -> Any:
         """Runs a child job for each payload, side by side, and gives the results in order."""
-        return await self._follow(
-            "map", self._children("map", name, task, payloads).each(return_exceptions)
-        )
+        children = self._children("map", name, task, payloads)
+        return await follow(self._scheduler("map"), children.each(return_exceptions))
 
     def _children(self, method: str, name: str, task: Any, payloads: Iterable[Any]) -> "Children":
         from fedify_netlify.tasks.children import Children

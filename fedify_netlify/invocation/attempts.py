@@ -44,6 +44,10 @@ class Attempt:
     """Is asked just before the code starts. If so, the outcome is LATE."""
     job: Any = field(default=None, repr=False)
     """The run of its job, over whose history the code goes."""
+    pipeline: Any = field(default=None, repr=False)
+    """The one that it came through, which can run other messages in the same invocation."""
+    inline: Any = field(default=None, repr=False)
+    """For a child that runs in its chunk's invocation, and has no event: its job's entry."""
 
     @property
     def retries(self) -> int:

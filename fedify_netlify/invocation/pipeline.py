@@ -115,7 +115,8 @@ class Pipeline(ABC):
         self, event: WorkloadEvent, received: Received, number: int, seconds: float
     ) -> Attempt:
         deadline = asyncio.get_running_loop().time() + self.within_timeout(seconds)
-        return Attempt(event, received.message, deadline, self.policy, number, received.position)
+        message, position = received.message, received.position
+        return Attempt(event, message, deadline, self.policy, number, position, pipeline=self)
 
     async def run(self, attempt: Attempt, gate: Stage | None) -> Outcome:
         """A failure says what follows from it wherever the platform's own count would be wrong."""

@@ -69,7 +69,9 @@ class Arrival:
             record = records.cut_short(record, self.keep_ms)
             if not records.has_ended(record) and self._is_spent(record):
                 return self.give_up(record, now)
-        if self.is_dead_letter(record) and self._is_retried(record):
+        if self.is_dead_letter(record) and records.lacks_letter(record):
+            record = records.changed(record, letter=self._letter)
+        elif self.is_dead_letter(record) and self._is_retried(record):
             record = records.revive(record)
         if records.has_ended(record):
             return self.seen_ended(record)
@@ -97,8 +99,7 @@ class Arrival:
 
     def give_up(self, record: JobRecord, now: int) -> JobRecord:
         """Makes this event the job's dead letter."""
-        letter = self.attempt.event.event_id
-        return self.end(record, "failed", now, failed_in=self.name, letter=letter)
+        return self.end(record, "failed", now, failed_in=self.name, letter=self._letter)
 
     def end(self, record: JobRecord, state: str, now: int, **members: object) -> JobRecord:
         return self.seen_ended(records.end(record, state, now, self.keep_ms, **members))
@@ -154,6 +155,10 @@ class Arrival:
         return not is_waiting or bool(
             self.sleeps_until(record) or self.needs_new_event(record, now)
         )
+
+    @property
+    def _letter(self) -> str:
+        return "" if self.attempt.inline else self.attempt.event.event_id
 
     def _is_retried(self, failed: JobRecord) -> bool:
         """The platform counts afresh for a dead letter that is retried. So it does for each event

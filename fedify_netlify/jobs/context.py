@@ -77,17 +77,6 @@ class JobContext:
         """Sets what `job.status()` gives as its progress."""
         await self._scheduler("progress").report(history.requests.progress(done, total, message))
 
-    async def _follow(self, method: str, program: Generator[Any, Any, T]) -> T:
-        """Makes each call that `program` yields, and gives it the answer."""
-        scheduler, answer = self._scheduler(method), (None, None)
-        while not isinstance(request := _resumed(program, *answer), StopIteration):
-            if not isinstance(request, history.Call):
-                await scheduler.report(request)
-                answer = None, None
-            else:
-                answer = await scheduler.call(request)
-        return cast(T, request.value)
-
     async def _answer(self, method: str, call: Call) -> Any:
         return await self._scheduler(method).value_of(call)
 
@@ -151,6 +140,18 @@ class PlainJobContext(JobContext):
                 history.threads.report(scheduler, request)
                 answer = None, None
         return cast(T, request.value)
+
+
+async def follow(scheduler: Scheduler, program: Generator[Any, Any, T]) -> T:
+    """Makes each call that `program` yields, and gives it the answer."""
+    answer = None, None
+    while not isinstance(request := _resumed(program, *answer), StopIteration):
+        if isinstance(request, history.Call):
+            answer = await scheduler.call(request)
+        else:
+            await scheduler.report(request)
+            answer = None, None
+    return cast(T, request.value)
 
 
 def _resumed(program: Generator[Any, Any, Any], value: Any, error: BaseException | None) -> Any:

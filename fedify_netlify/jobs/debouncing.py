@@ -5,19 +5,26 @@ sleeps until the burst is over, and then takes the payload in a step.
 """
 
 import hashlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any
+
+from pydantic_core import MISSING
 
 from fedify_netlify.core.durations import milliseconds, parse_duration
 from fedify_netlify.core.kv import OWN_PREFIX, instant_of
+from fedify_netlify.core.messages import DEBOUNCED
 from fedify_netlify.core.wire import given, read_stored
-from fedify_netlify.durable.record import SeenRecord
+from fedify_netlify.durable.record import Record, SeenRecord
+from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.config import DebounceConfig
-from fedify_netlify.generated.models.job_record import Burst
+from fedify_netlify.generated.models.job_record import Burst, HistoryEntry, JobRecord
 from fedify_netlify.jobs import records
 from fedify_netlify.jobs.history import requests
+from fedify_netlify.jobs.history.results import plain_result
 from fedify_netlify.jobs.history.scheduler import Scheduler
 from fedify_netlify.jobs.store import Jobs
 from fedify_netlify.payloads.errors import TaskDataError
@@ -26,6 +33,10 @@ from fedify_netlify.payloads.keys import key_digest
 _PREFIX = (*OWN_PREFIX, "debounce")
 # Beyond its period, for a job that an outage or a limit holds up.
 _LIFETIME = timedelta(days=30)
+_STEP = "debounce"
+_WHAT = "The entry of a debounced task"
+
+Send = Callable[[dict[str, Any], timedelta], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -48,14 +59,24 @@ class Debounce:
         if member and (key := key_digest(data, member)) is None:
             raise TaskDataError(f"This payload lacks {member!r}, the key of its task's `debounce`.")
         name = ascii((self.jobs.driver.name, self.task, key)).encode()
-        stored_at = (*_PREFIX, hashlib.sha256(name).hexdigest()[:32])
-        entry = _BurstEntry(self.jobs.kv, stored_at, self.jobs.runtime)
-        entry.period = self.period
-        return entry
+        return _BurstEntry(self.jobs, hashlib.sha256(name).hexdigest()[:32], self.period)
 
-    async def join(self, data: str, job_id: str) -> str:
+    async def enqueue(self, message: Mapping[str, Any], send: Send) -> str:
+        """Gives the job that is to run the payload. It is sent only if it begins a burst."""
+        entry, job_id = self.entry_for(message["data"]), message["id"]
+        now = self.jobs.runtime.now_ms()
+        if holder := await entry.join_queued(message["data"], now):
+            return holder
+        if (holder := await self._join(entry, message["data"], job_id)) != job_id:
+            return holder
+        await send({**message, DEBOUNCED: entry.key[-1]}, self.first_wait)
+        with suppress(FedifyNetlifyError):
+            await entry.note_queued(job_id, now + milliseconds(self.first_wait))
+        return job_id  # type: ignore[no-any-return]
+
+    async def _join(self, entry: "_BurstEntry", data: str, job_id: str) -> str:
         """Makes this the latest payload. Gives the job that is to run it, which may be this."""
-        entry, now = self.entry_for(data), self.jobs.runtime.now_ms
+        now = self.jobs.runtime.now_ms
         while True:
             burst = await entry.read()
             if burst and burst.job == job_id:
@@ -72,7 +93,8 @@ class Debounce:
     ) -> str | None:
         """For a job: waits for its burst to end. None if another job is to run the payload."""
         job_id = scheduler.run.job_id
-        if not has_joined and await _step(scheduler, lambda: self.join(data, job_id)) != job_id:
+        join = partial(self._join, self.entry_for(data), data, job_id)
+        if not has_joined and await _step(scheduler, join, "debounce (join)") != job_id:
             return None
         while isinstance(found := await _step(scheduler, lambda: self._take(data, job_id)), int):
             await scheduler.value_of(requests.sleep(instant_of(found), scheduler.run.now()))
@@ -103,7 +125,31 @@ class Debounce:
 
 
 class _BurstEntry(SeenRecord[Burst]):
-    period: timedelta
+    def __init__(self, jobs: Jobs, name: str, period: timedelta) -> None:
+        super().__init__(jobs.kv, (*_PREFIX, name), jobs.runtime)
+        self._period = period
+
+    async def join_queued(self, data: str, now: int) -> str | None:
+        """The quick way in, while the burst's job is known to wait. Gives that job."""
+        burst = Burst(job="", data="", first_at=0, last_at=0)
+        record = Record(self._kv, self.key, self._runtime, burst, _WHAT, self.lifetime(burst))
+
+        def is_queued(burst: Burst) -> bool:
+            return burst.taken is not True and now < given(burst.queued_until, 0)
+
+        edit = {"data": data, "last_at": now}
+        burst = await record.change(lambda b: b.model_copy(update=edit) if is_queued(b) else b)
+        return burst.job if is_queued(burst) else None
+
+    async def note_queued(self, job_id: str, until: int) -> None:
+        """A cancel's 0 stands."""
+
+        def note(burst: Burst | None) -> Burst | None:
+            if burst and burst.job == job_id and until < given(burst.queued_until, until + 1):
+                return burst.model_copy(update={"queued_until": until})
+            return burst
+
+        await self.change(note)
 
     async def replace(self, after: Burst) -> bool:
         """False if another has changed it since it was read."""
@@ -111,11 +157,28 @@ class _BurstEntry(SeenRecord[Burst]):
         return await self.change(lambda found: after if found == before else found) == after
 
     def decode(self, stored: Any) -> Burst:
-        return read_stored(Burst, stored, "The entry of a debounced task")
+        return read_stored(Burst, stored, _WHAT)
 
     def lifetime(self, record: Burst) -> timedelta:
-        return self.period + _LIFETIME
+        return self._period + _LIFETIME
 
 
-async def _step(scheduler: Scheduler, work: Callable[[], Awaitable[Any]]) -> Any:
-    return await scheduler.value_of(requests.own_step("debounce", work))
+async def before_cancel(jobs: Jobs, record: JobRecord) -> None:
+    """From now on, whoever joins the job's burst looks whether the job is still there."""
+    # The longest that a period can be, which is not known here.
+    entry = _BurstEntry(jobs, record.message[DEBOUNCED], jobs.driver.longest_delay)
+    await entry.read()
+    await entry.note_queued(record.id, 0)
+
+
+def payload_run_by(record: JobRecord, history: Iterable[HistoryEntry]) -> Any:
+    """As it is stored. A debounced job's message holds only the first of its burst."""
+    for entry in history:
+        is_own = entry.name == _STEP and not entry.digest and entry.value is not MISSING
+        if is_own and isinstance(data := plain_result(given(entry.value, "")), str):
+            return data
+    return record.message.get("data")
+
+
+async def _step(scheduler: Scheduler, work: Callable[[], Awaitable[Any]], name: str = _STEP) -> Any:
+    return await scheduler.value_of(requests.own_step(name, work))

@@ -78,3 +78,23 @@ async def _note_turn(numbered: tuple[JobEntry, int]) -> None:
         await entry.tidy()
     except FedifyNetlifyError as error:
         logger.warning("If job %s is cancelled, its key waits out its delay: %s", entry.id, error)
+
+
+async def enqueue_with_records(
+    jobs: Jobs, messages: Sequence[Mapping[str, Any]], delay: timedelta | None = None
+) -> None:
+    """For jobs whose ids were chosen earlier, and which may have begun. It can be repeated."""
+    now = jobs.runtime.now_ms()
+    due = now + milliseconds(delay) if delay else None
+
+    async def needs_an_event(message: Mapping[str, Any]) -> bool:
+        entry = jobs.entry(message["id"])
+        entry.expect_absent()
+        record = await entry.change(lambda old: old or records.queued(entry.id, message, now, due))
+        assert record is not None
+        # To a job that has failed, a new event would look like a retry of its dead letter.
+        return not records.has_ended(record) or records.lacks_letter(record)
+
+    needed = await read_each(needs_an_event, messages)
+    if unsent := [message for message, needs in zip(messages, needed, strict=True) if needs]:
+        await jobs.driver.enqueue(unsent, delay=delay, ordering_key=None, priority=None)

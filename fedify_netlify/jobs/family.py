@@ -1,56 +1,160 @@
-"""What a job's end means for its parent, and a parent's cancel for its children."""
+"""What a job's end means for those that wait for it, and a parent's cancel for its children."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from typing import Any
 
 from pydantic_core import MISSING
 
 from fedify_netlify.concurrency.loops import read_each
-from fedify_netlify.core.messages import PARENT
-from fedify_netlify.core.wire import read_stored
+from fedify_netlify.core.messages import CHUNK
+from fedify_netlify.core.wire import given, read_stored
 from fedify_netlify.durable.job_ids import seeded_job_ids
 from fedify_netlify.errors import JobNotFoundError, PayloadTooLargeError
-from fedify_netlify.generated.models.job_record import ChildPlan, HistoryEntry, JobRecord
+from fedify_netlify.generated.models.job_record import (
+    ChildPlan,
+    ChunkReport,
+    HistoryEntry,
+    JobRecord,
+)
 from fedify_netlify.jobs import records
 from fedify_netlify.jobs.handle import Job
+from fedify_netlify.jobs.history import requests
+from fedify_netlify.jobs.history.calls import Call
 from fedify_netlify.jobs.history.results import plain_result
+from fedify_netlify.jobs.run import Run
 from fedify_netlify.jobs.store import JobEntry, Jobs
 
-
-def end_event(child_id: str) -> str:
-    return f"end of child {child_id}"
+_FIRST_LOOK_MS = 5 * 60_000
 
 
-def ids_in(plan: ChildPlan) -> list[str]:
-    return seeded_job_ids(plan.children_at, plan.seed, len(plan.items.split()))
+class Planned:
+    """The jobs of one plan."""
+
+    def __init__(self, plan: ChildPlan) -> None:
+        count = len(plan.items.split())
+        ids = seeded_job_ids(plan.children_at, plan.seed, count + len(plan.chunks))
+        self.children = ids[:count]
+        self.chunks = dict(zip(ids[count:], plan.chunks, strict=True))
+        chunked = {place for chunk in plan.chunks for place in chunk.places}
+        self.alone = [place for place in range(count) if place not in chunked]
+        """The places of the children that are in no chunk."""
+
+    def members(self) -> dict[str, list[str]]:
+        """By each job that the parent starts: the children in it, if it is a chunk."""
+        return {self.children[place]: [] for place in self.alone} | {
+            chunk_id: [self.children[place] for place in chunk.places]
+            for chunk_id, chunk in self.chunks.items()
+        }
+
+
+def patience_ms(jobs: Jobs) -> int:
+    """A child's record must be read before it expires."""
+    return jobs.keep_ms // 4
+
+
+def wait_for_end(
+    run: Run, name: str, digest: str, job_id: str, waited_ms: int
+) -> Generator[Call, Any, bool]:
+    """Waits for another job, but not for ever. False if that had ended already."""
+    if not (yield requests.own_step(name, partial(_watch, run, job_id), digest)):
+        return False
+    wait = timedelta(milliseconds=min(max(waited_ms, _FIRST_LOOK_MS), patience_ms(run.jobs)))
+    return (yield requests.wait_for(_end_event(job_id), Any, wait, run.now())) is None
+
+
+def report_of(chunk: JobRecord | None) -> ChunkReport | None:
+    if chunk is None or chunk.result is MISSING:
+        return None
+    return read_stored(ChunkReport, plain_result(chunk.result), "A chunk's result")
 
 
 async def tell_family(entry: JobEntry, ended: JobRecord) -> None:
     """It can be repeated."""
-    if ended.watched is True:
-        # A parent that cannot be told looks again by itself.
+    for watcher in given(ended.watchers, ()):
+        # One that cannot be told looks again by itself.
         with suppress(JobNotFoundError, PayloadTooLargeError):
-            await Job(ended.message[PARENT], entry.jobs).send(end_event(ended.id))
-    if ended.state == "cancelled" and records.may_have_children(ended):
-
-        async def cancel(child_id: str) -> None:
-            with suppress(JobNotFoundError):
-                await Job(child_id, entry.jobs).cancel()
-
-        await read_each(cancel, _children_in(await entry.history()))
+            await Job(watcher, entry.jobs).send(_end_event(ended.id))
+    if ended.state != "cancelled" or not records.may_have_children(ended):
+        return
+    if CHUNK in ended.message:
+        await _cancel_each(entry.jobs, ended.message[CHUNK]["ids"])
+        return
+    # From the last, since a chunk's end starts the next of its line.
+    for members in reversed([*_started_by(await entry.history())]):
+        await _cancel_each(entry.jobs, reversed(members))
+        for chunk_id, ids in members.items():
+            chunk = await entry.jobs.seen(chunk_id) if ids else None
+            # One that is cancelled sees to its own children.
+            if ids and (chunk is None or chunk.state in ("done", "failed")):
+                await _cancel_each(entry.jobs, _unreported(ids, chunk))
 
 
 async def count_children(jobs: Jobs, history: Iterable[HistoryEntry]) -> dict[str, int]:
-    """By state, of those whose records are kept."""
-    found = await read_each(jobs.seen, _children_in(history))
-    return dict(Counter(record.state for record in found if record))
+    """By state, of those whose records are kept. One that has not begun has its chunk's."""
+    counts = Counter[str]()
+    for members in _started_by(history):
+        for ids, record in zip(members.values(), await read_each(jobs.seen, members), strict=True):
+            if record and not ids:
+                counts[record.state] += 1
+            elif record:
+                counts += await _count_chunk(jobs, ids, record)
+    return dict(counts)
 
 
-def _children_in(history: Iterable[HistoryEntry]) -> list[str]:
-    return [
-        child_id
-        for entry in history
-        if entry.subject == records.PLAN_MARK and entry.value is not MISSING
-        for child_id in ids_in(read_stored(ChildPlan, plain_result(entry.value), "A job's plan"))
-    ]
+async def _count_chunk(jobs: Jobs, ids: list[str], chunk: JobRecord) -> Counter[str]:
+    unreported = _unreported(ids, chunk)
+    counts = Counter[str](done=len(ids) - len(unreported))
+    if records.may_have_children(chunk) or chunk.state == "failed":
+        found = await read_each(lambda job_id: jobs.entry(job_id).read_stored(), unreported)
+        counts.update(seen.state for each in found if each and (seen := jobs.as_seen(each)))
+        unreported = [job_id for job_id, each in zip(unreported, found, strict=True) if not each]
+    if chunk.state != "done":
+        counts["cancelled" if chunk.state == "cancelled" else "queued"] += len(unreported)
+    return counts
+
+
+def _unreported(ids: list[str], chunk: JobRecord | None) -> list[str]:
+    report = report_of(chunk)
+    return [ids[place] for place in report.detached] if report else ids
+
+
+async def _cancel_each(jobs: Jobs, ids: Iterable[str]) -> None:
+    async def cancel(job_id: str) -> None:
+        with suppress(JobNotFoundError):
+            await Job(job_id, jobs).cancel()
+
+    await read_each(cancel, list(ids))
+
+
+def _started_by(history: Iterable[HistoryEntry]) -> Iterator[dict[str, list[str]]]:
+    for entry in history:
+        is_marked = entry.subject == records.PLAN_MARK
+        stored = plain_result(entry.value) if is_marked and entry.value is not MISSING else None
+        # A chunk's own entries hold no plan.
+        if isinstance(stored, dict):
+            yield Planned(read_stored(ChildPlan, stored, "A job's plan")).members()
+
+
+def _end_event(job_id: str) -> str:
+    return f"end of child {job_id}"
+
+
+async def _watch(run: Run, job_id: str) -> bool:
+    """False if there is nothing to wait for."""
+
+    def is_open(record: JobRecord | None) -> bool:
+        seen = record and run.jobs.as_seen(record)
+        return bool(seen and not records.has_ended(seen))
+
+    def watch(record: JobRecord | None) -> JobRecord | None:
+        if record is None or not is_open(record) or run.job_id in given(record.watchers, ()):
+            return record
+        return records.changed(record, watchers=[*given(record.watchers, ()), run.job_id])
+
+    entry = run.jobs.entry(job_id)
+    await entry.read()
+    return is_open(await entry.change(watch))

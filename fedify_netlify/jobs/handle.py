@@ -3,7 +3,7 @@
 import asyncio
 import math
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Generic, TypeVar
 
 from pydantic_core import MISSING
@@ -12,6 +12,7 @@ from fedify_netlify.concurrency import bridge
 from fedify_netlify.concurrency.awaiting import must_be_awaited
 from fedify_netlify.concurrency.blocking import Facade, HasBlockingForm
 from fedify_netlify.core.durations import Duration, as_timedelta, format_duration
+from fedify_netlify.core.messages import DEBOUNCED
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import (
     FedifyNetlifyError,
@@ -140,10 +141,16 @@ class Job(HasBlockingForm, values.Reference, Generic[R]):
             return records.cancel(record, jobs.runtime.now_ms(), jobs.keep_ms)
 
         def leaves_something(before: JobRecord, after: JobRecord) -> bool:
-            has_ties = after.turn is not MISSING or after.watched is True
+            has_ties = after.turn is not MISSING or after.watchers is not MISSING
             return after.state == "cancelled" and (has_ties or records.may_have_children(after))
 
-        record = await self._change(cancel, leaves_something)
+        async def leave_burst(record: JobRecord) -> None:
+            if DEBOUNCED in record.message and not records.has_ended(record):
+                from fedify_netlify.jobs.debouncing import before_cancel
+
+                await before_cancel(jobs, record)
+
+        record = await self._change(cancel, leaves_something, leave_burst)
         return record is not None and (record.state == "cancelled" or record.cancelling is True)
 
     @must_be_awaited
@@ -176,11 +183,14 @@ class Job(HasBlockingForm, values.Reference, Generic[R]):
         self,
         transition: Callable[[JobRecord], JobRecord],
         needs_an_event: Callable[[JobRecord, JobRecord], bool],
+        prepare: Callable[[JobRecord], Awaitable[None]] | None = None,
     ) -> JobRecord | None:
         """A wake-up is noted before the change, so that no kill can come between the two."""
         entry = self._jobs.entry(self.id)
         found = await entry.read() if store.is_storable_id(self.id) else None
-        self._checked(found and self._jobs.as_seen(found))
+        seen = self._checked(found and self._jobs.as_seen(found))
+        if prepare:
+            await prepare(seen)
         send_wake_up, is_held_up = None, False
 
         def once_noted(before: JobRecord | None) -> JobRecord | None:

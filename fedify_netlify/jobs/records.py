@@ -25,7 +25,7 @@ SHORT_WAIT_MS = 2000
 RETRY = "jobRetry"
 """The member of a message that changes with each call of `job.retry()`."""
 PLAN_MARK = "children"
-"""The subject of the entry with which a job begins its children."""
+"""The subject of the entries with which a job or a chunk begins its children."""
 INDEXED_STATES = ("waiting", "failed", "cancelled")
 """Most jobs never have these, so an index of them costs little."""
 CUT_SHORT = "the process was killed, or timed out, while it ran the job"
@@ -81,6 +81,11 @@ def position_of(record: JobRecord) -> Position | None:
 
 def has_ended(record: JobRecord) -> bool:
     return record.state in ("done", "failed", "cancelled")
+
+
+def lacks_letter(record: JobRecord) -> bool:
+    """It failed in its chunk. The event that it is then given becomes its dead letter."""
+    return record.state == "failed" and record.letter == ""
 
 
 def may_have_children(record: JobRecord) -> bool:

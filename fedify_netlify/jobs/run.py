@@ -92,8 +92,26 @@ class Run:
         return not (record and records.is_held(record, self.token)) or record.cancelling is True
 
     @property
+    def is_cancelled(self) -> bool:
+        return self._entry.record is not None and self._entry.record.cancelling is True
+
+    @property
     def mailbox(self) -> list[StoredEvent]:
         return self._entry.record.events if self._entry.record else []
+
+    def make_way(self) -> None:
+        """Leaves the next step to a new invocation."""
+        self._seconds = math.inf
+
+    async def before_steps(self) -> None:
+        """A step may hand the job's id to others, who must then find it."""
+        if self._entry.text is None:
+            try:
+                async with self._writing:
+                    await self._entry.make_durable()
+            except FedifyNetlifyError as error:
+                logger.error("Could not write the record of the job %s: %s", self.job_id, error)
+                raise StopError from None
 
     def note_progress(self) -> None:
         """A step has returned, which gives the job its attempts back."""

@@ -21,7 +21,7 @@ from fedify_netlify.jobs import records, waking
 from fedify_netlify.jobs.arrival import Arrival
 from fedify_netlify.jobs.family import tell_family
 from fedify_netlify.jobs.run import Run
-from fedify_netlify.jobs.store import Jobs, is_storable_id
+from fedify_netlify.jobs.store import JobEntry, Jobs, is_storable_id
 from fedify_netlify.text.logs import get_logger
 from fedify_netlify.text.secrets import describe_error
 
@@ -39,7 +39,7 @@ class JobStage(Stage):
     def __init__(self, jobs: Jobs, attempt: Attempt, timeout: float, tell: Tell | None) -> None:
         self._jobs, self._timeout, self._tell = jobs, timeout, tell
         self._now = jobs.runtime.now_ms
-        self._entry = jobs.entry(_job_id(attempt))
+        self._entry: JobEntry = attempt.inline or jobs.entry(_job_id(attempt))
         driver = jobs.driver
         self._event = Arrival(
             self._entry.id, attempt, jobs.keep_ms, driver.longest_delay, driver.is_swept
@@ -148,7 +148,7 @@ class JobStage(Stage):
         def fail(record: JobRecord | None) -> JobRecord | None:
             now = self._now()
             record = record or event.first_record(now)
-            if record is None or records.live_lease(record, now):
+            if record is None or records.live_lease(record, now) or event.is_superseded(record):
                 return record
             if record.lease is not MISSING:
                 record = records.cut_short(record, event.keep_ms)

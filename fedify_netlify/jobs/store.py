@@ -119,6 +119,9 @@ class JobEntry(SeenRecord[JobRecord]):
     async def read_stored(self) -> JobRecord | None:
         return await super().read()
 
+    async def make_durable(self) -> None:
+        """Stores what this object has so far kept to itself."""
+
     def expect_absent(self) -> None:
         self.jobs.kv._expect_absent(self.key)
 

@@ -1,40 +1,41 @@
 """Runs child jobs and gathers their results, out of a job's ordinary steps and waits.
 
-No child writes to its parent unless the parent waits for that very child. The parent takes its
-children a window at a time: it waits for one of them, and then reads them all.
+The parent starts chunks of children, and those that are too few for one. No job writes to the
+parent unless the parent waits for that very job. It takes them a window at a time: it waits for
+one of them, and then reads them all.
 """
 
 import hashlib
 import random
-import secrets
-from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass
-from datetime import timedelta
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from pydantic_core import MISSING
 
 from fedify_netlify.concurrency.blocking import is_batch
 from fedify_netlify.concurrency.loops import read_each
-from fedify_netlify.core.wire import given
+from fedify_netlify.core.messages import CHUNK
+from fedify_netlify.core.wire import given, read_stored
 from fedify_netlify.errors import ChildFailedError, DoNotRetry
-from fedify_netlify.generated.models.job_record import ChildPlan, JobRecord, StoredProgress
+from fedify_netlify.generated.models.job_record import ChildPlan, Chunk, JobRecord, StoredProgress
 from fedify_netlify.jobs import records
 from fedify_netlify.jobs.context import ADD_JOBS, NoJobError
-from fedify_netlify.jobs.family import end_event, ids_in
+from fedify_netlify.jobs.family import Planned, patience_ms, report_of, wait_for_end
 from fedify_netlify.jobs.history import requests, results
 from fedify_netlify.jobs.history.calls import Call, StepCall
 from fedify_netlify.jobs.history.digests import digest_of_item
 from fedify_netlify.jobs.run import Run
 from fedify_netlify.payloads.errors import TaskDataError
+from fedify_netlify.tasks.child_plans import PLANNED_A_STEP, Starter
 from fedify_netlify.tasks.registry import Tasks
 
-MAX_CHILDREN = 10_000
-# A multiple of the jobs that share a note, and few enough to be sent in a step.
-_SENT_A_STEP = 512
-_WINDOW = 250
-_FIRST_LOOK_MS = 5 * 60_000
+# Each run of the parent looks at every item again, within one invocation.
+MAX_CHILDREN = 100_000
+# In children. A large map has no more windows than this, as each costs a run of the parent.
+_WINDOW, _MOST_WINDOWS = 250, 8
 # What one step gathers must fit a step's result, even when it is escaped.
 _GATHERED_BYTES, _LARGE_BYTES = 40_000, 20_000
 
@@ -45,13 +46,15 @@ Program = Generator[Call | StoredProgress, Any, Any]
 @dataclass
 class _Gathered:
     now: int
-    read: int
-    """How many of the children it was given it has looked at."""
-    done: dict[str, str]
+    read: int = 0
+    """How many of the jobs it was given it has looked at."""
+    done: dict[str, str] = field(default_factory=dict)
     """Their results as they are stored, by their ids."""
-    failed: dict[str, str]
+    failed: dict[str, str] = field(default_factory=dict)
     """The text of each one's error, if errors are to be returned."""
-    others: list[str]
+    chunks: dict[str, dict[str, str] | None] = field(default_factory=dict)
+    """Those that have ended, with their results by place. None for one that was cancelled."""
+    others: list[str] = field(default_factory=list)
     """Those that have ended, and take a step of their own."""
 
 
@@ -69,20 +72,22 @@ class Children:
         self._task = tasks.by_name[tasks.name_of(task)]
         if tasks.jobs_of(self._task.name) is None:
             raise NoJobError(f"A child must be a job, and {self._task.name!r} is not. {ADD_JOBS}")
-        self._tasks, self._run, self._name = tasks, run, name
-        self._payloads: list[str] = []
-        self._digests: list[str] = []
+        self._run, self._name = run, name
+        self._starter = Starter(tasks, run, self._task)
+        self._items = list(islice(payloads, MAX_CHILDREN + 1))
+        if len(self._items) > MAX_CHILDREN:
+            raise DoNotRetry(
+                f"ctx.map takes at most {MAX_CHILDREN:,} items. Give each child a batch, or a map "
+                "of its own."
+            )
         self._seed = ""
-        for payload in payloads:
-            if len(self._payloads) == MAX_CHILDREN:
-                raise DoNotRetry(
-                    f"ctx.map takes at most {MAX_CHILDREN:,} items. Give each child a batch."
-                )
-            self._payloads.append(self._task.encode(payload))
-            self._digests.append(digest_of_item(payload))
-        self._results: dict[str, Any] = {}
-        # A child's record must be read before it expires.
-        self._patience_ms = run.jobs.keep_ms // 4
+        self._pending: dict[str, list[str]] = {}
+        """The jobs that are still to be read, each with its children if it is a chunk."""
+        self._stored: dict[str, str] = {}
+        """Results, which are decoded only once all are there."""
+        self._outcomes: dict[str, Any] = {}
+        self._unbegun: set[str] = set()
+        """Children of a cancelled chunk, which may have no record."""
 
     def one(self) -> Program:
         [result] = yield from self._all(return_exceptions=False, reports=False)
@@ -92,52 +97,82 @@ class Children:
         return (yield from self._all(return_exceptions=return_exceptions, reports=True))
 
     def _all(self, *, return_exceptions: bool, reports: bool) -> Program:
-        plan = ChildPlan.from_wire((yield self._planning()))
-        self._check_items(plan.items.split())
-        ids, self._seed = ids_in(plan), plan.seed
-        for start in range(0, len(ids), _SENT_A_STEP):
-            yield self._step("start", self._send, ids, slice(start, start + _SENT_A_STEP))
-        all_read_at = now = plan.children_at
-        choice, passes = random.Random(plan.seed), 0
-        while pending := self._pending(ids):
-            for start in range(0, len(pending), _WINDOW):
-                if not (window := self._pending(pending[start : start + _WINDOW])):
-                    continue
+        plans = yield from self._plan()
+        ids = yield from self._start(plans)
+        all_read_at = now = began = plans[0].children_at
+        choice, passes = random.Random(self._seed), 0
+        while self._pending:
+            for window in self._windows():
                 if reports:
-                    yield requests.progress(len(self._results), len(ids), None)
+                    yield requests.progress(len(self._stored) + len(self._outcomes), len(ids), None)
                 # The last usually ends last. Of stragglers, a random one ends after half of them.
-                yield from self._wait_for(
-                    choice.choice(window) if passes else window[-1], now - plan.children_at
-                )
+                awaited = choice.choice(window) if passes else window[-1]
+                name = f"{self._name} (watch)"
+                yield from wait_for_end(self._run, name, self._seed[:8], awaited, now - began)
                 now = yield from self._gather(window, return_exceptions)
-                if now - all_read_at >= self._patience_ms:
-                    all_read_at = yield from self._gather(self._pending(ids), return_exceptions)
+                if now - all_read_at >= patience_ms(self._run.jobs):
+                    all_read_at = yield from self._gather([*self._pending], return_exceptions)
                     all_read_at = all_read_at or now
             passes += 1
         if reports:
             yield requests.progress(len(ids), len(ids), None)
-        return [self._results[child_id] for child_id in ids]
+        stored, outcomes = self._stored, self._outcomes
+        return [self._result(stored.pop(i)) if i in stored else outcomes[i] for i in ids]
 
-    def _check_items(self, begun: list[str]) -> None:
-        """A deploy may change what an item holds. But no result may go to another item."""
-        known = set(begun)
-        if len(begun) != len(self._digests) or any(
-            now != then and now in known for now, then in zip(self._digests, begun, strict=True)
-        ):
-            raise DoNotRetry(
-                f"{self._name!r} began its children with other items, or in another order. Get "
-                "the items in a step."
-            )
+    def _plan(self) -> Generator[Call, Any, list[ChildPlan]]:
+        """Every item is checked before any starts."""
+        plans, moved, total = [], set(), len(self._items)
+        for start in range(0, total or 1, PLANNED_A_STEP):
+            items = self._items[start : start + PLANNED_A_STEP]
+            digests = " ".join(map(digest_of_item, items))
+            call = self._step("plan", self._starter.plan, items, digests, total)
+            data = f"{self._task.name} {digests}".encode(errors="replace")
+            call.digest, call.subject = hashlib.sha256(data).hexdigest()[:8], records.PLAN_MARK
+            plans.append(plan := ChildPlan.from_wire((yield call)))
+            if plan.total != total:
+                raise self._other_items()
+            if plan.items != digests:
+                pairs = zip(digests.split(), plan.items.split(), strict=False)
+                moved |= {now for now, then in pairs if now != then}
+        # A deploy may change what an item holds. But no result may go to another item.
+        if moved and any(not moved.isdisjoint(plan.items.split()) for plan in plans):
+            raise self._other_items()
+        self._seed = plans[0].seed
+        return plans
 
-    def _pending(self, ids: Sequence[str]) -> list[str]:
-        return [child_id for child_id in ids if child_id not in self._results]
+    def _other_items(self) -> DoNotRetry:
+        return DoNotRetry(
+            f"{self._name!r} began its children with other items, or in another order. Get the "
+            "items in a step."
+        )
 
-    def _wait_for(self, child_id: str, waited_ms: int) -> Program:
-        """Not for ever, since the others may fail or end meanwhile."""
-        if (yield self._step("watch", self._watch, child_id)):
-            wait_ms = min(max(waited_ms, _FIRST_LOOK_MS), self._patience_ms)
-            patience = timedelta(milliseconds=wait_ms)
-            yield requests.wait_for(end_event(child_id), Any, patience, self._run.now())
+    def _start(self, plans: list[ChildPlan]) -> Generator[Call, Any, list[str]]:
+        ids: list[str] = []
+        last_of_line: dict[str, str] = {}
+        for plan in plans:
+            planned, after = Planned(plan), {}
+            for chunk_id, chunk in planned.chunks.items():
+                if line := given(chunk.line, None):
+                    if line in last_of_line:
+                        after[chunk_id] = last_of_line[line]
+                    last_of_line[line] = chunk_id
+            items = self._items[len(ids) : len(ids) + PLANNED_A_STEP]
+            yield self._step("start", self._starter.start, planned, items, after)
+            ids += planned.children
+            self._pending |= planned.members()
+        return ids
+
+    def _windows(self) -> Iterator[list[str]]:
+        size, window, children = max(_WINDOW, len(self._items) // _MOST_WINDOWS), [], 0
+        for job_id in list(self._pending):
+            if job_id in self._pending:
+                window.append(job_id)
+                children += len(self._pending[job_id]) or 1
+            if children >= size:
+                yield window
+                window, children = [], 0
+        if window:
+            yield window
 
     def _gather(self, ids: list[str], return_exceptions: bool) -> Program:
         """Gives the time of its last reading."""
@@ -147,70 +182,69 @@ class Children:
                 **(yield self._step("gather", self._read, ids[:_WINDOW], return_exceptions))
             )
             now, ids = gathered.now, ids[gathered.read :]
-            self._results |= {i: self._result(data) for i, data in gathered.done.items()}
-            self._results |= {i: ChildFailedError(text, i) for i, text in gathered.failed.items()}
+            self._stored |= gathered.done
+            self._outcomes |= {i: ChildFailedError(text, i) for i, text in gathered.failed.items()}
+            for job_id in (*gathered.done, *gathered.failed):
+                del self._pending[job_id]
+            for chunk_id, found in gathered.chunks.items():
+                ids = ids + self._open_chunk(chunk_id, found)
             for child_id in gathered.others:
                 try:
                     for result in (yield self._step("result", self._read_one, child_id)):
-                        self._results[child_id] = result
+                        self._outcomes[child_id] = result
                 except ChildFailedError as error:
                     if not return_exceptions:
                         raise
-                    self._results[child_id] = error
+                    self._outcomes[child_id] = error
+                if child_id in self._outcomes:
+                    del self._pending[child_id]
         return now
 
-    def _planning(self) -> StepCall:
-        async def plan() -> dict[str, Any]:
-            seed = secrets.token_hex(16)
-            return ChildPlan(children_at=self._run.now(), seed=seed, items=items).to_wire()
-
-        items = " ".join(self._digests)
-        data = f"{self._task.name} {items}".encode(errors="replace")
-        call = self._step("plan", plan)
-        call.digest, call.subject = hashlib.sha256(data).hexdigest()[:8], records.PLAN_MARK
-        return call
+    def _open_chunk(self, chunk_id: str, found: dict[str, str] | None) -> list[str]:
+        """Gives the children that must be read by themselves."""
+        members = self._pending.pop(chunk_id)
+        self._stored |= {members[int(place)]: data for place, data in (found or {}).items()}
+        detached = [child_id for child_id in members if child_id not in self._stored]
+        self._pending |= {child_id: [] for child_id in detached}
+        if found is None:
+            self._unbegun.update(detached)
+        return detached
 
     def _step(self, verb: str, function: Callable[..., Any], *arguments: Any) -> StepCall:
         # After a deploy, the seed tells its steps from those of another call of the same name.
         work = partial(function, *arguments)
         return requests.own_step(f"{self._name} ({verb})", work, self._seed[:8])
 
-    async def _send(self, ids: list[str], part: slice) -> None:
-        task, parent = self._task.name, self._run.job_id
-        await self._tasks.enqueue_children(task, self._payloads[part], ids[part], parent)
-
-    async def _watch(self, child_id: str) -> bool:
-        """False if there is nothing to wait for."""
-
-        def is_open(record: JobRecord | None) -> bool:
-            seen = record and self._run.jobs.as_seen(record)
-            return bool(seen and not records.has_ended(seen))
-
-        def watch(record: JobRecord | None) -> JobRecord | None:
-            is_new = record and is_open(record) and record.watched is MISSING
-            return records.changed(record, watched=True) if record and is_new else record
-
-        entry = self._run.jobs.entry(child_id)
-        await entry.read()
-        return is_open(await entry.change(watch))
-
     async def _read(self, ids: list[str], return_exceptions: bool) -> dict[str, Any]:
-        gathered, size = _Gathered(self._run.now(), 0, {}, {}, []), 0
-        for child_id, record in zip(ids, await read_each(self._run.jobs.seen, ids), strict=True):
+        gathered, size = _Gathered(self._run.now()), 0
+        # A chunk's record is large, and a step has room for only a few of their results.
+        ids = ids[: 8 if any(map(self._pending.get, ids)) else None]
+        for job_id, record in zip(ids, await read_each(self._run.jobs.seen, ids), strict=True):
             if size > _GATHERED_BYTES:
                 break
             gathered.read += 1
             data = given(record.result, "") if record else ""
-            if data and (length := len(data.encode(errors="replace"))) <= _LARGE_BYTES:
-                gathered.done[child_id], size = data, size + length
-            elif record and not records.has_ended(record):
+            length = len(data.encode(errors="replace"))
+            if record and not records.has_ended(record):
                 continue
+            if self._pending[job_id]:
+                gathered.chunks[job_id], size = await self._results_of_chunk(record), size + length
+            elif data and length <= _LARGE_BYTES:
+                gathered.done[job_id], size = data, size + length
             elif return_exceptions and not data:
-                text = gathered.failed[child_id] = self._why_no_result(child_id, record)
+                text = gathered.failed[job_id] = self._why_no_result(job_id, record)
                 size += len(text.encode(errors="replace"))
             else:
-                gathered.others.append(child_id)
+                gathered.others.append(job_id)
         return vars(gathered)
+
+    async def _results_of_chunk(self, ended: JobRecord | None) -> dict[str, str] | None:
+        if ended and ended.state == "cancelled":
+            return None
+        if ended and ended.state == "failed":
+            await self._starter.detach(read_stored(Chunk, ended.message[CHUNK], "A chunk"))
+        report = report_of(ended)
+        return report.results if report else {}
 
     async def _read_one(self, child_id: str) -> list[Any]:
         """Empty if it has been retried. A failure is this step's, so a retry reads it again."""
@@ -222,13 +256,13 @@ class Children:
         raise ChildFailedError(self._why_no_result(child_id, record), child_id)
 
     def _why_no_result(self, child_id: str, record: JobRecord | None) -> str:
-        if record is None:
+        if record.state == "cancelled" if record else child_id in self._unbegun:
+            cause = "was cancelled"
+        elif record is None:
             cause = "is gone, as its record has passed `keep`"
         elif record.state == "failed":
             last = records.last_failure(record)
             cause = f"failed: {given(last.error, '') if last else ''}"
-        elif record.state == "cancelled":
-            cause = "was cancelled"
         else:
             cause = f"is done, but its result was not kept. {given(record.unkept, '')}"
         return f"The child {child_id} of {self._name!r} {cause}"

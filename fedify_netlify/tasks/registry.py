@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from fedify_netlify.concurrency.loops import Commitments
 from fedify_netlify.core.durations import Duration, time_until
-from fedify_netlify.core.messages import DEBOUNCED, PARENT, first_attempt, new_id, write_message
+from fedify_netlify.core.messages import PARENT, first_attempt, new_id, write_message
 from fedify_netlify.core.queue import MessageQueue, check_options, checked_delay
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import or_missing
@@ -156,12 +156,10 @@ class Tasks:
             return [self.job(holder, duplicate=True)]
         return [self.job(message["id"], name) for message in messages]
 
-    async def enqueue_children(
+    def child_messages(
         self, name: str, encoded: Sequence[str], ids: Sequence[str], parent: str
-    ) -> None:
-        """It can be repeated, since a job with a record does not start again."""
-        messages = self._messages(name, encoded, None, ids)
-        await self._send([{**message, PARENT: parent} for message in messages], Sending())
+    ) -> list[dict[str, Any]]:
+        return [{**each, PARENT: parent} for each in self._messages(name, encoded, None, ids)]
 
     async def finish(self) -> None:
         """Waits for the enqueues whose callers have left."""
@@ -176,6 +174,9 @@ class Tasks:
     async def _debounce(
         self, debounce: Debounce, messages: Sequence[dict[str, Any]]
     ) -> list[Job[Any]]:
+        def send(message: dict[str, Any], delay: timedelta) -> Awaitable[None]:
+            return self._send([message], Sending(delay=delay))
+
         for message in messages:
             debounce.entry_for(message["data"])
             self.queue.driver.check(message, debounce.period, None)
@@ -183,10 +184,7 @@ class Tasks:
         for message in messages:
             # Ids of one enqueue would share a note, and these are sent one by one.
             [job_id] = new_job_ids(self._runtime.now_ms(), 1)
-            if (holder := await debounce.join(message["data"], job_id)) == job_id:
-                await self._send(
-                    [{**message, "id": job_id, DEBOUNCED: True}], Sending(delay=debounce.first_wait)
-                )
+            holder = await debounce.enqueue({**message, "id": job_id}, send)
             jobs.append(self.job(holder, debounce.task))
         return jobs
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from fedify_netlify.concurrency.awaiting import must_be_awaited
 from fedify_netlify.core.events import WorkloadEvent
-from fedify_netlify.core.messages import PARENT, new_id, read_message
+from fedify_netlify.core.messages import CHUNK, CHUNK_TASK, PARENT, new_id, read_message
 from fedify_netlify.errors import DoNotRetry, FedifyNetlifyError
 from fedify_netlify.generated.models.message import TaskMessage
 from fedify_netlify.invocation.attempts import (
@@ -90,7 +90,9 @@ class TaskRunner:
         self._hook = hook
 
     def defines(self, queue: object, message: Mapping[str, Any]) -> bool:
-        return queue is self._tasks.queue and str(message.get("taskName")) in self._tasks.by_name
+        chunk = message.get(CHUNK)
+        name = chunk.get("task") if isinstance(chunk, Mapping) else message.get("taskName")
+        return queue is self._tasks.queue and str(name) in self._tasks.by_name
 
     def definitions(self) -> tuple[str, dict[str, str]]:
         tasks = self._tasks.by_name.items()
@@ -110,7 +112,9 @@ class TaskRunner:
         if jobs := self._tasks.jobs_of(task.task_name):
             from fedify_netlify.jobs.stage import JobStage
 
-            return JobStage(jobs, attempt, timeout, tell if self._hook else None)
+            # A child that fails in its chunk is told of by the event that it is then given.
+            tells = self._hook and not attempt.inline and task.task_name != CHUNK_TASK
+            return JobStage(jobs, attempt, timeout, tell if tells else None)
         return _TaskStage(timeout, partial(tell, task.id))
 
     async def run(self, data: Any, message: Mapping[str, Any]) -> None:
@@ -126,6 +130,11 @@ class TaskRunner:
             await self._run_without_a_stage(data, task, message, None)
 
     async def _run(self, data: Any, task: TaskMessage, attempt: Attempt | None) -> None:
+        if attempt and attempt.job and task.task_name == CHUNK_TASK:
+            from fedify_netlify.tasks.chunks import run_chunk
+
+            await run_chunk(self._tasks, attempt)
+            return
         known, call = self._tasks.named(task.task_name), partial(self._call, data)
         around = partial(self._through_middleware, data, task)
         if attempt and attempt.job:
@@ -173,7 +182,8 @@ class TaskRunner:
             return data
 
         event = WorkloadEvent("", new_id(), {"message": message})
-        attempt = replace(hosted or Attempt(event, message, math.inf), message=message, job=None)
+        outer = hosted or Attempt(event, message, math.inf)
+        attempt = replace(outer, message=message, job=None, pipeline=None, inline=None)
         code = partial(within_deadline, partial(self._run, data, task))
         running = through(layers_of([self.stage_for(attempt, same_data)]), code)(attempt)
         outcome = await _past_the_deadline(running, attempt)
@@ -187,6 +197,14 @@ class TaskRunner:
             raise Snooze(outcome.delay or timedelta(hours=1))
         raise FedifyNetlifyError(f"Only a queue's handler can let a task wait: {outcome.reason}.")
 
+    async def _payload_run_by(self, job_id: str, task: TaskMessage) -> Any:
+        if debounce := self._tasks.debounce_of(task.task_name):
+            from fedify_netlify.jobs.debouncing import payload_run_by
+
+            if record := await (entry := debounce.jobs.entry(job_id)).read():
+                return payload_run_by(record, await entry.history())
+        return task.data
+
     async def _tell(
         self,
         task: TaskMessage,
@@ -198,7 +216,9 @@ class TaskRunner:
         if self._hook is None:
             return
         try:
-            payload = self._tasks.by_name[task.task_name].payload.decode(task.data)
+            payload = self._tasks.by_name[task.task_name].payload.decode(
+                await self._payload_run_by(job_id, task)
+            )
         except Exception:
             payload = None
         told = TaskFailure(task.task_name, job_id, failure.reason, payload, failure.error)

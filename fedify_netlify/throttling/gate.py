@@ -54,9 +54,13 @@ class Gate(Stage):
         self._start_at: int | None = None
         self._due: int | None = None
         """When the rate will let it start, if it has to wait for that."""
-        self._heads_line = False
+        self._heads_line = self._is_inline = False
         self._taken: Permits | None = None
         self._calling: list[asyncio.Task[object]] = []
+
+    @property
+    def line(self) -> Line:
+        return self._line
 
     async def arrive(self) -> None:
         """Before its call is struck out, or a listing could have it called twice."""
@@ -73,6 +77,7 @@ class Gate(Stage):
                 logger.warning("The line of %r is left to the sweep: %s", self._line.task, error)
 
     async def admit(self, attempt: Attempt, call_next: Next) -> Outcome:
+        self._is_inline = attempt.inline is not None
         self._deadline = min(attempt.deadline, _loop_time() + _LONGEST_INVOCATION_SECONDS)
         self._seconds, self._lease = self._seconds_left(), Lease(self._line.runtime, self._deadline)
         try:
@@ -158,6 +163,10 @@ class Gate(Stage):
 
     async def _wait(self, attempt: Attempt) -> Suspension:
         line, now = self._line, self._now()
+        if attempt.inline:
+            # Its chunk does the waiting, for all of its children.
+            left = timedelta(milliseconds=self._due - now) if self._due else None
+            return Suspension("limit", THROTTLED, left)
         wait = max(self._due - now, 1) if self._due else _POLL_MS
         if not line.waiting or (self._heads_line and wait > _WORTH_A_SLEEP_MS):
             self._has_answered = True
@@ -186,7 +195,7 @@ class Gate(Stage):
         return _PARKED
 
     async def _call(self, permits: Permits) -> None:
-        if self._line.waiting and not self._ticket:
+        if self._line.waiting and not (self._ticket or self._is_inline):
             # An earlier invocation of this event may have parked it, and then been killed.
             await self._line.unpark(place_of(self._event))
         await self._line.carry_out(permits)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 from fedify_netlify.generated.base import Model
 from pydantic import Field, StrictBool, StrictInt, StrictStr
 from pydantic_core import MISSING
+from typing_extensions import TypeAliasType
 
 
 class JobTurn(Model):
@@ -161,16 +162,6 @@ class HistoryPage(Model):
     steps: list[HistoryEntry]
 
 
-class ChildPlan(Model):
-    """
-    The result of the step with which a job begins its children. Their ids follow from it.
-    """
-
-    children_at: Annotated[StrictInt, Field(alias='childrenAt')]
-    seed: StrictStr
-    items: Annotated[StrictStr, Field(description='A digest of each payload, with spaces between.')]
-
-
 class CallersId(Model):
     """
     The job that holds an id which its caller chose.
@@ -192,6 +183,61 @@ class Burst(Model):
     taken: Annotated[
         StrictBool | MISSING,
         Field(description='Its job has begun, so the next payload needs another.'),
+    ] = MISSING
+    queued_until: Annotated[
+        StrictInt | MISSING,
+        Field(
+            alias='queuedUntil',
+            description='Its job has been sent, and does not begin before this. 0 once it has been cancelled.',
+        ),
+    ] = MISSING
+
+
+Place = TypeAliasType("Place", Annotated[StrictInt, Field(ge=0)])
+
+
+class PlannedChunk(Model):
+    """
+    Items that one job runs.
+    """
+
+    places: Annotated[list[Place], Field(description="Among the plan's items.")]
+    line: Annotated[
+        StrictStr | MISSING,
+        Field(description='Names the limit that they share. Its chunks run one after another.'),
+    ] = MISSING
+
+
+class Chunk(Model):
+    """
+    The `chunk` member of the message of a job that runs several of a map's children.
+    """
+
+    task: StrictStr
+    ids: list[StrictStr]
+    payloads: Annotated[list[StrictStr], Field(description="In devalue's flattened form.")]
+    after: Annotated[
+        StrictStr | MISSING, Field(description='The chunk whose end it waits for.')
+    ] = MISSING
+
+
+DetachedItem = TypeAliasType("DetachedItem", Annotated[StrictInt, Field(ge=0)])
+
+
+class ChunkReport(Model):
+    """
+    What became of a chunk's children, in one invocation or in all. They are known by their places in it.
+    """
+
+    results: Annotated[
+        dict[str, StrictStr], Field(description='Of those that are done, as stored.')
+    ]
+    detached: Annotated[
+        list[DetachedItem], Field(description='Those of which only their own records tell.')
+    ]
+    resume_at: Annotated[
+        StrictInt | MISSING,
+        Field(alias='resumeAt', description='When their limit may let the rest start.'),
     ] = MISSING
 
 
@@ -290,9 +336,26 @@ class JobRecord(Model):
         Field(description='The state under which the index lists it.'),
     ] = MISSING
     letter: Annotated[
-        StrictStr | MISSING, Field(description='The id of the event that became its dead letter.')
+        StrictStr | MISSING,
+        Field(
+            description='The id of the event that became its dead letter. Empty for a child that failed in its chunk, until its own event has come.'
+        ),
     ] = MISSING
-    watched: Annotated[
-        StrictBool | MISSING,
-        Field(description='Its parent waits for it, and is to be told of its end.'),
+    watchers: Annotated[
+        list[StrictStr] | MISSING,
+        Field(description='The jobs that wait for it, and are to be told of its end.'),
     ] = MISSING
+
+
+class ChildPlan(Model):
+    """
+    The result of a step with which a job begins up to 1,000 children. Their ids follow from it, and then those of their chunks.
+    """
+
+    children_at: Annotated[StrictInt, Field(alias='childrenAt')]
+    seed: StrictStr
+    items: Annotated[StrictStr, Field(description='A digest of each payload, with spaces between.')]
+    total: Annotated[StrictInt, Field(description='The items of the whole map.')]
+    chunks: Annotated[
+        list[PlannedChunk], Field(description='An item that is in none gets an event of its own.')
+    ]

@@ -5,6 +5,7 @@ import pytest
 from fedify_netlify import load
 from fedify_netlify.backends.netlify.sweeping import site_sweep
 from fedify_netlify.generated.models.owed import SweepRequest
+from fedify_netlify.hosts.local.service import PlatformService
 from fedify_netlify.testing import LocalPlatform
 from tests.support.netlify import WAITING_STATES
 
@@ -62,3 +63,16 @@ async def open_site(tmp_path, monkeypatch):
 @pytest.fixture
 async def owing(open_site):
     return await open_site()
+
+
+@pytest.fixture
+def requests(monkeypatch):
+    """The paths of those that reach the local platform's Blobs."""
+    paths, answer = [], PlatformService.answer
+
+    def counting(service, request):
+        paths.extend([request.path] * ("/.netlify/" not in request.path))
+        return answer(service, request)
+
+    monkeypatch.setattr(PlatformService, "answer", counting)
+    return paths

@@ -4,20 +4,6 @@ import pytest
 
 from fedify_netlify import DoNotRetry, operations
 from fedify_netlify.errors import JobNotFoundError
-from fedify_netlify.hosts.local.service import PlatformService
-
-
-@pytest.fixture
-def requests(monkeypatch):
-    """The paths of those that reach the local platform's Blobs."""
-    paths, answer = [], PlatformService.answer
-
-    def counting(service, request):
-        paths.extend([request.path] * ("/.netlify/" not in request.path))
-        return answer(service, request)
-
-    monkeypatch.setattr(PlatformService, "answer", counting)
-    return paths
 
 
 async def test_a_job_takes_seven_requests_in_its_whole_life(owing, requests):

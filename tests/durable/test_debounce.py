@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from fedify_netlify import DoNotRetry, operations
 from fedify_netlify.federation import TaskDataError
 
 YAML = "    tasks: {index: {debounce: {period: 2m, key: document, longest: 10m}}}\n"
@@ -73,3 +74,28 @@ async def test_edits_at_one_moment_and_from_other_producers_run_once(site):
 async def test_a_payload_without_the_key_is_refused(site):
     with pytest.raises(TaskDataError, match="lacks 'document'"):
         await site.index.enqueue({"n": 1})
+
+
+async def test_twenty_edits_take_fifty_requests(site, requests):
+    await site.settle()
+    requests.clear()
+    for n in range(20):
+        await site.edit(n)
+    site.platform.clock.advance("121s")
+    await site.settle()
+    assert site.runs == [(1, 19)]
+    assert len(requests) <= 50
+
+
+async def test_the_hook_and_the_report_give_the_payload_that_ran(open_site):
+    site, told = await open_site(YAML), []
+
+    @site.task("index")
+    async def index(ctx, edit: dict[str, int]):
+        raise DoNotRetry("no")
+
+    site.site.federation("main").on_task_failure(lambda ctx, failure: told.append(failure.payload))
+    [job, _] = await index.enqueue_many([{"document": 1, "n": n} for n in (1, 2)])
+    await site.drain(within="5m")
+    shown = await operations.read_job(site.site, job.id)
+    assert told == [shown.payload] == [{"document": 1, "n": 2}]

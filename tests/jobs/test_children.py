@@ -10,7 +10,7 @@ import pytest
 from fedify_netlify import DoNotRetry, operations
 from fedify_netlify.errors import ChildFailedError, JobFailedError
 from fedify_netlify.jobs import execution
-from fedify_netlify.tasks import children
+from fedify_netlify.tasks import child_plans, children
 
 
 @dataclass
@@ -137,7 +137,7 @@ async def test_a_cancelled_child_wakes_its_parent(shop):
 
 
 async def test_a_start_that_is_repeated_runs_no_child_twice(shop, monkeypatch):
-    runs, send = Counter(), children.Children._send
+    runs, send = Counter(), child_plans.Starter.start
     failures = [OSError("killed before it was recorded")]
 
     async def send_and_fail(self, *arguments):
@@ -145,7 +145,7 @@ async def test_a_start_that_is_repeated_runs_no_child_twice(shop, monkeypatch):
         if failures:
             raise failures.pop()
 
-    monkeypatch.setattr(children.Children, "_send", send_and_fail)
+    monkeypatch.setattr(child_plans.Starter, "start", send_and_fail)
     row = shop.task("row")(lambda ctx, n: runs.update([n]))
     job = await shop.task("all")(lambda ctx: ctx.map("rows", row, range(5))).enqueue()
     await shop.drain(within="10m")
@@ -168,7 +168,7 @@ async def test_calls_side_by_side_under_the_parents_ordering_key(shop):
 
 
 @pytest.mark.parametrize(
-    ("payloads", "said"), [("abc", "takes a list"), (range(10_001), "at most 10,000")]
+    ("payloads", "said"), [("abc", "takes a list"), (range(100_001), "at most 100,000")]
 )
 async def test_bad_items_are_refused_before_any_child_starts(shop, payloads, said):
     row = shop.task("row")(lambda ctx, n: n)

@@ -60,7 +60,7 @@ def fingerprint(value: object) -> str:
 
 
 def digest_of_item(value: object) -> str:
-    """Long enough to tell 10,000 apart."""
+    """Long enough to tell a map's items apart."""
     digest = hashlib.sha256(_text(value, ()).encode(errors="replace")).digest()
     return base64.b64encode(digest[:6]).decode()
 

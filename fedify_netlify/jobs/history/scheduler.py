@@ -254,6 +254,7 @@ class Scheduler:
     async def _start_steps(self, calls: list[Call]) -> None:
         if not (new := [call for call in calls if isinstance(call, StepCall)]):
             return
+        await self.run.before_steps()
         await self._recorder.flush_if_acted_on()
         for call in new:
             if call.is_open and not self._stop and not self.run.must_stop:

@@ -16,6 +16,7 @@ from fedify_netlify.generated.models.job_reports import (
     TimelineEntry,
     UnreadEvent,
 )
+from fedify_netlify.jobs.debouncing import payload_run_by
 from fedify_netlify.jobs.history.entries import latest_of_each
 from fedify_netlify.jobs.history.results import plain_result
 from fedify_netlify.jobs.status import instant, status_of
@@ -68,7 +69,7 @@ def details_of(
     return JobDetails(
         **summary_of(queue, record).model_dump(),
         traceback=status.traceback,
-        payload=shown(record.message.get("data"), reveal),
+        payload=shown(payload_run_by(record, history), reveal),
         result=shown(record.result, reveal),
         timeline=sorted(
             _with_retries(record, runs, now) + waits, key=lambda entry: entry.started_at

@@ -1,0 +1,118 @@
+"""Lays a map's items out in chunks, and sends them as the plan says."""
+
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+from fedify_netlify.core.jsontext import stringify
+from fedify_netlify.core.messages import CHUNK, CHUNK_TASK
+from fedify_netlify.core.wire import or_missing
+from fedify_netlify.errors import PayloadTooLargeError
+from fedify_netlify.generated.models.job_record import ChildPlan, Chunk, PlannedChunk
+from fedify_netlify.invocation.attempts import current_attempt
+from fedify_netlify.jobs.enqueueing import enqueue_with_records
+from fedify_netlify.jobs.family import Planned
+from fedify_netlify.jobs.run import Run
+from fedify_netlify.payloads.codec import encode_undeclared
+from fedify_netlify.payloads.task_definition import TaskDefinition
+from fedify_netlify.tasks.registry import Tasks
+
+PLANNED_A_STEP = 1000
+# Fewer cost less with an event each.
+_FEWEST_IN_A_CHUNK = 8
+_MOST_IN_A_CHUNK = 250
+# Within what every queue takes.
+_CHUNK_BYTES = 80_000
+
+
+class Starter:
+    """For children of one task and one parent."""
+
+    def __init__(self, tasks: Tasks, run: Run, task: TaskDefinition) -> None:
+        self._tasks, self._run, self._task = tasks, run, task
+
+    async def plan(self, items: Sequence[Any], digests: str, total: int) -> dict[str, Any]:
+        """Raises for an item that could not be sent."""
+        payloads = [self._task.encode(item) for item in items]
+        plan = ChildPlan(
+            children_at=self._run.now(),
+            seed=secrets.token_hex(16),
+            items=digests,
+            total=total,
+            chunks=[],
+        )
+        ids = Planned(plan).children
+        messages = self._messages(payloads, ids)
+        for line, places in self._by_line(messages).items():
+            for part in _parts(places, payloads):
+                chunk = self._chunk_message(ids[0], part, payloads, ids, ids[0])
+                if len(part) >= _FEWEST_IN_A_CHUNK and self._fits(chunk):
+                    plan.chunks.append(PlannedChunk(places=part, line=or_missing(line)))
+        for place in Planned(plan).alone:
+            self._run.jobs.driver.check(messages[place], None, None)
+        return plan.to_wire()
+
+    async def start(self, planned: Planned, items: Sequence[Any], after: dict[str, str]) -> None:
+        """`after` gives the chunk that a chunk is to wait for."""
+        payloads, ids = [self._task.encode(item) for item in items], planned.children
+        chunks = [
+            self._chunk_message(chunk_id, chunk.places, payloads, ids, after.get(chunk_id))
+            for chunk_id, chunk in planned.chunks.items()
+        ]
+        alone = self._messages(
+            [payloads[p] for p in planned.alone], [ids[p] for p in planned.alone]
+        )
+        await enqueue_with_records(self._run.jobs, chunks + alone)
+
+    async def detach(self, chunk: Chunk) -> None:
+        """For a chunk that has failed, and so left its children to the parent."""
+        await enqueue_with_records(self._run.jobs, self._messages(chunk.payloads, chunk.ids))
+
+    def _by_line(self, messages: Sequence[dict[str, Any]]) -> dict[str | None, list[int]]:
+        """So no key of a limit waits behind another."""
+        attempt, lines = current_attempt.get(), dict[str | None, list[int]]()
+        for place, message in enumerate(messages):
+            gate = attempt and attempt.pipeline and attempt.pipeline.gate(attempt.event, message)
+            lines.setdefault(gate.line.digest[:16] if gate else None, []).append(place)
+        return lines
+
+    def _messages(self, payloads: Sequence[str], ids: Sequence[str]) -> list[dict[str, Any]]:
+        return self._tasks.child_messages(self._task.name, payloads, ids, self._run.job_id)
+
+    def _chunk_message(
+        self,
+        chunk_id: str,
+        places: Sequence[int],
+        payloads: Sequence[str],
+        ids: Sequence[str],
+        after: str | None,
+    ) -> dict[str, Any]:
+        chunk = Chunk(
+            task=self._task.name,
+            ids=[ids[place] for place in places],
+            payloads=[payloads[place] for place in places],
+            after=or_missing(after),
+        )
+        shown = encode_undeclared({"task": chunk.task, "items": len(places)})
+        [message] = self._tasks.child_messages(CHUNK_TASK, [shown], [chunk_id], self._run.job_id)
+        return {**message, CHUNK: chunk.to_wire()}
+
+    def _fits(self, message: dict[str, Any]) -> bool:
+        try:
+            self._run.jobs.driver.check(message, None, None)
+        except PayloadTooLargeError:
+            return False
+        return True
+
+
+def _parts(places: Sequence[int], payloads: Sequence[str]) -> list[list[int]]:
+    parts: list[list[int]] = [[]]
+    size = 0
+    for place in places:
+        own = len(stringify(payloads[place]).encode(errors="replace"))
+        if parts[-1] and (len(parts[-1]) == _MOST_IN_A_CHUNK or size + own > _CHUNK_BYTES):
+            parts.append([])
+            size = 0
+        parts[-1].append(place)
+        size += own
+    return parts

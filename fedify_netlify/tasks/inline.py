@@ -30,6 +30,8 @@ _SLOW_SECONDS = 2.0
 _QUICK_FOR_EACH_SLOW = 8
 # Children start only in this part of an invocation, so each has about half of one.
 _STARTING_SHARE, _LONGEST_STARTING_SECONDS = 0.4, 60
+# An invocation that only waits for the rate hands over to the next after this part of its time.
+_RELAY_SHARE = 0.8
 _BOOKKEEPING_SECONDS = 1.0
 # A child may wait this long for its start, after it has its permit.
 _LEAD_SECONDS = 3
@@ -58,6 +60,7 @@ class InlineRuns:
             needed = timeout.total_seconds() + _LEAD_SECONDS + _BOOKKEEPING_SECONDS
             self._seconds = min(self._seconds, left - needed)
         self._ends_at = self._now() + int(self._seconds * 1000)
+        self._relays_at = self._now() + int(min(left * _RELAY_SHARE, self._seconds * 2) * 1000)
         self._waiting: deque[int] = deque()
         self._running: dict[asyncio.Task[Outcome], tuple[int, InlineEntry]] = {}
         self._report = ChunkReport(results={}, detached=[])
@@ -97,6 +100,8 @@ class InlineRuns:
         if self._waiting and self._is_due_known:
             is_far = self._resume_at - self._now() > _WORTH_A_SLEEP_MS
             self._report.resume_at = self._resume_at if is_far else 0
+            if not is_far:
+                await self._job.runtime.sleep_until(min(self._resume_at, self._relays_at))
         return self._report
 
     def _has_more(self) -> bool:

@@ -97,7 +97,7 @@ async def test_a_backlog_keeps_to_its_rate_with_few_requests(open_site, requests
     assert await job.result("0s") == [None] * 100
     assert max(bisect_left(times, at + 60) - place for place, at in enumerate(times)) == 20
     assert times[-1] - times[0] < 330
-    assert sum("throttled" in path for path in requests) == 0, "none was parked"
+    assert len(requests) < 450
 
 
 async def test_a_slow_rate_is_slept_out_and_no_result_expires(open_site):

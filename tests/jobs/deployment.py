@@ -1,5 +1,6 @@
 """Jobs behind an exported function on Netlify's own servers, with a worker process."""
 
+import asyncio
 from contextlib import contextmanager
 
 from fedify_netlify import load
@@ -18,6 +19,7 @@ queues:
   jobs:
     ordering: {store: main}
     jobs: {store: main}
+    tasks: {index: {debounce: {period: 3s}}}
     consumer: {type: remote, handler: "app:jobs", url: "${WORKER_URL}/jobs"}
 """
 _APP = """\
@@ -40,6 +42,21 @@ async def steps(ctx, count: int) -> int:
 @jobs.task("wait")
 async def wait(ctx):
     return await ctx.wait_for("go", timeout="3d")
+
+
+@jobs.task("row")
+async def row(ctx, number: int) -> int:
+    return number
+
+
+@jobs.task("rows")
+async def rows(ctx, count: int) -> int:
+    return sum(await ctx.map("rows", row, range(count)))
+
+
+@jobs.task("index")
+async def index(ctx, edit: int) -> int:
+    return edit
 """
 
 
@@ -66,3 +83,25 @@ async def requests_of(site, servers, queue, steps):
         servers.settle()
         counts.append(servers.take_counts())
     return min(counts, key=lambda count: count["blobs"])
+
+
+async def cost_of_children(site, servers):
+    """With no run of the scheduler."""
+    servers.take_requests()
+    job = await site.federation("jobs").enqueue_task("rows", 300)
+    servers.settle()
+    counts = servers.take_counts()
+    assert await job.result("0s") == sum(range(300))
+    return counts
+
+
+async def cost_of_edits(site, servers):
+    servers.take_requests()
+    for edit in range(20):
+        job = await site.federation("jobs").enqueue_task("index", edit)
+    await asyncio.sleep(3)
+    while servers.step():
+        pass
+    counts = servers.take_counts()
+    assert await job.result("0s") == 19
+    return counts

@@ -1,5 +1,5 @@
 from fedify_netlify import operations
-from tests.jobs.deployment import deploy, requests_of
+from tests.jobs.deployment import cost_of_children, deploy, requests_of
 
 
 async def test_what_jobs_cost_and_that_they_wake_without_the_scheduler(tmp_path):
@@ -9,6 +9,10 @@ async def test_what_jobs_cost_and_that_they_wake_without_the_scheduler(tmp_path)
             counts = [await requests_of(site, servers, *run) for run in runs]
             costs = [(count["router"], count["function"], count["blobs"]) for count in counts]
             assert costs == [(1, 1, 0), (1, 1, 5), (1, 1, 15)]
+            costs = [await cost_of_children(site, servers) for _ in range(2)]
+            # On a busy machine, a chunk may take its children for slow ones.
+            assert min(cost["function"] for cost in costs) <= 30
+            assert min(cost["blobs"] for cost in costs) <= 600
 
             ids = [
                 await operations.enqueue_job(site, "jobs", *call, ordering_key="k")

@@ -15,22 +15,23 @@ class Timers:
         self._clock, self._on_change = clock, on_change
         self._patience = None if clock.flowing else patience
         """A handler's deadline goes by real time, so after this many seconds it goes on anyway."""
-        self._waiting: dict[Pin, tuple[int, asyncio.Future[None]]] = {}
+        self._waiting: dict[asyncio.Future[None], tuple[int, Pin]] = {}
 
     def __len__(self) -> int:
-        return len(self._waiting)
+        """Counts handlers. In a chunk's, several children may wait."""
+        return len({pin for _, pin in self._waiting.values()})
 
     async def sleep_until(self, time_ms: int) -> None:
         if (pin := self._clock.pin) is None:
             return await self._clock.sleep((time_ms - self._clock.now_ms()) / 1000)
         woken = asyncio.get_running_loop().create_future()
-        self._waiting[pin] = time_ms, woken
+        self._waiting[woken] = time_ms, pin
         self._on_change()
         try:
             with suppress(TimeoutError):
                 await asyncio.wait_for(woken, self._patience)
         finally:
-            self._waiting.pop(pin, None)
+            self._waiting.pop(woken, None)
         # It wakes at its own time, however far the clock has jumped.
         if pin.skipped is not None:
             pin.skipped += max(0, time_ms - self._clock.now_ms()) / 1000
@@ -43,17 +44,17 @@ class Timers:
         """Whether any that it woke is behind the clock."""
         now = self._clock.now_ms()
         due = sorted((each for each in self._waiting.items() if each[1][0] <= now), key=_time_of)
-        for pin, (_, woken) in due:
-            del self._waiting[pin]
+        for woken, _ in due:
+            del self._waiting[woken]
             if not woken.done():
                 woken.set_result(None)
         return any(time < now - 1000 for _, (time, _) in due)
 
     def interrupt(self) -> None:
-        for _, woken in self._waiting.values():
+        for woken in self._waiting:
             if not woken.done():
                 woken.set_exception(ServiceError("the local platform has stopped"))
 
 
-def _time_of(each: tuple[Pin, tuple[int, object]]) -> int:
+def _time_of(each: tuple[object, tuple[int, object]]) -> int:
     return each[1][0]

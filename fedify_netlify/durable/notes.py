@@ -20,6 +20,8 @@ NOTED = "noted"
 """The member of an envelope that says that its event has a note of its own."""
 DIED = "died"
 """The member of an envelope that makes it a notice: Netlify gave an event up, with no verdict."""
+REMADE = "remade"
+"""The member of an envelope that counts how often it was sent in place of a lost dead letter."""
 GRACE_MS = 5 * 60_000
 """How long after its time an event may still be on its way."""
 
@@ -54,11 +56,17 @@ class Notes:
         await self.kv.set(self.key(batch or events[0].event_id), note)
 
     async def settle(
-        self, event_id: str, envelope: Mapping[str, Any], dead_task: str | None
+        self,
+        event_id: str,
+        envelope: Mapping[str, Any],
+        dead_task: str | None,
+        *,
+        owes_a_letter: bool = False,
     ) -> None:
-        """For an event that has ended. `dead_task` asks the next sweep to report its death."""
+        """For an event that has ended. `dead_task` asks the next sweep to report its death, and
+        `owes_a_letter` to see that Netlify has made it a dead letter."""
         batch = envelope.get(BATCH)
-        if not (isinstance(batch, str) or dead_task):
+        if not (isinstance(batch, str) or dead_task or owes_a_letter):
             await self.remove(event_id)
             return
         receipt = Note.model_construct(
@@ -67,6 +75,7 @@ class Notes:
             events=[],
             batch=or_missing(batch if isinstance(batch, str) else None),
             dead_task=or_missing(dead_task),
+            letter=or_missing(owed_event(event_id, envelope) if owes_a_letter else None),
         )
         await self.kv.set(self.key(event_id), receipt)
 

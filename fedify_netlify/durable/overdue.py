@@ -9,9 +9,9 @@ from pydantic_core import MISSING
 
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.jsontext import parse
-from fedify_netlify.core.wire import given
+from fedify_netlify.core.wire import changed, given, or_missing
 from fedify_netlify.durable.alerts import Troubles
-from fedify_netlify.durable.notes import GRACE_MS, envelope_subject, is_batch
+from fedify_netlify.durable.notes import GRACE_MS, REMADE, envelope_subject, is_batch, owed_event
 from fedify_netlify.durable.waiting import Waiting
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.owed import Note, OwedEvent, QueueSweep
@@ -24,6 +24,8 @@ LATE_MS = 35 * 60_000
 
 _HOUR_MS = 3_600_000
 _NOTES_A_ROUND = 500
+# If Netlify's stores cannot be read, every dead letter seems lost.
+_MOST_REMAKES = 8
 # A backlog is a runaway if it has grown at every sweep for an hour, and is this large.
 _GROWING_SWEEPS, _LARGE_BACKLOG = 12, 10_000
 
@@ -88,9 +90,7 @@ class Overdue:
             findings.backlog = 0
         if findings and await surviving(tell(findings), False) is not False:
             told_at = self.now if findings.late or findings.stuck or findings.backlog else told_at
-            await read_each(
-                lambda item: surviving(self._close(*item), None), self._reported.items()
-            )
+            await read_each(self._close_surviving, self._reported.items())
         return QueueSweep(
             looks=self._looks, clean_at=0, backlog=backlog, growing=growing, told_at=told_at
         )
@@ -127,22 +127,32 @@ class Overdue:
             if is_stuck(note, self.now):
                 self.findings.stuck[envelope_subject(parse(note.events[0].envelope))] += 1
             return note if is_overdue else None
-        if note.dead_task is MISSING:
-            await self._close(name, note)
-        else:
+        if note.dead_task is not MISSING:
             self.findings.dead[note.dead_task] += 1
             self._reported[name] = note
+        elif note.letter is not MISSING:
+            return note if self._is_overdue(name, note) else None
+        else:
+            await self._close(name, note)
         return None
 
-    async def _close(self, name: str, note: Note) -> None:
-        """A receipt stays for as long as its batch's note could send the event again."""
-        batch = given(note.batch, "")
-        if batch not in self._batches:
+    async def _close_surviving(self, named: tuple[str, Note]) -> None:
+        await surviving(self._close(*named), None)
+
+    async def _close(self, name: str, note: Note, *, has_letter: bool = False) -> None:
+        """A receipt stays for as long as its batch's note could send the event again, its notice
+        is yet to run, or its dead letter is yet to be seen."""
+        batch, notice = given(note.batch, ""), given(note.notice, None)
+        if note.letter is not MISSING and not has_letter:
+            self._looks[name] = note.due_at + GRACE_MS
+        elif batch in self._batches or (notice and await self._notes.read(notice.event_id)):
+            self._looks[name] = max(self._looks.get(batch, 0), self.now + 1)
+        else:
             # A dead letter keeps its id, and may have been retried since it was read.
-            if note.dead_task is MISSING or await self._notes.read(name) == note:
+            has_died = has_letter or notice or note.dead_task is not MISSING
+            if not has_died or await self._notes.read(name) == note:
                 await self._notes.remove(name)
             return
-        self._looks[name] = max(self._looks.get(batch, 0), self.now + 1)
         if note.dead_task is not MISSING:
             await self._notes.replace(name, note, note.model_copy(update={"dead_task": MISSING}))
 
@@ -159,7 +169,8 @@ class Overdue:
         return Held({**first.due, **second.due}, {*first.dead, *second.dead})
 
     async def _chase_surviving(self, held: Held, named: tuple[str, Note]) -> None:
-        await surviving(self._chase(*named, held), None)
+        chase = self._chase if named[1].events else self._chase_letter
+        await surviving(chase(*named, held), None)
 
     async def _chase(self, name: str, note: Note, held: Held) -> None:
         [event] = note.events
@@ -169,8 +180,8 @@ class Overdue:
             if due < self.now - LATE_MS:
                 self.findings.late[subject] += 1
         elif name in held.dead:
-            await self._waiting.tell_of_death(envelope)
-            receipt = note.model_copy(update={"events": [], "dead_task": subject})
+            notice = await self._waiting.tell_of_death(envelope)
+            receipt = changed(note, events=[], dead_task=subject, notice=or_missing(notice))
             if await self._notes.replace(name, note, receipt):
                 self.findings.dead[subject] += 1
                 self._reported[name] = receipt
@@ -182,6 +193,21 @@ class Overdue:
             await self._waiting.deliver(event, (), None)
             self.findings.lost[subject] += 1
             logger.warning("Event %s was lost, and has been sent again.", name)
+
+    async def _chase_letter(self, name: str, note: Note, held: Held) -> None:
+        """A verdict goes nowhere if Netlify has stopped waiting for it, and lost the event too."""
+        assert note.letter is not MISSING
+        envelope = parse(note.letter.envelope)
+        remakes = envelope.get(REMADE, 0)
+        if (due := held.due.get(name)) is not None:
+            self._looks[name] = max(due + GRACE_MS, self.now + 1)
+        elif name in held.dead or remakes >= _MOST_REMAKES or not self._platform.takes(envelope):
+            await self._close(name, note, has_letter=True)
+        elif await self._notes.replace(name, note, changed(note, due_at=self.now, resent=True)):
+            self._looks[name] = self.now + GRACE_MS
+            await self._waiting.deliver(
+                owed_event(name, envelope | {REMADE: remakes + 1}), (), None
+            )
 
 
 def is_stuck(note: Note, now: int) -> bool:

@@ -72,18 +72,27 @@ class Waiting:
         self, envelope: Mapping[str, Any], at: int | None = None
     ) -> Callable[[], Awaitable[None]]:
         """Notes a new event, and gives the call that sends it."""
+        return partial(self.deliver, await self._noted(envelope, at), (), at)
+
+    async def _noted(self, envelope: Mapping[str, Any], at: int | None) -> OwedEvent:
         own = {name: value for name, value in envelope.items() if name != BATCH}
         event = owed_event(str(uuid.uuid4()), own | ({NOTED: True} if self.notes else {}))
         if self.notes:
             await self.notes.owe([event], at or self.runtime.now_ms())
-        return partial(self.deliver, event, (), at)
+        return event
 
-    async def tell_of_death(self, envelope: Mapping[str, Any]) -> None:
-        """For an event that the platform gave up with no verdict, unknown to its job and key."""
+    async def tell_of_death(self, envelope: Mapping[str, Any]) -> OwedEvent | None:
+        """For an event that the platform gave up with no verdict, unknown to its job and key.
+
+        Gives the notice that it has sent.
+        """
+        notice = None
         if (notices := envelope.get(DIED, 0)) < _MOST_NOTICES:
-            await (await self.owe({**envelope, DIED: notices + 1}))()
+            notice = await self._noted({**envelope, DIED: notices + 1}, None)
+            await self.deliver(notice, (), None)
         # It may have parked itself just before.
         await self.book_sweep()
+        return notice
 
     async def adopt(self, event: WorkloadEvent) -> None:
         """For an event that is about to remove its parked copy, and may be lost after that."""

@@ -48,6 +48,8 @@ class Attempt:
     """The one that it came through, which can run other messages in the same invocation."""
     inline: Any = field(default=None, repr=False)
     """For a child that runs in its chunk's invocation, and has no event: its job's entry."""
+    replaces_copy: bool = False
+    """For a wake-up: its message's own event has left only a parked copy, which this one ends."""
 
     @property
     def retries(self) -> int:

@@ -65,6 +65,8 @@ class Arrival:
     def arrive(self, record: JobRecord, now: int) -> JobRecord:
         if records.live_lease(record, now):
             return record
+        if self.attempt.replaces_copy:
+            record = _without_own_event(record)
         if record.lease is not MISSING:
             record = records.cut_short(record, self.keep_ms)
             if not records.has_ended(record) and self._is_spent(record):
@@ -177,3 +179,12 @@ class Arrival:
 
 def _away(record: JobRecord, is_away: bool) -> JobRecord:
     return record if record.event_away == is_away else records.changed(record, event_away=is_away)
+
+
+def _without_own_event(record: JobRecord) -> JobRecord:
+    """A job that ran from its parked copy has counted on an event that will now never be sent."""
+    sleepers = given(record.sleepers, dict[str, int]())
+    if "0" in sleepers:
+        others = {name: at for name, at in sleepers.items() if name != "0"}
+        record = records.changed(record, sleepers=others or MISSING)
+    return _away(record, False)

@@ -99,6 +99,9 @@ async def resume(runner: Runner, sequence: int, *, is_wake_up: bool) -> Verdict:
     if view.turn(sequence) is Turn.DUE and (head := view.head_of(sequence)):
         # Its message is a copy from the job's record, which a store may have rewritten.
         runner.digest = given(head.digest, runner.digest)
+        # A head that is parked elsewhere, as in a limit's line, has more than its copy.
+        if head.parked is not True:
+            runner.replaces_copy = bool(await runner.ledger.parked(sequence, strict=False))
         view, claim = await _claim(runner, view, sequence, counts_for_itself=True)
         if claim:
             return await _run(runner, view, sequence, claim, None, has_copy=True)

@@ -54,6 +54,7 @@ class Runner:
         """The attempt that a dead letter names: other events may have used the message's."""
         self.has_parked = False
         """Whether this invocation has parked its event's message."""
+        self.replaces_copy = False
         self._pipeline, self._gate, self._seconds = pipeline, gate, seconds
         self._deadline = asyncio.get_running_loop().time() + seconds
         self._lease = Lease(self.runtime, self._deadline)
@@ -110,8 +111,11 @@ class Runner:
         event = replace(event, event_data=parse(stringify(event.event_data)))
         message = event.event_data["message"]
         received = Received(message, position=Position(self.ledger.ordering_key, sequence))
+        attempt = self._pipeline.attempt_at(event, received, claim.attempt, self._seconds_left())
         outcome = await self._pipeline.run(
-            self._pipeline.attempt_at(event, received, claim.attempt, self._seconds_left()),
+            replace(attempt, replaces_copy=True)
+            if has_own_event and self.replaces_copy
+            else attempt,
             self._gate if has_own_event else self._pipeline.gate(event, message),
         )
 

@@ -6,6 +6,9 @@ from collections.abc import Mapping
 
 from fedify_netlify.core.events import WorkloadEvent
 from fedify_netlify.core.jsontext import stringify
+from fedify_netlify.core.messages import wake_up_of
+
+_WAKE_UP = "-w"
 
 
 def place_of(event: WorkloadEvent) -> str:
@@ -15,6 +18,9 @@ def place_of(event: WorkloadEvent) -> str:
     started = message.get("started") if isinstance(message, Mapping) else None
     key, sequence = data.get("orderingKey"), data.get("orderingSequence")
     who = turn_name(key, sequence) if isinstance(key, str) else event.event_id
+    if isinstance(key, str) and isinstance(message, Mapping) and (name := wake_up_of(message)):
+        # In one place with its job's own event, it would be the end of that event.
+        who += f"{_WAKE_UP}{name}"
     return f"{re.sub('[^0-9]', '', str(started)[:23]):0<17}-{who}"
 
 
@@ -24,4 +30,4 @@ def turn_name(ordering_key: str, sequence: object) -> str:
 
 def occupant(place: str) -> str:
     """The id of an event, or the name of an ordered message's turn."""
-    return place.partition("-")[2]
+    return place.partition("-")[2].partition(_WAKE_UP)[0]

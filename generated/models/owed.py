@@ -84,6 +84,22 @@ class Note(Model):
             description="In the receipt of a dead letter that is yet to be reported: its task's name, or its message's type.",
         ),
     ] = MISSING
+    notice: Annotated[
+        OwedEvent | MISSING,
+        Field(
+            description='In the receipt of an event that died with no verdict: the notice that tells its job. Until that has run, the receipt stands for a job that has no record.'
+        ),
+    ] = MISSING
+    letter: Annotated[
+        OwedEvent | MISSING,
+        Field(
+            description="In the receipt of a job's dead letter, until a sweep has seen that Netlify holds it."
+        ),
+    ] = MISSING
+    resent: Annotated[
+        StrictBool | MISSING,
+        Field(description='Whether a sweep has sent `letter` again, only to be a dead letter.'),
+    ] = MISSING
     troubled_since: Annotated[
         StrictInt | MISSING,
         Field(

@@ -375,5 +375,6 @@ class NetlifyDriver(QueueDriver):
 
 
 def _messages_in(note: Note | None) -> list[OwedMessage]:
-    envelopes = [parse(event.envelope) for event in note.events] if note else []
+    notice = given(note.notice, None) if note else None
+    envelopes = [parse(e.envelope) for e in ([notice] if notice else note.events)] if note else []
     return [OwedMessage(e["message"], note.due_at, position_of(e)) for e in envelopes if note]

@@ -11,7 +11,7 @@ from pydantic_core import MISSING
 
 from fedify_netlify.backends.netlify import limits, probes
 from fedify_netlify.backends.netlify.envelopes import message_of, read_envelope
-from fedify_netlify.backends.netlify.noting import note_verdict
+from fedify_netlify.backends.netlify.noting import note_verdict, remake_letter
 from fedify_netlify.backends.netlify.queue import NetlifyMessageQueue
 from fedify_netlify.concurrency.blocking import AnyStore, Facade, unwrap
 from fedify_netlify.concurrency.loops import detach
@@ -21,7 +21,7 @@ from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.messages import wake_up_of
 from fedify_netlify.core.queue import MessageQueue
 from fedify_netlify.core.wire import explain, given
-from fedify_netlify.durable.notes import DIED
+from fedify_netlify.durable.notes import DIED, REMADE
 from fedify_netlify.durable.waiting import Waiting
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.limit_record import Ticket
@@ -113,6 +113,8 @@ class NetlifyPipeline(Pipeline):
         if (probe := probes.probe_in(event.event_data)) and not self.refusal(event):
             return await self._answer(probe, Verdict("done", " ".join(self.digests())))
         started = asyncio.get_running_loop().time()
+        if letter := await self._remade_letter(event):
+            return letter
         if self._must_hand_on(event):
             return await self._hand_on(event, started)
         return await self._noted(event, await super().handle(event), started)
@@ -122,6 +124,8 @@ class NetlifyPipeline(Pipeline):
             return await self._answer(probe, Verdict("dead-letter", reason))
         if _asks_for_a_sweep(event):
             return await self._sweep(event)
+        if letter := await self._remade_letter(event):
+            return letter
         started, notes = asyncio.get_running_loop().time(), self._waiting(event).notes
         is_owed = notes and notes.covers(message_of(event.event_data))
         if (is_owed or has_ticket(event.event_data)) and not self.refusal(event):
@@ -232,6 +236,12 @@ class NetlifyPipeline(Pipeline):
         elif verdict.kind == "dead-letter" and not received.defect:
             verdict = await self._buried(attempt, verdict, is_unseen=False)
         return self.policy.verdict(wait, event.attempt) if wait else verdict, runner.attempt
+
+    async def _remade_letter(self, event: WorkloadEvent) -> Verdict | None:
+        if not (isinstance(event.event_data, dict) and REMADE in event.event_data):
+            return None
+        notes = None if self.refusal(event) else self._waiting(event).notes
+        return await remake_letter(notes, event) if notes else None
 
     def _must_hand_on(self, event: WorkloadEvent) -> bool:
         data = event.event_data

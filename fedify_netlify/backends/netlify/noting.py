@@ -28,12 +28,12 @@ async def note_verdict(
         # A death that its job has not seen keeps its note, so that the sweep tells the job. So
         # does that of a message with no job, of which nothing else is left if its letter is lost.
         message = message_of(envelope)
-        has_no_job = (
-            isinstance(message, dict) and notes.covers(message) and message.get("type") != "task"
-        )
+        is_covered = notes.covers(message)
+        has_no_job = isinstance(message, dict) and is_covered and message.get("type") != "task"
         is_owed = notes.follows(envelope) and (verdict.waits_for == "trouble" or has_no_job)
         if verdict.kind == "done" or (verdict.kind == "dead-letter" and not is_owed):
-            await notes.settle(event.event_id, envelope, dead_task)
+            owes_a_letter = is_covered and verdict.kind == "dead-letter"
+            await notes.settle(event.event_id, envelope, dead_task, owes_a_letter=owes_a_letter)
             return
         wait = verdict.delay or timedelta(0)
         if verdict.kind == "retry":
@@ -46,3 +46,15 @@ async def note_verdict(
         await notes.owe([owed], now + milliseconds(wait), troubled_since=since)
     except FedifyNetlifyError as error:
         logger.error("Could not note what became of event %s: %s", event.event_id, error)
+
+
+async def remake_letter(notes: Notes, event: WorkloadEvent) -> Verdict | None:
+    """For an event that was sent in place of a lost dead letter. None if it is being retried."""
+    try:
+        note = await notes.read(event.event_id)
+        if note is None or note.resent is not True:
+            return None
+        await notes.settle(event.event_id, event.event_data, None, owes_a_letter=True)
+    except FedifyNetlifyError as error:
+        return Verdict("sleep", f"its note cannot be read or written: {error}", None, "trouble")
+    return Verdict("dead-letter", "its job has failed, and its first dead letter was lost")

@@ -9,7 +9,7 @@ import math
 import threading
 import uuid
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from fedify_netlify.core.kv import KvStore
@@ -32,7 +32,9 @@ Renew = Callable[[], Coroutine[Any, Any, None]]
 class Lease:
     """For code that is cancelled at `deadline`, by the event loop's clock."""
 
-    def __init__(self, runtime: Runtime, deadline: float) -> None:
+    def __init__(self, runtime: Runtime, deadline: float, *, is_covered: bool = False) -> None:
+        """`is_covered` says that another lease keeps rivals away while the loop is blocked."""
+        self._is_covered = is_covered
         self.token = uuid.uuid4().hex[:16]
         self._runtime = runtime
         self._time = asyncio.get_running_loop().time
@@ -64,7 +66,8 @@ class Lease:
 
         keeping = asyncio.ensure_future(keep())
         try:
-            with beside_the_loop(renew, self._seconds_left(), kv.aclose):
+            beside = beside_the_loop(renew, self._seconds_left(), kv.aclose)
+            with nullcontext() if self._is_covered else beside:
                 yield
         finally:
             keeping.cancel()

@@ -110,7 +110,7 @@ class JobStage(Stage):
 
     async def _run(self, attempt: Attempt, call_next: Next) -> Outcome:
         event, entry, found = self._event, self._entry, self._entry.record
-        lease = Lease(self._jobs.runtime, attempt.deadline)
+        lease = Lease(self._jobs.runtime, attempt.deadline, is_covered=bool(attempt.inline))
 
         def begin(record: JobRecord | None) -> JobRecord | None:
             record, now = self._arrive_unless_ended(record), self._now()

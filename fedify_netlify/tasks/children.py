@@ -10,7 +10,7 @@ import random
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice
 from typing import Any
 
 from pydantic_core import MISSING
@@ -36,6 +36,8 @@ from fedify_netlify.tasks.registry import Tasks
 MAX_CHILDREN = 100_000
 # In children. A large map has no more windows than this, as each costs a run of the parent.
 _WINDOW, _MOST_WINDOWS = 250, 8
+# Of a task with no limit. More would only crowd its store, and a worker's one process.
+_CHUNKS_AT_ONCE = 8
 # What one step gathers must fit a step's result, even when it is escaped.
 _GATHERED_BYTES, _LARGE_BYTES = 40_000, 20_000
 
@@ -148,14 +150,15 @@ class Children:
 
     def _start(self, plans: list[ChildPlan]) -> Generator[Call, Any, list[str]]:
         ids: list[str] = []
-        last_of_line: dict[str, str] = {}
+        last_of_line: dict[str | int, str] = {}
+        lanes = cycle(range(_CHUNKS_AT_ONCE))
         for plan in plans:
             planned, after = Planned(plan), {}
             for chunk_id, chunk in planned.chunks.items():
-                if line := given(chunk.line, None):
-                    if line in last_of_line:
-                        after[chunk_id] = last_of_line[line]
-                    last_of_line[line] = chunk_id
+                line = given(chunk.line, None) or next(lanes)
+                if line in last_of_line:
+                    after[chunk_id] = last_of_line[line]
+                last_of_line[line] = chunk_id
             items = self._items[len(ids) : len(ids) + PLANNED_A_STEP]
             yield self._step("start", self._starter.start, planned, items, after)
             ids += planned.children

@@ -121,7 +121,7 @@ async def test_a_throttled_head_is_no_gap_for_status_or_for_the_timeout(project)
         status = await read_status(platform.site)
         [queue] = status.queues
         assert sorted(key.cause for key in queue.keys) == ["queued", "throttled", "throttled"]
-        assert (queue.throttled, status.problems) == ({"mail": 2}, ())
+        assert (queue.throttled, status.problems) == ({"mail": 2}, [])
         await platform.drain()
         numbers = [number for _, number, _ in app.starts]
         assert sorted(numbers) == [0, 1, 2, 10, 11, 12]

@@ -23,14 +23,15 @@ def at_most(most, work, cost):
 async def measure(root):
     async with counted_blog(root) as blog:
         inbox = await blog.inbox_costs()
-        own, whole = await blog.deploy_costs(ENTRIES)
+        whole = await blog.deploy_cost(range(ENTRIES))
+        latest = await blog.deploy_cost(range(ENTRIES - 20, ENTRIES))
     return [
         free("A stranger's deletion", inbox["deletion"]),
         free("A blocked sender", inbox["blocked"]),
         at_most(3, "An activity, in a warm process", inbox["warm"]),
         at_most(3, "An activity, in a new process", inbox["cold"]),
-        at_most(5, f"A deploy of {ENTRIES:,} entries with nothing new", own),
-        at_most(5, "The same, with the queue's work for its task", whole),
+        at_most(5, f"A deploy of {ENTRIES:,} entries with nothing new", whole),
+        ["The same, if the feed lists only the latest 20", *latest, "none"],
     ]
 
 

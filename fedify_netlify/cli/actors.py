@@ -139,7 +139,7 @@ async def _sync_feed(actor: "Actor", args: argparse.Namespace) -> int:
 
 async def _change_domain(site: "Site", args: argparse.Namespace) -> int:
     from fedify_netlify.activitypub.actors.domain_change import DomainChange
-    from fedify_netlify.config.actors import DEPLOY_TASK
+    from fedify_netlify.config.actors import UPDATE_TASK
     from fedify_netlify.config.fediverse import actors_federation
     from fedify_netlify.text.phrases import count
 
@@ -150,9 +150,9 @@ async def _change_domain(site: "Site", args: argparse.Namespace) -> int:
     except ValueError as error:
         wrong_call(printable(error))
     report = await change.run(confirmed=args.yes, old_is_gone=args.old_is_gone)
-    if report.done and DEPLOY_TASK in federation._tasks.by_name:
+    if report.done and UPDATE_TASK in federation._tasks.by_name:
         # The deploy at the new address could not follow its feed.
-        await federation.enqueue_task(DEPLOY_TASK, ordering_key=DEPLOY_TASK)
+        await federation.enqueue_task(UPDATE_TASK, ordering_key=UPDATE_TASK)
     if args.json:
         _print_json(report)
         return 0

@@ -13,6 +13,8 @@ from fedify_netlify.text.hints import Flaw, quoted, suggestion
 
 OWN_QUEUE = "actors"
 DEPLOY_TASK = "actors-deployed"
+UPDATE_TASK = "actors-update"
+"""What that enqueues if there is anything to do. It is also its own ordering key."""
 
 _HANDLER = "fedify_netlify.config.fediverse:create_federation"
 _ACTED_ON_AT_A_DEPLOY = {"feed", "blocked", "aliases", "pinned"}
@@ -37,7 +39,8 @@ def fill_in_for_actors(config: dict[str, Any]) -> None:
         config["stores"] = {OWN_STORE: {"type": "netlify-blobs"}, **config.get("stores", {})}
     config["actors"] = {key: {**usual, **actor} for key, actor in actors.items()}
     if name in queues and any(_ACTED_ON_AT_A_DEPLOY & actor.keys() for actor in actors.values()):
-        tasks = {DEPLOY_TASK: {"trigger": "deploy-succeeded"}, **queues[name].get("tasks", {})}
+        check = {"trigger": "deploy-succeeded", "job": False}
+        tasks = {DEPLOY_TASK: check, **queues[name].get("tasks", {})}
         queues[name] = {**queues[name], "tasks": tasks}
 
 

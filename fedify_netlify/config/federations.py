@@ -1,5 +1,7 @@
 """Builds the federation of a queue."""
 
+from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -8,9 +10,15 @@ from pydantic_core import MISSING
 
 from fedify_netlify.backend_api import settings
 from fedify_netlify.backend_api.parts import SiteView
-from fedify_netlify.config.actors import DEPLOY_TASK, actors_on, actors_store
+from fedify_netlify.config.actors import DEPLOY_TASK, UPDATE_TASK, actors_on, actors_store
 from fedify_netlify.core.wire import given
-from fedify_netlify.errors import DoNotRetry
+from fedify_netlify.errors import (
+    ContentionError,
+    DoNotRetry,
+    NetlifyMessageQueueSendError,
+    OutcomeUnknownError,
+    ServiceError,
+)
 from fedify_netlify.federation import Context, Federation
 from fedify_netlify.generated.models.config import (
     DeduplicationConfig,
@@ -18,8 +26,13 @@ from fedify_netlify.generated.models.config import (
     JobsConfig,
     SiteAddress,
 )
+from fedify_netlify.invocation.outcomes import Snooze
+from fedify_netlify.text.logs import get_logger
 
-_FEED_RETRIES = 3
+logger = get_logger()
+
+_UPDATE_RETRIES = 3
+_OUTAGES = (ServiceError, OutcomeUnknownError, ContentionError, NetlifyMessageQueueSendError)
 
 
 def build_federation(site: SiteView, queue_name: str) -> Federation:
@@ -58,6 +71,7 @@ def build_federation(site: SiteView, queue_name: str) -> Federation:
     federation._tasks.debounced = {n: t.debounce for n, t in tasks if t.debounce is not MISSING}
     if actors and DEPLOY_TASK in given(config.tasks, {}):
         federation.task(DEPLOY_TASK)(_after_deploy)
+        federation.task(UPDATE_TASK)(_update_actors)
     if actors and (webhook := settings.setting(site.config, "alerts", "webhook")):
         from fedify_netlify.durable.alerts import post_alert
 
@@ -68,20 +82,32 @@ def build_federation(site: SiteView, queue_name: str) -> Federation:
 
 
 async def _after_deploy(ctx: Context, deploy: Any = None) -> None:
-    """It comes back under an ordering key, so that two quick deploys take turns."""
-    if deploy is not None:
-        await ctx.federation.enqueue_task(DEPLOY_TASK, ordering_key=DEPLOY_TASK)
-        return
-    from fedify_netlify.activitypub.actors.errors import AddressChangedError, FeedError
+    """It only looks. Changes are made under an ordering key, so two quick deploys take turns."""
+    # What fails here fails the update too, whose job then shows it.
+    with suppress(Exception):
+        if all([await actor._is_up_to_date() for actor in ctx.federation.actors.values()]):
+            return
+    try:
+        await ctx.federation.enqueue_task(UPDATE_TASK, ordering_key=UPDATE_TASK)
+    except _OUTAGES as error:
+        # With no job, it could not be found again once it had used up its attempts.
+        logger.error("The actors' update waits, as it could not be enqueued: %s", error)
+        raise Snooze(timedelta(minutes=1)) from error
+
+
+async def _update_actors(ctx: Context) -> None:
+    from fedify_netlify.activitypub.actors.errors import AddressChangedError
 
     errors: list[Exception] = []
     for actor in ctx.federation.actors.values():
         try:
             await actor._after_deploy()
-        except (AddressChangedError, FeedError) as error:
+        except _OUTAGES:
+            raise
+        except Exception as error:
             errors.append(error)
     # A deploy or a command mends these, and its run would wait behind this one's retries.
-    if errors and (isinstance(errors[0], AddressChangedError) or ctx.attempt >= _FEED_RETRIES):
+    if errors and (isinstance(errors[0], AddressChangedError) or ctx.attempt >= _UPDATE_RETRIES):
         raise DoNotRetry(str(errors[0])) from errors[0]
     if errors:
         raise errors[0]

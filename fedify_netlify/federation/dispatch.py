@@ -48,7 +48,8 @@ class MessageHandlers:
             case "inbox":
                 inbox = read_message(InboxMessage, message)
                 fields = _fields(data, inbox) | {"recipient": inbox.identifier, "_received": inbox}
-                await self._fediverse.listeners.receive(inbox, partial(self._call, fields))
+                call = partial(self._call, fields)
+                await self._fediverse.listeners.receive(inbox, call, is_retry=_attempt(inbox) > 0)
             case other:
                 raise DoNotRetry(f"Nothing handles a message of the type {str(other)[:40]!r}.")
 

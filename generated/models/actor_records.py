@@ -89,7 +89,9 @@ class FeedRecord(Model):
     ]
     archive: Annotated[
         list[StrictStr],
-        Field(description="The digests of the first run's entries that are not stored yet."),
+        Field(
+            description="The digests of the first run's entries that are not stored yet, and of those that `only` or `skip` left out, each with its path and categories."
+        ),
     ]
     silent: Annotated[
         list[StrictStr] | MISSING,
@@ -215,6 +217,12 @@ class ProfileRecord(Model):
     aliases: Annotated[
         dict[str, StrictStr], Field(description='The ids of its aliases, by their handles.')
     ]
+    deployed: Annotated[
+        StrictStr | MISSING,
+        Field(
+            description="The digest of the settings that a deploy's task last applied in full. Absent while one is at work."
+        ),
+    ] = MISSING
     announced: Annotated[
         StrictStr | MISSING, Field(description='The digest of the profile that was last sent.')
     ] = MISSING
@@ -325,6 +333,9 @@ class StoredReaction(Model):
     ] = MISSING
     own: Annotated[
         StrictBool | MISSING, Field(description="It is an answer by one of the site's actors.")
+    ] = MISSING
+    updated: Annotated[
+        StrictStr | MISSING, Field(description="When the latest edit of a reply's text arrived.")
     ] = MISSING
     held: Annotated[
         StrictBool | MISSING, Field(description='It waits for approval, and is not served.')

@@ -1072,7 +1072,7 @@ class TaskConfig(Model):
     job: Annotated[
         StrictBool,
         Field(
-            description='With `false` the task has no record, steps or note. It then costs one request, and Netlify may lose it.'
+            description='With `false` the task has no record, steps or note. It then costs one request, and Netlify may lose it. A task with a `trigger` keeps its note.'
         ),
     ] = True
     debounce: DebounceConfig | MISSING = MISSING

@@ -171,3 +171,22 @@ async def test_the_command_checks_both_addresses_and_the_pages_can_move_alone(de
         assert (await s.told(), s.get(NEW_ID).status_code) == ([], 503)
         assert (await s.change(NEW, "--yes", "--old-is-gone")).status == 0
         assert s.get(NEW_ID).status_code == 200
+
+
+async def test_an_answer_from_before_the_change_is_edited_in_its_place(deployed):
+    _, post = await begin(deployed)
+    async with deployed(OLD) as s:
+        answer = await s.blog.publish({"content": "Thnaks", "inReplyTo": post["id"]})
+    async with deployed(NEW) as s:
+        await s.change(NEW, "--yes")
+        await s.blog.update(answer["id"], {"content": "Thanks"})
+        assert [r["content"] for r in await s.blog.reactions(post["id"])] == ["Before", "Thanks"]
+
+
+async def test_a_block_after_the_change_rejects_the_follow_of_the_old_id_too(deployed):
+    await begin(deployed)
+    async with deployed(NEW) as s:
+        await s.change(NEW, "--yes")
+        await s.told()
+        await s.blog.block(s.to(OLD, "bob").id)
+        assert OLD_ID in [a["actor"] for a in await s.told() if a["type"] == "Reject"]

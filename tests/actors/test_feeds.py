@@ -6,15 +6,17 @@ from html import escape
 
 import pytest
 
-from fedify_netlify import operations
-from fedify_netlify.activitypub.actors import feed_sync
+from fedify_netlify import load, operations
+from fedify_netlify.activitypub.actors import feed_sync, keys
 from fedify_netlify.activitypub.actors.feed_entries import FeedEntry
 from fedify_netlify.activitypub.actors.feeds import read_feed
 from fedify_netlify.activitypub.actors.home import digest
 from fedify_netlify.activitypub.actors.publishing import Publisher
 from fedify_netlify.activitypub.actors.recalling import recalled
 from fedify_netlify.core.jsontext import stringify
+from fedify_netlify.federation import generate_key_pair
 from fedify_netlify.federation.actors import FeedChanges, FeedError
+from fedify_netlify.testing import LocalPlatform
 
 URL = "https://blog.test/feed"
 
@@ -334,7 +336,7 @@ async def test_a_create_that_is_still_retried_does_not_follow_its_delete(s):
     await s.deploy([1])
     await s.drain()
     inboxes = {f"{s.alice.id}/inbox": [s.alice.id]}
-    assert await recalled(s.app.federation._directory, create, inboxes, True) == {*inboxes}
+    assert await recalled(s.app.federation._directory, create, inboxes) == {*inboxes}
 
 
 @pytest.mark.parametrize("follows_first", [True, False])
@@ -442,3 +444,133 @@ async def test_a_wider_choice_of_entries_announces_no_old_post(s, monkeypatch):
 def test_a_long_post_loses_its_language_before_its_text():
     entry = FeedEntry("id", None, None, "Title", "word " * 7000, "", language="en")
     assert entry.as_post()["content"] == entry.content
+
+
+def page(project, day, text):
+    project.write(f"public/posts/p{day}/index.html", f"<html><body><h1>{text}</h1></body></html>")
+
+
+@pytest.mark.fault("F9")
+async def test_what_arrives_while_a_post_is_hidden_is_there_when_it_comes_back(s):
+    await s.deploy([1]), await s.deploy([1, 2])
+    post = f"{s.url}/ap/posts/p2"
+    await s.deploy([1])
+    s.alice.reply(post, "Meanwhile"), s.bob.like(post)
+    await s.platform.drain(within="1h")
+    await s.blog.publish({"content": "Thanks", "inReplyTo": post})
+    assert s.get("/ap/reactions/p2").status_code == 404
+    await s.deploy([1, 2])
+    kept = [reaction.get("content", "like") for reaction in await s.blog.reactions(post)]
+    assert sorted(kept) == ["Meanwhile", "Thanks", "like"]
+
+
+@pytest.mark.fault("F9")
+@pytest.mark.parametrize(
+    ("away", "told"), [("1h", []), ("3d", [("Delete", "p2"), ("Create", "p2")])]
+)
+async def test_a_post_that_is_too_old_for_the_feed_comes_back_with_its_page(s, project, away, told):
+    await s.deploy([1]), await s.deploy([1, 2, 3])
+    s.alice.reply(f"{s.url}/ap/posts/p2", "Hello")
+    await s.told()
+    await s.deploy([1, 3], listed=[3])
+    await s.platform.drain(within=away)
+    page(project, 2, "Day 2 was removed")
+    assert await s.blog.sync_feed("/feed.xml") == FeedChanges()
+    page(project, 2, "Day\n2</h1><p>Text</p><h1>Comments")
+    assert (await s.blog.sync_feed("/feed.xml")).updated == [f"{s.url}/ap/posts/p2"]
+    assert (await s.told(), await replies(s, "p2")) == (told, ["Hello"])
+    assert s.get(f"{s.blog.id}/outbox").json()["totalItems"] == 3
+    await s.deploy([1, 3], listed=[3])
+    assert await s.told() == [("Delete", "p2")]
+
+
+@pytest.mark.fault("F9")
+async def test_a_draft_that_comes_back_under_another_name_is_the_same_post(s, project):
+    await s.deploy([1]), await s.deploy([1, 2])
+    await s.told()
+    await s.deploy([1])
+    project.write("public/posts/p2/index.html", '<meta content="0; url=/posts/p3/">')
+    project.write("public/feed.xml", rss([(3, "Day 2", "Text"), (1, "Day 1", "Text")]))
+    await s.blog.sync_feed("/feed.xml")
+    assert await s.told() == [("Update", "p2")]
+
+
+@pytest.mark.fault("F10")
+async def test_pages_that_move_to_another_domain_are_looked_for_there(s):
+    def at_old(posts):
+        return rss(posts).replace("/posts/", "https://old.test/posts/")
+
+    s.platform.remote_server("old.test").go_down(status=404)
+    await s.deploy([1, 2, 3], form=at_old)
+    assert (await s.deploy([1, 3], listed=[3])).deleted == [f"{s.url}/ap/posts/p2"]
+
+
+async def test_a_create_that_waits_behind_another_does_not_follow_its_delete(s):
+    await s.deploy([1])
+    s.remote.go_down(status=401)
+    await s.deploy([1, 2, 3])
+    await s.platform.drain(within="1m")
+    await s.deploy([1, 2])
+    s.remote.come_back()
+    # The Delete comes due while the second Create has not had its first try.
+    s.platform.clock.advance(timedelta(hours=25))
+    told = await s.told()
+    assert [kind for kind, slug in told if slug == "p3"] == ["Delete"]
+
+
+async def test_the_last_chosen_post_can_be_deleted(s, monkeypatch):
+    monkeypatch.setattr(s.blog._profile, "only", ["/posts/p2/"])
+    await s.deploy([1]), await s.deploy([1, 2]), await s.deploy([1])
+    assert s.get("/ap/posts/p2").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("rules", "before", "after"), [("skip", "drafts", "tea"), ("only", "tea", "drafts")]
+)
+async def test_an_entry_whose_category_now_lets_it_out_is_announced(
+    s, monkeypatch, rules, before, after
+):
+    def filed(category):
+        title = "<title>Day 2</title>"
+        return lambda posts: rss(posts).replace(title, f"{title}<category>{category}</category>")
+
+    monkeypatch.setattr(s.blog._profile, rules, ["#drafts"])
+    await s.deploy([1]), await s.deploy([1, 2], form=filed(before))
+    assert await s.told() == []
+    await s.deploy([1, 2], form=filed(after))
+    assert await s.told() == [("Create", "p2")]
+
+
+@pytest.mark.parametrize("trouble", [502, 404, None])
+async def test_an_alias_that_cannot_be_found_holds_up_no_later_deploy(project, trouble):
+    project.configure(actors={"blog": {"aliases": ["@me@old.test"]}})
+    async with LocalPlatform(load(project.root)) as platform:
+        platform.remote_server("old.test").go_down(status=trouble)
+        await operations.fire_trigger(platform.site, "deploy-succeeded", {})
+        await platform.drain(within="1h")
+        assert ["old.test" in str(letter) for letter in platform.dead_letters] == [True]
+
+
+async def test_a_slug_on_the_command_line_is_that_very_post(s, project):
+    twins = rss([(2, "Two", "Text"), (1, "One", "Text")]).replace("/posts/p2/", "/p1/")
+    await s.deploy([1]), await s.deploy([1], form=lambda _: twins)
+    await s.deploy([], form=lambda _: rss([(2, "Two", "Text")]).replace("/posts/p2/", "/p1/"))
+    assert await s.blog._post_id("p1") == f"{s.url}/ap/posts/p1"
+
+
+async def test_another_feed_of_the_same_pages_keeps_their_posts(s, project):
+    await s.deploy([1, 2])
+    project.write("public/atom.xml", atom([(1, "Day 1", "Text")]).replace("/p1/", "/p1"))
+    await s.blog.sync_feed("/atom.xml")
+    assert len(await s.stored("posts")) == 2
+
+
+async def test_a_delete_that_waits_is_signed_with_a_key_that_came_meanwhile(s, monkeypatch):
+    await s.deploy([1]), await s.deploy([1, 2])
+    await s.told()
+    await s.deploy([1])
+    monkeypatch.setattr(keys, "generate_key_pair", generate_key_pair)
+    await s.blog.replace_key()
+    await s.platform.drain(within="23h")
+    assert [activity["type"] for activity in s.remote.received] == ["Update"]
+    assert await s.told() == [("Update", "blog"), ("Delete", "p2")]

@@ -216,3 +216,41 @@ async def test_a_profiles_page_blocks_its_account_while_its_server_is_down(start
     server.go_down()
     await s.blog.block("https://remote.test/@alice")
     assert await s.followers() == set()
+
+
+async def test_a_posts_address_is_no_party(start):
+    s = await start()
+    with pytest.raises(ValueError, match=f"no account.*{s.alice.id}"):
+        await s.blog.block(note(s.alice)["id"])
+    assert await s.blog.blocked() == []
+
+
+async def test_the_subdomains_of_a_short_domain_share_one_rate(start):
+    s = await start(server_rate="2/h")
+    for sub in "ab":
+        s.platform.remote_server(f"{sub}.bad.io").account("x").like("https://else.test/1")
+    await s.drain()
+    with pytest.raises(ServiceError, match="429"):
+        s.platform.remote_server("c.bad.io").account("x").like("https://else.test/1")
+
+
+async def test_an_activity_that_is_retried_counts_once(start):
+    s = await start('federation.on("Like")(lambda ctx, activity: 1 / 0)', server_rate="3/h")
+    s.alice.like("https://else.test/1")
+    await s.platform.drain(within="30m")
+    s.bob.follow(s.blog)
+
+
+async def test_a_handle_blocks_an_id_that_does_not_show_it_while_its_server_is_down(start):
+    s = await start(reactions=True)
+    troll = s.remote.account("9x2k")
+    s.remote._documents[troll.id]["preferredUsername"] = "troll"
+    post = await s.blog.publish({"content": "Hi"})
+    troll.reply(post, "Boo"), troll.like(post)
+    await s.drain()
+    s.remote.go_down(status=403)
+    await s.blog.block("@troll@remote.test")
+    assert await s.blog.reactions(post["id"]) == []
+    with s.store_requests() as requests:
+        troll.like(post)
+    assert requests == ["GET"]

@@ -95,3 +95,18 @@ async def test_many_live_keys_cost_the_sweep_one_round_and_many_expired_ones_all
     s.platform.clock.advance(timedelta(hours=2))
     await cleaning.remove_expired([s.kv], lambda key: True, has_actors=True)
     assert (await left_in(s))[0]["publicKey"] == 0
+
+
+async def test_an_old_reply_that_is_edited_waits_its_own_90_days(start):
+    s = await start(reactions="approve")
+    post = await s.blog.publish({"content": "Hi"})
+    reply = note(s.alice, inReplyTo=post["id"])
+    await s.drain()
+    await s.blog.approve_reaction(post["id"], reply["id"])
+    await sweep_after(s, 100)
+    s.alice.send({"type": "Update", "object": reply | {"content": "Mended"}})
+    await s.drain()
+    await sweep_after(s, 89)
+    assert [r["content"] for r in await s.blog.reactions(post["id"], held=True)] == ["Mended"]
+    await sweep_after(s, 2)
+    assert await s.blog.reactions(post["id"], held=True) == []

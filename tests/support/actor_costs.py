@@ -50,7 +50,7 @@ class Blog:
     def __init__(self, platform, root):
         self.platform, self.root = platform, root
         self.remote = platform.remote_server()
-        self._feed = b""
+        self._feed, self.missing = b"", set()
         platform._stand_ins["blog.test"] = self._serve_feed
 
     def process(self):
@@ -84,23 +84,24 @@ class Blog:
             async with self.process() as site:
                 costs[name] = await self.receive(site, account, **activity)
                 if name == "cold":
+                    costs["second"] = await self.receive(site, account, **activity)
                     costs["warm"] = await self.receive(site, account, **activity)
         return costs
 
-    async def deploy_costs(self, entries):
-        """With nothing new: the actor's work in a new process, and all from the trigger on."""
-        items = [{"id": n, "url": f"/{n}/", "content_text": "Hi"} for n in range(entries)]
+    def list_entries(self, numbers):
+        items = [{"id": n, "url": f"/{n}/", "content_text": "Hi"} for n in numbers]
         feed = {"version": "https://jsonfeed.org/version/1.1", "items": items}
         self._feed = json.dumps(feed).encode()
+
+    async def deploy_cost(self, numbers):
+        """All from the trigger on, for a feed that the deploy before had too."""
+        self.list_entries(numbers)
         async with self.process() as site:
             await site.actors["blog"]._after_deploy()
-        await self._deploy()
-        async with self.process() as site:
-            own, _ = await self._cost(site.actors["blog"]._after_deploy())
-        whole, _ = await self._cost(self._deploy())
-        return own, whole
+        await self.deploy()
+        return (await self._cost(self.deploy()))[0]
 
-    async def _deploy(self):
+    async def deploy(self):
         await operations.fire_trigger(self.platform.site, "deploy-succeeded", {})
         await self.platform.drain()
         assert self.platform.dead_letters == []
@@ -114,7 +115,9 @@ class Blog:
         return Cost(reads, len(methods) - reads - events, events, fetches), result
 
     async def _serve_feed(self, sent):
-        return Response(200, body=self._feed)
+        if sent.url.endswith("/feed.json"):
+            return Response(200, body=self._feed)
+        return Response(404 if sent.url in self.missing else 200)
 
 
 @asynccontextmanager

@@ -22,7 +22,7 @@ from fedify_netlify.activitypub.actors.identity import Identity
 from fedify_netlify.activitypub.actors.keys import ActorKey
 from fedify_netlify.activitypub.actors.moderation import Moderator
 from fedify_netlify.activitypub.actors.notifications import Notifications
-from fedify_netlify.activitypub.actors.posts import is_deleted, post_of_page
+from fedify_netlify.activitypub.actors.posts import is_deleted, post_of_page, read_post
 from fedify_netlify.activitypub.actors.publishing import Post, Publisher
 from fedify_netlify.activitypub.actors.sender import ActorSender
 from fedify_netlify.core.batches import takes_batches
@@ -203,7 +203,7 @@ class Actor:
         follower = await self._followers.get(_checked_id(follower_id))
         if follower is None:
             raise self._unknown(follower_id)
-        await self._sender.answer("Reject", follower_id, follower)
+        await self._sender.dismiss(follower_id, follower)
         await self._home.release_follow(given(follower.follow, None))
         await self._followers.remove([follower_id])
 
@@ -233,21 +233,38 @@ class Actor:
         """Adopts the key in `key_variable`, or else makes a new one, and announces it."""
         await self._key.replace()
         await self.announce_profile()
+        await self._publisher.sign_withdrawals_again()
 
     async def aclose(self) -> None:
         """Does nothing: the connections are the site's."""
 
     async def _after_deploy(self) -> None:
         """Blocks come first, so that no new post goes to one."""
+        await self._identity.note_deploy(is_applied=False)
         await self._moderator.apply_listed()
         if feed := given(self._profile.feed, None):
             await self.sync_feed(feed)
         await self._identity.announce(only_if_changed=True)
+        await self._identity.note_deploy(is_applied=True)
+
+    async def _is_up_to_date(self) -> bool:
+        """Whether `_after_deploy` would change nothing.
+
+        The settings come first: a run that starts after that read fetches this deploy's feed.
+        """
+        if not await self._identity.is_deployed():
+            return False
+        if feed := given(self._profile.feed, None):
+            from fedify_netlify.activitypub.actors.feed_sync import is_in_sync
+
+            return await is_in_sync(self._sender, self._publisher, feed)
+        return True
 
     async def _post_id(self, slug: str) -> str:
-        return self._home.urls.post(
-            (await post_of_page(self._home, slug))[0] if is_slug(slug) else slug
-        )
+        """A page's slug counts only if no post has it, or a second `delete` could hit another."""
+        if is_slug(slug) and await read_post(self._home, slug) is None:
+            slug, _ = await post_of_page(self._home, slug)
+        return self._home.urls.post(slug)
 
     async def _parent_id(self, url: str) -> str:
         """People copy a post's page, which need not be its id. A private one may not be fetched."""

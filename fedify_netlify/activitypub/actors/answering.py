@@ -11,7 +11,7 @@ from fedify_netlify.activitypub.actors.notes import (
     visibility_of,
 )
 from fedify_netlify.activitypub.actors.notifications import Notifications
-from fedify_netlify.activitypub.actors.posts import is_deleted, read_post
+from fedify_netlify.activitypub.actors.posts import has_thread, is_deleted, read_post
 from fedify_netlify.activitypub.actors.reactions import (
     drop_reactions,
     keep_reaction,
@@ -59,11 +59,13 @@ async def show_in_thread(sender: ActorSender, record: PostRecord) -> None:
         return
     slug = await thread_of(home, parent_id, named_in(post))
     root = await read_post(home, slug)
-    if slug and root and not is_deleted(root) and is_public(root.object):
+    if slug and root and has_thread(root):
         icon = given(sender.profile.icon, None)
-        author = {"id": sender.id, "preferredUsername": sender.name}
+        # Not the present id, which a change of domain makes another.
+        author_id = post["attributedTo"]
+        author = {"id": author_id, "preferredUsername": sender.name}
         author |= {"name": given(sender.profile.name, sender.name)}
-        members = {"kind": "reply", "id": post["id"], "actor": sender.id, "own": True}
+        members = {"kind": "reply", "id": post["id"], "actor": author_id, "own": True}
         members |= author_members({**author, "icon": icon and home.urls.absolute(icon)})
         members |= {"published": post["published"], **shown_members(post)}
         if parent_id != root.object["id"]:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from fedify_netlify.activitypub.activities import as_list, id_of, origin_of_id, types_of
 from fedify_netlify.activitypub.actors.actor import Actor
-from fedify_netlify.activitypub.actors.audience import has_audience, is_public
+from fedify_netlify.activitypub.actors.audience import has_audience
 from fedify_netlify.activitypub.actors.directory import Directory
 from fedify_netlify.activitypub.actors.documents import paragraphs
 from fedify_netlify.activitypub.actors.followers import web_url
@@ -16,7 +16,7 @@ from fedify_netlify.activitypub.actors.notes import (
     shown_members,
     visibility_of,
 )
-from fedify_netlify.activitypub.actors.posts import is_deleted, read_post
+from fedify_netlify.activitypub.actors.posts import has_thread, read_post
 from fedify_netlify.activitypub.actors.reactions import drop_reactions, keep_reaction, thread_of
 from fedify_netlify.activitypub.actors.ties import read_ties
 from fedify_netlify.activitypub.inbox.key_cache import is_passing
@@ -161,7 +161,7 @@ class Conversations:
 
 
 def _takes_reactions(post: PostRecord, author: Actor) -> bool:
-    return bool(author._profile.reactions) and not is_deleted(post) and is_public(post.object)
+    return bool(author._profile.reactions) and has_thread(post)
 
 
 def _own_id(identifier: str | None, sender: str) -> str | None:

@@ -48,6 +48,11 @@ class FeedEntry:
         fits = is_slug(path) and len(path.encode()) <= MAX_SLUG_BYTES - 8
         return path if fits else digest(self.id)
 
+    @property
+    def filing(self) -> str:
+        """A digest of it that changes with what `matches` looks at."""
+        return digest(stringify([self.id, urlsplit(self.url or "").path, sorted(self.categories)]))
+
     def matches(self, rules: Iterable[str]) -> bool:
         """Each is a path, with `*` for anything, or "#category"."""
         path = unquote(urlsplit(self.url or "").path)

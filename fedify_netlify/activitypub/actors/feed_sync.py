@@ -1,12 +1,11 @@
 """Brings an actor's posts in line with a feed. A run that is cut short can simply be repeated."""
 
 import asyncio
-import re
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from html import unescape
+from contextlib import aclosing, suppress
+from datetime import UTC, datetime
 from itertools import count
-from urllib.parse import urljoin, urlsplit
+from math import inf
+from urllib.parse import urlsplit
 
 from pydantic_core import MISSING
 
@@ -15,10 +14,17 @@ from fedify_netlify.activitypub.actors.errors import FeedError, NotFoundError
 from fedify_netlify.activitypub.actors.feed_changes import FeedChanges
 from fedify_netlify.activitypub.actors.feed_entries import MAX_POST_BYTES, FeedEntry, page_key
 from fedify_netlify.activitypub.actors.feed_merging import is_news
+from fedify_netlify.activitypub.actors.feed_pages import Page, Pages
 from fedify_netlify.activitypub.actors.feed_upgrade import silent_slugs
 from fedify_netlify.activitypub.actors.feeds import read_feed
 from fedify_netlify.activitypub.actors.home import digest
-from fedify_netlify.activitypub.actors.posts import KEEP_WITHDRAWN, is_deleted, name_page, read_post
+from fedify_netlify.activitypub.actors.posts import (
+    GRACE,
+    KEEP_WITHDRAWN,
+    is_deleted,
+    name_page,
+    read_post,
+)
 from fedify_netlify.activitypub.actors.publishing import Publisher, forget_withdrawn
 from fedify_netlify.activitypub.actors.sender import ActorSender
 from fedify_netlify.concurrency.loops import read_each
@@ -26,18 +32,13 @@ from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.actor_records import FeedEntryRecord, FeedRecord, PostRecord
 from fedify_netlify.http.errors import DeliveryError
-from fedify_netlify.http.guarded import GuardedClient
-from fedify_netlify.http.messages import Response
 
 MAX_FEED_BYTES = 20_000_000
 MAX_ENTRIES = 3000
 MAX_ANNOUNCED = 20
 MAX_PAGES_CHECKED = 32
-_MAX_PAGE_BYTES = 2_000_000
-# How static generators keep an old path alive.
-_REFRESH = re.compile(r"""<meta[^<>]{0,200}?content=["']?0; ?url=[']?([^"'<>\s]+)""", re.IGNORECASE)
+_MAX_AWAITED = 256
 _SAVE_EVERY = 64
-_TIMEOUT = timedelta(seconds=10)
 _LAST = datetime.max.replace(tzinfo=UTC)
 
 
@@ -47,24 +48,26 @@ async def sync_feed(sender: ActorSender, publisher: Publisher, address: str) -> 
     if not isinstance(address, str) or not address.strip():
         raise ValueError('sync_feed takes the feed\'s path or URL, such as "/feed.xml".')
     await home.confirm_address()
-    # The site's own address is not a stranger's choice, and under `dev` it is on this machine.
-    own_site = GuardedClient(timeout=_TIMEOUT, allow_private=True, runtime=home.runtime)
-    try:
-        return await _Run(sender, publisher, address.strip(), own_site).run()
-    finally:
-        await own_site.aclose()
+    async with aclosing(Pages(home)) as pages:
+        return await _Run(sender, publisher, address.strip(), pages).run()
+
+
+async def is_in_sync(sender: ActorSender, publisher: Publisher, address: str) -> bool:
+    """Whether a run would change no post."""
+    async with aclosing(Pages(sender.home)) as pages:
+        return await _Run(sender, publisher, address.strip(), pages).is_needless()
 
 
 class _Run:
     def __init__(
-        self, sender: ActorSender, publisher: Publisher, address: str, own_site: GuardedClient
+        self, sender: ActorSender, publisher: Publisher, address: str, pages: Pages
     ) -> None:
         self._home = home = sender.home
         self._name = name = sender.name
         self._sender = sender
         self._profile = sender.profile
         self._publisher = publisher
-        self._own_site = own_site
+        self._pages = pages
         self._url = home.urls.absolute(address)
         self._key = ("feeds", name, digest(self._url.removeprefix(home.urls.origin)))
         self._changes = FeedChanges()
@@ -72,15 +75,49 @@ class _Run:
         self._slugs: set[str] = set()
         self._saved: FeedRecord | None = None
         self._silent: set[str] = set()
-        self._left_out: set[str] = set()
-        """They count as archive, so that a wider `only` announces no old post."""
+        self._left_out: list[FeedEntry] = []
+        """They count as archive while they are filed as now, so a wider `only` announces none."""
         self._max_bytes = min(MAX_POST_BYTES, int(publisher.max_post_bytes * 0.9))
+
+    async def is_needless(self) -> bool:
+        entries = self._choose(await self._entries())
+        record = await self._home.read(FeedRecord, self._key)
+        if record is None or not {e.filing for e in self._left_out} <= {*record.archive}:
+            return False
+        self._known = record.entries
+        for entry in entries:
+            known = self._known.get(digest(entry.id))
+            if known is None or known.unlisted or known.gone is not MISSING:
+                return False
+            if known.digest != self._digest_of(entry):
+                return False
+        unlisted = self._known.keys() - {digest(entry.id) for entry in entries}
+        due, origin = self._due(unlisted, has_new=False), self._origin_of(entries)
+
+        async def is_as_known(key: str) -> bool:
+            page = await self._pages.find(given(self._known[key].url, ""), origin)
+            return (page is None) == (self._known[key].gone is not MISSING)
+
+        if not all(await read_each(is_as_known, due)):
+            return False
+        if len(due) < len(unlisted) or not all(self._known[key].unlisted for key in due):
+            await self._pass_turn(due)
+        return True
+
+    async def _pass_turn(self, checked: list[str]) -> None:
+        """It only says which pages are next, so it need not wait for a run that is at work."""
+
+        def change(record: FeedRecord | None) -> FeedRecord | None:
+            for key in checked:
+                if record and (known := record.entries.get(key)):
+                    known.unlisted, known.checked = True, self._home.runtime.clock.now()
+            return record
+
+        await self._home.edit(FeedRecord, self._key, change)
 
     async def run(self) -> FeedChanges:
         listed = await self._entries()
-        only, skip = given(self._profile.only, None), given(self._profile.skip, [])
-        entries = [e for e in listed if (only is None or e.matches(only)) and not e.matches(skip)]
-        self._left_out = {digest(e.id) for e in listed} - {digest(e.id) for e in entries}
+        entries = self._choose(listed)
         record = await self._home.read(FeedRecord, self._key) or await self._begin(listed)
         self._saved = record.model_copy(deep=True)
         if record.silent is MISSING:
@@ -88,12 +125,13 @@ class _Run:
         self._known, self._silent = record.entries, {*record.silent}
         await self._forget_long_gone()
         self._adopt_respelled(entries)
-        gone = await self._check_pages(entries) if entries else []
+        gone = await self._check_pages(entries) if listed else []
         self._slugs = {known.slug for known in self._known.values()}
         quiet = {*record.archive}
         oldest = datetime.fromisoformat(given(record.oldest, "0001-01-01T00:00:00Z"))
         new = [entry for entry in entries if digest(entry.id) not in self._known]
-        news = [e for e in new if digest(e.id) not in quiet and (e.published or _LAST) >= oldest]
+        news = [e for e in new if quiet.isdisjoint((digest(e.id), e.filing))]
+        news = [entry for entry in news if (entry.published or _LAST) >= oldest]
         if any(entry.claims_date for entry in entries):
             # Among dated posts, an undated entry is a page such as "About".
             news = [entry for entry in news if entry.published]
@@ -122,7 +160,7 @@ class _Run:
     async def _entries(self) -> list[FeedEntry]:
         """Oldest first."""
         try:
-            _, response = await self._get(self._url, MAX_FEED_BYTES)
+            _, response = await self._pages.get(self._url, MAX_FEED_BYTES)
         except DeliveryError as error:
             raise FeedError(f"The feed {self._url} could not be fetched. {error}") from None
         if not response.is_success:
@@ -132,6 +170,13 @@ class _Run:
         # Feeds list the newest first, which decides among equal dates.
         entries.reverse()
         return sorted(entries, key=lambda e: e.published or _LAST)[-MAX_ENTRIES:]
+
+    def _choose(self, listed: list[FeedEntry]) -> list[FeedEntry]:
+        only, skip = given(self._profile.only, None), given(self._profile.skip, [])
+        entries = [e for e in listed if (only is None or e.matches(only)) and not e.matches(skip)]
+        chosen = {entry.id for entry in entries}
+        self._left_out = [entry for entry in listed if entry.id not in chosen]
+        return entries
 
     async def _begin(self, entries: list[FeedEntry]) -> FeedRecord:
         """Notes the archive first, so that a repeat of this run does not take it for news."""
@@ -165,7 +210,7 @@ class _Run:
                     self._known[digest(entry.id)] = self._known.pop(key)
 
     async def _check_pages(self, entries: list[FeedEntry]) -> list[str]:
-        """Follows renamed pages, and returns the keys of those that are gone.
+        """Follows pages that are renamed or back, and returns the keys of those that are gone.
 
         Most feeds list only the latest entries, so it is the page that decides.
         """
@@ -173,38 +218,56 @@ class _Run:
         new = {
             _host_and_page(e.url): k for k, e in listed.items() if e.url and k not in self._known
         }
-        unlisted = []
-        for key, old in self._known.items():
-            if key in listed:
-                old.unlisted = False
-            elif given(old.url, "") and old.gone is MISSING:
-                unlisted.append(key)
-        # Those that have just left the feed come first, and the others take turns.
-        unlisted.sort(key=lambda key: (self._known[key].unlisted, self._known[key].checked))
-        just_left = sum(not self._known[key].unlisted for key in unlisted)
-        # New permalinks rename every page at once, and none of them is news.
-        due = unlisted[: max(MAX_PAGES_CHECKED, just_left if new else 0)]
-        places = await read_each(lambda key: self._place_of(given(self._known[key].url, "")), due)
-        gone = []
-        for key, place in zip(due, places, strict=True):
-            if place is None:
-                gone.append(key)
-            elif successor := new.pop(_host_and_page(place), None):
-                self._known[successor] = self._known.pop(key)
-            else:
-                old = self._known[key]
-                old.unlisted, old.checked = True, self._home.runtime.clock.now()
-        return gone
+        origin = self._origin_of(entries)
+        for key in listed.keys() & self._known.keys():
+            self._known[key].unlisted = False
+        now = self._home.runtime.clock.now()
 
-    async def _place_of(self, url: str) -> str | None:
-        """Where a page's address now leads. None if it is gone."""
-        try:
-            final, response = await self._get(url, _MAX_PAGE_BYTES)
-            refresh = _REFRESH.search(response.body[:4096].decode(errors="replace"))
-            place = urljoin(final, unescape(refresh[1])) if refresh else final
-        except (DeliveryError, ValueError):
-            return url
-        return None if response.status in (404, 410) else place
+        async def check(key: str) -> bool:
+            old = self._known[key]
+            page = await self._pages.find(given(old.url, ""), origin)
+            if page is None and old.gone is MISSING:
+                return True
+            if page and (successor := new.pop(_host_and_page(page.place), None)):
+                self._known[successor] = self._known.pop(key)
+                return False
+            old.unlisted, old.checked = True, now
+            if page and old.gone is not MISSING and key not in left_out:
+                await self._restore(old, page)
+            return False
+
+        left_out = {digest(entry.id) for entry in self._left_out}
+        due = self._due(self._known.keys() - listed.keys(), has_new=bool(new))
+        are_gone = await read_each(check, due)
+        return [key for key, is_gone in zip(due, are_gone, strict=True) if is_gone]
+
+    def _origin_of(self, entries: list[FeedEntry]) -> str | None:
+        """None for a feed of links to many sites."""
+        origins = {origin_of_id(e.url) for e in (*entries, *self._left_out) if e.url}
+        return origins.pop() if len(origins) == 1 else None
+
+    def _due(self, unlisted: set[str], *, has_new: bool) -> list[str]:
+        """Those that have just left the feed come first, and the others take turns."""
+        known, now = self._known, self._home.runtime.clock.now()
+        keys = [key for key, old in known.items() if key in unlisted and given(old.url, "")]
+        keys.sort(key=lambda key: (known[key].unlisted, known[key].checked))
+        # One whose Delete has not gone out yet cannot wait for its turn.
+        awaited = [
+            key for key in keys if now - given(known[key].gone, -inf) < GRACE.total_seconds()
+        ][:_MAX_AWAITED]
+        others = [key for key in keys if key not in awaited]
+        just_left = sum(not known[key].unlisted for key in others)
+        # New permalinks rename every page at once, and none of them is news.
+        return [*others[: max(MAX_PAGES_CHECKED, just_left if has_new else 0)], *awaited]
+
+    async def _restore(self, known: FeedEntryRecord, page: Page) -> None:
+        if (record := await read_post(self._home, known.slug)) is None:
+            return
+        # If it is back already, an earlier run was cut short.
+        post = record.object if record.withdrawn is MISSING else record.withdrawn.post
+        if await asyncio.to_thread(page.shows, post):
+            self._changes.updated.append(await self._publisher.restore(known.slug))
+            known.gone = MISSING
 
     async def _archive(self, entry: FeedEntry) -> str:
         return await self._store(entry, await self._free_slug(entry), announce=False)
@@ -247,7 +310,7 @@ class _Run:
             if record is None or (
                 record.actor == self._name
                 and not is_deleted(record)
-                and record.object.get("url") == entry.url
+                and _host_and_page(str(record.object.get("url"))) == _host_and_page(str(entry.url))
             ):
                 break
         return slug
@@ -271,19 +334,15 @@ class _Run:
     def _digest_of(self, entry: FeedEntry) -> str:
         return digest(stringify(entry.as_post(self._max_bytes)))
 
-    async def _get(self, url: str, max_bytes: int) -> tuple[str, Response]:
-        client = self._own_site if origin_of_id(url) == self._home.origin() else self._home.client
-        headers = {"accept": "*/*", "user-agent": "fedify-netlify", "cache-control": "no-cache"}
-        final, response = await client.fetch("GET", url, headers, max_bytes=max_bytes)
-        return final.url, response
-
     async def _save(self) -> None:
         by_age = sorted(self._known.items(), key=lambda item: (item[1].unlisted, -item[1].checked))
 
         def saved(record: FeedRecord | None) -> FeedRecord | None:
             if record:
                 record.entries, record.silent = dict(by_age[:MAX_ENTRIES]), sorted(self._silent)
-                quiet = dict.fromkeys([*record.archive, *sorted(self._left_out)])
+                quiet = dict.fromkeys(
+                    [*record.archive, *(entry.filing for entry in self._left_out)]
+                )
                 record.archive = [key for key in quiet if key not in self._known][-MAX_ENTRIES:]
             return record
 

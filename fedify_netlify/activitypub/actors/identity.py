@@ -9,6 +9,7 @@ from fedify_netlify.activitypub.actors.home import Json, digest
 from fedify_netlify.activitypub.actors.sender import ActorSender
 from fedify_netlify.activitypub.shape import PUBLIC
 from fedify_netlify.core.jsontext import stringify
+from fedify_netlify.core.version import VERSION
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.actor_records import ProfileRecord
 
@@ -63,6 +64,15 @@ class Identity:
             update = self._sender.activity("Update", object=document, to=[PUBLIC])
             await self._sender.send(with_context(update), to_followers=True)
             await self._amend(announced=state)
+
+    async def is_deployed(self) -> bool:
+        return (await self._record()).deployed == self._settings()
+
+    async def note_deploy(self, *, is_applied: bool) -> None:
+        await self._amend(deployed=self._settings() if is_applied else MISSING)
+
+    def _settings(self) -> str:
+        return digest(stringify([VERSION, self._sender.id, self._sender.profile]))
 
     async def move_to(self, name: str) -> None:
         sender, target = self._sender, await self._sender.fetch(name)

@@ -2,7 +2,9 @@
 
 from contextlib import suppress
 
-from fedify_netlify.activitypub.activities import canonical_id, id_of
+from pydantic_core import MISSING
+
+from fedify_netlify.activitypub.activities import as_list, canonical_id, id_of
 from fedify_netlify.activitypub.actors.blocks import Blocklist, Entries, party_named
 from fedify_netlify.activitypub.actors.followers import Followers, handle_of
 from fedify_netlify.activitypub.actors.notifications import Notifications
@@ -14,6 +16,9 @@ from fedify_netlify.core.kv import KvKey
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.actor_records import StoredBlock, StoredReaction
 from fedify_netlify.http.errors import DeliveryError
+from fedify_netlify.text.logs import get_logger
+
+logger = get_logger()
 
 
 class Moderator:
@@ -65,24 +70,25 @@ class Moderator:
                 if "inbox" in document and (account := id_of(document)):
                     entry.id = canonical_id(account)
                     entry.handle = or_missing((handle_of(document) or "").lower() or None)
+                elif author := id_of(next(iter(as_list(document.get("attributedTo"))), None)):
+                    flaw = f"{party[:200]} is no account, but a post. Block {author[:200]!r}."
+                    if not listed:
+                        raise ValueError(flaw)
+                    logger.warning("Under `blocked`, %s", flaw)
+        if party.startswith("@") and entry.id is MISSING:
+            entry.id = or_missing(await self._met_as(party))
         return entry
+
+    async def _met_as(self, handle: str) -> str | None:
+        """Some servers' ids do not show the handle, and a like comes with nothing but the id."""
+        met = [(n.actor, n.handle) for n in await self._notifications.all()]
+        for accounts in (self._sender.followers, self._following):
+            for approved in (True, False):
+                met += [(i, known.handle) async for i, known in accounts.all(approved=approved)]
+        return next((canonical_id(i) for i, name in met if given(name, "").lower() == handle), None)
 
     async def _purge(self, entries: Entries) -> None:
         blocked = Blocklist(entries)
-        domains = Blocklist({p: b for p, b in entries.items() if "/" not in p and "@" not in p})
-        for accounts in (self._sender.followers, self._following):
-            found = {
-                account: stored
-                for approved in (True, False)
-                async for account, stored in accounts.all(approved=approved)
-                if blocked.has(account, given(stored.handle, None))
-            }
-            for account, stored in found.items() if accounts is self._sender.followers else ():
-                # Else its server would go on showing it what we send for its other followers.
-                if not domains.has(account):
-                    await self._sender.answer("Reject", account, stored)
-                await self._home.release_follow(given(stored.follow, None))
-            await accounts.remove(found)
 
         def is_theirs(kept: StoredReaction) -> bool:
             return blocked.has(kept.actor, given(kept.handle, None))
@@ -95,3 +101,18 @@ class Moderator:
 
         await read_each(clear, await self._home.keys_under(("reactions",)))
         await self._notifications.drop(lambda n: blocked.has(n.actor, given(n.handle, None)))
+        # Last, since it sends, which may be refused.
+        domains = Blocklist({p: b for p, b in entries.items() if "/" not in p and "@" not in p})
+        for accounts in (self._sender.followers, self._following):
+            found = {
+                account: stored
+                for approved in (True, False)
+                async for account, stored in accounts.all(approved=approved)
+                if blocked.has(account, given(stored.handle, None))
+            }
+            for account, stored in found.items() if accounts is self._sender.followers else ():
+                # Else its server would go on showing it what we send for its other followers.
+                if not domains.has(account):
+                    await self._sender.dismiss(account, stored)
+                await self._home.release_follow(given(stored.follow, None))
+            await accounts.remove(found)

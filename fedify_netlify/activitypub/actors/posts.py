@@ -30,6 +30,11 @@ def is_deleted(record: PostRecord) -> bool:
     return record.object.get("type") == "Tombstone"
 
 
+def has_thread(record: PostRecord) -> bool:
+    """A withdrawn post has one too: other servers may still show it, and it may return."""
+    return is_public(record.object) and (record.withdrawn is not MISSING or not is_deleted(record))
+
+
 def may_return_unseen(home: Home, record: PostRecord) -> bool:
     """Whether it is withdrawn, and surely no server has been told."""
     soon = home.runtime.clock.now() + _MARGIN_SECONDS

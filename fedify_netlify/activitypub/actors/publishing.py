@@ -33,7 +33,12 @@ from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.messages import new_id
 from fedify_netlify.core.wire import or_missing
 from fedify_netlify.errors import PayloadTooLargeError
-from fedify_netlify.generated.models.actor_records import PostRecord, RemoteInbox, Withdrawal
+from fedify_netlify.generated.models.actor_records import (
+    FeedRecord,
+    PostRecord,
+    RemoteInbox,
+    Withdrawal,
+)
 
 Post = Mapping[str, Any] | BaseModel
 
@@ -103,11 +108,11 @@ class Publisher:
                     from_feed=fed,
                 )
             if from_feed and record.withdrawn is not MISSING and record.actor == self._sender.name:
-                is_seen = not may_return_unseen(self._home, record)
-                record.object, record.withdrawn = record.withdrawn.post, MISSING
-                record.revision += 1
+                is_seen = self._bring_back(record, record.withdrawn)
                 if is_seen:
-                    return _sent_again(record, post).model_copy(update={"from_feed": fed})
+                    kept = {name: record.object[name] for name in _FIXED}
+                    record.object = feed_merging.merged(record, post) | kept
+                    return _sent_again(record).model_copy(update={"from_feed": fed})
             if record.actor != self._sender.name or is_deleted(record):
                 whose = "a deleted post's" if is_deleted(record) else f"{record.actor}'s"
                 raise ValueError(f"The slug {slug!r} is {whose}. Choose another.")
@@ -180,6 +185,32 @@ class Publisher:
 
         return str((await self._apply(slug, change))["id"])
 
+    async def sign_withdrawals_again(self) -> None:
+        """A Delete that waits carries the key of its time. A new revision recalls it."""
+
+        def change(record: PostRecord | None) -> PostRecord | None:
+            if record and may_return_unseen(self._home, record):
+                record.revision += 1
+                self._bury(record, WITHDRAWAL)
+            return record
+
+        prefix = ("feeds", self._sender.name)
+        for key in await self._home.keys_under(prefix):
+            feed = await self._home.read(FeedRecord, (*prefix, *key))
+            for entry in feed.entries.values() if feed else ():
+                if entry.gone is not MISSING:
+                    await self._apply(entry.slug, change)
+
+    async def restore(self, slug: str) -> str:
+        """Brings a withdrawn post back as it was."""
+
+        def change(record: PostRecord | None) -> PostRecord | None:
+            if record is None or record.withdrawn is MISSING:
+                return record
+            return _sent_again(record) if self._bring_back(record, record.withdrawn) else record
+
+        return str((await self._apply(slug, change))["id"])
+
     async def own(self, post_id: str) -> tuple[str, PostRecord]:
         if not isinstance(post_id, str):
             raise TypeError('A post is named by its id, as in post["id"].')
@@ -192,6 +223,13 @@ class Publisher:
                 "returned."
             )
         return slug, record
+
+    def _bring_back(self, record: PostRecord, withdrawn: Withdrawal) -> bool:
+        """Whether other servers may have been told of its deletion."""
+        is_seen = not may_return_unseen(self._home, record)
+        record.object, record.withdrawn = withdrawn.post, MISSING
+        record.revision += 1
+        return is_seen
 
     def _bury(self, record: PostRecord, reason: str) -> None:
         if not is_deleted(record):
@@ -293,9 +331,8 @@ def _as_by(author: str, post: Json) -> Json:
     }
 
 
-def _sent_again(record: PostRecord, fed: Json) -> PostRecord:
+def _sent_again(record: PostRecord) -> PostRecord:
     """Those who were told of its deletion get it back, under its old id and date."""
-    record.object = feed_merging.merged(record, fed) | {n: record.object[n] for n in _FIXED}
     if record.quiet is not True:
         record.unsent.append(wrapping("Create", f"create-{record.revision}", record.object))
     return record

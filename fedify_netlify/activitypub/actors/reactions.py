@@ -63,9 +63,11 @@ async def keep_reaction(home: Home, slug: str, new: StoredReaction, *, is_edit: 
         return is_same and old.actor == new.actor
 
     def in_place_of(old: StoredReaction) -> StoredReaction:
-        # An approval covers only the text that was read.
-        held = old.held if old.content == new.content or old.held is True else new.held
-        return new.model_copy(update={"published": old.published, "held": held})
+        kept = {"published": old.published, "updated": old.updated, "held": old.held}
+        if old.content != new.content:
+            # An approval covers only the text that was read.
+            kept |= {"updated": home.now(), "held": old.held if old.held is True else new.held}
+        return new.model_copy(update=kept)
 
     def change(record: ReactionsRecord | None) -> ReactionsRecord | None:
         nonlocal is_kept

@@ -12,7 +12,7 @@ from fedify_netlify.activitypub.actors.posts import WITHDRAWAL, may_return_unsee
 
 
 async def recalled(
-    directory: Directory, activity: Any, inboxes: Mapping[str, Sequence[str]], is_retry: bool
+    directory: Directory, activity: Any, inboxes: Mapping[str, Sequence[str]]
 ) -> set[str]:
     """Those of the inboxes, each given with its accounts, that must not get the activity."""
     author = id_of(activity.get("actor")) if isinstance(activity, dict) else None
@@ -23,7 +23,7 @@ async def recalled(
         await home.known_address()
     if (actor := await directory.at(author)) is None:
         return set()
-    if await _is_outdated(home, activity, is_retry):
+    if await _is_outdated(home, activity):
         return {*inboxes}
     blocked = await actor._sender.blocks.current()
     # A Reject is how a blocked follower's server learns to show it no more.
@@ -36,11 +36,11 @@ async def recalled(
     }
 
 
-async def _is_outdated(home: Home, activity: Json, is_retry: bool) -> bool:
+async def _is_outdated(home: Home, activity: Json) -> bool:
     post_id, _, change = (id_of(activity) or "").partition("#")
     is_withdrawal = change.startswith(f"{WITHDRAWAL}-")
-    # A withdrawal has no ordering key, so it may have overtaken what is still being retried.
-    may_be_overtaken = is_retry and change.startswith(("create", "update"))
+    # A withdrawal has no ordering key, so it may have overtaken whatever still waits in one.
+    may_be_overtaken = change.startswith(("create", "update"))
     if not (is_withdrawal or may_be_overtaken):
         return False
     if (record := await read_post(home, home.urls.slug_in(post_id))) is None:

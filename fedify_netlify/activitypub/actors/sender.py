@@ -95,6 +95,12 @@ class ActorSender:
             inboxes = [as_recipient(*other) for other in rest.items()]
             await self.home.send_activity(activity, inboxes=inboxes, **options)
 
+    async def dismiss(self, actor_id: str, follower: StoredFollower) -> None:
+        """Under each id, since its server may not have followed a change of domain."""
+        await self.home.confirm_address()
+        for followed in (*self.former_ids, self.id):
+            await self.answer("Reject", actor_id, follower, followed=followed)
+
     async def answer(
         self, kind: str, actor_id: str, follower: StoredFollower, *, followed: str | None = None
     ) -> None:

@@ -10,11 +10,17 @@ from fedify_netlify.generated.models.actor_records import StoredNotification, St
 
 T = TypeVar("T", StoredReaction, StoredNotification)
 
+# Under a country's code, these are registries' own labels. Any other is somebody's domain.
+_SECOND_LEVELS = frozenset(
+    {"ac", "co", "com", "edu", "go", "gob", "gov", "gr", "id", "in", "ltd", "me", "ne", "net"}
+    | {"nom", "or", "org", "pe", "plc", "pp", "sch", "web"}
+)
+
 
 def domain_of(url: str) -> str:
     """Without subdomains, which cost a sender nothing. `example.co.uk` keeps its three parts."""
     labels = (urlsplit(url).hostname or "").rstrip(".").split(".")
-    is_national = len(labels) > 2 and len(labels[-1]) == 2 and len(labels[-2]) <= 3
+    is_national = len(labels) > 2 and len(labels[-1]) == 2 and labels[-2] in _SECOND_LEVELS
     return ".".join(labels[-3 if is_national else -2 :])
 
 

@@ -36,7 +36,7 @@ async def tidy(directory: Directory) -> None:
 
 async def _drop_held(home: Home, key: KvKey) -> None:
     def has_ended(kept: StoredReaction) -> bool:
-        return kept.held is True and _is_too_old(home, kept.published)
+        return kept.held is True and _is_too_old(home, given(kept.updated, kept.published))
 
     if any(map(has_ended, await read_reactions(home, key[0]))):
         await drop_reactions(home, key[0], has_ended)

@@ -28,8 +28,8 @@ logger = get_logger()
 Hook = Callable[..., Any]
 CallHook = Callable[[OutboxMessage, Hook, Any], Awaitable[Any]]
 """Calls a hook with the context of a message, and one more argument."""
-Recall = Callable[[Any, Mapping[str, Sequence[str]], bool], Awaitable[set[str]]]
-"""Of an activity, its inboxes with their accounts, and whether this is a retry: those to skip."""
+Recall = Callable[[Any, Mapping[str, Sequence[str]]], Awaitable[set[str]]]
+"""Of an activity, and its inboxes with their accounts: those to skip."""
 
 
 class Delivery:
@@ -57,13 +57,13 @@ class Delivery:
 
     async def run_fanout(self, fanout: FanoutMessage, call: CallHook) -> None:
         inboxes = {inbox: entry.actor_ids for inbox, entry in fanout.inboxes.items()}
-        skipped = await self._recalled(fanout.activity, inboxes, is_retry=False)
+        skipped = await self._recalled(fanout.activity, inboxes)
         await fan_out(fanout, self._tools, partial(self._tell_gone, call), skipped)
         await self._servers.save()
 
     async def run_outbox(self, message: OutboxMessage, attempt: int, call: CallHook) -> None:
         inboxes = {message.inbox: given(message.actor_ids, [])}
-        if await self._recalled(message.activity, inboxes, is_retry=attempt > 0):
+        if await self._recalled(message.activity, inboxes):
             return
         if attempt == 0 and (error := first_try_error(message, self._runtime.clock.now())):
             raise error
@@ -82,10 +82,8 @@ class Delivery:
         for failure in gone:
             await self._tell_gone(call, message, failure)
 
-    async def _recalled(
-        self, activity: Any, inboxes: Mapping[str, Sequence[str]], *, is_retry: bool
-    ) -> set[str]:
-        found = [await unless_store_fails(ask(activity, inboxes, is_retry)) for ask in self.recalls]
+    async def _recalled(self, activity: Any, inboxes: Mapping[str, Sequence[str]]) -> set[str]:
+        found = [await unless_store_fails(ask(activity, inboxes)) for ask in self.recalls]
         return set[str]().union(*found)
 
     async def _post(

@@ -41,7 +41,7 @@ class Listeners:
         counts as new.
         """
         self.count: Callable[[InboxMessage], Awaitable[None]] | None = None
-        """Told of each message, also of one whose activity has been handled before."""
+        """Told of each message once, also of one whose activity has been handled before."""
         self._kv = kv
         self._by_type: dict[str, Callable[..., Any]] = {}
 
@@ -56,10 +56,12 @@ class Listeners:
     def has(self, activity_type: str) -> bool:
         return activity_type in self._by_type
 
-    async def receive(self, message: InboxMessage, call: Callable[..., Awaitable[Any]]) -> None:
+    async def receive(
+        self, message: InboxMessage, call: Callable[..., Awaitable[Any]], *, is_retry: bool
+    ) -> None:
         """`call(listener, activity)` calls a listener with its context."""
         activity = vouched_form(message)
-        if self.count:
+        if self.count and not is_retry:
             await self.count(message)
         mark = self._mark(message, id_of(activity))
         handled = await mark.read() if mark else None

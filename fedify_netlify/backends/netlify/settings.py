@@ -46,13 +46,16 @@ def is_swept(queue: NetlifyQueueConfig) -> bool:
 
 
 def is_noted(queue: NetlifyQueueConfig, message: object) -> bool:
-    """A task that is no job is the cheap way out. What the filter drops is owed to nobody."""
+    """A task that is no job is the cheap way out, unless it has a trigger, which never comes again.
+
+    What the filter drops is owed to nobody.
+    """
     if not isinstance(message, Mapping) or not takes_event(queue, {"message": message}):
         return False
     if message.get("type") != "task":
         return True
     task = given(queue.tasks, {}).get(str(message.get("taskName")))
-    return queue.jobs is not MISSING and (task is None or task.job)
+    return queue.jobs is not MISSING and (task is None or task.job or task.trigger is not MISSING)
 
 
 def takes_event(queue: NetlifyQueueConfig, event_data: object) -> bool:

@@ -52,7 +52,7 @@ _ARGUMENTS = {
     "ACCOUNT": "a handle such as @alice@example.com, or an id",
     "PARTY": "a domain, a handle or an id",
     "URL": "the address of a post",
-    "TEXT": "plain text",
+    "TEXT": "plain text, which may have links, #hashtags and @user@host mentions",
     "DOMAIN": "the site's new address, such as blog.example",
 }
 _OTHERS = {
@@ -168,11 +168,11 @@ async def _change_domain(site: "Site", args: argparse.Namespace) -> int:
 
 
 async def _post(actor: "Actor", args: argparse.Namespace) -> Row:
-    from fedify_netlify.activitypub.actors.documents import paragraphs
+    from fedify_netlify.activitypub.actors.typed_notes import typed_note
 
     if not args.text.strip():
         raise ValueError("the text is empty.")
-    post = {"content": paragraphs(args.text)}
+    post = typed_note(args.text)
     if args.action == "reply":
         post["inReplyTo"] = await actor._parent_id(args.url)
     return {"done": True, "id": (await actor.publish(post, visibility=args.visibility))["id"]}

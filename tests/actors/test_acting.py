@@ -184,6 +184,31 @@ async def test_the_commands(start, project):
     assert "--yes" in (await run("move-to", s.bob.handle, status=2)).err
 
 
+async def test_typed_text_gets_its_mentions_links_and_hashtags(start, project):
+    s = await start()
+    await s.followed_by(s.bob)
+    text = f"Hi {s.alice.handle}, see <https://a.test/x_(y)?a=1&b=@c@d.test#e>. #tea #1 me@x.test"
+    await asyncio.to_thread(project.run, "actors", "publish", text, "--visibility", "direct")
+    [create] = await s.arrived()
+    post, link = create["object"], "https://a.test/x_(y)?a=1&amp;b=@c@d.test#e"
+    assert (post["to"], post["cc"]) == ([s.alice.id], [])
+    assert [tag["name"] for tag in post["tag"]] == [s.alice.handle, "#tea"]
+    assert f'see &lt;<a href="{link}">{link}</a>&gt;. #tea' in post["content"]
+
+    parent = note(s.alice)
+    await s.drain()
+    await asyncio.to_thread(project.run, "actors", "reply", parent["id"], f"{s.alice.handle} Yes")
+    assert {len(create["object"]["tag"]) for create in await s.arrived()} == {1}
+
+
+async def test_an_answer_does_not_publish_a_parent_that_it_was_given_whole(start):
+    s = await start()
+    message = note(s.alice, to=[s.blog.id], content="Secret")
+    await s.drain()
+    answer = await s.blog.publish({"content": "Yes", "inReplyTo": message}, visibility="public")
+    assert s.get(answer["id"]).json()["inReplyTo"] == message["id"]
+
+
 def test_declaring_a_queue_later_keeps_the_actors_store(project):
     queue = {"store": "work", "consumer": {"type": "python", "handler": "app:federation"}}
     stores, actors = {"work": {"type": "netlify-blobs"}}, {"blog": {"feed": "/index.xml"}}

@@ -28,6 +28,9 @@ async def as_answer(
 ) -> tuple[Json, Visibility | None]:
     """Unless it names its own audience, it mentions its parent's author, and is as visible."""
     parent_id = id_of(post.get("inReplyTo"))
+    if parent_id:
+        # A parent that is given whole may be private, and would be published with its answer.
+        post = post | {"inReplyTo": parent_id}
     if not parent_id or has_audience(post):
         return post, visibility
     parent = await _known(sender, parent_id)

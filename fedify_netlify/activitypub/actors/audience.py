@@ -101,7 +101,11 @@ async def resolve(
 
     result = {name: value for name, value in post.items() if name not in _BLIND}
     if tags:
-        result["tag"] = [completed(tag) if _is_mention(tag) else tag for tag in tags]
+        # One account may be named both by its handle and by its id.
+        result["tag"] = []
+        for tag in (completed(tag) if _is_mention(tag) else tag for tag in tags):
+            if tag not in result["tag"]:
+                result["tag"].append(tag)
     is_direct = not reaches_followers(post)
     result["to"] = ids([*addressed(post, "to"), *(mentioned if is_direct else ())])
     result["cc"] = [i for i in ids([*addressed(post, "cc"), *mentioned]) if i not in result["to"]]

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from fedify_netlify.backend_api import settings
 from fedify_netlify.core.durations import Backoff, Duration, as_timedelta
-from fedify_netlify.core.events import DONE, Verdict
+from fedify_netlify.core.events import DONE, Verdict, WaitKind
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Suspension
 
 
@@ -68,7 +68,8 @@ class RetryPolicy:
         if not isinstance(outcome, Failure):
             return DONE
         if self.is_fatal(outcome, attempt):
-            return Verdict("dead-letter", outcome.reason)
+            trouble: WaitKind | None = "trouble" if outcome.is_untidy else None
+            return Verdict("dead-letter", outcome.reason, waits_for=trouble)
         return Verdict("retry", outcome.reason, outcome.retry_after)
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from pydantic_core import MISSING
 
 from fedify_netlify.core.durations import milliseconds
-from fedify_netlify.core.messages import wake_up_of
+from fedify_netlify.core.messages import PARENT, wake_up_of
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.durable.job_ids import time_in
 from fedify_netlify.generated.models.job_record import JobLease, JobRecord
@@ -39,8 +39,9 @@ class Arrival:
         return wake_up_of(self.attempt.message)
 
     def first_record(self, now: int) -> JobRecord | None:
-        """None for a wake-up, whose job has ended so long ago that its record is gone."""
-        if self.name:
+        """None for a job that has ended so long ago that its record is gone: a wake-up's, and a
+        child's, which gets its record before its event."""
+        if self.name or (PARENT in self.attempt.message and not self.attempt.inline):
             return None
         record = records.queued(self.job_id, self.attempt.message, time_in(self.job_id) or now)
         # Its event may have failed before its queue kept jobs.
@@ -66,13 +67,13 @@ class Arrival:
         if records.live_lease(record, now):
             return record
         if self.attempt.replaces_copy:
-            record = _without_own_event(record)
+            record = records.without_own_event(record)
         if record.lease is not MISSING:
             record = records.cut_short(record, self.keep_ms)
             if not records.has_ended(record) and self._is_spent(record):
                 return self.give_up(record, now)
-        if self.is_dead_letter(record) and records.lacks_letter(record):
-            record = records.changed(record, letter=self._letter)
+        if records.lacks_letter(record):
+            record = records.changed(record, failed_in=self.name, letter=self._letter)
         elif self.is_dead_letter(record) and self._is_retried(record):
             record = records.revive(record)
         if records.has_ended(record):
@@ -179,12 +180,3 @@ class Arrival:
 
 def _away(record: JobRecord, is_away: bool) -> JobRecord:
     return record if record.event_away == is_away else records.changed(record, event_away=is_away)
-
-
-def _without_own_event(record: JobRecord) -> JobRecord:
-    """A job that ran from its parked copy has counted on an event that will now never be sent."""
-    sleepers = given(record.sleepers, dict[str, int]())
-    if "0" in sleepers:
-        others = {name: at for name, at in sleepers.items() if name != "0"}
-        record = records.changed(record, sleepers=others or MISSING)
-    return _away(record, False)

@@ -27,6 +27,7 @@ from fedify_netlify.jobs.history.calls import Call
 from fedify_netlify.jobs.history.results import plain_result
 from fedify_netlify.jobs.run import Run
 from fedify_netlify.jobs.store import JobEntry, Jobs
+from fedify_netlify.jobs.waking import send_wake_up
 
 _FIRST_LOOK_MS = 5 * 60_000
 
@@ -78,7 +79,10 @@ async def tell_family(entry: JobEntry, ended: JobRecord) -> None:
         # One that cannot be told looks again by itself.
         with suppress(JobNotFoundError, PayloadTooLargeError):
             await Job(watcher, entry.jobs).send(_end_event(ended.id))
-    if ended.state != "cancelled" or not records.may_have_children(ended):
+    if ended.state == "done" or not records.may_have_children(ended):
+        return
+    if ended.state == "failed":
+        await read_each(partial(_wake_stranded, entry.jobs), await _perhaps_unsent(entry, ended))
         return
     if CHUNK in ended.message:
         await _cancel_each(entry.jobs, ended.message[CHUNK]["ids"])
@@ -91,6 +95,26 @@ async def tell_family(entry: JobEntry, ended: JobRecord) -> None:
             # One that is cancelled sees to its own children.
             if ids and (chunk is None or chunk.state in ("done", "failed")):
                 await _cancel_each(entry.jobs, _unreported(ids, chunk))
+
+
+async def _perhaps_unsent(entry: JobEntry, failed: JobRecord) -> list[str]:
+    """The jobs that it may have given a record, and no event."""
+    if CHUNK in failed.message:
+        return list(failed.message[CHUNK]["ids"])
+    history = await entry.history()
+    plans = list(_started_by(history))
+    starts = [each for each in history if each.subject == records.START_MARK]
+    sent = sum(each.ended_at is not MISSING and each.outcome is MISSING for each in starts)
+    return [job_id for members in plans for job_id in members] if sent < len(plans) else []
+
+
+async def _wake_stranded(jobs: Jobs, job_id: str) -> None:
+    """By a wake-up, which does no harm if the job has its own event after all."""
+    entry = jobs.entry(job_id)
+    found = await entry.read_stored()
+    if found and (not records.has_ended(found) or records.lacks_letter(found)):
+        await entry.change(lambda record: record and records.without_own_event(record))
+        await send_wake_up(jobs, found)
 
 
 async def count_children(jobs: Jobs, history: Iterable[HistoryEntry]) -> dict[str, int]:

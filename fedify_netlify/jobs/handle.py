@@ -12,7 +12,7 @@ from fedify_netlify.concurrency import bridge
 from fedify_netlify.concurrency.awaiting import must_be_awaited
 from fedify_netlify.concurrency.blocking import Facade, HasBlockingForm
 from fedify_netlify.core.durations import Duration, as_timedelta, format_duration
-from fedify_netlify.core.messages import DEBOUNCED
+from fedify_netlify.core.messages import DEBOUNCED, PARENT
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import (
     FedifyNetlifyError,
@@ -141,6 +141,9 @@ class Job(HasBlockingForm, values.Reference, Generic[R]):
             return records.cancel(record, jobs.runtime.now_ms(), jobs.keep_ms)
 
         def leaves_something(before: JobRecord, after: JobRecord) -> bool:
+            if after.cancelling is True and before.cancelling is not True:
+                # If it runs in its chunk and is killed, no event of its own comes back.
+                return PARENT in after.message
             has_ties = after.turn is not MISSING or after.watchers is not MISSING
             return after.state == "cancelled" and (has_ties or records.may_have_children(after))
 

@@ -26,6 +26,8 @@ RETRY = "jobRetry"
 """The member of a message that changes with each call of `job.retry()`."""
 PLAN_MARK = "children"
 """The subject of the entries with which a job or a chunk begins its children."""
+START_MARK = "start of children"
+"""The subject of the entry with which a job has sent the children of one plan."""
 INDEXED_STATES = ("waiting", "failed", "cancelled")
 """Most jobs never have these, so an index of them costs little."""
 CUT_SHORT = "the process was killed, or timed out, while it ran the job"
@@ -65,6 +67,15 @@ def with_turn(record: JobRecord, position: Position | None) -> JobRecord:
 
 def without_turn(record: JobRecord, position: Position) -> JobRecord:
     return changed(record, turn=MISSING) if position_of(record) == position else record
+
+
+def without_own_event(record: JobRecord) -> JobRecord:
+    """One that ran from a parked copy or in a chunk has counted on an event that may not come."""
+    sleepers = given(record.sleepers, dict[str, int]())
+    if not (record.event_away or "0" in sleepers):
+        return record
+    others = {name: at for name, at in sleepers.items() if name != "0"}
+    return changed(record, sleepers=others or MISSING, event_away=False)
 
 
 def indexed(record: JobRecord) -> tuple[JobRecord, str | None]:

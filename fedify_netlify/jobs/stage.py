@@ -249,7 +249,8 @@ class JobStage(Stage):
             if not is_dead_letter:
                 raise
             # To sleep and come back would look like a retry of the dead letter.
-            logger.error("The steps of the failed job %s may not expire: %s", record.id, error)
+            logger.error("The failed job %s is left to the sweep to tidy: %s", record.id, error)
+            failure = replace(failure, is_untidy=True)
         return replace(failure, permanent=True) if is_dead_letter else Result()
 
     async def _tidy(self, record: JobRecord | None) -> None:

@@ -13,6 +13,7 @@ from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.jsontext import RawJson, stringify
 from fedify_netlify.core.kv import OWN_PREFIX, CasKvStore, KvKey, KvStore
+from fedify_netlify.core.messages import PARENT
 from fedify_netlify.core.queue import MessageQueue
 from fedify_netlify.core.queue_driver import OwedMessage
 from fedify_netlify.core.runtime import Runtime
@@ -165,10 +166,14 @@ class JobEntry(SeenRecord[JobRecord]):
             return None
         left = timedelta(milliseconds=max(1, until - self.jobs.runtime.now_ms()))
         # Without the record, its event would start it afresh, and a retry would repeat its steps.
-        if record.state == "running" or (record.state == "failed" and record.step_count):
+        # A child's would do nothing, and so could not be retried.
+        is_child = PARENT in record.message
+        if record.state == "running" or (
+            record.state == "failed" and (record.step_count or is_child)
+        ):
             left = max(left, RETENTION)
         # After `job.retry()`, its first event may still sleep, or be a dead letter.
-        may_return = record.event_away or records.RETRY in record.message
+        may_return = not is_child and (record.event_away or records.RETRY in record.message)
         return max(left, _UNTIL_ITS_EVENT_RETURNS if may_return else _WHILE_NOTED)
 
     async def history(self) -> list[HistoryEntry]:

@@ -160,7 +160,9 @@ class Children:
                     after[chunk_id] = last_of_line[line]
                 last_of_line[line] = chunk_id
             items = self._items[len(ids) : len(ids) + PLANNED_A_STEP]
-            yield self._step("start", self._starter.start, planned, items, after)
+            call = self._step("start", self._starter.start, planned, items, after)
+            call.subject = records.START_MARK
+            yield call
             ids += planned.children
             self._pending |= planned.members()
         return ids

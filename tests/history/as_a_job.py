@@ -6,24 +6,32 @@ store and the events take no time, and what a kill cuts short ends when it would
 
 import asyncio
 import json
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from contextvars import Context
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from unittest.mock import patch
 
-from fedify_netlify import CasKvStore, Federation, KvEntry, Runtime, WorkloadEvent
+from fedify_netlify import CasKvStore, DoNotRetry, Federation, KvEntry, Runtime, WorkloadEvent
 from fedify_netlify.core.queue import MessageQueue
+from fedify_netlify.generated.models.config import DebounceConfig
 from fedify_netlify.invocation.pipeline import Pipeline, Received
 from fedify_netlify.invocation.policy import RetryPolicy
 from fedify_netlify.invocation.processor import Processor
 from fedify_netlify.jobs.run import Run
-from tests.history.programs import HOUR, Declined, Interpreter
+from fedify_netlify.throttling.gate import Gate
+from fedify_netlify.throttling.limits import Limit, Limits, Rate
+from fedify_netlify.throttling.line import Line
+from tests.history.programs import HOUR, QUIET_SECONDS, Declined, Interpreter, child
 from tests.simulation.loop import LoopClock, Process, current_process, now
 
 KILLS = ("kill before a write", "kill after a write")
 INTERRUPTIONS = ("suspension", "deploy", "rollback")
 _PATIENCE = 1000 * 24 * HOUR
+_LEASE = re.compile(r'"lease":\{"token":"(\w+)"')
+_RATE = Rate(starts=3, period_ms=1000)
 
 
 @dataclass(frozen=True)
@@ -33,9 +41,12 @@ class Trouble:
 
 
 class JobWorld:
+    final_error = DoNotRetry
+
     def __init__(self, program, trouble):
         self._program, self._trouble = program, trouble
         self.effects, self.complaints = [], []
+        self.childrens_effects, self.payload, self._starts = set(), None, defaultdict(list)
         self.points = Counter()
         self._wording, self._invocations = "hello", 0
         self._killed_at = 0
@@ -49,24 +60,44 @@ class JobWorld:
             _Queue(self), jobs_kv=self._kv, base_url="https://a.test", runtime=runtime
         )
         self._task = self._federation.task("program")(self._code)
+        self.child_tasks = {
+            name: self._federation.task(name)(partial(self._child, name == "limited"))
+            for name in ("free", "limited")
+        }
+        if program.edits:
+            debounce = DebounceConfig(period=f"{QUIET_SECONDS}s")
+            self._federation._tasks.debounced = {"program": debounce}
         policy = RetryPolicy.checked(4, [timedelta(microseconds=1)])
         self._pipeline = _Pipeline(
             processor=Processor(self._federation), policy=policy, runtime=runtime
         )
+        by_task = {"limited": Limit(_RATE, key="key")}
+        self._pipeline.limits = Limits("q", by_task, "", lambda _: self._kv)
 
     async def play(self):
         with patch.object(Run, "is_late", property(lambda run: self._makes_way())):
-            job = await self._task.enqueue()
+            for time in self._program.edits or [None]:
+                await asyncio.sleep((time or 0) - now())
+                job = await self._task.enqueue(time)
             sending = asyncio.ensure_future(self._send_events(job))
-            while self._tasks and now() < _PATIENCE and not self._kv.has_ended:
+            while self._tasks and now() < _PATIENCE and not self._kv.has_ended(job.id):
                 await asyncio.wait(self._tasks, timeout=_PATIENCE, return_when="FIRST_COMPLETED")
             sending.cancel()
         status = await job.status()
         self.result = status.result if status.state == "done" else (status.state, status.error)
 
-    async def _code(self, ctx):
+    async def _code(self, ctx, payload):
+        self.payload = payload
         current_process.get().scheduler = ctx._job
         return await Interpreter(ctx, self, self._wording).result(self._program)
+
+    async def _child(self, is_limited, ctx, payload):
+        if is_limited:
+            starts = self._starts[payload["key"]]
+            if sum(now() - time < _RATE.period_ms / 1000 for time in starts) >= _RATE.starts:
+                self.complaints.append(f"{payload['label']} exceeds the rate of its key")
+            starts.append(now())
+        return await child(ctx, self, payload)
 
     async def _send_events(self, job):
         for number, (time, name) in enumerate(self._program.events):
@@ -107,6 +138,18 @@ class JobWorld:
             raise OSError(label)
         return f"result of {label}"
 
+    def childs_duration(self, seconds):
+        return timedelta(seconds=seconds)
+
+    async def act_as_child(self, label, seconds):
+        if label in self.childrens_effects and label not in self._may_repeat:
+            self.complaints.append(f"the step of {label} ran again")
+        self.childrens_effects.add(label)
+        self._may_repeat.discard(label)
+        current_process.get().unrecorded.add(label)
+        await asyncio.sleep(seconds)
+        return f"result of {label}"
+
     def _left_until(self, end):
         """What is overdue still ends in its old order."""
         overdue_at = self._killed_at + 1e-4 / (1 + max(self._killed_at - end, 0))
@@ -135,7 +178,7 @@ class JobWorld:
         self._ends, self._killed_at = self._ends | process.ends, now()
         # A result that is in the store is one that must not be made again.
         self._may_repeat |= {s for s in process.unrecorded if not self._kv.has_result(s)}
-        self._kv.expire_lease()
+        self._kv.expire_leases(process)
         process.kill()
         raise asyncio.CancelledError
 
@@ -175,6 +218,12 @@ class _Pipeline(Pipeline):
     def host_seconds(self, event):
         return 900
 
+    def gate(self, event, message):
+        if task := self.limits.task_of(message):
+            key = self.limits.key_of(task, message)
+            return Gate(Line(self.limits, task, "", self.runtime, None, key), event)
+        return None
+
 
 class _Queue(MessageQueue):
     listen = aclose = None
@@ -194,17 +243,22 @@ class _Store(CasKvStore):
     def __init__(self, world, runtime):
         super().__init__(runtime=runtime)
         self._world, self._texts = world, {}
+        self._holders = {}
+        """The process that first wrote each lease."""
 
-    @property
-    def has_ended(self):
-        return any('"finishedAt"' in text for text in self._texts.values())
+    def has_ended(self, job_id):
+        return any(key[-1] == job_id and '"finishedAt"' in text for key, text in self._records())
+
+    def _records(self):
+        return [(key, text) for key, text in self._texts.items() if key[1] == "job"]
 
     def has_result(self, label):
         return any(f'result of {label}\\"' in text for text in self._texts.values())
 
-    def expire_lease(self):
-        for key, text in self._texts.items():
-            if key[1] == "job" and "lease" in (record := json.loads(text)):
+    def expire_leases(self, process):
+        for key, text in self._records():
+            record = json.loads(text)
+            if "lease" in record and self._holders[record["lease"]["token"]] is process:
                 record["lease"]["expiresAt"] = 0
                 self._texts[key] = json.dumps(record)
 
@@ -225,4 +279,6 @@ class _Store(CasKvStore):
         if stored != expected and json.loads(stored or "0") != json.loads(expected or "0"):
             return False
         self._texts[key] = new
+        if lease := _LEASE.search(new):
+            self._holders.setdefault(lease[1], current_process.get())
         return True

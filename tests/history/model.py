@@ -3,7 +3,7 @@
 import asyncio
 from itertools import pairwise
 
-from tests.history.programs import Declined, Interpreter
+from tests.history.programs import QUIET_SECONDS, Declined, Interpreter, child
 from tests.simulation.loop import now
 
 _INSTANT = 1e-5
@@ -11,15 +11,25 @@ _INSTANT = 1e-5
 _CLOSEST_ENDS, _CLOSEST_EVENT = 0.006, 4
 
 
+class ChildFailedError(Exception):
+    pass
+
+
 class Model:
+    final_error = ChildFailedError
+
     def __init__(self, program):
         self._program = program
-        self.effects = []
+        self.effects, self.childrens_effects, self.payload = [], set(), None
         self._ends, self._lengths, self._taken = [], {}, set()
         self._is_over = self._has_a_tie = False
         self._waits = 0
+        self.child_tasks = {"free": child, "limited": child}
 
     async def play(self):
+        if edits := self._program.edits:
+            await asyncio.sleep(edits[-1] + QUIET_SECONDS)
+            self.payload = edits[-1]
         self.result = await Interpreter(self, self, "hello").result(self._program)
         await asyncio.sleep(2 * _INSTANT)
         self.effects = list(self.effects)
@@ -58,7 +68,21 @@ class Model:
             raise Declined(label)
         return f"result of {label}"
 
+    def childs_duration(self, seconds):
+        return seconds
+
+    async def act_as_child(self, label, seconds):
+        self.childrens_effects.add(label)
+        return f"result of {label}"
+
     # As `ctx`.
+
+    async def call(self, name, task, payload):
+        return await task(self, self, payload)
+
+    async def map(self, name, task, payloads, return_exceptions):
+        calls = [task(self, self, payload) for payload in payloads]
+        return await asyncio.gather(*calls, return_exceptions=return_exceptions)
 
     async def step(self, name, function, *arguments):
         return await function(*arguments)

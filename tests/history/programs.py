@@ -5,10 +5,12 @@ Nothing here knows whether its `ctx` is a job's or the model's.
 
 import asyncio
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 HOUR = 3600
+QUIET_SECONDS = 30
+"""The period of a program that is debounced."""
 _GROUPS = ("gather", "gather all", "first", "first, keep", "as_completed", "task group")
 _LIMITS = ("timeout", "wait_for", "wait with timeout")
 
@@ -27,6 +29,8 @@ class Program:
     body: Node
     events: tuple[tuple[float, str], ...]
     """When each is sent, and its name."""
+    edits: tuple[float, ...] = ()
+    """With any, it is debounced, and enqueued at each of these times with that time as payload."""
 
 
 class Declined(Exception):
@@ -76,9 +80,29 @@ def generate(seed):
         forms = dice.sample(("flaky step", "step"), 2)
         opening = [node("charges", parts=[node(form, moment(), "charge") for form in forms])]
     ending = [node("sleep", hours()), node("step", moment(), "a")] * (dice.random() < 0.7)
-    body = node("then", parts=[*opening, node("except", parts=[tree(3), leaf()]), *ending])
+    middle = node("except", parts=[tree(3), leaf()])
     events = sorted((hours(), dice.choice("xyz")) for _ in range(dice.randrange(4)))
-    return Program(body, tuple(events))
+    if seed % 20 == 0:
+        size = dice.choice((1, dice.randint(2, 7), dice.randint(8, 12)))
+        forms = dice.choices(("step",) * 6 + ("failing step", "sleep"), k=size)
+        children = [node(form, 60 if form == "sleep" else moment()) for form in forms]
+        family = node("call" if size == 1 else "map", name=dice.choice(("free", "limited")))
+        # How long children take is not promised, so a longer sleep sets the time of what follows.
+        both = [replace(family, parts=tuple(children)), node("sleep", 2 * HOUR + hours())]
+        opening.append(node("gather all", parts=both))
+    edits = (0, *sorted(dice.sample(range(1, QUIET_SECONDS), dice.randrange(3))))
+    body = node("then", parts=[*opening, middle, *ending])
+    return Program(body, tuple(events), edits if seed % 7 == 0 else ())
+
+
+async def child(ctx, world, payload):
+    """The code of a child job."""
+    if payload["form"] == "sleep":
+        await ctx.sleep(world.childs_duration(payload["seconds"]))
+    result = await ctx.step("only", world.act_as_child, payload["label"], payload["seconds"])
+    if payload["form"] == "failing step":
+        raise world.final_error(payload["label"])
+    return result
 
 
 class Interpreter:
@@ -114,6 +138,15 @@ class Interpreter:
 
     async def _charges(self, node, label, rounds):
         return await asyncio.gather(*(self._step(p, str(p.id), rounds) for p in node.parts))
+
+    async def _call(self, node, label, rounds):
+        task = self._world.child_tasks[node.name]
+        return await self._ctx.call("child", task, _payloads(node)[0])
+
+    async def _map(self, node, label, rounds):
+        task = self._world.child_tasks[node.name]
+        ends = await self._ctx.map("children", task, _payloads(node), return_exceptions=True)
+        return [type(end).__name__ if isinstance(end, Exception) else end for end in ends]
 
     async def _sleep(self, node, label, rounds):
         await self._ctx.sleep(self._world.duration(label, node.seconds))
@@ -188,3 +221,15 @@ class Interpreter:
         [task] = self._tasks(node, rounds)
         done, _ = await asyncio.wait([task], timeout=self._world.length(label, node.seconds))
         return [bool(done), await task]
+
+
+def _payloads(family):
+    return [
+        {
+            "label": f"child {each.id}",
+            "form": each.form,
+            "seconds": each.seconds,
+            "key": int(place == 1),
+        }
+        for place, each in enumerate(family.parts)
+    ]

@@ -17,6 +17,8 @@ def test_a_job_agrees_with_the_model(first):
     complaints = {seed: disagreement(seed, counts) for seed in range(first, first + 100)}
     assert {seed: complaint for seed, complaint in complaints.items() if complaint} == {}
     assert counts["programs"] > 90
+    assert counts["bursts"] > 10
+    assert counts["children"] > 10
     assert counts["runs"] > 5 * counts["programs"]
 
 

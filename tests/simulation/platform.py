@@ -4,7 +4,7 @@ import asyncio
 import json
 import math
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from pydantic_core import from_json
@@ -210,6 +210,9 @@ class Platform:
             task_rates={"limited": schedule.rate} if schedule.rate else {},
             task_concurrency={"limited": schedule.concurrency} if schedule.concurrency else {},
         )
+        if schedule.limits_by_key:
+            by_task = handler.__self__.task_limits.by_task
+            by_task |= {name: replace(limit, key="tenant") for name, limit in by_task.items()}
         if schedule.is_swept:
             handler.__self__.upkeep = lambda: self._world.upkeep(queue)
         return process, handler

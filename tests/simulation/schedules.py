@@ -44,6 +44,8 @@ PLOTS = (
     "crash once",
     "always crash",
 )
+CHILD_PLOTS = (*["take two steps"] * 8, "sleep", "fail once", "always fail", "crash once")
+TENANTS = ("x", "y")
 PRODUCERS = ("python 1", "python 2", "typescript")
 KEYS = ("a", "b", "c")
 
@@ -59,6 +61,10 @@ class Send:
     """Whether a Python producer is cancelled or killed, and how far into the call."""
     deduplication_key: str | None = None
     is_limited: bool = False
+    tenant: str = "x"
+    """The key of its limits, or of its burst."""
+    children: tuple[str, ...] = ()
+    children_are_limited: bool = False
 
 
 @dataclass(frozen=True)
@@ -93,11 +99,14 @@ class Schedule:
     """A whole site, as the shortest YAML makes it. Each send is then of jobs, or else a fan-out."""
     rate: str | None = None
     concurrency: int | None = None
+    limits_by_key: bool = False
 
 
 _TIMES = (0, 0, 0, 0.05, 0.1, 0.2, 0.4, 1, 5, 25, 61, 300)
 _SHARE_OF_SITES = 0.5
 _SHARE_OF_FANOUTS = 0.1
+_SHARE_OF_FAMILIES, _SHARE_OF_BURSTS = 0.25, 0.2
+_EDIT_TIMES = (0, 0, 0.03, 1, 20, 29.9, 45, 59.9, 60, 60.1, 80, 100, 120, 300)
 # A server that fails is asked again at once, with the other signature scheme.
 _ANSWERS = (
     *[()] * 3,
@@ -166,12 +175,35 @@ def schedule_of(seed):
                 send.cut_short,
                 None,
                 pick((False, True)),
+                pick(TENANTS),
             )
 
+        def family(send):
+            what = pick(("call", "map", "map", "be cancelled with its children"))
+            plots = ("take two steps", "sleep for hours") if "cancel" in what else CHILD_PLOTS
+            count = 1 if what == "call" else pick((2, 2, 3, 4, chance.randint(5, 12), 8, 12))
+            children = tuple(chance.choices(plots, k=count))
+            limited = pick((False, True))
+            return replace(
+                send, behaviours=(what,), children=children, children_are_limited=limited
+            )
+
+        def edit():
+            cut_short, delay = send().cut_short, pick((*[0] * 9, 30))
+            tenant, at = pick((TENANTS[0], *TENANTS)), pick(_EDIT_TIMES)
+            return Send("python 1", None, ("edit",), at, delay, cut_short, tenant=tenant)
+
         posts = [Send("python 2", "post", (), pick(_TIMES)) for _ in range(pick((0, 0, 1, 2)))]
+        sends, kind = [*map(of_jobs, sends[: 4 - len(posts)]), *posts], chance.random()
+        # These take the place of other work, so that a schedule takes about as long.
+        if kind < _SHARE_OF_FAMILIES:
+            first = family(sends[0])
+            sends = [first, *sends[1 : 1 + (len(first.children) < 5)]]
+        elif kind < _SHARE_OF_FAMILIES + _SHARE_OF_BURSTS:
+            sends = [sends[0], *(edit() for _ in range(chance.randint(2, 6)))]
         return replace(
             schedule,
-            sends=(*map(of_jobs, sends[: 4 - len(posts)]), *posts),
+            sends=tuple(sends),
             skips=(),
             gap_timeout=pick((3600, 3600, 300)),
             servers=tuple(pick(_ANSWERS) for _ in range(2)),
@@ -179,6 +211,7 @@ def schedule_of(seed):
             is_swept=True,
             rate=pick((None, "1/s", "1/30s", "2/10m")),
             concurrency=pick((None, 1, 2)),
+            limits_by_key=pick((False, False, True)),
         )
     if chance.random() >= _SHARE_OF_FANOUTS:
         return schedule
@@ -198,5 +231,10 @@ def simpler(schedule):
         items = getattr(schedule, name)
         for index in range(len(items)):
             yield replace(schedule, **{name: items[:index] + items[index + 1 :]})
+    for index, send in enumerate(schedule.sends):
+        if len(send.children) > 1:
+            fewer = replace(send, children=send.children[:-1])
+            sends = (*schedule.sends[:index], fewer, *schedule.sends[index + 1 :])
+            yield replace(schedule, sends=sends)
     if schedule.offline:
         yield replace(schedule, offline=None)

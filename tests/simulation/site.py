@@ -1,22 +1,26 @@
-"""A whole site with no operator: jobs, keys, limits and fan-outs, and the sweep behind them."""
+"""A whole site with no operator: jobs and their children, keys, limits, bursts and fan-outs,
+and the sweep behind them."""
 
 import asyncio
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
 
-from fedify_netlify import Federation, FedifyNetlifyError
+from fedify_netlify import Federation, FedifyNetlifyError, Job
 from fedify_netlify.backends.netlify.sweeping import NetlifyEvents
+from fedify_netlify.core.messages import CHUNK
 from fedify_netlify.durable.cleaning import remove_expired
 from fedify_netlify.durable.notes import NOTE_PREFIX
 from fedify_netlify.durable.sweep import RECORD_KEY, Upkeep, next_look
-from fedify_netlify.errors import JobNotFoundError
+from fedify_netlify.errors import ChildFailedError, JobNotFoundError
 from fedify_netlify.federation import decode_task_data
 from fedify_netlify.throttling.limits import parse_rate
 from tests.simulation.actors import cutting_short
+from tests.simulation.bursts import DEBOUNCE, Bursts
 from tests.simulation.fanouts import DeliveryPromises, Publisher, Servers
 from tests.simulation.history import Key, Message
 from tests.simulation.loop import EPOCH, current_process, now
+from tests.simulation.schedules import TENANTS
 from tests.simulation.services import EVENT_NAME
 from tests.simulation.world import World
 from tests.support.federation import SITE
@@ -26,7 +30,7 @@ _PATIENCE_SECONDS = 30 * 3600
 _UNTIL_ALL_HAS_EXPIRED = 40 * 86400
 # What docs/reference/sweep.md says stays, by the second part of its key.
 _STAYS = {"netlify", "ordering", "sweep", "servers", "httpMessageSignaturesSpec"}
-_STAYS_ON_BLOBS = {"limits", "circuit"}
+_STAYS_ON_BLOBS = {"limits", "circuit", "debounce"}
 
 
 @dataclass(eq=False)
@@ -45,6 +49,11 @@ class Plot:
     was_told: bool = False
     was_cancelled: bool = False
     has_failed: bool = False
+    is_open: asyncio.Event = field(default_factory=asyncio.Event)
+    tenant: str = "x"
+    children: list = field(default_factory=list)
+    children_are_limited: bool = False
+    has_returned: bool = False
 
     def __repr__(self):
         return f"job {self.number} ({self.what})"
@@ -53,11 +62,20 @@ class Plot:
     def has_ended(self):
         return "finishedAt" in self.record
 
+    @property
+    def is_to_be_cancelled(self):
+        return self.what.startswith("be cancelled")
+
+    @property
+    def payload(self):
+        return {"number": self.number, "tenant": self.tenant}
+
 
 class SitePromises(DeliveryPromises):
     def __init__(self, world):
         super().__init__(world)
-        self.plots, self._starts, self._running = [], [], []
+        self.plots, self._starts, self._running = [], defaultdict(list), []
+        self.bursts, self._chunks = Bursts(self), {}
         self._messages = defaultdict(lambda: Message(Key("jobs"), "job", 0))
 
     def require(self, holds, complaint, *about):
@@ -77,6 +95,7 @@ class SitePromises(DeliveryPromises):
         if name[1] == "job" and after:
             plot = self._plot_of(after["message"])
             plot.record = after
+            (plot.is_open.clear if plot.has_ended else plot.is_open.set)()
             plot.has_failed |= after["state"] == "failed"
             plot.recorded |= {step["name"] for step in after["steps"] if "outcome" not in step}
 
@@ -95,25 +114,31 @@ class SitePromises(DeliveryPromises):
         for later in self.plots:
             if plot.key and later.key == plot.key and later.runs:
                 self.require(later.sequence <= plot.sequence, "order: {} follows {}", plot, later)
+        line = self._line_of(plot)
         if is_limited and schedule.concurrency:
-            count = sum(limited for _, limited, _ in others)
+            count = sum(limited and self._line_of(other) == line for other, limited, _ in others)
             self.require(count < schedule.concurrency, "limit: {} exceeds the concurrency", plot)
         if is_limited and schedule.rate and "skew" not in schedule.disturbances:
             starts, period_ms = parse_rate(schedule.rate)
-            recent = sum(now() - time < period_ms / 1000 for time in self._starts)
+            recent = sum(now() - time < period_ms / 1000 for time in self._starts[line])
             self.require(recent < starts, "limit: {} exceeds the rate", plot)
-            self._starts.append(now())
+            self._starts[line].append(now())
         plot.runs += 1
         self._running.append(run := (plot, is_limited, process))
         return run
+
+    def _line_of(self, plot):
+        return plot.tenant if self._world.schedule.limits_by_key else None
 
     def ends(self, run):
         self._running = [other for other in self._running if other is not run]
 
     def check_idle(self):
-        for plot in self.plots:
+        for plot in (*self.plots, *self._chunks.values()):
             if plot.id or plot.record:
                 self._check_end(plot)
+            self._check_children(plot)
+        self.bursts.check_idle()
         # With its note, even what never reached a consumer is owed.
         for message in self._carries:
             message.reached = True
@@ -121,31 +146,22 @@ class SitePromises(DeliveryPromises):
 
     def _check_end(self, plot):
         state, require = plot.record.get("state"), self.require
-        if plot.has_failed and state == "waiting" and not self._world.schedule.max_retries:
-            # A duplicate has retried it, and its visitor came while it had failed.
-            return
         require(plot.has_ended, "no operator: {} is left {}", plot, state)
         if state == "failed":
             has_cause = "always" in plot.what or self._world.network.faults
             has_cause = has_cause or (
                 plot.what == "fail once" and not self._world.schedule.max_retries
             )
+            has_cause = has_cause or (plot.what == "call" and plot.children[0].has_failed)
             require(has_cause, "attempts: {} has failed for no cause", plot)
-            # An invocation that nobody waits for may fail it after its event was lost.
-            troubles = set(self._world.schedule.disturbances)
-            may_lack_one = "lost event" in troubles and troubles & {
-                "late call",
-                "lost verdict",
-                "kill",
-            }
-            has_letter = self._messages[plot].dead_letters or may_lack_one
-            require(has_letter, "no loss: {} has no dead letter", plot)
+            require(self._messages[plot].dead_letters, "no loss: {} has no dead letter", plot)
             # A hook is called at least once, unless its own process is the one that is killed.
-            require(plot.was_told or self._world.network.faults > plot.runs, "{} is untold", plot)
+            is_told = plot.was_told or plot.what == "chunk"
+            require(is_told or self._world.network.faults > plot.runs, "{} is untold", plot)
         else:
             wanted = "cancelled" if plot.was_cancelled else "done"
             require(
-                state == wanted or not plot.id or plot.what == "be cancelled",
+                state == wanted or not plot.id or plot.is_to_be_cancelled,
                 "{} is {}",
                 plot,
                 state,
@@ -158,8 +174,33 @@ class SitePromises(DeliveryPromises):
                 not (is_calm and self._messages[plot].dead_letters), "{} has a dead letter", plot
             )
 
+    def _check_children(self, parent):
+        state = parent.record.get("state")
+        for child in parent.children:
+            if state == "done":
+                self.require(
+                    child.has_returned or child.has_failed, "children: {} never ran", child
+                )
+            if state == "cancelled" and child.what == "sleep for hours" and child.has_returned:
+                # One that a retry has started again is no longer its parent's concern.
+                was_first = child.record["finishedAt"] < parent.record["finishedAt"] + 3_600_000
+                self.require(was_first or child.has_failed, "children: {} outlives a cancel", child)
+
+    def check_results(self, parent, results):
+        self.require(len(results) == len(parent.children), "children: {} lacks results", parent)
+        for child, result in zip(parent.children, results, strict=False):
+            if isinstance(result, ChildFailedError):
+                # A last attempt that was killed has failed before its record says so.
+                has_failed = child.has_failed or child.record.get("lease", {}).get("last")
+                self.require(has_failed, "children: {} is said to have failed: {}", child, result)
+            else:
+                is_its_own = child.has_returned and result == child.number
+                self.require(is_its_own, "children: {} gives {}", child, result)
+
     def _plot_of(self, message):
-        return self.plots[decode_task_data(message["data"])]
+        if CHUNK in message:
+            return self._chunks.setdefault(message["id"], Plot(len(self._chunks), "chunk", None))
+        return self.plots[decode_task_data(message["data"])["number"]]
 
 
 class SiteApplication(Servers):
@@ -168,23 +209,28 @@ class SiteApplication(Servers):
         federation = Federation(
             queue, kv=kv, jobs_kv=kv, base_url=SITE, circuit_breaker=True, host=self._host
         )
-        federation.task("free")(partial(self._task, False))
-        federation.task("limited")(partial(self._task, True))
+        tasks = {}
+        tasks[False] = federation.task("free")(partial(self._task, tasks, False))
+        tasks[True] = federation.task("limited")(partial(self._task, tasks, True))
+        federation.task("debounced")(self._world.promises.bursts.task)
+        federation._tasks.debounced = {"debounced": DEBOUNCE}
         federation.on_task_failure(self._hook)
         return federation
 
     async def _hook(self, ctx, failure):
-        self._world.promises.plots[failure.payload].was_told = True
+        self._world.promises.plots[failure.payload["number"]].was_told = True
 
-    async def _task(self, is_limited, ctx, number):
+    async def _task(self, tasks, is_limited, ctx, payload):
         promises = self._world.promises
-        run = promises.begins(plot := promises.plots[number], is_limited)
+        run = promises.begins(plot := promises.plots[payload["number"]], is_limited)
         try:
-            await self._play(ctx, plot)
+            await self._play(ctx, plot, tasks[plot.children_are_limited])
         finally:
             promises.ends(run)
+        plot.has_returned = True
+        return plot.number
 
-    async def _play(self, ctx, plot):
+    async def _play(self, ctx, plot, child_task):
         await ctx.step("first", _work, plot.number, "first")
         is_first = plot.runs == 1
         if plot.what == "always fail" or (plot.what == "fail once" and is_first):
@@ -195,6 +241,15 @@ class SiteApplication(Servers):
             raise asyncio.CancelledError
         if plot.what == "sleep":
             await ctx.sleep("7m")
+        elif plot.what == "sleep for hours":
+            await ctx.sleep("8h")
+        elif plot.children:
+            payloads = [child.payload for child in plot.children]
+            if plot.what == "call":
+                results = [await ctx.call("child", child_task, payloads[0])]
+            else:
+                results = await ctx.map("children", child_task, payloads, return_exceptions=True)
+            self._world.promises.check_results(plot, results)
         elif plot.what == "wait for an event or a timeout":
             await ctx.wait_for("go", timeout="20m")
         elif plot.what in ("wait for an event", "be cancelled"):
@@ -274,14 +329,22 @@ class SiteWorld(World):
         plots, returned = self.promises.plots, []
         own = [Plot(len(plots) + n, what, send.key) for n, what in enumerate(send.behaviours)]
         plots += own
-        process = self.new_process("producer")
+        for plot in own:
+            plot.tenant, plot.children_are_limited = send.tenant, send.children_are_limited
+            for place, what in enumerate(send.children):
+                plots.append(child := Plot(len(plots), what, None, tenant=TENANTS[place % 5 == 1]))
+                plot.children.append(child)
+        process, is_edit = self.new_process("producer"), "edit" in send.behaviours
         federation = self.application.federation_on(queue := self.connect(process))
 
         async def call():
-            task = federation.task("sender")(lambda ctx, number: None)
+            task = federation.task("sender")(lambda ctx, payload: None)
             task.name = "limited" if send.is_limited else "free"
-            numbers = [plot.number for plot in own]
-            enqueueing = task.enqueue_many(numbers, ordering_key=send.key, delay=f"{send.delay}s")
+            payloads, delay = [plot.payload for plot in own], f"{send.delay}s"
+            if is_edit:
+                enqueueing = self.promises.bursts.edit(federation, own, send.delay)
+            else:
+                enqueueing = task.enqueue_many(payloads, ordering_key=send.key, delay=delay)
             try:
                 await cutting_short(self, send, enqueueing, returned)
             finally:
@@ -289,22 +352,33 @@ class SiteWorld(World):
                 await queue.aclose()
 
         await self.act(process, call())
-        for plot, job in zip(own, returned[0] if returned else (), strict=False):
+        for plot, job in zip(own, returned[0] if returned and not is_edit else (), strict=False):
             plot.id = job.id
         await asyncio.gather(*map(self._visit, own))
 
     async def _visit(self, plot):
         """Whoever the job waits for. One that was never enqueued may turn up all the same."""
-        if not (plot.what.startswith("wait") or plot.what == "be cancelled"):
+        if not (plot.what.startswith("wait") or plot.is_to_be_cancelled):
             return
         await asyncio.sleep(self.random.choice((0, 0.3, 5, 100, 1190, 2000)))
         for _ in range(0 if plot.id else 24):
             await asyncio.sleep(0 if plot.record else 1800)
         if job_id := plot.id or plot.record.get("id"):
-            if plot.what == "be cancelled":
-                plot.was_cancelled = await self._insist(plot, job_id, lambda job: job.cancel())
-            else:
-                await self._insist(plot, job_id, lambda job: job.send("go"))
+            await self._ask(plot, job_id)
+
+    async def _ask(self, plot, job_id):
+        if plot.is_to_be_cancelled:
+            is_taken = plot.was_cancelled = await self._insist(plot, job_id, Job.cancel)
+        else:
+            is_taken = await self._insist(plot, job_id, lambda job: job.send("go"))
+        if not is_taken and plot.record.get("state") != "done":
+            self.spawn(self._ask_if_retried(plot, job_id))
+
+    async def _ask_if_retried(self, plot, job_id):
+        """It was told that the job has failed. A second delivery may yet retry that job."""
+        await asyncio.sleep(60)
+        await plot.is_open.wait()
+        await self._ask(plot, job_id)
 
     async def _insist(self, plot, job_id, action):
         """As a web request that is repeated until it is answered."""
@@ -326,17 +400,9 @@ class SiteWorld(World):
             await asyncio.sleep(5)
 
     def _check_what_is_left(self):
-        if any(plot.record.get("state") == "waiting" for plot in self.promises.plots):
-            return
         stays = _STAYS | (_STAYS_ON_BLOBS if self.schedule.store == "blobs" else set())
         left = [key for key in self.entries.texts if self.entries.text(key) and key[1] not in stays]
-        # A job that ended while its own event was away stays until that returns, or for 400 days.
-        left = [key for key in left if not self._awaits_its_event(key)]
         self.promises.require(not left, "nothing left behind: {} stay", left)
-
-    def _awaits_its_event(self, key):
-        is_lossy = {"lost hand-over", "lost event"} & set(self.schedule.disturbances)
-        return is_lossy and key[1] == "job" and self.entries.value(key)["eventAway"]
 
 
 def _briefly(value):

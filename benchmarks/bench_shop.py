@@ -55,6 +55,7 @@ def run_digest(shop):
 def report(times, requests, progress):
     rate = (len(times) - RATE) / (times[-1] - times[0])
     most = max(bisect_left(times, sent + 1) - place for place, sent in enumerate(times))
+    runs, stored = requests["function"], requests["blobs"]
     print_table(
         f"A digest to {len(times):,} addresses at {RATE} a second",
         ["Measure", "Result", "Target"],
@@ -62,8 +63,8 @@ def report(times, requests, progress):
             ["From the start to the last mail", f"{times[-1]:.0f} s", ""],
             ["Mails a second", f"{rate:.1f}", against("at least 9", rate >= 9)],
             ["The most in any second", most, against(f"at most {RATE}", most <= RATE)],
-            ["Invocations", f"{requests['function']:,}", ""],
-            ["Store requests", f"{requests['blobs']:,}", ""],
+            ["Invocations", f"{runs:,}", against("100", runs <= 100)],
+            ["Store requests", f"{stored:,}", against("4,000", stored <= 4000)],
             ["Progress that was seen", ", ".join(f"{done:,.0f}" for done in progress), ""],
         ],
     )

@@ -9,29 +9,38 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from fedify_netlify.payloads import values as js
-from fedify_netlify.payloads.decoding import decode_task_data
+from fedify_netlify.payloads.decoding import Decoder
 from fedify_netlify.payloads.errors import TaskDataError
 from fedify_netlify.payloads.times import write_time
 
 
 def decoded_payload(data: object) -> Any:
     """Raises ValueError with a cause that can follow `data:`."""
-    if not isinstance(data, str):
-        raise ValueError("must be a string, as encode_task_data writes it")
-    try:
-        return decode_task_data(data, omit_undefined=True)
-    except TaskDataError as error:
-        raise ValueError(str(error).removeprefix("The task's data ").rstrip(".")) from None
+    return _decoded(data).payload
 
 
 def payload_as_json(data: object) -> Any:
     """Times become ISO text, bytes base64, a set an array, and a map an object or its pairs."""
-    return _plain(decoded_payload(data), 0)
+    decoder = _decoded(data)
+    if decoder.is_measured or type(decoder.payload) not in (dict, list):
+        return _plain(decoder.payload, 0)
+    for container, key in decoder.unusual:
+        container[key] = _plain(container[key], 0)
+    return decoder.payload
 
 
 def shown_as_json(value: Any) -> Any:
     """For people: as `payload_as_json`, but of decoded data, and with NaN and Infinity by name."""
     return _plain(value, 0, names_numbers=True)
+
+
+def _decoded(data: object) -> Decoder:
+    if not isinstance(data, str):
+        raise ValueError("must be a string, as encode_task_data writes it")
+    try:
+        return Decoder(data, omit_undefined=True)
+    except TaskDataError as error:
+        raise ValueError(str(error).removeprefix("The task's data ").rstrip(".")) from None
 
 
 def _plain(value: Any, depth: int, names_numbers: bool = False) -> Any:
@@ -40,6 +49,8 @@ def _plain(value: Any, depth: int, names_numbers: bool = False) -> Any:
     if type(value) in (str, int):
         return value
     match value:
+        case datetime():
+            return value.isoformat()
         case Mapping() if all(isinstance(name, str) for name in value):
             return {str(k): _plain(v, depth + 1, names_numbers) for k, v in value.items()}
         case float() if not math.isfinite(value):
@@ -54,8 +65,6 @@ def _plain(value: Any, depth: int, names_numbers: bool = False) -> Any:
             return str(value)
         case bytes():
             return base64.b64encode(value).decode()
-        case datetime():
-            return value.isoformat()
         case date() | time() | timedelta():
             return write_time(value).text
         case js.JsValue():

@@ -8,16 +8,19 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from pydantic_core import from_json
+
 from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER, parse
 from fedify_netlify.payloads import values as js
-from fedify_netlify.payloads.errors import TaskDataError
+from fedify_netlify.payloads.errors import TaskDataError, malformed
+from fedify_netlify.payloads.expansion import (
+    MAX_SPARSE_LENGTH,
+    TOO_DEEP,
+    check_expansion,
+    may_expand_far,
+)
 from fedify_netlify.payloads.times import TEMPORAL_KINDS, read_time
 
-MAX_SPARSE_LENGTH = 1_000_000
-# Roughly the bytes that the payload would take with every shared reference written out, which is
-# what validating or printing it costs.
-MAX_EXPANDED_SIZE = 64_000_000
-_VALUE_SIZE = 32
 # Numbers can be chosen to share a hash, and a set of those takes quadratic time to fill.
 _MOST_EQUAL_HASHES = 32
 
@@ -34,7 +37,6 @@ _ITEM_SIZES = {name: array(code).itemsize for name, code in js.TYPED_ARRAYS.item
     "DataView": 1,
     "Float16Array": 2,
 }
-_TOO_DEEP = f"it nests more than {js.MAX_DEPTH} deep"
 _BIG_INTEGER = re.compile(r"-?[0-9]{1,4300}")
 
 
@@ -45,85 +47,112 @@ def decode_task_data(data: str, *, omit_undefined: bool = False) -> Any:
     """
     if not isinstance(data, str):
         raise TypeError(f"A task's data is a string, not {type(data).__name__}.")
-    try:
-        slots = parse(data)
-    except ValueError:
-        raise _malformed("it is not JSON") from None
-    if type(slots) is int and slots in _CONSTANTS:
-        return _CONSTANTS[slots]
-    if not isinstance(slots, list) or not slots:
-        raise _malformed("it is not a list of slots (write it with encode_task_data)")
-    if len(slots) > 1 and not isinstance(slots[0], (list, dict)):
-        raise _malformed("it looks like a plain JSON array (write it with encode_task_data)")
-    return _Decoder(slots, omit_undefined).value(0)
+    return Decoder(data, omit_undefined).payload
 
 
-class _Decoder:
-    def __init__(self, slots: list[Any], omit_undefined: bool) -> None:
-        self._slots = slots
+class Decoder:
+    """Most payloads are trees, which cannot expand far. Any other is measured before it grows."""
+
+    def __init__(self, data: str, omit_undefined: bool) -> None:
+        slots = self._slots = _slots_in(data)
         self._omit_undefined = omit_undefined
         self._values: dict[int, Any] = {}
-        # Of each finished slot: its expanded size, and how many levels it has.
-        self._costs: dict[int, tuple[int, int]] = {}
-        self._open: set[int] = set()
+        self._open_tags: set[int] = set()
         self._hashable: dict[int, bool] = {}
-        self._size = 0
-        self._deepest = 0
+        self._depth = 0
+        self.is_measured = False
+        self.unusual: list[tuple[Any, Any]] = []
+        """The container and key of each value that JSON may not have. It is whole for a tree."""
+        if type(slots) is int:
+            self.payload: Any = _CONSTANTS[slots]
+            return
+        if may_expand_far(data, slots):
+            self._measure()
+        self.payload = self.value(0)
 
     def value(self, reference: Any) -> Any:
         if type(reference) is not int or not 0 <= reference < len(self._slots):
             if type(reference) is not int or reference not in _CONSTANTS:
-                raise _malformed("a reference points at no slot")
-            self._size += _VALUE_SIZE
+                raise malformed("a reference points at no slot")
             return _CONSTANTS[reference]
-        slot = self._slots[reference]
+        slot, depth = self._slots[reference], self._depth
         kind = type(slot)
         if kind is dict or kind is list:
-            return self._container(reference, slot)
-        # A leaf is shared and not copied, so the limit can wait for its container's end.
-        self._size += _VALUE_SIZE + len(slot) if kind is str else _VALUE_SIZE
-        # JavaScript wrote a float, and its shortest digits are not that integer's.
-        return float(str(slot)) if kind is int and abs(slot) > MAX_SAFE_INTEGER else slot
+            value = self._container(reference, slot, depth + 1)
+            self._depth = depth
+            return value
+        if kind is int and abs(slot) > MAX_SAFE_INTEGER:
+            # JavaScript wrote a float, and its shortest digits are not that integer's.
+            # Thousands of them take long to convert, so that is done once.
+            slot = self._slots[reference] = float(str(slot))
+        return slot
 
-    def _container(self, index: int, slot: Any) -> Any:
-        depth = len(self._open)
+    def _measure(self) -> None:
+        if not self.is_measured:
+            self.is_measured = True
+            check_expansion(self._slots)
+
+    def _container(self, index: int, slot: Any, depth: int) -> Any:
+        """Every payload spends its time here, so the usual values take no call."""
         if index in self._values:
-            size, levels = self._costs.get(index, (_VALUE_SIZE, 0))
-            self._charge(size, depth + levels)
+            self._measure()
             return self._values[index]
-        if index in self._open:
-            raise _malformed(f"slot {index} is defined by itself")
-        if depth == js.MAX_DEPTH:
-            raise _malformed(_TOO_DEEP)
-        size_before, deepest_before = self._size, self._deepest
-        self._deepest = depth + 1
-        self._open.add(index)
-        value = self._object(index, slot.items()) if type(slot) is dict else self._list(index, slot)
-        self._open.remove(index)
+        if depth > js.MAX_DEPTH:
+            raise malformed(TOO_DEEP)
+        if type(slot) is dict:
+            if "__proto__" in slot:
+                raise _bad_key(index)
+            references: Iterable[tuple[Any, Any]] = slot.items()
+        elif slot and (type(slot[0]) is str or slot[0] == js.SPARSE):
+            return self._special(index, slot, depth)
+        else:
+            references = enumerate(slot)
+        # It is remembered before it is filled, since it may hold itself.
+        built = self._values[index] = slot.copy()
+        slots = self._slots
+        for key, reference in references:
+            if type(reference) is int and reference >= 0:
+                try:
+                    value = built[key] = slots[reference]
+                except IndexError:
+                    raise malformed("a reference points at no slot") from None
+                kind = type(value)
+                if kind is str:
+                    continue
+                if kind is dict or kind is list:
+                    value = built[key] = self._container(reference, value, depth + 1)
+                    if type(value) is not kind:
+                        self.unusual.append((built, key))
+                    continue
+                if kind is float:
+                    if math.isfinite(value):
+                        continue
+                elif kind is not int or abs(value) <= MAX_SAFE_INTEGER:
+                    continue
+            elif type(slot) is list:
+                reference = js.UNDEFINED if reference == js.HOLE else reference
+            elif self._omit_undefined and reference == js.UNDEFINED:
+                del built[key]
+                continue
+            built[key] = self.value(reference)
+            self.unusual.append((built, key))
+        return built
+
+    def _special(self, index: int, slot: list[Any], depth: int) -> Any:
+        tag = slot[0]
+        is_text = len(slot) == 2 and type(slot[1]) is type(tag) is str
+        if is_text and (leaf := _leaf_value(tag, slot[1], [])) is not None:
+            self._values[index] = leaf
+            return leaf
+        if index in self._open_tags:
+            raise malformed(f"slot {index} is defined by itself")
+        self._measure()
+        self._depth, parts = depth, slot[1:]
+        self._open_tags.add(index)
+        value = self._tagged(index, tag, parts) if type(tag) is str else self._sparse(index, parts)
+        self._open_tags.remove(index)
         self._values[index] = value
-        self._costs[index] = (self._size + _VALUE_SIZE - size_before, self._deepest - depth)
-        self._charge(_VALUE_SIZE, deepest_before)
         return value
-
-    def _charge(self, size: int, depth: int = 0) -> None:
-        self._size += size
-        if self._size > MAX_EXPANDED_SIZE:
-            raise _malformed(f"it expands to over {MAX_EXPANDED_SIZE // 1_000_000} MB")
-        if depth > self._deepest:
-            self._deepest = depth
-            if depth > js.MAX_DEPTH:
-                raise _malformed(_TOO_DEEP)
-
-    def _list(self, index: int, slot: list[Any]) -> Any:
-        """A container is remembered before it is filled, since it may hold itself."""
-        if slot and type(slot[0]) is str:
-            return self._tagged(index, slot[0], slot[1:])
-        if slot and slot[0] == js.SPARSE:
-            return self._sparse(index, slot[1:])
-        items = self._values[index] = []
-        for reference in slot:
-            items.append(self.value(js.UNDEFINED if reference == js.HOLE else reference))
-        return items
 
     def _tagged(self, index: int, tag: str, parts: list[Any]) -> Any:
         match tag, parts:
@@ -147,17 +176,15 @@ class _Decoder:
             case _, [reference, *window] if tag in _ITEM_SIZES:
                 return self._view(index, tag, reference, window)
             case _, [str(text), *rest]:
-                self._charge(len(text))
                 if (leaf := _leaf_value(tag, text, rest)) is not None:
                     return leaf
-        raise _malformed(f"slot {index} is an unknown or malformed {tag[:40]!r}")
+        raise malformed(f"slot {index} is an unknown or malformed {tag[:40]!r}")
 
     def _object(self, index: int, pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
         members = self._values[index] = {}
         for name, reference in pairs:
             if not isinstance(name, str) or name == "__proto__":
-                raise _malformed(f"slot {index} has a key that is no string, or is '__proto__'")
-            self._size += len(name)
+                raise _bad_key(index)
             if not (self._omit_undefined and reference == js.UNDEFINED):
                 members[name] = self.value(reference)
         return members
@@ -165,12 +192,11 @@ class _Decoder:
     def _sparse(self, index: int, parts: list[Any]) -> list[Any]:
         length = parts[0] if parts else None
         if type(length) is not int or not 0 <= length <= MAX_SPARSE_LENGTH:
-            raise _malformed(f"a sparse array's length is not from 0 to {MAX_SPARSE_LENGTH:,}")
-        self._charge(length * _VALUE_SIZE)
+            raise malformed(f"a sparse array's length is not from 0 to {MAX_SPARSE_LENGTH:,}")
         items = self._values[index] = [None] * length
         for position, reference in _pairs(index, parts[1:]):
             if type(position) is not int or not 0 <= position < length:
-                raise _malformed(f"slot {index} has an index outside its array")
+                raise malformed(f"slot {index} has an index outside its array")
             items[position] = self.value(reference)
         return items
 
@@ -195,7 +221,7 @@ class _Decoder:
 
     def _distinct_keys(self, references: list[Any]) -> list[Any] | None:
         """The values for a set or dict, or None if it would lose one, refuse one or crawl."""
-        if not all(self._is_hashable(reference, len(self._open)) for reference in references):
+        if not all(self._is_hashable(reference, self._depth) for reference in references):
             return None
         keys = [_frozen(self.value(reference)) for reference in references]
         try:
@@ -218,7 +244,7 @@ class _Decoder:
             self._hashable[reference] = False
             self._hashable[reference] = (
                 depth < js.MAX_DEPTH
-                and reference not in self._open
+                and reference not in self._open_tags
                 and not (slot and slot[0] in ("null", "Map", "Vocab", js.SPARSE))
                 and all(self._is_hashable(part, depth + 1) for part in slot)
             )
@@ -227,7 +253,7 @@ class _Decoder:
     def _view(self, index: int, kind: str, reference: Any, window: list[Any]) -> Any:
         buffer = self.value(reference)
         if not isinstance(buffer, bytes) or self._slots[reference][0] != "ArrayBuffer":
-            raise _malformed(f"slot {index} is a view on something that is no ArrayBuffer")
+            raise malformed(f"slot {index} is a view on something that is no ArrayBuffer")
         size = _ITEM_SIZES[kind]
         match window:
             case []:
@@ -237,11 +263,30 @@ class _Decoder:
             case _:
                 start, end = 0, -1
         if not 0 <= start <= end <= len(buffer) or start % size or end % size:
-            raise _malformed(f"slot {index} is a view that does not fit its buffer")
+            raise malformed(f"slot {index} is a view that does not fit its buffer")
         if kind == "Float16Array":
             return js.JsValue(kind, base64.b64encode(buffer[start:end]).decode())
         code = js.TYPED_ARRAYS.get(kind)
         return array(code, buffer[start:end]) if code else buffer[start:end]
+
+
+def _slots_in(data: str) -> Any:
+    """A list, or the reference that stands for a constant."""
+    try:
+        slots = from_json(data, allow_inf_nan=False, cache_strings="keys")
+    except (ValueError, TypeError):
+        # That parser is the quicker, but refuses the lone surrogates that JavaScript may write.
+        try:
+            slots = parse(data)
+        except ValueError:
+            raise malformed("it is not JSON") from None
+    if type(slots) is int and slots in _CONSTANTS:
+        return slots
+    if not isinstance(slots, list) or not slots:
+        raise malformed("it is not a list of slots (write it with encode_task_data)")
+    if len(slots) > 1 and not isinstance(slots[0], (list, dict)):
+        raise malformed("it looks like a plain JSON array (write it with encode_task_data)")
+    return slots
 
 
 def _leaf_value(tag: str, text: str, rest: list[Any]) -> object:
@@ -273,9 +318,9 @@ def _frozen(value: Any) -> Any:
 
 def _pairs(index: int, parts: list[Any]) -> list[tuple[Any, Any]]:
     if len(parts) % 2:
-        raise _malformed(f"slot {index} has a key without a value")
+        raise malformed(f"slot {index} has a key without a value")
     return list(zip(parts[::2], parts[1::2], strict=True))
 
 
-def _malformed(cause: str) -> TaskDataError:
-    return TaskDataError(f"The task's data cannot be decoded: {cause}.")
+def _bad_key(index: int) -> TaskDataError:
+    return malformed(f"slot {index} has a key that is no string, or is '__proto__'")

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from fedify_netlify.federation import BigInt, Url, encode_task_data
-from fedify_netlify.payloads.as_json import decoded_payload, payload_as_json
+from fedify_netlify.payloads.as_json import decoded_payload, payload_as_json, shown_as_json
 from fedify_netlify.validation.plain_trees import is_plain_tree
 
 USUAL = [None, True, False, 0, -7, 2**53 - 1, 0.1, 1e-300, "", "Date", "한\u2028<", BigInt(2**70)]
@@ -75,3 +75,26 @@ def test_what_the_full_decoder_refuses_is_left_to_it(slots):
     assert not is_plain_tree(data)
     with pytest.raises(ValueError, match="cannot be decoded|holds itself"):
         payload_as_json(data)
+
+
+def test_a_tree_as_json_is_what_a_walk_of_its_decoded_value_gives():
+    chance = random.Random(4)
+
+    def result(read, data):
+        try:
+            return json.dumps(read(data), allow_nan=False)
+        except ValueError:
+            return None
+
+    for data in payloads(5, 3000):
+        token = chance.choice(list(TOKEN.finditer(data)))
+        for text in (data, data[: token.start()] + chance.choice(ODD) + data[token.end() :]):
+            walked = result(lambda text: shown_as_json(decoded_payload(text)), text)
+            is_json = walked and not re.search('"(NaN|-?Infinity)"', walked)
+            assert result(payload_as_json, text) == (walked if is_json else None)
+
+
+def test_a_long_number_is_converted_once_however_often_it_is_referred_to():
+    first, *rest = decoded_payload(json.dumps([[1] * 100, 10**300]))
+    assert first == 1e300
+    assert all(number is first for number in rest)

@@ -157,6 +157,11 @@ class Abort(BaseException):
     pass
 
 
+async def leave_from_a_thread():
+    loop = asyncio.get_running_loop()
+    await asyncio.to_thread(lambda: asyncio.run_coroutine_threadsafe(leave(), loop).result())
+
+
 async def leave():
     sys.exit(3)
 
@@ -168,11 +173,12 @@ async def leave():
         (lambda: asyncio.gather(leave(), asyncio.sleep(0)), "SystemExit"),
         (lambda: asyncio.wait_for(leave(), 5), "SystemExit"),
         (lambda: asyncio.to_thread(sys.exit, 3), "SystemExit"),
+        (leave_from_a_thread, "SystemExit"),
         (lambda: asyncio.gather(fail(Abort("stop"))), "Abort: stop"),
         (lambda: fail(Abort("stop")), "Abort: stop"),
     ],
 )
-@pytest.mark.parametrize("host", [run_past_exits, lambda work: bridge.wait(lambda: work)])
+@pytest.mark.parametrize("host", [asyncio.run, run_past_exits, lambda w: bridge.wait(lambda: w)])
 def test_no_exit_reaches_the_host_or_its_other_messages(work, cause, host):
     async def task(ctx):
         await work()
@@ -186,6 +192,30 @@ def test_no_exit_reaches_the_host_or_its_other_messages(work, cause, host):
     failed, done = host(both())
     assert (failed.kind, done.kind) == ("retry", "done")
     assert cause in failed.reason
+
+
+@pytest.mark.fault("H4")
+async def test_a_servers_task_factory_is_used_and_put_back_after_the_handlers_last_task():
+    loop, made, left, go = asyncio.get_running_loop(), [], [], asyncio.Event()
+
+    def factory(loop, work, **options):
+        made.append(asyncio.Task(work, loop=loop, **options))
+        return made[-1]
+
+    async def linger():
+        await go.wait()
+        await asyncio.gather(leave())
+
+    async def task(ctx):
+        left.append(asyncio.create_task(linger()))
+
+    loop.set_task_factory(factory)
+    assert await run(task) == Verdict("done")
+    go.set()
+    with pytest.raises(RuntimeError, match="SystemExit"):
+        await left[0]
+    assert left[0] in made
+    assert loop.get_task_factory() is factory
 
 
 @pytest.mark.fault("H4")

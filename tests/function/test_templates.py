@@ -14,10 +14,12 @@ from fedify_netlify.cli import main
 from tests.support.dev import Dev
 from tests.support.function import AppLambda, netlify_build, prepare, unpack
 from tests.support.netlify import NetlifyServers
+from tests.support.postgres import PostgresServer
 from tests.support.processes import wait_until
 
 pytestmark = pytest.mark.timeout(900)
 
+ON_NETLIFY = {"NETLIFY": "true", "AWL_API_KEY": "a key"}
 SECRET = {"SECRET_KEY": "a secret that only this test knows"}
 
 
@@ -56,7 +58,7 @@ def test_the_form_takes_any_name_and_answers_with_a_page(project):
 @contextmanager
 def deployed(project, app, queue, environ=None):
     environ = environ or {}
-    said = netlify_build(prepare(project), environ={"AWL_API_KEY": "a key", **environ})
+    said = netlify_build(prepare(project), environ={**ON_NETLIFY, **environ})
     assert "\nwarning:" not in said
     zips, elsewhere = project / ".netlify/functions", project.parent / "deployed"
     for name in os.listdir(zips):
@@ -89,7 +91,10 @@ def test_fastapi_deployed(project):
 
 @pytest.mark.parametrize("template", ["django"])
 def test_django_deployed(project):
-    with deployed(project, "web", "main", SECRET) as (servers, visitor):
+    with (
+        PostgresServer() as database,
+        deployed(project, "web", "main", SECRET | database.environ) as (servers, visitor),
+    ):
         cookie = visitor.get("/").headers["set-cookie"]
         assert "Secure" in cookie
         token = re.match(r"csrftoken=(\w+)", cookie)[1]
@@ -100,6 +105,9 @@ def test_django_deployed(project):
         assert page.status_code == 302, page.text
         servers.settle()
         assert "Welcome, Zoë!" in visitor.get(page.headers["location"]).text
+        login = form | {"username": "nobody", "password": "x"}
+        # Only a migrated database can say so.
+        assert "correct username" in visitor.post("/admin/login/", data=login, headers=headers).text
         assert "DEBUG" not in visitor.get("/absent").text
     assert (project / "public/static/admin/css/base.css").is_file()
 

@@ -69,7 +69,7 @@ def django(existing: Existing, consumer: Consumer) -> Contents:
             addition(f"Add this to {settings}:", lines),
             "Before you deploy, turn DEBUG off, take SECRET_KEY from the environment, list the "
             "site in ALLOWED_HOSTS, use PostgreSQL, and collect the static files into the folder "
-            "that Netlify publishes.",
+            "that Netlify publishes. Netlify's build will run your migrations.",
         ]
         return contents
     files = render_folder(
@@ -85,7 +85,8 @@ def django(existing: Existing, consumer: Consumer) -> Contents:
     contents.deploy_steps = [
         "Give the site a long random `SECRET_KEY` variable.",
         "For the admin and your models, run `npm install @netlify/database`, and commit that.\n"
-        "   Netlify then gives the site a PostgreSQL database.",
+        "   Netlify then gives the site a PostgreSQL database, and each build migrates it.\n"
+        "   On your machine, run `python manage.py migrate`.",
     ]
     return contents
 

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class HttpCall:
     """One operation, ready to send. `path` is already escaped."""
 
     operation: str
@@ -26,7 +26,7 @@ class Call:
     json: Any = field(default=None, repr=False)
 
 
-Send = Callable[[Call], Awaitable["httpx.Response"]]
+Send = Callable[[HttpCall], Awaitable["httpx.Response"]]
 
 
 @dataclass(frozen=True, slots=True)

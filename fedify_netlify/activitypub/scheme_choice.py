@@ -11,6 +11,7 @@ from pydantic_core import MISSING
 
 from fedify_netlify.activitypub.servers import STORE_SECONDS, TTL, Servers
 from fedify_netlify.activitypub.signatures.scheme_names import CAVAGE, RFC_9421, Scheme
+from fedify_netlify.core import key_prefixes
 from fedify_netlify.core.kv import KvStore
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import given
@@ -20,8 +21,6 @@ logger = get_logger()
 
 Knock = Scheme | Literal["draft-with-query"]
 DRAFT_WITH_QUERY: Final = "draft-with-query"
-
-_FEDIFY_PREFIX = ("_fedify", "httpMessageSignaturesSpec")
 
 
 class Schemes:
@@ -52,7 +51,9 @@ class Schemes:
             return
         try:
             async with asyncio.timeout(STORE_SECONDS):
-                await self._kv.set((*_FEDIFY_PREFIX, origin), scheme_of(knock), ttl=TTL)
+                await self._kv.set(
+                    (*key_prefixes.SIGNATURE_SCHEMES, origin), scheme_of(knock), ttl=TTL
+                )
         except Exception as error:
             logger.warning("Could not store the signature scheme of %s: %r", origin, error)
 
@@ -65,7 +66,7 @@ class Schemes:
     async def _of_fedify(self, origin: str) -> object:
         try:
             async with asyncio.timeout(STORE_SECONDS):
-                return self._kv and await self._kv.get((*_FEDIFY_PREFIX, origin))
+                return self._kv and await self._kv.get((*key_prefixes.SIGNATURE_SCHEMES, origin))
         except Exception as error:
             logger.warning("Could not read the signature scheme of %s: %r", origin, error)
             return None

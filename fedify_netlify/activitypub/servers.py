@@ -7,7 +7,8 @@ from typing import Any
 from pydantic_core import MISSING
 
 from fedify_netlify.concurrency.loops import PerLoop
-from fedify_netlify.core.kv import OWN_PREFIX, CasKvStore, KvStore
+from fedify_netlify.core import key_prefixes
+from fedify_netlify.core.kv import CasKvStore, KvStore
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import read_stored
 from fedify_netlify.generated.models.delivery_records import KnownServers, ServerHints
@@ -15,7 +16,7 @@ from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 
-KEY = (*OWN_PREFIX, "servers")
+KEY = key_prefixes.SERVERS
 TTL = timedelta(days=90)
 STORE_SECONDS = 2
 MAX_SERVERS = 5000

@@ -18,9 +18,10 @@ from fedify_netlify.config.loading import find_config, project_root
 from fedify_netlify.core.durations import format_duration
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.generated.models.config import SiteConfig
+from fedify_netlify.generated.models.dev_reload import ReloadState
 from fedify_netlify.hosts.local import reloading, session
 from fedify_netlify.hosts.local.database import PlatformBusyError
-from fedify_netlify.hosts.local.reloading import DevPlatform, Handover
+from fedify_netlify.hosts.local.reloading import DevPlatform, restart, take_reload_state
 from fedify_netlify.hosts.local.syntax import importable_files, syntax_errors
 from fedify_netlify.hosts.local.watching import FileWatcher
 
@@ -32,7 +33,7 @@ _NO_YAML = SiteConfig(version=1)
 
 
 def serve(args: argparse.Namespace, greet: Callable[[Site, DevPlatform, bool], None]) -> int:
-    handover, environ, folder = Handover.take(), dict(os.environ), os.getcwd()
+    handover, environ, folder = take_reload_state(), dict(os.environ), os.getcwd()
     config = Path(os.path.abspath(args.config if handover else find_config(args.config)))
     root, command = project_root(config), _command(args, config)
     with ExitStack() as stack:
@@ -71,14 +72,14 @@ def serve(args: argparse.Namespace, greet: Callable[[Site, DevPlatform, bool], N
         )
         os.chdir(folder)
         if not can_close:
-            following.restart(command, environ)
-    return following.restart(command, environ)
+            restart(following, command, environ)
+    return restart(following, command, environ)
 
 
 def new_platform(
     site: Site,
     args: argparse.Namespace,
-    handover: Handover | None = None,
+    handover: ReloadState | None = None,
     problem: str | None = None,
 ) -> DevPlatform:
     """With a `problem` it takes events in, and runs none."""
@@ -114,7 +115,7 @@ def _resume(
     stack: ExitStack,
     args: argparse.Namespace,
     config: Path,
-    handover: Handover,
+    handover: ReloadState,
     broken: dict[Path, str],
 ) -> tuple[DevPlatform, str | None]:
     site = Site(_NO_YAML, project_root(config))

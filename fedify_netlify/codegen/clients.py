@@ -47,7 +47,7 @@ class _ClientWriter:
             ]
         body = "\n".join(methods)
         helpers = [name for name in ("present", "segment") if f"{name}(" in body]
-        names = ", ".join(["Call", "Reply", "Send", *helpers])
+        names = ", ".join(["HttpCall", "Reply", "Send", *helpers])
         imports = [f"from fedify_netlify.generated.calls import {names}", *sorted(self._imports)]
         info = document["info"]
         return (
@@ -80,7 +80,7 @@ class _ClientWriter:
             f"    async def {_identifier(operation['operationId'])}(\n"
             + "".join(f"        {argument},\n" for argument in signature)
             + f"    ) -> Reply[{result}]:\n        {operation['summary']!r}\n"
-            + "        call = Call(\n"
+            + "        call = HttpCall(\n"
             + "".join(f"            {argument},\n" for argument in call)
             + "        )\n        return Reply(await self._send(call)"
             + (f", {result}.from_wire)\n" if result else ")\n")

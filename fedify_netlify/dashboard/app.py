@@ -118,7 +118,7 @@ async def _refuse(board: Board, form: Fields) -> Change:
     raise RefusedError(MEND_FIRST if board.problem else f"The dashboard is read-only. {READ_ONLY}")
 
 
-def _onward(request: Request, asked: changes.Request, back: str) -> Response:
+def _onward(request: Request, asked: changes.Proposal, back: str) -> Response:
     if asked.notice:
         place = asked.notice.then or _place(back)
         address = f"{place}{'&' if '?' in place else '?'}notice={asked.ticket}"

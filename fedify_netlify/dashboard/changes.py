@@ -15,7 +15,7 @@ _ONCE = "This had been confirmed already, and was not done again."
 
 
 @dataclass
-class Request:
+class Proposal:
     """A change that was asked for. It has a plan, or else an `error`."""
 
     prepare: Prepare
@@ -25,11 +25,11 @@ class Request:
     follows_another: bool = False
     """It takes the place of a plan that had changed by the time it was confirmed."""
     ticket: str = field(default_factory=lambda: secrets.token_hex(8))
-    confirmation: "asyncio.Task[Request] | None" = None
+    confirmation: "asyncio.Task[Proposal] | None" = None
     notice: Notice | None = None
     """Once it is done."""
 
-    def is_like(self, other: "Request") -> bool:
+    def is_like(self, other: "Proposal") -> bool:
         asks = (self.prepare, self.fields.multi_items(), self.change)
         return asks == (other.prepare, other.fields.multi_items(), other.change)
 
@@ -39,22 +39,22 @@ class Changes:
 
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._requests: dict[str, Request] = {}
+        self._requests: dict[str, Proposal] = {}
         # No other change may come between the last look at a plan and its action.
         self._turn = asyncio.Lock()
 
-    def find(self, ticket: str) -> Request | None:
+    def find(self, ticket: str) -> Proposal | None:
         return self._requests.get(ticket)
 
-    async def ask(self, prepare: Prepare, fields: Fields) -> Request:
+    async def ask(self, prepare: Prepare, fields: Fields) -> Proposal:
         """Two tabs that ask for the same change share its plan."""
-        new = await self._planned(Request(prepare, fields))
+        new = await self._planned(Proposal(prepare, fields))
         for old in self._requests.values():
             if new.change and not (old.confirmation or old.follows_another) and old.is_like(new):
                 return old
         return self._kept(new)
 
-    async def confirm(self, request: Request) -> Request:
+    async def confirm(self, request: Proposal) -> Proposal:
         """Gives a request that is done, has failed or has a new plan."""
         is_repeat = request.confirmation is not None
         if request.confirmation is None:
@@ -66,9 +66,9 @@ class Changes:
             return self._kept(replace(result, notice=notice, ticket=secrets.token_hex(8)))
         return result
 
-    async def _carry_out(self, request: Request) -> Request:
+    async def _carry_out(self, request: Proposal) -> Proposal:
         async with self._turn:
-            current = await self._planned(Request(request.prepare, request.fields))
+            current = await self._planned(Proposal(request.prepare, request.fields))
             if current.change is None or not current.is_like(request):
                 current.follows_another = True
                 return self._kept(current)
@@ -80,14 +80,14 @@ class Changes:
                 self._board.readings.note_change()
             return request
 
-    async def _planned(self, request: Request) -> Request:
+    async def _planned(self, request: Proposal) -> Proposal:
         try:
             request.change = await request.prepare(self._board, request.fields)
         except MISTAKES as error:
             request.error = explained(error)
         return request
 
-    def _kept(self, request: Request) -> Request:
+    def _kept(self, request: Proposal) -> Proposal:
         self._requests[request.ticket] = request
         for old in list(self._requests)[:-_KEPT]:
             del self._requests[old]

@@ -8,41 +8,44 @@ from fedify_netlify.backend_api.kv_admin import HiddenEntries, admin_of
 from fedify_netlify.backend_api.parts import SiteView
 from fedify_netlify.backend_api.settings import setting, store_references
 from fedify_netlify.concurrency.loops import read_each
+from fedify_netlify.core import key_prefixes
 from fedify_netlify.core.durations import milliseconds, parse_duration
-from fedify_netlify.core.kv import OWN_PREFIX, KvKey, KvStore
+from fedify_netlify.core.kv import KvKey, KvStore
 from fedify_netlify.core.wire import given
 from fedify_netlify.durable.id_holders import ID_PREFIX, remove_unheld
 from fedify_netlify.durable.job_ids import is_ours, time_in
 
 # No key under these is written again once it has expired, so a plain delete is safe.
-_JOBS = (*OWN_PREFIX, "job")
-_USED_ONCE = [
-    _JOBS,
-    *((*OWN_PREFIX, kind) for kind in ("dead-letter", "due", "gap", "appending", "fanout")),
+_USED_ONCE: list[KvKey] = [
+    key_prefixes.JOBS,
+    key_prefixes.DEAD_LETTERS,
+    key_prefixes.DUE,
+    key_prefixes.GAPS,
+    key_prefixes.APPENDING,
+    key_prefixes.FANOUTS,
 ]
 # A key's limit is written again if its key returns. Should that be just as it is deleted, it only
 # forgets that one start, and there can be any number of keys.
-_USED_ONCE.append((*OWN_PREFIX, "key-limits"))
+_USED_ONCE.append(key_prefixes.KEY_LIMITS)
 # What other servers make us remember. To lose one that is written just as it is deleted costs one
 # more fetch or try, or lets a repeated activity through.
 _OF_STRANGERS = [
-    *(("_fedify", kind) for kind in ("activityIdempotence", "httpMessageSignaturesSpec")),
-    (*OWN_PREFIX, "inbox"),
-    *(("_fedify", kind) for kind in ("circuit", "publicKey")),
+    key_prefixes.ACTIVITY_IDEMPOTENCE,
+    key_prefixes.SIGNATURE_SCHEMES,
+    key_prefixes.INBOX,
+    key_prefixes.CIRCUITS,
+    key_prefixes.PUBLIC_KEYS,
 ]
-# Whichever store holds any of those has this too, and for longer.
-_SERVERS = (*OWN_PREFIX, "servers")
 # These never expire, but each account that has left leaves a tombstone.
-_TIES = (*OWN_PREFIX, "actors", "ties")
+_TIES = key_prefixes.ACTORS + key_prefixes.TIES
 # A killed process may have given these no expiry, so they go with their job. The number says
 # which part of the key is the job's id.
-_OF_A_JOB = {(*OWN_PREFIX, "job-steps"): 3, (*OWN_PREFIX, "job-state"): 4}
+_OF_A_JOB = {key_prefixes.JOB_STEPS: 3, key_prefixes.JOB_STATES: 4}
 # Another enqueue may take one of these at any moment, and Blobs has no conditional delete.
-_REUSED = [
-    ("_fedify", "taskDeduplication"),
-    *((*OWN_PREFIX, kind) for kind in ("limits", "debounce")),
+_REUSED = [key_prefixes.TASK_DEDUPLICATION, key_prefixes.LIMITS, key_prefixes.DEBOUNCE]
+_OF_ACTORS = [
+    key_prefixes.ACTORS + kind for kind in (key_prefixes.NOTIFICATIONS, key_prefixes.RATES)
 ]
-_OF_ACTORS = [(*OWN_PREFIX, "actors", kind) for kind in ("notifications", "rates")]
 # A tombstone takes fewer, and has nothing left to free.
 _LEAST_BYTES = 50
 _ROUND = 500
@@ -67,7 +70,7 @@ async def clean_for_queue(site: SiteView, name: str) -> None:
             """In this order, as its note goes only once it has a record."""
             return bool(
                 (is_ours(job_id) and await driver.owed_job(job_id))
-                or await kv.get((*_JOBS, driver.name, job_id))
+                or await kv.get((*key_prefixes.JOBS, driver.name, job_id))
             )
 
         await remove_unheld(kv, driver.name, site.runtime, keep, has_job)
@@ -88,8 +91,9 @@ async def remove_expired(
         prefixes: list[KvKey] = [*_USED_ONCE, *_REUSED, *_OF_A_JOB, ID_PREFIX]
         if has_actors:
             prefixes += [*_OF_ACTORS, _TIES]
-        if has_actors or await kv.get(_SERVERS) is not None:
-            prefixes += [_SERVERS, *_OF_STRANGERS]
+        # Whichever store holds strangers' entries has the list of servers too, and for longer.
+        if has_actors or await kv.get(key_prefixes.SERVERS) is not None:
+            prefixes += [key_prefixes.SERVERS, *_OF_STRANGERS]
         for prefix in prefixes:
             if admin.expired_rows:
                 while (await admin.expired_rows.purge_expired(prefix)).rows:
@@ -104,7 +108,7 @@ async def _remove_orphans(kv: KvStore, may_have_expired: Callable[[KvKey], bool]
     for prefix, place in _OF_A_JOB.items():
         async for key in kv.list_keys(prefix):
             if len(key) > place and may_have_expired(key):
-                by_job.setdefault((*_JOBS, key[2], key[place]), []).append(key)
+                by_job.setdefault((*key_prefixes.JOBS, key[2], key[place]), []).append(key)
 
     async def remove(job: KvKey) -> None:
         if await kv.get(job) is None:
@@ -116,7 +120,7 @@ async def _remove_orphans(kv: KvStore, may_have_expired: Callable[[KvKey], bool]
 async def _clean(
     kv: KvStore, hidden: HiddenEntries, prefix: KvKey, may_have_expired: Callable[[KvKey], bool]
 ) -> None:
-    is_reused = prefix in (*_REUSED, *_OF_ACTORS, _SERVERS)
+    is_reused = prefix in (*_REUSED, *_OF_ACTORS, key_prefixes.SERVERS)
 
     async def clean(entry: tuple[KvKey, int | None]) -> bool:
         found = await hidden.examine(*entry)

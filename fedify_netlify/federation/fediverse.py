@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from fedify_netlify.activitypub.delivery.recipients import Inboxes
     from fedify_netlify.activitypub.delivery.running import Delivery, Hook, Recall
     from fedify_netlify.activitypub.hosting import DeliveryHost
-    from fedify_netlify.activitypub.inbox.endpoint import Gate, InboxEndpoint
+    from fedify_netlify.activitypub.inbox.endpoint import InboxEndpoint, Screen
     from fedify_netlify.activitypub.inbox.listeners import Listeners
     from fedify_netlify.activitypub.remote import Remote
     from fedify_netlify.activitypub.scheme_choice import Schemes
@@ -57,7 +57,7 @@ class Fediverse:
         self.on_given_up: list[Hook] = []
         self._recalls: list[Recall] = []
         self._has_users_gone_hook = False
-        self._gate: Gate | None = None
+        self._screen: Screen | None = None
         self._queue, self._kv, self._origin, self._runtime = queue, kv, origin, runtime
         self._allow_private = allow_private_address
         self._first_knock: Scheme = first_knock
@@ -125,11 +125,11 @@ class Fediverse:
     ) -> Directory:
         """Lets the site's actors hear activities and failed deliveries, and sign lookups."""
         from fedify_netlify.activitypub.actors.directory import Directory
-        from fedify_netlify.activitypub.actors.gate import Gate
         from fedify_netlify.activitypub.actors.home import Home
         from fedify_netlify.activitypub.actors.rates import Rates
         from fedify_netlify.activitypub.actors.recalling import recalled
         from fedify_netlify.activitypub.actors.receiving import Receiver
+        from fedify_netlify.activitypub.actors.screening import ActorsScreen
 
         if not isinstance(store, CasKvStore):
             raise TypeError(
@@ -148,7 +148,7 @@ class Fediverse:
         )
         directory = Directory(home, profiles)
         receiver = Receiver(directory)
-        self._gate = Gate(directory, self.listeners.has)
+        self._screen = ActorsScreen(directory, self.listeners.has)
         self.remote.fetch_key = directory.fetch_key
         self.listeners.built_in.append(receiver.hear)
         self.listeners.count = Rates(directory).count
@@ -217,7 +217,7 @@ class Fediverse:
         inbox = InboxEndpoint(
             self._queue, self._kv, self.remote, self.schemes, self._origin, self._runtime
         )
-        inbox.gate = self._gate
+        inbox.screen = self._screen
         return inbox
 
     @cached_property

@@ -16,7 +16,7 @@ from fedify_netlify.concurrency.loops import PerLoop
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import ServiceError
-from fedify_netlify.generated.calls import Call
+from fedify_netlify.generated.calls import HttpCall
 from fedify_netlify.http.errors import NoResponseError
 from fedify_netlify.http.outgoing import Outgoing, TakesOutgoing
 
@@ -44,7 +44,9 @@ class Http:
         }
         self._connections = PerLoop(_Connections)
 
-    async def call(self, base_url: str, call: Call, headers: Mapping[str, str]) -> httpx.Response:
+    async def call(
+        self, base_url: str, call: HttpCall, headers: Mapping[str, str]
+    ) -> httpx.Response:
         """Sends an operation of a generated client."""
         headers = {**call.headers, **headers}
         content = call.content

@@ -2,8 +2,9 @@
 
 from datetime import timedelta
 
+from fedify_netlify.core import key_prefixes
 from fedify_netlify.core.events import WorkloadEvent
-from fedify_netlify.core.kv import ABSENT, OWN_PREFIX, KvKey, KvStore
+from fedify_netlify.core.kv import ABSENT, KvKey, KvStore
 from fedify_netlify.core.wire import read_stored
 from fedify_netlify.generated.models.dead_letter import DeadLetterReason
 from fedify_netlify.text.logs import get_logger
@@ -15,7 +16,7 @@ RETENTION = timedelta(days=30)
 
 
 def reason_key(event_id: str) -> KvKey:
-    return (*OWN_PREFIX, "dead-letter", event_id)
+    return (*key_prefixes.DEAD_LETTERS, event_id)
 
 
 async def record_reason(kv: KvStore, event: WorkloadEvent, reason: str, now_ms: int) -> None:

@@ -14,8 +14,9 @@ from typing import Any
 
 from pydantic_core import MISSING
 
+from fedify_netlify.core import key_prefixes
 from fedify_netlify.core.durations import milliseconds, parse_duration
-from fedify_netlify.core.kv import OWN_PREFIX, instant_of
+from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.messages import DEBOUNCED
 from fedify_netlify.core.wire import given, read_stored
 from fedify_netlify.durable.record import Record, SeenRecord
@@ -30,7 +31,6 @@ from fedify_netlify.jobs.store import Jobs
 from fedify_netlify.payloads.errors import TaskDataError
 from fedify_netlify.payloads.keys import key_digest
 
-_PREFIX = (*OWN_PREFIX, "debounce")
 # Beyond its period, for a job that an outage or a limit holds up.
 _LIFETIME = timedelta(days=30)
 _STEP = "debounce"
@@ -126,7 +126,7 @@ class Debounce:
 
 class _BurstEntry(SeenRecord[Burst]):
     def __init__(self, jobs: Jobs, name: str, period: timedelta) -> None:
-        super().__init__(jobs.kv, (*_PREFIX, name), jobs.runtime)
+        super().__init__(jobs.kv, (*key_prefixes.DEBOUNCE, name), jobs.runtime)
         self._period = period
 
     async def join_queued(self, data: str, now: int) -> str | None:

@@ -10,9 +10,10 @@ from weakref import WeakValueDictionary
 from pydantic_core import MISSING
 
 from fedify_netlify.concurrency.loops import read_each
+from fedify_netlify.core import key_prefixes
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.jsontext import RawJson, stringify
-from fedify_netlify.core.kv import OWN_PREFIX, CasKvStore, KvKey, KvStore
+from fedify_netlify.core.kv import CasKvStore, KvKey, KvStore
 from fedify_netlify.core.messages import PARENT
 from fedify_netlify.core.queue import MessageQueue
 from fedify_netlify.core.queue_driver import OwedMessage
@@ -30,9 +31,9 @@ from fedify_netlify.invocation.dead_letters import RETENTION
 from fedify_netlify.jobs import records
 from fedify_netlify.payloads.task_definition import TaskDefinition
 
-RECORD_PREFIX = (*OWN_PREFIX, "job")
-PAGE_PREFIX = (*OWN_PREFIX, "job-steps")
-INDEX_PREFIX = (*OWN_PREFIX, "job-state")
+RECORD_PREFIX = key_prefixes.JOBS
+PAGE_PREFIX = key_prefixes.JOB_STEPS
+INDEX_PREFIX = key_prefixes.JOB_STATES
 MAX_ID_BYTES = 128
 MAX_RESULT_BYTES = 256_000
 MAX_EVENT_BYTES = 64_000

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from fedify_netlify.concurrency.loops import read_each
+from fedify_netlify.core import key_prefixes
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.kv import (
     ABSENT,
@@ -36,8 +37,8 @@ from fedify_netlify.ordering.sharing import Sharing
 
 RECORD_PREFIX = (*OWN_PREFIX, "ordering")
 PARKED_PREFIX = (*OWN_PREFIX, "parked")
-DUE_PREFIX = (*OWN_PREFIX, "due")
-GAP_PREFIX = (*OWN_PREFIX, "gap")
+DUE_PREFIX = key_prefixes.DUE
+GAP_PREFIX = key_prefixes.GAPS
 _COPIES_TRIED = 3
 GAP_RETENTION = timedelta(days=7)
 

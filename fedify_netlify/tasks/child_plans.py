@@ -25,7 +25,7 @@ _MOST_IN_A_CHUNK = 250
 _CHUNK_BYTES = 80_000
 
 
-class Starter:
+class ChildSender:
     """For children of one task and one parent."""
 
     def __init__(self, tasks: Tasks, run: Run, task: TaskDefinition) -> None:

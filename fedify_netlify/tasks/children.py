@@ -29,7 +29,7 @@ from fedify_netlify.jobs.history.calls import Call, StepCall
 from fedify_netlify.jobs.history.digests import digest_of_item
 from fedify_netlify.jobs.run import Run
 from fedify_netlify.payloads.errors import TaskDataError
-from fedify_netlify.tasks.child_plans import PLANNED_A_STEP, Starter
+from fedify_netlify.tasks.child_plans import PLANNED_A_STEP, ChildSender
 from fedify_netlify.tasks.registry import Tasks
 
 # Each run of the parent looks at every item again, within one invocation.
@@ -75,7 +75,7 @@ class Children:
         if tasks.jobs_of(self._task.name) is None:
             raise NoJobError(f"A child must be a job, and {self._task.name!r} is not. {ADD_JOBS}")
         self._run, self._name = run, name
-        self._starter = Starter(tasks, run, self._task)
+        self._sender = ChildSender(tasks, run, self._task)
         self._items = list(islice(payloads, MAX_CHILDREN + 1))
         if len(self._items) > MAX_CHILDREN:
             raise DoNotRetry(
@@ -127,7 +127,7 @@ class Children:
         for start in range(0, total or 1, PLANNED_A_STEP):
             items = self._items[start : start + PLANNED_A_STEP]
             digests = " ".join(map(digest_of_item, items))
-            call = self._step("plan", self._starter.plan, items, digests, total)
+            call = self._step("plan", self._sender.plan, items, digests, total)
             data = f"{self._task.name} {digests}".encode(errors="replace")
             call.digest, call.subject = hashlib.sha256(data).hexdigest()[:8], records.PLAN_MARK
             plans.append(plan := ChildPlan.from_wire((yield call)))
@@ -160,7 +160,7 @@ class Children:
                     after[chunk_id] = last_of_line[line]
                 last_of_line[line] = chunk_id
             items = self._items[len(ids) : len(ids) + PLANNED_A_STEP]
-            call = self._step("start", self._starter.start, planned, items, after)
+            call = self._step("start", self._sender.start, planned, items, after)
             call.subject = records.START_MARK
             yield call
             ids += planned.children
@@ -247,7 +247,7 @@ class Children:
         if ended and ended.state == "cancelled":
             return None
         if ended and ended.state == "failed":
-            await self._starter.detach(read_stored(Chunk, ended.message[CHUNK], "A chunk"))
+            await self._sender.detach(read_stored(Chunk, ended.message[CHUNK], "A chunk"))
         report = report_of(ended)
         return report.results if report else {}
 

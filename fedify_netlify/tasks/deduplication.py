@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from fedify_netlify.concurrency.loops import Commitments
+from fedify_netlify.core import key_prefixes
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.kv import CasKvStore, KvKey, KvStore
 from fedify_netlify.core.runtime import Runtime
@@ -15,7 +16,6 @@ from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 
-_PREFIX = ("_fedify", "taskDeduplication")
 # A marker lasts only this long until its task is sent, in case its producer is killed.
 _UNCONFIRMED_TTL = timedelta(seconds=45)
 
@@ -41,7 +41,7 @@ class Deduplication:
                 "A deduplication key needs a store with compare-and-set (cas). Set "
                 "`deduplication: {store: NAME}` for the queue in the YAML, or pass one as kv."
             )
-        key = self._kv.check_key((*_PREFIX, deduplication_key))
+        key = self._kv.check_key((*key_prefixes.TASK_DEDUPLICATION, deduplication_key))
         marker = _Marker(self._kv, key, task, message_id, self._runtime)
         return await self._sending.keep(self._mark_and_send(marker, send))
 

@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.concurrency.rounds import Rounds
+from fedify_netlify.core import key_prefixes
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.kv import OWN_PREFIX
 from fedify_netlify.core.runtime import Runtime
@@ -23,11 +24,10 @@ from fedify_netlify.throttling.permits import Permits
 
 logger = get_logger()
 
-RECORD_PREFIX = (*OWN_PREFIX, "limits")
+RECORD_PREFIX = key_prefixes.LIMITS
 WAITER_PREFIX = (*OWN_PREFIX, "throttled")
 # Beyond the longest period, so a record ends only once it counts nothing and nothing waits.
 _RECORD_LIFETIME = timedelta(days=35)
-_KEYED_PREFIX = (*OWN_PREFIX, "key-limits")
 # Beyond its period, and longer than any run.
 _IDLE_KEYS_LIFETIME = timedelta(hours=1)
 # Time for a called waiter's event to arrive, so that it is there when its turn comes.
@@ -63,7 +63,10 @@ class Line:
         stored_at, lifetime = (*RECORD_PREFIX, self.digest), _RECORD_LIFETIME
         if key:
             period = timedelta(milliseconds=self.limit.rate.period_ms if self.limit.rate else 0)
-            stored_at, lifetime = (*_KEYED_PREFIX, self.digest), period + _IDLE_KEYS_LIFETIME
+            stored_at, lifetime = (
+                (*key_prefixes.KEY_LIMITS, self.digest),
+                period + _IDLE_KEYS_LIFETIME,
+            )
         what = f"The limit record of {task!r}"
         self._record = Record(kv, stored_at, runtime, records.initial(), what, lifetime)
         self._waiter_prefix = (*WAITER_PREFIX, self.digest)

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from fedify_netlify.durable.waiting import ON_ITS_WAY_MS
-from fedify_netlify.generated.models.limit_record import Call, Holder, LimitRecord, Starts
+from fedify_netlify.generated.models.limit_record import Holder, LimitRecord, Starts, WakeUp
 from fedify_netlify.throttling.limits import Limit, Rate
 
 # All who are called write to the one record, so more at once would only get in each other's way.
@@ -109,7 +109,7 @@ class Permits:
     def keep_call(self, place: str, due: int) -> None:
         """For the head of the line, whose own event waits for the rate."""
         self.forget(place)
-        self.record.calls.append(Call(place=place, token="", until=due + ON_ITS_WAY_MS))
+        self.record.calls.append(WakeUp(place=place, token="", until=due + ON_ITS_WAY_MS))
 
     def refill(self, places: list[str]) -> None:
         if not self.record.upcoming:
@@ -130,7 +130,7 @@ class Permits:
         record, count = self.record, self.wanted_calls(by)
         until = self.now + ON_ITS_WAY_MS
         record.calls += [
-            Call(place=p, token=self.token, until=until) for p in record.upcoming[:count]
+            WakeUp(place=p, token=self.token, until=until) for p in record.upcoming[:count]
         ]
         del record.upcoming[:count]
 

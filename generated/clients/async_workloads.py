@@ -1,5 +1,5 @@
 # Written by `fedify-netlify generate` from schemas/async_workloads.openapi.json. Do not edit.
-from fedify_netlify.generated.calls import Call, Reply, Send, present
+from fedify_netlify.generated.calls import HttpCall, Reply, Send, present
 from fedify_netlify.generated.models.event import DeleteRequest
 from fedify_netlify.generated.models.event import ManagementReceipt
 from fedify_netlify.generated.models.event import RetryRequest
@@ -20,7 +20,7 @@ class AsyncWorkloadsApi:
         body: list[RouterEvent],
     ) -> Reply[None]:
         'Send events. Only a 200 with the header x-awl-ack is an acknowledgement.'
-        call = Call(
+        call = HttpCall(
             'sendEvents',
             'POST',
             '/.netlify/functions/async-workloads-router',
@@ -35,7 +35,7 @@ class AsyncWorkloadsApi:
         body: RetryRequest,
     ) -> Reply[ManagementReceipt]:
         'Queue a retry of dead letters.'
-        call = Call(
+        call = HttpCall(
             'retryFailedEvents',
             'POST',
             '/.netlify/functions/async-workloads-api/failed-events',
@@ -49,7 +49,7 @@ class AsyncWorkloadsApi:
         body: DeleteRequest,
     ) -> Reply[ManagementReceipt]:
         'Queue a deletion of stored events.'
-        call = Call(
+        call = HttpCall(
             'deleteEvents',
             'DELETE',
             '/.netlify/functions/async-workloads-api/events',

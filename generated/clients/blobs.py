@@ -1,5 +1,5 @@
 # Written by `fedify-netlify generate` from schemas/blobs.openapi.json. Do not edit.
-from fedify_netlify.generated.calls import Call, Reply, Send, present, segment
+from fedify_netlify.generated.calls import HttpCall, Reply, Send, present, segment
 from fedify_netlify.generated.models.blobs import BlobPage
 
 
@@ -19,7 +19,7 @@ class BlobsApi:
         cursor: str | None = None,
     ) -> Reply[BlobPage]:
         'List one page of keys.'
-        call = Call(
+        call = HttpCall(
             'listBlobs',
             'GET',
             f"/{segment(site_id, '')}/{segment(store, ':')}",
@@ -35,7 +35,7 @@ class BlobsApi:
         key: str,
     ) -> Reply[None]:
         'Read a blob, with its ETag and metadata headers.'
-        call = Call(
+        call = HttpCall(
             'getBlob',
             'GET',
             f"/{segment(site_id, '')}/{segment(store, ':')}/{segment(key, '/:')}",
@@ -50,7 +50,7 @@ class BlobsApi:
         key: str,
     ) -> Reply[None]:
         'Read only the ETag and metadata headers.'
-        call = Call(
+        call = HttpCall(
             'headBlob',
             'HEAD',
             f"/{segment(site_id, '')}/{segment(store, ':')}/{segment(key, '/:')}",
@@ -70,7 +70,7 @@ class BlobsApi:
         body: bytes,
     ) -> Reply[None]:
         'Write a blob.'
-        call = Call(
+        call = HttpCall(
             'putBlob',
             'PUT',
             f"/{segment(site_id, '')}/{segment(store, ':')}/{segment(key, '/:')}",
@@ -87,7 +87,7 @@ class BlobsApi:
         key: str,
     ) -> Reply[None]:
         'Remove a blob. There is no conditional form.'
-        call = Call(
+        call = HttpCall(
             'deleteBlob',
             'DELETE',
             f"/{segment(site_id, '')}/{segment(store, ':')}/{segment(key, '/:')}",

@@ -1,5 +1,5 @@
 # Written by `fedify-netlify generate` from schemas/cloudflare_d1.openapi.json. Do not edit.
-from fedify_netlify.generated.calls import Call, Reply, Send, segment
+from fedify_netlify.generated.calls import HttpCall, Reply, Send, segment
 from fedify_netlify.generated.models.cloudflare import D1Answer
 from fedify_netlify.generated.models.cloudflare import D1Batch
 
@@ -18,7 +18,7 @@ class D1Api:
         body: D1Batch,
     ) -> Reply[D1Answer]:
         'Run statements in order. The proxy runs them as one transaction.'
-        call = Call(
+        call = HttpCall(
             'query',
             'POST',
             f"/accounts/{segment(account_id, '')}/d1/database/{segment(database_id, '')}/query",

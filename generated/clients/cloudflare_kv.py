@@ -1,5 +1,5 @@
 # Written by `fedify-netlify generate` from schemas/cloudflare_kv.openapi.json. Do not edit.
-from fedify_netlify.generated.calls import Call, Reply, Send, present, segment
+from fedify_netlify.generated.calls import HttpCall, Reply, Send, present, segment
 from fedify_netlify.generated.models.cloudflare import KvChangeAnswer
 from fedify_netlify.generated.models.cloudflare import KvNamesAnswer
 from fedify_netlify.generated.models.cloudflare import KvPut
@@ -21,7 +21,7 @@ class WorkersKvApi:
         body: KvRead,
     ) -> Reply[KvReadAnswer]:
         'Read values. No other call gives them with their metadata.'
-        call = Call(
+        call = HttpCall(
             'readValues',
             'POST',
             f"/accounts/{segment(account_id, '')}/storage/kv/namespaces/{segment(namespace_id, '')}/bulk/get",
@@ -37,7 +37,7 @@ class WorkersKvApi:
         body: list[KvPut],
     ) -> Reply[KvChangeAnswer]:
         'Write values. Some may fail.'
-        call = Call(
+        call = HttpCall(
             'writeValues',
             'PUT',
             f"/accounts/{segment(account_id, '')}/storage/kv/namespaces/{segment(namespace_id, '')}/bulk",
@@ -53,7 +53,7 @@ class WorkersKvApi:
         body: list[str],
     ) -> Reply[KvChangeAnswer]:
         'Remove values. Some may fail.'
-        call = Call(
+        call = HttpCall(
             'deleteValues',
             'POST',
             f"/accounts/{segment(account_id, '')}/storage/kv/namespaces/{segment(namespace_id, '')}/bulk/delete",
@@ -71,7 +71,7 @@ class WorkersKvApi:
         limit: int | None = None,
     ) -> Reply[KvNamesAnswer]:
         'List one page of keys. An empty page may have a cursor.'
-        call = Call(
+        call = HttpCall(
             'listNames',
             'GET',
             f"/accounts/{segment(account_id, '')}/storage/kv/namespaces/{segment(namespace_id, '')}/keys",

@@ -1,5 +1,5 @@
 # Written by `fedify-netlify generate` from schemas/cloudflare_queues.openapi.json. Do not edit.
-from fedify_netlify.generated.calls import Call, Reply, Send, segment
+from fedify_netlify.generated.calls import HttpCall, Reply, Send, segment
 from fedify_netlify.generated.models.cloudflare import CloudflareAnswer
 from fedify_netlify.generated.models.cloudflare import QueueBatch
 from fedify_netlify.generated.models.cloudflare import QueueConsumersAnswer
@@ -23,7 +23,7 @@ class QueuesApi:
         body: QueueBatch,
     ) -> Reply[CloudflareAnswer]:
         'Send messages.'
-        call = Call(
+        call = HttpCall(
             'pushMessages',
             'POST',
             f"/accounts/{segment(account_id, '')}/queues/{segment(queue_id, '')}/messages/batch",
@@ -39,7 +39,7 @@ class QueuesApi:
         body: QueuePull,
     ) -> Reply[QueuePullAnswer]:
         'Lease messages. It returns at once if there are none.'
-        call = Call(
+        call = HttpCall(
             'pullMessages',
             'POST',
             f"/accounts/{segment(account_id, '')}/queues/{segment(queue_id, '')}/messages/pull",
@@ -55,7 +55,7 @@ class QueuesApi:
         body: QueueSettlement,
     ) -> Reply[QueueSettlementAnswer]:
         'Acknowledge leased messages, or ask for their retry.'
-        call = Call(
+        call = HttpCall(
             'settleMessages',
             'POST',
             f"/accounts/{segment(account_id, '')}/queues/{segment(queue_id, '')}/messages/ack",
@@ -70,7 +70,7 @@ class QueuesApi:
         queue_id: str,
     ) -> Reply[QueueConsumersAnswer]:
         "Read the consumers' retry limit and dead-letter queue."
-        call = Call(
+        call = HttpCall(
             'listConsumers',
             'GET',
             f"/accounts/{segment(account_id, '')}/queues/{segment(queue_id, '')}/consumers",

@@ -24,7 +24,7 @@ class Holder(Model):
     until: StrictInt
 
 
-class Call(Model):
+class WakeUp(Model):
     """
     A waiter on its way. It is called again once its time has passed.
     """
@@ -88,7 +88,7 @@ class LimitRecord(Model):
     holders: Annotated[
         list[Holder], Field(description='The runs that count against the concurrency.')
     ]
-    calls: Annotated[list[Call], Field(description='The waiters that have been given an event.')]
+    calls: Annotated[list[WakeUp], Field(description='The waiters that have been given an event.')]
     upcoming: Annotated[
         list[StrictStr], Field(description='The next places of the line, to spare listing it.')
     ]

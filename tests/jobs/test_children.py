@@ -137,7 +137,7 @@ async def test_a_cancelled_child_wakes_its_parent(shop):
 
 
 async def test_a_start_that_is_repeated_runs_no_child_twice(shop, monkeypatch):
-    runs, send = Counter(), child_plans.Starter.start
+    runs, send = Counter(), child_plans.ChildSender.start
     failures = [OSError("killed before it was recorded")]
 
     async def send_and_fail(self, *arguments):
@@ -145,7 +145,7 @@ async def test_a_start_that_is_repeated_runs_no_child_twice(shop, monkeypatch):
         if failures:
             raise failures.pop()
 
-    monkeypatch.setattr(child_plans.Starter, "start", send_and_fail)
+    monkeypatch.setattr(child_plans.ChildSender, "start", send_and_fail)
     row = shop.task("row")(lambda ctx, n: runs.update([n]))
     job = await shop.task("all")(lambda ctx: ctx.map("rows", row, range(5))).enqueue()
     await shop.drain(within="10m")

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from fedify_netlify.activitypub.actors.actor import Actor
 from fedify_netlify.activitypub.actors.addresses import is_name
 from fedify_netlify.activitypub.actors.home import PREFIX, Home
+from fedify_netlify.core import key_prefixes
 from fedify_netlify.core.wire import explain, given
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.actor_records import StoredNotification
@@ -72,7 +73,7 @@ class Directory:
 
     async def notified(self) -> set[str]:
         """The names of those who may have notifications."""
-        supplied = await self.home.keys_under(("notifications",)) if self._source else []
+        supplied = await self.home.keys_under(key_prefixes.NOTIFICATIONS) if self._source else []
         return {*self.listed, *(key[0] for key in supplied)}
 
     async def notify(self, actor: Actor, new: StoredNotification, *, is_edit: bool = False) -> None:

@@ -10,8 +10,9 @@ from fedify_netlify.activitypub.activities import origin_of_id
 from fedify_netlify.activitypub.actors.addresses import Addresses, is_loopback
 from fedify_netlify.activitypub.actors.errors import AddressChangedError
 from fedify_netlify.concurrency.loops import read_each
+from fedify_netlify.core import key_prefixes
 from fedify_netlify.core.durations import instant_text
-from fedify_netlify.core.kv import ABSENT, OWN_PREFIX, CasKvStore, KvKey, instant_of
+from fedify_netlify.core.kv import ABSENT, CasKvStore, KvKey, instant_of
 from fedify_netlify.core.previews import current_preview
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import given, read_stored
@@ -23,7 +24,7 @@ from fedify_netlify.http.guarded import GuardedClient
 Json = dict[str, Any]
 M = TypeVar("M", bound=Model)
 
-PREFIX = (*OWN_PREFIX, "actors")
+PREFIX = key_prefixes.ACTORS
 ADDRESS_KEY = ("address",)
 READS_AT_ONCE = 16
 

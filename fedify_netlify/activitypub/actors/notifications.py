@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from fedify_netlify.activitypub.actors.home import Home, digest
 from fedify_netlify.activitypub.actors.shares import domain_of, fitted
 from fedify_netlify.concurrency.loops import read_each
+from fedify_netlify.core import key_prefixes
 from fedify_netlify.generated.models.actor_records import NotificationShard, StoredNotification
 
 KEEP = timedelta(days=30)
@@ -22,7 +23,7 @@ class Notifications:
 
     def __init__(self, home: Home, name: str) -> None:
         self._home = home
-        self._prefix = ("notifications", name)
+        self._prefix = (*key_prefixes.NOTIFICATIONS, name)
 
     async def all(self) -> Items:
         """Newest first."""

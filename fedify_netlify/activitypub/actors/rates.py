@@ -11,6 +11,7 @@ from fedify_netlify.activitypub.actors.blocks import Blocks
 from fedify_netlify.activitypub.actors.directory import Directory
 from fedify_netlify.activitypub.actors.home import digest
 from fedify_netlify.activitypub.actors.shares import domain_of
+from fedify_netlify.core import key_prefixes
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.actor_records import RatesRecord
 from fedify_netlify.generated.models.config import ActorConfig
@@ -63,7 +64,7 @@ class Rates:
             record.counts = dict(busiest) | {domain: count}
             return record
 
-        record = await self._home.edit(RatesRecord, ("rates",), change, ttl=period)
+        record = await self._home.edit(RatesRecord, key_prefixes.RATES, change, ttl=period)
         return record.ends if record and record.counts[domain] >= rate.starts else None
 
     async def _pause(self, domain: str, until: float, inbox: str | None) -> None:

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 from fedify_netlify.activitypub.actors.home import Home, digest
+from fedify_netlify.core import key_prefixes
 from fedify_netlify.generated.models.actor_records import TiesRecord
 
 MAX_TIES = 1000
 
 
 async def read_ties(home: Home, actor_id: str) -> TiesRecord:
-    return await home.read(TiesRecord, ("ties", digest(actor_id))) or _none()
+    return await home.read(TiesRecord, (*key_prefixes.TIES, digest(actor_id))) or _none()
 
 
 async def edit_ties(home: Home, actor_id: str, change: Callable[[TiesRecord], object]) -> None:
@@ -20,11 +21,11 @@ async def edit_ties(home: Home, actor_id: str, change: Callable[[TiesRecord], ob
         ties.reactions = dict(list(ties.reactions.items())[-MAX_TIES:])
         return ties if ties.follows or ties.reactions else None
 
-    await home.edit(TiesRecord, ("ties", digest(actor_id)), changed)
+    await home.edit(TiesRecord, (*key_prefixes.TIES, digest(actor_id)), changed)
 
 
 async def forget_ties(home: Home, actor_id: str) -> None:
-    await home.edit(TiesRecord, ("ties", digest(actor_id)), lambda _: None)
+    await home.edit(TiesRecord, (*key_prefixes.TIES, digest(actor_id)), lambda _: None)
 
 
 def _none() -> TiesRecord:

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic_core import MISSING
 
 from fedify_netlify.concurrency.loops import read_each
+from fedify_netlify.core import key_prefixes
 from fedify_netlify.core.durations import instant_text
 from fedify_netlify.core.kv import KvKey, KvStore
 from fedify_netlify.core.wire import given
@@ -18,7 +19,6 @@ FAILURES_TO_OPEN = 5
 PROBE_INTERVAL = timedelta(minutes=30)
 GIVE_UP_AFTER = timedelta(days=7)
 
-_PREFIX = ("_fedify", "circuit")
 # 10, 30, 90 and 270 s, so that a server which only restarts is not kept waiting for a probe.
 _FIRST_WAIT = timedelta(seconds=10)
 _WAIT_FACTOR = 3
@@ -58,10 +58,10 @@ class Circuits:
     async def read_many(self, hosts: Collection[str] | None = None) -> dict[str, Circuit]:
         """By default all."""
         if hosts is None:
-            keys = [key async for key in self._kv.list_keys(_PREFIX)]
+            keys = [key async for key in self._kv.list_keys(key_prefixes.CIRCUITS)]
         else:
             keys = list(await self._kv._possibly_present([_key(host) for host in hosts]))
-        found = [key[-1] for key in keys if key[:-1] == _PREFIX]
+        found = [key[-1] for key in keys if key[:-1] == key_prefixes.CIRCUITS]
         circuits = zip(found, await read_each(self.read, found), strict=True)
         return {host: circuit for host, circuit in circuits if circuit}
 
@@ -133,4 +133,4 @@ def _last_failure(circuit: Circuit) -> datetime:
 
 
 def _key(host: str) -> KvKey:
-    return (*_PREFIX, host)
+    return (*key_prefixes.CIRCUITS, host)

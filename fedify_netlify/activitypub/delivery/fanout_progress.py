@@ -4,8 +4,9 @@ import hashlib
 from datetime import timedelta
 from typing import Self
 
+from fedify_netlify.core import key_prefixes
 from fedify_netlify.core.jsontext import stringify
-from fedify_netlify.core.kv import OWN_PREFIX, KvKey, KvStore
+from fedify_netlify.core.kv import KvKey, KvStore
 from fedify_netlify.core.wire import given, read_stored
 from fedify_netlify.generated.models.fanout_progress import FanoutProgress
 from fedify_netlify.generated.models.message import FanoutMessage
@@ -30,7 +31,7 @@ class FinishedInboxes:
         # Sorted, since a store that parks the message may reorder its members.
         inboxes = sorted(fanout.inboxes)
         identity = stringify([fanout.id, given(fanout.activity_id, None), inboxes])
-        key = (*OWN_PREFIX, "fanout", hashlib.sha256(identity.encode()).hexdigest())
+        key = (*key_prefixes.FANOUTS, hashlib.sha256(identity.encode()).hexdigest())
         progress = cls(kv, key, inboxes)
         if (stored := await kv.strong().get(key)) is not None:
             record = read_stored(FanoutProgress, stored, "A fan-out's progress")

@@ -19,7 +19,7 @@ from fedify_netlify.activitypub.inbox.attribution import check_attribution, with
 from fedify_netlify.activitypub.inbox.key_cache import KeyCache, is_passing
 from fedify_netlify.activitypub.remote import GONE, Remote
 from fedify_netlify.activitypub.scheme_choice import Schemes
-from fedify_netlify.activitypub.signatures.reading import Claim, read_claims
+from fedify_netlify.activitypub.signatures.reading import SignatureClaim, read_claims
 from fedify_netlify.core.kv import KvStore
 from fedify_netlify.core.messages import first_attempt, new_id, write_message
 from fedify_netlify.core.queue import MessageQueue
@@ -56,7 +56,7 @@ class _Received(NamedTuple):
     forwarder: str | None = None
 
 
-class Gate(Protocol):
+class Screen(Protocol):
     async def blocks(
         self, key_ids: Sequence[str], recipient: str | None, authors: Sequence[str] = ()
     ) -> bool: ...
@@ -76,7 +76,7 @@ class InboxEndpoint:
         origin: Callable[[], str],
         runtime: Runtime,
     ) -> None:
-        self.gate: Gate | None = None
+        self.screen: Screen | None = None
         self._queue = queue
         self._remote = remote
         self._keys = KeyCache(remote, kv, schemes, runtime)
@@ -107,7 +107,7 @@ class InboxEndpoint:
         """The actor who signed a request, such as a GET. None if that cannot be proved."""
         try:
             claims = read_claims(request, origin or self._origin(), time.time())
-            if self.gate and await self.gate.blocks([c.key_id for c in claims], recipient):
+            if self.screen and await self.screen.blocks([c.key_id for c in claims], recipient):
                 return None
             async with asyncio.timeout(FETCH_SECONDS):
                 return await self._signer(claims, None)
@@ -128,9 +128,9 @@ class InboxEndpoint:
             activity = _checked(read_document(request.body))
         except ValueError as error:
             raise Refusal(400, f"the body is {error}") from None
-        if self.gate and (
-            await self.gate.blocks([c.key_id for c in claims], recipient, actors_of(activity))
-            or await self.gate.is_needless(activity, lambda: self._keys.knows(claims[0].key_id))
+        if self.screen and (
+            await self.screen.blocks([c.key_id for c in claims], recipient, actors_of(activity))
+            or await self.screen.is_needless(activity, lambda: self._keys.knows(claims[0].key_id))
         ):
             return None
         try:
@@ -145,7 +145,7 @@ class InboxEndpoint:
             raise Refusal(status, "the key, its owner or the original could not be had") from None
 
     async def _vouched(
-        self, activity: dict[str, Any], claims: list[Claim], recipient: str | None
+        self, activity: dict[str, Any], claims: list[SignatureClaim], recipient: str | None
     ) -> _Received:
         try:
             signer = await self._signer(claims, recipient)
@@ -164,7 +164,7 @@ class InboxEndpoint:
             raise Refusal(401, "the original of the activity has another actor")
         return _Received(original, signer)
 
-    async def _signer(self, claims: list[Claim], recipient: str | None) -> str:
+    async def _signer(self, claims: list[SignatureClaim], recipient: str | None) -> str:
         failure: Exception = Refusal(401, "the signature is not that of the key")
         for claim in claims:
             try:
@@ -177,7 +177,7 @@ class InboxEndpoint:
     async def _farewell(
         self,
         activity: dict[str, Any],
-        claims: list[Claim],
+        claims: list[SignatureClaim],
         error: DeliveryError,
         recipient: str | None,
     ) -> dict[str, Any] | None:
@@ -210,7 +210,7 @@ class InboxEndpoint:
             trace_context=current_trace(),
             **first_attempt(self._runtime),
         )
-        if self.gate and forwarder:
+        if self.screen and forwarder:
             # Else anyone could use up a server's rate, by passing its public posts on.
             message.update(Forwarding(forwarded_by=forwarder).to_wire())
         try:

@@ -17,9 +17,10 @@ from fedify_netlify.activitypub.inbox.key_owners import OwnedKey, fetch_key, own
 from fedify_netlify.activitypub.remote import Remote
 from fedify_netlify.activitypub.scheme_choice import Schemes
 from fedify_netlify.activitypub.signatures.public_keys import holds
-from fedify_netlify.activitypub.signatures.reading import Claim
+from fedify_netlify.activitypub.signatures.reading import SignatureClaim
 from fedify_netlify.concurrency.loops import PerLoop
-from fedify_netlify.core.kv import OWN_PREFIX, KvStore
+from fedify_netlify.core import key_prefixes
+from fedify_netlify.core.kv import KvStore
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.generated.models.inbox_records import KeyQuota, PemKey, StoredMultikey
@@ -28,10 +29,10 @@ from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 
-KEY_PREFIX = ("_fedify", "publicKey", "3")
+KEY_PREFIX = (*key_prefixes.PUBLIC_KEYS, "3")
 KEYS_A_DAY = 2000
 
-_QUOTA_KEY = (*OWN_PREFIX, "inbox", "keyQuota")
+_QUOTA_KEY = (*key_prefixes.INBOX, "keyQuota")
 _TTL = timedelta(days=30)
 _DAY = timedelta(days=1)
 _KEEP_SECONDS = 600
@@ -67,7 +68,7 @@ class KeyCache:
         self._full_on: int | None = None
         self._locks = PerLoop(WeakValueDictionary[str, asyncio.Lock])
 
-    async def signer(self, claim: Claim, recipient: str | None) -> str | None:
+    async def signer(self, claim: SignatureClaim, recipient: str | None) -> str | None:
         """The key's owner, if the claim holds. Raises DeliveryError if the key cannot be had."""
         # One fetch for a burst of requests, which also go on in the order in which they came.
         async with self._locks.get().setdefault(claim.key_id, asyncio.Lock()):

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from fedify_netlify.activitypub.activities import origin_of_id
-from fedify_netlify.core.kv import OWN_PREFIX, KvKey, KvStore
+from fedify_netlify.core import key_prefixes
+from fedify_netlify.core.kv import KvKey, KvStore
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.inbox_records import HandledInboxes
 from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 
-_MARK_PREFIX = ("_fedify", "activityIdempotence")
-_RECORD_PREFIX = (*OWN_PREFIX, "inbox", "handled")
+_RECORD_PREFIX = (*key_prefixes.INBOX, "handled")
 _TTL = timedelta(days=1)
 _RECORD_TTL = _TTL + timedelta(minutes=1)
 _MOST_INBOXES = 1000
@@ -73,10 +73,12 @@ class Mark:
     @property
     def _key(self) -> KvKey:
         try:
-            return self.kv.check_key((*_MARK_PREFIX, self._origin, self.activity_id))
+            return self.kv.check_key(
+                (*key_prefixes.ACTIVITY_IDEMPOTENCE, self._origin, self.activity_id)
+            )
         except ValueError:
             # A stranger chose the id, and it is more than this store can hold.
-            return (*_MARK_PREFIX, self._origin, _digest(self.activity_id))
+            return (*key_prefixes.ACTIVITY_IDEMPOTENCE, self._origin, _digest(self.activity_id))
 
     @property
     def _record_key(self) -> KvKey:

@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa, utils
 from cryptography.hazmat.primitives.hashes import SHA256, SHA384, SHA512
 
-from fedify_netlify.activitypub.signatures.reading import Claim
+from fedify_netlify.activitypub.signatures.reading import SignatureClaim
 
 PublicKey = rsa.RSAPublicKey | ec.EllipticCurvePublicKey | ed25519.Ed25519PublicKey
 
@@ -35,7 +35,7 @@ def load_public_key(text: str) -> PublicKey | None:
     return key if isinstance(key, ed25519.Ed25519PublicKey) else None
 
 
-def holds(claim: Claim, key: PublicKey) -> bool:
+def holds(claim: SignatureClaim, key: PublicKey) -> bool:
     for text in claim.texts:
         with suppress(InvalidSignature, ValueError):
             _verify(key, claim.algorithm, claim.signature, text)

@@ -29,7 +29,7 @@ _SECONDS = re.compile(r"[0-9]{1,15}(\.[0-9]{1,9})?")
 
 
 @dataclass(frozen=True)
-class Claim:
+class SignatureClaim:
     """That the holder of a key signed one of `texts`, each of which pins down the request."""
 
     scheme: Scheme
@@ -39,7 +39,7 @@ class Claim:
     signature: bytes = field(repr=False)
 
 
-def read_claims(request: Request, origin: str, now: float) -> list[Claim]:
+def read_claims(request: Request, origin: str, now: float) -> list[SignatureClaim]:
     """At least one, or a Refusal.
 
     `origin` stands in for the Host header, which a proxy may rewrite and a replayer may choose.
@@ -72,7 +72,7 @@ def _rfc_claim(
     now: float,
     member: Any,
     signature: object,
-) -> Claim:
+) -> SignatureClaim:
     items, parameters = member
     if not isinstance(items, list) or not isinstance(signature, bytes):
         raise _refused("Signature-Input and Signature do not fit together")
@@ -107,10 +107,14 @@ def _rfc_claim(
     except (ValueError, OverflowError):
         raise _refused("Signature-Input is malformed") from None
     algorithm = str(parameters["alg"]) if "alg" in parameters else None
-    return Claim(RFC_9421, _key_id(parameters.get("keyid")), algorithm, [_text(lines)], signature)
+    return SignatureClaim(
+        RFC_9421, _key_id(parameters.get("keyid")), algorithm, [_text(lines)], signature
+    )
 
 
-def _draft_claim(request: Request, target: Target, headers: Mapping[str, str], now: float) -> Claim:
+def _draft_claim(
+    request: Request, target: Target, headers: Mapping[str, str], now: float
+) -> SignatureClaim:
     parameters = _draft_parameters(_header(headers, "signature"))
     names = parameters.get("headers", "").lower().split()
     if len(set(names)) < len(names):
@@ -142,7 +146,7 @@ def _draft_claim(request: Request, target: Target, headers: Mapping[str, str], n
         values["(request-target)"] = f"{request.method.lower()} {path}"
         texts.append(_text([f"{name}: {_value(values, name)}" for name in names]))
     key_id, signature = _key_id(parameters.get("keyid")), _base64(parameters.get("signature", ""))
-    return Claim(CAVAGE, key_id, parameters.get("algorithm"), texts, signature)
+    return SignatureClaim(CAVAGE, key_id, parameters.get("algorithm"), texts, signature)
 
 
 def _draft_parameters(header: str) -> dict[str, str]:

@@ -19,7 +19,7 @@ from fedify_netlify.errors import (
     ServiceError,
     StoredFormatError,
 )
-from fedify_netlify.generated.calls import Call, Reply
+from fedify_netlify.generated.calls import HttpCall, Reply
 from fedify_netlify.generated.models.cloudflare import CloudflareAnswer
 from fedify_netlify.http.client import Http, origin_of
 from fedify_netlify.http.retries import (
@@ -114,18 +114,18 @@ class CloudflareClient:
     def account_id(self) -> str:
         return self._target(direct=False).account
 
-    async def send_repeatable(self, call: Call) -> Response:
+    async def send_repeatable(self, call: HttpCall) -> Response:
         """For calls that do no harm if they arrive twice. Returns only a successful answer."""
         return await self._send(call, repeatable=True)
 
-    async def send_once(self, call: Call) -> Response:
+    async def send_once(self, call: HttpCall) -> Response:
         """For writes: tried again only if the last try surely did nothing."""
         return await self._send(call, repeatable=False)
 
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def _send(self, call: Call, *, repeatable: bool) -> Response:
+    async def _send(self, call: HttpCall, *, repeatable: bool) -> Response:
         direct, doubt = call.operation in self._not_proxied, Doubt()
         try:
             return await self._retrier.run(
@@ -146,7 +146,7 @@ class CloudflareClient:
         self._require_account()
         return await self._send(call, repeatable=repeatable)
 
-    async def _try(self, call: Call, target: _Target) -> Response:
+    async def _try(self, call: HttpCall, target: _Target) -> Response:
         shared = allowance(self.runtime.clock, target.origin, target.token)
         await shared.take(target.limit)
         headers = {"authorization": f"Bearer {target.token}"}

@@ -14,7 +14,8 @@ from hashlib import sha256
 from typing import Any
 
 from fedify_netlify.concurrency.loops import read_each
-from fedify_netlify.core.kv import MAX_UPDATE_TRIES, OWN_PREFIX, KvKey, KvStore
+from fedify_netlify.core import key_prefixes
+from fedify_netlify.core.kv import MAX_UPDATE_TRIES, KvKey, KvStore
 from fedify_netlify.core.messages import new_id
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import read_stored
@@ -132,7 +133,7 @@ def _sequences(intent: AppendIntent) -> range:
 
 
 def _notes_of(ledger: Ledger) -> KvKey:
-    return (*OWN_PREFIX, "appending", ledger.record_key[-1])
+    return (*key_prefixes.APPENDING, ledger.record_key[-1])
 
 
 def _digest(owner: str) -> str:

@@ -13,7 +13,7 @@ from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE, Runtime
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.errors import MissingCredentialsError, StoredFormatError
-from fedify_netlify.generated.calls import Call, segment
+from fedify_netlify.generated.calls import HttpCall, segment
 from fedify_netlify.generated.models.blobs import BlobsContext, SignedUrl
 from fedify_netlify.http.client import Http, origin_of
 from fedify_netlify.http.errors import NoResponseError
@@ -39,7 +39,7 @@ class BlobAccess:
     region: str | None
     deploy_id: str | None
 
-    async def send(self, http: Http, call: Call, *, strong: bool) -> tuple[Response, Step]:
+    async def send(self, http: Http, call: HttpCall, *, strong: bool) -> tuple[Response, Step]:
         """Returns the last answer, and the step that gave it."""
         authorized = {"authorization": f"Bearer {self.token}"}
         if self.edge_url:

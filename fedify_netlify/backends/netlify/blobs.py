@@ -24,7 +24,7 @@ from fedify_netlify.errors import (
     ServiceError,
     StoredFormatError,
 )
-from fedify_netlify.generated.calls import Call, Reply
+from fedify_netlify.generated.calls import HttpCall, Reply
 from fedify_netlify.generated.clients.blobs import BlobsApi
 from fedify_netlify.generated.models.blobs import BlobPage, BlobsContext, ListedBlob
 from fedify_netlify.http.client import Http
@@ -275,7 +275,7 @@ class BlobStore:
         access = find_access(self.runtime, explicit, self._region, deploy_scoped=deploy_scoped)
         strong = (consistency or self.consistency) == "strong"
 
-        async def once(call: Call) -> "Response":
+        async def once(call: HttpCall) -> "Response":
             response, step = await access.send(http or self._http, call, strong=strong)
             self._retrier.notice(response)
             status = response.status_code
@@ -288,7 +288,7 @@ class BlobStore:
                 raise self._refusal(response)
             return response
 
-        async def send(call: Call) -> "Response":
+        async def send(call: HttpCall) -> "Response":
             try:
                 return await self._retrier.run(
                     lambda: once(call), Doubt() if doubt is None else doubt

@@ -32,7 +32,7 @@ from fedify_netlify.errors import (
     PayloadTooLargeError,
     ServiceError,
 )
-from fedify_netlify.generated.calls import Call, Reply
+from fedify_netlify.generated.calls import HttpCall, Reply
 from fedify_netlify.generated.clients.async_workloads import AsyncWorkloadsApi
 from fedify_netlify.generated.models.event import RouterEvent
 from fedify_netlify.http.client import Http, fits_a_header, origin_of
@@ -206,7 +206,7 @@ class AsyncWorkloadsClient:
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
-    async def _send(self, call: Call) -> Response:
+    async def _send(self, call: HttpCall) -> Response:
         headers = {"authorization": f"Bearer {self._key()}"}
         if self.runtime.environ.get(LOCAL_URL_VARIABLE):
             ahead = self.runtime.clock.now() - time.time()

@@ -16,7 +16,7 @@ from fedify_netlify.operations import (
     retry_refusal,
 )
 from fedify_netlify.operations.jobs.actions import dead_letters_of_job, job_id_in
-from fedify_netlify.operations.queues.browsing import DeadLetters
+from fedify_netlify.operations.queues.browsing import NewestLetters
 from fedify_netlify.operations.queues.plans import delete_plan, retry_plan
 from fedify_netlify.text.phrases import count
 
@@ -57,11 +57,11 @@ async def show(visit: Visit) -> dict[str, Any]:
     }
 
 
-async def _read(visit: Visit) -> DeadLetters:
+async def _read(visit: Visit) -> NewestLetters:
     board, queue = visit.board, visit.query.get("queue")
     if job := visit.query.get("job"):
         letters = await visit.read(dead_letters_of_job, job, queue=queue)
-        return DeadLetters(letters, len(letters))
+        return NewestLetters(letters, len(letters))
     least = max(visit.page * PAGE_ROWS, _READ_AT_A_VISIT if board.clock else 0)
     read = partial(board.dead_letters.read, queue, least, visit.patience())
     return await board.readings.get(f"dead letters {queue!r} {least}", read, visit.is_refresh)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fedify_netlify.export.packing.size import Sizes, measure
+from fedify_netlify.generated.models.pack_records import LayerSizes
 
 CACHE_VARIABLE = "FEDIFY_NETLIFY_CACHE"
 
@@ -56,10 +57,12 @@ class Cache:
         def fill_and_measure(draft: Path) -> None:
             (draft / "files").mkdir(parents=True)
             fill(draft / "files")
-            (draft / "sizes.json").write_text(json.dumps(measure(draft / "files")))
+            sizes = LayerSizes(parts=measure(draft / "files"))
+            (draft / "sizes.json").write_text(json.dumps(sizes.to_wire()))
 
         entry = self.entry(kind, inputs, fill_and_measure)
-        return Layer(entry / "files", json.loads((entry / "sizes.json").read_bytes()))
+        sizes = LayerSizes.from_wire(json.loads((entry / "sizes.json").read_bytes()))
+        return Layer(entry / "files", sizes.parts)
 
 
 def _publish(draft: Path, entry: Path) -> None:

@@ -6,13 +6,12 @@ import re
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from fedify_netlify.config.stray_tasks import DefinedTasks
 from fedify_netlify.export.packing import BuildError
 from fedify_netlify.export.packing.interpreter import LEFT_OUT_MODULES
 from fedify_netlify.export.packing.sources import Sources, is_test
 from fedify_netlify.export.packing.syntax import NEEDED
+from fedify_netlify.generated.models.pack_records import ImportCheck
 
 _CHECK = "from fedify_netlify.hosts.function import child, {0}; child.check({0}.{1})"
 _TIMEOUT_SECONDS = 120
@@ -23,12 +22,6 @@ _MISSING_PART_HINT = (
 )
 _OF_A_VARIABLE = re.compile(r"(?i)\benv(ironment)?[ -]?var")
 _VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b")
-
-
-class Findings(NamedTuple):
-    warnings: list[str]
-    defined: DefinedTasks
-    consumed: DefinedTasks
 
 
 def unpacked_imports(sources: Sources, packages: Iterable[str], python: set[str]) -> list[str]:
@@ -53,17 +46,17 @@ def unpacked_imports(sources: Sources, packages: Iterable[str], python: set[str]
     return list(warnings.values())
 
 
-def import_handlers(pack: Path, queues: Sequence[str]) -> Findings:
+def import_handlers(pack: Path, queues: Sequence[str]) -> ImportCheck:
     """Together, so they must be of one module and have the same packages."""
     return _import(pack, "handler", _CHECK.format("queues", "QueueHost"), queues)
 
 
-def import_app(pack: Path, reference: str) -> Findings:
+def import_app(pack: Path, reference: str) -> ImportCheck:
     """By itself, as its function has no other app."""
     return _import(pack, "app", _CHECK.format("apps", "AppHost"), [reference])
 
 
-def _import(pack: Path, what: str, code: str, names: Sequence[str]) -> Findings:
+def _import(pack: Path, what: str, code: str, names: Sequence[str]) -> ImportCheck:
     """In the packed Python, with the build's variables. Warns of each file that this writes."""
     app = pack / "app"
     before = set(app.rglob("*"))
@@ -87,8 +80,10 @@ def _import(pack: Path, what: str, code: str, names: Sequence[str]) -> Findings:
     for file in written:
         file.unlink()
     said = result.stdout.rpartition("\n")[2]
-    is_whole = said.startswith("[[") and not result.returncode
-    findings = Findings(*json.loads(said)) if is_whole else Findings([], {}, {})
+    is_whole = said.startswith('{"warnings"') and not result.returncode
+    findings = ImportCheck(warnings=[], defined={}, consumed={})
+    if is_whole:
+        findings = ImportCheck.from_wire(json.loads(said))
     if stand_ins:
         findings.warnings.append(
             f"importing the {what} needs {', '.join(stand_ins)}, which this build does not have. "

@@ -27,6 +27,7 @@ from fedify_netlify.export.packing.sources import (
 from fedify_netlify.export.packing.syntax import NEVER_RUN
 from fedify_netlify.export.packing.toolchain import Toolchain
 from fedify_netlify.generated.models.config import PythonConfig, PythonConsumer
+from fedify_netlify.generated.models.pack_records import LayerImports
 from fedify_netlify.payloads.declared import MODELS_PACKAGE, declared_tasks
 
 
@@ -69,11 +70,11 @@ class Functions:
         def imports_of(entries: set[str]) -> Imports:
             def fill(target: Path) -> None:
                 target.mkdir()
-                (target / "imports.json").write_text(json.dumps(self._read(packages, entries)))
+                imports = LayerImports(files=self._read(packages, entries))
+                (target / "imports.json").write_text(json.dumps(imports.to_wire()))
 
             entry = cache.entry("imports", (str(packages.folder), sorted(entries)), fill)
-            imports: Imports = json.loads((entry / "imports.json").read_bytes())
-            return imports
+            return LayerImports.from_wire(json.loads((entry / "imports.json").read_bytes())).files
 
         installed = Installed(packages.folder, self._toolchain.minor)
         shares = installed.shares(self._wants, self._listed, self.own, imports_of)
@@ -81,7 +82,7 @@ class Functions:
             name: installed.entries(names) | installed.unclaimed for name, names in shares.items()
         }
 
-    def _read(self, packages: Layer, entries: set[str]) -> Imports:
+    def _read(self, packages: Layer, entries: set[str]) -> dict[str, list[str]]:
         places = {file.relative_to(packages.folder): file for file in packages.folder.rglob("*.py")}
         places = {place: file for place, file in places.items() if place.parts[0] in entries}
         read = self._toolchain.read(list(places.values()), only_statements=True)

@@ -52,6 +52,7 @@ def check(host_type: HostType) -> None:
     Problems go to stderr. The findings are the last line of stdout, as JSON.
     """
     from fedify_netlify.config.stray_tasks import defined_tasks
+    from fedify_netlify.generated.models.pack_records import ImportCheck
 
     problems: list[str] = []
     warnings: list[str] = []
@@ -63,9 +64,11 @@ def check(host_type: HostType) -> None:
             except BaseException as error:
                 is_worded = isinstance(error, ConfigError)
                 problems.append(str(error) if is_worded else describe_error(error, None))
-        findings = [warnings, defined_tasks(), host.consumed_tasks()]
+        findings = ImportCheck(
+            warnings=warnings, defined=defined_tasks(), consumed=host.consumed_tasks()
+        )
     print(*dict.fromkeys(problems), sep="\n", file=sys.stderr, flush=True)
-    os.write(1, f"\n{json.dumps(findings)}".encode())
+    os.write(1, f"\n{json.dumps(findings.to_wire())}".encode())
     os._exit(bool(problems))
 
 

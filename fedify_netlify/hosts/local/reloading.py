@@ -8,7 +8,6 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import asdict, dataclass
 from importlib.util import cache_from_source
 from itertools import count
 from pathlib import Path
@@ -21,6 +20,7 @@ from fedify_netlify.backends.netlify.settings import netlify_queues
 from fedify_netlify.config import Site
 from fedify_netlify.config.stray_tasks import consumed_tasks, defined_tasks, refuse_stray_tasks
 from fedify_netlify.core.events import Handler
+from fedify_netlify.generated.models.dev_reload import ReloadState
 from fedify_netlify.hosts.local.app_process import AppProcess
 from fedify_netlify.hosts.local.app_thread import AppThread
 from fedify_netlify.hosts.local.apps import Host
@@ -37,39 +37,27 @@ _POLL_SECONDS, _POLLS_UNSAID = 0.02, 25
 _VARIABLE = "FEDIFY_NETLIFY_RELOAD"
 
 
-@dataclass(frozen=True)
-class Handover:
-    """What one run passes to the next. Requests queue at the socket in between."""
+def take_reload_state() -> ReloadState | None:
+    if (text := os.environ.pop(_VARIABLE, None)) is None:
+        return None
+    state = ReloadState.from_wire(json.loads(text))
+    os.set_inheritable(state.socket, False)
+    return state
 
-    socket: int
-    skipped: float
-    suspects: Sequence[str]
-    """The files that have changed since the code last worked."""
-    slots_since: float | None = None
-    """Later slots of schedules have not run."""
-    skipping_until: int | None = None
 
-    @classmethod
-    def take(cls) -> "Handover | None":
-        if (text := os.environ.pop(_VARIABLE, None)) is None:
-            return None
-        handover = cls(**json.loads(text))
-        os.set_inheritable(handover.socket, False)
-        return handover
-
-    def restart(self, command: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
-        for file in self.suspects:
-            # Python tells an edit by its size and its whole second, which may both be unchanged.
-            with suppress(OSError):
-                os.unlink(cache_from_source(file))
-        os.set_inheritable(self.socket, True)
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os.execve(command[0], list(command), {**environ, _VARIABLE: json.dumps(asdict(self))})
+def restart(state: ReloadState, command: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
+    for file in state.suspects:
+        # Python tells an edit by its size and its whole second, which may both be unchanged.
+        with suppress(OSError):
+            os.unlink(cache_from_source(file))
+    os.set_inheritable(state.socket, True)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os.execve(command[0], list(command), {**environ, _VARIABLE: json.dumps(state.to_wire())})
 
 
 class DevPlatform(LocalPlatform):
-    def __init__(self, site: Site | None, handover: Handover | None, **options: Any) -> None:
+    def __init__(self, site: Site | None, handover: ReloadState | None, **options: Any) -> None:
         super().__init__(site, real_time=True, **options)
         self.mounts: dict[str, Asgi] = {}
         self.outage: str | None = None
@@ -105,11 +93,17 @@ class DevPlatform(LocalPlatform):
                 on_wait()
         return left is None
 
-    def hand_over(self, suspects: Iterable[Path]) -> Handover:
+    def hand_over(self, suspects: Iterable[Path]) -> ReloadState:
         """Call it while the platform is open."""
         kept = self._handover.socket if self._handover else os.dup(self._listener.fileno())
         files, since = sorted(map(str, suspects)), self._dispatcher.schedules.since
-        return Handover(kept, self.clock.skipped, files, since, self.skipping.until_ms)
+        return ReloadState(
+            socket=kept,
+            skipped=self.clock.skipped,
+            suspects=files,
+            slots_since=since,
+            skipping_until=self.skipping.until_ms,
+        )
 
     async def _start(self) -> None:
         await super()._start()

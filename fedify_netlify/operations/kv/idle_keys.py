@@ -9,7 +9,8 @@ from collections.abc import Callable
 from fedify_netlify.backend_api import settings
 from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.config import Site
-from fedify_netlify.core.kv import OWN_PREFIX, KvEntry, KvKey
+from fedify_netlify.core import key_prefixes
+from fedify_netlify.core.kv import KvEntry, KvKey
 from fedify_netlify.errors import ContentionError
 from fedify_netlify.generated.models.kv_report import IdleKeysReport
 from fedify_netlify.generated.models.ordering_state import OrderingState
@@ -20,7 +21,7 @@ from fedify_netlify.operations.queues.ordering import ordered_queues
 from fedify_netlify.ordering import ledger
 
 # Notes about sequences, under the key's hash. They would be wrong once it starts again.
-_NOTE_PREFIXES = (ledger.DUE_PREFIX, (*OWN_PREFIX, "appending"))
+_NOTE_PREFIXES = (ledger.DUE_PREFIX, key_prefixes.APPENDING)
 
 
 async def collect_idle_keys(

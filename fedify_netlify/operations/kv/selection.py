@@ -5,13 +5,14 @@ from typing import Final
 
 from pydantic import ValidationError
 
+from fedify_netlify.core import key_prefixes
 from fedify_netlify.core.kv import SHARED_ORDERING_PREFIX, KvEntry, KvKey, as_key, starts_with
 from fedify_netlify.generated.models.ordering_state import OrderingState
 
 CACHE_PREFIXES: Final = (
-    ("_fedify", "remoteDocument"),
-    ("_fedify", "publicKey"),
-    ("_fedify", "httpMessageSignaturesSpec"),
+    key_prefixes.REMOTE_DOCUMENTS,
+    key_prefixes.PUBLIC_KEYS,
+    key_prefixes.SIGNATURE_SCHEMES,
 )
 """What Fedify can fetch or find out again. Markers that stop a second run are not caches."""
 

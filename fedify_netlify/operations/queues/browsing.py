@@ -22,7 +22,7 @@ async def list_events(
 
 
 @dataclass(frozen=True)
-class DeadLetters:
+class NewestLetters:
     read: list[DeadLetter]
     """The newest, newest first."""
     total: int
@@ -37,7 +37,7 @@ class DeadLetterReader:
 
     async def read(
         self, queue: str | None, at_least: int, may_go_on: Callable[[], bool]
-    ) -> DeadLetters:
+    ) -> NewestLetters:
         async with open_admins(self._site, chosen_queues(self._site, queue)) as admins:
             found = [c for a in admins for c in await a.dead_letters(required=queue is not None)]
             found.sort(key=lambda candidate: (candidate.died_at, candidate.id), reverse=True)
@@ -55,7 +55,7 @@ class DeadLetterReader:
                 if not (is_known or len(letters) < at_least or may_go_on()):
                     break
                 letters += await read_each(self._letter, batch)
-        return DeadLetters(list(filter(None, letters)), len(found) - letters.count(None))
+        return NewestLetters(list(filter(None, letters)), len(found) - letters.count(None))
 
     async def _letter(self, candidate: Candidate) -> DeadLetter | None:
         if letter := self._known.get(_name_of(candidate)) or await candidate.read():

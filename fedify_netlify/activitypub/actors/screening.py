@@ -13,7 +13,7 @@ from fedify_netlify.activitypub.actors.ties import read_ties
 from fedify_netlify.activitypub.inbox.endpoint import TooManyRequests
 
 
-class Gate:
+class ActorsScreen:
     """What it reads is not verified yet, which is safe as it only ever turns away."""
 
     def __init__(self, directory: Directory, has_listener: Callable[[str], bool]) -> None:

@@ -2,11 +2,12 @@
 
 import pytest
 
-from fedify_netlify import DoNotRetry, Verdict, operations
+from fedify_netlify import DoNotRetry, Verdict, WorkloadEvent, operations
 from fedify_netlify.backends.netlify.driver import NetlifyDriver
 from fedify_netlify.durable.waiting import Waiting
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.jobs import family
+from fedify_netlify.throttling import places
 from tests.durable.test_mending import retry_dead_letters
 
 
@@ -97,15 +98,15 @@ async def test_a_job_that_was_woken_in_place_of_its_parked_copy_leaves(owing, mo
     await assert_all_leaves(owing)
 
 
-async def test_a_wake_up_and_its_jobs_own_event_each_keep_a_place_in_line(open_site):
-    owing = await open_site("    tasks: {wait: {rate: 1/1h}}\n")
-    wait = owing.task("wait")(lambda ctx: ctx.wait_for("go", timeout="5m"))
-    job = await wait.enqueue(ordering_key="k")
-    await owing.settle()
-    await job.send("go")
-    await owing.live(90)
-    assert (await job.status()).state == "done"
-    await assert_all_leaves(owing)
+def test_a_wake_up_and_its_jobs_own_event_each_have_a_place_in_line():
+    def place(**more):
+        message = {"type": "task", "started": "2027-01-01T00:00:00.000Z", **more}
+        data = {"message": message, "orderingKey": "k", "orderingSequence": 1}
+        return places.place_of(WorkloadEvent("fedify:queue", "id", data, 0))
+
+    own, wake_up = place(), place(wakeAt=1)
+    assert own != wake_up
+    assert places.occupant(own) == places.occupant(wake_up) == places.turn_name("k", 1)
 
 
 @pytest.mark.parametrize("count", [2, 10])

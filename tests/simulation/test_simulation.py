@@ -8,11 +8,14 @@ from fedify_netlify.backends.netlify.appending import NetlifyAppender
 from fedify_netlify.durable import cleaning
 from fedify_netlify.durable.overdue import Overdue
 from fedify_netlify.durable.waiting import Waiting
+from fedify_netlify.federation import Context
+from fedify_netlify.jobs import debouncing, stage
 from fedify_netlify.jobs.stage import JobStage
 from fedify_netlify.ordering import consumer, gaps, handover, record, runner
 from fedify_netlify.ordering.ledger import Ledger
 from fedify_netlify.ordering.sweeping import KeySweep
 from fedify_netlify.tasks import deduplication
+from fedify_netlify.throttling.limits import Limits
 from fedify_netlify.throttling.sweeping import LineSweep
 from tests.simulation import loop
 from tests.simulation.schedules import FAILURES, HARMLESS, KEYS, Schedule, Send
@@ -159,6 +162,71 @@ def test_a_sweep_that_lacks_a_part_is_caught(
     monkeypatch.setattr(owner, name, stand_in)
     with pytest.raises(BrokenPromise, match=complaint):
         play()
+
+
+def family(what, *children, **options):
+    return Send("python 1", None, (what,), children=children, **options)
+
+
+def edits(*times):
+    return [Send("python 1", None, ("edit",), at) for at in times]
+
+
+def reversing(gather):
+    async def reversed_results(*arguments, **options):
+        return (await gather(*arguments, **options))[::-1]
+
+    return reversed_results
+
+
+async def joining_nothing(entry, data, now):
+    return (burst := await entry.read()) and burst.job
+
+
+NINE = family("map", *TWO_STEPS * 3, children_are_limited=True)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "stand_in", "schedule", "complaint"),
+    [
+        (Context, "map", reversing(Context.map), site(NINE), "children: .* gives"),
+        (
+            stage,
+            "tell_family",
+            nothing,
+            site(family("be cancelled with its children", "sleep for hours"), seed=1),
+            "outlives a cancel",
+        ),
+        (
+            Limits,
+            "key_of",
+            lambda limits, task, message: message["id"],
+            site(NINE, rate="1/30s", limits_by_key=True),
+            "exceeds the rate",
+        ),
+        (
+            debouncing._BurstEntry,
+            "join_queued",
+            joining_nothing,
+            site(*edits(0, 5)),
+            "debounce: neither",
+        ),
+    ],
+    ids=["results", "cancels", "keys of limits", "last edits"],
+)
+def test_a_broken_feature_is_caught(monkeypatch, owner, name, stand_in, schedule, complaint):
+    simulate(schedule)
+    monkeypatch.setattr(owner, name, stand_in)
+    with pytest.raises(BrokenPromise, match=complaint):
+        simulate(schedule)
+
+
+def test_a_map_that_shares_invocations_survives_a_kill_at_every_eleventh_step():
+    schedule = site(family("map", *TWO_STEPS * 2, "sleep", "always fail"))
+    steps = simulate(schedule).network.steps
+    assert steps > 100
+    for step in range(1, steps + 1, 11):
+        simulate(replace(schedule, kill_at_step=step))
 
 
 def test_a_site_survives_a_kill_at_every_third_step():

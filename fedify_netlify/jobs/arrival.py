@@ -72,7 +72,10 @@ class Arrival:
             record = records.cut_short(record, self.keep_ms)
             if not records.has_ended(record) and self._is_spent(record):
                 return self.give_up(record, now)
-        if records.lacks_letter(record):
+        # If the event that has its turn just ended, the key would take it for a success, and the
+        # event that was to be its dead letter for a duplicate.
+        has_its_turn = record.state == "failed" and self.attempt.position is not None
+        if records.lacks_letter(record) or (has_its_turn and not self.is_dead_letter(record)):
             record = records.changed(record, failed_in=self.name, letter=self._letter)
         elif self.is_dead_letter(record) and self._is_retried(record):
             record = records.revive(record)

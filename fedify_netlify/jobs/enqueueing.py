@@ -93,6 +93,9 @@ async def enqueue_with_records(
         record = await entry.change(lambda old: old or records.queued(entry.id, message, now, due))
         assert record is not None
         # To a job that has failed, a new event would look like a retry of its dead letter.
+        if record.lease is not MISSING and record.lease.last:
+            # It has had its event, and a kill may have failed it already.
+            return False
         return not records.has_ended(record) or records.lacks_letter(record)
 
     needed = await read_each(needs_an_event, messages)

@@ -94,6 +94,9 @@ class SitePromises(DeliveryPromises):
         self._world.note("store", name[1], name[-1], _briefly(after))
         if name[1] == "job" and after:
             plot = self._plot_of(after["message"])
+            # A last attempt that was killed has failed, even if this write retries it.
+            lease = plot.record.get("lease", {})
+            plot.has_failed |= lease.get("last", False) and lease["expiresAt"] < _now_ms()
             plot.record = after
             (plot.is_open.clear if plot.has_ended else plot.is_open.set)()
             plot.has_failed |= after["state"] == "failed"
@@ -319,7 +322,7 @@ class SiteWorld(World):
         last = ((self.entries.value(RECORD_KEY) or {}).get("queues") or {}).get(EVENT_NAME, {})
         names = [key[-1] for key in self.entries.keys(NOTE_PREFIX)]
         times = [last.get("cleanAt", 0), *(next_look(n, last.get("looks", {})) for n in names)]
-        if min(times) <= (EPOCH + now()) * 1000:
+        if min(times) <= _now_ms():
             mark = current_process.set(self.new_process("cron"))
             self.platform.accept(f"cron-{now()}", {"sweep": True})
             current_process.reset(mark)
@@ -403,6 +406,10 @@ class SiteWorld(World):
         stays = _STAYS | (_STAYS_ON_BLOBS if self.schedule.store == "blobs" else set())
         left = [key for key in self.entries.texts if self.entries.text(key) and key[1] not in stays]
         self.promises.require(not left, "nothing left behind: {} stay", left)
+
+
+def _now_ms():
+    return (EPOCH + now()) * 1000
 
 
 def _briefly(value):

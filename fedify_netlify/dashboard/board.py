@@ -21,7 +21,7 @@ from fedify_netlify.text.phrases import some
 T = TypeVar("T")
 
 PAGE_ROWS = 50
-_SEARCH_SECONDS = 2
+SEARCH_SECONDS = 2
 Fields = ImmutableMultiDict[str, str]
 
 
@@ -84,7 +84,7 @@ class Visit:
 
     def patience(self) -> Callable[[], bool]:
         """Whether to read on. A visit is answered at once, and its refreshes then fill the page."""
-        until = time.monotonic() + _SEARCH_SECONDS * self.is_refresh
+        until = time.monotonic() + SEARCH_SECONDS * self.is_refresh
         return lambda: time.monotonic() < until and self.board.readings.has_requests_to_spare()
 
     @property

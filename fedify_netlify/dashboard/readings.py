@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _KEPT = 64
-_PATIENCE_SECONDS = 3
+PATIENCE_SECONDS = 3
 # A slow reading is refreshed less often, so that watching takes a fifth of the time at most.
 _REST_FOR_EACH_SECOND = 4
 
@@ -47,7 +47,7 @@ class Readings:
     async def get(self, key: str, read: Callable[[], Awaitable[T]], is_refresh: bool) -> T:
         """A reading that is slow goes on, and the one before it is given meanwhile."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(PATIENCE_SECONDS):
                 while True:
                     running, reading = self.start(key, read, is_refresh), self._readings[key]
                     if running:

@@ -48,7 +48,7 @@ _OF_ACTORS = [
 ]
 # A tombstone takes fewer, and has nothing left to free.
 _LEAST_BYTES = 50
-_ROUND = 500
+ROUND = 500
 
 
 async def clean_for_queue(site: SiteView, name: str) -> None:
@@ -145,6 +145,6 @@ async def _clean(
         return
     # Each live one costs a request too, and strangers can leave more than a sweep has time for.
     random.shuffle(entries)
-    for start in range(0, len(entries), _ROUND):
-        if sum(await read_each(clean, entries[start : start + _ROUND])) < _ROUND / 10:
+    for start in range(0, len(entries), ROUND):
+        if sum(await read_each(clean, entries[start : start + ROUND])) < ROUND / 10:
             break

@@ -22,7 +22,7 @@ from fedify_netlify.text.logs import get_logger
 logger = get_logger()
 
 # How often a run looks whether it has been cancelled.
-_LOOK_SECONDS = 2.0
+LOOK_SECONDS = 2.0
 _PROGRESS_SECONDS = 0.5
 # Roughly what an entry takes beside its values.
 _ENTRY_BYTES = 250
@@ -221,7 +221,7 @@ class Run:
     async def _watch(self) -> None:
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_LOOK_SECONDS):
+                async with asyncio.timeout(LOOK_SECONDS):
                     await self._progress_waits.wait()
                     await asyncio.sleep(_PROGRESS_SECONDS)
             self._progress_waits.clear()

@@ -20,7 +20,7 @@ from fedify_netlify.tasks.registry import Tasks
 PLANNED_A_STEP = 1000
 # Fewer cost less with an event each.
 _FEWEST_IN_A_CHUNK = 8
-_MOST_IN_A_CHUNK = 250
+MOST_IN_A_CHUNK = 250
 # Within what every queue takes.
 _CHUNK_BYTES = 80_000
 
@@ -110,7 +110,7 @@ def _parts(places: Sequence[int], payloads: Sequence[str]) -> list[list[int]]:
     size = 0
     for place in places:
         own = len(stringify(payloads[place]).encode(errors="replace"))
-        if parts[-1] and (len(parts[-1]) == _MOST_IN_A_CHUNK or size + own > _CHUNK_BYTES):
+        if parts[-1] and (len(parts[-1]) == MOST_IN_A_CHUNK or size + own > _CHUNK_BYTES):
             parts.append([])
             size = 0
         parts[-1].append(place)

@@ -35,7 +35,7 @@ from fedify_netlify.tasks.registry import Tasks
 # Each run of the parent looks at every item again, within one invocation.
 MAX_CHILDREN = 100_000
 # In children. A large map has no more windows than this, as each costs a run of the parent.
-_WINDOW, _MOST_WINDOWS = 250, 8
+WINDOW, _MOST_WINDOWS = 250, 8
 # Of a task with no limit. More would only crowd its store, and a worker's one process.
 _CHUNKS_AT_ONCE = 8
 # What one step gathers must fit a step's result, even when it is escaped.
@@ -168,7 +168,7 @@ class Children:
         return ids
 
     def _windows(self) -> Iterator[list[str]]:
-        size, window, children = max(_WINDOW, len(self._items) // _MOST_WINDOWS), [], 0
+        size, window, children = max(WINDOW, len(self._items) // _MOST_WINDOWS), [], 0
         for job_id in list(self._pending):
             if job_id in self._pending:
                 window.append(job_id)
@@ -184,7 +184,7 @@ class Children:
         now = 0
         while ids:
             gathered = _Gathered(
-                **(yield self._step("gather", self._read, ids[:_WINDOW], return_exceptions))
+                **(yield self._step("gather", self._read, ids[:WINDOW], return_exceptions))
             )
             now, ids = gathered.now, ids[gathered.read :]
             self._stored |= gathered.done

@@ -17,7 +17,7 @@ from fedify_netlify.text.logs import get_logger
 logger = get_logger()
 
 # A marker lasts only this long until its task is sent, in case its producer is killed.
-_UNCONFIRMED_TTL = timedelta(seconds=45)
+UNCONFIRMED_TTL = timedelta(seconds=45)
 
 
 class Deduplication:
@@ -51,7 +51,7 @@ class Deduplication:
     async def _mark_and_send(self, marker: "_Marker", send: Callable[[], Awaitable[None]]) -> str:
         name = marker.key[-1]
         try:
-            if (holder := await marker.hold(min(self._ttl, _UNCONFIRMED_TTL))) != marker.id:
+            if (holder := await marker.hold(min(self._ttl, UNCONFIRMED_TTL))) != marker.id:
                 return holder
             await send()
         except Exception as error:
@@ -63,7 +63,7 @@ class Deduplication:
                 logger.error("%s: %s", note, failure)
                 error.add_note(f"{note}. To free it, delete {list(marker.key)!r} from the store.")
             raise
-        if self._ttl > _UNCONFIRMED_TTL:
+        if self._ttl > UNCONFIRMED_TTL:
             # The task is sent, so no failure here may tell the caller otherwise.
             try:
                 await marker.hold(self._ttl)

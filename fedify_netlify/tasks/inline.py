@@ -26,7 +26,7 @@ from fedify_netlify.jobs.run import Run
 
 _MOST_AT_ONCE = 32
 # Beside such a child an invocation costs little, and it may need a whole one's time or memory.
-_SLOW_SECONDS = 2.0
+SLOW_SECONDS = 2.0
 _QUICK_FOR_EACH_SLOW = 8
 # Children start only in this part of an invocation, so each has about half of one.
 _STARTING_SHARE, _LONGEST_STARTING_SECONDS = 0.4, 60
@@ -117,7 +117,7 @@ class InlineRuns:
         return slow * _QUICK_FOR_EACH_SLOW > self._quick
 
     def _is_slow(self, entry: InlineEntry) -> bool:
-        return entry.began is not None and self._time() - entry.began >= _SLOW_SECONDS
+        return entry.began is not None and self._time() - entry.began >= SLOW_SECONDS
 
     def _start(self, place: int) -> None:
         chunk, message = self._chunk, self._messages[place]

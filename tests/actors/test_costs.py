@@ -37,7 +37,7 @@ async def test_a_deploy_of_a_long_feed_with_nothing_new_takes_four_requests(blog
     # Only the feed's own record matters here. The benchmark stores the posts too.
     monkeypatch.setattr(Publisher, "publish", AsyncMock(return_value={"id": ""}))
     monkeypatch.setattr(feed_sync, "read_post", AsyncMock(return_value=None))
-    monkeypatch.setattr(feed_sync, "_SAVE_EVERY", 3000)
+    monkeypatch.setattr(feed_sync, "SAVE_EVERY", 3000)
     assert await blog.deploy_cost(range(3000)) == Cost(reads=2, writes=2, events=1, fetches=0)
 
 

@@ -118,12 +118,13 @@ async def test_the_usual_rate_is_kept_by_a_sample_of_few_writes():
     site = list_federation(actors={"blog": {}}, actor_store=kv)
     rates, sent = Rates(site._directory), 0
     activity = {"actor": "https://flood.test/x"}
-    with mock.patch.object(Rates, "_add", autospec=True, side_effect=Rates._add) as add:
+    with mock.patch.object(kv, "cas", wraps=kv.cas) as cas:
         while not (await site.actors["blog"]._sender.blocks.current()).paused:
             sent += 1
             message = InboxMessage.model_construct(id=str(sent), activity=activity, identifier=None)
             await rates.count(message)
-    assert (400 < sent < 800, add.call_count) == (True, 30)
+    writes = [call for call in cas.call_args_list if call.args[0][-1] == "rates"]
+    assert (400 < sent < 800, len(writes)) == (True, 30)
 
 
 async def test_the_yamls_blocks_hold_at_once_and_remove_what_was_left(start):

@@ -85,7 +85,7 @@ async def test_a_busy_entry_loses_its_old_notifications_and_a_draft_its_text(sta
 async def test_many_live_keys_cost_the_sweep_one_round_and_many_expired_ones_all_go(
     start, monkeypatch
 ):
-    monkeypatch.setattr(cleaning, "_ROUND", 10)
+    monkeypatch.setattr(cleaning, "ROUND", 10)
     s = await start()
     for number in range(35):
         await s.kv.set(("_fedify", "publicKey", "3", str(number)), "a key", ttl="1h")

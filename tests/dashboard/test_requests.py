@@ -85,7 +85,7 @@ async def test_what_was_read_before_a_change_is_not_given_after_it(monkeypatch):
     answers[0].set_result("before")
     answers[1].set_result("after")
     assert await visit == "after"
-    monkeypatch.setattr(readings, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(readings, "PATIENCE_SECONDS", 0.01)
     assert await shared.get("k", read, False) == "after"
     shared.note_change()
     with pytest.raises(NotReadYetError):
@@ -97,7 +97,7 @@ async def test_a_refresh_searches_on_while_there_are_requests_to_spare(
     tmp_path, monkeypatch, has_spare
 ):
     monkeypatch.setattr(listing, "MOST_READS_A_PAGE", 2)
-    monkeypatch.setattr(board, "_SEARCH_SECONDS", 600)
+    monkeypatch.setattr(board, "SEARCH_SECONDS", 600)
     (tmp_path / "fedify-netlify.yaml").write_text(TYPESCRIPT_SITE.replace("{ordering:", "{jobs:"))
     async with LocalPlatform(site := load(tmp_path)):
         for task in ["rare", *["usual"] * 9]:
@@ -130,7 +130,7 @@ async def test_a_page_of_jobs_reads_only_the_shared_notes_that_it_shows(tmp_path
 
 
 async def test_a_slow_reading_goes_on_after_its_page_has_answered(monkeypatch):
-    monkeypatch.setattr(readings, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(readings, "PATIENCE_SECONDS", 0.01)
     shared, answer = Readings(600, 600), asyncio.get_running_loop().create_future()
     with pytest.raises(NotReadYetError):
         await shared.get("k", lambda: answer, False)

@@ -15,7 +15,7 @@ from fedify_netlify.tasks import child_plans, inline
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
     """On a busy machine, any child may seem slow."""
-    monkeypatch.setattr(inline, "_SLOW_SECONDS", 60)
+    monkeypatch.setattr(inline, "SLOW_SECONDS", 60)
 
 
 async def start_map(site, task, items, **options):
@@ -85,7 +85,7 @@ async def test_children_step_wait_retry_and_die_as_any_job(open_site):
 
 
 async def test_a_backlog_keeps_to_its_rate_with_few_requests(open_site, requests, monkeypatch):
-    monkeypatch.setattr(child_plans, "_MOST_IN_A_CHUNK", 40)
+    monkeypatch.setattr(child_plans, "MOST_IN_A_CHUNK", 40)
     site, times = await open_site("    tasks: {mail: {rate: 20/m}}\n"), []
 
     @site.task("mail")
@@ -133,7 +133,7 @@ async def test_each_key_has_its_own_concurrency_and_waits_for_no_other(open_site
 
 
 async def test_slow_children_get_an_invocation_each(owing, monkeypatch):
-    monkeypatch.setattr(inline, "_SLOW_SECONDS", 0.05)
+    monkeypatch.setattr(inline, "SLOW_SECONDS", 0.05)
     begun = set()
 
     @owing.task("row")
@@ -168,7 +168,7 @@ async def test_after_a_chunk_is_cut_short_no_child_that_ended_runs_again(
 
 
 async def test_a_cancel_reaches_children_that_wait_and_those_not_begun(open_site, monkeypatch):
-    monkeypatch.setattr(child_plans, "_MOST_IN_A_CHUNK", 10)
+    monkeypatch.setattr(child_plans, "MOST_IN_A_CHUNK", 10)
     site, begun = await open_site("    tasks: {row: {rate: 4/h}}\n"), set()
     row = site.task("row")(lambda ctx, n: begun.add(n) or n < 2 or ctx.wait_for("never"))
     job = await start_map(site, row, range(30))

@@ -50,7 +50,7 @@ async def test_a_caller_whose_clock_is_a_minute_ahead_sees_a_healthy_job_run(owi
         job = work.job(ctx.message_id)
         ahead = owing.site.runtime.now_ms() + 60_000
         with monkeypatch.context() as patch:
-            patch.setattr(job._jobs.runtime, "now_ms", lambda: ahead)
+            patch.setattr(owing.site.runtime, "now_ms", lambda: ahead)
             seen.append((await job.status()).state)
 
     await work.enqueue()

@@ -98,7 +98,7 @@ async def test_retry_after_is_obeyed(world, platform):
 
 
 async def test_servers_that_are_left_when_time_is_short_get_messages(world, monkeypatch):
-    monkeypatch.setattr(fanout, "_POSTING_SECONDS", -1)
+    monkeypatch.setattr(fanout, "POSTING_SECONDS", -1)
     await world.post("Create", HEALTHY)
     assert sorted(world.events) == ["fanout", *HEALTHY]
     assert world.accepted == {url: ["Create"] for url in HEALTHY}

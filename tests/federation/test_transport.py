@@ -92,24 +92,25 @@ async def test_a_kept_connection_serves_only_the_address_that_it_was_made_to(
     server = await serve(ACCEPTED)
     await post(server.url)
 
-    async def unreachable(target, address):
+    async def unreachable(protocol, address, *rest, **options):
         raise OSError(f"{address} was asked for")
 
-    monkeypatch.setattr(transport, "_open", unreachable)
+    monkeypatch.setattr(asyncio.get_running_loop(), "create_connection", unreachable)
     with pytest.raises(OSError, match="other was asked for"):
         await post(server.url, "other")
     assert (await post(server.url)).status == 202
 
 
 async def test_an_address_that_hangs_leaves_time_for_the_next(serve, monkeypatch):
-    server, really_open = await serve(ACCEPTED), transport._open
+    server, loop = await serve(ACCEPTED), asyncio.get_running_loop()
+    really_open = loop.create_connection
 
-    async def open_or_hang(target, address):
+    async def open_or_hang(protocol, address, *rest, **options):
         if address == "dead":
             await asyncio.Event().wait()
-        return await really_open(target, address)
+        return await really_open(protocol, address, *rest, **options)
 
-    monkeypatch.setattr(transport, "_open", open_or_hang)
+    monkeypatch.setattr(loop, "create_connection", open_or_hang)
     pinned, headers = transport.PinnedTransport(), {"host": "h", "content-length": "0"}
     response = await pinned(DeliveryRequest(server.url, headers, b"", ["dead", "127.0.0.1"], 0.1))
     await pinned.aclose()

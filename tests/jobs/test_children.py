@@ -47,7 +47,7 @@ async def test_results_come_typed_and_in_order_with_no_scheduler(shop, is_plain)
 async def test_children_that_end_in_any_order_over_longer_than_keep_lose_no_result(
     shop, monkeypatch
 ):
-    monkeypatch.setattr(children, "_WINDOW", 4)
+    monkeypatch.setattr(children, "WINDOW", 4)
 
     @shop.task("nap")
     async def nap(ctx, minutes: int) -> int:

@@ -141,7 +141,7 @@ async def test_a_cancelled_job_frees_its_key_at_once(shop, state):
 
 @pytest.mark.parametrize("style", ["async", "plain"])
 async def test_a_running_job_keeps_its_key_until_a_cancel_has_stopped_it(shop, style, monkeypatch):
-    monkeypatch.setattr("fedify_netlify.jobs.run._LOOK_SECONDS", 0.02)
+    monkeypatch.setattr("fedify_netlify.jobs.run.LOOK_SECONDS", 0.02)
     log, started, released = [], threading.Event(), threading.Event()
 
     async def endless(ctx):

@@ -47,7 +47,7 @@ async def test_a_death_in_skipped_time_is_not_in_the_next_runs_future(tmp_path):
 
 
 async def test_an_orderly_stop_costs_a_running_event_no_attempt(tmp_path, monkeypatch):
-    monkeypatch.setattr("fedify_netlify.hosts.local.platform._GRACE_SECONDS", 0.01)
+    monkeypatch.setattr("fedify_netlify.hosts.local.platform.GRACE_SECONDS", 0.01)
     attempts, started = [], asyncio.Event()
 
     async def handler(event):

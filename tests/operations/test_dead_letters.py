@@ -274,7 +274,7 @@ def test_letters_beyond_netlifys_first_page(cli, platform, app, bury, monkeypatc
         return [row for row in page if row.event.event_id in ids]
 
     monkeypatch.setattr(Router, "_chosen", on_the_first_page)
-    monkeypatch.setattr(stored_events, "_FIRST_PAGE", 3)
+    monkeypatch.setattr(stored_events, "FIRST_PAGE", 3)
     ids = []
     for name in "abcdefg":
         ids += bury(name, key="k" if "--out-of-order" in action else None)

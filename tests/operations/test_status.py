@@ -284,14 +284,15 @@ async def test_a_store_that_lists_values_is_always_read_whole(platform, monkeypa
 
 
 def test_watch_goes_on_through_an_outage(cli, platform, monkeypatch):
-    def interrupt(*_):
+    def interrupt(line):
+        print(line)
         raise KeyboardInterrupt
 
     outage, answer = [Response(400)], PlatformService.answer
     monkeypatch.setattr(
         PlatformService, "answer", lambda s, r: outage.pop() if outage else answer(s, r)
     )
-    monkeypatch.setattr("fedify_netlify.cli.status._show", interrupt)
+    monkeypatch.setattr("fedify_netlify.cli.status.say", interrupt)
     result = cli("status", "--watch", "1ms")
     assert (result.status, result.out.endswith("Z\n")) == (0, True)
     assert "answered 400" in result.err

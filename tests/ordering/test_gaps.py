@@ -79,10 +79,10 @@ async def test_a_lost_delayed_message_is_a_gap_only_after_its_time(rig):
 
 
 async def test_a_delayed_message_whose_time_cannot_be_noted_is_not_sent(rig, monkeypatch):
-    async def refuse(*arguments):
+    async def refuse(*arguments, **options):
         raise ServiceError("the store is down")
 
-    monkeypatch.setattr(rig.kv, "_set", refuse)
+    monkeypatch.setattr(rig.kv, "set", refuse)
     with pytest.raises(NetlifyMessageQueueSendError, match="store is down") as caught:
         await rig.queue.enqueue(task_message(), ordering_key=KEY, delay="5h")
     assert (rig.sent, caught.value.refused) == ([], (0,))

@@ -124,7 +124,7 @@ async def test_calls_cancelled_at_any_point_leave_the_pool_sound(postgres, table
 
 async def test_a_writer_that_falls_silent_loses_its_lock(kv, postgres, table, monkeypatch):
     await kv.initialize()
-    monkeypatch.setattr(statements, "_LONGEST_SILENCE", "100ms")
+    monkeypatch.setattr(statements, "LONGEST_SILENCE", "100ms")
     with closing(postgres.connect()) as vanished:
         vanished.execute(f"BEGIN; {statements.Statements(table).lock_table}")
         await asyncio.wait_for(kv.set(KEY, 1), 30)

@@ -317,7 +317,7 @@ def test_taking_a_delayed_message_for_a_gap_is_caught(monkeypatch):
 @pytest.mark.fault("L2")
 def test_a_marker_that_outlives_its_killed_producer_is_caught(monkeypatch):
     play_killed_producers(deduplication_key="x")
-    monkeypatch.setattr(deduplication, "_UNCONFIRMED_TTL", timedelta(hours=1))
+    monkeypatch.setattr(deduplication, "UNCONFIRMED_TTL", timedelta(hours=1))
     with pytest.raises(BrokenPromise, match="deduplication: x is taken"):
         play_killed_producers(deduplication_key="x")
 

@@ -38,7 +38,7 @@ MAX_ENTRIES = 3000
 MAX_ANNOUNCED = 20
 MAX_PAGES_CHECKED = 32
 _MAX_AWAITED = 256
-_SAVE_EVERY = 64
+SAVE_EVERY = 64
 _LAST = datetime.max.replace(tzinfo=UTC)
 
 
@@ -137,8 +137,8 @@ class _Run:
             news = [entry for entry in news if entry.published]
         announced = {entry.id for entry in news[-MAX_ANNOUNCED:]}
         archive = [entry for entry in new if entry.id not in announced]
-        for start in range(0, len(archive), _SAVE_EVERY):
-            part = archive[start : start + _SAVE_EVERY]
+        for start in range(0, len(archive), SAVE_EVERY):
+            part = archive[start : start + SAVE_EVERY]
             self._changes.archived.extend(await read_each(self._archive, part))
             await self._save()
         revised = 0
@@ -151,7 +151,7 @@ class _Run:
             elif known.gone is not MISSING or known.digest != self._digest_of(entry):
                 await self._revise(entry, known)
                 # A repeat of a revision sends nothing, so these need not be saved one by one.
-                if (revised := revised + 1) % _SAVE_EVERY == 0:
+                if (revised := revised + 1) % SAVE_EVERY == 0:
                     await self._save()
         await self._withdraw(gone)
         await self._save()

@@ -40,7 +40,7 @@ logger = get_logger()
 # Few enough that our own signing does not make a server look slow.
 _SERVERS_AT_ONCE = 50
 # No server is tried after this, which leaves a function the time to enqueue the rest.
-_POSTING_SECONDS = 10
+POSTING_SECONDS = 10
 _HOOK_SECONDS = 3
 # Servers enqueued for at once. A cancelled run finishes these, so that it knows their fate.
 _WAVE = 100
@@ -185,7 +185,7 @@ class _Run:
 
         async def work() -> None:
             for server in waiting:
-                if self._clock() - self._started > _POSTING_SECONDS:
+                if self._clock() - self._started > POSTING_SECONDS:
                     return
                 await self._post(server)
                 await self._save_now_and_then()

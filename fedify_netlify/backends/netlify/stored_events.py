@@ -26,7 +26,7 @@ _KEY = re.compile(rf"pr_[^/]*-du_({_NUMBER})-qt_({_NUMBER})/ei_(.*?)/en_([A-Za-z
 _FRUITLESS_CHASES = 5
 # Netlify's management API sends an event of this name, which then does the work.
 _RETRY_REQUEST = "awl:retry-failed-events"
-_FIRST_PAGE = 1000
+FIRST_PAGE = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +91,7 @@ class StateStores:
         refs: set[EventRef] = set()
         async for blob in self._stores[DEAD].list():
             refs.add(_ref(DEAD, blob.key))
-            if len(refs) == _FIRST_PAGE:
+            if len(refs) == FIRST_PAGE:
                 break
         return refs
 

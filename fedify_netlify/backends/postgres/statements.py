@@ -6,7 +6,7 @@ PAGE_ROWS = 500
 PURGE_ROWS = 1000
 _PAGE_BYTES = 2_000_000
 _MAX_NAME_BYTES = 63
-_LONGEST_SILENCE = "30s"
+LONGEST_SILENCE = "30s"
 
 _NOW = "statement_timestamp()"
 _LIVE = f"(t.ttl IS NULL OR t.created + t.ttl > {_NOW})"
@@ -27,7 +27,7 @@ class Statements:
         self.table = table = _quote_table(table_name)
         digest = hashlib.sha256(f"fedify-netlify {table.rpartition('.')[2]}".encode()).digest()
         # A client that vanished would otherwise keep its lock until TCP gave up, hours later.
-        lease = f"SET LOCAL idle_in_transaction_session_timeout = '{_LONGEST_SILENCE}'"
+        lease = f"SET LOCAL idle_in_transaction_session_timeout = '{LONGEST_SILENCE}'"
         self.lock_set_up = f"{lease}; SELECT pg_advisory_xact_lock({int.from_bytes(digest[:7])})"
         self.lock_table = f"{lease}; LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE"
         self.set_logged = f"ALTER TABLE {table} SET LOGGED"

@@ -43,7 +43,7 @@ from fedify_netlify.http.client import ssl_context
 from fedify_netlify.invocation.policy import RetryPolicy
 from fedify_netlify.operations.schedules import fire_trigger
 
-_GRACE_SECONDS = 3.0
+GRACE_SECONDS = 3.0
 
 
 class LocalPlatform:
@@ -329,6 +329,6 @@ class LocalPlatform:
     async def _stop(self) -> None:
         self._dispatching.cancel()
         await asyncio.wait([self._dispatching])
-        await self._dispatcher.stop(_GRACE_SECONDS if self._directory else 0)
+        await self._dispatcher.stop(GRACE_SECONDS if self._directory else 0)
         if self.site:
             await self.site.aclose()

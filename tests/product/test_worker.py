@@ -315,3 +315,16 @@ def test_it_mounts_beside_the_users_own_routes(site, seen, mounted):
     assert ask("GET", "/worker/").status_code == 200
     assert "mine" in ask("GET", "/workers").text
     assert seen == ["job"]
+
+
+@pytest.mark.fault("H4")
+def test_an_exit_in_a_subtask_does_not_stop_the_server_that_mounts_the_worker(ask, site):
+    async def leave():
+        sys.exit(3)
+
+    @site.federation("main").task("exit")
+    async def exit_in_a_subtask(ctx, payload):
+        await asyncio.gather(leave())
+
+    assert post(ask, call("exit")).json()["verdict"] == "retry"
+    assert post(ask, call()).json() == {"verdict": "done"}

@@ -2,10 +2,12 @@
 
 import logging
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from fedify_netlify.invocation.attempts import current_attempt
 from fedify_netlify.text.printing import printable
+
+if TYPE_CHECKING:
+    from fedify_netlify.invocation.attempts import Attempt
 
 # With a prefix, since logging refuses an `extra` that has the name of a record's attribute.
 _ATTRIBUTES = ("fedify_task", "fedify_job_id", "fedify_attempt")
@@ -15,11 +17,14 @@ _MOST_CHARACTERS = 200
 @cache
 def describe_tasks_in_records() -> None:
     """By logging's own hook, which reaches every logger and handler. An earlier factory stays."""
+    # Not above, since an app's function uses this module and starts without pydantic.
+    from fedify_netlify.invocation.attempts import current_attempt
+
     make_record = logging.getLogRecordFactory()
 
     def make_described_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
         record = make_record(*args, **kwargs)
-        vars(record).update(zip(_ATTRIBUTES, _running_task(), strict=True))
+        vars(record).update(zip(_ATTRIBUTES, _running_task(current_attempt.get()), strict=True))
         return record
 
     logging.setLogRecordFactory(make_described_record)
@@ -43,8 +48,7 @@ def with_task_facts(
     return handler
 
 
-def _running_task() -> tuple[str | None, str | None, int | None]:
-    attempt = current_attempt.get()
+def _running_task(attempt: "Attempt | None") -> tuple[str | None, str | None, int | None]:
     if attempt is None or attempt.message.get("type") != "task":
         return None, None, None
     message, job = attempt.message, attempt.job

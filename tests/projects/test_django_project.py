@@ -164,6 +164,19 @@ def test_a_preview_migrates_its_branch_and_never_production(server, migrated):
     assert not has_notes(other)
 
 
+def test_a_preview_leaves_alone_a_database_that_was_migrated_by_hand(server, migrated):
+    """As production's is, on the day that a pull request brings the first build that migrates."""
+    production = new_database(server, "by_hand")
+    migrated(NETLIFY="true", CONTEXT="deploy-preview", NETLIFY_DB_URL=production)
+    # One that starts empty goes on being migrated.
+    assert "No migrations to apply" in migrated()
+    with psycopg.connect(production) as connection:
+        connection.execute("DROP TABLE notes_note")
+        connection.execute("DELETE FROM django_migrations WHERE app IN ('notes', 'fedify_netlify')")
+    assert "cannot tell its database from production's" in migrated()
+    assert not has_notes(production)
+
+
 def test_a_build_that_is_not_netlifys_migrates_only_if_asked(server, migrated):
     database = new_database(server, "mine")
     assert "`--migrate` runs them" in migrated(NETLIFY="", NETLIFY_DB_URL=database)

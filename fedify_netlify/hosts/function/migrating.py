@@ -34,22 +34,30 @@ def main() -> None:
 
 def _migrate(connection: Any) -> None:
     if connection.vendor in ("unknown", "sqlite"):
-        print("no migrations ran, as the settings name no database server in this build.")
+        print("warning: no migrations ran, as the settings name no database server in this build.")
         return
     recorder = import_module("django.db.migrations.recorder").MigrationRecorder(connection)
     place = _place(connection.get_connection_params())
+    preview, applied = current_preview(Runtime()), recorder.applied_migrations()
+    digest = hashlib.sha256(place.encode()).hexdigest()[:20]
     # A branch is a copy, so it has production's mark too, but at another place.
-    mark = (_OUR_RECORDS, f"production-{hashlib.sha256(place.encode()).hexdigest()[:20]}")
-    preview = current_preview(Runtime())
-    if preview and (place != _branch(connection) or mark in recorder.applied_migrations()):
+    productions = (_OUR_RECORDS, f"production-{digest}")
+    if preview and (place != _branch(connection) or productions in applied):
         print(
             f"warning: no migrations ran, as this {preview.context} has no database of its own. "
             "Only the branch that Netlify Database gives it, at NETLIFY_DB_URL, is migrated."
         )
         return
-    import_module("django.core.management").call_command("migrate", interactive=False)
-    if not preview and mark not in recorder.applied_migrations():
+    if preview and applied and _OUR_RECORDS not in {app for app, _ in applied}:
+        print(
+            f"warning: no migrations ran, as this {preview.context} cannot tell its database from "
+            "production's. That takes one production build that migrates."
+        )
+        return
+    # First, since a migration that fails leaves the earlier ones in place.
+    if (mark := (_OUR_RECORDS, "preview") if preview else productions) not in applied:
         recorder.record_applied(*mark)
+    import_module("django.core.management").call_command("migrate", interactive=False)
 
 
 def _branch(connection: Any) -> str | None:

@@ -325,9 +325,8 @@ def test_an_app_that_cannot_be_imported_is_a_500(deployed):
 
 def test_build_tells_what_would_go_wrong_once_deployed(pack):
     assert checks.import_app(pack, "bare:app").warnings == []
-    debug, static = checks.import_app(pack, "careless:with_flask").warnings
+    [debug] = checks.import_app(pack, "careless:with_flask").warnings
     assert "is in debug mode" in debug
-    assert "static/ is not in the pack" in static
     [debug] = checks.import_app(pack, "careless:with_django").warnings
     assert "has Django's DEBUG on" in debug
     with pytest.raises(BuildError, match="The app cannot be imported in the pack.\n.* is no ASGI"):

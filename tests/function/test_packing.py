@@ -60,6 +60,23 @@ def test_only_what_the_handler_imports_is_packed(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("code", "found"),
+    [
+        ("run('mail:send')", ["mail.py"]),
+        ("app.config.from_object('mail.Settings')", ["mail.py"]),
+        ("HOOKS = ['plugins.csv.write']", ["plugins/csv.py"]),
+        ("import_module(f'plugins.{name}')", ["plugins/csv.py"]),
+        ("for name in ['mail']: import_module(name)", ["mail.py"]),
+        ("print('mail', 'mail.json', 'mail.', 'plugins.example.com', 'keys.KEY')", []),
+    ],
+)
+def test_a_module_that_a_string_names_is_packed(tmp_path, code, found):
+    files = {"mail.py": "def send(): ...\nclass Settings: ...", "plugins/csv.py": ""}
+    write(tmp_path, {"app.py": code, "keys.py": f'KEY = """{PEM}"""', **files})
+    assert packed(tmp_path) == ["app.py", *found]
+
+
 def test_include_adds_files_and_folders_and_what_their_code_imports(tmp_path):
     files = {"app.py": "", "t/a/b.html": "", "plugins/x.py": "import y", "y.py": "", "z.md": ""}
     write(tmp_path, {**files, "node_modules/m/z.md": "", ".fedify-netlify/pack/z.md": ""})
@@ -208,7 +225,10 @@ def test_what_frameworks_find_by_convention_is_packed(tmp_path):
     others = ["l[1]/de/LC_MESSAGES/a.po", "out/a.css", "shop/tests/fixtures/a.json"]
     others += [".tox/de/LC_MESSAGES/a.mo", "node_modules/de/LC_MESSAGES/a.mo"]
     code = ["shop/__init__.py", "shop/tests/__init__.py"]
+    found.append("shop/static/a.css")
+    others.append("static/a.css")
     write(tmp_path, dict.fromkeys([*found, *others, *code], ""))
+    write(tmp_path, {"shop/__init__.py": "app = Flask(__name__)"})
     sources = collect(tmp_path, ["shop"], [])
     patterns = conventional_data(tmp_path, sources, has_framework=True)
     assert packed(tmp_path, *patterns, module="shop") == sorted(found + code)

@@ -3,12 +3,13 @@
 import os
 import subprocess
 import sys
+from importlib.metadata import distributions
 
 import pytest
 from uv import find_uv_bin
 
 from fedify_netlify.export.packing import BuildError
-from fedify_netlify.export.packing.projects import add_project_file, own_file
+from fedify_netlify.export.packing.projects import add_project_file, own_file, own_package
 from fedify_netlify.export.packing.requirements import Requirements
 from tests.support.project import Project
 from tests.support.wheels import write_wheel
@@ -45,7 +46,7 @@ def uv(project, *arguments):
 
 def wanted_by(project):
     wanted = Requirements()
-    add_project_file(wanted, own_file(project.root))
+    add_project_file(wanted, own_file(project.root), project.root)
     return wanted
 
 
@@ -65,6 +66,32 @@ def test_uvs_lock_gives_its_pins_and_none_of_the_commands_tools(project):
     project.write("pyproject.toml", PYPROJECT.replace('"web"', '"web", "later"'))
     with pytest.raises(BuildError, match="uv.lock lacks later. Run `uv lock`"):
         wanted_by(project)
+
+
+def test_a_member_of_a_workspace_has_its_lock_and_never_a_strangers_namesake(project):
+    workspace = '[tool.uv.workspace]\nmembers = ["site", "lib"]\n'
+    project.write("pyproject.toml", workspace + "[tool.uv.sources]\nlib = {workspace = true}\n")
+    member = (
+        '[project]\nname = "{}"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = {}\n'
+    )
+    project.write("site/pyproject.toml", member.format("site", ["both", "lib"]))
+    project.write("lib/pyproject.toml", member.format("lib", []) + "[tool.uv]\npackage = true\n")
+    site = Project(project.root / "site")
+    with pytest.raises(BuildError, match=r"lib comes from \[tool.uv.sources\]"):
+        wanted_by(site)
+    uv(project, "lock")
+    assert wanted_by(site).packages == [(project.root / "lib").as_uri(), "both==1.0"]
+
+
+def test_a_project_knows_its_own_version_and_plugins(project):
+    points = '[project.entry-points."shop.formats"]\ncsv = "formats.csv:write"\n'
+    project.write("pyproject.toml", PYPROJECT + points)
+    files, plugins = own_package(project.root)
+    for name, text in files.items():
+        project.write(f"pack/{name}", text)
+    [found] = distributions(name="shop", path=[str(project.root / "pack")])
+    assert (found.version, plugins) == ("1", ["formats.csv"])
+    assert found.entry_points.select(group="shop.formats")["csv"].value == "formats.csv:write"
 
 
 def test_a_pylock_gives_its_pins(project):

@@ -31,6 +31,7 @@ WHEELS = {
     "frames": {"requires": ["numpy"]},
     "driver": {},
     "hasher": {},
+    "web_cache": {},
     "tokens": {"files": {"tokens_rsa.py": "try: import cryptography\nexcept ImportError: pass"}},
     "web": {
         "files": {
@@ -108,6 +109,29 @@ def test_a_package_keeps_what_it_would_use_if_it_were_there(carried):
     files = {"views.py": "import web, tokens", "work.py": "import driver, hasher, plugin, frames"}
     app, _ = carried("web tokens driver hasher plugin frames", files)
     assert app == "cryptography driver hasher plugin tokens web"
+
+
+def test_a_package_that_is_named_after_another_goes_with_it(carried):
+    """As django-redis, which only a cache's URL names, and which one task imports."""
+    files = {"views.py": "import web", "work.py": "import web_cache"}
+    assert carried("web web-cache", files) == ("web web-cache", "web-cache")
+
+
+@pytest.mark.parametrize(
+    ("views", "has_numpy"),
+    [
+        ("import_module('json')", False),
+        ("import_module(os.environ['ENGINE'])", True),
+        ("from importlib import import_module as load", True),
+        ("list(map(importlib.import_module, names))", True),
+        ("import pickle", True),
+        ("from joblib import load", True),
+        ("metadata.entry_points(group='formats')", True),
+    ],
+)
+def test_code_that_may_load_any_module_carries_every_package(carried, views, has_numpy):
+    app, _ = carried("numpy", {"views.py": views, "work.py": "import numpy"})
+    assert ("numpy" in app) == has_numpy
 
 
 @pytest.mark.parametrize(

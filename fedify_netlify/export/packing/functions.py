@@ -14,7 +14,7 @@ from fedify_netlify.config.apps import site_apps
 from fedify_netlify.core.wire import given
 from fedify_netlify.export.packing import app_folder, needs, queue_folder
 from fedify_netlify.export.packing.cache import Cache, Layer
-from fedify_netlify.export.packing.projects import add_project_file, own_file
+from fedify_netlify.export.packing.projects import add_project_file, own_file, own_package
 from fedify_netlify.export.packing.reach import Entry, reaches
 from fedify_netlify.export.packing.requirements import Requirements
 from fedify_netlify.export.packing.shares import Imports, Installed, Wants
@@ -42,7 +42,10 @@ class Functions:
     def __init__(self, site: Site, toolchain: Toolchain) -> None:
         self._toolchain = toolchain
         python, consumers = given(site.config.python, PythonConfig()), python_consumers(site)
+        self.own_package = own_package(site.root)
         entries = _entries(site, consumers)
+        for entry in entries.values():
+            entry.modules.extend(self.own_package.plugins)
         self.sources = _sources(site, python, consumers, entries, toolchain)
         self.wanted = _project_requirements(site, python)
         """The project's requirements, with those of its consumers."""
@@ -149,9 +152,9 @@ def _sources(
 def _project_requirements(site: Site, python: PythonConfig) -> Requirements:
     wanted = Requirements()
     if isinstance(python.requirements, str):
-        add_project_file(wanted, site.root / python.requirements)
+        add_project_file(wanted, site.root / python.requirements, site.root)
     elif python.requirements is not MISSING:
         wanted.add_list(python.requirements)
     elif file := own_file(site.root):
-        add_project_file(wanted, file)
+        add_project_file(wanted, file, site.root)
     return wanted

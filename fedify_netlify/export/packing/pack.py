@@ -79,6 +79,7 @@ def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> 
     sources = functions.sources
     wheels = dependencies.Dependencies(functions.wanted, functions.own, toolchain, site.root)
     settings_files = _settings_files(site)
+    settings_files |= {f"app/{name}": text for name, text in functions.own_package.files.items()}
     interpreter, packages, own = _layers(cache, toolchain, wheels, progress)
     shares = functions.shares(packages, cache)
     carried = set().union(*shares.values())
@@ -97,7 +98,7 @@ def pack(site: Site, *, progress: Callable[[str], None] = lambda step: None) -> 
             shutil.copyfile(module, new / module.name)
         for name, text in settings_files.items():
             (new / name).parent.mkdir(exist_ok=True)
-            (new / name).write_text(text)
+            (new / name).write_text(text, "utf-8")
         sizes = size.as_one("Python itself", interpreter.sizes) | own.sizes
         sizes |= size.as_one("your files", size.measure(new))
         bundle_size = _largest_function(sizes, packages.sizes, shares)

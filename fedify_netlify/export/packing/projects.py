@@ -1,10 +1,12 @@
 """Reads a project's dependencies from the file that its own tools keep them in."""
 
+import re
 import subprocess
 import tomllib
 from collections.abc import Iterator, Mapping
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fedify_netlify.export.packing import BuildError
 from fedify_netlify.export.packing.requirements import (
@@ -15,6 +17,7 @@ from fedify_netlify.export.packing.requirements import (
 )
 
 _PYPI = "https://pypi.org/simple"
+_RELATIVE = re.compile(r"(?:-e )?(\..*?)(?= ;| \\$|$)")
 
 
 def own_file(root: Path) -> Path | None:
@@ -26,14 +29,34 @@ def own_file(root: Path) -> Path | None:
     if (file := root / "pyproject.toml").is_file():
         settings = _read(file)
         if "project" in settings or "poetry" in settings.get("tool", {}):
-            return file
+            return lock if (lock := _workspace(root) / "uv.lock").is_file() else file
     return None
 
 
-def add_project_file(wanted: Requirements, file: Path) -> None:
+def _workspace(project: Path) -> Path:
+    """The root of the uv workspace that it is a member of, or else its own folder."""
+    if not any((above / "pyproject.toml").is_file() for above in project.resolve().parents):
+        return project
+    result = _uv(project, "workspace", "dir")
+    return project if result.returncode else Path(result.stdout.strip())
+
+
+def _uv(project: Path, *arguments: str) -> "subprocess.CompletedProcess[str]":
+    from uv import find_uv_bin
+
+    return subprocess.run(
+        [find_uv_bin(), *arguments, "--offline", "--color=never"],
+        cwd=project,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+    )
+
+
+def add_project_file(wanted: Requirements, file: Path, root: Path) -> None:
     try:
         if file.name == "uv.lock":
-            wanted.add_lines(_uv_lock(file, wanted), file)
+            wanted.add_lines(_uv_lock(file, wanted, root), file)
         elif file.name == "pyproject.toml":
             wanted.add_lines(_pyproject(file), file)
         elif file.match("pylock*.toml"):
@@ -50,7 +73,42 @@ def add_project_file(wanted: Requirements, file: Path) -> None:
         ) from None
 
 
-def uv_settings(root: Path) -> object:
+class OwnPackage(NamedTuple):
+    """A project that its tools install, as `importlib.metadata` then knows it."""
+
+    files: dict[str, str]
+    plugins: list[str]
+    """The modules of its entry points."""
+
+
+def own_package(root: Path) -> OwnPackage:
+    """Its code is packed by its imports, and so is never installed."""
+    settings = _read(file) if (file := root / "pyproject.toml").is_file() else {}
+    project = settings.get("project", {})
+    try:
+        name = project["name"]
+        # A dynamic version is known only to the copy that is installed here.
+        number = project.get("version") or version(name)
+    except (KeyError, PackageNotFoundError):
+        return OwnPackage({}, [])
+    fields = {"Metadata-Version": "2.1", "Name": name, "Version": number}
+    fields["Summary"] = " ".join(project.get("description", "").split())
+    groups = project.get("entry-points", {})
+    lines = [
+        line
+        for group, points in groups.items()
+        for line in (f"[{group}]", *(f"{key} = {value}" for key, value in points.items()))
+    ]
+    folder = f"{package_name(name).replace('-', '_')}.dist-info"
+    files = {
+        f"{folder}/METADATA": "".join(f"{key}: {value}\n" for key, value in fields.items()),
+        f"{folder}/entry_points.txt": "\n".join(lines),
+    }
+    references = (reference for points in groups.values() for reference in points.values())
+    return OwnPackage(files, [reference.partition(":")[0].strip() for reference in references])
+
+
+def uv_settings(root: Path) -> Any:
     """Those in pyproject.toml, which uv follows when it installs."""
     file = root / "pyproject.toml"
     return _read(file).get("tool", {}).get("uv") if file.is_file() else None
@@ -73,7 +131,10 @@ def _pyproject(file: Path) -> Iterator[str]:
     lines = project.get("dependencies", [])
     if not isinstance(lines, list):
         raise BuildError(f"In {file.name}, `dependencies` must be a list.")
-    sources = set(map(package_name, tools.get("uv", {}).get("sources", {}))) - {"fedify-netlify"}
+    # A member has its workspace's sources too.
+    of_uv = (uv_settings(folder) or {} for folder in (file.parent, _workspace(file.parent)))
+    sources = {package_name(name) for each in of_uv for name in each.get("sources", {})}
+    sources -= {"fedify-netlify"}
     for line in lines:
         if package_name(line) in sources:
             # A stranger's package of that name could be on the index.
@@ -84,30 +145,29 @@ def _pyproject(file: Path) -> Iterator[str]:
         yield line
 
 
-def _uv_lock(file: Path, wanted: Requirements) -> Iterator[str]:
+def _uv_lock(file: Path, wanted: Requirements, root: Path) -> Iterator[str]:
     """Without its groups, this package, and whatever only this package's commands need."""
-    from uv import find_uv_bin
-
+    folder = file.parent.resolve()
+    is_member = (root / "pyproject.toml").is_file() and _workspace(root).resolve() == folder
+    project = root if is_member else folder
     locked = _read(file).get("package", ())
     names = {package["name"] for package in locked}
-    for line in _read(file.with_name("pyproject.toml")).get("project", {}).get("dependencies", ()):
+    for line in _read(project / "pyproject.toml").get("project", {}).get("dependencies", ()):
         if package_name(line) not in names:
             raise BuildError(f"{file.name} lacks {package_name(line)}. Run `uv lock`.")
         if package_name(line) == "fedify-netlify":
             wanted.add_list([line])
-    options = ["--frozen", "--offline", "--no-default-groups", "--no-emit-project", "--color=never"]
-    result = subprocess.run(
-        [find_uv_bin(), "export", "--format=requirements-txt", "--prune=fedify-netlify", *options],
-        cwd=file.parent,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-    )
+    options = ["--frozen", "--no-default-groups", "--no-emit-project", "--prune=fedify-netlify"]
+    result = _uv(project, "export", "--format=requirements-txt", *options)
     if result.returncode:
         raise BuildError(f"uv cannot read {file.name}:\n{without_credentials(result.stderr)}")
     registries = {package["source"].get("registry") for package in locked if "source" in package}
     yield from _indexes(file, registries)
-    yield from result.stdout.splitlines()
+    for line in result.stdout.splitlines():
+        # uv counts a path from the lock's folder.
+        if (path := _RELATIVE.match(line)) and folder != root.resolve():
+            line = (folder / path[1]).resolve().as_uri() + line[path.end() :]
+        yield line
 
 
 def _pylock(file: Path) -> Iterator[str]:

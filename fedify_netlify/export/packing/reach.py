@@ -1,15 +1,13 @@
 """Works out which of the project's code each function can run."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from fedify_netlify.export.packing.sources import Sources, is_test
+from fedify_netlify.export.packing.sources import REFERENCE, Sources, is_test
 from fedify_netlify.export.packing.syntax import NEVER_RUN, Code
 
-_REFERENCE = re.compile(r"(\w+(?:\.\w+)*)(?::[\w.]+)?")
 # Django imports these of each installed app, though no code names them.
 _FOUND_BY_DJANGO = {"admin", "apps", "checks", "migrations", "models", "templatetags"}
 _OUR_TASK_BACKEND = "fedify_netlify.django.TaskBackend"
@@ -31,6 +29,7 @@ class Reach:
     quoted: set[str] = field(default_factory=set)
     """The same for strings, by which settings name a module."""
     names: set[str] = field(default_factory=set)
+    computes_imports: bool = False
 
 
 def reaches(sources: Sources, entries: Mapping[str, Entry], *, django: bool) -> dict[str, Reach]:
@@ -82,11 +81,12 @@ class _Project:
                 for _, name, need in code.imports:
                     if need != NEVER_RUN:
                         reach.imported.update(_with_parents(absolute(name, package)))
-                for match in filter(None, map(_REFERENCE.fullmatch, code.strings)):
+                for match in filter(None, map(REFERENCE.fullmatch, code.strings)):
                     reach.quoted.update(_with_parents(match[1]))
                     if self._django or not match[0].isidentifier():
                         reach.modules |= self._code.keys() & set(_with_parents(match[1]))
                 if code.computes_imports:
+                    reach.computes_imports = True
                     reach.modules |= self.runnable
 
     def _wanted(self, reach: Reach, entry: Entry, by_name: set[str]) -> set[str]:

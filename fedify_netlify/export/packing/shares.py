@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from fedify_netlify.export.packing.needs import ALWAYS
 from fedify_netlify.export.packing.reach import Reach
 from fedify_netlify.export.packing.requirements import MARKERS, package_name
 
@@ -44,9 +45,10 @@ class Installed:
         self._extras = {name: self._extras_of(name) for name in self._packages}
         self._hosts = {
             name: {g.partition(mark)[0] for g in package.entry_points.groups for mark in "._"}
+            | {name.partition("-")[0]} - set(map(package_name, ALWAYS))
             for name, package in self._packages.items()
         }
-        """The modules that each may be a plugin of."""
+        """The modules that each may be a plugin of: by entry points, or by name as django-redis."""
         self._by_module: dict[str, set[str]] = {}
         for name, entries in self._entries.items():
             for entry in entries:
@@ -98,6 +100,7 @@ class Installed:
         shares = {}
         for function, (requirements, reach) in functions.items():
             names = self.required_by(requirements) | self._named(reach.imported | reach.quoted)
+            names |= roots if reach.computes_imports else set()
             shares[function] = self._closure(names | everywhere, listed, imports, reach)
             if "fedify_netlify" in self._imported_by(shares[function], imports, reach)[0]:
                 shares[function] = self._closure(shares[function] | of_ours, listed, imports, reach)

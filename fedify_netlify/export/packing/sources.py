@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path, PurePath
 
 from fedify_netlify.config.loading import FILE_NAME
@@ -15,6 +16,8 @@ from fedify_netlify.export.packing.syntax import Code
 Read = Callable[[Path], list[Code]]
 
 _PATH = re.compile(r"(?:\./)?(\w[\w ./-]*)")
+REFERENCE = re.compile(r"(\w+(?:\.\w+)*)(?:\.|:([\w.]*))?")
+"""A string that may name a module, something in it, or the start of either."""
 _MODULE = re.compile(r"(\w+)[\w.]*")
 _FOLDERS_OF_FRAMEWORKS = ("templates", "jinja2", "fixtures")
 _FOREIGN_FOLDERS = frozenset({"__pycache__", "node_modules", ".git", ".fedify-netlify", ".netlify"})
@@ -38,7 +41,8 @@ def collect_sources(
     root: Path, modules: Iterable[str], patterns: Iterable[str], read: Read
 ) -> Sources:
     """A package is packed with all its modules, as any of them may be imported by name."""
-    sources = Sources()
+    sources, read = Sources(), cache(read)
+    files_of = cache(partial(_files_of_module, root))
     for pattern in patterns:
         for file in _matches(root, pattern):
             place = file.relative_to(root)
@@ -50,14 +54,16 @@ def collect_sources(
 
     def imports(place: Path) -> set[str]:
         sources.code[place] = parts = read(root / place)
-        return {name.partition(".")[0] for code in parts for _, name, _ in code.imports} - {""}
+        names = {name for code in parts for _, name, _ in code.imports}
+        names.update(() if is_test(place) else _quoted_modules(root, parts, files_of, read))
+        return {name.partition(".")[0] for name in names} - {""}
 
     included_code = [file for file in sources.files if file.suffix == ".py"]
     pending = {module.partition(".")[0] for module in modules}.union(*map(imports, included_code))
     seen = {"fedify_netlify"}
     while pending := pending - seen:
         seen.add(name := pending.pop())
-        for file in _files_of_module(root, name):
+        for file in files_of(name):
             if reason := _reason_to_withhold(root, file, is_module=True):
                 raise BuildError(
                     f"{file.relative_to(root)} cannot be packed: {reason}. "
@@ -67,6 +73,29 @@ def collect_sources(
             pending |= imports(file.relative_to(root))
     sources.imports = seen
     return sources
+
+
+def _quoted_modules(
+    root: Path, parts: list[Code], files_of: Callable[[str], list[Path]], read: Read
+) -> Iterator[str]:
+    """The project's modules that strings name, as "mail:send" and "config.Production" do.
+
+    A bare word, or a start such as "plugins.", counts only beside an import by a computed name.
+    """
+    computes_imports = any(code.computes_imports for code in parts)
+    texts = {text for code in parts for text in code.strings}
+    for match in filter(None, map(REFERENCE.fullmatch, texts)):
+        top, *rest = filter(None, re.split(r"[.:]", match[0]))
+        if top == "tests" or not (rest or computes_imports):
+            continue
+        files = files_of(top)
+        # "settings.json" is a file's name, unless settings.py has something called `json`.
+        holders = (file for file in files if file.stem in (top, "__init__"))
+        members = {part for file in files for part in file.relative_to(root).with_suffix("").parts}
+        members.update(name for file in holders for name in read(file)[0].names)
+        is_named = files and members.issuperset(rest[:1])
+        if is_named and not any(_reason_to_withhold(root, file, is_module=True) for file in files):
+            yield top
 
 
 def django_modules(root: Path, settings: str, read: Read) -> list[str]:
@@ -94,6 +123,12 @@ def conventional_data(root: Path, sources: Sources, *, has_framework: bool) -> l
             for name in _FOLDERS_OF_FRAMEWORKS
             if "tests" not in place.parts
         ]
+        # Flask serves this one itself. Django's are collected, and Netlify serves those.
+        folders += (
+            root / file.parent / "static"
+            for file, parts in sorted(sources.code.items())
+            if "Flask" in parts[0].may_call and not is_test(file)
+        )
         found += [folder for folder in folders if next(_walk(folder), None)]
     return [glob.escape(path.relative_to(root).as_posix()) for path in found]
 

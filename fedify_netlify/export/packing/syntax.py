@@ -18,6 +18,12 @@ NEEDED, OPTIONAL, NEVER_RUN = "needed", "optional", "never run"
 _CATCHES_A_MISSING_MODULE = {"ImportError", "ModuleNotFoundError"}
 _NEVER_TRUE_THERE = {"TYPE_CHECKING", "__main__"}
 _IMPORTS_BY_NAME = {"import_module", "__import__", "import_string"}
+# What these load is named by a file, by another package or by a pickle's bytes.
+_LOADS_ANY_MODULE = {
+    *("entry_points", "fileConfig", "resolve_name", "run_module", "run_path"),
+    *("spec_from_file_location", "symbol_by_name", "allow_pickle", "read_pickle"),
+}
+_UNPICKLERS = {"cloudpickle", "dill", "joblib", "jsonpickle", "pickle", "shelve", "torch"}
 # What can be done with a task, short of running its body here.
 _ONLY_ENQUEUES = ("enqueue", "aenqueue", "using", "get_result", "aget_result", "job", "name")
 _STATEMENTS = (ast.stmt, ast.excepthandler, ast.match_case)
@@ -33,10 +39,11 @@ class Code:
     imports: list[tuple[int, str, str]] = field(default_factory=list)
     """Line, module and need. A relative one starts with dots; `from a import b` gives `a.b`."""
     computes_imports: bool = False
+    """Whether it may import a module that it does not name."""
     names: list[str] = field(default_factory=list)
-    """Of variables, attributes, keyword arguments and imported members."""
+    """Of variables, attributes, definitions, keyword arguments and imported members."""
     may_call: list[str] = field(default_factory=list)
-    """Those names that it does more with than enqueue."""
+    """Those names that it does more with than enqueue, or than import a module in quotes."""
     strings: list[str] = field(default_factory=list)
 
 
@@ -68,6 +75,11 @@ def read(source: bytes, *, only_statements: bool = False) -> list[Code]:
             for child in ast.iter_child_nodes(node)
             if not only_statements or isinstance(child, _STATEMENTS)
         )
+    for code in parts:
+        loaders = _LOADS_ANY_MODULE.intersection(code.names)
+        loaders |= _IMPORTS_BY_NAME.intersection(code.may_call)
+        loaders |= _UNPICKLERS & {name.partition(".")[0] for _, name, _ in code.imports}
+        code.computes_imports = bool(loaders)
     return parts
 
 
@@ -78,7 +90,8 @@ def _imported(node: ast.AST) -> Iterator[str]:
         module = "." * node.level + (f"{node.module}." if node.module else "")
         yield from (module + alias.name for alias in node.names)
     elif isinstance(node, ast.Call) and _name(node.func) in _IMPORTS_BY_NAME:
-        yield from filter(None, map(_string, node.args[:1]))
+        names = filter(None, map(_string, node.args[:1]))
+        yield from (name.replace(":", ".") for name in names)
 
 
 def _note(node: ast.AST, code: Code, passed_over: set[ast.AST]) -> None:
@@ -94,9 +107,11 @@ def _note(node: ast.AST, code: Code, passed_over: set[ast.AST]) -> None:
         code.may_call += [node.name] * bool(node.asname)
     elif isinstance(node, ast.keyword) and node.arg:
         code.names.append(node.arg)
+    elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        code.names.append(node.name)
     elif isinstance(node, ast.Call):
-        if _name(node.func) in _IMPORTS_BY_NAME and not any(map(_string, node.args[:1])):
-            code.computes_imports = True
+        if _name(node.func) in _IMPORTS_BY_NAME and any(map(_string, node.args[:1])):
+            passed_over.add(node.func)
         elif _name(node.func).startswith("enqueue"):
             passed_over.update(node.args[:1])
     elif isinstance(node, ast.Assign) and _name(node.targets[0]) == "STATIC_ROOT":

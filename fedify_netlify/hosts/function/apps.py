@@ -41,17 +41,6 @@ class AppHost(FunctionHost[Instance]):
                 "would fail. Keep STATIC_ROOT inside the project, and run `manage.py "
                 "collectstatic` before `fedify-netlify build`."
             )
-        static = Path(str(getattr(app, "static_folder", None) or self._root))
-        if not static.exists() and self._mentions_static_files():
-            yield (
-                f"{name} links to static files, and {static.name}/ is not in the pack. List it "
-                "under `python.include`, or put it into the site's `publish` folder."
-            )
-
-    def _mentions_static_files(self) -> bool:
-        files = (file for ending in ("html", "py") for file in self._root.rglob(f"*.{ending}"))
-        signs = (b"url_for('static'", b'url_for("static"', b"send_static_file")
-        return any(sign in file.read_bytes() for file in files for sign in signs)
 
     def _load(self, name: str) -> Instance:
         return Instance(as_asgi(self._import_app(name), name))

@@ -6,7 +6,6 @@ def with_flask():
 
     app = Flask(__name__)
     app.debug = True
-    app.get("/")(lambda: app.send_static_file("index.html"))
     return app
 
 

@@ -75,10 +75,10 @@ def setting(owner: object, *keys: str) -> str | None:
     return owner if isinstance(owner, str) else None
 
 
-def only_production_writes(store: StoreConfig) -> bool:
+def only_production_writes(store: StoreConfig, *, has_branch: bool = True) -> bool:
     """Of a store outside Blobs. Netlify gives each preview a branch of the site's own database."""
     address = setting(store, "url") or "${NETLIFY_DB_URL}"
-    has_branches = store.type == "postgres" and address == "${NETLIFY_DB_URL}"
+    has_branches = has_branch and store.type == "postgres" and address == "${NETLIFY_DB_URL}"
     is_set_apart = has_branches or store.type == "netlify-blobs"
     return setting(store, "previews") == "apart" and not is_set_apart
 

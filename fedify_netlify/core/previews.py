@@ -5,6 +5,9 @@ from typing import NamedTuple
 from fedify_netlify.core.events import WorkloadEvent, current_event
 from fedify_netlify.core.runtime import Runtime
 
+NO_BRANCH_VARIABLE = "FEDIFY_NETLIFY_NO_DB_BRANCH"
+"""A worker sets it for a preview's process, whose NETLIFY_DB_URL is the worker's own."""
+
 
 class Preview(NamedTuple):
     """A deploy preview, a branch deploy or a preview server."""

@@ -13,6 +13,7 @@ from fedify_netlify.errors import DeployContextError, FedifyNetlifyError
 from fedify_netlify.federation import encode_task_data
 from tests.support.messages import task_message
 from tests.support.netlify import WORKER_SECRET, NetlifyServers
+from tests.support.postgres import PostgresServer
 from tests.support.project import Project
 from tests.support.worker import WorkerProcess
 
@@ -119,6 +120,19 @@ async def write(ctx, text):
 """
 
 
+def write_by(worker, text, context):
+    call = {"eventName": "fedify:queue", "eventId": text, "attempt": 0}
+    call["eventData"] = {"message": task_message("write", data=encode_task_data(text))}
+    call |= {"deployContext": context, "headers": {"x-nf-deploy-id": text[0] * 24}}
+    body, now = json.dumps({**call, "timeoutMs": 120_000}), datetime.now(UTC)
+    headers = {
+        "webhook-id": text,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": Webhook(WORKER_SECRET).sign(text, now, body),
+    }
+    return httpx.post(f"{worker.url}/main", content=body, headers=headers, timeout=120).json()
+
+
 async def test_in_a_worker_no_thread_of_a_previews_task_writes_to_production(tmp_path, netlify):
     project = Project(tmp_path)
     consumer = {"type": "remote", "handler": "app:federation"}
@@ -130,18 +144,26 @@ async def test_in_a_worker_no_thread_of_a_previews_task_writes_to_production(tmp
     deploys = {"live": "production", "a": "deploy-preview", "b": "deploy-preview"}
     with WorkerProcess(tmp_path).start(netlify.environ) as worker:
         for text, context in deploys.items():
-            call = {"eventName": "fedify:queue", "eventId": text, "attempt": 0}
-            call["eventData"] = {"message": task_message("write", data=encode_task_data(text))}
-            call |= {"deployContext": context, "headers": {"x-nf-deploy-id": text[0] * 24}}
-            body, now = json.dumps({**call, "timeoutMs": 120_000}), datetime.now(UTC)
-            headers = {
-                "webhook-id": text,
-                "webhook-timestamp": str(int(now.timestamp())),
-                "webhook-signature": Webhook(WORKER_SECRET).sign(text, now, body),
-            }
-            answer = httpx.post(f"{worker.url}/main", content=body, headers=headers, timeout=120)
-            assert answer.json() == {"verdict": "done"}, worker.log()
+            assert write_by(worker, text, context) == {"verdict": "done"}, worker.log()
     for text, context in deploys.items():
         environ = netlify.environ | {"CONTEXT": context, "DEPLOY_ID": text[0] * 24}
         async with load(tmp_path, runtime=Runtime(environ=environ)) as site:
             assert [entry.value async for entry in site.stores["own"].list()] == [text] * 3
+
+
+async def test_a_worker_has_no_branch_of_the_database_to_give_a_preview(tmp_path, netlify):
+    project = Project(tmp_path)
+    consumer = {"type": "remote", "handler": "app:federation"}
+    project.configure(
+        stores={"own": {"type": "postgres"}},
+        queues={"main": {"consumer": consumer, "contexts": CONTEXTS, "jobs": False}},
+    )
+    project.write("app.py", THREADED)
+    with PostgresServer() as server:
+        environ = netlify.environ | {"NETLIFY_DB_URL": server.url_for(database="postgres")}
+        with WorkerProcess(tmp_path).start(environ) as worker:
+            assert write_by(worker, "live", "production") == {"verdict": "done"}, worker.log()
+            verdict = write_by(worker, "a", "deploy-preview")
+        async with load(tmp_path, runtime=Runtime(environ=environ)) as site:
+            assert [entry.value async for entry in site.stores["own"].list()] == ["live"] * 3
+    assert "Nothing was written" in verdict["reason"]

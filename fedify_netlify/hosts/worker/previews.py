@@ -17,7 +17,7 @@ from typing import Any
 from fedify_netlify.concurrency.loops import finish_detached
 from fedify_netlify.config import Site
 from fedify_netlify.core.events import Verdict, WorkloadEvent
-from fedify_netlify.core.previews import current_preview
+from fedify_netlify.core.previews import NO_BRANCH_VARIABLE, current_preview
 from fedify_netlify.core.runtime import Runtime, default_runtime
 from fedify_netlify.generated.models.config import SiteConfig
 from fedify_netlify.hosts import processes
@@ -70,6 +70,8 @@ class Previews:
         if child is None or child.has_ended:
             site, level = self._site, get_logger().getEffectiveLevel()
             variables = {**os.environ, **site.runtime.environ, **deploy}
+            if not current_preview(site.runtime):
+                variables[NO_BRANCH_VARIABLE] = "1"
             environ = {name: value for name, value in variables.items() if value is not None}
             # Defaults stay unset, since some of them depend on what else was given.
             config = site.config.model_dump(by_alias=True, exclude_unset=True)

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from fedify_netlify.concurrency.blocking import unwrap
 from fedify_netlify.core.events import WorkloadEvent, current_event
+from fedify_netlify.core.messages import CHUNK_TASK
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.invocation import sentry
 from fedify_netlify.invocation.attempts import (
@@ -171,5 +172,8 @@ async def _within_its_own_time(attempt: Attempt, call_next: Next) -> Outcome:
 
 async def _observed(attempt: Attempt, call_next: Next) -> Outcome:
     """Innermost, so that a message that only waits gets no span."""
-    run = partial(with_fresh_connections, partial(call_next, attempt))
+    run: Callable[[], Awaitable[Outcome]] = partial(call_next, attempt)
+    # A chunk's children would inherit its thread, and close one connection under each other.
+    if attempt.message.get("taskName") != CHUNK_TASK:
+        run = partial(with_fresh_connections, run)
     return await traced(attempt.message, attempt.number, run)

@@ -37,7 +37,8 @@ async def run_job(
 
     `around` is the user's middleware. It is outside the history, so its timeouts count one run.
     """
-    arguments = task.arguments(message.data)
+    # A burst's first payload may be wrong, and its last one right.
+    arguments = () if debounce else task.arguments(message.data)
     project = Project(task.function)
     scheduler = Scheduler(run, run.history, project, code_version(project, attempt))
 

@@ -29,6 +29,8 @@ from fedify_netlify.jobs.run import Run
 from fedify_netlify.jobs.store import JobEntry, Jobs
 from fedify_netlify.jobs.waking import send_wake_up
 
+RUN_STEP = "run"
+"""The step in which a chunk runs children."""
 _FIRST_LOOK_MS = 5 * 60_000
 
 
@@ -71,6 +73,22 @@ def report_of(chunk: JobRecord | None) -> ChunkReport | None:
     if chunk is None or chunk.result is MISSING:
         return None
     return read_stored(ChunkReport, plain_result(chunk.result), "A chunk's result")
+
+
+def report_in(history: Iterable[HistoryEntry]) -> ChunkReport:
+    """What the recorded invocations of a chunk add up to."""
+    report = ChunkReport(results={}, detached=[])
+    for entry in history:
+        if entry.name == RUN_STEP and entry.outcome is MISSING and entry.value is not MISSING:
+            news = read_stored(ChunkReport, plain_result(entry.value), "A chunk's step")
+            report.results |= news.results
+            report.detached += news.detached
+    return report
+
+
+def places_left(count: int, report: ChunkReport) -> list[int]:
+    reported = {*map(int, report.results), *report.detached}
+    return [place for place in range(count) if place not in reported]
 
 
 async def tell_family(entry: JobEntry, ended: JobRecord) -> None:

@@ -18,6 +18,7 @@ class InlineEntry(JobEntry):
 
     def __init__(self, jobs: Jobs, job_id: str) -> None:
         super().__init__(jobs, job_id)
+        jobs.inline[job_id] = self
         self.is_stored = False
         """Whether a write has been tried."""
         self.began: float | None = None

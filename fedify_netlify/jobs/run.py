@@ -44,6 +44,8 @@ class Run:
         assert entry.record is not None
         self.job_id, self.jobs = entry.id, entry.jobs
         self.attempt = entry.record.failures
+        self.has_failed = records.last_failure(entry.record) is not None
+        """Also before a retry gave it its attempts again."""
         self.history = history
         self.runtime = entry.jobs.runtime
         self.now = self.runtime.now_ms

@@ -11,6 +11,7 @@ from pydantic_core import MISSING
 
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.events import WaitKind
+from fedify_netlify.core.messages import TOLD
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.durable.lease import Lease
 from fedify_netlify.errors import FedifyNetlifyError
@@ -85,6 +86,8 @@ class JobStage(Stage):
             # 0.2.0 sent wake-ups without their job's place in its key.
             await waking.send_wake_up(self._jobs, found)
             return Result()
+        if found and records.lacks_letter(found) and TOLD in attempt.message:
+            self._tell = None
         record = self._arrive(found)
         # A retry is written at once, or an event that a limit sends could still find it failed.
         is_revived = found and records.has_ended(found)
@@ -182,7 +185,7 @@ class JobStage(Stage):
         return self._event.seen_ended(record) if record and records.has_ended(record) else record
 
     def _close(self, record: JobRecord, run: Run, outcome: Outcome) -> JobRecord:
-        event, now = self._event, self._now()
+        event, now, is_inline = self._event, self._now(), self._event.attempt.inline
         if not records.is_held(record, run.token):
             return record
         record = run.closed(record)
@@ -200,7 +203,8 @@ class JobStage(Stage):
         elif isinstance(outcome, Result):
             result, unkept = or_missing(run.result), or_missing(run.unkept)
             return event.end(record, "done", now, result=result, unkept=unkept)
-        elif outcome.timed_out and run.has_advanced and run.seconds_left() <= 0.05:
+        elif outcome.timed_out and run.seconds_left() <= 0.05 and (run.has_advanced or is_inline):
+            # A new invocation will get further, or give it a whole one's time.
             record = records.suspend(record, now, now, ())
         else:
             return event.fail(record, outcome, now)

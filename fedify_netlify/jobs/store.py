@@ -60,6 +60,8 @@ class Jobs:
         self.queue, self.driver = queue, queue.driver
         self.runtime = runtime
         self.definitions: Mapping[str, TaskDefinition] = {}
+        self.inline: WeakValueDictionary[str, JobEntry] = WeakValueDictionary()
+        """The children that run in this process's chunks, whose records may not be stored yet."""
         self._awaited: dict[asyncio.Future[None], str] = {}
         _by_queue[queue.driver.name] = self
 
@@ -111,6 +113,9 @@ class JobEntry(SeenRecord[JobRecord]):
     async def read(self) -> JobRecord | None:
         """Until a job has begun, it may have only the note of its event."""
         if await self.read_stored() or not is_ours(self.id):
+            return self.record
+        if (inline := self.jobs.inline.get(self.id)) and inline.record and not inline.text:
+            self.record = inline.record
             return self.record
         if owed := await self.jobs.driver.owed_job(self.id):
             self.record = unbegun(owed)

@@ -6,13 +6,16 @@ from typing import Any
 
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.messages import CHUNK, CHUNK_TASK
-from fedify_netlify.core.wire import or_missing
+from fedify_netlify.core.wire import or_missing, read_stored
 from fedify_netlify.errors import PayloadTooLargeError
-from fedify_netlify.generated.models.job_record import ChildPlan, Chunk, PlannedChunk
+from fedify_netlify.generated.models.job_record import ChildPlan, Chunk, JobRecord, PlannedChunk
 from fedify_netlify.invocation.attempts import current_attempt
+from fedify_netlify.jobs import records
 from fedify_netlify.jobs.enqueueing import enqueue_with_records
-from fedify_netlify.jobs.family import Planned
+from fedify_netlify.jobs.family import Planned, places_left, report_in
+from fedify_netlify.jobs.history.results import store_result
 from fedify_netlify.jobs.run import Run
+from fedify_netlify.jobs.store import JobEntry
 from fedify_netlify.payloads.codec import encode_undeclared
 from fedify_netlify.payloads.task_definition import TaskDefinition
 from fedify_netlify.tasks.registry import Tasks
@@ -43,7 +46,9 @@ class ChildSender:
         )
         ids = Planned(plan).children
         messages = self._messages(payloads, ids)
-        for line, places in self._by_line(messages).items():
+        # Where an event costs no invocation, the consumer's own concurrency should hold.
+        lines = self._by_line(messages) if self._run.jobs.driver.charges_for_events else {}
+        for line, places in lines.items():
             for part in _parts(places, payloads):
                 chunk = self._chunk_message(ids[0], part, payloads, ids, ids[0])
                 if len(part) >= _FEWEST_IN_A_CHUNK and self._fits(chunk):
@@ -64,9 +69,27 @@ class ChildSender:
         )
         await enqueue_with_records(self._run.jobs, chunks + alone)
 
-    async def detach(self, chunk: Chunk) -> None:
-        """For a chunk that has failed, and so left its children to the parent."""
-        await enqueue_with_records(self._run.jobs, self._messages(chunk.payloads, chunk.ids))
+    async def take_over(self, failed: JobEntry) -> None:
+        """Gives events to the children that a chunk has left, and makes it one that is done.
+
+        A retry of its dead letter then starts none of them again.
+        """
+        assert failed.record is not None
+        chunk = read_stored(Chunk, failed.record.message[CHUNK], "A chunk")
+        report = report_in(await failed.history())
+        left = places_left(len(chunk.ids), report)
+        messages = self._messages(chunk.payloads, chunk.ids)
+        await enqueue_with_records(failed.jobs, [messages[place] for place in left])
+        report.detached += left
+        result, now = store_result(report.to_wire(), None, failed.jobs), self._run.now()
+
+        def finish(record: JobRecord | None) -> JobRecord | None:
+            record = record and records.with_kill_noted(record, now, failed.jobs.keep_ms)
+            if record is None or record.state != "failed":
+                return record
+            return records.end(record, "done", now, failed.jobs.keep_ms, result=result)
+
+        await failed.change(finish)
 
     def _by_line(self, messages: Sequence[dict[str, Any]]) -> dict[str | None, list[int]]:
         """So no key of a limit waits behind another."""

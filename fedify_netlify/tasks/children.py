@@ -17,13 +17,12 @@ from pydantic_core import MISSING
 
 from fedify_netlify.concurrency.blocking import is_batch
 from fedify_netlify.concurrency.loops import read_each
-from fedify_netlify.core.messages import CHUNK
-from fedify_netlify.core.wire import given, read_stored
+from fedify_netlify.core.wire import given
 from fedify_netlify.errors import ChildFailedError, DoNotRetry
-from fedify_netlify.generated.models.job_record import ChildPlan, Chunk, JobRecord, StoredProgress
+from fedify_netlify.generated.models.job_record import ChildPlan, JobRecord, StoredProgress
 from fedify_netlify.jobs import records
 from fedify_netlify.jobs.context import ADD_JOBS, NoJobError
-from fedify_netlify.jobs.family import Planned, patience_ms, report_of, wait_for_end
+from fedify_netlify.jobs.family import Planned, patience_ms, report_in, report_of, wait_for_end
 from fedify_netlify.jobs.history import requests, results
 from fedify_netlify.jobs.history.calls import Call, StepCall
 from fedify_netlify.jobs.history.digests import digest_of_item
@@ -56,6 +55,8 @@ class _Gathered:
     """The text of each one's error, if errors are to be returned."""
     chunks: dict[str, dict[str, str] | None] = field(default_factory=dict)
     """Those that have ended, with their results by place. None for one that was cancelled."""
+    under_way: dict[str, list[Any]] = field(default_factory=dict)
+    """The other chunks that have begun, with a count of results and the places of the detached."""
     others: list[str] = field(default_factory=list)
     """Those that have ended, and take a step of their own."""
 
@@ -88,6 +89,8 @@ class Children:
         self._stored: dict[str, str] = {}
         """Results, which are decoded only once all are there."""
         self._outcomes: dict[str, Any] = {}
+        self._done_in: dict[str, int] = {}
+        """How many children are done in each chunk that is under way."""
         self._unbegun: set[str] = set()
         """Children of a cancelled chunk, which may have no record."""
 
@@ -106,7 +109,8 @@ class Children:
         while self._pending:
             for window in self._windows():
                 if reports:
-                    yield requests.progress(len(self._stored) + len(self._outcomes), len(ids), None)
+                    done = len(self._stored) + len(self._outcomes) + sum(self._done_in.values())
+                    yield requests.progress(done, len(ids), None)
                 # The last usually ends last. Of stragglers, a random one ends after half of them.
                 awaited = choice.choice(window) if passes else window[-1]
                 name = f"{self._name} (watch)"
@@ -193,6 +197,9 @@ class Children:
                 del self._pending[job_id]
             for chunk_id, found in gathered.chunks.items():
                 ids = ids + self._open_chunk(chunk_id, found)
+            for chunk_id, (done, places) in gathered.under_way.items():
+                self._done_in[chunk_id] = done
+                ids = ids + self._follow(self._pending[chunk_id][place] for place in places)
             for child_id in gathered.others:
                 try:
                     for result in (yield self._step("result", self._read_one, child_id)):
@@ -209,11 +216,17 @@ class Children:
         """Gives the children that must be read by themselves."""
         members = self._pending.pop(chunk_id)
         self._stored |= {members[int(place)]: data for place, data in (found or {}).items()}
-        detached = [child_id for child_id in members if child_id not in self._stored]
-        self._pending |= {child_id: [] for child_id in detached}
+        self._done_in.pop(chunk_id, None)
         if found is None:
-            self._unbegun.update(detached)
-        return detached
+            self._unbegun.update(members)
+        return self._follow(members)
+
+    def _follow(self, children: Iterable[str]) -> list[str]:
+        """Makes those pending of which nothing is known yet, and gives them."""
+        known = (self._stored, self._outcomes, self._pending)
+        new = [child_id for child_id in children if not any(child_id in each for each in known)]
+        self._pending |= {child_id: [] for child_id in new}
+        return new
 
     def _step(self, verb: str, function: Callable[..., Any], *arguments: Any) -> StepCall:
         # After a deploy, the seed tells its steps from those of another call of the same name.
@@ -230,10 +243,10 @@ class Children:
             gathered.read += 1
             data = given(record.result, "") if record else ""
             length = len(data.encode(errors="replace"))
-            if record and not records.has_ended(record):
-                continue
             if self._pending[job_id]:
-                gathered.chunks[job_id], size = await self._results_of_chunk(record), size + length
+                size += await self._read_chunk(job_id, record, gathered)
+            elif record and not records.has_ended(record):
+                continue
             elif data and length <= _LARGE_BYTES:
                 gathered.done[job_id], size = data, size + length
             elif return_exceptions and not data:
@@ -243,13 +256,20 @@ class Children:
                 gathered.others.append(job_id)
         return vars(gathered)
 
-    async def _results_of_chunk(self, ended: JobRecord | None) -> dict[str, str] | None:
-        if ended and ended.state == "cancelled":
-            return None
-        if ended and ended.state == "failed":
-            await self._sender.detach(read_stored(Chunk, ended.message[CHUNK], "A chunk"))
-        report = report_of(ended)
-        return report.results if report else {}
+    async def _read_chunk(self, chunk_id: str, seen: JobRecord | None, into: _Gathered) -> int:
+        """Gives roughly the bytes that it has added."""
+        entry = self._run.jobs.entry(chunk_id)
+        if seen and seen.state == "failed" and await entry.read_stored():
+            await self._sender.take_over(entry)
+            seen = entry.record
+        if seen is None or seen.state in ("done", "cancelled"):
+            report = report_of(seen)
+            into.chunks[chunk_id] = report.results if report else None if seen else {}
+            return len(given(seen.result, "").encode(errors="replace")) if seen else 0
+        if records.may_have_children(seen) and await entry.read_stored():
+            report = report_in(await entry.history())
+            into.under_way[chunk_id] = [len(report.results), report.detached]
+        return _LARGE_BYTES // 10
 
     async def _read_one(self, child_id: str) -> list[Any]:
         """Empty if it has been retried. A failure is this step's, so a retry reads it again."""

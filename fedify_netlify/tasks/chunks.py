@@ -6,7 +6,7 @@ and any child may be its cause. So each that is left gets an event of its own.
 """
 
 import asyncio
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from contextvars import copy_context
 from functools import partial
 from typing import Any
@@ -20,8 +20,7 @@ from fedify_netlify.generated.models.job_record import Chunk, ChunkReport
 from fedify_netlify.invocation.attempts import Attempt
 from fedify_netlify.jobs import records
 from fedify_netlify.jobs.context import follow
-from fedify_netlify.jobs.enqueueing import enqueue_with_records
-from fedify_netlify.jobs.family import patience_ms, wait_for_end
+from fedify_netlify.jobs.family import RUN_STEP, places_left, wait_for_end
 from fedify_netlify.jobs.history import requests
 from fedify_netlify.jobs.history.origins import Project
 from fedify_netlify.jobs.history.results import store_result
@@ -32,8 +31,9 @@ from fedify_netlify.tasks.registry import Tasks
 
 # The parent gathers a chunk's results in one step. The others it reads from their own records.
 _RESULT_BYTES = 40_000
-# After this many invocations in which others kept the limit full, the children join its line.
-_MOST_IDLE_ROUNDS = 5
+# While others keep the limit full, it tries in so many invocations at once, and then once a
+# minute. In the end its children join the limit's line, where they get their turn.
+_EAGER_ROUNDS, _MOST_IDLE_ROUNDS = 3, 8
 
 
 async def run_chunk(tasks: Tasks, attempt: Attempt) -> None:
@@ -59,44 +59,34 @@ class _Chunk:
             yield from wait_for_end(run, "watch", "", after, waited_ms)
         ):
             waited_ms = 2 * waited_ms or 10 * 60_000
-        idle_rounds, end_by = 0, None
-        while left := self._left():
+        idle_rounds = 0
+        while left := places_left(len(self._chunk.ids), report):
             begin = requests.own_step("begin", self._begin)
             begin.subject = records.PLAN_MARK
-            token, now = yield begin
-            shares = idle_rounds < _MOST_IDLE_ROUNDS and not (end_by and now >= end_by)
-            work = partial(self._round, left, shares and token == run.token)
-            news = ChunkReport.from_wire((yield requests.own_step("run", work)))
+            was_cut_short = (yield begin) != run.token or run.has_failed
+            work = partial(self._round, left, idle_rounds < _MOST_IDLE_ROUNDS and not was_cut_short)
+            news = ChunkReport.from_wire((yield requests.own_step(RUN_STEP, work)))
             report.results |= news.results
             report.detached += news.detached
-            if report.detached and not end_by:
-                # Its parent must hear of these before their records expire.
-                end_by = now + patience_ms(run.jobs)
-            is_idle = len(self._left()) == len(left) and news.resume_at is MISSING
+            is_idle = not (news.results or news.detached) and news.resume_at is MISSING
             idle_rounds = idle_rounds + 1 if is_idle else 0
-            if resume_at := now + 60_000 if is_idle else given(news.resume_at, 0):
-                yield requests.sleep(instant_of(min(resume_at, end_by or resume_at)), run.now())
+            if idle_rounds > _EAGER_ROUNDS:
+                yield requests.sleep("1m", run.now())
+            elif resume_at := given(news.resume_at, 0):
+                yield requests.sleep(instant_of(resume_at), run.now())
         return report
 
-    def _left(self) -> list[int]:
-        ended = {*map(int, self._report.results), *self._report.detached}
-        return [place for place in range(len(self._chunk.ids)) if place not in ended]
-
-    async def _begin(self) -> list[Any]:
-        return [self._run.token, self._run.now()]
+    async def _begin(self) -> str:
+        return self._run.token
 
     async def _round(self, left: list[int], shares: bool) -> dict[str, Any]:
         chunk, parent = self._chunk, self._attempt.message[PARENT]
         messages = self._tasks.child_messages(chunk.task, chunk.payloads, chunk.ids, parent)
 
-        async def detach(places: Sequence[int]) -> None:
-            await enqueue_with_records(self._run.jobs, [messages[place] for place in places])
-
         timeout = self._tasks.timeouts.get(chunk.task)
-        runs = InlineRuns(self._attempt, messages, timeout, detach)
+        runs = InlineRuns(self._attempt, messages, timeout)
         if not (shares and runs.are_possible):
-            await detach(left)
-            return ChunkReport(results={}, detached=left).to_wire()
+            return (await runs.detach(left)).to_wire()
         running = runs.run(left, len(self._report.results))
         news = await asyncio.create_task(running, context=self._context.copy())
         room = _RESULT_BYTES - sum(map(_size, self._report.results.values()))

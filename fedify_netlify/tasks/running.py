@@ -112,8 +112,7 @@ class TaskRunner:
         if jobs := self._tasks.jobs_of(task.task_name):
             from fedify_netlify.jobs.stage import JobStage
 
-            # A child that fails in its chunk is told of by the event that it is then given.
-            tells = self._hook and not attempt.inline and task.task_name != CHUNK_TASK
+            tells = self._hook and task.task_name != CHUNK_TASK
             return JobStage(jobs, attempt, timeout, tell if tells else None)
         return _TaskStage(timeout, partial(tell, task.id))
 

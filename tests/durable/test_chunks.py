@@ -1,6 +1,8 @@
 """A map whose children share invocations."""
 
 import asyncio
+import subprocess
+import sys
 import time
 from bisect import bisect_left
 from collections import Counter
@@ -10,6 +12,7 @@ import pytest
 from fedify_netlify import DoNotRetry, operations
 from fedify_netlify.errors import ChildFailedError
 from fedify_netlify.tasks import child_plans, inline
+from tests.durable.conftest import YAML
 
 
 @pytest.fixture(autouse=True)
@@ -204,3 +207,109 @@ async def test_a_task_with_no_retries_shares_nothing(open_site):
     job = await start_map(site, row, range(8))
     await site.settle()
     assert (await job.result("0s"), states) == ([None] * 8, {"running"})
+
+
+async def test_a_chunk_that_dies_starts_no_child_again_even_if_it_is_retried(
+    open_site, monkeypatch
+):
+    site = await open_site("    jobs: {keep: 1h}\n    tasks: {row: {rate: 2/h}}\n")
+    runs, run, outages = Counter(), inline.InlineRuns.run, [DoNotRetry("its database is down")]
+
+    async def run_or_fail(self, *arguments):
+        if len(runs) >= 6 and outages:
+            raise outages.pop()
+        return await run(self, *arguments)
+
+    monkeypatch.setattr(inline.InlineRuns, "run", run_or_fail)
+    await start_map(site, site.task("row")(lambda ctx, n: runs.update([n])), range(10))
+    await site.drain(within="8h")
+    [letter] = await operations.list_dead_letters(site.site)
+    await operations.retry_dead_letters(site.site, [letter])
+    await site.drain(within="8h")
+    assert runs == Counter(range(10))
+
+
+async def test_a_child_finds_itself_and_its_hook_gets_its_error_once(owing):
+    told = []
+    owing.site.federation("main").on_task_failure(lambda ctx, failure: told.append(failure.error))
+
+    @owing.task("row")
+    async def row(ctx, n: int) -> str:
+        if not n:
+            raise DoNotRetry("bad row")
+        return (await row.job(ctx.message_id).status()).state
+
+    job = await start_map(owing, row, range(8), return_exceptions=True)
+    await owing.settle()
+    assert (await job.result("0s"))[1:] == ["running"] * 7
+    assert ([type(error) for error in told], len(owing.platform.dead_letters)) == ([DoNotRetry], 1)
+
+
+async def test_a_parent_sees_progress_and_failures_before_a_chunk_ends(open_site):
+    site = await open_site("    tasks: {row: {rate: 1/h, retries: 1}}\n")
+
+    @site.task("row")
+    async def row(ctx, n: int):
+        if n == 5:
+            raise DoNotRetry("bad row")
+
+    job = await start_map(site, row, range(100))
+    await site.drain(within="4h")
+    assert 0 < (await job.status()).progress.done <= 4
+    await site.drain(within="10h")
+    assert "bad row" in (await job.status()).error
+
+
+async def test_a_map_in_a_chunk_keeps_its_keys_apart(open_site):
+    site = await open_site("    tasks: {row: {rate: {limit: 10/h, key: tenant}}}\n")
+    begun, rows = set(), [{"tenant": "large"}] * 50 + [{"tenant": "small"}]
+    row = site.task("row")(lambda ctx, item: begun.add(item["tenant"]))
+    file = site.task("file")(lambda ctx, n: n or ctx.map("rows", row, rows))
+    await start_map(site, file, range(8))
+    await site.settle()
+    assert begun == {"large", "small"}
+
+
+async def test_two_maps_share_one_place_with_no_time_passing(open_site):
+    site, runs = await open_site("    tasks: {row: {concurrency: 1}}\n"), []
+
+    @site.task("row")
+    async def row(ctx, n: int):
+        runs.append(n)
+        await asyncio.sleep(0.01)
+
+    await site.task("all")(lambda ctx: ctx.map("rows", row, range(8))).enqueue_many([None, None])
+    await site.settle()
+    assert sorted(runs) == sorted([*range(8)] * 2)
+
+
+DJANGO_APP = """
+import asyncio, django
+from asgiref.sync import sync_to_async
+from django.conf import settings
+from django.db import connections
+from fedify_netlify import load
+from fedify_netlify.testing import LocalPlatform
+
+settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db"}})
+django.setup()
+site, used = load(), []
+federation = site.federation("main")
+
+@federation.task("row")
+async def row(ctx, n: int):
+    used.append(await sync_to_async(lambda: connections["default"])())
+
+async def main():
+    async with LocalPlatform(site) as platform:
+        await federation.task("all")(lambda ctx: ctx.map("rows", row, range(8))).enqueue()
+        await platform.settle()
+    print(len(set(map(id, used))))
+"""
+
+
+def test_async_children_have_django_connections_of_their_own(tmp_path):
+    (tmp_path / "app.py").write_text(DJANGO_APP)
+    (tmp_path / "fedify-netlify.yaml").write_text(YAML.replace("tests.durable.conftest", "app"))
+    command = [sys.executable, "-c", "import app, asyncio; asyncio.run(app.main())"]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True) == "8\n"

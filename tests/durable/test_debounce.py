@@ -99,3 +99,17 @@ async def test_the_hook_and_the_report_give_the_payload_that_ran(open_site):
     await site.drain(within="5m")
     shown = await operations.read_job(site.site, job.id)
     assert told == [shown.payload] == [{"document": 1, "n": 2}]
+
+
+async def test_a_right_last_payload_runs_after_a_wrong_first(open_site):
+    site, ran = await open_site(YAML), []
+    # As from a process that does not import the task, and so cannot check its payload.
+    for n in ("oops", 2):
+        await site.site.federation("main").enqueue_task("index", {"document": 1, "n": n})
+
+    @site.task("index")
+    async def index(ctx, edit: dict[str, int]):
+        ran.append(edit["n"])
+
+    await site.drain(within="5m")
+    assert ran == [2]

@@ -11,8 +11,6 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any
 
-from pydantic_core import MISSING
-
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.messages import CHUNK, PARENT
 from fedify_netlify.core.wire import given, read_stored
@@ -68,12 +66,12 @@ class _Chunk:
             news = ChunkReport.from_wire((yield requests.own_step(RUN_STEP, work)))
             report.results |= news.results
             report.detached += news.detached
-            is_idle = not (news.results or news.detached) and news.resume_at is MISSING
+            is_idle = not (news.results or news.detached) and news.resume_at != 0
             idle_rounds = idle_rounds + 1 if is_idle else 0
-            if idle_rounds > _EAGER_ROUNDS:
-                yield requests.sleep("1m", run.now())
-            elif resume_at := given(news.resume_at, 0):
+            if resume_at := given(news.resume_at, 0):
                 yield requests.sleep(instant_of(resume_at), run.now())
+            elif idle_rounds > _EAGER_ROUNDS:
+                yield requests.sleep("1m", run.now())
         return report
 
     async def _begin(self) -> str:

@@ -134,6 +134,9 @@ class Gate(Stage):
             self._start_at, self._due, self._heads_line = None, None, False
             is_next |= permits.is_called(self._place)
             if not is_next and (permits.has_line or (line.waiting and tries > _NEWCOMERS_TRIES)):
+                # A chunk has no place in the line, and so must know when to ask again.
+                start = permits.next_start(permits.now, None) if self._is_inline else 0
+                self._due = start if start - permits.now > _WORTH_A_SLEEP_MS else None
                 return
             if permits.is_full:
                 return

@@ -237,7 +237,10 @@ class ChunkReport(Model):
     ]
     resume_at: Annotated[
         StrictInt | MISSING,
-        Field(alias='resumeAt', description='When their limit may let the rest start.'),
+        Field(
+            alias='resumeAt',
+            description='When their rate may let the rest start, or 0 if that is too soon to sleep for.',
+        ),
     ] = MISSING
 
 

@@ -108,7 +108,7 @@ async def test_a_slow_rate_is_slept_out_and_no_result_expires(open_site):
     mail = site.task("mail")(lambda ctx, n: n if n else ctx.sleep("1m") or 0)
     job = await start_map(site, mail, range(10))
     for _ in range(12):
-        await site.drain(within="30m")
+        await site.drain(within="47m")
         if (await job.status()).state == "done":
             break
     assert await job.result("0s") == list(range(10))

@@ -19,7 +19,7 @@ CACHE_VARIABLE = "FEDIFY_NETLIFY_CACHE"
 _LAYERS_KEPT = 4
 _SHAPE_A_LAYER = ("cache", "conda", "size", "toolchain")
 _SHAPE_A_KIND = {
-    "python": ("interpreter",),
+    "python": ("interpreter", "zipping"),
     "packages": ("dependencies", "interpreter", "syntax", "trimming"),
     "imports": ("functions", "syntax"),
 }

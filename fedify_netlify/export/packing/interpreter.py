@@ -1,11 +1,11 @@
 """Makes a small CPython that runs from any folder, out of conda-forge's build."""
 
 import json
+import os
 import shutil
 import struct
-import tempfile
-import zipfile
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from elftools.common.exceptions import ELFError
@@ -29,9 +29,12 @@ _PAGE_BYTES = 4096
 
 
 def write_interpreter(target: Path, toolchain: Toolchain) -> None:
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        prefix = toolchain.for_lambda
-        library = prefix / "lib" / f"python{toolchain.minor}"
+    prefix = toolchain.for_lambda
+    library = prefix / "lib" / f"python{toolchain.minor}"
+    archive = target / "lib" / f"{library.name.replace('.', '')}.zip"
+    archive.parent.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor() as threads:
+        zipping = threads.submit(toolchain.zip_bytecode, library, _modules(library), archive)
         binaries = {prefix / "bin" / library.name: target / "bin" / "python3"}
         for module in (library / "lib-dynload").glob("*.so"):
             if not module.name.startswith(_LEFT_OUT_EXTENSIONS):
@@ -41,14 +44,17 @@ def write_interpreter(target: Path, toolchain: Toolchain) -> None:
         for file, copy in binaries.items():
             copy_stripped(file, copy)
         _copy_licences(prefix, binaries, target / "licences")
-        sources = Path(scratch, "sources")
-        left_out = [*_LEFT_OUT_FOLDERS, *LEFT_OUT_MODULES]
-        left_out += (f"{module}.py" for module in LEFT_OUT_MODULES)
-        shutil.copytree(library, sources / library.name, ignore=shutil.ignore_patterns(*left_out))
-        toolchain.compile(sources, "-b")
-        _zip_bytecode(
-            sources / library.name, target / "lib" / f"{library.name.replace('.', '')}.zip"
-        )
+        zipping.result()
+
+
+def _modules(library: Path) -> list[str]:
+    """The paths, within it, of the sources that are packed."""
+    patterns = [*_LEFT_OUT_FOLDERS, *LEFT_OUT_MODULES, *(f"{m}.py" for m in LEFT_OUT_MODULES)]
+    left_out, files = shutil.ignore_patterns(*patterns), list[Path]()
+    for folder, inner, names in os.walk(library):
+        inner[:] = set(inner) - left_out(folder, inner)
+        files += (Path(folder, name) for name in set(names) - left_out(folder, names))
+    return sorted(file.relative_to(library).as_posix() for file in files if file.suffix == ".py")
 
 
 def _linked_libraries(binaries: Iterable[Path], folder: Path) -> dict[str, Path]:
@@ -125,11 +131,3 @@ def _copy_licences(prefix: Path, packed: Iterable[Path], target: Path) -> None:
                 shutil.copytree(texts, folder)
             folder.mkdir(parents=True, exist_ok=True)
             (folder / "SOURCE").write_text(f"conda-forge: {record.stem}\n{package['license']}\n")
-
-
-def _zip_bytecode(library: Path, archive: Path) -> None:
-    """Left uncompressed, as the bundle is zipped anyway and inflating would slow each start."""
-    with zipfile.ZipFile(archive, "w") as zipped:
-        for file in sorted(library.rglob("*.pyc")):
-            name = file.relative_to(library).as_posix()
-            zipped.writestr(zipfile.ZipInfo(name), file.read_bytes())

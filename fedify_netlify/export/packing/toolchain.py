@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from fedify_netlify.export.packing import BuildError, conda, syntax
+from fedify_netlify.export.packing import BuildError, conda, syntax, zipping
 from fedify_netlify.export.packing.cache import Cache
 from fedify_netlify.export.packing.syntax import Code
 
@@ -54,19 +54,26 @@ class Toolchain:
             errors="replace",
         )
 
-    def compile(self, folder: Path, *options: str, columns: bool = False) -> None:
+    def compile(self, folder: Path, *, columns: bool = False) -> None:
         """The bytecode is never checked against its source, since a zip keeps no exact times.
 
         Packages ship templates that are no Python. If one is imported after all, that says why.
         `columns` let a traceback underline a part of its line, and make bytecode a sixth larger.
         """
         mode = "--invalidation-mode=unchecked-hash"
-        command = ["-Wignore", "-m", "compileall", "-qq", "-j0", mode, *options]
+        command = ["-Wignore", "-m", "compileall", "-qq", "-j0", mode]
         # A variable, since compileall's workers would not inherit the option.
         plain = "" if columns else "1"
         result = self.run(*command, "-s", folder, folder, PYTHONNODEBUGRANGES=plain)
         if result.stdout:
             raise BuildError(f"Python could not compile the pack:\n{result.stdout}")
+
+    def zip_bytecode(self, library: Path, names: Sequence[str], archive: Path) -> None:
+        """Of the files with those paths in `library`. It is compiled as `compile` would."""
+        script = ("-Wignore", zipping.__file__, library, archive)
+        result = self.run(*script, stdin="\n".join(names), PYTHONNODEBUGRANGES="1")
+        if result.returncode:
+            raise BuildError(f"Python could not compile its own library:\n{result.stdout}")
 
     def read(self, files: Sequence[Path], *, only_statements: bool = False) -> list[list[Code]]:
         """`syntax.read` for each. One that is no Python has no imports."""

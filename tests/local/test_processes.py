@@ -46,6 +46,17 @@ async def die(ctx):
         os._exit(3)
     note("die", ctx.attempt)
 """
+WEB = """\
+from fedify_netlify import blocking
+from app import note
+
+store = blocking.load().stores["main"]
+store.set(("flag",), "on")
+note("imported", store.get(("flag",)))
+
+
+async def api(scope, receive, send): ...
+"""
 PRODUCER = """\
 import json, os
 from fedify_netlify import blocking
@@ -78,7 +89,9 @@ def run(tmp_path_factory):
     }
     queues["second"]["tasks"] = {"paced": {"rate": "30/m"}}
     queues["third"]["tasks"] = {"die": {"job": False}}
-    project.configure(stores={"main": {"type": "netlify-blobs"}}, queues=queues)
+    apps = {"web": {"app": "web:api", "paths": ["/api/*"]}}
+    project.configure(stores={"main": {"type": "netlify-blobs"}}, queues=queues, apps=apps)
+    project.write("web.py", WEB)
     for name, text in {"app.py": APP, "producer.py": PRODUCER, ".env": DOTENV}.items():
         project.write(name, text)
     command = [sys.executable, "-m", "fedify_netlify", "dev", "--strict"]
@@ -94,6 +107,10 @@ def run(tmp_path_factory):
 def test_no_queue_sees_anothers_globals(run):
     for name in ("first", "second", "third"):
         assert [name, [name]] in run.notes
+
+
+def test_an_app_may_use_a_store_while_it_is_imported(run):
+    assert ["imported", "on"] in run.notes
 
 
 def test_waits_are_skipped_and_order_is_kept_in_a_queues_process(run):

@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from urllib.parse import quote, unquote
 
@@ -32,8 +34,37 @@ _TEXT_TYPE = re.compile(r"text/|application/([\w.-]+\+)?(json|xml|javascript|x-w
 _KEPT_IN_QUERY = "!$%&()*+,/:;=?@[\\]^`{|}"
 
 
+class Entrance:
+    """An ASGI app. It answers for the platform at once, since importing an app may read a store.
+
+    Visitors wait for the front.
+    """
+
+    def __init__(self, service: PlatformService) -> None:
+        self._service = service
+        self._platform = asgi_app(service)
+        self._front: Future[Front | None] = Future()
+        # Or one visitor's leaving would cancel it.
+        self._front.set_running_or_notify_cancel()
+
+    def open(self, new_front: Callable[[PlatformService], "Front"]) -> "Front":
+        front = None
+        try:
+            front = new_front(self._service)
+            return front
+        finally:
+            self._front.set_result(front)
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if self._service.is_addressed(request_of(scope)):
+            return await self._platform(scope, receive, send)
+        if front := await asyncio.wrap_future(self._front):
+            return await front(scope, receive, send)
+        return await _send(plain_answer(503, "The project's code cannot be loaded."), send)
+
+
 class Front:
-    """An ASGI app. It imports the user's apps."""
+    """An ASGI app for visitors. It imports the user's apps."""
 
     def __init__(
         self, service: PlatformService, site: Site | None, clock: Clock, host: HostType = AppThread
@@ -42,7 +73,6 @@ class Front:
         """The platform's own pages, by a reserved prefix such as `routes.DASHBOARD_PREFIX`."""
         self.outage: str | None = None
         """Why the user's code is not loaded."""
-        self._service = service
         self._platform = asgi_app(service)
         self._static = StaticFiles(site.root if site else None)
         self._apps: list[LocalApp] = []
@@ -55,8 +85,6 @@ class Front:
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         request = request_of(scope)
-        if self._service.is_addressed(request):
-            return await self._platform(scope, receive, send)
         prefix = "/".join(request.path.split("/")[:2])
         if mounted := self.mounts.get(prefix):
             return await mounted({**scope, "root_path": prefix}, receive, send)

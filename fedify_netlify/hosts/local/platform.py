@@ -31,7 +31,7 @@ from fedify_netlify.hosts.local.consumers import Consumer, consumers_of
 from fedify_netlify.hosts.local.database import LocalDatabase
 from fedify_netlify.hosts.local.dispatcher import Dispatcher
 from fedify_netlify.hosts.local.events import NO_CONSUMER, STATES, EventTable
-from fedify_netlify.hosts.local.front import Front
+from fedify_netlify.hosts.local.front import Entrance, Front
 from fedify_netlify.hosts.local.lines import log_successors
 from fedify_netlify.hosts.local.remote_server import RemoteServer
 from fedify_netlify.hosts.local.router import Router
@@ -283,8 +283,10 @@ class LocalPlatform:
             dispatcher.schedules = LocalSchedules(self.site, self.clock, self._slots_since)
             dispatcher.recover()
             self.clock.on_jump = partial(self._note_jump, kept)
-            self._front = stack.enter_context(closing(self._new_front(service)))
-            stack.enter_context(server.serving(self._front, listener))
+            # The apps are closed after the server, and imported once it serves.
+            apps, entrance = stack.enter_context(ExitStack()), Entrance(service)
+            stack.enter_context(server.serving(entrance, listener))
+            self._front = apps.enter_context(closing(entrance.open(self._new_front)))
             self._opened = dispatcher
             stack.callback(setattr, self, "_opened", None)
             self._resources = stack.pop_all()

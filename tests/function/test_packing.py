@@ -69,10 +69,12 @@ def test_only_what_the_handler_imports_is_packed(tmp_path):
         ("import_module(f'plugins.{name}')", ["plugins/csv.py"]),
         ("for name in ['mail']: import_module(name)", ["mail.py"]),
         ("print('mail', 'mail.json', 'mail.', 'plugins.example.com', 'keys.KEY')", []),
+        (f"import pickle; print('env', 'mail.send', '{'語' * 150}')", []),
     ],
 )
 def test_a_module_that_a_string_names_is_packed(tmp_path, code, found):
     files = {"mail.py": "def send(): ...\nclass Settings: ...", "plugins/csv.py": ""}
+    files |= dict.fromkeys(["env/pyvenv.cfg", "env/lib/a.py", "mail.send"], "")
     write(tmp_path, {"app.py": code, "keys.py": f'KEY = """{PEM}"""', **files})
     assert packed(tmp_path) == ["app.py", *found]
 

@@ -86,10 +86,13 @@ def _quoted_modules(
     texts = {text for code in parts for text in code.strings}
     for match in filter(None, map(REFERENCE.fullmatch, texts)):
         top, *rest = filter(None, re.split(r"[.:]", match[0]))
-        if top == "tests" or not (rest or computes_imports):
+        # A long word in another script would be too long for a file's name.
+        if not (top.isascii() and (rest or computes_imports)):
+            continue
+        if top == "tests" or _is_foreign(root / top) or os.path.isfile(root / match[0]):
             continue
         files = files_of(top)
-        # "settings.json" is a file's name, unless settings.py has something called `json`.
+        # "mail.example.com" is no reference, since mail.py has nothing called `example`.
         holders = (file for file in files if file.stem in (top, "__init__"))
         members = {part for file in files for part in file.relative_to(root).with_suffix("").parts}
         members.update(name for file in holders for name in read(file)[0].names)

@@ -55,7 +55,8 @@ def run_digest(shop):
 def report(times, requests, progress):
     rate = (len(times) - RATE) / (times[-1] - times[0])
     most = max(bisect_left(times, sent + 1) - place for place, sent in enumerate(times))
-    runs, stored = requests["function"], requests["blobs"]
+    # The stand-in for a mail service writes each mail to the store, and this benchmark its time.
+    runs, stored = requests["function"], requests["blobs"] - 2 * len(times)
     print_table(
         f"A digest to {len(times):,} addresses at {RATE} a second",
         ["Measure", "Result", "Target"],
@@ -64,7 +65,8 @@ def report(times, requests, progress):
             ["Mails a second", f"{rate:.1f}", against("at least 9", rate >= 9)],
             ["The most in any second", most, against(f"at most {RATE}", most <= RATE)],
             ["Invocations", f"{runs:,}", against("100", runs <= 100)],
-            ["Store requests", f"{stored:,}", against("4,000", stored <= 4000)],
+            ["Store requests", f"{requests['blobs']:,}", ""],
+            ["Those not made by the mail task", f"{stored:,}", against("4,000", stored <= 4000)],
             ["Progress that was seen", ", ".join(f"{done:,.0f}" for done in progress), ""],
         ],
     )

@@ -167,10 +167,12 @@ class JobStage(Stage):
         if record and record.lease is not MISSING:
             return self._after_its_run(record)
         was_open = not (found and records.has_ended(found))
-        if record and record.state == "failed" and was_open:
+        is_dead_letter = record and event.is_dead_letter(record)
+        # An event that died unseen may have been killed between its job's failure and the hook.
+        if record and record.state == "failed" and (was_open or (is_unseen and is_dead_letter)):
             await self._tell_of(record, None)
         await self._tidy(record)
-        return None if record and event.is_dead_letter(record) else Result()
+        return None if is_dead_letter else Result()
 
     def _arrive(self, record: JobRecord | None) -> JobRecord | None:
         record = record or self._event.first_record(self._now())

@@ -521,6 +521,40 @@ SCHEDULES = [
         rate="1/s",
         concurrency=1,
     ),
+    Schedule(
+        (
+            Send(
+                "python 1",
+                "a",
+                ("map",),
+                at=1,
+                is_limited=True,
+                tenant="y",
+                children=(
+                    "crash once",
+                    "take two steps",
+                    "always fail",
+                    "take two steps",
+                    "fail once",
+                    "take two steps",
+                    "fail once",
+                    "crash once",
+                ),
+            ),
+        ),
+        seed=53282,
+        consumer="remote",
+        store="database",
+        workers=1,
+        max_retries=0,
+        fault_rate=0.05,
+        gap_timeout=3600,
+        servers=((None,), (202, None)),
+        circuit_breaker=True,
+        is_swept=True,
+        rate="1/s",
+        concurrency=1,
+    ),
 ]
 
 

@@ -1,3 +1,3 @@
 """This package's version. A function's pack has the package's code, but not its metadata."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"

@@ -76,6 +76,12 @@ async def test_a_queue_handler_receives_wrapped_messages(workerd, site):
     assert in_any_order(bodies) == in_any_order([{"__fedify_payload__": plain}, *keyed])
 
 
+async def test_the_proxy_passes_on_the_digits_of_a_number(workerd, site):
+    # The peer reads doubles too, so only one past their range tells. Rounded, it would be null.
+    await site.queues["jobs"].enqueue({"type": "task", "huge": 10**310})
+    assert [item["huge"] for item in workerd.received(1)] == ["Infinity"]
+
+
 async def test_a_delay_holds_a_message_back(workerd, site):
     before = time.time()
     await site.queues["jobs"].enqueue(task_message(), delay=timedelta(milliseconds=300))

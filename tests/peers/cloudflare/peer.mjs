@@ -60,6 +60,8 @@ export default {
   },
 
   queue({ messages }) {
-    for (const { body } of messages) received.push({ body, at: Date.now() });
+    for (const { body } of messages) {
+      received.push({ body, at: Date.now(), huge: String(body?.__fedify_payload__?.huge) });
+    }
   },
 };

@@ -72,6 +72,21 @@ def test_an_answer_that_is_no_verdict_is_never_taken_for_success(stage, status, 
     assert len(case.dead_letters()) == 1
 
 
+@pytest.mark.parametrize("secret", [WORKER_SECRET, ""])
+def test_a_wrong_or_missing_secret_costs_no_attempt(stage, secret):
+    case = Case(stage)
+    stage.servers.set_environ(FEDIFY_NETLIFY_WORKER_SECRET=secret)
+    try:
+        with stand_in(stage, 401, b"wrong signature"):
+            case.queue.enqueue(case.step("a"))
+            stage.settle()
+    finally:
+        stage.servers.set_environ(FEDIFY_NETLIFY_WORKER_SECRET=WORKER_SECRET)
+    with stand_in(stage, 200, b'{"verdict":"done"}') as calls:
+        stage.drain()
+    assert [json.loads(body)["attempt"] for body, _ in calls] == [0]
+
+
 def test_an_unreachable_worker_costs_no_attempt(stage):
     case, worker = Case(stage), WorkerProcess(stage.project)
     stage.servers.set_environ(WORKER_URL=worker.url)

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic_core import MISSING
 
 from fedify_netlify.backend_api.settings import setting
+from fedify_netlify.core.actor_settings import ACTED_ON_AT_A_DEPLOY
 from fedify_netlify.core.wire import given
 from fedify_netlify.durable.notes import OWN_STORE
 from fedify_netlify.generated.models.config import ActorConfig, SiteConfig
@@ -17,7 +18,6 @@ UPDATE_TASK = "actors-update"
 """What that enqueues if there is anything to do. It is also its own ordering key."""
 
 _HANDLER = "fedify_netlify.config.fediverse:create_federation"
-_ACTED_ON_AT_A_DEPLOY = {"feed", "blocked", "aliases", "pinned"}
 # About a day and a half, as other servers are down for hours.
 _RETRIES = {"max": 8, "backoff": {"initial": "1m", "factor": 3, "max_delay": "12h"}}
 
@@ -38,7 +38,7 @@ def fill_in_for_actors(config: dict[str, Any]) -> None:
         usual["store"] = OWN_STORE
         config["stores"] = {OWN_STORE: {"type": "netlify-blobs"}, **config.get("stores", {})}
     config["actors"] = {key: {**usual, **actor} for key, actor in actors.items()}
-    if name in queues and any(_ACTED_ON_AT_A_DEPLOY & actor.keys() for actor in actors.values()):
+    if name in queues and any(ACTED_ON_AT_A_DEPLOY & actor.keys() for actor in actors.values()):
         check = {"trigger": "deploy-succeeded", "job": False}
         tasks = {DEPLOY_TASK: check, **queues[name].get("tasks", {})}
         queues[name] = {**queues[name], "tasks": tasks}

@@ -133,6 +133,16 @@ class SlugRecord(Model):
     slug: StrictStr
 
 
+class FeedRun(Model):
+    """
+    The lease of the one run that may follow an actor's feeds. Under 100 bytes, and removed when the run ends.
+    """
+
+    version: Literal[1]
+    token: StrictStr
+    until: Annotated[StrictInt, Field(description='In milliseconds since the epoch.')]
+
+
 class AddressRecord(Model):
     """
     The origin that other servers know the site's actors by. Under 300 bytes for each origin, and kept for ever.

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 import shutil
@@ -574,3 +575,24 @@ async def test_a_delete_that_waits_is_signed_with_a_key_that_came_meanwhile(s, m
     await s.platform.drain(within="23h")
     assert [activity["type"] for activity in s.remote.received] == ["Update"]
     assert await s.told() == [("Update", "blog"), ("Delete", "p2")]
+
+
+async def test_syncs_at_once_send_each_change_once(s, project):
+    await s.deploy([1, 2])
+    await s.deploy([1, 2, 3])
+    await s.told()
+    project.write("public/feed.xml", rss([(4, "Day 4", "Text"), (3, "Day 3", "Edited")]))
+    runs = await asyncio.gather(*(s.blog.sync_feed("/feed.xml") for _ in range(3)))
+    assert await s.told() == [("Update", "p3"), ("Create", "p4")]
+    assert runs.count(FeedChanges()) == 2
+
+
+async def test_a_killed_sync_holds_up_the_next_only_until_its_lease_ends(s):
+    key = ("fedify-netlify", "actors", "feed-runs", "blog")
+    until = s.site.runtime.now_ms() + 3_600_000
+    await s.kv.set(key, {"version": 1, "token": "killed", "until": until})
+    run = asyncio.ensure_future(s.deploy([1]))
+    assert not (await asyncio.wait([run], timeout=0.3))[0]
+    s.platform.clock.advance("61m")
+    assert len((await run).archived) == 1
+    assert await s.kv.get(key) is None

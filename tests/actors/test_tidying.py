@@ -110,3 +110,26 @@ async def test_an_old_reply_that_is_edited_waits_its_own_90_days(start):
     assert [r["content"] for r in await s.blog.reactions(post["id"], held=True)] == ["Mended"]
     await sweep_after(s, 2)
     assert await s.blog.reactions(post["id"], held=True) == []
+
+
+async def test_held_replies_expire_after_approval_is_switched_off(start):
+    s = await start(reactions="approve")
+    post = await s.blog.publish({"content": "Hi"})
+    s.alice.reply(post, "Held")
+    await s.drain()
+    assert len(await s.blog.reactions(post["id"], held=True)) == 1
+    s.blog._profile.reactions = True
+    await sweep_after(s, 91)
+    assert await s.blog.reactions(post["id"], held=True) == []
+
+
+async def test_a_changed_profile_is_announced_once_with_no_task_at_a_deploy(start):
+    s = await start(name="Old")
+    await s.followed_by(s.alice)
+    await sweep_after(s, 2)
+    assert await s.types() == []
+    s.blog._profile.name = "New"
+    await sweep_after(s, 2)
+    assert [(a["type"], a["object"]["name"]) for a in await s.arrived()] == [("Update", "New")]
+    await sweep_after(s, 2)
+    assert await s.types() == []

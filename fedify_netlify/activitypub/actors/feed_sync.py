@@ -15,6 +15,7 @@ from fedify_netlify.activitypub.actors.feed_changes import FeedChanges
 from fedify_netlify.activitypub.actors.feed_entries import MAX_POST_BYTES, FeedEntry, page_key
 from fedify_netlify.activitypub.actors.feed_merging import is_news
 from fedify_netlify.activitypub.actors.feed_pages import Page, Pages
+from fedify_netlify.activitypub.actors.feed_turns import feed_turn
 from fedify_netlify.activitypub.actors.feed_upgrade import silent_slugs
 from fedify_netlify.activitypub.actors.feeds import read_feed
 from fedify_netlify.activitypub.actors.home import digest
@@ -48,7 +49,7 @@ async def sync_feed(sender: ActorSender, publisher: Publisher, address: str) -> 
     if not isinstance(address, str) or not address.strip():
         raise ValueError('sync_feed takes the feed\'s path or URL, such as "/feed.xml".')
     await home.confirm_address()
-    async with aclosing(Pages(home)) as pages:
+    async with feed_turn(home, sender.name), aclosing(Pages(home)) as pages:
         return await _Run(sender, publisher, address.strip(), pages).run()
 
 

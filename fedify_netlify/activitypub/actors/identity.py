@@ -65,6 +65,15 @@ class Identity:
             await self._sender.send(with_context(update), to_followers=True)
             await self._amend(announced=state)
 
+    async def announce_new_settings(self) -> None:
+        """For a site with no task at a deploy. The first settings that it sees are no news."""
+        known = (await self._record()).deployed
+        if known == self._settings():
+            return
+        if known is not MISSING and [account async for account, _ in self._sender.followers.all()]:
+            await self.announce(only_if_changed=True)
+        await self.note_deploy(is_applied=True)
+
     async def is_deployed(self) -> bool:
         return (await self._record()).deployed == self._settings()
 

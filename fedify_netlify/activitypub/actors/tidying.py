@@ -9,6 +9,7 @@ from fedify_netlify.activitypub.actors.posts import KEEP_WITHDRAWN
 from fedify_netlify.activitypub.actors.publishing import forget_withdrawn
 from fedify_netlify.activitypub.actors.reactions import drop_reactions, read_reactions
 from fedify_netlify.concurrency.loops import read_each
+from fedify_netlify.core.actor_settings import ACTED_ON_AT_A_DEPLOY
 from fedify_netlify.core.kv import KvKey
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.actor_records import FeedRecord, StoredReaction
@@ -19,8 +20,6 @@ KEEP_UNANSWERED = timedelta(days=90)
 
 async def tidy(directory: Directory) -> None:
     home, actors = directory.home, await directory.all()
-    if any(actor._profile.reactions == "approve" for actor in actors):
-        await read_each(lambda key: _drop_held(home, key), await home.keys_under(("reactions",)))
     for key in await home.keys_under(("feeds",)):
         feed, now = await home.read(FeedRecord, ("feeds", *key)), home.runtime.clock.now()
         for entry in feed.entries.values() if feed else ():
@@ -29,9 +28,14 @@ async def tidy(directory: Directory) -> None:
     for actor in actors:
         await actor._notifications.drop_expired()
         await actor._sender.blocks.end_pauses()
+    # Whatever `reactions` says now, since it may have said `approve` before.
+    await read_each(lambda key: _drop_held(home, key), await home.keys_under(("reactions",)))
     # Last, and not at an address in doubt, since it sends.
     if await home.known_address() == home.origin():
         await read_each(_reject_unanswered, actors)
+        listed = list(directory.listed.values())
+        if not any(ACTED_ON_AT_A_DEPLOY & actor._profile.to_wire().keys() for actor in listed):
+            await read_each(lambda actor: actor._identity.announce_new_settings(), listed)
 
 
 async def _drop_held(home: Home, key: KvKey) -> None:

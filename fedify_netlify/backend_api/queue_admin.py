@@ -97,6 +97,10 @@ class QueueAdmin(ABC):
     def retry_refusal(self, letter: DeadLetter, *, out_of_order: bool) -> str | None:
         return None
 
+    def check_context(self, queue: str) -> None:
+        """Raises if the queue does not run in this deploy context."""
+        return
+
     def ordering(self, queue: str) -> OrderingAdmin | None:
         return None
 

@@ -2,11 +2,19 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 
 import httpx
 import pytest
 from playwright.sync_api import expect
 
+from fedify_netlify import Runtime, load
+from fedify_netlify.concurrency import bridge
+from fedify_netlify.dashboard.board import Board, Fields
+from fedify_netlify.dashboard.readings import Readings
+from fedify_netlify.dashboard.views import job_changes
+from fedify_netlify.errors import DeployContextError, PayloadTooLargeError
 from tests.dashboard.driving import (
     button,
     confirm,
@@ -233,6 +241,45 @@ def test_a_parent_and_its_children_lead_to_each_other(page, dev):
     follow(page, "square", page.locator("tbody tr").last)
     follow(page, "Its parent")
     expect(page.locator("#facts")).to_contain_text(parent.id)
+
+
+def test_a_chunk_is_no_child_and_says_what_it_is(page, dev):
+    parent = job_in(dev, "done", "squares", 9)
+    page.goto(f"{dev.dashboard}job?id={parent.id}")
+    follow(page, "10 done", page.locator("#children"))
+    expect(page.locator("tbody .start")).to_have_text(list("9876543210"))
+    page.goto(f"{dev.dashboard}jobs?parent={parent.id}&task=ctx.map")
+    follow(page, "ctx.map")
+    expect(page.locator("#chunk")).to_contain_text("runs 9 children of the task square")
+    expect(page.locator("main")).not_to_contain_text(re.compile("Step|detached"))
+    follow(page, "See the children")
+    expect(page.locator("tbody .start")).to_have_text(list("9876543210"))
+
+
+def test_a_full_mailbox_is_refused_before_any_plan(dev):
+    job, data = job_in(dev, "waiting", "haggle", "full"), "x" * 60_000
+    with suppress(PayloadTooLargeError):
+        for _ in range(100):
+            job.send("other", data)
+    assert "unread mail" in refusal(dev.ask("send", id=job.id, name="other", payload=f'"{data}"'))
+    job.cancel()
+
+
+def test_a_deploy_context_refuses_before_any_plan(dev):
+    waiting = job_in(dev, "waiting", "haggle", "context")
+    failed = job_in(dev, "failed", "post-parcel", "context")
+    site = load(dev.folder, runtime=Runtime(environ={**dev.environ, "CONTEXT": "dev"}))
+    site.queues["main"].contexts = ["production"]
+    board = Board(site, Readings(0, 0, lambda: True), may_change=True)
+    for prepare, form in [
+        (job_changes.cancel, {"id": waiting.id}),
+        (job_changes.send, {"id": waiting.id, "name": "other"}),
+        (job_changes.retry, {"id": failed.id}),
+    ]:
+        with pytest.raises(DeployContextError, match="runs only in production"):
+            bridge.wait(partial(prepare, board, Fields(form)))
+    bridge.wait(site.aclose)
+    waiting.cancel()
 
 
 @pytest.mark.fault("U7")

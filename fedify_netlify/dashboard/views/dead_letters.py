@@ -16,6 +16,7 @@ from fedify_netlify.operations import (
     retry_refusal,
 )
 from fedify_netlify.operations.jobs.actions import dead_letters_of_job, job_id_in
+from fedify_netlify.operations.queues.admins import check_context
 from fedify_netlify.operations.queues.browsing import NewestLetters
 from fedify_netlify.operations.queues.plans import delete_plan, retry_plan
 from fedify_netlify.text.phrases import count
@@ -85,6 +86,9 @@ async def retry(board: Board, form: Fields) -> Change:
 
 async def delete(board: Board, form: Fields) -> Change:
     letters = await _chosen(board, form)
+    # To release a sequence may wake the next.
+    for queue in {letter.queue for letter in letters if letter.released is False}:
+        check_context(board.site, queue)
 
     async def perform() -> Notice:
         outcome = await delete_dead_letters(board.site, letters)

@@ -20,7 +20,8 @@ from fedify_netlify.operations import (
     retry_job,
     send_job_event,
 )
-from fedify_netlify.operations.jobs.actions import check_job, check_job_event, is_job
+from fedify_netlify.operations.jobs.actions import check_job, check_mailbox, is_job
+from fedify_netlify.operations.queues.admins import check_context
 from fedify_netlify.text.printing import printable_json
 from fedify_netlify.text.redaction import redacted
 
@@ -90,7 +91,7 @@ async def send(board: Board, form: Fields) -> Change:
         raise RefusedError(f"The job no longer waits for {name}.")
     expected = job.expects.get(name)
     data = payload_in(form, expected if "awaited" in form else None, usual="true")
-    check_job_event(name, data)
+    await check_mailbox(board.site, job.id, name, data, queue=job.queue)
     plan = [f"Send {name} to {job.task} ({job.id}).", *_json_lines(data)]
     if expected and (misfit := _misfit(data, expected)):
         if "awaited" in form:
@@ -108,7 +109,9 @@ async def send(board: Board, form: Fields) -> Change:
 
 
 async def _job(board: Board, form: Fields) -> JobDetails:
-    return await read_job(board.site, form.get("id", ""), queue=form.get("queue"))
+    job = await read_job(board.site, form.get("id", ""), queue=form.get("queue"))
+    check_context(board.site, job.queue)
+    return job
 
 
 async def _unfinished(board: Board, form: Fields, participle: str) -> JobDetails:

@@ -1,6 +1,7 @@
 from typing import Any, get_args
 
 from fedify_netlify.config import Site
+from fedify_netlify.core.messages import CHUNK_TASK
 from fedify_netlify.core.wire import given
 from fedify_netlify.dashboard.board import PAGE_ROWS, Visit
 from fedify_netlify.dashboard.keys import key_in
@@ -47,11 +48,14 @@ async def show_one(visit: Visit) -> dict[str, Any]:
     job = await visit.read(read_job, visit.query.get("id", ""), queue=visit.query.get("queue"))
     scheduled = [(task.queue, task.name) for task in scheduled_tasks(visit.board.site.config)]
     is_run = isinstance(job.payload, dict) and "scheduledAt" in job.payload
-    timeline = _without_bookkeeping(job.timeline)
+    timeline, is_chunk = _without_bookkeeping(job.timeline), job.task == CHUNK_TASK
+    if is_chunk:
+        timeline = [entry for entry in timeline if entry.kind != "step" or entry.error]
     steps = [entry for entry in timeline if entry.kind == "step" and not entry.name.endswith(_PLAN)]
     return {
         "job": job,
         "timeline": timeline,
+        "is_chunk": is_chunk,
         "plan_suffix": _PLAN,
         "awaited": awaited_events(job),
         "is_scheduled": is_run and (job.queue, job.task) in scheduled,

@@ -16,8 +16,8 @@ from fedify_netlify.federation import Federation, decode_task_data
 from fedify_netlify.generated.models.job_record import JobRecord
 from fedify_netlify.generated.models.job_reports import JobDetails, TaskDescription
 from fedify_netlify.jobs.family import count_children
-from fedify_netlify.jobs.handle import checked_event, not_found
-from fedify_netlify.jobs.store import JobEntry, is_storable_id
+from fedify_netlify.jobs.handle import _EVENT_OVERHEAD_BYTES, checked_event, not_found
+from fedify_netlify.jobs.store import MAX_MAILBOX_BYTES, JobEntry, check_size, is_storable_id
 from fedify_netlify.operations.jobs.listing import job_stores
 from fedify_netlify.operations.jobs.reports import details_of
 from fedify_netlify.operations.queues.admins import chosen_queues
@@ -112,6 +112,16 @@ async def _dead_letters_of(site: Site, queue: str, record: JobRecord) -> list[De
 def check_job_event(name: str, data: object) -> None:
     """Raises what `send_job_event` would for a wrong name or data, and sends nothing."""
     checked_event(name, data)
+
+
+async def check_mailbox(site: Site, id: str, name: str, data: object, *, queue: str) -> None:
+    """As `check_job_event`, and it raises if the job has no room for the event."""
+    text = checked_event(name, data)
+    _, entry = await _find(site, id, queue)
+    assert entry.record is not None
+    mail = [*(event.name + event.data for event in entry.record.events), name + text]
+    unread = "".join(each + " " * _EVENT_OVERHEAD_BYTES for each in mail)
+    check_size(unread, MAX_MAILBOX_BYTES, "With this event, the job's unread mail")
 
 
 def list_tasks(site: Site, queue: str | None = None) -> list[TaskDescription]:

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.config import Site
-from fedify_netlify.core.messages import PARENT
+from fedify_netlify.core.messages import CHUNK_TASK, PARENT
 from fedify_netlify.core.wire import given
 from fedify_netlify.durable.job_ids import end_of_group, is_ours, time_in
 from fedify_netlify.generated.models.job_record import JobRecord
@@ -75,7 +75,8 @@ async def list_jobs(
 ) -> JobPage:
     """Those that meet every condition, newest first. Pass a page's `cursor` to get the next.
 
-    `parent` is a job's id, and chooses its children.
+    `parent` is a job's id, and chooses its children. A chunk is among them until it is done,
+    since it stands for those that have not begun.
 
     A page may be short, or empty, and still have a cursor: at most 100 records are read for one.
     """
@@ -103,6 +104,7 @@ async def list_jobs(
             and task in (None, facts.task)
             and key in (None, facts.key)
             and parent in (None, facts.parent)
+            and not (parent and not task and (facts.task, facts.state) == (CHUNK_TASK, "done"))
             and (state is None or facts.state in (None, state))
         )
 

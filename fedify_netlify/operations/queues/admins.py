@@ -22,6 +22,11 @@ def admin_of(site: Site, queue: str) -> QueueAdmin:
     return _kind(site, queue)(site, [queue])
 
 
+def check_context(site: Site, queue: str) -> None:
+    """Raises DeployContextError if nothing can be sent to the queue from here."""
+    admin_of(site, queue).check_context(queue)
+
+
 @asynccontextmanager
 async def open_admins(
     site: Site, queues: Iterable[str], progress: OnProgress | None = None

@@ -9,6 +9,7 @@ from fedify_netlify.backends.netlify.admin.dead_letters import candidates
 from fedify_netlify.backends.netlify.admin.disposal import dispose, retry_refusal
 from fedify_netlify.backends.netlify.admin.events import list_events
 from fedify_netlify.backends.netlify.admin.ordering import KeyMender
+from fedify_netlify.backends.netlify.admin.sites import check_context
 from fedify_netlify.backends.netlify.admin.status import read_status
 from fedify_netlify.backends.netlify.stored_events import StateStores
 from fedify_netlify.generated.models.queue_reports import Status
@@ -35,6 +36,9 @@ class Admin(QueueAdmin):
 
     def retry_refusal(self, letter: DeadLetter, *, out_of_order: bool) -> str | None:
         return retry_refusal(self.site, letter, out_of_order=out_of_order)
+
+    def check_context(self, queue: str) -> None:
+        check_context(self.site, queue)
 
     def ordering(self, queue: str) -> OrderingAdmin | None:
         return None if self.site.queues[queue].ordering_kv is None else KeyMender(self.site, queue)

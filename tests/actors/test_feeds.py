@@ -596,3 +596,9 @@ async def test_a_killed_sync_holds_up_the_next_only_until_its_lease_ends(s):
     s.platform.clock.advance("61m")
     assert len((await run).archived) == 1
     assert await s.kv.get(key) is None
+
+
+def test_a_json_feed_that_is_not_utf_8_is_refused_and_not_garbled():
+    body = '{"version": "https://jsonfeed.org/version/1.1", "items": [{"title": "café"}]}'
+    with pytest.raises(FeedError, match="can't decode"):
+        read_feed(body.encode("cp1252"), "https://example.com/feed.json")

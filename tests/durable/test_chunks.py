@@ -11,6 +11,7 @@ import pytest
 
 from fedify_netlify import DoNotRetry, operations
 from fedify_netlify.errors import ChildFailedError
+from fedify_netlify.invocation.pipeline import Pipeline
 from fedify_netlify.tasks import child_plans, inline
 from tests.durable.conftest import YAML
 
@@ -313,3 +314,20 @@ def test_async_children_have_django_connections_of_their_own(tmp_path):
     (tmp_path / "fedify-netlify.yaml").write_text(YAML.replace("tests.durable.conftest", "app"))
     command = [sys.executable, "-c", "import app, asyncio; asyncio.run(app.main())"]
     assert subprocess.check_output(command, cwd=tmp_path, text=True) == "8\n"
+
+
+async def test_a_digest_of_two_thousand_takes_few_invocations(open_site, requests, monkeypatch):
+    site = await open_site("    tasks: {mail: {rate: 10/s}}\n")
+    invocations, handle, times = [], Pipeline.handle, []
+    monkeypatch.setattr(Pipeline, "handle", lambda *call: invocations.append(1) or handle(*call))
+
+    @site.task("mail")
+    async def mail(ctx, n: int):
+        times.append(ctx.now().timestamp())
+
+    job = await start_map(site, mail, range(2000))
+    await site.drain(within="4m")
+    assert await job.result("0s") == [None] * 2000
+    assert times[-1] - times[0] < 2000 / 9
+    assert 8 < len(invocations) <= 100
+    assert len(requests) <= 4000

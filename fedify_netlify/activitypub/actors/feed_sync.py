@@ -50,16 +50,16 @@ async def sync_feed(sender: ActorSender, publisher: Publisher, address: str) -> 
         raise ValueError('sync_feed takes the feed\'s path or URL, such as "/feed.xml".')
     await home.confirm_address()
     async with feed_turn(home, sender.name), aclosing(Pages(home)) as pages:
-        return await _Run(sender, publisher, address.strip(), pages).run()
+        return await _FeedSync(sender, publisher, address.strip(), pages).run()
 
 
 async def is_in_sync(sender: ActorSender, publisher: Publisher, address: str) -> bool:
     """Whether a run would change no post."""
     async with aclosing(Pages(sender.home)) as pages:
-        return await _Run(sender, publisher, address.strip(), pages).is_needless()
+        return await _FeedSync(sender, publisher, address.strip(), pages).is_needless()
 
 
-class _Run:
+class _FeedSync:
     def __init__(
         self, sender: ActorSender, publisher: Publisher, address: str, pages: Pages
     ) -> None:

@@ -1,6 +1,7 @@
 """Reads an Atom, RSS or JSON feed as posts."""
 
 import io
+import json
 from calendar import timegm
 from collections.abc import Callable, Iterable, Mapping
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
@@ -126,7 +127,7 @@ def _clean(html: str, base: str) -> str:
 
 def _json_feed(body: bytes, url: str) -> list[FeedEntry]:
     try:
-        feed = parse(decode_saved(body))
+        feed = parse(body.decode(json.detect_encoding(body)))
     except ValueError as error:
         raise FeedError(f"{url} is not JSON: {error}") from None
     items = feed.get("items")

@@ -109,14 +109,14 @@ async def fan_out(
     progress = await FinishedInboxes.load(tools.progress_kv, fanout)
     progress.finished |= skipped
     try:
-        await _Run(fanout, tools, progress, tell_gone).reach_all()
+        await _FanoutPass(fanout, tools, progress, tell_gone).reach_all()
     except (Exception, asyncio.CancelledError):
         await progress.save()
         raise
     await progress.discard()
 
 
-class _Run:
+class _FanoutPass:
     def __init__(
         self,
         fanout: FanoutMessage,

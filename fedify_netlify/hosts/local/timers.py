@@ -7,6 +7,9 @@ from contextlib import suppress
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.hosts.local.clock import Pin, VirtualClock
 
+# If the clock skipped on at once, a child that has just woken would be late for its start.
+_TURNS_TO_START = 200
+
 
 class Timers:
     """A handler that waits here does not count as running, so the clock may skip ahead."""
@@ -16,10 +19,12 @@ class Timers:
         self._patience = None if clock.flowing else patience
         """A handler's deadline goes by real time, so after this many seconds it goes on anyway."""
         self._waiting: dict[asyncio.Future[None], tuple[int, Pin]] = {}
+        self._stirring: dict[Pin, int] = {}
+        """Handlers of which only a part has woken, with the loop's turns left for that part."""
 
     def __len__(self) -> int:
         """Counts handlers. In a chunk's, several children may wait."""
-        return len({pin for _, pin in self._waiting.values()})
+        return len({pin for _, pin in self._waiting.values()} - self._stirring.keys())
 
     async def sleep_until(self, time_ms: int) -> None:
         if (pin := self._clock.pin) is None:
@@ -48,7 +53,19 @@ class Timers:
             del self._waiting[woken]
             if not woken.done():
                 woken.set_result(None)
+        for pin in {pin for _, (_, pin) in due} & {pin for _, pin in self._waiting.values()}:
+            if pin not in self._stirring:
+                asyncio.get_running_loop().call_soon(self._count_down, pin)
+            self._stirring[pin] = _TURNS_TO_START
         return any(time < now - 1000 for _, (time, _) in due)
+
+    def _count_down(self, pin: Pin) -> None:
+        self._stirring[pin] -= 1
+        if self._stirring[pin]:
+            asyncio.get_running_loop().call_soon(self._count_down, pin)
+        else:
+            del self._stirring[pin]
+            self._on_change()
 
     def interrupt(self) -> None:
         for woken in self._waiting:

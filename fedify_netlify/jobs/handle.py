@@ -113,10 +113,7 @@ class Job(HasBlockingForm, values.Reference, Generic[R]):
             if receipt in record.received or self._has_ended(record):
                 return record
             events = [*record.events, event]
-            unread = "".join(e.name + e.data + " " * _EVENT_OVERHEAD_BYTES for e in events)
-            store.check_size(
-                unread, store.MAX_MAILBOX_BYTES, "With this event, the job's unread mail"
-            )
+            check_mailbox(events)
             received = [*record.received, receipt][-_RECEIPTS_KEPT:]
             return records.changed(record, events=events, received=received)
 
@@ -294,6 +291,11 @@ def checked_event(name: str, data: object) -> str:
         # Such as a model that is defined in a function. The wait's own type can rebuild it.
         text = encode_undeclared(data)
     return store.check_size(text, store.MAX_EVENT_BYTES, "The event")
+
+
+def check_mailbox(events: Iterable[StoredEvent]) -> None:
+    unread = "".join(each.name + each.data + " " * _EVENT_OVERHEAD_BYTES for each in events)
+    store.check_size(unread, store.MAX_MAILBOX_BYTES, "With this event, the job's unread mail")
 
 
 def not_found(job_id: str) -> JobNotFoundError:

@@ -194,7 +194,7 @@ async def test_each_event_has_a_readable_safe_line(platform, recorder, client, c
     data = {"message": message, "orderingKey": "k\x1b", "orderingSequence": 3, "script": ["retry"]}
     sent = await client.send("job", data, delay="1m")
     await platform.drain()
-    start = f"job {sent.event_id[:8]} outbox Create [k\\u001b #3]: "
+    start = f"job {sent.event_id[-8:]} outbox Create [k\\u001b #3]: "
     assert caplog.messages == [
         start + "delayed by 1m",
         start + "retry 1 of 2 in 30s (as scripted)",

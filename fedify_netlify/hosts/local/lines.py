@@ -87,7 +87,8 @@ async def log_successors(attempt: Attempt, call_next: Next) -> Outcome:
 def event_line(queue: str, row: Row, outcome: str) -> str:
     data = row.event_data()
     message = message_of(data)
-    words = [queue, row.event.event_id[:8], subject_of(message)]
+    # Its end, since a job's id starts with its time.
+    words = [queue, row.event.event_id[-8:], subject_of(message)]
     if position := position_of(data):
         words.append(f"[{_shortened(position.key)} #{position.sequence}]")
     return printable(scrub(f"{' '.join(filter(None, words))}: {outcome}", message))

@@ -13,11 +13,11 @@ from fedify_netlify.core.durations import Duration
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import ConfigError, FedifyNetlifyError
 from fedify_netlify.federation import Federation, decode_task_data
-from fedify_netlify.generated.models.job_record import JobRecord
+from fedify_netlify.generated.models.job_record import JobRecord, StoredEvent
 from fedify_netlify.generated.models.job_reports import JobDetails, TaskDescription
 from fedify_netlify.jobs.family import count_children
-from fedify_netlify.jobs.handle import _EVENT_OVERHEAD_BYTES, checked_event, not_found
-from fedify_netlify.jobs.store import MAX_MAILBOX_BYTES, JobEntry, check_size, is_storable_id
+from fedify_netlify.jobs.handle import check_mailbox, checked_event, not_found
+from fedify_netlify.jobs.store import JobEntry, is_storable_id
 from fedify_netlify.operations.jobs.listing import job_stores
 from fedify_netlify.operations.jobs.reports import details_of
 from fedify_netlify.operations.queues.admins import chosen_queues
@@ -119,9 +119,7 @@ async def check_mailbox(site: Site, id: str, name: str, data: object, *, queue: 
     text = checked_event(name, data)
     _, entry = await _find(site, id, queue)
     assert entry.record is not None
-    mail = [*(event.name + event.data for event in entry.record.events), name + text]
-    unread = "".join(each + " " * _EVENT_OVERHEAD_BYTES for each in mail)
-    check_size(unread, MAX_MAILBOX_BYTES, "With this event, the job's unread mail")
+    check_mailbox([*entry.record.events, StoredEvent(name=name, data=text, sent_at=0)])
 
 
 def list_tasks(site: Site, queue: str | None = None) -> list[TaskDescription]:

@@ -113,7 +113,7 @@ class Job(HasBlockingForm, values.Reference, Generic[R]):
             if receipt in record.received or self._has_ended(record):
                 return record
             events = [*record.events, event]
-            check_mailbox(events)
+            check_unread(events)
             received = [*record.received, receipt][-_RECEIPTS_KEPT:]
             return records.changed(record, events=events, received=received)
 
@@ -293,7 +293,7 @@ def checked_event(name: str, data: object) -> str:
     return store.check_size(text, store.MAX_EVENT_BYTES, "The event")
 
 
-def check_mailbox(events: Iterable[StoredEvent]) -> None:
+def check_unread(events: Iterable[StoredEvent]) -> None:
     unread = "".join(each.name + each.data + " " * _EVENT_OVERHEAD_BYTES for each in events)
     store.check_size(unread, store.MAX_MAILBOX_BYTES, "With this event, the job's unread mail")
 

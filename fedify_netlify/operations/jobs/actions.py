@@ -16,7 +16,7 @@ from fedify_netlify.federation import Federation, decode_task_data
 from fedify_netlify.generated.models.job_record import JobRecord, StoredEvent
 from fedify_netlify.generated.models.job_reports import JobDetails, TaskDescription
 from fedify_netlify.jobs.family import count_children
-from fedify_netlify.jobs.handle import check_mailbox, checked_event, not_found
+from fedify_netlify.jobs.handle import check_unread, checked_event, not_found
 from fedify_netlify.jobs.store import JobEntry, is_storable_id
 from fedify_netlify.operations.jobs.listing import job_stores
 from fedify_netlify.operations.jobs.reports import details_of
@@ -119,7 +119,7 @@ async def check_mailbox(site: Site, id: str, name: str, data: object, *, queue: 
     text = checked_event(name, data)
     _, entry = await _find(site, id, queue)
     assert entry.record is not None
-    check_mailbox([*entry.record.events, StoredEvent(name=name, data=text, sent_at=0)])
+    check_unread([*entry.record.events, StoredEvent(name=name, data=text, sent_at=0)])
 
 
 def list_tasks(site: Site, queue: str | None = None) -> list[TaskDescription]:

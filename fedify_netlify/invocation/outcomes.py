@@ -25,7 +25,7 @@ class Failure:
     error: BaseException | None = field(default=None, repr=False, compare=False)
     timed_out: bool = field(default=False, compare=False)
     is_untidy: bool = field(default=False, compare=False)
-    """For a last one: a store has failed, so its job must be told of its death once more."""
+    """For a last one: its job may not be at rest, and must be told of its death once more."""
 
 
 @dataclass(frozen=True)

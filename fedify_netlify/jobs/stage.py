@@ -160,7 +160,7 @@ class JobStage(Stage):
             if records.has_ended(record):
                 return record if event.name else records.changed(record, event_away=False)
             if is_unseen and not event.is_needed(record, now):
-                return record
+                return record if event.name else records.without_own_event(record)
             return event.fail(record, Failure(reason, permanent=True), now)
 
         record = await self._entry.change(fail)
@@ -247,6 +247,9 @@ class JobStage(Stage):
     async def _leave_ended(self, record: JobRecord, ran: Outcome | None, was_open: bool) -> Outcome:
         is_dead_letter = self._event.is_dead_letter(record)
         failure = _failure_in(record, ran)
+        if not was_open and self._event.attempt.event.attempt:
+            # A second delivery may be starting the job again, under the note that both share.
+            failure = replace(failure, is_untidy=True)
         if is_dead_letter or (was_open and record.state == "failed"):
             await self._tell_of(record, ran)
         try:

@@ -102,6 +102,10 @@ class Gate(Stage):
 
     async def run(self, attempt: Attempt, call_next: Next) -> Outcome:
         """The rate counts when the code starts, so a run that is late takes another start."""
+        if self._line.waiting and not (self._ticket or attempt.job):
+            # An earlier invocation of this event may have parked it, and then been killed. A job's
+            # copy does no harm, and may be all that is left of a second delivery's note.
+            self._calling.append(detach(self._line.unpark(place_of(self._event))))
         for tries_left in reversed(range(_TRIES_TO_START_ON_TIME)):
             assert self._start_at is not None
             assert self._taken is not None
@@ -161,7 +165,7 @@ class Gate(Stage):
         if self._start_at is None:
             return False
         self._taken, self._has_answered = permits, True
-        self._calling.append(detach(self._call(permits)))
+        self._calling.append(detach(line.carry_out(permits)))
         return True
 
     async def _wait(self, attempt: Attempt) -> Suspension:
@@ -196,12 +200,6 @@ class Gate(Stage):
         self._has_answered = True
         await line.join(place, waiter, rejoin)
         return _PARKED
-
-    async def _call(self, permits: Permits) -> None:
-        if self._line.waiting and not (self._ticket or self._is_inline):
-            # An earlier invocation of this event may have parked it, and then been killed.
-            await self._line.unpark(place_of(self._event))
-        await self._line.carry_out(permits)
 
     async def _let_go(self) -> None:
         problems = await asyncio.gather(*self._calling, return_exceptions=True)

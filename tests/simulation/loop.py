@@ -57,6 +57,8 @@ class VirtualLoop(asyncio.BaseEventLoop):
         self._ready.append(call)
         return call
 
+    call_soon_threadsafe = call_soon
+
     def call_later(self, delay, callback, *arguments, context=None):
         return self.call_at(self.now + delay, callback, *arguments, context=context)
 

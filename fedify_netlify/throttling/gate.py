@@ -78,6 +78,7 @@ class Gate(Stage):
 
     async def admit(self, attempt: Attempt, call_next: Next) -> Outcome:
         self._is_inline = attempt.inline is not None
+        self._may_have_copy = bool(self._line.waiting and not (self._ticket or self._is_inline))
         self._deadline = min(attempt.deadline, _loop_time() + _LONGEST_INVOCATION_SECONDS)
         self._seconds, self._lease = self._seconds_left(), Lease(self._line.runtime, self._deadline)
         try:
@@ -102,10 +103,8 @@ class Gate(Stage):
 
     async def run(self, attempt: Attempt, call_next: Next) -> Outcome:
         """The rate counts when the code starts, so a run that is late takes another start."""
-        if self._line.waiting and not (self._ticket or attempt.job):
-            # An earlier invocation of this event may have parked it, and then been killed. A job's
-            # copy does no harm, and may be all that is left of a second delivery's note.
-            self._calling.append(detach(self._line.unpark(place_of(self._event))))
+        if not attempt.job:
+            self._remove_copy()
         for tries_left in reversed(range(_TRIES_TO_START_ON_TIME)):
             assert self._start_at is not None
             assert self._taken is not None
@@ -201,7 +200,15 @@ class Gate(Stage):
         await line.join(place, waiter, rejoin)
         return _PARKED
 
+    def _remove_copy(self) -> None:
+        """An earlier invocation of this event may have parked it, and then been killed."""
+        if self._may_have_copy:
+            self._may_have_copy = False
+            self._calling.append(detach(self._line.unpark(place_of(self._event))))
+
     async def _let_go(self) -> None:
+        # A job's stays while it runs: a second delivery that parked it has taken their note away.
+        self._remove_copy()
         problems = await asyncio.gather(*self._calling, return_exceptions=True)
         try:
             if self._line.limit.concurrency:

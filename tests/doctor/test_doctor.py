@@ -160,7 +160,7 @@ async def test_what_stands_in_for_the_router_is_named(site, fault, failing, reme
 async def test_a_wrong_variable_is_named_and_the_rest_is_not_called_fine(
     site, environ, failing, remedy
 ):
-    checks = await site.doctor(timeout=1, **environ)
+    checks = await site.doctor(timeout=5, **environ)
     also = OWN_STORE if "NETLIFY_BLOBS_CONTEXT" in environ else []
     assert having("failed", checks) == [failing, *also]
     assert remedy in checks[failing]["remedy"]

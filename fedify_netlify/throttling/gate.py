@@ -215,7 +215,7 @@ class Gate(Stage):
                 await self._line.move_on(Permits.let_go)
         except FedifyNetlifyError as error:
             problems.append(error)
-        for problem in filter(None, problems):
+        for problem in (each for each in problems if isinstance(each, BaseException)):
             logger.warning("The line of %r is left to the sweep: %s", self._line.task, problem)
 
     def _holding_on(self) -> AbstractContextManager[None]:

@@ -123,7 +123,11 @@ async def _perhaps_unsent(entry: JobEntry, failed: JobRecord) -> list[str]:
     plans = list(_started_by(history))
     starts = [each for each in history if each.subject == records.START_MARK]
     sent = sum(each.ended_at is not MISSING and each.outcome is MISSING for each in starts)
-    return [job_id for members in plans for job_id in members] if sent < len(plans) else []
+    started = {job_id: ids for members in plans for job_id, ids in members.items()}
+    # A parent also sends the children that a failed chunk has left.
+    chunks = await read_each(entry.jobs.seen, [job_id for job_id in started if started[job_id]])
+    left = [i for chunk in chunks if chunk and chunk.state == "failed" for i in started[chunk.id]]
+    return [*started, *left] if sent < len(plans) else left
 
 
 async def _wake_stranded(jobs: Jobs, job_id: str) -> None:

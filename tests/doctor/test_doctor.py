@@ -116,7 +116,10 @@ async def test_two_doctors_at_once_pass_a_sound_site_and_leave_nothing(site):
     queues = {name: QUEUES[name] for name in ("plain", "slow", "picky", "sandbox")}
     queues["theirs"] = {"event": "theirs", "deduplication": {"store": "main"}}
     queues["fedify"] = {"event": "fedify", "consumer": {"type": "fedify"}}
-    for checks in await asyncio.gather(site.doctor(queues), site.doctor(queues, ticking=False)):
+    both = asyncio.gather(*(site.doctor(queues, ticking=False) for _ in range(2)))
+    while not (await asyncio.wait([both], timeout=1))[0]:
+        await asyncio.to_thread(site.servers.tick)
+    for checks in await both:
         assert having("failed", checks) == [], checks
         assert having("ok", checks) == [
             *("site", "router", "key", "blobs", "scheduler"),

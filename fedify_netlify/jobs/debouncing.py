@@ -33,6 +33,7 @@ from fedify_netlify.payloads.keys import key_digest
 
 # Beyond its period, for a job that an outage or a limit holds up.
 _LIFETIME = timedelta(days=30)
+_JOINERS_KEPT = 16
 _STEP = "debounce"
 _WHAT = "The entry of a debounced task"
 
@@ -79,12 +80,14 @@ class Debounce:
         now = self.jobs.runtime.now_ms
         while True:
             burst = await entry.read()
-            if burst and burst.job == job_id:
-                return job_id
+            joiners = given(burst.joiners, list[str]()) if burst else []
+            if burst and job_id in (burst.job, *joiners):
+                return burst.job
             if burst and burst.taken is not True and await self._is_alive(burst.job):
                 after = burst.model_copy(update={"data": data, "last_at": now()})
             else:
                 after = Burst(job=job_id, data=data, first_at=now(), last_at=now())
+            after.joiners = [*joiners, job_id][-_JOINERS_KEPT:]
             if await entry.replace(after):
                 return after.job
 

@@ -92,6 +92,8 @@ class Gate(Stage):
                 return self._after_trouble(error)
             with self._holding_on():
                 outcome = await call_next(attempt)
+            # It is about to be parked, and a removal that came late would lose it.
+            self._may_have_copy &= outcome is not _TOO_SLOW
         finally:
             if self._taken:
                 # A slow store must not cost the run its verdict: the host waits for detached work.
@@ -197,6 +199,7 @@ class Gate(Stage):
             key=or_missing(line.key),
         )
         self._has_answered = True
+        await asyncio.gather(*self._calling, return_exceptions=True)
         await line.join(place, waiter, rejoin)
         return _PARKED
 

@@ -191,6 +191,12 @@ class Burst(Model):
             description='Its job has been sent, and does not begin before this. 0 once it has been cancelled.',
         ),
     ] = MISSING
+    joiners: Annotated[
+        list[StrictStr] | MISSING,
+        Field(
+            description='The latest 16 jobs whose payloads it has taken in, so that a repeated step adds none twice.'
+        ),
+    ] = MISSING
 
 
 Place = TypeAliasType("Place", Annotated[StrictInt, Field(ge=0)])

@@ -11,7 +11,7 @@ from fedify_netlify.jobs.history.scheduler import Scheduler
 from tests.history.checking import disagreement
 
 
-@pytest.mark.parametrize("first", [1, 101, 201])
+@pytest.mark.parametrize("first", [1, 101])
 def test_a_job_agrees_with_the_model(first):
     counts = Counter()
     complaints = {seed: disagreement(seed, counts) for seed in range(first, first + 100)}

@@ -83,7 +83,7 @@ class Debounce:
             joiners = given(burst.joiners, list[str]()) if burst else []
             if burst and job_id in (burst.job, *joiners):
                 return burst.job
-            if burst and burst.taken is not True and await self._is_alive(burst.job):
+            if burst and burst.taken is not True and await self._is_alive(burst):
                 after = burst.model_copy(update={"data": data, "last_at": now()})
             else:
                 after = Burst(job=job_id, data=data, first_at=now(), last_at=now())
@@ -108,7 +108,7 @@ class Debounce:
         entry = self.entry_for(data)
         while burst := await entry.read():
             # A later enqueue may have found no job yet, and then failed to send its own.
-            if burst.job != job_id and (burst.taken is True or await self._is_alive(burst.job)):
+            if burst.job != job_id and (burst.taken is True or await self._is_alive(burst)):
                 return None
             due = burst.last_at + milliseconds(self.period)
             if longest := given(self.config.longest, None):
@@ -120,11 +120,12 @@ class Debounce:
                 return burst.data
         return data
 
-    async def _is_alive(self, job_id: str) -> bool:
-        record = await self.jobs.seen(job_id)
-        return (
-            record is not None and not records.has_ended(record) and record.cancelling is not True
-        )
+    async def _is_alive(self, burst: Burst) -> bool:
+        """Whether its job will come. One whose enqueue is under way may yet be withdrawn."""
+        record = await self.jobs.seen(burst.job)
+        if record is None or records.has_ended(record) or record.cancelling is True:
+            return False
+        return bool(record.runs) or burst.queued_until is not MISSING
 
 
 class _BurstEntry(SeenRecord[Burst]):

@@ -14,6 +14,7 @@ from fedify_netlify.core.events import WaitKind
 from fedify_netlify.core.messages import TOLD
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.durable.lease import Lease
+from fedify_netlify.durable.waiting import ON_ITS_WAY_MS
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.job_record import JobRecord
 from fedify_netlify.invocation.attempts import Attempt, Next, Stage
@@ -94,6 +95,9 @@ class JobStage(Stage):
         if is_revived and record and not records.has_ended(record):
             # Its note went when it failed.
             await self._jobs.driver.adopt(attempt.event)
+            if not attempt.retries:
+                # This may be a second delivery, whose note the first is about to take away.
+                await waking.send_wake_up(self._jobs, record, self._now() + ON_ITS_WAY_MS)
         if is_revived or not (record and event.is_ready(record, self._now())):
             record = await entry.change(self._arrive)
             if not (record and event.is_ready(record, self._now())):

@@ -14,7 +14,7 @@ from fedify_netlify.durable.lease import Lease
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.limit_record import Ticket, Waiter
 from fedify_netlify.invocation.attempts import LATE, Attempt, Next, Stage
-from fedify_netlify.invocation.outcomes import Outcome, Suspension
+from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, Suspension
 from fedify_netlify.text.logs import get_logger
 from fedify_netlify.throttling.limits import THROTTLED, TICKET
 from fedify_netlify.throttling.line import Line
@@ -92,8 +92,9 @@ class Gate(Stage):
                 return self._after_trouble(error)
             with self._holding_on():
                 outcome = await call_next(attempt)
-            # It is about to be parked, and a removal that came late would lose it.
-            self._may_have_copy &= outcome is not _TOO_SLOW
+            # A job's stays until its end: a second delivery that parked it took their note away.
+            if isinstance(outcome, Result) or (isinstance(outcome, Failure) and outcome.permanent):
+                self._remove_copy()
         finally:
             if self._taken:
                 # A slow store must not cost the run its verdict: the host waits for detached work.
@@ -210,8 +211,6 @@ class Gate(Stage):
             self._calling.append(detach(self._line.unpark(place_of(self._event))))
 
     async def _let_go(self) -> None:
-        # A job's stays while it runs: a second delivery that parked it has taken their note away.
-        self._remove_copy()
         problems = await asyncio.gather(*self._calling, return_exceptions=True)
         try:
             if self._line.limit.concurrency:

@@ -80,24 +80,21 @@ async def _note_turn(numbered: tuple[JobEntry, int]) -> None:
         logger.warning("If job %s is cancelled, its key waits out its delay: %s", entry.id, error)
 
 
-async def enqueue_with_records(
-    jobs: Jobs, messages: Sequence[Mapping[str, Any]], delay: timedelta | None = None
-) -> None:
+async def enqueue_with_records(jobs: Jobs, messages: Sequence[Mapping[str, Any]]) -> None:
     """For jobs whose ids were chosen earlier, and which may have begun. It can be repeated."""
     now = jobs.runtime.now_ms()
-    due = now + milliseconds(delay) if delay else None
 
     async def needs_an_event(message: Mapping[str, Any]) -> bool:
         entry = jobs.entry(message["id"])
         entry.expect_absent()
-        record = await entry.change(lambda old: old or records.queued(entry.id, message, now, due))
+        record = await entry.change(lambda old: old or records.queued(entry.id, message, now))
         assert record is not None
-        # To a job that has failed, a new event would look like a retry of its dead letter.
         if record.lease is not MISSING and record.lease.last:
             # It has had its event, and a kill may have failed it already.
             return False
+        # To a job that has failed, a new event would look like a retry of its dead letter.
         return not records.has_ended(record) or records.lacks_letter(record)
 
     needed = await read_each(needs_an_event, messages)
     if unsent := [message for message, needs in zip(messages, needed, strict=True) if needs]:
-        await jobs.driver.enqueue(unsent, delay=delay, ordering_key=None, priority=None)
+        await jobs.driver.enqueue(unsent, delay=None, ordering_key=None, priority=None)

@@ -26,6 +26,7 @@ from fedify_netlify.jobs.enqueueing import enqueue_with_records
 from fedify_netlify.jobs.handle import Job
 from fedify_netlify.jobs.inline_entry import InlineEntry
 from fedify_netlify.jobs.run import Run
+from fedify_netlify.throttling.limits import RELAY_SHARE, WORTH_A_SLEEP_MS
 
 _MOST_AT_ONCE = 32
 # Beside such a child an invocation costs little, and it may need a whole one's time or memory.
@@ -33,14 +34,10 @@ SLOW_SECONDS = 2.0
 _QUICK_FOR_EACH_SLOW = 8
 # Children start only in this part of an invocation, so each has most of one.
 _STARTING_SHARE, _LONGEST_STARTING_SECONDS = 0.15, 60
-# An invocation that only waits for the rate hands over to the next after this part of its time.
-_RELAY_SHARE = 0.8
 _BOOKKEEPING_SECONDS = 1.0
 # A child may wait this long for its start, after it has its permit.
 _LEAD_SECONDS = 3
 _POLL_SECONDS = 0.5
-# The scheduler can add two minutes to a sleep. A shorter wait is spent in invocations.
-_WORTH_A_SLEEP_MS = 120_000
 
 
 class InlineRuns:
@@ -62,9 +59,7 @@ class InlineRuns:
             needed = timeout.total_seconds() + _LEAD_SECONDS + _BOOKKEEPING_SECONDS
             self._seconds = min(self._seconds, left - needed)
         self._ends_at = self._now() + int(self._seconds * 1000)
-        self._relays_at = self._now() + int(
-            min(left * _RELAY_SHARE, _WORTH_A_SLEEP_MS / 1000) * 1000
-        )
+        self._relays_at = self._now() + int(min(left * RELAY_SHARE, WORTH_A_SLEEP_MS / 1000) * 1000)
         # A test's clock may stand still, while the loop's goes on.
         self._loop_ends_at = self._time() + self._seconds
         self._waiting: deque[int] = deque()
@@ -110,7 +105,7 @@ class InlineRuns:
             await self._let_them_end()
             await self.detach(self._unsent)
         if self._waiting and self._resume_at:
-            is_far = self._resume_at - self._now() > _WORTH_A_SLEEP_MS
+            is_far = self._resume_at - self._now() > WORTH_A_SLEEP_MS
             self._report.resume_at = self._resume_at if is_far else 0
             if not is_far:
                 await self._job.runtime.sleep_until(min(self._resume_at, self._relays_at))

@@ -16,7 +16,7 @@ from fedify_netlify.generated.models.limit_record import Ticket, Waiter
 from fedify_netlify.invocation.attempts import LATE, Attempt, Next, Stage
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, Suspension
 from fedify_netlify.text.logs import get_logger
-from fedify_netlify.throttling.limits import THROTTLED, TICKET
+from fedify_netlify.throttling.limits import RELAY_SHARE, THROTTLED, TICKET, WORTH_A_SLEEP_MS
 from fedify_netlify.throttling.line import Line
 from fedify_netlify.throttling.permits import Permits, slack_ms
 from fedify_netlify.throttling.places import place_of
@@ -32,9 +32,6 @@ _PREPARING_MS = 400
 # A newcomer that keeps losing the race for the record joins the line, which is quicker for all.
 _NEWCOMERS_TRIES = 3
 _TRIES_TO_START_ON_TIME = 3
-# The scheduler can add two minutes to a sleep. A shorter wait is spent in invocations.
-_WORTH_A_SLEEP_MS = 120_000
-_RELAY_SHARE = 0.8
 _LONGEST_INVOCATION_SECONDS = 900
 
 _PARKED = Suspension("limit", "parked until its task's rate or concurrency allows it", None, True)
@@ -142,7 +139,7 @@ class Gate(Stage):
             if not is_next and (permits.has_line or (line.waiting and tries > _NEWCOMERS_TRIES)):
                 # A chunk has no place in the line, and so must know when to ask again.
                 start = permits.next_start(permits.now, None) if self._is_inline else 0
-                self._due = start if start - permits.now > _WORTH_A_SLEEP_MS else None
+                self._due = start if start - permits.now > WORTH_A_SLEEP_MS else None
                 return
             if permits.is_full:
                 return
@@ -177,11 +174,11 @@ class Gate(Stage):
             left = timedelta(milliseconds=self._due - now) if self._due else None
             return Suspension("limit", THROTTLED, left)
         wait = max(self._due - now, 1) if self._due else _POLL_MS
-        if not line.waiting or (self._heads_line and wait > _WORTH_A_SLEEP_MS):
+        if not line.waiting or (self._heads_line and wait > WORTH_A_SLEEP_MS):
             self._has_answered = True
             return Suspension("limit", THROTTLED, timedelta(milliseconds=wait))
         if self._heads_line:
-            relay = int(self._seconds_left() * _RELAY_SHARE * 1000)
+            relay = int(self._seconds_left() * RELAY_SHARE * 1000)
             await line.runtime.sleep_until(now + min(wait - self._patience_ms // 3, relay))
         place = self._place or place_of(self._event)
 

@@ -24,6 +24,10 @@ logger = get_logger()
 TICKET = "throttled"
 """The member of an envelope that says why a line has sent it."""
 THROTTLED = "it waits for its task's rate or concurrency"
+WORTH_A_SLEEP_MS = 120_000
+"""The scheduler can add two minutes to a sleep. A shorter wait is spent in invocations."""
+RELAY_SHARE = 0.8
+"""An invocation that only waits for the rate hands over to the next after this part of its time."""
 STORE_SECTIONS = ("limits", "jobs", "ordering", "deduplication")
 
 _RATE = re.compile(r"([0-9]{1,9})\s*(?:/|per\s)\s*(.+)", re.IGNORECASE)

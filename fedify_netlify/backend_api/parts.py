@@ -4,7 +4,7 @@ A store or queue of `type: NAME` or `type: NAME-KIND` belongs to backends/NAME. 
 back end is one module there, imported only when it is needed:
 
 - `backend` builds its objects: `build_store`, or `build_queue` and `build_pipeline`.
-- `rules` has `RULES`, a subclass of those in rules.py here for each of its types.
+- `config` has `TRAITS`: for each of its types, a subclass of those in traits.py here.
 - `intake` says what a queue takes, and `pull_consumer` runs a queue that a worker pulls from.
 - `admin` and `doctor` inspect, mend and try a queue.
 """

@@ -9,7 +9,7 @@ from fedify_netlify.core.durations import time_text
 from fedify_netlify.text.phrases import count
 
 if TYPE_CHECKING:
-    from fedify_netlify.backend_api.rules import QueueRules
+    from fedify_netlify.backend_api.traits import QueueTraits
     from fedify_netlify.config.checking import CheckResult
     from fedify_netlify.generated.models.check_report import CheckReport, NextRuns
 
@@ -42,11 +42,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _as_json(report: "CheckResult") -> "CheckReport":
-    from fedify_netlify.backend_api.rules import queue_rules
+    from fedify_netlify.backend_api.traits import queue_traits
     from fedify_netlify.config.timeline import retry_timeline
     from fedify_netlify.generated.models.check_report import CheckReport, Remark
 
-    queues = queue_rules(report.site.config) if report.site else {}
+    queues = queue_traits(report.site.config) if report.site else {}
     return CheckReport(
         file=report.file,
         ok=not report.problems,
@@ -77,11 +77,11 @@ def _next_runs(report: "CheckResult") -> "list[NextRuns]":
 
 
 def _print(report: "CheckResult") -> None:
-    from fedify_netlify.backend_api.rules import queue_rules
+    from fedify_netlify.backend_api.traits import queue_traits
     from fedify_netlify.text.printing import printable
 
     if report.site and not report.problems:
-        queues = queue_rules(report.site.config)
+        queues = queue_traits(report.site.config)
         for name, queue in queues.items():
             _print_timeline(name, queue)
         for note in filter(None, dict.fromkeys(queue.lateness_note for queue in queues.values())):
@@ -101,7 +101,7 @@ def _print(report: "CheckResult") -> None:
     print(printable(f"{report.file}: {verdict}"))
 
 
-def _print_timeline(name: str, queue: "QueueRules[Any]") -> None:
+def _print_timeline(name: str, queue: "QueueTraits[Any]") -> None:
     from fedify_netlify.config.timeline import retry_timeline
     from fedify_netlify.core.durations import format_duration
 

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from fedify_netlify.backend_api.rules import queue_rules
+    from fedify_netlify.backend_api.traits import queue_traits
     from fedify_netlify.config import load
     from fedify_netlify.errors import ConfigError
     from fedify_netlify.hosts.worker.process import run_worker
@@ -33,8 +33,8 @@ def run(args: argparse.Namespace) -> int:
     serves = args.only in (None, "netlify") and bool(remote_queues(site))
     pulled = [
         name
-        for name, rules in queue_rules(site.config).items()
-        if rules.is_pulled and args.only in (None, rules.config.type)
+        for name, traits in queue_traits(site.config).items()
+        if traits.is_pulled and args.only in (None, traits.config.type)
     ]
     if not serves and not pulled:
         if args.only:

@@ -59,9 +59,9 @@ def actors_store(config: SiteConfig, queue: str) -> str | None:
 
 
 def actor_contradictions(config: SiteConfig) -> Iterator[Flaw]:
-    from fedify_netlify.backend_api.rules import store_rules
+    from fedify_netlify.backend_api.traits import store_traits
 
-    queues, stores = given(config.queues, {}), store_rules(config)
+    queues, stores = given(config.queues, {}), store_traits(config)
     for name, actor in given(config.actors, {}).items():
         yield from _profile_flaws(config, name, actor)
         path, queue = ("actors", name, "queue"), given(actor.queue, OWN_QUEUE)
@@ -109,7 +109,7 @@ def _profile_flaws(config: SiteConfig, name: str, actor: ActorConfig) -> Iterato
 
 
 def actor_failures(config: SiteConfig) -> Iterator[Flaw]:
-    from fedify_netlify.backend_api.rules import store_rules
+    from fedify_netlify.backend_api.traits import store_traits
 
     if (queue := actors_queue(config)) is None or any(actor_contradictions(config)):
         return
@@ -120,6 +120,6 @@ def actor_failures(config: SiteConfig) -> Iterator[Flaw]:
             "follows are answered in Python: give that queue "
             '`consumer: {type: python, handler: "app:federation"}`',
         )
-    store = store_rules(config)[actors_store(config, queue) or ""]
+    store = store_traits(config)[actors_store(config, queue) or ""]
     if not store.is_shared or store.loss():
         yield path, f"the store {store.name!r} could lose the key and the followers: name another"

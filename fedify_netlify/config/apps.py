@@ -9,7 +9,7 @@ from fedify_netlify.activitypub.actors.addresses import PATHS
 from fedify_netlify.apps import limits
 from fedify_netlify.apps.declared import SiteApp
 from fedify_netlify.apps.routes import pattern_problem, reserved_for
-from fedify_netlify.backend_api.rules import queue_rules
+from fedify_netlify.backend_api.traits import queue_traits
 from fedify_netlify.config.actors import actors_queue
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.wire import given
@@ -48,7 +48,7 @@ def app_failures(config: SiteConfig) -> Iterator[Flaw]:
     # Names that differ only in case are one file on macOS and Windows.
     owners = {
         queue.function.lower(): f"the queue {name!r}"
-        for name, queue in queue_rules(config).items()
+        for name, queue in queue_traits(config).items()
         if queue.function
     }
     for app in site_apps(config):

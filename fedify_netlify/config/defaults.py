@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fedify_netlify.backend_api.rules import store_rules
+from fedify_netlify.backend_api.traits import store_traits
 from fedify_netlify.config.actors import fill_in_for_actors
 from fedify_netlify.durable.notes import OWN_STORE
 from fedify_netlify.generated.models.config import SiteConfig
@@ -23,7 +23,7 @@ _SHARES_WITH = {
 def with_defaults(config: dict[str, Any]) -> SiteConfig:
     """`config` has the schema's shape, and is changed in place."""
     fill_in_for_actors(config)
-    stores = store_rules(SiteConfig.from_wire(config))
+    stores = store_traits(SiteConfig.from_wire(config))
     fit = {name for name, store in stores.items() if store.has_cas}
     for name, queue in config.get("queues", {}).items():
         if queue.get("type", "netlify") == "netlify":

@@ -10,13 +10,13 @@ from typing import Any
 from pydantic_core import MISSING
 
 from fedify_netlify.backend_api import settings
-from fedify_netlify.backend_api.rules import QueueRules, queue_rules, store_rules
 from fedify_netlify.backend_api.settings import QueueConfig, setting, store_references
+from fedify_netlify.backend_api.traits import QueueTraits, queue_traits, store_traits
 from fedify_netlify.config.actors import actor_failures
 from fedify_netlify.config.apps import app_doubts, app_failures
-from fedify_netlify.config.job_rules import job_doubts, job_failures
+from fedify_netlify.config.job_checks import job_doubts, job_failures
 from fedify_netlify.config.refusals import addresses, within
-from fedify_netlify.config.schedule_rules import schedule_doubts
+from fedify_netlify.config.schedule_checks import schedule_doubts
 from fedify_netlify.core.durations import format_duration, parse_duration
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import ConfigError
@@ -32,10 +32,10 @@ from fedify_netlify.throttling import limit_flaws
 
 
 def failures(config: SiteConfig, root: Path) -> Iterator[Flaw]:
-    stores = store_rules(config)
+    stores = store_traits(config)
     for name, store in stores.items():
         yield from within(("stores", name), store.failures())
-    for name, queue in queue_rules(config).items():
+    for name, queue in queue_traits(config).items():
         yield from within(("queues", name), _backoff(queue))
         yield from within(("queues", name), _task_schemas(queue.config, root))
         yield from within(("queues", name), queue.failures())
@@ -53,9 +53,9 @@ def failures(config: SiteConfig, root: Path) -> Iterator[Flaw]:
 
 def doubts(config: SiteConfig, root: Path) -> Iterator[Flaw]:
     """What works, though probably not as meant."""
-    for name, store in store_rules(config).items():
+    for name, store in store_traits(config).items():
         yield from within(("stores", name), store.doubts())
-    for name, queue in queue_rules(config).items():
+    for name, queue in queue_traits(config).items():
         yield from within(("queues", name), _doubtful_settings(queue))
         yield from within(("queues", name, "consumer"), _missing_code(queue.config, root))
         yield from within(("queues", name), queue.doubts())
@@ -66,7 +66,7 @@ def doubts(config: SiteConfig, root: Path) -> Iterator[Flaw]:
         yield from within(("apps", name, "app"), _missing_module(app.app.partition(":")[0], root))
 
 
-def _backoff(queue: QueueRules[Any]) -> Iterator[Flaw]:
+def _backoff(queue: QueueTraits[Any]) -> Iterator[Flaw]:
     retries = given(queue.config.retries, RetriesConfig())
     longest, cap = queue.longest_backoff, queue.longest_backoff_in_words
     rule = given(retries.backoff, ExponentialBackoff())
@@ -99,15 +99,19 @@ def _task_schemas(queue: QueueConfig, root: Path) -> Iterator[Flaw]:
                 yield ("tasks", name, option, "key"), cause
 
 
-def _doubtful_settings(rules: QueueRules[Any]) -> Iterator[Flaw]:
-    queue, stores = rules.config, store_rules(rules.site)
+def _doubtful_settings(traits: QueueTraits[Any]) -> Iterator[Flaw]:
+    queue, stores = traits.config, store_traits(traits.site)
     for section, name in store_references(queue).items():
         if section != "ordering" and (store := stores.get(name)) and not store.is_shared:
             yield (
                 (section, "store"),
                 f"no other process sees the {store.config.type} store {name!r}",
             )
-    if rules.is_deployed and queue.delivery is not MISSING and queue.delivery.allow_private_address:
+    if (
+        traits.is_deployed
+        and queue.delivery is not MISSING
+        and queue.delivery.allow_private_address
+    ):
         yield (
             ("delivery", "allow_private_address"),
             "once deployed, this lets any remote actor aim requests at your private network",

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
 from typing import Any
 
-from fedify_netlify.backend_api.rules import QueueRules, StoreRules, queue_rules, store_rules
 from fedify_netlify.backend_api.settings import StoreConfig, setting, spelled, store_references
+from fedify_netlify.backend_api.traits import QueueTraits, StoreTraits, queue_traits, store_traits
 from fedify_netlify.config.actors import actor_contradictions
 from fedify_netlify.config.apps import app_contradictions
-from fedify_netlify.config.schedule_rules import schedule_contradictions
+from fedify_netlify.config.schedule_checks import schedule_contradictions
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.core.runtime import split_template
 from fedify_netlify.core.wire import given
@@ -38,11 +38,11 @@ _POSITIVE_DURATIONS = (
 
 
 def contradictions(config: SiteConfig) -> Iterator[Flaw]:
-    stores = store_rules(config)
+    stores = store_traits(config)
     for name, store in stores.items():
         yield from within(("stores", name), store.contradictions())
         yield from within(("stores", name), _ttls(store.config))
-    for name, queue in queue_rules(config).items():
+    for name, queue in queue_traits(config).items():
         yield from within(("queues", name), _store_references(queue, stores))
         for section, key in _POSITIVE_DURATIONS:
             if duration := setting(queue.config, section, key):
@@ -89,7 +89,7 @@ def _ttls(store: StoreConfig) -> Iterator[Flaw]:
 
 
 def _store_references(
-    queue: QueueRules[Any], stores: Mapping[str, StoreRules[Any]]
+    queue: QueueTraits[Any], stores: Mapping[str, StoreTraits[Any]]
 ) -> Iterator[Flaw]:
     usual = setting(queue.config, "store")
     for section, name in store_references(queue.config).items():

@@ -4,11 +4,11 @@ from datetime import timedelta
 from typing import Any
 
 from fedify_netlify.backend_api import settings
-from fedify_netlify.backend_api.rules import QueueRules
+from fedify_netlify.backend_api.traits import QueueTraits
 from fedify_netlify.generated.models.check_report import RetryTimes
 
 
-def retry_timeline(queue: QueueRules[Any]) -> list[RetryTimes]:
+def retry_timeline(queue: QueueTraits[Any]) -> list[RetryTimes]:
     backoff = settings.backoff(queue.config)
     retries = []
     earliest = latest = timedelta(0)

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic_core import MISSING
 
 from fedify_netlify.backend_api import settings
-from fedify_netlify.backend_api.rules import FedifyStore, store_rules
+from fedify_netlify.backend_api.traits import FedifyStore, store_traits
 from fedify_netlify.backend_api.typescript import (
     DEPLOY_FUNCTIONS,
     MARK,
@@ -100,7 +100,7 @@ def render_site_module(site: Site) -> str | None:
 
 def _store(site: Site, name: str) -> FedifyStore:
     config = site.store_configs[name]
-    if (store := store_rules(site.config)[name].in_fedify()) is None:
+    if (store := store_traits(site.config)[name].in_fedify()) is None:
         raise ExportError(
             f"A `fedify` consumer cannot reach the {config.type} store {name!r} from a Netlify "
             "Function. Give it a netlify-blobs or postgres store."

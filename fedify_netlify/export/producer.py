@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 from pydantic_core import MISSING
 
 from fedify_netlify.backend_api import settings
-from fedify_netlify.backend_api.rules import ProducerStore, store_rules
+from fedify_netlify.backend_api.traits import ProducerStore, store_traits
 from fedify_netlify.backend_api.typescript import (
     DEPLOY_FUNCTIONS,
     MARK,
@@ -18,7 +18,7 @@ from fedify_netlify.backend_api.typescript import (
     render,
 )
 from fedify_netlify.backends.netlify import limits, long_tasks
-from fedify_netlify.backends.netlify.rules import blobs_in_producer
+from fedify_netlify.backends.netlify.config import blobs_in_producer
 from fedify_netlify.backends.netlify.settings import is_noted, is_swept, netlify_queues
 from fedify_netlify.config import Site
 from fedify_netlify.core.durations import milliseconds, parse_duration
@@ -179,7 +179,7 @@ def _stores(site: Site, queue: NetlifyQueueConfig) -> dict[str, ProducerStore]:
     found = {}
     for member, section in (("ordering", "ordering"), ("jobStore", "jobs")):
         name = settings.setting(queue, section, "store")
-        if name and (store := store_rules(site.config)[name].in_producer()):
+        if name and (store := store_traits(site.config)[name].in_producer()):
             url = settings.setting(site.store_configs[name], "url") or ""
             refuse_password(url, f"stores.{name}.url", TASKS_MODULE)
             found[member] = store

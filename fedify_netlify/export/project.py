@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fedify_netlify.backend_api import settings
-from fedify_netlify.backend_api.rules import exported_folders, queue_rules, store_rules
+from fedify_netlify.backend_api.traits import exported_folders, queue_traits, store_traits
 from fedify_netlify.backends.netlify import settings as netlify_settings
 from fedify_netlify.config import Site
 from fedify_netlify.config.apps import site_apps
@@ -108,8 +108,8 @@ def _project_files(site: Site) -> dict[str, str]:
     files = task_model_files(site)
     if module := render_site_module(site):
         files[SITE_MODULE] = module
-    for rules in (*store_rules(site.config).values(), *queue_rules(site.config).values()):
-        files |= rules.exported_files(site)
+    for traits in (*store_traits(site.config).values(), *queue_traits(site.config).values()):
+        files |= traits.exported_files(site)
     return files
 
 

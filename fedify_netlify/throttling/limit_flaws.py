@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from pydantic_core import MISSING
 
-from fedify_netlify.backend_api.rules import store_rules
 from fedify_netlify.backend_api.settings import QueueConfig
+from fedify_netlify.backend_api.traits import store_traits
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import FedifyConsumer, SiteConfig
 from fedify_netlify.text.hints import Flaw, KeyPath
@@ -29,7 +29,7 @@ def contradictions(site: SiteConfig, queue: QueueConfig) -> Iterator[Flaw]:
 
 def failures(site: SiteConfig, queue: QueueConfig) -> Iterator[Flaw]:
     for path in _limit_paths(queue):
-        store = store_rules(site).get(store_of(site, queue) or "")
+        store = store_traits(site).get(store_of(site, queue) or "")
         if isinstance(queue.consumer, FedifyConsumer):
             yield path, "a `fedify` consumer does not hold tasks to it: use a `python` one"
         elif store and (loss := store.loss()):

@@ -135,10 +135,10 @@ class Limits:
 
 
 def store_of(site: SiteConfig, queue: QueueConfig) -> str | None:
-    # Not at the top: a function that has no limits starts without the rules.
-    from fedify_netlify.backend_api.rules import store_rules
+    # Not at the top: a function that has no limits starts without the traits.
+    from fedify_netlify.backend_api.traits import store_traits
 
-    stores = store_rules(site)
+    stores = store_traits(site)
     names = (setting(queue, section, "store") for section in STORE_SECTIONS)
     return next((name for name in names if name in stores and stores[name].has_cas), None)
 

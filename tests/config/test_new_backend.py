@@ -44,17 +44,17 @@ TRIAL_BACKEND = """
     def build_store(site, name, config):
         return TrialStore(site.root / config.file)
 """
-TRIAL_RULES = """
-    from fedify_netlify.backend_api.rules import StoreRules
+TRIAL_TRAITS = """
+    from fedify_netlify.backend_api.traits import StoreTraits
 
-    class TrialRules(StoreRules):
+    class TrialTraits(StoreTraits):
         has_cas = False
 
         def failures(self):
             if not self.config.file.endswith(".json"):
                 yield ("file",), "it must end in .json"
 
-    RULES = {"trial": TrialRules}
+    TRAITS = {"trial": TrialTraits}
 """
 
 
@@ -79,7 +79,7 @@ def test_a_trial_store_takes_one_folder_and_the_schema(project):
     project.write("schemas/config.schema.json", schema)
     project.write("fedify_netlify/backends/trial/__init__.py", "")
     project.write("fedify_netlify/backends/trial/backend.py", TRIAL_BACKEND)
-    project.write("fedify_netlify/backends/trial/rules.py", TRIAL_RULES)
+    project.write("fedify_netlify/backends/trial/config.py", TRIAL_TRAITS)
     assert "generated/models/config.py" in run("generate")
 
     project.configure(
@@ -98,14 +98,14 @@ def test_a_trial_store_takes_one_folder_and_the_schema(project):
 
     lint = "from importlinter.cli import lint_imports_command as lint; lint(['--no-cache'])"
     assert (done := python(project, "-c", lint)).returncode == 0, done.stdout
-    project.write("fedify_netlify/cli/asking.py", "import fedify_netlify.backends.trial.rules")
+    project.write("fedify_netlify/cli/asking.py", "import fedify_netlify.backends.trial.config")
     project.write(
-        "fedify_netlify/backends/trial/asking.py", "import fedify_netlify.backends.memory.rules"
+        "fedify_netlify/backends/trial/asking.py", "import fedify_netlify.backends.memory.config"
     )
     assert "2 kept, 2 broken" in python(project, "-c", lint).stdout
 
 
-def test_a_site_is_built_without_rules_or_other_back_ends(project):
+def test_a_site_is_built_without_traits_or_other_back_ends(project):
     script = """if True:
         import pathlib, sys
         from fedify_netlify.config.site import Site
@@ -118,7 +118,7 @@ def test_a_site_is_built_without_rules_or_other_back_ends(project):
     """
     modules = python(project, "-c", script).stdout.split()
     assert "fedify_netlify.backends.netlify.backend" in modules
-    assert not [name for name in modules if name.endswith(".rules")]
+    assert not [name for name in modules if name.endswith((".traits", "netlify.config"))]
     assert not {"fedify_netlify.backends.cloudflare", "fedify_netlify.backends.postgres"} & set(
         modules
     )

@@ -1,6 +1,6 @@
 """The packages that this package itself imports in a function."""
 
-from fedify_netlify.backend_api.rules import store_kinds, store_rules
+from fedify_netlify.backend_api.traits import store_kinds, store_traits
 from fedify_netlify.config import Site
 from fedify_netlify.core.wire import given
 from fedify_netlify.payloads.declared import declared_tasks
@@ -27,7 +27,7 @@ def needs(site: Site, names: set[str], extras: set[str]) -> list[str]:
     actors = given(site.config.actors, {}).values()
     names = names | ({"actors"} if actors else set())
     names |= {"sync_feed" for actor in actors if given(actor.feed, None)}
-    stores = [type(rules) for rules in store_rules(site.config).values()]
+    stores = [type(traits) for traits in store_traits(site.config).values()]
     # A store that the code makes itself is in no YAML.
     stores += [kind for kind in store_kinds() if kind.extra in extras or kind.class_name in names]
     return [

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from urllib.parse import unquote
 
-from fedify_netlify.backend_api.rules import store_rules
 from fedify_netlify.backend_api.settings import setting, store_references
+from fedify_netlify.backend_api.traits import store_traits
 from fedify_netlify.backends.netlify.settings import netlify_queues
 from fedify_netlify.config import Site
 from fedify_netlify.config.loading import CONFIG_VARIABLE
@@ -146,7 +146,7 @@ def refuse_outside_queue_state(site: Site) -> None:
 def _is_outside(site: Site, name: str) -> bool:
     template = setting(site.store_configs[name], "url")
     if template is None:
-        return not store_rules(site.config)[name].is_local_without_url
+        return not store_traits(site.config)[name].is_local_without_url
     try:
         return not is_local(site.runtime.expand(template))
     except MissingCredentialsError:

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from fedify_netlify.backend_api.doctor_checks import Checking
 from fedify_netlify.backend_api.kv_admin import admin_of
-from fedify_netlify.backend_api.rules import CAS_SECTIONS
+from fedify_netlify.backend_api.traits import CAS_SECTIONS
 from fedify_netlify.config import Site
 from fedify_netlify.core.kv import ABSENT, OWN_PREFIX, CasKvStore, KvKey
 from fedify_netlify.errors import FedifyNetlifyError, MissingCredentialsError

@@ -9,7 +9,7 @@ from pydantic_core import MISSING
 
 from fedify_netlify.backend_api import settings
 from fedify_netlify.backend_api.parts import SiteView
-from fedify_netlify.backend_api.rules import QueueRules, StoreRules, unexpanded
+from fedify_netlify.backend_api.traits import QueueTraits, StoreTraits, unexpanded
 from fedify_netlify.backends.cloudflare.d1_schema import check_table_name
 from fedify_netlify.backends.cloudflare.exporting import FOLDER, cloudflare_files
 from fedify_netlify.core.durations import parse_duration
@@ -33,7 +33,7 @@ class _BehindProxy:
         return cloudflare_files(site)
 
 
-class D1Rules(_BehindProxy, StoreRules[D1StoreConfig]):
+class D1Traits(_BehindProxy, StoreTraits[D1StoreConfig]):
     def failures(self) -> Iterator[Flaw]:
         yield from unexpanded(self.config, "table")
         try:
@@ -42,11 +42,11 @@ class D1Rules(_BehindProxy, StoreRules[D1StoreConfig]):
             yield ("table",), str(error)
 
 
-class WorkersKvRules(_BehindProxy, StoreRules[WorkersKvStoreConfig]):
+class WorkersKvTraits(_BehindProxy, StoreTraits[WorkersKvStoreConfig]):
     has_cas = False
 
 
-class CloudflareQueueRules(_BehindProxy, QueueRules[CloudflareQueueConfig]):
+class CloudflareQueueTraits(_BehindProxy, QueueTraits[CloudflareQueueConfig]):
     longest_backoff = timedelta(hours=24)
     longest_backoff_in_words = "24 hours, Cloudflare's limit"
     longest_delay = longest_backoff
@@ -69,10 +69,10 @@ class CloudflareQueueRules(_BehindProxy, QueueRules[CloudflareQueueConfig]):
         wait = timedelta(seconds=ceil(min(backoff, self.longest_backoff).total_seconds()))
         return wait, wait
 
-    def unfit_store(self, section: str, store: StoreRules[Any]) -> str | None:
+    def unfit_store(self, section: str, store: StoreTraits[Any]) -> str | None:
         if section != "ordering":
             return super().unfit_store(section, store)
-        if isinstance(store, WorkersKvRules):
+        if isinstance(store, WorkersKvTraits):
             return None
         return f"a cloudflare queue's locks need a cloudflare-kv store, not {store.name!r}"
 
@@ -101,8 +101,8 @@ class CloudflareQueueRules(_BehindProxy, QueueRules[CloudflareQueueConfig]):
             yield ("ordering", "lock_ttl"), "Workers KV keeps a lock for 60 s at least"
 
 
-RULES = {
-    "cloudflare-d1": D1Rules,
-    "cloudflare-kv": WorkersKvRules,
-    "cloudflare": CloudflareQueueRules,
+TRAITS = {
+    "cloudflare-d1": D1Traits,
+    "cloudflare-kv": WorkersKvTraits,
+    "cloudflare": CloudflareQueueTraits,
 }

@@ -37,7 +37,7 @@ class ProducerStore(NamedTuple):
     arguments: str
 
 
-class Rules(Generic[C]):
+class Traits(Generic[C]):
     """The path of a flaw starts below the entry's own name."""
 
     exported_folder: str | None = None
@@ -62,7 +62,7 @@ class Rules(Generic[C]):
         return {}
 
 
-class StoreRules(Rules[C]):
+class StoreTraits(Traits[C]):
     has_cas = True
     is_shared = True
     """Whether other processes see its entries."""
@@ -89,7 +89,7 @@ class StoreRules(Rules[C]):
         return None
 
 
-class QueueRules(Rules[C]):
+class QueueTraits(Traits[C]):
     longest_backoff: timedelta
     longest_backoff_in_words: str
     longest_delay = timedelta.max
@@ -127,7 +127,7 @@ class QueueRules(Rules[C]):
         """The shortest and the longest real wait."""
         return backoff, backoff
 
-    def unfit_store(self, section: str, store: StoreRules[Any]) -> str | None:
+    def unfit_store(self, section: str, store: StoreTraits[Any]) -> str | None:
         """Why that section cannot name that store."""
         if section in CAS_SECTIONS and not store.has_cas:
             advice = "use a netlify-blobs, postgres or cloudflare-d1 store"
@@ -135,16 +135,16 @@ class QueueRules(Rules[C]):
         return None
 
 
-def store_rules(site: SiteConfig) -> dict[str, StoreRules[Any]]:
-    return _rules(site, given(site.stores, {}))
+def store_traits(site: SiteConfig) -> dict[str, StoreTraits[Any]]:
+    return _traits(site, given(site.stores, {}))
 
 
-def queue_rules(site: SiteConfig) -> dict[str, QueueRules[Any]]:
-    return _rules(site, given(site.queues, {}))
+def queue_traits(site: SiteConfig) -> dict[str, QueueTraits[Any]]:
+    return _traits(site, given(site.queues, {}))
 
 
-def store_kinds() -> list[type[StoreRules[Any]]]:
-    return [kind for kind in _kinds() if issubclass(kind, StoreRules)]
+def store_kinds() -> list[type[StoreTraits[Any]]]:
+    return [kind for kind in _kinds() if issubclass(kind, StoreTraits)]
 
 
 def exported_folders() -> set[str]:
@@ -156,12 +156,12 @@ def unexpanded(config: object, key: str) -> Iterator[Flaw]:
         yield (key,), "${NAME} is read only in addresses: write the value itself here"
 
 
-def _kinds() -> list[type[Rules[Any]]]:
-    return [kind for module in parts_of_all("rules") for kind in module.RULES.values()]
+def _kinds() -> list[type[Traits[Any]]]:
+    return [kind for module in parts_of_all("config") for kind in module.TRAITS.values()]
 
 
-def _rules(site: SiteConfig, configs: dict[str, Any]) -> dict[str, Any]:
+def _traits(site: SiteConfig, configs: dict[str, Any]) -> dict[str, Any]:
     return {
-        name: part_of(config, "rules").RULES[config.type](site, name, config)
+        name: part_of(config, "config").TRAITS[config.type](site, name, config)
         for name, config in configs.items()
     }

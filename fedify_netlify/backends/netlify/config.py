@@ -6,15 +6,15 @@ from datetime import timedelta
 from pydantic_core import MISSING
 
 from fedify_netlify.apps.limits import RESERVED_FUNCTION
-from fedify_netlify.backend_api.rules import (
+from fedify_netlify.backend_api.settings import only_production_writes, setting, store_references
+from fedify_netlify.backend_api.traits import (
     FedifyStore,
     ProducerStore,
-    QueueRules,
-    StoreRules,
-    store_rules,
+    QueueTraits,
+    StoreTraits,
+    store_traits,
     unexpanded,
 )
-from fedify_netlify.backend_api.settings import only_production_writes, setting, store_references
 from fedify_netlify.backend_api.typescript import MARK, literal, render
 from fedify_netlify.backends.netlify import limits, long_tasks
 from fedify_netlify.backends.netlify.settings import (
@@ -35,7 +35,7 @@ from fedify_netlify.text.hints import Flaw, quoted
 _PREVIEW_CONTEXTS = {"deploy-preview", "branch-deploy", "preview-server"}
 
 
-class BlobsRules(StoreRules[BlobsStoreConfig]):
+class BlobsTraits(StoreTraits[BlobsStoreConfig]):
     is_local_without_url = True
 
     def contradictions(self) -> Iterator[Flaw]:
@@ -86,7 +86,7 @@ def blobs_in_producer(
     return ProducerStore("blobs.mts", module, "blobsStore", arguments)
 
 
-class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
+class NetlifyQueueTraits(QueueTraits[NetlifyQueueConfig]):
     takes_site_events = True
     longest_delay = limits.MAX_DELAY
     longest_backoff = limits.MAX_BACKOFF
@@ -156,7 +156,7 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
         has_tasks = queue.filter is not MISSING and queue.filter.task is not MISSING
         if has_tasks and "task" in left_out_types(queue):
             yield ("filter", "task"), "`filter.type` leaves out every task: add task to it"
-        store = store_rules(self.site).get(setting(queue, "ordering", "store") or "")
+        store = store_traits(self.site).get(setting(queue, "ordering", "store") or "")
         if store and (loss := store.loss()):
             yield (
                 ("ordering", "store"),
@@ -221,7 +221,7 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
                 break
 
     def _fedify_failures(self) -> Iterator[Flaw]:
-        queue, stores = self.config, store_rules(self.site)
+        queue, stores = self.config, store_traits(self.site)
         if setting(queue, "ordering", "gap_timeout"):
             yield (
                 ("ordering", "gap_timeout"),
@@ -259,4 +259,4 @@ class NetlifyQueueRules(QueueRules[NetlifyQueueConfig]):
                 )
 
 
-RULES = {"netlify-blobs": BlobsRules, "netlify": NetlifyQueueRules}
+TRAITS = {"netlify-blobs": BlobsTraits, "netlify": NetlifyQueueTraits}

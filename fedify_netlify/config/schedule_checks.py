@@ -6,14 +6,14 @@ from zoneinfo import ZoneInfo
 
 from pydantic_core import MISSING
 
-from fedify_netlify.backend_api.rules import QueueRules
+from fedify_netlify.backend_api.traits import QueueTraits
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import ScheduleConfig
 from fedify_netlify.tasks.schedules import schedule_of
 from fedify_netlify.text.hints import Flaw
 
 
-def schedule_contradictions(queue: QueueRules[Any]) -> Iterator[Flaw]:
+def schedule_contradictions(queue: QueueTraits[Any]) -> Iterator[Flaw]:
     for name, task in given(queue.config.tasks, {}).items():
         for key in ("schedule", "trigger"):
             if getattr(task, key) is MISSING:
@@ -29,7 +29,7 @@ def schedule_contradictions(queue: QueueRules[Any]) -> Iterator[Flaw]:
                 yield ("tasks", name, "schedule", *below), cause
 
 
-def schedule_doubts(queue: QueueRules[Any]) -> Iterator[Flaw]:
+def schedule_doubts(queue: QueueTraits[Any]) -> Iterator[Flaw]:
     if queue.takes_site_events and queue.is_deployed and "production" not in queue.config.contexts:
         for name, task in given(queue.config.tasks, {}).items():
             if task.schedule is not MISSING:

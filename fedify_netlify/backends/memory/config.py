@@ -1,10 +1,10 @@
 """What the YAML may say of a memory store, and what follows from it."""
 
-from fedify_netlify.backend_api.rules import FedifyStore, StoreRules
+from fedify_netlify.backend_api.traits import FedifyStore, StoreTraits
 from fedify_netlify.generated.models.config import MemoryStoreConfig
 
 
-class MemoryRules(StoreRules[MemoryStoreConfig]):
+class MemoryTraits(StoreTraits[MemoryStoreConfig]):
     is_shared = False
     is_local_without_url = True
 
@@ -16,4 +16,4 @@ class MemoryRules(StoreRules[MemoryStoreConfig]):
         return FedifyStore("once(() => new MemoryKvStore())", imports)
 
 
-RULES = {"memory": MemoryRules}
+TRAITS = {"memory": MemoryTraits}

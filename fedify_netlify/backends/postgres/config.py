@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pydantic_core import MISSING
 
-from fedify_netlify.backend_api.rules import FedifyStore, ProducerStore, StoreRules, unexpanded
+from fedify_netlify.backend_api.traits import FedifyStore, ProducerStore, StoreTraits, unexpanded
 from fedify_netlify.backend_api.typescript import MARK, address_expression, literal, render
 from fedify_netlify.backends.postgres.statements import Statements
 from fedify_netlify.core.wire import given
@@ -12,7 +12,7 @@ from fedify_netlify.generated.models.config import PostgresStoreConfig
 from fedify_netlify.text.hints import Flaw
 
 
-class PostgresRules(StoreRules[PostgresStoreConfig]):
+class PostgresTraits(StoreTraits[PostgresStoreConfig]):
     has_web_url = False
     # `dev` removes the default variable, unless it is local.
     is_local_without_url = True
@@ -55,4 +55,4 @@ class PostgresRules(StoreRules[PostgresStoreConfig]):
         return ProducerStore("postgres.mts", module, "postgresStore", f"() => {url}, {table}")
 
 
-RULES = {"postgres": PostgresRules}
+TRAITS = {"postgres": PostgresTraits}

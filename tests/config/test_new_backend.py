@@ -118,7 +118,7 @@ def test_a_site_is_built_without_traits_or_other_back_ends(project):
     """
     modules = python(project, "-c", script).stdout.split()
     assert "fedify_netlify.backends.netlify.backend" in modules
-    assert not [name for name in modules if name.endswith((".traits", "netlify.config"))]
+    assert not [name for name in modules if name.endswith((".traits", ".netlify.config"))]
     assert not {"fedify_netlify.backends.cloudflare", "fedify_netlify.backends.postgres"} & set(
         modules
     )

@@ -21,7 +21,7 @@ _SHAPE_A_LAYER = ("cache", "conda", "size", "toolchain")
 _SHAPE_A_KIND = {
     "python": ("interpreter", "zipping"),
     "packages": ("dependencies", "interpreter", "syntax", "trimming"),
-    "imports": ("functions", "syntax"),
+    "imports": ("functions", "needs", "shares", "syntax"),
 }
 
 

@@ -2,8 +2,10 @@
 
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import distributions
 from pathlib import Path
+from typing import Protocol
 
 from pydantic_core import MISSING
 
@@ -16,7 +18,7 @@ from fedify_netlify.export.packing import app_folder, needs, queue_folder
 from fedify_netlify.export.packing.cache import Cache, Layer
 from fedify_netlify.export.packing.projects import add_project_file, own_file, own_package
 from fedify_netlify.export.packing.reach import Entry, reaches
-from fedify_netlify.export.packing.requirements import Requirements
+from fedify_netlify.export.packing.requirements import MARKERS, Requirements, package_name
 from fedify_netlify.export.packing.shares import Imports, Installed, Wants
 from fedify_netlify.export.packing.sources import (
     Sources,
@@ -24,8 +26,7 @@ from fedify_netlify.export.packing.sources import (
     conventional_data,
     django_modules,
 )
-from fedify_netlify.export.packing.syntax import NEVER_RUN
-from fedify_netlify.export.packing.toolchain import Toolchain
+from fedify_netlify.export.packing.syntax import NEVER_RUN, Code
 from fedify_netlify.generated.models.config import PythonConfig, PythonConsumer
 from fedify_netlify.generated.models.pack_records import LayerImports
 from fedify_netlify.payloads.declared import MODELS_PACKAGE, declared_tasks
@@ -36,10 +37,20 @@ def python_consumers(site: Site) -> dict[str, PythonConsumer]:
     return {name: each for name, each in consumers.items() if isinstance(each, PythonConsumer)}
 
 
+class Reader(Protocol):
+    """Reads syntax: the pack's own Python for `build`, and the running one for `dev`."""
+
+    minor: str
+
+    def read(self, files: Sequence[Path], *, only_statements: bool = False) -> list[list[Code]]: ...
+
+    def read_file(self, file: Path) -> list[Code]: ...
+
+
 class Functions:
     """Each goes by the folder that holds its own packages."""
 
-    def __init__(self, site: Site, toolchain: Toolchain) -> None:
+    def __init__(self, site: Site, toolchain: Reader) -> None:
         self._toolchain = toolchain
         python, consumers = given(site.config.python, PythonConfig()), python_consumers(site)
         self.own_package = own_package(site.root)
@@ -73,24 +84,32 @@ class Functions:
         def imports_of(entries: set[str]) -> Imports:
             def fill(target: Path) -> None:
                 target.mkdir()
-                imports = LayerImports(files=self._read(packages, entries))
+                imports = LayerImports(files=self.imports_of(installed, entries))
                 (target / "imports.json").write_text(json.dumps(imports.to_wire()))
 
             entry = cache.entry("imports", (str(packages.folder), sorted(entries)), fill)
             return LayerImports.from_wire(json.loads((entry / "imports.json").read_bytes())).files
 
-        installed = Installed(packages.folder, self._toolchain.minor)
-        shares = installed.shares(self._wants, self._listed, self.own, imports_of)
-        return {
-            name: installed.entries(names) | installed.unclaimed for name, names in shares.items()
-        }
+        found = {package_name(p.name): p for p in distributions(path=[str(packages.folder)])}
+        minor = self._toolchain.minor
+        python = {"python_version": minor, "python_full_version": f"{minor}.99"}
+        installed = Installed(found, MARKERS | python)
+        present = {path.name for path in packages.folder.iterdir()} - {"__pycache__"}
+        unclaimed = present - installed.entries(found)
+        shares = self.packages(installed, imports_of)
+        return {name: installed.entries(names) | unclaimed for name, names in shares.items()}
 
-    def _read(self, packages: Layer, entries: set[str]) -> dict[str, list[str]]:
-        places = {file.relative_to(packages.folder): file for file in packages.folder.rglob("*.py")}
-        places = {place: file for place, file in places.items() if place.parts[0] in entries}
+    def packages(
+        self, installed: Installed, imports_of: Callable[[set[str]], Imports]
+    ) -> dict[str, set[str]]:
+        """The names of those that each carries."""
+        return installed.shares(self._wants, self._listed, self.own, imports_of)
+
+    def imports_of(self, installed: Installed, entries: set[str]) -> dict[str, list[str]]:
+        places = installed.worth_reading(entries)
         read = self._toolchain.read(list(places.values()), only_statements=True)
         return {
-            place.as_posix(): sorted(
+            place: sorted(
                 {name.partition(".")[0] for _, name, need in parts[0].imports if need != NEVER_RUN}
             )
             for place, parts in zip(places, read, strict=True)
@@ -135,7 +154,7 @@ def _sources(
     python: PythonConfig,
     consumers: Mapping[str, PythonConsumer],
     entries: Mapping[str, Entry],
-    toolchain: Toolchain,
+    toolchain: Reader,
 ) -> Sources:
     modules = [module for entry in entries.values() for module in entry.modules]
     patterns = [*given(python.include, ())]

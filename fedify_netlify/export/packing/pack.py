@@ -14,7 +14,7 @@ from pathlib import Path
 
 from fedify_netlify.backend_api import settings
 from fedify_netlify.backends.netlify import settings as netlify_settings
-from fedify_netlify.config import Site, packed
+from fedify_netlify.config import Site
 from fedify_netlify.config.apps import site_apps
 from fedify_netlify.config.stray_tasks import refuse_stray_tasks
 from fedify_netlify.core.wire import given
@@ -32,13 +32,13 @@ from fedify_netlify.export.packing.cache import Cache, Layer
 from fedify_netlify.export.packing.functions import Functions, lay_out, python_consumers
 from fedify_netlify.export.packing.interpreter import write_interpreter
 from fedify_netlify.export.packing.secrets import secret_by_content
+from fedify_netlify.export.packing.settings import packed_settings
 from fedify_netlify.export.packing.sources import (
     Sources,
     unpacked_data,
 )
 from fedify_netlify.export.packing.toolchain import Toolchain, why_pack_cannot_run
 from fedify_netlify.generated.models.config import PythonConfig
-from fedify_netlify.payloads.declared import declared_tasks
 
 _OWN_PACKAGE = Path(__file__).parents[2]
 # They need tools that only a developer's machine has.
@@ -50,7 +50,6 @@ _ONLY_FOR_COMMANDS = (
     *("operations/message_file.py", "operations/sending.py", "operations/starter"),
 )
 _MADE = (PACK_FOLDER, PACKAGES_FOLDER)
-_SCHEMAS_FOLDER = "task-schemas"
 
 
 @dataclass(frozen=True)
@@ -193,19 +192,7 @@ def _import_each_function(
 
 
 def _settings_files(site: Site) -> dict[str, str]:
-    """The config, and each task's schema with the files that it refers to joined in."""
-    from fedify_netlify.export.schema_bundle import bundled_schema
-
-    config = packed.to_plain(site.config)
-    # Requirements are of no use at run time, and a URL among them may hold a token.
-    config.pop("python", None)
-    for queue in config.get("queues", {}).values():
-        queue.get("consumer", {}).pop("requirements", None)
-    files = {}
-    for task in declared_tasks(site):
-        name = f"{_SCHEMAS_FOLDER}/{task.module}.json"
-        files[name] = json.dumps(bundled_schema(task.schema, task.class_name))
-        config["queues"][task.queue]["tasks"][task.name]["schema"] = f"../{name}"
+    config, files = packed_settings(site, "..")
     text = json.dumps(config)
     addresses = [store.get("url", "") for store in config.get("stores", {}).values()]
     password = "it holds a password" if any(map(settings.holds_password, addresses)) else None

@@ -5,7 +5,7 @@ All were resolved together, so every function has the same version of whatever i
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from importlib.metadata import distributions
+from importlib.metadata import Distribution
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from fedify_netlify.export.packing.needs import ALWAYS
 from fedify_netlify.export.packing.reach import Reach
-from fedify_netlify.export.packing.requirements import MARKERS, package_name
+from fedify_netlify.export.packing.requirements import package_name
 
 Imports = Mapping[str, Sequence[str]]
 """What each file of the installed packages imports."""
@@ -21,6 +21,8 @@ Imports = Mapping[str, Sequence[str]]
 # What such a subpackage imports is for those who ask for it, as `django.contrib.gis` shows.
 _OPT_IN = ("contrib", "integrations")
 _NOT_FOR_RUNNING = re.compile(r"dev|test|doc|lint|typ|mypy|bench|check|cli|example")
+_IMPORT_LINE = re.compile(rb"import\b(?:\\\r?\n|[^\n])*"), re.compile(rb"from(?=[\s\\]+(\w+))")
+_WORD = re.compile(rb"\w+")
 
 
 class Wants(NamedTuple):
@@ -31,17 +33,12 @@ class Wants(NamedTuple):
 
 
 class Installed:
-    def __init__(self, folder: Path, python: str) -> None:
-        self._packages = {package_name(p.name): p for p in distributions(path=[str(folder)])}
-        self._markers = {**MARKERS, "python_version": python, "python_full_version": f"{python}.99"}
-        self._entries = {
-            name: {file.parts[0] for file in package.files or ()} - {"..", "__pycache__", "bin"}
-            for name, package in self._packages.items()
-        }
-        present = {path.name for path in folder.iterdir()} - {"__pycache__"}
-        self.unclaimed = present - self.entries(self._packages)
-        """Files and folders that no package lists as its own."""
-        self._requirements = {n: [*_parsed(p.requires or ())] for n, p in self._packages.items()}
+    """`markers` say how the machine that will run the packages differs from this one."""
+
+    def __init__(self, packages: Mapping[str, Distribution], markers: Mapping[str, str]) -> None:
+        self._packages, self._markers = packages, markers
+        self._entries = {name: _entries_of(package) for name, package in packages.items()}
+        self._requirements = {n: [*parsed(p.requires or ())] for n, p in self._packages.items()}
         self._extras = {name: self._extras_of(name) for name in self._packages}
         self._hosts = {
             name: {g.partition(mark)[0] for g in package.entry_points.groups for mark in "._"}
@@ -58,16 +55,33 @@ class Installed:
         """Their files and folders."""
         return {entry for name in names for entry in self._entries[name]}
 
+    def paths(self, names: Iterable[str]) -> dict[str, Path]:
+        """Where each of their entries is."""
+        return {
+            entry: Path(str(self._packages[name].locate_file(entry)))
+            for name in names
+            for entry in self._entries[name]
+        }
+
     def required_by(self, lines: Iterable[str]) -> set[str]:
-        seen: set[tuple[str, str]] = set()
-        waiting = [(wanted, "") for wanted in _parsed(lines)]
-        while waiting:
-            wanted, extra = waiting.pop()
-            if (name := package_name(wanted.name)) in self._packages and self._holds(wanted, extra):
-                for _, more in {(name, each) for each in ("", *wanted.extras)} - seen:
-                    seen.add((name, more))
-                    waiting += [(inner, more) for inner in self._requirements[name]]
-        return {name for name, _ in seen}
+        return required_by(lines, self._requirements.get, self._markers)
+
+    def worth_reading(self, entries: set[str]) -> dict[str, Path]:
+        """The files that may import a package which does not go with their own in any case.
+
+        They are few, and parsing them all would take seconds.
+        """
+        found = {}
+        for name in self._packages:
+            others = self._packages.keys() - self.required_by([name, *ALWAYS])
+            modules = {entry.partition(".")[0] for entry in self.entries(others)}
+            words = {module.encode() for module in (*modules, "fedify_netlify")}
+            for entry, path in self.paths([name]).items():
+                files = path.rglob("*.py") if entry in entries else ()
+                for file in [path] if entry in entries and path.suffix == ".py" else files:
+                    if file.is_file() and _may_import(file.read_bytes(), words):
+                        found[file.relative_to(path.parent).as_posix()] = file
+        return found
 
     def shares(
         self,
@@ -145,14 +159,50 @@ class Installed:
         return self._packages.keys() & {
             package_name(wanted.name)
             for wanted in self._requirements[name]
-            if any(self._holds(wanted, e) for e in extras if not _NOT_FOR_RUNNING.search(e))
+            for extra in extras
+            if not _NOT_FOR_RUNNING.search(extra) and _holds(wanted, extra, self._markers)
         }
 
-    def _holds(self, wanted: Requirement, extra: str) -> bool:
-        return not wanted.marker or wanted.marker.evaluate({**self._markers, "extra": extra})
+
+def required_by(
+    lines: Iterable[str],
+    requirements_of: Callable[[str], Sequence[Requirement] | None],
+    markers: Mapping[str, str],
+) -> set[str]:
+    """`requirements_of` gives None for a package that is not installed."""
+    seen: set[tuple[str, str]] = set()
+    waiting = [(wanted, "") for wanted in parsed(lines)]
+    while waiting:
+        wanted, extra = waiting.pop()
+        name = package_name(wanted.name)
+        if _holds(wanted, extra, markers) and (inner := requirements_of(name)) is not None:
+            for _, more in {(name, each) for each in ("", *wanted.extras)} - seen:
+                seen.add((name, more))
+                waiting += [(each, more) for each in inner]
+    return {name for name, _ in seen}
 
 
-def _parsed(lines: Iterable[str]) -> Iterator[Requirement]:
+def _holds(wanted: Requirement, extra: str, markers: Mapping[str, str]) -> bool:
+    return not wanted.marker or wanted.marker.evaluate({**markers, "extra": extra})
+
+
+def _entries_of(package: Distribution) -> set[str]:
+    if record := package.read_text("RECORD"):
+        # `files` would look at each file.
+        entries = {re.split("[/,]", line.lstrip('"'))[0] for line in record.splitlines()}
+    else:
+        # As a system's own packages are installed.
+        modules = (package.read_text("top_level.txt") or package.name.replace("-", "_")).split()
+        entries = {module + ending for module in modules for ending in ("", ".py")}
+    return entries - {"", "..", "__pycache__", "bin"}
+
+
+def _may_import(source: bytes, modules: set[bytes]) -> bool:
+    lines = (line for pattern in _IMPORT_LINE for line in pattern.findall(source))
+    return not modules.isdisjoint(_WORD.findall(b" ".join(lines)))
+
+
+def parsed(lines: Iterable[str]) -> Iterator[Requirement]:
     for line in lines:
         try:
             yield Requirement(line)

@@ -18,6 +18,7 @@ from fedify_netlify.config.job_checks import job_doubts, job_failures
 from fedify_netlify.config.refusals import addresses, within
 from fedify_netlify.config.schedule_checks import schedule_doubts
 from fedify_netlify.core.durations import format_duration, parse_duration
+from fedify_netlify.core.previews import uses_netlify_database
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.generated.models.config import (
@@ -39,6 +40,7 @@ def failures(config: SiteConfig, root: Path) -> Iterator[Flaw]:
         yield from within(("queues", name), _backoff(queue))
         yield from within(("queues", name), _task_schemas(queue.config, root))
         yield from within(("queues", name), queue.failures())
+        yield from within(("queues", name), _closed_to_previews(config, queue.config, root))
         yield from within(("queues", name), job_failures(queue))
         yield from within(("queues", name), limit_flaws.failures(config, queue.config))
     yield from app_failures(config)
@@ -80,6 +82,18 @@ def _backoff(queue: QueueTraits[Any]) -> Iterator[Flaw]:
     for key, wait in waits.items():
         if wait > longest:
             yield ("retries", "backoff", key), f"a backoff of {format_duration(wait)} is over {cap}"
+
+
+def _closed_to_previews(config: SiteConfig, queue: QueueConfig, root: Path) -> Iterator[Flaw]:
+    if {"production", "dev"}.issuperset(getattr(queue, "contexts", ())):
+        return
+    has_branch, stores = uses_netlify_database(root), given(config.stores, {})
+    for name in dict.fromkeys(store_references(queue).values()):
+        if name in stores and settings.only_production_writes(stores[name], has_branch=has_branch):
+            advice = "keep this queue's state in Blobs, or give that store `previews: shared`"
+            if not settings.only_production_writes(stores[name], has_branch=True):
+                advice = f"run `npm install @netlify/database`, {advice}"
+            yield ("contexts",), f"a preview cannot have a copy of the store {name!r}: {advice}"
 
 
 def _task_schemas(queue: QueueConfig, root: Path) -> Iterator[Flaw]:

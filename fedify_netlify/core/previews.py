@@ -1,12 +1,16 @@
 """Tells whether code is working for a deploy other than the published one."""
 
+import json
+from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from fedify_netlify.core.events import WorkloadEvent, current_event
 from fedify_netlify.core.runtime import Runtime
 
-NO_BRANCH_VARIABLE = "FEDIFY_NETLIFY_NO_DB_BRANCH"
-"""A worker sets it for a preview's process, whose NETLIFY_DB_URL is the worker's own."""
+DRIVER_VARIABLE = "NETLIFY_DB_DRIVER"
+"""Netlify sets it for an invocation whenever it gives that invocation NETLIFY_DB_URL."""
+_DATABASE_PACKAGES = ("@netlify/database", "@netlify/db")
 
 
 class Preview(NamedTuple):
@@ -31,3 +35,27 @@ def current_preview(runtime: Runtime, event: WorkloadEvent | None = None) -> Pre
 def preview_url(runtime: Runtime) -> str | None:
     preview = current_preview(runtime)
     return preview.url if preview else None
+
+
+def has_database_branch(environ: Mapping[str, str], root: Path) -> bool:
+    """Whether a preview's NETLIFY_DB_URL is its own branch, in a function or in a build.
+
+    One that was set by hand is the same in every deploy, and so is production's.
+    """
+    # A database's branch is named after git's, and this is the name of the live one.
+    if "production" in map(environ.get, ("BRANCH", "HEAD", "NETLIFY_BRANCH")):
+        return False
+    if environ.get("NETLIFY") == "true":
+        return uses_netlify_database(root)
+    return bool(environ.get(DRIVER_VARIABLE))
+
+
+def uses_netlify_database(root: Path) -> bool:
+    """As Netlify's build decides it, which then replaces any NETLIFY_DB_URL with its own."""
+    files = (folder / "package.json" for folder in (root, *root.parents))
+    try:
+        package = json.loads(next(filter(Path.is_file, files)).read_bytes())
+        listed = {*package.get("dependencies", ()), *package.get("devDependencies", ())}
+    except (StopIteration, OSError, ValueError, AttributeError, TypeError):
+        return False
+    return not listed.isdisjoint(_DATABASE_PACKAGES)

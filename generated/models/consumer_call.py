@@ -29,6 +29,13 @@ class ConsumerCall(Model):
             description="The origin at which the function was called, which in a preview is the preview's.",
         ),
     ] = MISSING
+    database_url: Annotated[
+        StrictStr | MISSING,
+        Field(
+            alias='databaseUrl',
+            description='Only for a preview: the address of the branch that Netlify Database has given it.',
+        ),
+    ] = MISSING
     takes: Annotated[
         Literal['all', 'short', 'long'] | MISSING,
         Field(description="Which of its queue's messages the function is for. By default, all."),

@@ -94,10 +94,33 @@ def test_check_refuses_a_queue_that_previews_could_not_use(tmp_path):
     for store, status in (
         (OUTSIDE["pg"], 1),
         ({**OUTSIDE["pg"], "previews": "shared"}, 0),
-        ({"type": "postgres"}, 0),
+        ({"type": "postgres"}, 1),
     ):
         project.configure(stores={"pg": store}, queues=queues)
         assert project.run("check").status == status
+    assert "npm install @netlify/database" in project.run("check").out
+    project.write("package.json", '{"devDependencies": {"@netlify/database": "2"}}')
+    assert project.run("check").status == 0
+
+
+@pytest.mark.parametrize(
+    ("variables", "is_apart"),
+    [
+        ({}, False),
+        ({"NETLIFY": "true"}, False),
+        ({"NETLIFY_DB_DRIVER": "serverless"}, True),
+        ({"NETLIFY_DB_DRIVER": "serverless", "NETLIFY_BRANCH": "production"}, False),
+    ],
+)
+async def test_a_preview_writes_only_to_a_database_that_netlify_gave_it(
+    tmp_path, variables, is_apart
+):
+    Project(tmp_path).configure(stores={"pg": {"type": "postgres"}})
+    environ = {"CONTEXT": "deploy-preview", "NETLIFY_DB_URL": "host=/no-socket", **variables}
+    async with load(tmp_path, runtime=Runtime(environ=environ)) as site:
+        with pytest.raises(FedifyNetlifyError) as failure:
+            await site.stores["pg"].set(("a",), 1)
+    assert isinstance(failure.value, DeployContextError) != is_apart
 
 
 THREADED = """\
@@ -120,11 +143,11 @@ async def write(ctx, text):
 """
 
 
-def write_by(worker, text, context):
+def write_by(worker, text, context, **more):
     call = {"eventName": "fedify:queue", "eventId": text, "attempt": 0}
     call["eventData"] = {"message": task_message("write", data=encode_task_data(text))}
     call |= {"deployContext": context, "headers": {"x-nf-deploy-id": text[0] * 24}}
-    body, now = json.dumps({**call, "timeoutMs": 120_000}), datetime.now(UTC)
+    body, now = json.dumps({**call, **more, "timeoutMs": 120_000}), datetime.now(UTC)
     headers = {
         "webhook-id": text,
         "webhook-timestamp": str(int(now.timestamp())),
@@ -151,7 +174,7 @@ async def test_in_a_worker_no_thread_of_a_previews_task_writes_to_production(tmp
             assert [entry.value async for entry in site.stores["own"].list()] == [text] * 3
 
 
-async def test_a_worker_has_no_branch_of_the_database_to_give_a_preview(tmp_path, netlify):
+async def test_a_worker_writes_a_previews_rows_to_its_branch_or_nowhere(tmp_path, netlify):
     project = Project(tmp_path)
     consumer = {"type": "remote", "handler": "app:federation"}
     project.configure(
@@ -164,6 +187,11 @@ async def test_a_worker_has_no_branch_of_the_database_to_give_a_preview(tmp_path
         with WorkerProcess(tmp_path).start(environ) as worker:
             assert write_by(worker, "live", "production") == {"verdict": "done"}, worker.log()
             verdict = write_by(worker, "a", "deploy-preview")
-        async with load(tmp_path, runtime=Runtime(environ=environ)) as site:
-            assert [entry.value async for entry in site.stores["own"].list()] == ["live"] * 3
+            server.sql("CREATE DATABASE branch")
+            branch = server.url_for(database="branch")
+            done = write_by(worker, "b", "deploy-preview", databaseUrl=branch)
+            assert done == {"verdict": "done"}, worker.log()
+        for text, url in (("live", environ["NETLIFY_DB_URL"]), ("b", branch)):
+            async with load(tmp_path, runtime=Runtime(environ={"NETLIFY_DB_URL": url})) as site:
+                assert [entry.value async for entry in site.stores["own"].list()] == [text] * 3
     assert "Nothing was written" in verdict["reason"]

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from contextlib import nullcontext
 from importlib.metadata import version
 
 import psycopg
@@ -149,32 +150,64 @@ def has_notes(url):
         return connection.execute("SELECT to_regclass('notes_note')").fetchone() != (None,)
 
 
-def test_a_preview_migrates_its_branch_and_never_production(server, migrated):
-    production, preview = new_database(server, "old"), {"CONTEXT": "deploy-preview"}
-    migrated(NETLIFY="true", CONTEXT="production", NETLIFY_DB_URL=production)
-    # As if the preview brought a new migration.
-    with psycopg.connect(production) as connection:
-        connection.execute("DROP TABLE notes_note; DELETE FROM django_migrations WHERE app='notes'")
-    assert "no database of its own" in migrated(asked=True, **preview)
-    branch = new_database(server, "branch", template="old")
-    assert "Applying notes.0001_initial" in migrated(NETLIFY_DB_URL=branch)
-    assert (has_notes(branch), has_notes(production)) == (True, False)
-    other = new_database(server, "other")
-    assert "no database of its own" in migrated(DATABASE_URL=other)
-    assert not has_notes(other)
+@pytest.fixture
+def netlify_database(project):
+    """With this package listed, Netlify's build sets NETLIFY_DB_URL, whatever the site says."""
+    file = project / "package.json"
+    file.write_text('{"dependencies": {"@netlify/database": "2"}}')
+    yield
+    file.unlink()
 
 
-def test_a_preview_leaves_alone_a_database_that_was_migrated_by_hand(server, migrated):
-    """As production's is, on the day that a pull request brings the first build that migrates."""
+@pytest.mark.fault("D11")
+def test_a_preview_migrates_only_the_branch_that_netlify_gives_it(
+    server, migrated, netlify_database
+):
+    branch, other = new_database(server, "branch"), new_database(server, "other")
+    preview = {"NETLIFY": "true", "CONTEXT": "deploy-preview", "NETLIFY_DB_URL": branch}
+    # Netlify gives a git branch of this name the live database.
+    assert "no database of its own" in migrated(HEAD="production", **preview)
+    assert "no database of its own" in migrated(asked=True, HEAD="topic", NETLIFY="")
+    assert not has_notes(branch)
+    assert "Applying notes.0001_initial" in migrated(**preview)
+    assert "another database than its own branch" in migrated(DATABASE_URL=other)
+    assert (has_notes(branch), has_notes(other)) == (True, False)
+
+
+@pytest.mark.fault("D11")
+def test_a_preview_leaves_alone_an_empty_database_that_was_set_by_hand(server, migrated):
     production = new_database(server, "by_hand")
-    migrated(NETLIFY="true", CONTEXT="deploy-preview", NETLIFY_DB_URL=production)
-    # One that starts empty goes on being migrated.
-    assert "No migrations to apply" in migrated()
+    variables = {"NETLIFY": "true", "CONTEXT": "deploy-preview", "NETLIFY_DB_URL": production}
+    assert "no database of its own" in migrated(asked=True, **variables)
     with psycopg.connect(production) as connection:
-        connection.execute("DROP TABLE notes_note")
-        connection.execute("DELETE FROM django_migrations WHERE app IN ('notes', 'fedify_netlify')")
-    assert "cannot tell its database from production's" in migrated()
-    assert not has_notes(production)
+        assert connection.execute("SELECT to_regclass('django_migrations')").fetchone() == (None,)
+
+
+@pytest.mark.parametrize(
+    ("name", "apps", "is_refused", "words"),
+    [
+        ("db.sqlite3", "auth notes", True, "The models of notes would have no tables"),
+        ("{tmp}/db.sqlite3", "auth", True, "would have its own"),
+        ("db.sqlite3", "auth", False, "warning: no migrations ran"),
+        ("file:notes/models.py?mode=ro", "auth notes", False, "can only read it"),
+        (":memory:", "", False, ""),
+    ],
+)
+def test_sqlite_is_refused_where_rows_would_be_lost_or_have_no_table(
+    project, monkeypatch, tmp_path, name, apps, is_refused, words
+):
+    labels = {"auth": ["django.contrib.auth", "django.contrib.contenttypes"], "notes": ["notes"]}
+    database = {"ENGINE": "django.db.backends.sqlite3", "NAME": name.format(tmp=tmp_path)}
+    installed = [app for label in apps.split() for app in labels[label]]
+    settings = project / PACK_FOLDER / "app/fallback.py"
+    settings.write_text(f"DATABASES = {{'default': {database}}}\nINSTALLED_APPS = {installed}\n")
+    monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "fallback")
+    said = []
+    with pytest.raises(BuildError, match="must not go live") if is_refused else nullcontext():
+        migrate(load(project), project / PACK_FOLDER, asked=True, say=said.append)
+    settings.unlink()
+    assert words in "".join(said) if words else not said
+    assert not list(project.rglob("db.sqlite3"))
 
 
 def test_a_build_that_is_not_netlifys_migrates_only_if_asked(server, migrated):

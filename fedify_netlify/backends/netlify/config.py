@@ -6,7 +6,7 @@ from datetime import timedelta
 from pydantic_core import MISSING
 
 from fedify_netlify.apps.limits import RESERVED_FUNCTION
-from fedify_netlify.backend_api.settings import only_production_writes, setting, store_references
+from fedify_netlify.backend_api.settings import setting
 from fedify_netlify.backend_api.traits import (
     FedifyStore,
     ProducerStore,
@@ -162,7 +162,6 @@ class NetlifyQueueTraits(QueueTraits[NetlifyQueueConfig]):
                 ("ordering", "store"),
                 f"ordering needs a crash-safe store, and {store.name!r} {loss}",
             )
-        yield from self._stores_closed_to_previews()
         if isinstance(queue.consumer, FedifyConsumer):
             yield from self._fedify_failures()
 
@@ -180,18 +179,6 @@ class NetlifyQueueTraits(QueueTraits[NetlifyQueueConfig]):
                 yield ("tasks", name), "the queue's `filter` drops this task"
         if isinstance(queue.consumer, FedifyConsumer):
             yield from self._fedify_doubts()
-
-    def _stores_closed_to_previews(self) -> Iterator[Flaw]:
-        stores = given(self.site.stores, {})
-        if _PREVIEW_CONTEXTS.isdisjoint(self.config.contexts):
-            return
-        for name in dict.fromkeys(store_references(self.config).values()):
-            if name in stores and only_production_writes(stores[name]):
-                yield (
-                    ("contexts",),
-                    f"a preview cannot have a copy of the store {name!r}: keep this queue's state "
-                    "in Blobs, or give that store `previews: shared`",
-                )
 
     def _shared_names(self) -> Iterator[Flaw]:
         """With the first of the earlier queues that has the same."""

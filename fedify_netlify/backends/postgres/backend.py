@@ -3,7 +3,7 @@
 from fedify_netlify.backend_api import settings
 from fedify_netlify.backend_api.parts import SiteView
 from fedify_netlify.backends.postgres.kv import PostgresKvStore
-from fedify_netlify.core.previews import NO_BRANCH_VARIABLE
+from fedify_netlify.core.previews import has_database_branch
 from fedify_netlify.generated.models.config import PostgresStoreConfig
 
 
@@ -16,6 +16,6 @@ def build_store(site: SiteView, name: str, config: PostgresStoreConfig) -> Postg
         ttls=settings.ttls(config),
         runtime=site.runtime,
     )
-    has_branch = NO_BRANCH_VARIABLE not in site.runtime.environ
+    has_branch = has_database_branch(site.runtime.environ, site.root)
     store.only_production_writes = settings.only_production_writes(config, has_branch=has_branch)
     return store

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fedify_netlify.config import Site
+from fedify_netlify.core.previews import current_preview, has_database_branch
 from fedify_netlify.core.wire import given
 from fedify_netlify.export.packing import BuildError
 from fedify_netlify.export.packing.toolchain import why_pack_cannot_run
@@ -23,8 +24,16 @@ def migrate(site: Site, pack: Path | None, *, asked: bool, say: Callable[[str], 
     # A site that only runs tasks belongs to a project that is deployed, and migrated, elsewhere.
     if not (asked or given(django.migrate, bool(given(site.config.apps, None)))):
         return
-    if not asked and os.environ.get("NETLIFY") != "true":
+    is_netlifys = os.environ.get("NETLIFY") == "true"
+    if not asked and not is_netlifys:
         say("no migrations ran, as this is not a build on Netlify. `--migrate` runs them.")
+        return
+    preview = current_preview(site.runtime)
+    if preview and not (is_netlifys and has_database_branch(os.environ, site.root)):
+        say(
+            f"warning: no migrations ran, as this {preview.context} has no database of its own. "
+            "Only the branch that Netlify Database gives its build is migrated."
+        )
         return
     if obstacle := why_pack_cannot_run():
         raise BuildError(f"The pack cannot migrate, as {obstacle}. Run `manage.py migrate`.")

@@ -1,20 +1,18 @@
 """For `build`: migrates Django's default database, with the code and packages of the pack."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Mapping
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from fedify_netlify.config.django_setup import set_up_django
 from fedify_netlify.core.previews import current_preview
 from fedify_netlify.core.runtime import Runtime
+from fedify_netlify.errors import ConfigError
 from fedify_netlify.hosts.function.child import as_in_a_function
 from fedify_netlify.text.secrets import describe_error
-
-# Django passes over a record of an app that it does not have.
-_OUR_RECORDS = "fedify_netlify"
 
 
 def main() -> None:
@@ -22,51 +20,77 @@ def main() -> None:
         try:
             site = Runtime().site
             set_up_django(site.config, site.root)
-            _migrate(import_module("django.db").connection)
+            _migrate(import_module("django.db").connection, site.root)
             status = 0
         except Exception as error:
-            print(describe_error(error, None))
+            print(error if isinstance(error, ConfigError) else describe_error(error, None))
             status = 1
     sys.stdout.flush()
     # Threads that the user's code has left must not keep the build.
     os._exit(status)
 
 
-def _migrate(connection: Any) -> None:
-    if connection.vendor in ("unknown", "sqlite"):
-        print("warning: no migrations ran, as the settings name no database server in this build.")
+def _migrate(connection: Any, root: Path) -> None:
+    """In a preview, `build` has made sure that NETLIFY_DB_URL is the preview's own branch."""
+    if preview := current_preview(Runtime()):
+        if not _is_the_branch(connection):
+            print(
+                f"warning: no migrations ran, as this {preview.context}'s settings name another "
+                "database than its own branch, which is at NETLIFY_DB_URL."
+            )
+            return
+    elif connection.vendor in ("unknown", "sqlite"):
+        _judge_without_server(connection, root)
         return
-    recorder = import_module("django.db.migrations.recorder").MigrationRecorder(connection)
-    place = _place(connection.get_connection_params())
-    preview, applied = current_preview(Runtime()), recorder.applied_migrations()
-    digest = hashlib.sha256(place.encode()).hexdigest()[:20]
-    # A branch is a copy, so it has production's mark too, but at another place.
-    productions = (_OUR_RECORDS, f"production-{digest}")
-    if preview and (place != _branch(connection) or productions in applied):
-        print(
-            f"warning: no migrations ran, as this {preview.context} has no database of its own. "
-            "Only the branch that Netlify Database gives it, at NETLIFY_DB_URL, is migrated."
-        )
-        return
-    if preview and applied and _OUR_RECORDS not in {app for app, _ in applied}:
-        print(
-            f"warning: no migrations ran, as this {preview.context} cannot tell its database from "
-            "production's. That takes one production build that migrates."
-        )
-        return
-    # First, since a migration that fails leaves the earlier ones in place.
-    if (mark := (_OUR_RECORDS, "preview") if preview else productions) not in applied:
-        recorder.record_applied(*mark)
     import_module("django.core.management").call_command("migrate", interactive=False)
 
 
-def _branch(connection: Any) -> str | None:
-    if connection.vendor != "postgresql" or not (url := os.environ.get("NETLIFY_DB_URL")):
+def _judge_without_server(connection: Any, root: Path) -> None:
+    """Refuses a site that would lose its rows, or have no table for its own models.
+
+    Django's own apps are often installed and never used, so their tables alone are no reason.
+    """
+    migrations = import_module("django.db.migrations.loader").MigrationLoader(None).disk_migrations
+    if not migrations:
+        return
+    file = _sqlite_file(connection, root)
+    is_read_only = file is not None and file.is_relative_to(root)
+    if file and is_read_only and file.is_file():
+        print(f"warning: the database is the packed {file.name}, so a function can only read it.")
+        return
+    lack = "the settings name no database server in this build"
+    remedy = "Run `npm install @netlify/database` and read NETLIFY_DB_URL, or name another server."
+    if file and not is_read_only:
+        raise ConfigError(
+            f"Each instance of a function would have its own {file}, and lose it, as {lack}. "
+            + remedy
+        )
+    own = {app for (app, _), each in migrations.items() if _source(each).is_relative_to(root)}
+    if own:
+        raise ConfigError(
+            f"The models of {', '.join(sorted(own))} would have no tables, as {lack}. {remedy}"
+        )
+    print(f"warning: no migrations ran, as {lack}. What needs a table, as the admin does, fails.")
+
+
+def _sqlite_file(connection: Any, root: Path) -> Path | None:
+    if connection.vendor != "sqlite" or connection.is_in_memory_db():
         return None
+    name = str(connection.settings_dict["NAME"]).removeprefix("file:").partition("?")[0]
+    return Path(os.path.normpath(root / name))
+
+
+def _source(migration: object) -> Path:
+    return Path(sys.modules[type(migration).__module__].__file__ or "")
+
+
+def _is_the_branch(connection: Any) -> bool:
+    if connection.vendor != "postgresql" or not (url := os.environ.get("NETLIFY_DB_URL")):
+        return False
     driver = connection.Database
     is_psycopg_3 = hasattr(driver, "conninfo")
     parse = driver.conninfo.conninfo_to_dict if is_psycopg_3 else driver.extensions.parse_dsn
-    return _place(parse(url))
+    return _place(parse(url)) == _place(connection.get_connection_params())
 
 
 def _place(parameters: Mapping[str, Any]) -> str:

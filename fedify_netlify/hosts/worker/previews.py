@@ -17,7 +17,7 @@ from typing import Any
 from fedify_netlify.concurrency.loops import finish_detached
 from fedify_netlify.config import Site
 from fedify_netlify.core.events import Verdict, WorkloadEvent
-from fedify_netlify.core.previews import NO_BRANCH_VARIABLE, current_preview
+from fedify_netlify.core.previews import DRIVER_VARIABLE, current_preview
 from fedify_netlify.core.runtime import Runtime, default_runtime
 from fedify_netlify.generated.models.config import SiteConfig
 from fedify_netlify.hosts import processes
@@ -36,17 +36,20 @@ class Previews:
         self._children: dict[tuple[str | None, ...], Child] = {}
         """The one that was last used comes last."""
 
-    def takes(self, queue: str, event: WorkloadEvent) -> bool:
-        """Whether the event is of another deploy than this process, and its queue runs there."""
-        runtime = self._site.runtime
-        return event.deploy_context in getattr(
-            self._site.queue_configs[queue], "contexts", ()
-        ) and current_preview(runtime, event) != current_preview(runtime)
+    def takes(self, queue: str, event: WorkloadEvent, branch: str | None) -> bool:
+        """Whether the event needs other variables than this process's, and its queue runs there.
 
-    async def handle(self, queue: str, event: WorkloadEvent) -> Verdict:
+        `branch` is the address of the preview's own database, if Netlify has given it one.
+        """
+        runtime = self._site.runtime
+        is_other = bool(branch) or current_preview(runtime, event) != current_preview(runtime)
+        contexts = getattr(self._site.queue_configs[queue], "contexts", ())
+        return is_other and event.deploy_context in contexts
+
+    async def handle(self, queue: str, branch: str | None, event: WorkloadEvent) -> Verdict:
         if not processes.IS_POSSIBLE:
             return Verdict("dead-letter", "a worker on Windows cannot keep a preview apart")
-        child, arrived = self._child_for(event), time.monotonic()
+        child, arrived = self._child_for(event, branch), time.monotonic()
         verdict: Verdict = await child.request((queue, event, arrived))
         return verdict
 
@@ -57,11 +60,14 @@ class Previews:
                 await asyncio.gather(child.request(None), return_exceptions=True)
             child.kill()
 
-    def _child_for(self, event: WorkloadEvent) -> Child:
+    def _child_for(self, event: WorkloadEvent, branch: str | None) -> Child:
         deploy = {
             "CONTEXT": event.deploy_context,
             "DEPLOY_ID": event.headers.get("x-nf-deploy-id"),
             "DEPLOY_URL": event.deploy_url,
+            # Without a branch it has the worker's own database, which its stores then only read.
+            DRIVER_VARIABLE: "server" if branch else None,
+            **({"NETLIFY_DB_URL": branch} if branch else {}),
         }
         child = self._children.pop(key := tuple(deploy.values()), None)
         idle = [other for other, each in self._children.items() if each.is_idle]
@@ -70,8 +76,6 @@ class Previews:
         if child is None or child.has_ended:
             site, level = self._site, get_logger().getEffectiveLevel()
             variables = {**os.environ, **site.runtime.environ, **deploy}
-            if not current_preview(site.runtime):
-                variables[NO_BRANCH_VARIABLE] = "1"
             environ = {name: value for name, value in variables.items() if value is not None}
             # Defaults stay unset, since some of them depend on what else was given.
             config = site.config.model_dump(by_alias=True, exclude_unset=True)

@@ -13,9 +13,10 @@ from fedify_netlify.concurrency.loops import detach, finish_detached
 from fedify_netlify.config import Site, load
 from fedify_netlify.core.events import Handler, WorkloadEvent, event_from_call, verdict_to_wire
 from fedify_netlify.core.jsontext import parse
+from fedify_netlify.core.wire import given
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.generated.models.config import RemoteConsumer
-from fedify_netlify.generated.models.consumer_call import WorkerNotice
+from fedify_netlify.generated.models.consumer_call import ConsumerCall, WorkerNotice
 from fedify_netlify.hosts.worker import signatures
 from fedify_netlify.hosts.worker.admission import Admission
 from fedify_netlify.hosts.worker.previews import Previews
@@ -85,9 +86,10 @@ class WorkerService(Service):
     async def respond(self, request: Request) -> Response:
         if request.method != "POST":
             return json_response(WorkerNotice(ok="the worker is running").to_wire())
-        queue, event = self._read_call(request)
-        is_apart = self._previews.takes(queue, event)
-        handler = partial(self._previews.handle, queue) if is_apart else self._handlers[queue]
+        queue, event, branch = self._read_call(request)
+        handler: Handler = self._handlers[queue]
+        if self._previews.takes(queue, event, branch):
+            handler = partial(self._previews.handle, queue, branch)
         # Detached, so that a dropped connection does not cut a message short.
         deciding = detach(_decide(queue, handler, event))
         await asyncio.wait([deciding], timeout=HEARTBEAT_SECONDS)
@@ -108,13 +110,15 @@ class WorkerService(Service):
         await self._previews.aclose()
         await self._site.aclose()
 
-    def _read_call(self, request: Request) -> tuple[str, WorkloadEvent]:
+    def _read_call(self, request: Request) -> tuple[str, WorkloadEvent, str | None]:
         if not signatures.is_authentic(self._key, request.headers, request.body):
             raise Refusal(
                 401, f"wrong signature: both sides need the same {signatures.SECRET_VARIABLE}"
             )
         try:
-            event = event_from_call(parse(request.body))
+            event = event_from_call(body := parse(request.body))
+            # It holds a password, so it stays out of the event, which the user's code sees.
+            branch = given(ConsumerCall.from_wire(body).database_url, None)
         except (ValueError, OverflowError):
             raise Refusal(400, "the body is not a call of an exported function") from None
         queue = request.path.rstrip("/").rpartition("/")[2]
@@ -123,7 +127,7 @@ class WorkerService(Service):
             queue = self._queue_of_event.get(event.event_name.lower(), queue)
         if queue not in self._handlers:
             raise Refusal(404, f"this worker serves the queues {list(self._handlers)}")
-        return queue, event
+        return queue, event, branch
 
 
 async def _decide(queue: str, handler: Handler, event: WorkloadEvent) -> Response:

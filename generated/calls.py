@@ -2,13 +2,10 @@
 """What the generated clients share. Hosts, credentials and retries belong to their `send`."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 from urllib.parse import quote
-
-if TYPE_CHECKING:
-    import httpx
 
 T = TypeVar("T")
 
@@ -26,21 +23,35 @@ class HttpCall:
     json: Any = field(default=None, repr=False)
 
 
-Send = Callable[[HttpCall], Awaitable["httpx.Response"]]
+class Answer(Protocol):
+    """What `send` gives. Header names are in lower case."""
+
+    @property
+    def status(self) -> int: ...
+    @property
+    def is_success(self) -> bool: ...
+    @property
+    def headers(self) -> Mapping[str, str]: ...
+    @property
+    def body(self) -> bytes: ...
+    def parts(self) -> AsyncGenerator[bytes]: ...
+
+
+Send = Callable[[HttpCall], Awaitable[Answer]]
 
 
 @dataclass(frozen=True, slots=True)
 class Reply(Generic[T]):
     """An answer of any status. `parse` reads the body of a successful one."""
 
-    response: "httpx.Response"
+    response: Answer
     _read: Callable[[Any], T] | None = None
 
     def parse(self) -> T:
         if self._read is None:
             raise TypeError("This operation has no JSON answer.")
         # pydantic's own parser refuses lone surrogates, which JavaScript writes.
-        return self._read(json.loads(self.response.content))
+        return self._read(json.loads(self.response.body))
 
 
 def segment(value: str, unescaped: str = "") -> str:

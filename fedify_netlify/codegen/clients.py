@@ -1,4 +1,4 @@
-"""OpenAPI to a typed httpx client: one method an operation, over a `send` that the caller gives.
+"""OpenAPI to a typed client: one method an operation, over a `send` that the caller gives.
 
 It knows the small part of OpenAPI that our files use, and fails on the rest rather than ignore it.
 """

@@ -6,7 +6,7 @@ from collections import deque
 import httpx
 
 from fedify_netlify.core.runtime import Clock
-from fedify_netlify.http.client import ssl_context
+from fedify_netlify.http.tls import ssl_context
 
 # Netlify allows a personal token 500 a minute, and Cloudflare 240.
 REQUESTS_A_MINUTE = 200

@@ -8,7 +8,8 @@ import httpx
 
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE, Runtime
 from fedify_netlify.errors import ServiceError
-from fedify_netlify.http.client import transport_to
+from fedify_netlify.http.outgoing import split_url
+from fedify_netlify.http.through_httpx import transport_to
 from fedify_netlify.text.logs import get_logger
 from fedify_netlify.text.printing import printable
 
@@ -60,21 +61,22 @@ async def tell(findings: Troubles, webhook: str | None, runtime: Runtime) -> Non
 
 
 async def post_alert(text: str, webhook: str, runtime: Runtime) -> None:
+    url = runtime.expand(webhook)
+    origin, _ = split_url(url, "alerts.webhook")
+    if runtime.environ.get(LOCAL_URL_VARIABLE) and origin.host not in _LOOPBACK:
+        return
+    text = text[:_MOST_CHARACTERS]
+    # Slack shows `text` and Discord `content`. In neither may a task's name mention anyone.
+    body = {
+        "text": html.escape(text, quote=False),
+        "content": text,
+        "allowed_mentions": {"parse": []},
+    }
     try:
-        url = httpx.URL(runtime.expand(webhook))
-        if runtime.environ.get(LOCAL_URL_VARIABLE) and url.host not in _LOOPBACK:
-            return
-        text = text[:_MOST_CHARACTERS]
-        # Slack shows `text` and Discord `content`. In neither may a task's name mention anyone.
-        body = {
-            "text": html.escape(text, quote=False),
-            "content": text,
-            "allowed_mentions": {"parse": []},
-        }
         async with transport_to(url) as transport:
             # Not through a client, which would log the address. A webhook's address is its secret.
             timeout = {"timeout": httpx.Timeout(4).as_dict()}
-            request = httpx.Request("POST", url, json=body, extensions=timeout)
+            request = httpx.Request("POST", url.strip(), json=body, extensions=timeout)
             status = (await transport.handle_async_request(request)).status_code
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise ServiceError(f"alerts.webhook gave no answer ({type(error).__name__}).") from None

@@ -23,7 +23,7 @@ from fedify_netlify.federation.context import Context, PlainContext
 from fedify_netlify.federation.dispatch import Fields, MessageHandlers
 from fedify_netlify.federation.fediverse import Fediverse
 from fedify_netlify.generated.models.message import SenderKey
-from fedify_netlify.http.client import origin_of
+from fedify_netlify.http.outgoing import origin_of
 from fedify_netlify.invocation.processor import stage_sources
 from fedify_netlify.invocation.user_code import call_user, check_name, is_async
 from fedify_netlify.tasks.deduplication import Deduplication

@@ -1,15 +1,9 @@
-"""Sends requests to a back end, many at once.
-
-httpx is imported at the first request: a function whose task makes none starts sooner.
-"""
-
-from __future__ import annotations
+"""Sends requests to a back end, many at once."""
 
 import asyncio
-import ssl
+import os
+import sys
 from collections.abc import Mapping
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 from fedify_netlify.concurrency.loops import PerLoop
@@ -17,13 +11,8 @@ from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.generated.calls import HttpCall
-from fedify_netlify.http.errors import NoResponseError
-from fedify_netlify.http.outgoing import Outgoing, TakesOutgoing
-
-if TYPE_CHECKING:
-    import httpx
-
-    _Transport = httpx.AsyncBaseTransport | TakesOutgoing
+from fedify_netlify.http.messages import Response
+from fedify_netlify.http.outgoing import Origin, Outgoing, TakesOutgoing, fits_a_header, split_url
 
 MAX_CONNECTIONS = 64
 # httpx sends what is larger: only it can tell a slow upload from one that has stalled.
@@ -33,29 +22,25 @@ _LARGEST_DIRECT_BODY = 262_144
 class Http:
     """Follows no redirect and keeps no cookie.
 
-    If it `streams`, the body of a 200 is left for the caller to read and close.
+    If it `streams`, the body of a 200 may go on as `stream`, which the caller reads and closes.
     """
 
     def __init__(self, runtime: Runtime, *, timeout: float = 30, streams: bool = False) -> None:
         self._streams = streams
         self._runtime = runtime
-        self._timeout = dict.fromkeys(("read", "write", "pool"), timeout) | {
-            "connect": min(timeout, 10)
-        }
+        self._timeout = timeout
         self._connections = PerLoop(_Connections)
 
-    async def call(
-        self, base_url: str, call: HttpCall, headers: Mapping[str, str]
-    ) -> httpx.Response:
+    async def call(self, base_url: str, call: HttpCall, headers: Mapping[str, str]) -> Response:
         """Sends an operation of a generated client."""
         headers = {**call.headers, **headers}
         content = call.content
         if call.json is not None:
             headers["content-type"] = "application/json"
             content = stringify(call.json).encode()
-        base = _parsed_base(base_url)
-        path = base.raw_path.rstrip(b"/") + call.path.encode()
-        return await self._send(call.method, base, _with_query(path, call.query), headers, content)
+        origin, base = split_url(base_url)
+        target = _with_query(base.rstrip("/") + call.path, call.query)
+        return await self._send(call.method, origin, target, headers, content)
 
     async def send(
         self,
@@ -64,11 +49,10 @@ class Http:
         headers: Mapping[str, str],
         content: bytes | None = None,
         query: Mapping[str, str] | None = None,
-    ) -> httpx.Response:
-        """Returns the answer, whatever its status, with the body read to its end."""
-        parsed = _parsed(url)
-        target = _with_query(parsed.raw_path, query)
-        return await self._send(method, parsed, target, headers, content)
+    ) -> Response:
+        """Returns the answer, whatever its status."""
+        origin, target = split_url(url)
+        return await self._send(method, origin, _with_query(target, query), headers, content)
 
     async def aclose(self) -> None:
         if connections := self._connections.pop():
@@ -77,73 +61,51 @@ class Http:
     async def _send(
         self,
         method: str,
-        origin: httpx.URL,
-        target: bytes,
+        origin: Origin,
+        target: str,
         headers: Mapping[str, str],
         content: bytes | None,
-    ) -> httpx.Response:
-        import httpx
-
+    ) -> Response:
         if not all(map(fits_a_header, headers.values())):
             # The HTTP library's own error would quote the value, which may be a token.
             raise ServiceError("A credential holds a line break or other stray text. Set it again.")
         headers = {"user-agent": "fedify-netlify", **headers}
         outgoing = Outgoing(method, origin, target, headers, content, self._timeout)
-        try:
-            if self._runtime.transport:
-                return await _answer(self._runtime.transport, outgoing)
-            if self._streams:
-                from fedify_netlify.http.streaming import begun_answer
-
-                return await begun_answer(transport_to(origin), outgoing.for_httpx())
+        given = self._runtime.transport
+        if isinstance(given, TakesOutgoing):
+            return await given.send(outgoing)
+        if not given and not self._streams:
             return await self._connections.get().send(outgoing)
-        except (httpx.RequestError, ssl.SSLError) as error:
-            unconnected = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
-            never_sent = (*unconnected, httpx.ProxyError, httpx.UnsupportedProtocol)
-            raise NoResponseError(
-                f"no answer from {origin.host}: {str(error) or type(error).__name__}",
-                maybe_received=not isinstance(error, never_sent),
-            ) from None
+        from fedify_netlify.http.through_httpx import HttpxTransport, transport_to
+
+        if given:
+            return await HttpxTransport(given).send(outgoing)
+        return await HttpxTransport(transport_to(str(origin))).stream(outgoing)
 
 
-def _parsed(url: str) -> httpx.URL:
-    import httpx
-
-    try:
-        return httpx.URL(url)
-    except httpx.InvalidURL as error:
-        raise ServiceError(f"An address is not a valid URL: {error}") from None
-
-
-_parsed_base = lru_cache(maxsize=16)(_parsed)
-
-
-def _with_query(path: bytes, query: Mapping[str, str] | None) -> bytes:
-    return b"%s?%s" % (path, urlencode(query).encode()) if query else path
+def _with_query(path: str, query: Mapping[str, str] | None) -> str:
+    return f"{path}?{urlencode(query)}" if query else path
 
 
 class _Connections:
-    """A transport for each connection, since one of httpx's slows down as its pool grows.
-
-    They are used without httpx's client, which would log each URL. A signed one is a credential.
-    """
+    """A transport for each connection, since one of httpx's slows down as its pool grows."""
 
     def __init__(self) -> None:
         self._free = asyncio.Semaphore(MAX_CONNECTIONS)
-        self._idle: dict[tuple[str, bytes, bool], list[_Transport]] = {}
+        self._idle: dict[tuple[Origin, bool], list[TakesOutgoing]] = {}
         self._closed = False
 
-    async def send(self, outgoing: Outgoing) -> httpx.Response:
-        url, is_small = outgoing.origin, len(outgoing.content or b"") <= _LARGEST_DIRECT_BODY
+    async def send(self, outgoing: Outgoing) -> Response:
+        needs_httpx = len(outgoing.content or b"") > _LARGEST_DIRECT_BODY or _is_httpx_mocked()
         async with self._free:
-            idle = self._idle.setdefault((url.scheme, url.netloc, is_small), [])
-            connection = idle.pop() if idle else _connection_to(url, is_small=is_small)
+            idle = self._idle.setdefault((outgoing.origin, needs_httpx), [])
+            connection = idle.pop() if idle else _connection_to(outgoing.origin, needs_httpx)
             response = None
             try:
-                response = await _answer(connection, outgoing)
+                response = await connection.send(outgoing)
                 return response
             finally:
-                # A cancelled request can leave its connection in the pool, busy for ever.
+                # A cancelled request can leave its connection busy for ever.
                 if self._closed or response is None:
                     await connection.aclose()
                 else:
@@ -156,97 +118,27 @@ class _Connections:
                 await idle.pop().aclose()
 
 
-def _connection_to(url: httpx.URL, *, is_small: bool) -> _Transport:
+def _connection_to(origin: Origin, needs_httpx: bool) -> TakesOutgoing:
+    """Each is imported when first needed, since that is much of a function's start."""
+    if needs_httpx or _may_have_a_proxy():
+        from fedify_netlify.http.through_httpx import HttpxTransport, proxy_for, transport_to
+
+        if needs_httpx or proxy_for(origin):
+            return HttpxTransport(transport_to(str(origin)))
     from fedify_netlify.http.direct import DirectTransport
 
-    _check_address(url)
-    if is_small and url.scheme in ("http", "https") and not _proxy_for(url):
-        return DirectTransport(ssl_context() if url.scheme == "https" else None)
-    return transport_to(url)
+    return DirectTransport()
 
 
-async def _answer(transport: _Transport, outgoing: Outgoing) -> httpx.Response:
-    if isinstance(transport, TakesOutgoing):
-        return await transport.send(outgoing)
-    return await whole_answer(transport, outgoing.for_httpx())
+def _may_have_a_proxy() -> bool:
+    """Other systems also keep one in their own settings."""
+    return sys.platform != "linux" or any(name.lower().endswith("_proxy") for name in os.environ)
 
 
-async def whole_answer(
-    transport: httpx.AsyncBaseTransport, request: httpx.Request
-) -> httpx.Response:
-    response = await transport.handle_async_request(request)
-    await response.aread()
-    return response
-
-
-def transport_to(url: httpx.URL) -> httpx.AsyncBaseTransport:
-    """Through the environment's proxy, if it has one for that address."""
-    import httpx
-
-    _check_address(url)
-    try:
-        return httpx.AsyncHTTPTransport(verify=ssl_context(), proxy=_proxy_for(url))
-    except (ImportError, ValueError, httpx.InvalidURL) as error:
-        # A proxy's address, which a ValueError quotes, may hold a password.
-        cause = error if isinstance(error, ImportError) else "a proxy's URL is not valid"
-        raise ServiceError(
-            "No connection can be opened. Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and "
-            f"NO_PROXY: {cause}"
-        ) from None
-
-
-def _check_address(url: httpx.URL) -> None:
-    import httpx
-
-    if not 0 <= (url.port or 0) <= 65535:
-        raise httpx.ConnectError("its port must be a number from 0 to 65535")
-    if not all(0 < len(label) < 64 for label in url.raw_host.removesuffix(b".").split(b".")):
-        raise httpx.ConnectError("a part of its name is empty or too long")
-
-
-def _proxy_for(url: httpx.URL) -> str | None:
-    from urllib.request import getproxies
-
-    proxies = getproxies()
-    if any(_names(entry.strip().lower(), url) for entry in proxies.get("no", "").split(",")):
-        return None
-    if (proxy := proxies.get(url.scheme) or proxies.get("all")) and "://" not in proxy:
-        return f"http://{proxy}"
-    return proxy or None
-
-
-def _names(entry: str, url: httpx.URL) -> bool:
-    """Whether an entry of NO_PROXY covers an address. httpx keeps its own reading of it private."""
-    name, host = entry.rpartition("://")[2].partition("/")[0], url.host
-    forms = (host, f"[{host}]", url.netloc.decode())
-    suffix = "." + name.removeprefix("*").removeprefix(".")
-    return bool(name) and (name == "*" or any(f == name or f.endswith(suffix) for f in forms))
-
-
-def fits_a_header(value: str) -> bool:
-    return value.isascii() and value.isprintable()
-
-
-@cache
-def ssl_context() -> ssl.SSLContext:
-    """Shared, since each one takes some 30 ms to build."""
-    import httpx
-
-    try:
-        return httpx.create_ssl_context()
-    except OSError as error:
-        raise ServiceError(f"No connection can be opened. Check SSL_CERT_FILE: {error}") from None
-
-
-def origin_of(url: str, name: str) -> str:
-    """The scheme, host and port of an address. `name` says where it came from."""
-    import httpx
-
-    try:
-        parsed = httpx.URL(url.strip())
-    except httpx.InvalidURL:
-        parsed = httpx.URL()
-    has_valid_port = 0 <= (parsed.port or 0) <= 65535
-    if parsed.scheme not in ("http", "https") or not parsed.host or not has_valid_port:
-        raise ServiceError(f"{name} must be an address like https://example.netlify.app.")
-    return f"{parsed.scheme}://{parsed.netloc.decode()}"
+def _is_httpx_mocked() -> bool:
+    """respx and its kind replace this method. Their tests must not reach the real back end."""
+    pool = getattr(sys.modules.get("httpcore"), "AsyncConnectionPool", None)
+    if pool is None:
+        return False
+    defined_in = getattr(pool.handle_async_request, "__globals__", {}).get("__name__", "")
+    return not defined_in.startswith("httpcore.")

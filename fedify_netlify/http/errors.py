@@ -11,6 +11,11 @@ class NoResponseError(ServiceError):
         self.maybe_received = maybe_received
 
 
+def no_answer(host: str, cause: Exception, *, maybe_received: bool = True) -> NoResponseError:
+    message = f"no answer from {host}: {str(cause) or type(cause).__name__}"
+    return NoResponseError(message, maybe_received=maybe_received)
+
+
 class DeliveryError(FedifyNetlifyError):
     """Another server did not accept a request. `status` is None if it gave no answer."""
 

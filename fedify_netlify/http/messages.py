@@ -2,7 +2,8 @@
 
 import hmac
 import json
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field
 
 MAX_RESPONSE_BYTES = 16_384
@@ -59,12 +60,21 @@ class Response:
     status: int
     headers: Mapping[str, str] = field(default_factory=dict)
     body: bytes = field(default=b"", repr=False)
-    stream: AsyncIterator[bytes] | None = field(default=None, repr=False)
-    """Of one that we serve: what follows `body`, as it becomes known."""
+    stream: AsyncGenerator[bytes] | None = field(default=None, repr=False)
+    """What follows `body`, as it becomes known."""
 
     @property
     def is_success(self) -> bool:
         return 200 <= self.status < 300
+
+    async def parts(self) -> AsyncGenerator[bytes]:
+        """The whole body, as it becomes known."""
+        if self.body:
+            yield self.body
+        if self.stream:
+            async with aclosing(self.stream):
+                async for part in self.stream:
+                    yield part
 
 
 class Refusal(Exception):

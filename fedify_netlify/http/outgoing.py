@@ -1,44 +1,85 @@
-"""A request to a back end, in a form that costs less to make than httpx's."""
-
-from __future__ import annotations
+"""A request to a back end, and its address."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import quote, urlsplit
 
-if TYPE_CHECKING:
-    import httpx
+from fedify_netlify.errors import ServiceError
+from fedify_netlify.http.messages import Response
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_LONGEST_CONNECTING_SECONDS = 10
 
 
-@dataclass(frozen=True, slots=True, repr=False)
-class Outgoing:
+class Origin(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+
+    @property
+    def netloc(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return host if self.port == _DEFAULT_PORTS[self.scheme] else f"{host}:{self.port}"
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.netloc}"
+
+
+class Outgoing(NamedTuple):
     method: str
-    origin: httpx.URL
-    # The path and query, escaped.
-    target: bytes
+    origin: Origin
+    target: str
+    """The path and query, escaped."""
     headers: Mapping[str, str]
     content: bytes | None
-    timeout: Mapping[str, float]
+    timeout: float
+    """The seconds for which the server may be silent."""
 
-    def for_httpx(self) -> httpx.Request:
-        import httpx
+    @property
+    def connecting_timeout(self) -> float:
+        return min(self.timeout, _LONGEST_CONNECTING_SECONDS)
 
-        return httpx.Request(
-            self.method,
-            self.origin.copy_with(raw_path=self.target),
-            headers=self.headers,
-            content=self.content,
-            extensions={"timeout": self.timeout},
-        )
+    def __repr__(self) -> str:
+        # The rest may hold credentials.
+        return f"<{self.method} to {self.origin}>"
 
 
 class TakesOutgoing(ABC):
     """A transport that is spared the making of httpx's request."""
 
     @abstractmethod
-    async def send(self, outgoing: Outgoing) -> httpx.Response:
-        """With its body read."""
+    async def send(self, outgoing: Outgoing) -> Response:
+        """With its whole body. Raises NoResponseError."""
 
     @abstractmethod
     async def aclose(self) -> None: ...
+
+
+@lru_cache(maxsize=16)
+def split_url(url: str, name: str = "A back end's URL") -> tuple[Origin, str]:
+    """Its origin, and its escaped path and query. `name` says where it came from."""
+    try:
+        parts = urlsplit(url.strip())
+        host = parts.hostname or ""
+        if not host.isascii():
+            host = host.encode("idna").decode()
+        is_a_name = all(0 < len(label) < 64 for label in host.removesuffix(".").split("."))
+        if not (is_a_name and host.isprintable()) or " " in host:
+            raise ValueError(host)
+        default_port = _DEFAULT_PORTS[parts.scheme]
+        origin = Origin(parts.scheme, host, default_port if parts.port is None else parts.port)
+    except (ValueError, KeyError):
+        raise ServiceError(f"{name} must be an address like https://example.netlify.app.") from None
+    target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+    return origin, quote(target, safe="%/:@!$&'()*+,;=?[]")
+
+
+def origin_of(url: str, name: str) -> str:
+    """The scheme, host and port of an address."""
+    return str(split_url(url, name)[0])
+
+
+def fits_a_header(value: str) -> bool:
+    return value.isascii() and value.isprintable()

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from fedify_netlify.concurrency.loops import PerLoop
 from fedify_netlify.http.addresses import Target, parse_target
-from fedify_netlify.http.client import ssl_context
 from fedify_netlify.http.connection import Connection, HungUpError
 from fedify_netlify.http.messages import PinnedRequest, Response
+from fedify_netlify.http.tls import ssl_context
 
 _MAX_IDLE_CONNECTIONS = 128
 # Shorter than the five seconds after which many servers hang up.

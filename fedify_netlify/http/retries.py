@@ -4,17 +4,14 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from fedify_netlify.concurrency.loops import PerLoop
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.errors import ServiceError
+from fedify_netlify.generated.calls import Answer
 from fedify_netlify.http.client import MAX_CONNECTIONS
 from fedify_netlify.http.errors import NoResponseError
-
-if TYPE_CHECKING:
-    import httpx
 
 T = TypeVar("T")
 
@@ -61,6 +58,8 @@ def retry_after(headers: Mapping[str, str], now: float) -> float | None:
     value = headers.get("retry-after", "").strip()
     if value.isascii() and value.isdigit():
         return float(value)
+    from email.utils import parsedate_to_datetime
+
     try:
         return max(0.0, parsedate_to_datetime(value).timestamp() - now)
     except (ValueError, OverflowError):
@@ -99,9 +98,9 @@ class Retrier:
                 raise GaveUpError(str(failure), status=failure.status)
             await self._runtime.back_off(failures, first=first_wait, longest=max(first_wait, 2))
 
-    def notice(self, response: "httpx.Response") -> None:
+    def notice(self, response: Answer) -> None:
         """A 429 pauses every call until its reset time."""
-        if response.status_code != 429:
+        if response.status != 429:
             return
         now = self._runtime.clock.now()
         try:

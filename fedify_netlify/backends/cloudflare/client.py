@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -19,9 +19,10 @@ from fedify_netlify.errors import (
     ServiceError,
     StoredFormatError,
 )
-from fedify_netlify.generated.calls import HttpCall, Reply
+from fedify_netlify.generated.calls import Answer, HttpCall, Reply
 from fedify_netlify.generated.models.cloudflare import CloudflareAnswer
-from fedify_netlify.http.client import Http, origin_of
+from fedify_netlify.http.client import Http
+from fedify_netlify.http.outgoing import origin_of
 from fedify_netlify.http.retries import (
     MAX_TRIES,
     Doubt,
@@ -33,9 +34,6 @@ from fedify_netlify.http.retries import (
 )
 from fedify_netlify.text.logs import get_logger
 from fedify_netlify.text.redaction import REDACTED
-
-if TYPE_CHECKING:
-    from httpx import Response
 
 logger = get_logger()
 
@@ -114,18 +112,18 @@ class CloudflareClient:
     def account_id(self) -> str:
         return self._target(direct=False).account
 
-    async def send_repeatable(self, call: HttpCall) -> Response:
+    async def send_repeatable(self, call: HttpCall) -> Answer:
         """For calls that do no harm if they arrive twice. Returns only a successful answer."""
         return await self._send(call, repeatable=True)
 
-    async def send_once(self, call: HttpCall) -> Response:
+    async def send_once(self, call: HttpCall) -> Answer:
         """For writes: tried again only if the last try surely did nothing."""
         return await self._send(call, repeatable=False)
 
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def _send(self, call: HttpCall, *, repeatable: bool) -> Response:
+    async def _send(self, call: HttpCall, *, repeatable: bool) -> Answer:
         direct, doubt = call.operation in self._not_proxied, Doubt()
         try:
             return await self._retrier.run(
@@ -146,12 +144,12 @@ class CloudflareClient:
         self._require_account()
         return await self._send(call, repeatable=repeatable)
 
-    async def _try(self, call: HttpCall, target: _Target) -> Response:
+    async def _try(self, call: HttpCall, target: _Target) -> Answer:
         shared = allowance(self.runtime.clock, target.origin, target.token)
         await shared.take(target.limit)
         headers = {"authorization": f"Bearer {target.token}"}
         response = await self._http.call(target.url, call, headers)
-        if response.status_code == 429 and (
+        if response.status == 429 and (
             seconds := retry_after(response.headers, self.runtime.clock.now())
         ):
             logger.warning(
@@ -235,11 +233,11 @@ def _origin(url: str, name: str, example: str) -> str:
         raise ServiceError(f"{name} must be an address like {example}.") from None
 
 
-def _check(response: Response, target: _Target) -> None:
-    status = response.status_code
+def _check(response: Answer, target: _Target) -> None:
+    status = response.status
     envelope = None
     with suppress(ValueError):
-        envelope = CloudflareAnswer.from_wire(parse(response.content))
+        envelope = CloudflareAnswer.from_wire(parse(response.body))
     if envelope and envelope.success and response.is_success:
         return
     faults = (envelope and given(envelope.errors, None)) or []

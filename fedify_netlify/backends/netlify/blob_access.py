@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic_core import MISSING
 
@@ -13,13 +13,11 @@ from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE, Runtime
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.errors import MissingCredentialsError, StoredFormatError
-from fedify_netlify.generated.calls import HttpCall, segment
+from fedify_netlify.generated.calls import Answer, HttpCall, segment
 from fedify_netlify.generated.models.blobs import BlobsContext, SignedUrl
-from fedify_netlify.http.client import Http, origin_of
+from fedify_netlify.http.client import Http
 from fedify_netlify.http.errors import NoResponseError
-
-if TYPE_CHECKING:
-    from httpx import Response
+from fedify_netlify.http.outgoing import origin_of
 
 METADATA_HEADER = "x-amz-meta-user"
 API_METADATA_HEADER = "netlify-blobs-metadata"
@@ -39,7 +37,7 @@ class BlobAccess:
     region: str | None
     deploy_id: str | None
 
-    async def send(self, http: Http, call: HttpCall, *, strong: bool) -> tuple[Response, Step]:
+    async def send(self, http: Http, call: HttpCall, *, strong: bool) -> tuple[Answer, Step]:
         """Returns the last answer, and the step that gave it."""
         authorized = {"authorization": f"Bearer {self.token}"}
         if self.edge_url:
@@ -53,13 +51,13 @@ class BlobAccess:
             headers[API_METADATA_HEADER] = call.headers[METADATA_HEADER]
         try:
             response = await http.send(call.method, url, headers, query=query)
-            await response.aread()
+            body = b"".join([part async for part in response.parts()])
         except NoResponseError as error:
             raise NoResponseError(str(error), maybe_received=False) from None
-        if response.status_code != 200:
+        if response.status != 200:
             return response, "signing"
         try:
-            signed = SignedUrl.from_wire(parse(response.content)).url
+            signed = SignedUrl.from_wire(parse(body)).url
         except ValueError:
             raise StoredFormatError("Netlify's API answered without a signed URL.") from None
         # The token stays behind: the URL belongs to another host.
@@ -119,7 +117,6 @@ def _without_credentials(deploy_id: str | None) -> BlobsContext:
     return BlobsContext.model_construct(deploy_id=or_missing(deploy_id))
 
 
-@lru_cache(maxsize=16)
 def _origin(url: str) -> str:
     return origin_of(url, "Each Blobs URL")
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack
 
 from fedify_netlify.backends.netlify import limits
 from fedify_netlify.backends.netlify.blob_access import (
@@ -24,7 +24,7 @@ from fedify_netlify.errors import (
     ServiceError,
     StoredFormatError,
 )
-from fedify_netlify.generated.calls import HttpCall, Reply
+from fedify_netlify.generated.calls import Answer, HttpCall, Reply
 from fedify_netlify.generated.clients.blobs import BlobsApi
 from fedify_netlify.generated.models.blobs import BlobPage, BlobsContext, ListedBlob
 from fedify_netlify.http.client import Http
@@ -38,13 +38,8 @@ from fedify_netlify.http.retries import (
     is_transient,
 )
 
-if TYPE_CHECKING:
-    from httpx import Response
-
 T = TypeVar("T")
 Consistency = Literal["strong", "eventual"]
-
-_CHUNK_BYTES = 256 * 1024
 
 
 class Credentials(TypedDict, total=False):
@@ -164,7 +159,7 @@ class BlobStore:
             response = (await self._call(put, None, doubt)).response
             if response.is_success:
                 return WriteResult(True, _etag_of(response))
-            status = response.status_code
+            status = response.status
             if not (conditional and status in (409, 412)) and not (only_if_match and status == 404):
                 raise self._refusal(response)
         except ServiceError as error:
@@ -178,7 +173,7 @@ class BlobStore:
     async def delete(self, key: str) -> None:
         check_blob_key(key)
         response = (await self._call(lambda api, at: api.delete_blob(**at, key=key), None)).response
-        if not response.is_success and response.status_code != 404:
+        if not response.is_success and response.status != 404:
             raise self._refusal(response)
 
     async def list(
@@ -193,14 +188,14 @@ class BlobStore:
         """A blob's data as it arrives. Raises FileNotFoundError if there is none."""
         http = Http(self.runtime, streams=True)
         reply = await self._call(lambda api, at: api.get_blob(**at, key=key), None, http=http)
-        async with aclosing(reply.response) as response:
-            if response.status_code != 200:
-                raise FileNotFoundError if response.status_code == 404 else self._refusal(response)
-            try:
-                async for chunk in response.aiter_bytes(_CHUNK_BYTES):
-                    yield chunk
-            except NoResponseError as error:
-                raise ServiceError(f"In the store {self.name!r}, {error}.") from None
+        if (response := reply.response).status != 200:
+            raise FileNotFoundError if response.status == 404 else self._refusal(response)
+        try:
+            async with aclosing(response.parts()) as parts:
+                async for part in parts:
+                    yield part
+        except NoResponseError as error:
+            raise ServiceError(f"In the store {self.name!r}, {error}.") from None
 
     def _key_pages(self, prefix: str, consistency: Consistency) -> AsyncIterator[Sequence[str]]:
         """Several times quicker than `list`, which makes a model of each blob."""
@@ -217,14 +212,14 @@ class BlobStore:
                 ),
                 consistency,
             )
-            status = reply.response.status_code
+            status = reply.response.status
             # Only at the start does that mean an empty store. Later it would hide the rest.
             if status in (204, 404) and cursor is None:
                 return
             if status == 204 or not reply.response.is_success:
                 raise self._refusal(reply.response)
             try:
-                members = {**parse(reply.response.content)}
+                members = {**parse(reply.response.body)}
                 blobs = [read(blob) for blob in members.pop("blobs", ())]
                 page = BlobPage.from_wire(members)
             except (ValueError, TypeError, KeyError):
@@ -275,10 +270,10 @@ class BlobStore:
         access = find_access(self.runtime, explicit, self._region, deploy_scoped=deploy_scoped)
         strong = (consistency or self.consistency) == "strong"
 
-        async def once(call: HttpCall) -> "Response":
+        async def once(call: HttpCall) -> Answer:
             response, step = await access.send(http or self._http, call, strong=strong)
             self._retrier.notice(response)
-            status = response.status_code
+            status = response.status
             if is_transient(status) or (step == "signed" and status == 403):
                 in_doubt = status >= 500 and step != "signing"
                 detail = response.headers.get("x-nf-error")
@@ -288,7 +283,7 @@ class BlobStore:
                 raise self._refusal(response)
             return response
 
-        async def send(call: HttpCall) -> "Response":
+        async def send(call: HttpCall) -> Answer:
             try:
                 return await self._retrier.run(
                     lambda: once(call), Doubt() if doubt is None else doubt
@@ -304,17 +299,17 @@ class BlobStore:
         store = f"{scope}:{self.name}" if self.name else scope
         return await operation(BlobsApi(send), {"site_id": access.site_id, "store": store})
 
-    def _blob(self, response: "Response") -> Blob | None:
-        if response.status_code == 404:
+    def _blob(self, response: Answer) -> Blob | None:
+        if response.status == 404:
             return None
-        if response.status_code != 200:
+        if response.status != 200:
             raise self._refusal(response)
         headers = response.headers
         metadata = headers.get(API_METADATA_HEADER) or headers.get(METADATA_HEADER)
-        return Blob(response.content, _etag_of(response), decode_metadata(metadata))
+        return Blob(response.body, _etag_of(response), decode_metadata(metadata))
 
-    def _refusal(self, response: "Response") -> ServiceError:
-        status = response.status_code
+    def _refusal(self, response: Answer) -> ServiceError:
+        status = response.status
         detail = response.headers.get("x-nf-error")
         message = f"Netlify Blobs answered {status} for the store {self.name!r}"
         message += f" ({detail})." if detail else "."
@@ -359,7 +354,7 @@ def _key_of(listed: Mapping[str, object]) -> str:
     return key
 
 
-def _etag_of(response: "Response") -> str | None:
+def _etag_of(response: Answer) -> str | None:
     """An edge that compresses a body weakens its ETag, and a weak one matches no condition."""
     etag: str = response.headers.get("etag", "")
     return re.sub(r'^(?:W/)?(".*?)(?:-(?:df|gzip|br|zstd))?"$', r'\1"', etag) or None

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from fedify_netlify.backends.netlify import limits
 from fedify_netlify.core.durations import Duration, milliseconds
@@ -32,14 +32,12 @@ from fedify_netlify.errors import (
     PayloadTooLargeError,
     ServiceError,
 )
-from fedify_netlify.generated.calls import HttpCall, Reply
+from fedify_netlify.generated.calls import Answer, HttpCall, Reply
 from fedify_netlify.generated.clients.async_workloads import AsyncWorkloadsApi
 from fedify_netlify.generated.models.event import RouterEvent
-from fedify_netlify.http.client import Http, fits_a_header, origin_of
+from fedify_netlify.http.client import Http
+from fedify_netlify.http.outgoing import fits_a_header, origin_of
 from fedify_netlify.http.retries import Doubt, Retrier, TransientError, is_transient
-
-if TYPE_CHECKING:
-    from httpx import Response
 
 T = TypeVar("T")
 
@@ -165,7 +163,7 @@ class AsyncWorkloadsClient:
             )
             if reply.response.is_success and reply.response.headers.get("x-awl-ack") == "ack":
                 return Submission("succeeded")
-            status = reply.response.status_code
+            status = reply.response.status
             cause: Exception = ServiceError(explain_refusal(reply.response), status=status)
         except FedifyNetlifyError as error:
             cause = error
@@ -183,7 +181,7 @@ class AsyncWorkloadsClient:
         async def once() -> Reply[T]:
             reply = await operation(self.api)
             self._retrier.notice(reply.response)
-            status = reply.response.status_code
+            status = reply.response.status
             if is_transient(status) and status != _LOOP_DETECTED:
                 raise TransientError(
                     explain_refusal(reply.response), status, in_doubt=status >= 500
@@ -206,7 +204,7 @@ class AsyncWorkloadsClient:
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
-    async def _send(self, call: HttpCall) -> Response:
+    async def _send(self, call: HttpCall) -> Answer:
         headers = {"authorization": f"Bearer {self._key()}"}
         if self.runtime.environ.get(LOCAL_URL_VARIABLE):
             ahead = self.runtime.clock.now() - time.time()
@@ -261,11 +259,11 @@ def check_event_size(size: int, limit: int) -> None:
         )
 
 
-def explain_refusal(response: Response) -> str:
-    status = response.status_code
+def explain_refusal(response: Answer) -> str:
+    status = response.status
     said = response.headers.get("x-awl-reason")
     # The router gives a reason with each refusal, so one without it comes from in front of it.
-    is_login = response.is_redirect and _LOGIN.search(response.headers.get("location", ""))
+    is_login = 300 <= status < 400 and _LOGIN.search(response.headers.get("location", ""))
     if is_login or (status in (401, 403) and not said):
         advice = PRIVATE_SITE
     elif status in (401, 403):
@@ -274,7 +272,7 @@ def explain_refusal(response: Response) -> str:
         advice = "Netlify suspects a loop, so send it with a delay"
     elif is_transient(status):
         advice = "try again later"
-    elif response.is_redirect:
+    elif 300 <= status < 400:
         advice = "the site's address must be the final one, not one that redirects"
     elif not said and (status in (404, 405) or "html" in response.headers.get("content-type", "")):
         advice = NO_ROUTER

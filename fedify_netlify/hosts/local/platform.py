@@ -39,7 +39,7 @@ from fedify_netlify.hosts.local.schedules import LocalSchedules
 from fedify_netlify.hosts.local.service import LocalTransport, PlatformService
 from fedify_netlify.hosts.local.sweeps import LocalSweeps
 from fedify_netlify.hosts.worker.signatures import SECRET_VARIABLE
-from fedify_netlify.http.client import ssl_context
+from fedify_netlify.http.tls import ssl_context
 from fedify_netlify.invocation.policy import RetryPolicy
 from fedify_netlify.operations.schedules import fire_trigger
 

@@ -19,7 +19,7 @@ from fedify_netlify.core.runtime import Runtime, default_runtime
 from fedify_netlify.hosts.local import lines
 from fedify_netlify.hosts.local.clock import VirtualClock
 from fedify_netlify.hosts.processes import Answer, Child, Emit, Parent
-from fedify_netlify.http.client import whole_answer
+from fedify_netlify.http.through_httpx import whole_answer
 from fedify_netlify.invocation.log_records import with_task_facts
 from fedify_netlify.invocation.pipeline import ANSWERING_SECONDS
 

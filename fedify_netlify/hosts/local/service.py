@@ -13,10 +13,10 @@ from fedify_netlify.hosts.local.blobs import API_PREFIX, Blobs
 from fedify_netlify.hosts.local.database import DiskError
 from fedify_netlify.hosts.local.environment import is_local
 from fedify_netlify.hosts.local.lines import logger
-from fedify_netlify.http.client import transport_to, whole_answer
 from fedify_netlify.http.messages import Refusal, Request, Response
-from fedify_netlify.http.outgoing import Outgoing, TakesOutgoing
+from fedify_netlify.http.outgoing import Origin, Outgoing, TakesOutgoing, split_url
 from fedify_netlify.http.serving import Service
+from fedify_netlify.http.through_httpx import HttpxTransport, transport_to, whole_answer
 
 # Netlify takes 5 GB, but here a blob is held in memory.
 MAX_BLOB_BYTES = 256 * 2**20
@@ -63,19 +63,25 @@ class LocalTransport(httpx.AsyncBaseTransport, TakesOutgoing):
 
     def __init__(self, service: PlatformService, url: str) -> None:
         self._service = service
-        self._netloc = httpx.URL(url).netloc
+        self._origin = split_url(url)[0]
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         body = await request.aread()
-        served = _served(request.method, request.url.raw_path, request.headers, body)
-        return await self._answer(request.url, served) or await _send(request)
+        served = _served(request.method, request.url.raw_path.decode(), request.headers, body)
+        if answer := await self._answer(split_url(str(request.url))[0], served):
+            return httpx.Response(answer.status, headers=answer.headers, content=answer.body)
+        async with transport_to(str(request.url)) as transport:
+            return await whole_answer(transport, request)
 
-    async def send(self, outgoing: Outgoing) -> httpx.Response:
+    async def send(self, outgoing: Outgoing) -> Response:
         served = _served(outgoing.method, outgoing.target, outgoing.headers, outgoing.content)
-        return await self._answer(outgoing.origin, served) or await _send(outgoing.for_httpx())
+        if answer := await self._answer(outgoing.origin, served):
+            return answer
+        async with transport_to(str(outgoing.origin)) as transport:
+            return await HttpxTransport(transport).send(outgoing)
 
-    async def _answer(self, origin: httpx.URL, request: Request) -> httpx.Response | None:
-        if origin.netloc == self._netloc:
+    async def _answer(self, origin: Origin, request: Request) -> Response | None:
+        if origin == self._origin:
             # The rest is for an app or a static file.
             is_ours = self._service.is_addressed(request)
         else:
@@ -87,17 +93,11 @@ class LocalTransport(httpx.AsyncBaseTransport, TakesOutgoing):
         await asyncio.sleep(0)
         answer = self._service.answer(request)
         await asyncio.sleep(0)
-        content = b"" if request.method == "HEAD" else answer.body
-        return httpx.Response(answer.status, headers=answer.headers, content=content)
+        return Response(answer.status, answer.headers) if request.method == "HEAD" else answer
 
 
-def _served(method: str, target: bytes, headers: Mapping[str, str], body: bytes | None) -> Request:
-    path, _, query = target.decode().partition("?")
+def _served(method: str, target: str, headers: Mapping[str, str], body: bytes | None) -> Request:
+    path, _, query = target.partition("?")
     fields = {name.lower(): value for name, value in headers.items()}
     parameters = dict(parse_qsl(query)) if query else {}
     return Request(method, unquote(path), parameters, fields, body or b"", in_process=True)
-
-
-async def _send(request: httpx.Request) -> httpx.Response:
-    async with transport_to(request.url) as transport:
-        return await whole_answer(transport, request)

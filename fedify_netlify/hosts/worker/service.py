@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from dataclasses import replace
 from functools import partial
 from wsgiref.types import WSGIApplication
@@ -141,7 +141,7 @@ async def _decide(queue: str, handler: Handler, event: WorkloadEvent) -> Respons
     return json_response(verdict_to_wire(verdict))
 
 
-async def _after_heartbeats(deciding: "asyncio.Task[Response]") -> AsyncIterator[bytes]:
+async def _after_heartbeats(deciding: "asyncio.Task[Response]") -> AsyncGenerator[bytes]:
     while not deciding.done():
         await asyncio.wait([deciding], timeout=HEARTBEAT_SECONDS)
         yield b" "

@@ -1,11 +1,11 @@
 """Stores a step's exception, and rebuilds it as a class that the same `except` catches."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import httpx
 from pydantic import ValidationError
 from pydantic_core import PydanticCustomError
 
@@ -81,10 +81,12 @@ def _kept(value: Any, *, is_inner: bool = False) -> dict[str, Any]:
     with suppress(TaskDataError):
         if len(data := values.dump(value)) <= _MOST_CHARACTERS:
             return {"data": data}
-    if isinstance(value, httpx.Request):
+    # If nothing has imported it, no value is of its classes.
+    httpx = sys.modules.get("httpx")
+    if httpx and isinstance(value, httpx.Request):
         # Its headers, query and body may hold credentials.
         return {"request": [value.method, str(value.url.copy_with(query=None, userinfo=b""))]}
-    if isinstance(value, httpx.Response):
+    if httpx and isinstance(value, httpx.Response):
         headers = {n: text for n, text in value.headers.items() if not _DROPPED_HEADER.fullmatch(n)}
         body = getattr(value, "_content", b"")[:_MOST_CHARACTERS]
         return {"response": [value.status_code, headers, body]}
@@ -97,6 +99,8 @@ def _kept(value: Any, *, is_inner: bool = False) -> dict[str, Any]:
 
 
 def _restored(kept: dict[str, Any]) -> Any:
+    import httpx
+
     match kept:
         case {"request": [method, url]}:
             return httpx.Request(method, url)

@@ -1,9 +1,9 @@
 import argparse
 import asyncio
-import json
 from typing import TYPE_CHECKING, Any
 
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
+from fedify_netlify.cli.terminal import print_report
 from fedify_netlify.text.printing import printable
 
 if TYPE_CHECKING:
@@ -92,14 +92,12 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _run(site: "Site", args: argparse.Namespace) -> int:
-    from dataclasses import asdict
-
     from fedify_netlify.generated.models.actor_reports import ActionReport
     from fedify_netlify.operations import list_actors
 
     async with site:
         if args.action == "list":
-            return _show([asdict(status) for status in await list_actors(site)], args)
+            return _show([status.to_wire() for status in await list_actors(site)], args)
         if args.action == "change-domain":
             return await _change_domain(site, args)
         actor = site.actors[choose("actor", args.actor, site.actors)]
@@ -114,25 +112,22 @@ async def _run(site: "Site", args: argparse.Namespace) -> int:
         except ValueError as error:
             wrong_call(printable(error))
     if args.json:
-        _print_json(ActionReport.from_wire(result))
+        print_report(ActionReport.from_wire(result), indent=2)
     else:
         print(result.get("id") or _said(result["done"]))
     return 0 if result["done"] else 1
 
 
 async def _sync_feed(actor: "Actor", args: argparse.Namespace) -> int:
-    from dataclasses import asdict
-
     from fedify_netlify.core.wire import given
-    from fedify_netlify.generated.models.actor_reports import FeedReport
 
     if (feed := given(actor._profile.feed, None)) is None:
         wrong_call(f"the actor {actor.name!r} has no `feed` in the YAML.")
-    changes = asdict(await actor.sync_feed(feed))
+    changes = await actor.sync_feed(feed)
     if args.json:
-        _print_json(FeedReport.from_wire(changes))
+        print_report(changes, indent=2)
     else:
-        lines = [f"{change} {post_id}" for change, ids in changes.items() for post_id in ids]
+        lines = [f"{change} {post_id}" for change, ids in changes for post_id in ids]
         print("\n".join(lines) or "Nothing is new.")
     return 0
 
@@ -154,7 +149,7 @@ async def _change_domain(site: "Site", args: argparse.Namespace) -> int:
         # The deploy at the new address could not follow its feed.
         await federation.enqueue_task(UPDATE_TASK, ordering_key=UPDATE_TASK)
     if args.json:
-        _print_json(report)
+        print_report(report, indent=2)
         return 0
     for move in report.moves:
         print(f"{move.old} becomes {move.new}, with {count(move.followers, 'follower')}")
@@ -219,18 +214,15 @@ def _show(rows: list[Row], args: argparse.Namespace) -> int:
         "blocked": reports.BlockedReport,
     }
     if args.json:
-        _print_json(models.get(args.action, reports.AccountsReport).from_wire({"items": rows}))
+        model = models.get(args.action, reports.AccountsReport)
+        print_report(model.from_wire({"items": rows}), indent=2)
     else:
         print("\n".join(map(_described, rows)) or "There are none.")
     return 0
 
 
-def _print_json(report: "Model") -> None:
-    print(json.dumps(report.to_wire(), indent=2))
-
-
 def _described(row: Row) -> str:
-    from fedify_netlify.activitypub.sanitizing import words_of
+    from fedify_netlify.activitypub.actors.notes import plain_text
 
     if "follow_requests" in row:
         return "{handle}: {followers:,} followers, {follow_requests:,} requests".format(**row)
@@ -239,7 +231,7 @@ def _described(row: Row) -> str:
     lines = ["  ".join(filter(None, heading))]
     if "kind" in row and "post" in row:
         lines.append(f"  about {row['post']}")
-    text = words_of(row.get("content", "").replace("</summary>", ": "))
+    text = plain_text(row)
     if text := text if "kind" in row else row.get("name") or text[:80]:
         lines.append(f"  {text}")
     return "\n".join(map(printable, lines))

@@ -1,8 +1,7 @@
 import argparse
-import json
 
 from fedify_netlify.cli.options import add_config, add_json
-from fedify_netlify.cli.terminal import note
+from fedify_netlify.cli.terminal import note, print_report
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.text.printing import printable
 
@@ -62,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
         )
         warnings += packed.warnings if packed else ()
         result = BuildReport(exported=files, stale=stale, pack=details, warnings=warnings)
-        print(json.dumps(result.to_wire(), indent=2))
+        print_report(result, indent=2)
     else:
         for name in files:
             print("exported", name)

@@ -1,11 +1,11 @@
 import argparse
-import json
 from dataclasses import asdict
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from fedify_netlify.cli.options import add_config, add_json
-from fedify_netlify.core.durations import time_text
+from fedify_netlify.cli.terminal import print_report
+from fedify_netlify.core.durations import slot_text
 from fedify_netlify.text.phrases import count
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
         return 0
     report = check_config(args.config)
     if args.json:
-        print(json.dumps(_as_json(report).to_wire(), indent=2))
+        print_report(_as_json(report), indent=2)
     else:
         _print(report)
     return 1 if report.problems else 0
@@ -90,7 +90,7 @@ def _print(report: "CheckResult") -> None:
             title = f"task {runs.task} of queue {runs.queue}: {runs.cron} in {runs.timezone}"
             print(printable(f"{title}, next at"))
             for run in map(datetime.fromisoformat, runs.next_runs):
-                print(f"  {run:%a} {time_text(run)}")
+                print(f"  {slot_text(run)}")
             print()
     for problem in report.problems:
         print(printable(str(problem)))

@@ -2,16 +2,9 @@ import argparse
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
-from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
-from fedify_netlify.cli.queue_output import (
-    carry_out,
-    duration,
-    print_report,
-    report_of,
-    run_on,
-    say,
-)
-from fedify_netlify.cli.terminal import ProgressBar, add_yes, confirm, note
+from fedify_netlify.cli.options import add_config, add_json, add_yes, choose, duration, wrong_call
+from fedify_netlify.cli.running import carry_out, report_of, run_on
+from fedify_netlify.cli.terminal import ProgressBar, confirm, note, print_report, say
 from fedify_netlify.core.durations import instant_text
 from fedify_netlify.text.printing import printable_json
 

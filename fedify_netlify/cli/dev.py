@@ -6,8 +6,7 @@ from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING
 
-from fedify_netlify.cli.options import add_config, wrong_call
-from fedify_netlify.cli.queue_output import duration
+from fedify_netlify.cli.options import add_config, duration, wrong_call
 from fedify_netlify.cli.terminal import note
 from fedify_netlify.core.durations import format_duration, roughly
 from fedify_netlify.hosts.local.lines import LOG_FORMAT, LOG_TIME, show_logs

@@ -2,10 +2,9 @@ import argparse
 from collections import Counter
 from datetime import timedelta
 
-from fedify_netlify.cli.options import add_config, add_json, wrong_call
-from fedify_netlify.cli.queue_output import duration, run_on, say
-from fedify_netlify.cli.terminal import note
-from fedify_netlify.text.printing import printable_json
+from fedify_netlify.cli.options import add_config, add_json, duration, wrong_call
+from fedify_netlify.cli.running import run_on
+from fedify_netlify.cli.terminal import note, print_report, say
 
 _LABELS = {"ok": "ok", "failed": "FAILED", "not-checked": "not checked"}
 _WIDTH = max(map(len, _LABELS.values()))
@@ -35,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     note("Trying the site. Netlify's scheduler can take a minute.")
     report = run_on(site, lambda _: diagnose(site, timeout=args.timeout or DEFAULT_TIMEOUT))
     if args.json:
-        print(printable_json(report.to_wire()))
+        print_report(report)
         return int(not report.passed)
     for check in report.checks:
         title = f"{check.name} {given(check.subject, '')}".strip()

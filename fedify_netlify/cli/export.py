@@ -1,9 +1,9 @@
 import argparse
-import json
 import sys
 import warnings
 
 from fedify_netlify.cli.options import add_config, add_json, wrong_call
+from fedify_netlify.cli.terminal import note, print_report
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from fedify_netlify.cli.terminal import note
     from fedify_netlify.config import load
     from fedify_netlify.export import export
     from fedify_netlify.export.files import shown
@@ -42,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
         for kind in ("changed", "unchanged", "stale", "removed")
     }
     if args.json:
-        print(json.dumps(ExportReport(**names, diff=result.diff).to_wire(), indent=2))
+        print_report(ExportReport(**names, diff=result.diff), indent=2)
     elif args.check and result.diff:
         print(result.diff, end="")
     else:

@@ -1,9 +1,9 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
-from fedify_netlify.cli.queue_output import print_report, run_on, say
-from fedify_netlify.cli.terminal import add_yes, confirm, note
+from fedify_netlify.cli.options import add_config, add_json, add_yes, choose, wrong_call
+from fedify_netlify.cli.running import run_on
+from fedify_netlify.cli.terminal import confirm, note, print_report, say
 from fedify_netlify.core.durations import instant_text, time_text
 from fedify_netlify.text.phrases import count, some
 from fedify_netlify.text.printing import printable_json
@@ -87,20 +87,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _list(site: "Site", args: argparse.Namespace) -> int:
-    from fedify_netlify.operations import list_jobs
+    from fedify_netlify.operations.jobs.listing import search_jobs
 
     conditions = {name: getattr(args, name) for name in ("queue", "task", "state", "key")}
-    jobs: list[JobSummary] = []
-
-    async def gather() -> bool:
-        cursor = None
-        while True:
-            page = await list_jobs(site, limit=args.limit - len(jobs), cursor=cursor, **conditions)
-            jobs.extend(page.jobs)
-            if (cursor := page.cursor) is None or len(jobs) == args.limit:
-                return cursor is not None
-
-    has_more = run_on(site, lambda _: gather())
+    page = run_on(site, lambda _: search_jobs(site, args.limit, conditions, lambda: True))
+    jobs = page.jobs
     if args.json:
         print_report(jobs)
     else:
@@ -108,7 +99,7 @@ def _list(site: "Site", args: argparse.Namespace) -> int:
             say(_line(job))
     if not jobs:
         note("No job matches." if any(conditions.values()) else "There are no jobs.")
-    if has_more:
+    if page.cursor:
         note("There may be older ones: raise --limit.")
     return 0
 
@@ -177,8 +168,8 @@ def _retry(site: "Site", args: argparse.Namespace) -> int:
 def _send(site: "Site", args: argparse.Namespace) -> int:
     from fedify_netlify.core.jsontext import parse
     from fedify_netlify.generated.models.job_reports import SentEvent
+    from fedify_netlify.jobs.handle import checked_event
     from fedify_netlify.operations import read_job, send_job_event
-    from fedify_netlify.operations.jobs.actions import check_job_event
 
     job_id = args.ids[0].strip()
     try:
@@ -186,7 +177,7 @@ def _send(site: "Site", args: argparse.Namespace) -> int:
     except ValueError:
         wrong_call("""The event's data is JSON. Put text in quotes, as in '"yes"'.""")
     try:
-        check_job_event(args.name, data)
+        checked_event(args.name, data)
     except ValueError as error:
         wrong_call(str(error))
 

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from fedify_netlify.cli.options import add_config, add_json
-from fedify_netlify.cli.terminal import add_yes, note
+from fedify_netlify.cli.options import add_config, add_json, add_yes
+from fedify_netlify.cli.terminal import note
 from fedify_netlify.errors import ConfigError, FedifyNetlifyError
 
 _KEY_HELP = """its parts, or one JSON array: followers alice, or '["followers","alice"]'"""

@@ -13,12 +13,11 @@ from fedify_netlify.cli.kv_runs import (
     BulkCommand,
     note_failures,
     note_if_empty,
-    print_json,
     print_lines,
     unless_interrupted,
 )
 from fedify_netlify.cli.options import wrong_call
-from fedify_netlify.cli.terminal import ProgressBar, confirm, note, stoppable
+from fedify_netlify.cli.terminal import ProgressBar, confirm, note, print_report, stoppable
 from fedify_netlify.config import Site
 from fedify_netlify.operations import kv as operations
 from fedify_netlify.operations.kv import (
@@ -177,7 +176,7 @@ async def _export(site: Site, args: argparse.Namespace) -> int:
 
 def _print_export(args: argparse.Namespace, name: str, report: ExportReport) -> None:
     if args.json:
-        print_json(report)
+        print_report(report, indent=2)
     elif args.file == "-":
         note(texts.export_outcome(name, "stdout", report))
     else:

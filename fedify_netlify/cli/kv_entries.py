@@ -9,7 +9,7 @@ from typing import Any
 from fedify_netlify.backend_api.kv_admin import admin_of
 from fedify_netlify.cli.kv_reports import key_text
 from fedify_netlify.cli.options import choose, wrong_call
-from fedify_netlify.cli.terminal import confirm, note, stoppable
+from fedify_netlify.cli.terminal import confirm, note, print_report, stoppable
 from fedify_netlify.config import Site
 from fedify_netlify.core.durations import parse_duration, time_text
 from fedify_netlify.core.jsontext import parse, stringify
@@ -71,11 +71,10 @@ async def _set(site: Site, args: argparse.Namespace) -> int:
     if not _may_change(key, "Set", yes=args.yes):
         return 1
     await kv.set(key, value, ttl=ttl)
-    print(
-        printable_json(KeySet(key=list(key)).to_wire())
-        if args.json
-        else f"set {key_text(key)} in {name}"
-    )
+    if args.json:
+        print_report(KeySet(key=list(key)))
+    else:
+        print(f"set {key_text(key)} in {name}")
     return 0
 
 
@@ -94,9 +93,7 @@ async def _delete(site: Site, args: argparse.Namespace) -> int:
             return 1
         await kv.delete(key)
     if args.json:
-        print(
-            printable_json(KeyDeleted(key=list(key), found=found, deleted=int(deleted)).to_wire())
-        )
+        print_report(KeyDeleted(key=list(key), found=found, deleted=int(deleted)))
     elif found:
         print(f"{'deleted' if deleted else 'would delete'} {key_text(key)} from {name}")
     else:

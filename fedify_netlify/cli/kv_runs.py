@@ -7,13 +7,13 @@ from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
 from fedify_netlify.cli import kv_reports as texts
-from fedify_netlify.cli.terminal import ProgressBar, confirm, note, on_signal
+from fedify_netlify.cli.terminal import ProgressBar, confirm, note, on_signal, print_report
 from fedify_netlify.generated.models.kv_report import BulkReport
 from fedify_netlify.operations.kv import (
     ExportReport,
     TransferReport,
 )
-from fedify_netlify.text.printing import printable, printable_json
+from fedify_netlify.text.printing import printable
 
 R = TypeVar("R", bound=BulkReport)
 
@@ -55,7 +55,7 @@ class BulkCommand(Generic[R]):
             return INTERRUPTED
         refusals = texts.refusals(report) if isinstance(report, TransferReport) else []
         if self._args.json:
-            print_json(report)
+            print_report(report, indent=2)
         elif self._approved:
             print_lines(self._outcome(report))
         elif not self._asked:
@@ -88,10 +88,6 @@ async def unless_interrupted(operation: Awaitable[R]) -> R | None:
 
 def print_lines(lines: list[str]) -> None:
     print("\n".join(map(printable, lines)), flush=True)
-
-
-def print_json(report: BulkReport) -> None:
-    print(printable_json(report.to_wire(), indent=2), flush=True)
 
 
 def note_if_empty(store: str, report: TransferReport | ExportReport) -> None:

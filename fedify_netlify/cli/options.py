@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Collection
+from datetime import timedelta
 from typing import NoReturn
 
 
@@ -18,6 +19,10 @@ def add_config(parser: argparse.ArgumentParser) -> None:
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_yes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-y", "--yes", action="store_true", help="carry out the plan unasked")
 
 
 def wrong_call(message: str) -> NoReturn:
@@ -36,3 +41,12 @@ def choose(kind: str, name: str | None, declared: Collection[str]) -> str:
     if name not in declared:
         wrong_call(f"there is no {kind} {name!r}. The YAML declares: {', '.join(declared)}.")
     return name
+
+
+def duration(text: str) -> timedelta:
+    from fedify_netlify.core.durations import parse_duration
+
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None

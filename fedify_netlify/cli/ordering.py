@@ -1,9 +1,9 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
-from fedify_netlify.cli.queue_output import carry_out, print_report, run_on, say
-from fedify_netlify.cli.terminal import add_yes, confirm, note
+from fedify_netlify.cli.options import add_config, add_json, add_yes, choose, wrong_call
+from fedify_netlify.cli.running import carry_out, run_on
+from fedify_netlify.cli.terminal import confirm, note, print_report, say
 from fedify_netlify.text.phrases import count
 
 if TYPE_CHECKING:

@@ -1,11 +1,10 @@
 import argparse
 import asyncio
-import json
-from datetime import datetime
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, wrong_call
-from fedify_netlify.core.durations import time_text
+from fedify_netlify.cli.terminal import print_report
+from fedify_netlify.core.durations import slot_text
 from fedify_netlify.text.printing import printable
 
 if TYPE_CHECKING:
@@ -37,13 +36,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _list(site: "Site", args: argparse.Namespace) -> None:
+    from pydantic_core import to_jsonable_python
+
     from fedify_netlify.generated.models.schedules_report import SchedulesReport
     from fedify_netlify.operations import list_schedules
 
     statuses = await list_schedules(site)
     if args.json:
-        report = SchedulesReport(schedules=statuses)
-        print(report.model_dump_json(indent=2))
+        print_report(SchedulesReport(schedules=statuses), indent=2, time_format=to_jsonable_python)
     else:
         print("\n".join(map(_described, statuses)) or "No task has a schedule.")
 
@@ -64,7 +64,7 @@ async def _enqueue(site: "Site", args: argparse.Namespace) -> None:
             except ValueError as error:
                 wrong_call(str(error))
     if args.json:
-        print(json.dumps(EnqueuedReport(message_ids=ids).to_wire(), indent=2))
+        print_report(EnqueuedReport(message_ids=ids), indent=2)
     else:
         lines = [f"enqueued {message_id}" for message_id in ids]
         print("\n".join(lines) or "No task's queue runs in that context.")
@@ -80,9 +80,5 @@ def _members(pairs: list[str]) -> dict[str, str | list[str]]:
 
 def _described(status: "ScheduleStatus") -> str:
     title = f"task {status.task} of queue {status.queue}: {status.cron} in {status.timezone}"
-    last = _shown(status.last_run) if status.last_run else "never"
-    return f"{printable(title)}\n  last {last}\n  next {_shown(status.next_runs[0])}"
-
-
-def _shown(time: datetime) -> str:
-    return f"{time:%a} {time_text(time)}"
+    last = slot_text(status.last_run) if status.last_run else "never"
+    return f"{printable(title)}\n  last {last}\n  next {slot_text(status.next_runs[0])}"

@@ -4,12 +4,11 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
-from fedify_netlify.cli.terminal import ProgressBar, note
+from fedify_netlify.cli.running import run_on
+from fedify_netlify.cli.terminal import note, print_report
 from fedify_netlify.text.phrases import count
-from fedify_netlify.text.printing import printable_json
 
 if TYPE_CHECKING:
-    from fedify_netlify.config import Site
     from fedify_netlify.generated.models.send_report import RecordProblem
     from fedify_netlify.operations.message_file import FiledMessage, MessageFile
     from fedify_netlify.operations.sending import SendOutcome
@@ -28,10 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import asyncio
-
     from fedify_netlify.config import load
     from fedify_netlify.operations.message_file import read_message_file
+    from fedify_netlify.operations.sending import send_messages
     from fedify_netlify.payloads.reading import source_name
 
     site = load(args.config)
@@ -46,11 +44,13 @@ def run(args: argparse.Namespace) -> int:
         _print_refusal(source, file, as_json=args.json)
         return 1
     _note_problems(f"warning: {source}", file.warnings)
-    report = asyncio.run(_send(site, queue, messages))
+    report = run_on(
+        site, lambda bar: send_messages(site.queues[queue], messages, bar), unit="messages"
+    )
     if args.json:
         _print_json(report)
     else:
-        _print_report(queue, messages, report)
+        _print_text(queue, messages, report)
     for error in report.errors:
         note(f"error: {error}")
     if args.unsent and report.unsent:
@@ -61,22 +61,12 @@ def run(args: argparse.Namespace) -> int:
     return 130 if report.interrupted else 1
 
 
-async def _send(site: "Site", queue: str, messages: "list[FiledMessage]") -> "SendOutcome":
-    from fedify_netlify.operations.sending import send_messages
-
-    async with site:
-        with ProgressBar("messages") as progress:
-            return await send_messages(
-                site.queues[queue], messages, lambda sent: progress("sending", sent, len(messages))
-            )
-
-
 def _print_refusal(source: str, file: "MessageFile", *, as_json: bool) -> None:
     from fedify_netlify.generated.models.send_report import RefusedFile
     from fedify_netlify.operations.message_file import MAX_REFUSALS
 
     if as_json:
-        print(printable_json(RefusedFile(sent=0, mistakes=file.refusals).to_wire()))
+        print_report(RefusedFile(sent=0, mistakes=file.refusals))
     _note_problems(source, file.refusals)
     if bad := len(file.refusals):
         first = "the first " * (bad == MAX_REFUSALS)
@@ -98,10 +88,10 @@ def _print_json(report: "SendOutcome") -> None:
         for messages in (report.unknown, report.unsent)
     )
     sent = SentFile(sent=len(report.sent), unknown=unknown, unsent=unsent, errors=report.errors)
-    print(printable_json(sent.to_wire()))
+    print_report(sent)
 
 
-def _print_report(queue: str, messages: "list[FiledMessage]", report: "SendOutcome") -> None:
+def _print_text(queue: str, messages: "list[FiledMessage]", report: "SendOutcome") -> None:
     total, keys = len(messages), {message.ordering_key for message in messages} - {None}
     if len(report.sent) == total:
         ordering = f", under {count(len(keys), 'ordering key')}" if keys else ""

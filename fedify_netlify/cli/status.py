@@ -4,9 +4,9 @@ from contextlib import aclosing
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
-from fedify_netlify.cli.options import add_config, add_json, choose, wrong_call
-from fedify_netlify.cli.queue_output import duration, print_report, run_on, say
-from fedify_netlify.cli.terminal import note
+from fedify_netlify.cli.options import add_config, add_json, choose, duration, wrong_call
+from fedify_netlify.cli.running import run_on
+from fedify_netlify.cli.terminal import note, print_report, say
 from fedify_netlify.core.durations import roughly, time_text
 from fedify_netlify.errors import AuthenticationError, ServiceError
 from fedify_netlify.text.phrases import LINES_SHOWN, count

@@ -1,27 +1,42 @@
-"""Confirmation and progress."""
+"""What a command prints, and its confirmation and progress."""
 
-import argparse
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 from fedify_netlify.cli.options import wrong_call
-from fedify_netlify.text.printing import printable
+from fedify_netlify.text.printing import printable, printable_json
 
 if TYPE_CHECKING:
     from tqdm import tqdm
+
+    from fedify_netlify.generated.base import Model
+
+
+def say(line: object = "") -> None:
+    """Writes a line to stdout."""
+    print(printable(line))
+
+
+def print_report(
+    report: "Model | Sequence[Model]",
+    *,
+    indent: int | None = None,
+    time_format: Callable[[Any], object] | None = None,
+) -> None:
+    """What `--json` prints. Times are by default as JavaScript writes them."""
+    from fedify_netlify.core.durations import instant_text
+
+    wire = [item.to_wire() for item in report] if isinstance(report, Sequence) else report.to_wire()
+    print(printable_json(wire, indent=indent, default=time_format or instant_text), flush=True)
 
 
 def note(line: object) -> None:
     """Writes a line to stderr."""
     print(printable(line), file=sys.stderr, flush=True)
-
-
-def add_yes(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-y", "--yes", action="store_true", help="carry out the plan unasked")
 
 
 def confirm(plan: Iterable[str], *, yes: bool) -> bool:

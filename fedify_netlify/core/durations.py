@@ -19,6 +19,11 @@ def time_text(time: datetime) -> str:
     return time.isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
+def slot_text(time: datetime) -> str:
+    """A schedule's time, with its weekday, since a cron expression may go by that."""
+    return f"{time:%a} {time_text(time)}"
+
+
 def milliseconds(duration: timedelta) -> int:
     return duration // timedelta(milliseconds=1)
 

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
-from fedify_netlify.core.durations import roughly
+from fedify_netlify.core.durations import roughly, slot_text, time_text
 from fedify_netlify.dashboard import forms, keys, wording
 from fedify_netlify.operations.jobs.reports import payload_start
 from fedify_netlify.text.phrases import count
@@ -46,7 +46,7 @@ def _when(context: Context, instant: datetime | None) -> Markup:
     ahead = instant - context["now"]
     words = ("in {}" if ahead.days >= 0 else "{} ago").format(roughly(abs(ahead)))
     return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(
-        instant.isoformat(timespec="seconds"), "now" if abs(ahead.total_seconds()) < 1 else words
+        time_text(instant), "now" if abs(ahead.total_seconds()) < 1 else words
     )
 
 
@@ -87,6 +87,8 @@ _templates.filters.update(
     rounded=_rounded,
     lines=_lines,
     data=_data,
+    time=time_text,
+    slot=slot_text,
     when=_when,
     lasting=_lasting,
     counted=count,

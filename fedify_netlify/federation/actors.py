@@ -7,8 +7,8 @@ from fedify_netlify.activitypub.actors.errors import (
     FeedError,
     NotFoundError,
 )
-from fedify_netlify.activitypub.actors.feed_changes import FeedChanges
 from fedify_netlify.activitypub.actors.followers import Follower
+from fedify_netlify.generated.models.actor_reports import FeedChanges
 
 __all__ = [
     "Actor",

@@ -3,6 +3,7 @@
 from fedify_netlify.activitypub.delivery.circuits import FailingServer
 from fedify_netlify.backend_api.accounting import Outcome, RefusedError
 from fedify_netlify.backend_api.queue_reports import DeadLetter
+from fedify_netlify.generated.models.actor_reports import ActorStatus
 from fedify_netlify.generated.models.doctor_report import DoctorCheck, DoctorReport
 from fedify_netlify.generated.models.job_reports import (
     JobDetails,
@@ -19,7 +20,6 @@ from fedify_netlify.generated.models.queue_reports import (
 )
 from fedify_netlify.generated.models.schedules_report import ScheduleStatus
 from fedify_netlify.operations.actors import (
-    ActorStatus,
     approve_follow,
     list_actors,
     list_follow_requests,

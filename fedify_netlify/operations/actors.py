@@ -1,35 +1,21 @@
 """A site's actors, their followers and their follow requests."""
 
-from dataclasses import dataclass
-
 from fedify_netlify.config import Site
 from fedify_netlify.core.wire import given
 from fedify_netlify.federation.actors import Follower
-
-
-@dataclass(frozen=True)
-class ActorStatus:
-    """One actor of the YAML."""
-
-    name: str
-    id: str
-    handle: str
-    follows: str
-    """`accept` or `manual`."""
-    followers: int
-    follow_requests: int
+from fedify_netlify.generated.models.actor_reports import ActorStatus
 
 
 async def list_actors(site: Site) -> list[ActorStatus]:
     """The YAML's actors, with their numbers of followers and of follow requests."""
     return [
         ActorStatus(
-            name,
-            site.actors[name].id,
-            site.actors[name].handle,
-            config.follows,
-            len(await list_followers(site, name)),
-            len(await list_follow_requests(site, name)),
+            name=name,
+            id=site.actors[name].id,
+            handle=site.actors[name].handle,
+            follows=config.follows,
+            followers=len(await list_followers(site, name)),
+            follow_requests=len(await list_follow_requests(site, name)),
         )
         for name, config in given(site.config.actors, {}).items()
     ]

@@ -8,8 +8,8 @@ from fedify_netlify.activitypub.actors.answering import as_answer
 from fedify_netlify.activitypub.actors.audience import Visibility
 from fedify_netlify.activitypub.actors.documents import paragraphs
 from fedify_netlify.activitypub.actors.errors import NotFoundError
+from fedify_netlify.activitypub.actors.notes import plain_text
 from fedify_netlify.activitypub.actors.reactions import read_reactions, shown
-from fedify_netlify.activitypub.sanitizing import words_of
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.config import Site
 from fedify_netlify.federation.actors import Actor
@@ -119,7 +119,7 @@ async def _summary(actor: Actor, post: Json) -> PostSummary:
     kinds = [reaction.kind for reaction in shown(kept)]
     return PostSummary(
         post["id"],
-        post.get("name") or _text(post),
+        post.get("name") or plain_text(post),
         datetime.fromisoformat(post["published"]),
         likes=kinds.count("like"),
         boosts=kinds.count("boost"),
@@ -134,17 +134,13 @@ def _remark(item: Json, post: str | None) -> Remark:
         item["id"],
         item["actor"],
         item.get("handle"),
-        _text(item) or item.get("emoji", ""),
+        plain_text(item) or item.get("emoji", ""),
         _time(item.get("received") or item["published"]),
         post,
         item.get("visibility"),
         bool(item.get("held")),
         bool(item.get("own")),
     )
-
-
-def _text(item: Json) -> str:
-    return words_of(item.get("content", "").replace("</summary>", ": "))
 
 
 def _time(text: str) -> datetime | None:

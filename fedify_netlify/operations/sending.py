@@ -2,9 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.queue import MessageQueue, PartlySent
 from fedify_netlify.errors import FedifyNetlifyError
@@ -28,7 +29,7 @@ class SendOutcome:
 
 
 async def send_messages(
-    queue: MessageQueue, messages: Sequence[FiledMessage], progress: Callable[[int], None]
+    queue: MessageQueue, messages: Sequence[FiledMessage], progress: OnProgress
 ) -> SendOutcome:
     """Begins nothing after a failure. If cancelled, it ends what is under way and reports."""
     outcome = SendOutcome()
@@ -39,7 +40,7 @@ async def send_messages(
             if outcome.errors or outcome.interrupted:
                 return
             await _send_part(queue, part, outcome)
-            progress(len(outcome.sent))
+            progress("sending", len(outcome.sent), len(messages))
 
     sending = asyncio.gather(*[send_groups() for _ in range(_KEYS_AT_ONCE)])
     try:

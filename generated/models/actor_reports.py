@@ -7,7 +7,7 @@ from pydantic_core import MISSING
 from typing_extensions import TypeAliasType
 
 
-class ActorSummary(Model):
+class ActorStatus(Model):
     """
     One actor of the YAML.
     """
@@ -67,17 +67,19 @@ class ActionReport(Model):
     ] = MISSING
 
 
-class FeedReport(Model):
+class FeedChanges(Model):
     """
-    What `actors sync-feed` prints: the ids of the posts that it changed.
+    The ids of the posts that one `sync_feed` changed. `actors sync-feed` prints it.
     """
 
-    published: list[StrictStr]
-    updated: list[StrictStr]
-    deleted: Annotated[list[StrictStr], Field(description='Hidden now, with a Delete to follow.')]
+    published: list[StrictStr] = []
+    updated: list[StrictStr] = []
+    deleted: Annotated[
+        list[StrictStr], Field(description='Hidden now, with a Delete to follow.')
+    ] = []
     archived: Annotated[
         list[StrictStr], Field(description='Stored and served, but sent to nobody.')
-    ]
+    ] = []
 
 
 class ActorsReport(Model):
@@ -85,7 +87,7 @@ class ActorsReport(Model):
     What `actors list` prints.
     """
 
-    items: list[ActorSummary]
+    items: list[ActorStatus]
 
 
 class AccountsReport(Model):
@@ -124,7 +126,7 @@ ActorReport = TypeAliasType(
         | BlockedReport
         | DomainChangeReport
         | ActionReport
-        | FeedReport,
+        | FeedChanges,
         Field(
             description='What the `actors` commands print with `--json`. The reports of reactions and notifications are beside those records, in actor_records.schema.json.',
             title='ActorReport',

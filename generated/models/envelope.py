@@ -49,3 +49,15 @@ class Envelope(Model):
             description='Its event has a note of its own, which its consumer settles whatever the YAML then says.'
         ),
     ] = MISSING
+    died: Annotated[
+        StrictInt | MISSING,
+        Field(
+            description="Makes it a notice that Netlify gave the message's event up with no verdict, and counts such notices."
+        ),
+    ] = MISSING
+    remade: Annotated[
+        StrictInt | MISSING,
+        Field(
+            description='How often it has been sent in place of a dead letter that Netlify lost.'
+        ),
+    ] = MISSING

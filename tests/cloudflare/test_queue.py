@@ -101,7 +101,7 @@ async def test_send_doubts_only_the_batch_that_went_unanswered(queue, push):
     push.mock(side_effect=httpx.ReadTimeout("lost"))
     text = json.dumps({**TASK, "data": "x" * 70_000})
     messages = [FiledMessage(number, number, text, None, None) for number in range(1, 9)]
-    outcome = await send_messages(queue, messages, lambda sent: None)
+    outcome = await send_messages(queue, messages, lambda *_: None)
     assert (outcome.sent, outcome.unknown, outcome.unsent) == ([], messages[:3], messages[3:])
 
 

@@ -192,7 +192,7 @@ def test_a_gap_is_drawn_and_skipped(page, dev):
 
 def test_a_schedule_is_run_by_keyboard_alone(page, dev):
     page.goto(f"{dev.dashboard}schedules")
-    expect(row(page, "digest")).to_contain_text(re.compile(r"never.*01 Jan \d+, 09:00", re.S))
+    expect(row(page, "digest")).to_contain_text(re.compile(r"never.*-01-01T09:00:00", re.S))
     for key in ("Tab", "Enter", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.get_by_role("heading", name="Run now?")).to_be_visible()

@@ -9,7 +9,6 @@ from fedify_netlify.activitypub.actors.acting import Acts
 from fedify_netlify.activitypub.actors.addresses import is_slug
 from fedify_netlify.activitypub.actors.audience import Visibility
 from fedify_netlify.activitypub.actors.errors import NotFoundError
-from fedify_netlify.activitypub.actors.feed_changes import FeedChanges
 from fedify_netlify.activitypub.actors.followers import (
     Follower,
     Followers,
@@ -29,6 +28,7 @@ from fedify_netlify.core.batches import takes_batches
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import PayloadTooLargeError
 from fedify_netlify.generated.models.actor_records import PostRecord, StoredReaction
+from fedify_netlify.generated.models.actor_reports import FeedChanges
 from fedify_netlify.generated.models.config import ActorConfig
 
 

@@ -11,7 +11,6 @@ from pydantic_core import MISSING
 
 from fedify_netlify.activitypub.activities import origin_of_id
 from fedify_netlify.activitypub.actors.errors import FeedError, NotFoundError
-from fedify_netlify.activitypub.actors.feed_changes import FeedChanges
 from fedify_netlify.activitypub.actors.feed_entries import MAX_POST_BYTES, FeedEntry, page_key
 from fedify_netlify.activitypub.actors.feed_merging import is_news
 from fedify_netlify.activitypub.actors.feed_pages import Page, Pages
@@ -32,6 +31,7 @@ from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.actor_records import FeedEntryRecord, FeedRecord, PostRecord
+from fedify_netlify.generated.models.actor_reports import FeedChanges
 from fedify_netlify.http.errors import DeliveryError
 
 MAX_FEED_BYTES = 20_000_000

@@ -78,6 +78,11 @@ def shown_members(post: Mapping[str, Any]) -> Json:
     return {"content": content, **_present(url=page, warning=warning, attachments=files)}
 
 
+def plain_text(item: Mapping[str, Any]) -> str:
+    """The `content` that `shown_members` gives, on one line and after its content warning."""
+    return words_of(item.get("content", "").replace("</summary>", ": "))
+
+
 def _attachment(file: object) -> Json | None:
     if not isinstance(file, Mapping) or not (url := _address(file)):
         return None

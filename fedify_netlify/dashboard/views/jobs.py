@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any, get_args
 
 from fedify_netlify.config import Site
@@ -6,8 +7,9 @@ from fedify_netlify.core.wire import given
 from fedify_netlify.dashboard.board import PAGE_ROWS, Visit
 from fedify_netlify.dashboard.keys import key_in
 from fedify_netlify.dashboard.wording import MEND_FIRST
-from fedify_netlify.generated.models.job_reports import JobPage, JobSummary, TaskDescription
-from fedify_netlify.operations import RefusedError, TimelineEntry, list_jobs, list_tasks, read_job
+from fedify_netlify.generated.models.job_reports import JobSummary, TaskDescription
+from fedify_netlify.operations import RefusedError, TimelineEntry, list_tasks, read_job
+from fedify_netlify.operations.jobs.listing import search_jobs
 from fedify_netlify.tasks.schedules import scheduled_tasks
 
 _STATES = get_args(JobSummary.model_fields["state"].annotation)
@@ -21,9 +23,8 @@ async def show_list(visit: Visit) -> dict[str, Any]:
     filters |= {name: key_in(query.get(name, "")) or None for name in ("task", "key")}
     readings, page = visit.board.readings, None
     if queues:
-        page = await readings.get(
-            f"jobs {filters}", lambda: _search(visit, filters), visit.is_refresh
-        )
+        search = partial(search_jobs, visit.board.site, PAGE_ROWS, filters, visit.patience())
+        page = await readings.get(f"jobs {filters}", search, visit.is_refresh)
     return {
         "page": page,
         "queues": queues,
@@ -31,17 +32,6 @@ async def show_list(visit: Visit) -> dict[str, Any]:
         "full_page": PAGE_ROWS,
         "awaited": awaited_events,
     }
-
-
-async def _search(visit: Visit, filters: dict[str, str | None]) -> JobPage:
-    may_go_on = visit.patience()
-    jobs: list[JobSummary] = []
-    while True:
-        page = await list_jobs(visit.board.site, limit=PAGE_ROWS - len(jobs), **filters)
-        jobs += page.jobs
-        if not (may_go_on() and page.cursor and len(jobs) < PAGE_ROWS):
-            return JobPage(jobs=jobs, cursor=page.cursor)
-        filters = {**filters, "cursor": page.cursor}
 
 
 async def show_one(visit: Visit) -> dict[str, Any]:

@@ -109,13 +109,8 @@ async def _dead_letters_of(site: Site, queue: str, record: JobRecord) -> list[De
     ]
 
 
-def check_job_event(name: str, data: object) -> None:
-    """Raises what `send_job_event` would for a wrong name or data, and sends nothing."""
-    checked_event(name, data)
-
-
 async def check_mailbox(site: Site, id: str, name: str, data: object, *, queue: str) -> None:
-    """As `check_job_event`, and it raises if the job has no room for the event."""
+    """Raises what `send_job_event` would, as for a job with no room, and sends nothing."""
     text = checked_event(name, data)
     _, entry = await _find(site, id, queue)
     assert entry.record is not None

@@ -136,6 +136,19 @@ async def list_jobs(
     return JobPage(jobs=found, cursor=more)
 
 
+async def search_jobs(
+    site: Site, limit: int, filters: Mapping[str, str | None], may_go_on: Callable[[], bool]
+) -> JobPage:
+    """Reads page after page of `list_jobs`, until it has `limit` jobs or may not go on."""
+    jobs: list[JobSummary] = []
+    while True:
+        page = await list_jobs(site, limit=limit - len(jobs), **filters)
+        jobs += page.jobs
+        if not (page.cursor and len(jobs) < limit and may_go_on()):
+            return JobPage(jobs=jobs, cursor=page.cursor)
+        filters = {**filters, "cursor": page.cursor}
+
+
 async def _list_places(
     stores: Mapping[str, Jobs], state: str | None, known: _Known
 ) -> list[_Place]:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from uuid import uuid4
 
+from fedify_netlify.core.durations import time_text
 from fedify_netlify.operations.starter.contents import (
     Consumer,
     Contents,
@@ -112,7 +113,7 @@ def blog(existing: Existing, feed: str | None) -> Contents:
         ]
     else:
         title, feed = "My blog", "/feed.xml"
-        now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        now = time_text(datetime.now(UTC))
         contents.files = render_folder("blog", now=now, feed_id=str(uuid4()), post_id=str(uuid4()))
     contents.advice.append(
         addition(

@@ -1,14 +1,10 @@
-"""What the commands for queues share: arguments, running, and the account of an outcome."""
+"""Runs the operation of a command, and reports what became of each item."""
 
-import argparse
-from collections.abc import Awaitable, Callable, Sequence
-from datetime import timedelta
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from fedify_netlify.cli.terminal import ProgressBar, note
-from fedify_netlify.core.durations import instant_text, parse_duration
+from fedify_netlify.cli.terminal import ProgressBar, note, print_report, say
 from fedify_netlify.text.phrases import count, some
-from fedify_netlify.text.printing import printable, printable_json
 
 if TYPE_CHECKING:
     from fedify_netlify.config import Site
@@ -19,36 +15,20 @@ T = TypeVar("T")
 M = TypeVar("M", bound="Model")
 
 
-def duration(text: str) -> timedelta:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-
-
-def run_on(site: "Site", work: Callable[[ProgressBar], Awaitable[T]]) -> T:
+def run_on(site: "Site", work: Callable[[ProgressBar], Awaitable[T]], unit: str = "items") -> T:
     import asyncio
 
     async def main() -> T:
         async with site:
-            with ProgressBar("items") as progress:
+            with ProgressBar(unit) as progress:
                 return await work(progress)
 
     return asyncio.run(main())
 
 
-def say(line: object = "") -> None:
-    print(printable(line))
-
-
 def report_of(model: "type[M]", source: object) -> "M":
     """Takes from `source` the attributes that the schema names, and no others."""
     return model.model_validate(source, from_attributes=True)
-
-
-def print_report(report: "Model | Sequence[Model]") -> None:
-    wire = [item.to_wire() for item in report] if isinstance(report, Sequence) else report.to_wire()
-    print(printable_json(wire, default=instant_text))
 
 
 def carry_out(

@@ -10,7 +10,7 @@ from urllib.parse import quote
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class HttpCall:
     """One operation, ready to send. `path` is already escaped."""
 
@@ -18,9 +18,9 @@ class HttpCall:
     method: str
     path: str
     query: Mapping[str, str] = field(default_factory=dict)
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    content: bytes | None = field(default=None, repr=False)
-    json: Any = field(default=None, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict)
+    content: bytes | None = None
+    json: Any = None
 
 
 class Answer(Protocol):
@@ -40,7 +40,7 @@ class Answer(Protocol):
 Send = Callable[[HttpCall], Awaitable[Answer]]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Reply(Generic[T]):
     """An answer of any status. `parse` reads the body of a successful one."""
 

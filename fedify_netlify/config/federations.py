@@ -43,7 +43,7 @@ def build_federation(site: SiteView, queue_name: str) -> Federation:
     actors, actor_store = actors_on(site.config, queue_name), actors_store(site.config, queue_name)
     is_fedifys = settings.setting(config, "consumer", "type") == "fedify"
     holds = (bool(actors) or config.consumer is not MISSING) and not is_fedifys
-    holds &= site.queues[queue_name].driver.appender is not None
+    holds &= site.queues[queue_name].driver.has_appender
     federation = Federation(
         site.queues[queue_name],
         kv=site.stores[store] if store else None,

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
@@ -20,6 +19,7 @@ from fedify_netlify.invocation.attempts import Attempt, Next
 from fedify_netlify.invocation.outcomes import Outcome
 from fedify_netlify.invocation.pipeline import Pipeline
 from fedify_netlify.invocation.processor import Processor
+from fedify_netlify.text.hints import nearest
 
 if TYPE_CHECKING:
     from fedify_netlify.backends.netlify.files import Files
@@ -199,8 +199,8 @@ class _Declared(Mapping[str, T], Generic[T]):
 
     def __getitem__(self, name: str) -> T:
         if name not in self._names:
-            nearest = get_close_matches(str(name), list(self._names), n=1)
-            hint = f"did you mean {nearest[0]!r}?" if nearest else f"it has {list(self._names)}"
+            meant = nearest(str(name), self._names)
+            hint = f"did you mean {meant!r}?" if meant else f"it has {list(self._names)}"
             raise KeyError(f"The YAML declares no {self._kind} {name!r}: {hint}")
         if not self._keep:
             return self._build(name)

@@ -62,6 +62,11 @@ class QueueDriver:
         return "queue"
 
     @property
+    def has_appender(self) -> bool:
+        """Tells without loading it."""
+        return False
+
+    @property
     def appender(self) -> Appender | None:
         """None if the queue cannot tell what waits under an ordering key."""
         return None

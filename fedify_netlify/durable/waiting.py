@@ -38,7 +38,7 @@ Deliver = Callable[[OwedEvent, Sequence[str], int | None], Awaitable[None]]
 """Sends an event with that chain, for that time. Raises ServiceError unless it is acknowledged."""
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Booked:
     """Spares a process from asking again about the sweep that it last booked."""
 
@@ -46,7 +46,7 @@ class Booked:
     rounds: Rounds = field(default_factory=Rounds)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Waiting:
     """For one queue, in one deploy context."""
 

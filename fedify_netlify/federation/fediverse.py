@@ -64,7 +64,7 @@ class Fediverse:
         self._timeout = timeout
         self._circuit_breaker = circuit_breaker
         self._given_host = host
-        can_hold = circuit_breaker is True and kv is not None and queue.driver.appender is not None
+        can_hold = circuit_breaker is True and kv is not None and queue.driver.has_appender
         if not (circuit_breaker is False or can_hold) or host:
             # What cannot work is refused now, and not at the first delivery.
             _ = self.delivery

@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 MAX_RESPONSE_BYTES = 16_384
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Request:
     """One that we serve. `path` is unescaped, and counts from where the service is mounted."""
 
     method: str
     path: str
     query: Mapping[str, str]
-    headers: Mapping[str, str] = field(repr=False)
-    body: bytes = field(default=b"", repr=False)
+    headers: Mapping[str, str]
+    body: bytes = b""
     in_process: bool = False
     raw_target: str = ""
     """The whole path and the query as they were sent, which is what a signature covers."""

@@ -38,7 +38,7 @@ class GaveUpError(ServiceError):
     """No try succeeded. Its text and status are those of the last."""
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Doubt:
     """What the failed tries of one call may have done."""
 

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -22,7 +22,7 @@ logger = get_logger()
 LATE = Suspension("limit", "its process was too busy for it to start within its task's rate")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Attempt:
     """All that is known of a try is here, and not with the invocation.
 
@@ -30,7 +30,7 @@ class Attempt:
     """
 
     event: WorkloadEvent
-    message: Mapping[str, Any] = field(repr=False)
+    message: Mapping[str, Any]
     deadline: float
     """When its code is cancelled, by the event loop's clock."""
     policy: RetryPolicy = NO_RETRIES
@@ -40,13 +40,13 @@ class Attempt:
     position: Position | None = None
     timeout: float = math.inf
     """The seconds that its code may take, from when it starts."""
-    is_late: Callable[[], bool] = field(default=bool, repr=False)
+    is_late: Callable[[], bool] = bool
     """Is asked just before the code starts. If so, the outcome is LATE."""
-    job: Any = field(default=None, repr=False)
+    job: Any = None
     """The run of its job, over whose history the code goes."""
-    pipeline: Any = field(default=None, repr=False)
+    pipeline: Any = None
     """The one that it came through, which can run other messages in the same invocation."""
-    inline: Any = field(default=None, repr=False)
+    inline: Any = None
     """For a child that runs in its chunk's invocation, and has no event: its job's entry."""
     replaces_copy: bool = False
     """For a wake-up: its message's own event has left only a parked copy, which this one ends."""

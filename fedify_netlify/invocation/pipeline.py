@@ -10,7 +10,7 @@ A back end says how its events are read, and hosts only carry the verdict out.
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
@@ -34,17 +34,17 @@ ANSWERING_SECONDS = 0.3
 _WAIT_FOR_MENDED_CODE = timedelta(minutes=1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Received:
     """What an event holds."""
 
-    message: Any = field(default=None, repr=False)
+    message: Any = None
     defect: str | None = None
     """Why the message can never run."""
     position: Position | None = None
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Pipeline(ABC):
     processor: Processor
     policy: RetryPolicy

@@ -104,6 +104,10 @@ def may_have_children(record: JobRecord) -> bool:
     return bool(record.pages) or any(entry.subject == PLAN_MARK for entry in record.steps)
 
 
+def may_have_family(record: JobRecord) -> bool:
+    return bool(given(record.watchers, ())) or may_have_children(record)
+
+
 def is_of(record: JobRecord, message: Mapping[str, Any]) -> bool:
     return all(record.message.get(name) == message.get(name) for name in ("taskName", "data"))
 

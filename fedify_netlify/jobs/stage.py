@@ -21,7 +21,6 @@ from fedify_netlify.invocation.attempts import Attempt, Next, Stage
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Result, Suspension
 from fedify_netlify.jobs import records, waking
 from fedify_netlify.jobs.arrival import Arrival
-from fedify_netlify.jobs.family import tell_family
 from fedify_netlify.jobs.run import Run
 from fedify_netlify.jobs.store import JobEntry, Jobs, is_storable_id
 from fedify_netlify.text.logs import get_logger
@@ -267,7 +266,10 @@ class JobStage(Stage):
         return replace(failure, permanent=True) if is_dead_letter else Result()
 
     async def _tidy(self, record: JobRecord | None) -> None:
-        if record and records.has_ended(record):
+        if record and records.has_ended(record) and records.may_have_family(record):
+            # Not at the top: most jobs have neither parent nor child.
+            from fedify_netlify.jobs.family import tell_family
+
             await tell_family(self._entry, record)
         await self._entry.tidy()
 

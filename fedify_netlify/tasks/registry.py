@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from difflib import get_close_matches
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +24,7 @@ from fedify_netlify.invocation.user_code import check_name
 from fedify_netlify.payloads.codec import encode_undeclared
 from fedify_netlify.payloads.task_definition import TaskDefinition
 from fedify_netlify.tasks.deduplication import Deduplication, check_deduplication_key
+from fedify_netlify.text.hints import nearest
 
 if TYPE_CHECKING:
     from fedify_netlify.generated.models.config import DebounceConfig
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from fedify_netlify.jobs.store import Jobs
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Sending:
     """The options of an enqueue."""
 
@@ -99,8 +99,8 @@ class Tasks:
             return self.by_name[name]
         if function := self.find_function(name):
             return TaskDefinition(name, function)
-        nearest = get_close_matches(name[:200], self.by_name, n=1)
-        hint = f"Did you mean {nearest[0]!r}?" if nearest else "Define it with @federation.task."
+        meant = nearest(name, self.by_name)
+        hint = f"Did you mean {meant!r}?" if meant else "Define it with @federation.task."
         raise refusal("unknown_task", f"The consumer has no task {name[:200]!r}. {hint}")
 
     def jobs_of(self, task: object) -> Jobs | None:

@@ -54,7 +54,7 @@ class TaskFailure:
     error: BaseException | None = field(default=None, repr=False)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _TaskStage(Stage):
     """For a task that is no job."""
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from difflib import get_close_matches
 from unicodedata import normalize
 
 KeyPath = tuple[str | int, ...]
@@ -22,6 +21,8 @@ def quoted(text: str) -> str:
 
 def nearest(name: str, valid: Collection[str]) -> str | None:
     """Case and separators do not count, and a part of a name finds the whole."""
+    from difflib import get_close_matches
+
     by_spelling = {letters(candidate): candidate for candidate in valid}
     typed = letters(name[:_LONGEST_QUOTE])
     close = get_close_matches(typed, by_spelling, n=1, cutoff=0.7) or [

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fedify_netlify.backend_api.parts import SiteView
 from fedify_netlify.backend_api.settings import QueueConfig, setting
@@ -18,6 +18,9 @@ from fedify_netlify.generated.models.config import (
     TaskConfig,
 )
 from fedify_netlify.text.logs import get_logger
+
+if TYPE_CHECKING:
+    from fedify_netlify.generated.models.limit_record import Ticket
 
 logger = get_logger()
 
@@ -82,7 +85,7 @@ def limit_and_key(setting: object) -> tuple[Any, str | None]:
     return given(setting, None), None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Limits:
     """Those of one queue. `scope` tells it from others that share the store."""
 
@@ -141,6 +144,16 @@ def store_of(site: SiteConfig, queue: QueueConfig) -> str | None:
     stores = store_traits(site)
     names = (setting(queue, section, "store") for section in STORE_SECTIONS)
     return next((name for name in names if name in stores and stores[name].has_cas), None)
+
+
+def ticket_in(data: Any) -> "Ticket | None":
+    """Raises ValidationError."""
+    if not has_ticket(data):
+        return None
+    # Not at the top: a queue without limits starts without it.
+    from fedify_netlify.generated.models.limit_record import Ticket
+
+    return Ticket.from_wire(data[TICKET])
 
 
 def has_ticket(event_data: object) -> bool:

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from fedify_netlify import Runtime
+from fedify_netlify.errors import ServiceError
 from fedify_netlify.http import client
 from fedify_netlify.http.errors import NoResponseError
 from tests.function.servers import write_certificate
@@ -56,11 +57,11 @@ async def test_bodies_of_any_size_use_connections_again(http, serve, scheme, tmp
     if scheme == "https":
         file, tls = write_certificate(tmp_path / "pem"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(file)
-        monkeypatch.setattr(client, "ssl_context", lambda: ssl.create_default_context(cafile=file))
+        monkeypatch.setenv("SSL_CERT_FILE", str(file))
     port, connections = await serve(tls=tls)
     large = bytes(range(256)) * 40_000
     for body in (b"", b"x" * 200_000, large, b"y", large):
-        assert (await http.send("PUT", f"{scheme}://localhost:{port}/", {}, body)).content == body
+        assert (await http.send("PUT", f"{scheme}://localhost:{port}/", {}, body)).body == body
     assert len(connections) == 2
     if tls:
         with pytest.raises(NoResponseError, match="mismatch") as caught:
@@ -70,14 +71,14 @@ async def test_bodies_of_any_size_use_connections_again(http, serve, scheme, tmp
 
 async def test_a_compressed_answer_is_decoded(http, serve):
     port, _ = await serve(lambda _: answer(gzip.compress(b"text"), b"Content-Encoding: gzip\r\n"))
-    assert (await http.send("GET", f"http://127.0.0.1:{port}/", {})).text == "text"
+    assert (await http.send("GET", f"http://127.0.0.1:{port}/", {})).body == b"text"
 
 
 async def test_a_connection_that_closed_while_the_loop_stood_still_is_not_used(http, serve):
     port, connections = await serve()
     await http.send("PUT", f"http://127.0.0.1:{port}/", {}, b"1")
     connections[0].get_extra_info("socket").shutdown(socket.SHUT_RDWR)
-    assert (await http.send("PUT", f"http://127.0.0.1:{port}/", {}, b"2")).content == b"2"
+    assert (await http.send("PUT", f"http://127.0.0.1:{port}/", {}, b"2")).body == b"2"
     assert len(connections) == 2
 
 
@@ -91,7 +92,7 @@ async def test_requests_cancelled_at_any_point_leave_the_client_working(http, se
             await asyncio.sleep(0)
         while sending.cancel():
             await asyncio.sleep(0)
-    assert (await http.send("PUT", url, {}, b"next")).content == b"next"
+    assert (await http.send("PUT", url, {}, b"next")).body == b"next"
     async with asyncio.timeout(5):
         while sum(not writer.is_closing() for writer in connections) > 1:
             await asyncio.sleep(0.01)
@@ -135,19 +136,17 @@ async def test_a_refused_connection_leaves_no_doubt(http):
     assert not caught.value.maybe_received
 
 
-@pytest.mark.parametrize(
-    ("host", "cause"), [(".invalid", "empty or too long"), ("127.0.0.1:99999", "0 to 65535")]
-)
-async def test_an_impossible_address_leaves_no_doubt(http, host, cause):
-    with pytest.raises(NoResponseError, match=cause) as caught:
+@pytest.mark.parametrize("host", [".invalid", "127.0.0.1:99999", "a b", "", "[::1"])
+async def test_an_impossible_address_leaves_no_doubt(http, host):
+    with pytest.raises(ServiceError, match="must be an address like") as caught:
         await http.send("PUT", f"https://{host}/", {})
-    assert not caught.value.maybe_received
+    assert not isinstance(caught.value, NoResponseError)
 
 
 async def test_the_environments_proxy_is_used(http, serve, monkeypatch):
     port, _ = await serve(lambda _: answer(b"from the proxy"))
     monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{port}")
-    assert (await http.send("GET", "http://site.invalid/", {})).text == "from the proxy"
+    assert (await http.send("GET", "http://site.invalid/", {})).body == b"from the proxy"
 
 
 @pytest.mark.parametrize(
@@ -160,4 +159,4 @@ async def test_no_proxy_is_read_as_people_write_it(http, serve, monkeypatch, no_
     monkeypatch.setenv("http_proxy", f"127.0.0.1:{proxy}")
     monkeypatch.setenv("no_proxy", no_proxy)
     response = await http.send("GET", f"http://127.0.0.1:{port}/", {})
-    assert response.text == ("direct" if is_direct else "proxied")
+    assert response.body == (b"direct" if is_direct else b"proxied")

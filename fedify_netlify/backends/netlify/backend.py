@@ -10,7 +10,6 @@ from fedify_netlify.backends.netlify import settings as netlify_settings
 from fedify_netlify.backends.netlify.blobs import BlobStore
 from fedify_netlify.backends.netlify.handler import NetlifyPipeline
 from fedify_netlify.backends.netlify.kv import NetlifyBlobsKvStore
-from fedify_netlify.backends.netlify.probes import handler_digests
 from fedify_netlify.backends.netlify.queue import NetlifyMessageQueue
 from fedify_netlify.backends.netlify.workloads import AsyncWorkloadsClient
 from fedify_netlify.core.previews import preview_url
@@ -89,7 +88,7 @@ def build_pipeline(
     reasons = settings.dead_letter_store(config)
     return NetlifyPipeline(
         queue=site.queues[name],
-        digests=lambda: handler_digests(config, site.store_configs),
+        digests=partial(_digests_of, site, config),
         task_limits=Limits.of(site, name),
         upkeep=partial(_upkeep_of, site, name),
         reports_deaths=bool(settings.setting(site.config, "alerts", "webhook")),
@@ -98,6 +97,13 @@ def build_pipeline(
         runtime=site.runtime,
         reasons=site.stores[reasons] if reasons else None,
     )
+
+
+def _digests_of(site: SiteView, config: NetlifyQueueConfig) -> list[str]:
+    # Not at the top: only `doctor` asks.
+    from fedify_netlify.backends.netlify.probes import handler_digests
+
+    return handler_digests(config, site.store_configs)
 
 
 def _upkeep_of(site: SiteView, name: str) -> Any:

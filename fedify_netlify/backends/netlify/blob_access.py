@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
@@ -27,10 +27,10 @@ API_URL = "https://api.netlify.com"
 Step = Literal["direct", "signing", "signed"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class BlobAccess:
     site_id: str
-    token: str = field(repr=False)
+    token: str
     api_url: str
     edge_url: str | None
     uncached_edge_url: str | None

@@ -1,5 +1,7 @@
 """Does the work of a Netlify queue: it numbers, notes and sends its events."""
 
+from __future__ import annotations
+
 from collections.abc import (
     Awaitable,
     Callable,
@@ -12,12 +14,12 @@ from collections.abc import (
 )
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any, Protocol
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pydantic import BaseModel
 
 from fedify_netlify.backends.netlify import long_tasks
-from fedify_netlify.backends.netlify.appending import NetlifyAppender, Send
 from fedify_netlify.backends.netlify.envelopes import position_of
 from fedify_netlify.backends.netlify.sending import Shipment
 from fedify_netlify.backends.netlify.workloads import (
@@ -26,7 +28,6 @@ from fedify_netlify.backends.netlify.workloads import (
     check_event_size,
 )
 from fedify_netlify.concurrency.loops import Commitments
-from fedify_netlify.concurrency.rounds import Rounds
 from fedify_netlify.core.durations import Duration, milliseconds
 from fedify_netlify.core.events import Position, WorkloadEvent
 from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER, RawJson, parse, stringify
@@ -41,19 +42,15 @@ from fedify_netlify.durable.notes import BATCH_MARK, Notes, is_batch
 from fedify_netlify.durable.waiting import INTERVAL_MINUTES, Booked, Waiting
 from fedify_netlify.errors import (
     DeployContextError,
-    FedifyNetlifyError,
     NetlifyMessageQueueSendError,
     ServiceError,
 )
 from fedify_netlify.generated.models.owed import Note, OwedEvent
-from fedify_netlify.ordering.gaps import note_due
-from fedify_netlify.ordering.handover import wake
-from fedify_netlify.ordering.ledger import Ledger
-from fedify_netlify.ordering.producer import release, reserve
-from fedify_netlify.ordering.sharing import Sharing
-from fedify_netlify.text.logs import get_logger
 
-logger = get_logger()
+if TYPE_CHECKING:
+    from fedify_netlify.backends.netlify.appending import NetlifyAppender, Send
+    from fedify_netlify.backends.netlify.numbering import Numbering
+    from fedify_netlify.ordering.ledger import Ledger
 
 # An iterator is taken in parts of this size, so that memory stays bounded.
 _PART_MESSAGES = 1000
@@ -87,7 +84,7 @@ class NetlifyDriver(QueueDriver):
         """Set for a queue that the site's scheduled function sweeps."""
         self._queue, self._text_of = queue, text_of
         self._priority, self._batch_size = priority, batch_size
-        self._reservations, self._sharing, self._booked = Rounds(), Sharing(), Booked()
+        self._booked = Booked()
         # Reserved sequences that a cancelled caller left unsent would be a gap.
         self._shipping = Commitments("An ordered enqueue")
 
@@ -96,7 +93,13 @@ class NetlifyDriver(QueueDriver):
         return self._queue.event_name.lower()
 
     @property
+    def has_appender(self) -> bool:
+        return isinstance(self._queue.ordering_kv, CasKvStore)
+
+    @property
     def appender(self) -> NetlifyAppender | None:
+        from fedify_netlify.backends.netlify.appending import NetlifyAppender
+
         if not isinstance(kv := self._queue.ordering_kv, CasKvStore):
             return None
         runtime = self._queue.client.runtime
@@ -137,8 +140,7 @@ class NetlifyDriver(QueueDriver):
                 "An ordering key needs a store with compare-and-set (cas). Pass one as "
                 "ordering_kv, or set `ordering: {store: NAME}` for the queue in the YAML."
             )
-        runtime = queue.client.runtime
-        return Ledger(queue.ordering_kv, queue.event_name, ordering_key, runtime, self._sharing)
+        return self._numbering.ledger(queue.ordering_kv, ordering_key)
 
     def context_refusal(self, context: str | None) -> str | None:
         """Why the queue does not work in a deploy context. Outside Netlify there is none."""
@@ -191,8 +193,7 @@ class NetlifyDriver(QueueDriver):
             for texts in parts:
                 unsent = 0 if total is None else total - sent - len(texts)
                 shipment = Shipment(texts, sent, ordering_key, as_new_jobs=as_new_jobs)
-                shipping = self._ship(shipment, self._dispatch(delay, priority), ledger, unsent)
-                await (self._shipping.keep(shipping) if ledger else shipping)
+                await self._ship(shipment, self._dispatch(delay, priority), ledger, unsent)
                 sent += len(texts)
                 sequences += shipment.sequences if total else ()
         except Exception as error:
@@ -231,9 +232,7 @@ class NetlifyDriver(QueueDriver):
             raise ServiceError(reason)
 
     async def skip(self, ordering_key: str, sequence: int) -> None:
-        ledger = self.ledger(ordering_key)
-        await release(ledger, [sequence])
-        await wake(ledger, self.waiting())
+        await self._numbering.skip(self.ledger(ordering_key), sequence, self.waiting())
 
     async def release(self, position: Position) -> None:
         # A key whose state was removed has no such sequence, and so nothing to free.
@@ -294,12 +293,10 @@ class NetlifyDriver(QueueDriver):
 
         async def send_reserved(sequences: Sequence[int]) -> None:
             ledger, due_at = self.ledger(ordering_key), dispatch.delay_until
-            if due_at and (failure := await self._note_due(ledger, sequences, due_at)):
+            if due_at and (failure := await self._numbering.note_due(ledger, sequences, due_at)):
                 raise failure
             shipment = Shipment(texts, 0, ordering_key, sequences)
-            await shipment.send(
-                self._queue.client, dispatch, self._batch_size, self.waiting().notes
-            )
+            await self._send(shipment, dispatch)
             if shipment.reason:
                 raise ServiceError(f"A message was not acknowledged: {shipment.reason}.")
 
@@ -329,49 +326,26 @@ class NetlifyDriver(QueueDriver):
     async def _ship(
         self, shipment: Shipment, dispatch: Dispatch, ledger: Ledger | None, unsent: int
     ) -> None:
+        send = partial(self._send, shipment, dispatch)
         if ledger:
-            try:
-                shipment.sequences = await reserve(ledger, len(shipment.texts), self._reservations)
-            except NetlifyMessageQueueSendError as error:
-                error.event_name = self._queue.event_name
-                raise shipment.account(error, unsent) from error.__cause__
-        due_at = dispatch.delay_until
-        if (
-            ledger
-            and due_at
-            and (failure := await self._note_due(ledger, shipment.sequences, due_at))
-        ):
-            # Without its note, a delayed message could be taken for a gap.
-            shipment.reason = f"the ordering store did not note when it is due ({failure})"
-            shipment.cause = failure
-        await shipment.send(self._queue.client, dispatch, self._batch_size, self.waiting().notes)
-        if shipment.reason is None:
+            numbered = self._numbering.ship(shipment, ledger, send, dispatch.delay_until, unsent)
+            await self._shipping.keep(numbered)
             return
-        if ledger and not due_at and (unknown := shipment.sequences_of("unknown")):
-            # The timeout then runs from now, and not from when a later message begins to wait.
-            await self._note_due(ledger, unknown, self._queue.client.runtime.now_ms())
-        released = True
-        if ledger and (refused := shipment.sequences_of("refused")):
-            try:
-                await release(ledger, refused)
-            except FedifyNetlifyError as error:
-                logger.error("Could not release sequences of %r: %s", ledger.ordering_key, error)
-                released = False
-        raise shipment.account(
-            shipment.failure(self._queue.event_name, released=released), unsent
-        ) from shipment.cause
+        await send()
+        if shipment.reason is not None:
+            failure = shipment.failure(self._queue.event_name, released=True)
+            raise shipment.account(failure, unsent) from shipment.cause
 
-    async def _note_due(
-        self, ledger: Ledger, sequences: Sequence[int], due_at: int
-    ) -> FedifyNetlifyError | None:
-        if timeout := self._queue.ordering_gap_timeout:
-            try:
-                await note_due(
-                    ledger, sequences, due_at, timeout, self._queue.client.runtime.now_ms()
-                )
-            except FedifyNetlifyError as error:
-                return error
-        return None
+    async def _send(self, shipment: Shipment, dispatch: Dispatch) -> None:
+        await shipment.send(self._queue.client, dispatch, self._batch_size, self.waiting().notes)
+
+    @cached_property
+    def _numbering(self) -> Numbering:
+        # Not at the top: a function starts without ordering, until a message has a key.
+        from fedify_netlify.backends.netlify.numbering import Numbering
+
+        queue = self._queue
+        return Numbering(queue.event_name, queue.client.runtime, queue.ordering_gap_timeout)
 
 
 def _messages_in(note: Note | None) -> list[OwedMessage]:

@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 from pydantic_core import MISSING
 
-from fedify_netlify.backends.netlify import limits, probes
+from fedify_netlify.backends.netlify import limits
 from fedify_netlify.backends.netlify.envelopes import message_of, read_envelope
 from fedify_netlify.backends.netlify.noting import note_verdict, remake_letter
 from fedify_netlify.backends.netlify.queue import NetlifyMessageQueue
@@ -24,23 +25,20 @@ from fedify_netlify.core.wire import explain, given
 from fedify_netlify.durable.notes import DIED, REMADE
 from fedify_netlify.durable.waiting import Waiting
 from fedify_netlify.errors import FedifyNetlifyError
-from fedify_netlify.generated.models.limit_record import Ticket
 from fedify_netlify.generated.models.owed import SweepRequest
-from fedify_netlify.generated.models.probe import Probe, ProbeAnswer
 from fedify_netlify.invocation.attempts import Attempt
 from fedify_netlify.invocation.outcomes import Result
 from fedify_netlify.invocation.pipeline import ANSWERING_SECONDS, Pipeline, Received
 from fedify_netlify.invocation.policy import RetryPolicy
 from fedify_netlify.invocation.processor import Processor
-from fedify_netlify.ordering.backlogs import Backlogs
-from fedify_netlify.ordering.consumer import DUPLICATE, PARKED, consume, release_dead, resume
-from fedify_netlify.ordering.runner import Runner
 from fedify_netlify.text.logs import get_logger
 from fedify_netlify.text.secrets import describe_error
-from fedify_netlify.throttling.limits import TICKET, Limits, has_ticket
+from fedify_netlify.throttling.limits import TICKET, Limits, has_ticket, ticket_in
 
 if TYPE_CHECKING:
     from fedify_netlify.durable.sweep import Sweep, Upkeep
+    from fedify_netlify.generated.models.limit_record import Ticket
+    from fedify_netlify.ordering.backlogs import Backlogs
     from fedify_netlify.throttling.gate import Gate
 
 logger = get_logger()
@@ -96,13 +94,12 @@ def create_netlify_queue_handler(
     ).handle
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class NetlifyPipeline(Pipeline):
     queue: NetlifyMessageQueue
     digests: Callable[[], list[str]] = list
     """Of the settings that it was made from, for `doctor` to compare with its own."""
     task_limits: Limits = field(default_factory=Limits)
-    backlogs: Backlogs = field(default_factory=Backlogs)
     upkeep: Callable[[], "Upkeep | None"] = lambda: None
     reports_deaths: bool = False
     """Whether an alert tells of each dead letter."""
@@ -110,8 +107,10 @@ class NetlifyPipeline(Pipeline):
     async def handle(self, event: WorkloadEvent) -> Verdict:
         if _asks_for_a_sweep(event):
             return await self._sweep(event)
-        if (probe := probes.probe_in(event.event_data)) and not self.refusal(event):
-            return await self._answer(probe, Verdict("done", " ".join(self.digests())))
+        if _may_be_a_probe(event) and not self.refusal(event):
+            digests = Verdict("done", " ".join(self.digests()))
+            if answer := await self._answer_probe(event, digests):
+                return answer
         started = asyncio.get_running_loop().time()
         if letter := await self._remade_letter(event):
             return letter
@@ -120,8 +119,8 @@ class NetlifyPipeline(Pipeline):
         return await self._noted(event, await super().handle(event), started)
 
     async def cannot_run(self, event: WorkloadEvent, reason: str) -> Verdict:
-        if probe := probes.probe_in(event.event_data):
-            return await self._answer(probe, Verdict("dead-letter", reason))
+        if answer := await self._answer_probe(event, Verdict("dead-letter", reason)):
+            return answer
         if _asks_for_a_sweep(event):
             return await self._sweep(event)
         if letter := await self._remade_letter(event):
@@ -160,7 +159,7 @@ class NetlifyPipeline(Pipeline):
         return event.takes in ("all", "long" if self.queue.driver.is_long(message) else "short")
 
     def gate(
-        self, event: WorkloadEvent, message: Mapping[str, Any], ticket: Ticket | None = None
+        self, event: WorkloadEvent, message: Mapping[str, Any], ticket: "Ticket | None" = None
     ) -> "Gate | None":
         if (task := ticket.task if ticket else self.task_limits.task_of(message)) is None:
             return None
@@ -183,7 +182,7 @@ class NetlifyPipeline(Pipeline):
     ) -> tuple[Verdict, int]:
         data = event.event_data
         try:
-            ticket = Ticket.from_wire(data[TICKET]) if has_ticket(data) else None
+            ticket = ticket_in(data)
         except ValidationError as error:
             return Verdict("dead-letter", f"malformed envelope: {TICKET}: {explain(error)}"), 0
         if received.defect and not received.position:
@@ -221,8 +220,12 @@ class NetlifyPipeline(Pipeline):
             return await self._after_unseen_death(attempt), attempt.number
         if position is None:
             return self.policy.verdict(await self.run(attempt, gate), event.attempt), attempt.number
+        # Not at the top: a function starts without ordering, until a message has a key.
+        from fedify_netlify.ordering.consumer import DUPLICATE, PARKED, consume, resume
+        from fedify_netlify.ordering.runner import Runner
+
         ledger, waiting = self.queue.driver.ledger(position.key), self._waiting(event)
-        runner = Runner(self, ledger, waiting, self.backlogs, event, gate, seconds)
+        runner = Runner(self, ledger, waiting, self._backlogs, event, gate, seconds)
         is_wake_up = not received.defect and bool(wake_up_of(received.message))
         if is_wake_up or (has_ticket(event.event_data) and not received.defect):
             verdict = await resume(runner, position.sequence, is_wake_up=is_wake_up)
@@ -236,6 +239,12 @@ class NetlifyPipeline(Pipeline):
         elif verdict.kind == "dead-letter" and not received.defect:
             verdict = await self._buried(attempt, verdict, is_unseen=False)
         return self.policy.verdict(wait, event.attempt) if wait else verdict, runner.attempt
+
+    @cached_property
+    def _backlogs(self) -> "Backlogs":
+        from fedify_netlify.ordering.backlogs import Backlogs
+
+        return Backlogs()
 
     async def _remade_letter(self, event: WorkloadEvent) -> Verdict | None:
         if not (isinstance(event.event_data, dict) and REMADE in event.event_data):
@@ -285,6 +294,8 @@ class NetlifyPipeline(Pipeline):
         if verdict.kind != "dead-letter":
             return verdict
         if position := attempt.position:
+            from fedify_netlify.ordering.consumer import release_dead
+
             ledger = self.queue.driver.ledger(position.key)
             await release_dead(ledger, self._waiting(attempt.event), position.sequence)
         return Verdict("done", "told of a dead letter")
@@ -320,22 +331,15 @@ class NetlifyPipeline(Pipeline):
             await asyncio.wait([detach(noting)], timeout=max(left - ANSWERING_SECONDS, 0))
         return verdict
 
-    async def _answer(self, probe: Probe, verdict: Verdict) -> Verdict:
-        """Sends the answer itself on the local platform."""
-        if given(probe.relayed, False):
-            return verdict
-        answer = ProbeAnswer(
-            answers=probe.doctor_probe, verdict=verdict.kind, reason=verdict.reason or ""
-        )
-        try:
-            sent = await self.queue.client.send(
-                probes.OWN_EVENT, answer, delay=probes.ANSWER_LIFETIME, priority=probes.PRIORITY
-            )
-        except FedifyNetlifyError as error:
-            return Verdict("dead-letter", str(error))
-        if sent.reason:
-            return Verdict("dead-letter", sent.reason)
-        return Verdict("done", "answered a probe of `doctor`")
+    async def _answer_probe(self, event: WorkloadEvent, verdict: Verdict) -> Verdict | None:
+        from fedify_netlify.backends.netlify import probes
+
+        probe = probes.probe_in(event.event_data)
+        return await probes.answer(probe, verdict, self.queue.client) if probe else None
+
+
+def _may_be_a_probe(event: WorkloadEvent) -> bool:
+    return isinstance(event.event_data, Mapping) and "message" not in event.event_data
 
 
 def _asks_for_a_sweep(event: WorkloadEvent) -> bool:

@@ -16,8 +16,12 @@ from fedify_netlify.backend_api import settings
 from fedify_netlify.backend_api.settings import StoreConfig
 from fedify_netlify.backends.netlify import long_tasks
 from fedify_netlify.backends.netlify import settings as netlify_settings
+from fedify_netlify.backends.netlify.workloads import AsyncWorkloadsClient
+from fedify_netlify.core.events import Verdict
+from fedify_netlify.core.wire import given
+from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.config import NetlifyQueueConfig
-from fedify_netlify.generated.models.probe import Probe
+from fedify_netlify.generated.models.probe import Probe, ProbeAnswer
 
 OWN_EVENT = "fedify-netlify:doctor"
 ANSWER_LIFETIME = timedelta(minutes=5)
@@ -34,6 +38,22 @@ def probe_in(event_data: object) -> Probe | None:
         return None if "message" in event_data else Probe.from_wire(event_data)
     except ValueError:
         return None
+
+
+async def answer(probe: Probe, verdict: Verdict, client: AsyncWorkloadsClient) -> Verdict:
+    """Sends the answer itself on the local platform."""
+    if given(probe.relayed, False):
+        return verdict
+    told = ProbeAnswer(
+        answers=probe.doctor_probe, verdict=verdict.kind, reason=verdict.reason or ""
+    )
+    try:
+        sent = await client.send(OWN_EVENT, told, delay=ANSWER_LIFETIME, priority=PRIORITY)
+    except FedifyNetlifyError as error:
+        return Verdict("dead-letter", str(error))
+    if sent.reason:
+        return Verdict("dead-letter", sent.reason)
+    return Verdict("done", "answered a probe of `doctor`")
 
 
 def function_digest(queue: NetlifyQueueConfig) -> str:

@@ -26,23 +26,23 @@ from fedify_netlify.http.client import MAX_CONNECTIONS
 _EVENT_OVERHEAD_BYTES = 512
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Shipment:
     """Consecutive messages of one `enqueue_many` call. `offset` were acknowledged before them."""
 
-    texts: Sequence[str] = field(repr=False)
+    texts: Sequence[str]
     offset: int
     ordering_key: str | None
     sequences: Sequence[int] = ()
     statuses: dict[int, SendStatus] = field(default_factory=dict)
     reason: str | None = None
     event_id: str | None = None
-    cause: Exception | None = field(default=None, repr=False)
+    cause: Exception | None = None
 
     as_new_jobs: bool = False
     """Their events and notes are then named after them, so that a job is found by its id."""
 
-    _events: list[tuple[str, str]] = field(default_factory=list, repr=False)
+    _events: list[tuple[str, str]] = field(default_factory=list)
     """The id and the envelope of each message."""
 
     async def send(

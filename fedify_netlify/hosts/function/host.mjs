@@ -3,18 +3,22 @@ import { spawn } from "node:child_process";
 import { accessSync, constants } from "node:fs";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { setFlagsFromString } from "node:v8";
 
 const PACK = fileURLToPath(new URL(".", import.meta.url));
 const PYTHON = `${PACK}python/bin/python3`;
 const LOADER = "/lib64/ld-linux-x86-64.so.2";
 const HOSTS = { queues: "QueueHost", apps: "AppHost" };
 const children = {};
+let requests = 0;
 
 export class Overdue extends Error {}
 
 // Netlify's SDK holds each invocation for 10 s, and V8 would let the heap grow to four times that.
-setFlagsFromString("--heap-growing-percent=30 --semi-space-growth-factor=1");
+// Not at the start, since new flags make Node compile its own modules again.
+async function keepHeapSmall() {
+  const { setFlagsFromString } = await import("node:v8");
+  setFlagsFromString("--heap-growing-percent=30 --semi-space-growth-factor=1");
+}
 
 // The verdict of a queue's handler on a call. Rejects if Python gives none in time.
 export async function ask(queue, call, timeoutMs) {
@@ -24,6 +28,7 @@ export async function ask(queue, call, timeoutMs) {
 // The child's last reply. `onPart` gets each earlier one, with a function that says it is unwanted.
 export async function request(host, members, timeoutMs, onPart) {
   const deadline = now() + timeoutMs / 1000;
+  if (++requests === 2) keepHeapSmall();
   for (;;) {
     children[host]?.retireIfStale();
     if (!children[host]?.usable) children[host] = new Child(host);
@@ -142,7 +147,14 @@ class Child {
 
 function start(host) {
   // Collecting during the imports would only find that everything is still in use.
-  const code = `import gc; gc.disable()
+  // zipimport would decode each module of the standard library once more, only to tell its name.
+  const code = `import gc, sys, zipimport
+gc.disable()
+class Archive(zipimport.zipimporter):
+    def get_filename(self, name):
+        return f"{self.archive}/{name.replace('.', '/')}{'/__init__' * self.is_package(name)}.pyc"
+sys.path_hooks.insert(0, Archive)
+sys.path_importer_cache.clear()
 from fedify_netlify.hosts.function import child, ${host}
 child.serve(${host}.${HOSTS[host]})`;
   const command = [PYTHON, "-I", "-B", "-X", "utf8", "-c", code];

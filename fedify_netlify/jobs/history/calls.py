@@ -12,7 +12,7 @@ from fedify_netlify.jobs.history.branches import Branch
 from fedify_netlify.payloads.codec import Codec
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Call:
     kind: Literal["step", "sleep", "event", "timer"]
     name: str = ""
@@ -36,7 +36,7 @@ class Call:
     """A value or an exception. A future would change or refuse some exceptions."""
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class StepCall(Call):
     function: Callable[..., Any]
     args: tuple[Any, ...]
@@ -49,12 +49,12 @@ class StepCall(Call):
     task: "asyncio.Task[None] | None" = None
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class EventCall(Call):
     codec: Codec
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class TimerCall(Call):
     """It is also the handle that the code gets from `loop.call_at`."""
 

@@ -14,7 +14,7 @@ from fedify_netlify.invocation.outcomes import leaves_of
 from fedify_netlify.jobs.history.branches import Branch
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class _Handed:
     entry: HistoryEntry
     stands: bool = False

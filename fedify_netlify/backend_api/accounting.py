@@ -15,7 +15,7 @@ class RefusedError(FedifyNetlifyError):
 
 
 @dataclass
-class Outcome(Generic[T]):
+class BulkOutcome(Generic[T]):
     """Each item is in exactly one member at every moment, so it stays true after a cancellation.
 
     `refused` and `unconfirmed` give the reason for each. `error` is what ended the work early.
@@ -36,28 +36,28 @@ class Outcome(Generic[T]):
         return not (self.refused or self.unconfirmed or self._untouched or self.error)
 
 
-def note_untouched(outcome: Outcome[T], item: T) -> None:
+def note_untouched(outcome: BulkOutcome[T], item: T) -> None:
     outcome.unconfirmed.pop(item, None)
     outcome._untouched[item] = None
 
 
-def note_unconfirmed(outcome: Outcome[T], item: T, reason: str) -> None:
+def note_unconfirmed(outcome: BulkOutcome[T], item: T, reason: str) -> None:
     outcome._untouched.pop(item, None)
     outcome.unconfirmed[item] = reason
 
 
-def note_refused(outcome: Outcome[T], item: T, reason: str) -> None:
+def note_refused(outcome: BulkOutcome[T], item: T, reason: str) -> None:
     _forget(outcome, item)
     outcome.refused[item] = reason
 
 
-def note_done(outcome: Outcome[T], item: T) -> None:
+def note_done(outcome: BulkOutcome[T], item: T) -> None:
     _forget(outcome, item)
     outcome.done.append(item)
 
 
 @contextmanager
-def working_on(outcome: Outcome[T], items: Iterable[T]) -> Iterator[None]:
+def working_on(outcome: BulkOutcome[T], items: Iterable[T]) -> Iterator[None]:
     """An error goes into the outcome, beside the counts."""
     for item in items:
         note_untouched(outcome, item)
@@ -67,6 +67,6 @@ def working_on(outcome: Outcome[T], items: Iterable[T]) -> Iterator[None]:
         outcome.error = str(error)
 
 
-def _forget(outcome: Outcome[T], item: T) -> None:
+def _forget(outcome: BulkOutcome[T], item: T) -> None:
     outcome._untouched.pop(item, None)
     outcome.unconfirmed.pop(item, None)

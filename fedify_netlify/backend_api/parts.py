@@ -5,8 +5,8 @@ back end is one module there, imported only when it is needed:
 
 - `backend` builds its objects: `build_store`, or `build_queue` and `build_pipeline`.
 - `config` has `TRAITS`: for each of its types, a subclass of those in traits.py here.
-- `intake` says what a queue takes, and `pull_consumer` runs a queue that a worker pulls from.
-- `admin` and `doctor` inspect, mend and try a queue.
+- `admin` inspects, mends and tries a queue.
+- `pull_consumer` runs a queue that a worker pulls from.
 """
 
 from collections.abc import Mapping

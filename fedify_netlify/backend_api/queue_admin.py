@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal, Protocol
 
-from fedify_netlify.backend_api.accounting import Outcome
+from fedify_netlify.backend_api.accounting import BulkOutcome
 from fedify_netlify.backend_api.parts import SiteView
 from fedify_netlify.backend_api.queue_reports import DeadLetter, QueuedEvent
 from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.core.kv import KvKey
+from fedify_netlify.generated.models.doctor_report import DoctorCheck
 from fedify_netlify.generated.models.queue_reports import Status, WaitingKey
 
 MAX_SKIPPED_AT_ONCE = 100_000
@@ -38,7 +39,7 @@ class Disposal:
     action: Action
     out_of_order: bool
     wait: timedelta
-    outcome: Outcome[DeadLetter]
+    outcome: BulkOutcome[DeadLetter]
 
 
 class OrderingAdmin(Protocol):
@@ -62,7 +63,9 @@ class OrderingAdmin(Protocol):
 
     async def skip(self, key: str, sequences: range, *, force: bool) -> list[int]: ...
 
-    async def repair(self, plan: Sequence[WaitingKey], outcome: Outcome[WaitingKey]) -> None: ...
+    async def repair(
+        self, plan: Sequence[WaitingKey], outcome: BulkOutcome[WaitingKey]
+    ) -> None: ...
 
 
 @dataclass
@@ -84,6 +87,10 @@ class QueueAdmin(ABC):
     @abstractmethod
     def dispose(self, letters: Sequence[DeadLetter], disposal: Disposal) -> AsyncIterator[None]:
         """Yields after each step, so that progress can be shown."""
+
+    @abstractmethod
+    async def diagnose(self, seconds: float) -> list[DoctorCheck]:
+        """The checks of `doctor`. `seconds` limits each wait for an answer."""
 
     async def events(
         self, state: str | None, name: str | None, part: slice

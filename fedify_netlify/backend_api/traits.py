@@ -123,6 +123,29 @@ class QueueTraits(Traits[C]):
     def longer_run_advice(self) -> str:
         return "split longer work into steps"
 
+    @property
+    def event_name(self) -> str | None:
+        return None
+
+    @property
+    def takes_ordering_keys(self) -> bool:
+        return True
+
+    @property
+    def max_envelope_bytes(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def max_task_bytes(self) -> dict[str, int]:
+        """For the tasks whose envelopes must be smaller."""
+        return {}
+
+    def takes_envelope(self, envelope: object) -> bool:
+        return True
+
+    def check_ordering_key(self, queue: Any, key: str) -> None:
+        """Raises ValueError if the queue that was built from this cannot hold the key."""
+
     def retry_window(self, backoff: timedelta) -> tuple[timedelta, timedelta]:
         """The shortest and the longest real wait."""
         return backoff, backoff

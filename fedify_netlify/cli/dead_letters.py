@@ -11,7 +11,7 @@ from fedify_netlify.text.printing import printable_json
 if TYPE_CHECKING:
     from fedify_netlify.config import Site
     from fedify_netlify.generated.base import Model
-    from fedify_netlify.operations import DeadLetter, Outcome
+    from fedify_netlify.operations import BulkOutcome, DeadLetter
 
 _ACTIONS = {
     "list": "one line for each dead letter",
@@ -104,7 +104,7 @@ def _dispose(site: "Site", letters: "list[DeadLetter]", args: argparse.Namespace
     if plan and not confirm(plan, yes=args.yes):
         return 1
 
-    def work(outcome: "Outcome[DeadLetter]", progress: ProgressBar) -> Awaitable[object]:
+    def work(outcome: "BulkOutcome[DeadLetter]", progress: ProgressBar) -> Awaitable[object]:
         options = {"wait": args.wait, "outcome": outcome, "progress": progress}
         if retrying:
             return retry_dead_letters(site, letters, out_of_order=args.out_of_order, **options)

@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
     from fedify_netlify.config import load
     from fedify_netlify.export import export
     from fedify_netlify.export.files import shown
-    from fedify_netlify.generated.models.export_report import ExportReport
+    from fedify_netlify.generated.models.export_report import ExportedFilesReport
 
     if args.check and args.remove_stale:
         wrong_call("--check changes nothing, so it does not go with --remove-stale.")
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
         for kind in ("changed", "unchanged", "stale", "removed")
     }
     if args.json:
-        print_report(ExportReport(**names, diff=result.diff), indent=2)
+        print_report(ExportedFilesReport(**names, diff=result.diff), indent=2)
     elif args.check and result.diff:
         print(result.diff, end="")
     else:

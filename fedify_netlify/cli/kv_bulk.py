@@ -27,7 +27,7 @@ from fedify_netlify.operations.kv import (
     IdleKeysReport,
     TransferReport,
 )
-from fedify_netlify.operations.kv.cleaning import Action
+from fedify_netlify.operations.kv.cleaning import GcAction
 from fedify_netlify.operations.kv.exporting import partial_path
 from fedify_netlify.payloads.reading import source_name
 
@@ -97,7 +97,7 @@ async def _gc(site: Site, args: argparse.Namespace) -> int:
             f"{name} has no conditional delete, so removal could lose a value that a writer has "
             "just put there. Stop every writer and pass --writers-stopped, or use --shrink."
         )
-    action: Action = "remove" if remove else "shrink" if args.shrink else "count"
+    action: GcAction = "remove" if remove else "shrink" if args.shrink else "count"
     run = BulkCommand[GcReport](
         args, lambda report: texts.gc_plan(name, action, report), texts.gc_outcome
     )

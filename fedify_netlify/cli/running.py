@@ -9,7 +9,7 @@ from fedify_netlify.text.phrases import count, some
 if TYPE_CHECKING:
     from fedify_netlify.config import Site
     from fedify_netlify.generated.base import Model
-    from fedify_netlify.operations import Outcome
+    from fedify_netlify.operations import BulkOutcome
 
 T = TypeVar("T")
 M = TypeVar("M", bound="Model")
@@ -33,7 +33,7 @@ def report_of(model: "type[M]", source: object) -> "M":
 
 def carry_out(
     site: "Site",
-    work: "Callable[[Outcome[T], ProgressBar], Awaitable[object]]",
+    work: "Callable[[BulkOutcome[T], ProgressBar], Awaitable[object]]",
     *,
     verb: str,
     noun: str,
@@ -42,9 +42,9 @@ def carry_out(
 ) -> int:
     """Runs the work, and accounts for each item even after Ctrl-C. `as_json` reports one."""
     from fedify_netlify.generated.models.queue_reports import OutcomeReport
-    from fedify_netlify.operations import Outcome
+    from fedify_netlify.operations import BulkOutcome
 
-    outcome: Outcome[T] = Outcome()
+    outcome: BulkOutcome[T] = BulkOutcome()
     interrupted = False
     try:
         run_on(site, lambda progress: work(outcome, progress))

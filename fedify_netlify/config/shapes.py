@@ -1,7 +1,7 @@
 """Checks YAML against config.schema.json, and words what the validator finds."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import jsonschema_rs
 from jsonschema_rs import ValidationError
@@ -16,6 +16,8 @@ from fedify_netlify.text.hints import KeyPath, nearest, quoted, suggestion
 
 PlacedFlaw = tuple[Place, KeyPath, str]
 
+# The schema's own `format`.
+_DURATION = "duration-text"
 _SECRET_NAME = re.compile(r"token|secret|password|api.?key", re.IGNORECASE)
 _KINDS = {
     "object": "a mapping (`key: value` lines)",
@@ -28,32 +30,22 @@ _KINDS = {
 }
 
 
-def _duration(text: str) -> None:
-    if quoted(text) != repr(text):
-        raise ValueError("expected a duration, such as 5s, 2 minutes, 1h30m or PT5S")
-    parse_duration(text)
-
-
-# The schema's own formats. Each raises ValueError with the cause.
-_FORMATS: dict[str, Callable[[str], object]] = {"duration-text": _duration}
-
-
 def shape_flaws(values: YamlValues, validator: jsonschema_rs.Validator) -> Iterator[PlacedFlaw]:
     for error in validator.iter_errors(values.root):
         yield from _explained(error, values)
 
 
 def validator_of(schema: Schema) -> jsonschema_rs.Validator:
-    def test_of(name: str) -> Callable[[str], bool]:
-        return lambda text: not _format_cause(name, text)
-
-    formats = {name: test_of(name) for name in _FORMATS}
+    formats = {_DURATION: lambda text: not _duration_flaw(text)}
     return jsonschema_rs.validator_for(schema, formats=formats, validate_formats=True)
 
 
-def _format_cause(name: str, text: str) -> str | None:
+def _duration_flaw(text: str) -> str | None:
+    # The parser's own message would quote it, though it is long or may hold a secret.
+    if quoted(text) != repr(text):
+        return "expected a duration, such as 5s, 2 minutes, 1h30m or PT5S"
     try:
-        _FORMATS[name](text)
+        parse_duration(text)
     except ValueError as error:
         return str(error)
     return None
@@ -112,8 +104,8 @@ def _cause(error: ValidationError, text: str | None, schema: Schema) -> str:
         return f"unknown value {quoted(text)}: {suggestion(text, options)}"
     if not text and schema.get("minLength"):
         return "it must not be empty"
-    if keyword == "format" and details["format"] in _FORMATS:
-        return str(_format_cause(details["format"], text))
+    if keyword == "format" and details["format"] == _DURATION:
+        return str(_duration_flaw(text))
     if keyword in ("pattern", "format") and "examples" in schema:
         form = f"{schema['examples'][0]} ({schema.get(keyword, details[keyword])})"
         return f"{quoted(text)} has the wrong form: write it like {form}"

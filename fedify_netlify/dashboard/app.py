@@ -12,7 +12,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from fedify_netlify.dashboard import changes
-from fedify_netlify.dashboard.board import Board, Change, Fields, Visit
+from fedify_netlify.dashboard.board import Board, Change, Form, Visit
 from fedify_netlify.dashboard.guard import guarded
 from fedify_netlify.dashboard.readings import NotReadYetError
 from fedify_netlify.dashboard.rendering import render
@@ -81,7 +81,7 @@ class _Pages:
         if name not in CHANGES:
             return self._page(request, "error", 404, error="There is no such action.")
         form = await _form(request)
-        fields = Fields([item for item in form.multi_items() if item[0] != "back"])
+        fields = Form([item for item in form.multi_items() if item[0] != "back"])
         prepare = CHANGES[name] if self._board.may_change else _refuse
         return _onward(request, await self._changes.ask(prepare, fields), form.get("back", ""))
 
@@ -114,7 +114,7 @@ class _Pages:
         return HTMLResponse(render(template, **frame, now=board.now(), **usual | values), status)
 
 
-async def _refuse(board: Board, form: Fields) -> Change:
+async def _refuse(board: Board, form: Form) -> Change:
     raise RefusedError(MEND_FIRST if board.problem else f"The dashboard is read-only. {READ_ONLY}")
 
 
@@ -131,7 +131,7 @@ def _place(address: str) -> str:
     return address if address.partition("?")[0] in VIEWS else "overview"
 
 
-async def _form(request: Request) -> Fields:
+async def _form(request: Request) -> Form:
     if int(request.headers.get("content-length", _MAX_FORM_BYTES)) >= _MAX_FORM_BYTES:
         raise HTTPException(413, f"A form states its length, under {_MAX_FORM_BYTES:,} bytes.")
-    return Fields(parse_qsl((await request.body()).decode(errors="replace")))
+    return Form(parse_qsl((await request.body()).decode(errors="replace")))

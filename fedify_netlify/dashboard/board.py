@@ -14,7 +14,7 @@ from fedify_netlify.core.kv import instant_of
 from fedify_netlify.dashboard.readings import Readings
 from fedify_netlify.dashboard.watching import Watch
 from fedify_netlify.dashboard.wording import for_the_page
-from fedify_netlify.operations import Outcome
+from fedify_netlify.operations import BulkOutcome
 from fedify_netlify.operations.queues.browsing import DeadLetterReader
 from fedify_netlify.text.phrases import some
 
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 PAGE_ROWS = 50
 SEARCH_SECONDS = 2
-Fields = ImmutableMultiDict[str, str]
+Form = ImmutableMultiDict[str, str]
 
 
 class LocalClock(Protocol):
@@ -107,7 +107,7 @@ class Notice:
     """The view to go to, in place of the one that the change began in."""
 
     @classmethod
-    def of(cls, outcome: Outcome[T], done: str, label: Callable[[T], str]) -> "Notice":
+    def of(cls, outcome: BulkOutcome[T], done: str, label: Callable[[T], str]) -> "Notice":
         troubled = {"Refused": outcome.refused, "Unconfirmed": outcome.unconfirmed}
         lines = [
             f"{fate}: {label(item)}: {for_the_page(why)}"

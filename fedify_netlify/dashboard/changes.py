@@ -5,10 +5,10 @@ import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 
-from fedify_netlify.dashboard.board import Board, Change, Fields, Notice
+from fedify_netlify.dashboard.board import Board, Change, Form, Notice
 from fedify_netlify.dashboard.wording import MISTAKES, explained
 
-Prepare = Callable[[Board, Fields], Awaitable[Change]]
+Prepare = Callable[[Board, Form], Awaitable[Change]]
 
 _KEPT = 200
 _ONCE = "This had been confirmed already, and was not done again."
@@ -19,7 +19,7 @@ class Proposal:
     """A change that was asked for. It has a plan, or else an `error`."""
 
     prepare: Prepare
-    fields: Fields
+    fields: Form
     change: Change | None = None
     error: str | None = None
     follows_another: bool = False
@@ -46,7 +46,7 @@ class Changes:
     def find(self, ticket: str) -> Proposal | None:
         return self._requests.get(ticket)
 
-    async def ask(self, prepare: Prepare, fields: Fields) -> Proposal:
+    async def ask(self, prepare: Prepare, fields: Form) -> Proposal:
         """Two tabs that ask for the same change share its plan."""
         new = await self._planned(Proposal(prepare, fields))
         for old in self._requests.values():

@@ -21,7 +21,7 @@ class NotReadYetError(Exception):
 
 
 @dataclass
-class _Reading:
+class _SharedReading:
     running: "asyncio.Task[Any] | None" = None
     last: "asyncio.Task[Any] | None" = None
     ended_at: float = 0
@@ -42,7 +42,7 @@ class Readings:
         self.refresh_seconds = refresh_seconds
         self._visit_seconds = visit_seconds
         self.has_requests_to_spare = has_requests_to_spare
-        self._readings: OrderedDict[str, _Reading] = OrderedDict()
+        self._readings: OrderedDict[str, _SharedReading] = OrderedDict()
 
     async def get(self, key: str, read: Callable[[], Awaitable[T]], is_refresh: bool) -> T:
         """A reading that is slow goes on, and the one before it is given meanwhile."""
@@ -63,7 +63,7 @@ class Readings:
         self, key: str, read: Callable[[], Awaitable[Any]], is_refresh: bool
     ) -> "asyncio.Task[Any] | None":
         """Gives the reading that is under way, if one is due."""
-        reading = self._readings.setdefault(key, _Reading())
+        reading = self._readings.setdefault(key, _SharedReading())
         self._readings.move_to_end(key)
         idle = [old for old, kept in self._readings.items() if not kept.running and old != key]
         for old in idle[:-_KEPT]:
@@ -79,7 +79,7 @@ class Readings:
         for reading in self._readings.values():
             reading.last, reading.is_outdated = None, True
 
-    def _is_due(self, reading: _Reading, is_refresh: bool) -> bool:
+    def _is_due(self, reading: _SharedReading, is_refresh: bool) -> bool:
         age = time.monotonic() - reading.ended_at
         if reading.last is None:
             return True
@@ -89,7 +89,7 @@ class Readings:
         return age >= rest and self.has_requests_to_spare()
 
 
-def _finish(reading: _Reading, task: "asyncio.Task[Any]", began: float) -> None:
+def _finish(reading: _SharedReading, task: "asyncio.Task[Any]", began: float) -> None:
     reading.running = None
     if not task.cancelled():
         # Nobody may ask for it, and asyncio would then log its failure.

@@ -1,7 +1,7 @@
 """What the commands do, as functions of a Site. Those for stores are in `operations.kv`."""
 
 from fedify_netlify.activitypub.delivery.circuits import FailingServer
-from fedify_netlify.backend_api.accounting import Outcome, RefusedError
+from fedify_netlify.backend_api.accounting import BulkOutcome, RefusedError
 from fedify_netlify.backend_api.queue_reports import DeadLetter
 from fedify_netlify.generated.models.actor_reports import ActorStatus
 from fedify_netlify.generated.models.doctor_report import DoctorCheck, DoctorReport
@@ -50,6 +50,7 @@ from fedify_netlify.operations.schedules import fire_trigger, list_schedules, ru
 
 __all__ = [
     "ActorStatus",
+    "BulkOutcome",
     "DeadLetter",
     "DoctorCheck",
     "DoctorReport",
@@ -57,7 +58,6 @@ __all__ = [
     "JobDetails",
     "JobPage",
     "JobSummary",
-    "Outcome",
     "QueueStatus",
     "RefusedError",
     "ReleasedGap",

@@ -29,7 +29,7 @@ class PostSummary:
 
 
 @dataclass(frozen=True)
-class Remark:
+class ReceivedItem:
     """A notification, or a reaction to `post`."""
 
     kind: str
@@ -52,7 +52,9 @@ async def list_posts(site: Site, name: str, start: int, size: int) -> tuple[list
     return await read_each(lambda post: _summary(actor, post), posts), len(places)
 
 
-async def read_thread(site: Site, name: str, post_id: str) -> tuple[PostSummary, list[Remark]]:
+async def read_thread(
+    site: Site, name: str, post_id: str
+) -> tuple[PostSummary, list[ReceivedItem]]:
     """With the reactions that are shown, and then those that are held."""
     actor = site.actors[name]
     if (post := await actor.post(post_id)) is None:
@@ -61,12 +63,12 @@ async def read_thread(site: Site, name: str, post_id: str) -> tuple[PostSummary,
     return await _summary(actor, post), [_remark(reaction, post_id) for reaction in kept]
 
 
-async def list_held_replies(site: Site, name: str) -> list[Remark]:
+async def list_held_replies(site: Site, name: str) -> list[ReceivedItem]:
     """Oldest first. It reads the reactions of every post that has any."""
     actor = site.actors[name]
     home = actor._home
 
-    async def held(key: tuple[str, ...]) -> list[Remark]:
+    async def held(key: tuple[str, ...]) -> list[ReceivedItem]:
         post_id = home.urls.post(key[0])
         found = [kept for kept in await read_reactions(home, key[0]) if kept.held is True]
         is_own = found and await actor.post(post_id)
@@ -78,7 +80,7 @@ async def list_held_replies(site: Site, name: str) -> list[Remark]:
 
 async def list_notifications(
     site: Site, name: str, start: int, size: int
-) -> tuple[list[Remark], int]:
+) -> tuple[list[ReceivedItem], int]:
     """Some of them, newest first, and how many there are."""
     actor = site.actors[name]
     told = [notification async for notification in actor.notifications()]
@@ -128,8 +130,8 @@ async def _summary(actor: Actor, post: Json) -> PostSummary:
     )
 
 
-def _remark(item: Json, post: str | None) -> Remark:
-    return Remark(
+def _remark(item: Json, post: str | None) -> ReceivedItem:
+    return ReceivedItem(
         item["kind"],
         item["id"],
         item["actor"],

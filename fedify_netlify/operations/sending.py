@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fedify_netlify.concurrency.progress import OnProgress
+from fedify_netlify.core.batches import in_batches
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.queue import MessageQueue, PartlySent
 from fedify_netlify.errors import FedifyNetlifyError
@@ -55,6 +56,12 @@ async def send_messages(
     return outcome
 
 
+def _parts(group: list[FiledMessage]) -> Iterator[list[FiledMessage]]:
+    return in_batches(
+        group, lambda filed: len(filed.text), most_items=_PART_MESSAGES, most_size=_PART_CHARACTERS
+    )
+
+
 async def _send_part(queue: MessageQueue, part: list[FiledMessage], outcome: SendOutcome) -> None:
     try:
         await queue.enqueue_many(
@@ -79,16 +86,3 @@ def _groups(messages: Sequence[FiledMessage]) -> list[list[FiledMessage]]:
         if len({message.sequence for message in group} - {None}) == len(group):
             group.sort(key=lambda message: message.sequence or 0)
     return list(by_key.values())
-
-
-def _parts(group: list[FiledMessage]) -> Iterator[list[FiledMessage]]:
-    part: list[FiledMessage] = []
-    characters = 0
-    for message in group:
-        part.append(message)
-        characters += len(message.text)
-        if len(part) == _PART_MESSAGES or characters >= _PART_CHARACTERS:
-            yield part
-            part, characters = [], 0
-    if part:
-        yield part

@@ -34,6 +34,17 @@ def is_released(state: OrderingState, sequence: int) -> bool:
     return sequence <= state.completed_sequence or sequence in state.cancelled_sequences
 
 
+def unfinished(state: OrderingState) -> int:
+    """How many sequences are reserved, and neither completed nor released."""
+    first, last = state.completed_sequence + 1, state.next_sequence - 1
+    released = {sequence for sequence in state.cancelled_sequences if first <= sequence <= last}
+    return max(0, last - first + 1 - len(released))
+
+
+def is_drained(state: OrderingState) -> bool:
+    return state.next_sequence <= state.completed_sequence + 1
+
+
 def _folded(state: OrderingState, completed: int, cancelled: Iterable[int]) -> OrderingState:
     ahead = {sequence for sequence in cancelled if sequence > completed}
     while completed + 1 in ahead:

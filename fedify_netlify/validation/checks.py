@@ -9,7 +9,8 @@ from typing import Any
 
 import jsonschema_rs
 
-from fedify_netlify.backend_api.parts import part_of, platform_part
+from fedify_netlify.backend_api.parts import platform_part
+from fedify_netlify.backend_api.traits import queue_traits
 from fedify_netlify.config import Site
 from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER, stringify
 from fedify_netlify.core.messages import MESSAGE_TYPES
@@ -55,10 +56,8 @@ def _is_event(record: dict[str, Any]) -> bool:
 class _Destination:
     def __init__(self, site: Site, name: str) -> None:
         self._site, self._name = site, name
-        self.config = site.queue_configs[name]
-        self.intake = part_of(self.config, "intake")
-        self.max_bytes: int = self.intake.max_envelope_bytes(self.config)
-        self.task_bytes: dict[str, int] = self.intake.max_task_bytes(self.config)
+        self.traits = queue_traits(site.config)[name]
+        self.max_bytes, self.task_bytes = self.traits.max_envelope_bytes, self.traits.max_task_bytes
         self.tasks = TaskSchemas(site, name)
 
     def limit_for(self, message: dict[str, Any]) -> int:
@@ -66,13 +65,13 @@ class _Destination:
         return self.task_bytes.get(task, self.max_bytes)
 
     def key_refusal(self, key: str) -> str | None:
-        if not self.intake.takes_ordering_key(self.config):
+        if not self.traits.takes_ordering_keys:
             return "needs a queue with `ordering` in the YAML"
         # Building the queue to ask it is slow, and needs the store's driver.
         if _PLAIN_KEY.fullmatch(key) and len(key.encode()) <= _PLAIN_KEY_BYTES:
             return None
         try:
-            self.intake.check_ordering_key(self._site.queues[self._name], key)
+            self.traits.check_ordering_key(self._site.queues[self._name], key)
         except ValueError as error:
             return str(error)
         except ConfigError:
@@ -114,7 +113,7 @@ class QueueCheck:
             else []
         )
         self._by_event = {
-            event.lower(): d for d in self._destinations if (event := d.intake.event_name(d.config))
+            event.lower(): d for d in self._destinations if (event := d.traits.event_name)
         }
         for destination in self._destinations:
             if max_bytes:
@@ -184,7 +183,7 @@ class QueueCheck:
             wrong := schema_flaws(self._message_of[message["type"]], message)
         ):
             found += _under("message", _in_words(wrong, "a time like 2026-01-02T03:04:05Z"))
-        if taking := [d for d in destinations if d.intake.takes_envelope(d.config, envelope)]:
+        if taking := [d for d in destinations if d.traits.takes_envelope(envelope)]:
             destinations = taking
         elif destinations:
             found.append((("message",), "the queue's `filter` would drop it"))
@@ -228,7 +227,7 @@ class SchemaCheck:
 
 def _usual_limit() -> int:
     """Where no queue states one."""
-    limit: int = platform_part("intake").MAX_ENVELOPE_BYTES
+    limit: int = platform_part("limits").MAX_EVENT_BYTES
     return limit
 
 

@@ -42,7 +42,7 @@ class RouterEvent(Model):
     priority: Annotated[StrictInt | MISSING, Field(ge=-50, le=50)] = MISSING
 
 
-class StoredEvent(Model):
+class NetlifyEvent(Model):
     """
     An event at rest in one of Netlify's state stores. Not a public API: only read it.
     """

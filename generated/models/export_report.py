@@ -5,7 +5,7 @@ from fedify_netlify.generated.base import Model
 from pydantic import Field, StrictStr
 
 
-class ExportReport(Model):
+class ExportedFilesReport(Model):
     """
     What `export --json` prints. Paths start at the project's root.
     """

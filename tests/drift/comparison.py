@@ -68,7 +68,7 @@ _INTERFACES = {
 # By the name under which recordings.mjs keeps them.
 _SAMPLES = {
     **{kind: f"message.schema.json#/$defs/{name}" for name, kind in _MESSAGES.items()},
-    **{name: f"event.schema.json#/$defs/{name}" for name in ("StoredEvent", "ManagementReceipt")},
+    **{name: f"event.schema.json#/$defs/{name}" for name in ("NetlifyEvent", "ManagementReceipt")},
     **{name: f"blobs.schema.json#/$defs/{name}" for name in ("BlobPage", "SignedUrl")},
 }
 # Only a signed request from another server makes one.
@@ -139,7 +139,7 @@ def _of_recordings(recorded):
     if (ack := samples.get("ack")) != [{"status": 200, "x-awl-ack": "ack"}]:
         yield _place(workloads), [f"retyped  the acknowledgement: now {ack}"]
     if not _STATE_KEY.fullmatch(key := samples.get("stateKey", [""])[0]):
-        yield _place("event.schema.json"), [f"retyped  the key of a StoredEvent: now {key!r}"]
+        yield _place("event.schema.json"), [f"retyped  the key of a NetlifyEvent: now {key!r}"]
 
 
 def _of_limits(constants, measured):

@@ -50,7 +50,7 @@ async function workloads() {
   process.env.CONTEXT = "production";
   answer = async (request) => {
     if (request.method === "PUT") {
-      sample("StoredEvent", await request.json());
+      sample("NetlifyEvent", await request.json());
       sample("stateKey", new URL(request.url).pathname);
     }
     return new Response("ack");

@@ -64,7 +64,7 @@ ALTERATIONS = [
         "_internal/chunk-*.js",
         "attemptNumber: persistenceInfo?.attemptNumber || 0,",
         "",
-        "removed  StoredEvent.attemptNumber",
+        "removed  NetlifyEvent.attemptNumber",
     ),
 ]
 

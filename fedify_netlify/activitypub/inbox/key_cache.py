@@ -47,7 +47,7 @@ _KEY_MEMBERS = ({"owner", "publicKeyPem"}, {"controller", "publicKeyMultibase"})
 
 
 @dataclass
-class _Known:
+class _CachedKey:
     until: float
     key: OwnedKey | None = None
     stored: bool = False
@@ -64,7 +64,7 @@ class KeyCache:
         self._kv = kv
         self._schemes = schemes
         self._runtime = runtime
-        self._known: dict[str, _Known] = {}
+        self._known: dict[str, _CachedKey] = {}
         self._full_on: int | None = None
         self._locks = PerLoop(WeakValueDictionary[str, asyncio.Lock])
 
@@ -93,17 +93,19 @@ class KeyCache:
         known = self._known.get(key_id)
         return bool((known and known.key) or await self._read(key_id))
 
-    def _entry(self, key_id: str) -> _Known:
+    def _entry(self, key_id: str) -> _CachedKey:
         now = self._runtime.clock.now()
         known = self._known.pop(key_id, None)
         if known is None or known.until <= now:
-            known = _Known(now + _KEEP_SECONDS)
+            known = _CachedKey(now + _KEEP_SECONDS)
         if len(self._known) >= _MOST_IN_PROCESS:
             self._known.pop(next(iter(self._known)), None)
         self._known[key_id] = known
         return known
 
-    async def _fetch(self, known: _Known, key_id: str, recipient: str | None) -> OwnedKey | None:
+    async def _fetch(
+        self, known: _CachedKey, key_id: str, recipient: str | None
+    ) -> OwnedKey | None:
         """None if it was fetched anew just now: bad signatures must not make us flood a server."""
         now = self._runtime.clock.now()
         if now >= known.next_fetch:

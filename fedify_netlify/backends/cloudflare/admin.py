@@ -6,7 +6,13 @@ from functools import partial
 from pydantic_core import MISSING
 
 from fedify_netlify.backend_api import settings
-from fedify_netlify.backend_api.accounting import Outcome, note_done, note_refused, note_unconfirmed
+from fedify_netlify.backend_api.accounting import (
+    BulkOutcome,
+    note_done,
+    note_refused,
+    note_unconfirmed,
+)
+from fedify_netlify.backend_api.doctor_checks import Checking
 from fedify_netlify.backend_api.queue_admin import (
     GONE,
     MAYBE_SENT,
@@ -22,6 +28,7 @@ from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.cloudflare_formats import CloudflareDeadLetter
+from fedify_netlify.generated.models.doctor_report import DoctorCheck
 from fedify_netlify.generated.models.queue_reports import QueueStatus, Status
 from fedify_netlify.text.redaction import scrub
 
@@ -50,6 +57,10 @@ class Admin(QueueAdmin):
             await _dispose(queue, letter, disposal.action == "retry", disposal.outcome)
             yield
 
+    async def diagnose(self, seconds: float) -> list[DoctorCheck]:
+        why = "a Cloudflare queue is not probed"
+        return [Checking("handler", name).not_checked(why) for name in self.names]
+
     def _keeps_any(self, name: str) -> bool:
         return settings.dead_letter_store(self.site.queue_configs[name]) is not None
 
@@ -75,7 +86,7 @@ async def _read(queue: str, letter: CloudflareDeadLetter) -> DeadLetter:
 
 
 async def _dispose(
-    queue: WorkersMessageQueue, letter: DeadLetter, retrying: bool, outcome: Outcome[DeadLetter]
+    queue: WorkersMessageQueue, letter: DeadLetter, retrying: bool, outcome: BulkOutcome[DeadLetter]
 ) -> None:
     note_unconfirmed(outcome, letter, MAYBE_SENT if retrying else "it may remain")
     try:

@@ -21,6 +21,8 @@ from fedify_netlify.generated.models.config import (
 from fedify_netlify.text.hints import Flaw
 
 _MAX_RETRIES = 100
+# Cloudflare's wrapper has longer names than an envelope.
+_WRAPPING_BYTES = 28
 _SHORTEST_LOCK = timedelta(seconds=60)
 # A lease of 12 hours, less what the worker keeps for waiting and settling.
 _LONGEST_RUN = timedelta(hours=11, minutes=58)
@@ -64,6 +66,15 @@ class CloudflareQueueTraits(_BehindProxy, QueueTraits[CloudflareQueueConfig]):
     @property
     def is_pulled(self) -> bool:
         return self.config.consumer is not MISSING
+
+    @property
+    def max_envelope_bytes(self) -> int:
+        from fedify_netlify.backends.cloudflare.queue import WorkersMessageQueue
+
+        return WorkersMessageQueue.max_message_bytes - _WRAPPING_BYTES
+
+    def check_ordering_key(self, queue: Any, key: str) -> None:
+        queue._check_key_fits(key)
 
     def retry_window(self, backoff: timedelta) -> tuple[timedelta, timedelta]:
         wait = timedelta(seconds=ceil(min(backoff, self.longest_backoff).total_seconds()))

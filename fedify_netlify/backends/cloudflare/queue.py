@@ -6,7 +6,6 @@ from collections.abc import (
     Awaitable,
     Callable,
     Iterable,
-    Iterator,
     Mapping,
     Sequence,
     Sized,
@@ -25,7 +24,7 @@ from fedify_netlify.backends.cloudflare.kv import WorkersKvStore
 from fedify_netlify.backends.cloudflare.locks import OrderingLocks
 from fedify_netlify.backends.cloudflare.wrapper import Unwrapped, decode_pulled, read_wrapper
 from fedify_netlify.concurrency.blocking import AnyStore, Facade, unwrap
-from fedify_netlify.core.batches import takes_batches
+from fedify_netlify.core.batches import in_batches, takes_batches
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.jsontext import RawJson
 from fedify_netlify.core.kv import KvStore
@@ -154,9 +153,14 @@ class WorkersMessageQueue(MessageQueue):
         if isinstance(messages, (Mapping, BaseModel, str, bytes)):
             raise TypeError("enqueue_many takes a list or iterator of messages. Use enqueue.")
         wait = self._checked_wait(delay, ordering_key)
-        batches: Iterable[list[str]] = _batches(
-            self._body_text(Unwrapped(RawJson(self._message_text(message)), ordering_key))
-            for message in messages
+        batches: Iterable[list[str]] = in_batches(
+            (
+                self._body_text(Unwrapped(RawJson(self._message_text(message)), ordering_key))
+                for message in messages
+            ),
+            lambda text: utf8_size(text) + MESSAGE_OVERHEAD_BYTES,
+            most_items=MAX_BATCH_MESSAGES,
+            most_size=MAX_BATCH_BYTES,
         )
         if isinstance(messages, Sized):
             batches = list(batches)
@@ -323,20 +327,3 @@ class _Driver(QueueDriver):
         except ValueError:
             return False
         return True
-
-
-def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
-    batch: list[str] = []
-    total = 0
-    for text in texts:
-        size = utf8_size(text) + MESSAGE_OVERHEAD_BYTES
-        if total + size > MAX_BATCH_BYTES:
-            yield batch
-            batch, total = [], 0
-        batch.append(text)
-        total += size
-        if len(batch) == MAX_BATCH_MESSAGES:
-            yield batch
-            batch, total = [], 0
-    if batch:
-        yield batch

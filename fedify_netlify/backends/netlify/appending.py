@@ -47,7 +47,7 @@ class NetlifyAppender:
         ledgers = {ledger.state_key: ledger for ledger in map(self.ledger, keys)}
         used = [ledgers[key] for key in await self.kv._possibly_present(ledgers)]
         states = await read_each(Ledger.read_state, used)
-        counts = zip(used, map(_unfinished, states), strict=True)
+        counts = zip(used, map(shared.unfinished, states), strict=True)
         return {ledger.ordering_key: count for ledger, count in counts if count > 0}
 
     async def append(
@@ -122,10 +122,6 @@ async def _missing(ledger: Ledger, sequences: range) -> list[int]:
         and view.turn(sequence) in (Turn.EARLY, Turn.DUE)
         and not (copy or view.head_of(sequence))
     ]
-
-
-def _unfinished(state: OrderingState) -> int:
-    return state.next_sequence - 1 - state.completed_sequence - len(state.cancelled_sequences)
 
 
 def _sequences(intent: AppendIntent) -> range:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from typing import Any
 
 from pydantic_core import MISSING
 
@@ -114,6 +115,30 @@ class NetlifyQueueTraits(QueueTraits[NetlifyQueueConfig]):
         if self.longest_run < long_tasks.longest_run(background=True):
             return "give the queue a `python` or `remote` consumer, which runs it in the background"
         return super().longer_run_advice
+
+    @property
+    def event_name(self) -> str:
+        return self.config.event
+
+    @property
+    def takes_ordering_keys(self) -> bool:
+        return self.config.ordering is not MISSING
+
+    @property
+    def max_envelope_bytes(self) -> int:
+        return (
+            limits.MAX_BACKGROUND_EVENT_BYTES if self.config.background else limits.MAX_EVENT_BYTES
+        )
+
+    @property
+    def max_task_bytes(self) -> dict[str, int]:
+        return dict.fromkeys(long_tasks.names_of(self.config), long_tasks.MAX_ENVELOPE_BYTES)
+
+    def takes_envelope(self, envelope: object) -> bool:
+        return takes_event(self.config, envelope)
+
+    def check_ordering_key(self, queue: Any, key: str) -> None:
+        queue.driver.ledger(key)
 
     def retry_window(self, backoff: timedelta) -> tuple[timedelta, timedelta]:
         wait = min(backoff, self.longest_backoff)

@@ -28,6 +28,7 @@ from fedify_netlify.backends.netlify.workloads import (
     check_event_size,
 )
 from fedify_netlify.concurrency.loops import Commitments
+from fedify_netlify.core.batches import in_batches
 from fedify_netlify.core.durations import Duration, milliseconds
 from fedify_netlify.core.events import Position, WorkloadEvent
 from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER, RawJson, parse, stringify
@@ -307,21 +308,17 @@ class NetlifyDriver(QueueDriver):
     ) -> Iterator[list[str]]:
         widest_sequence = None if ordering_key is None else MAX_SAFE_INTEGER
         wrapping = len(envelope_text("", ordering_key, widest_sequence).encode())
-        part: list[str] = []
-        characters = 0
-        for message in messages:
+
+        def checked(message: Message) -> str:
             text = self._text_of(message)
             size = len(text.encode()) + wrapping
             if size > long_tasks.MAX_ENVELOPE_BYTES and self.is_long(parse(text)):
                 check_event_size(size, long_tasks.MAX_ENVELOPE_BYTES)
             check_event_size(size, self._queue.max_message_bytes)
-            part.append(text)
-            characters += len(text)
-            if len(part) == _PART_MESSAGES or characters >= _PART_CHARACTERS:
-                yield part
-                part, characters = [], 0
-        if part:
-            yield part
+            return text
+
+        texts = map(checked, messages)
+        return in_batches(texts, len, most_items=_PART_MESSAGES, most_size=_PART_CHARACTERS)
 
     async def _ship(
         self, shipment: Shipment, dispatch: Dispatch, ledger: Ledger | None, unsent: int

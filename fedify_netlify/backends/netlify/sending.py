@@ -12,6 +12,7 @@ from fedify_netlify.backends.netlify.workloads import (
     SendStatus,
 )
 from fedify_netlify.concurrency.loops import read_each
+from fedify_netlify.core.batches import in_batches
 from fedify_netlify.core.jsontext import RawJson, parse, stringify
 from fedify_netlify.core.messages import envelope_text
 from fedify_netlify.durable.job_ids import event_id_of, group_of
@@ -109,7 +110,8 @@ class Shipment:
                 status: SendStatus = "refused"
                 # After a failure the rest is not tried: each would take every retry to fail too.
                 if self.reason is None:
-                    events = [dispatch.event(RawJson(text), id) for id, text in batch.values()]
+                    chosen = (self._events[position] for position in batch)
+                    events = [dispatch.event(RawJson(text), id) for id, text in chosen]
                     try:
                         status, reason, cause = await client.deliver(events)
                     except Exception as error:
@@ -167,20 +169,13 @@ class Shipment:
             reserved_sequences=reserved,
         )
 
-    def _batches(self, dispatch: Dispatch, batch_size: int) -> Iterator[dict[int, tuple[str, str]]]:
+    def _batches(self, dispatch: Dispatch, batch_size: int) -> Iterator[list[int]]:
+        """The positions of the messages that each request takes."""
         names = stringify([dispatch.event_name, dispatch.base_url, dispatch.event_chain])
         overhead = _EVENT_OVERHEAD_BYTES + len(names.encode())
-        batch: dict[int, tuple[str, str]] = {}
-        size = 0
-        for position, (event_id, text) in enumerate(self._events):
-            event_size = len(text.encode()) + overhead
-            if batch and size + event_size > limits.MAX_REQUEST_BYTES:
-                yield batch
-                batch, size = {}, 0
-            batch[position] = event_id, text
-            size += event_size
-            if len(batch) == batch_size:
-                yield batch
-                batch, size = {}, 0
-        if batch:
-            yield batch
+        return in_batches(
+            range(len(self._events)),
+            lambda position: len(self._events[position][1].encode()) + overhead,
+            most_items=batch_size,
+            most_size=limits.MAX_REQUEST_BYTES,
+        )

@@ -16,7 +16,7 @@ from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import ServiceError, StoredFormatError
-from fedify_netlify.generated.models.event import RetryRequest, StoredEvent
+from fedify_netlify.generated.models.event import NetlifyEvent, RetryRequest
 
 WAITING = ("pending", "delayed", "hibernating")
 STATES = (*WAITING, "processing", DEAD)
@@ -101,11 +101,11 @@ class StateStores:
         self._known = {ref: self._known[ref] for ref in refs if ref in self._known}
         return refs
 
-    async def read(self, ref: EventRef) -> StoredEvent | None:
+    async def read(self, ref: EventRef) -> NetlifyEvent | None:
         """None if it has moved on since it was listed."""
         blob = await self._stores[ref.state].get(ref.key)
         try:
-            return None if blob is None else StoredEvent.from_wire(parse(blob.data))
+            return None if blob is None else NetlifyEvent.from_wire(parse(blob.data))
         except ValueError:
             raise _changed_shape(ref.state, f"the event {ref.event_id!r}") from None
 

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from fedify_netlify.dashboard.board import Board, Change, Fields, Visit
+from fedify_netlify.dashboard.board import Board, Change, Form, Visit
 from fedify_netlify.dashboard.views import (
     dead_letters,
     events,
@@ -39,7 +39,7 @@ TABS = {
     "Stores": ("stores",),
     "Fediverse": ("fediverse",),
 }
-CHANGES: dict[str, Callable[[Board, Fields], Awaitable[Change]]] = {
+CHANGES: dict[str, Callable[[Board, Form], Awaitable[Change]]] = {
     "advance": overview.advance,
     "stop": overview.stop,
     "cancel": job_changes.cancel,

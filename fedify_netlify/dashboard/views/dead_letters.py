@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import partial
 from typing import Any, NamedTuple
 
-from fedify_netlify.dashboard.board import PAGE_ROWS, Board, Change, Fields, Notice, Visit
+from fedify_netlify.dashboard.board import PAGE_ROWS, Board, Change, Form, Notice, Visit
 from fedify_netlify.dashboard.wording import OUT_OF_ORDER
 from fedify_netlify.operations import (
     DeadLetter,
@@ -27,7 +27,7 @@ _PARTICULARS = re.compile(r"\b[0-9a-f-]{16,}\b|\b(?!\d{3}\b)\d+\b")
 _READ_AT_A_VISIT = 2 * PAGE_ROWS
 
 
-class Cause(NamedTuple):
+class CauseGroup(NamedTuple):
     id: str
     text: str
     total: int
@@ -41,12 +41,12 @@ async def show(visit: Visit) -> dict[str, Any]:
     letters = causes.get(wanted, []) if wanted else found.read
     page, unread = visit.paged(letters), found.total - len(found.read)
     shown = _by_cause(page["rows"])
-    sections = [Cause(c, _title(causes[c]), len(causes[c]), rows) for c, rows in shown.items()]
+    sections = [CauseGroup(c, _title(causes[c]), len(causes[c]), rows) for c, rows in shown.items()]
     site = visit.board.site
     return {
         "causes": sorted(sections, key=lambda cause: -cause.total),
         "elsewhere": [
-            Cause(c, _title(own), len(own), [])
+            CauseGroup(c, _title(own), len(own), [])
             for c, own in causes.items()
             if c not in shown and not wanted
         ][:PAGE_ROWS],
@@ -68,7 +68,7 @@ async def _read(visit: Visit) -> NewestLetters:
     return await board.readings.get(f"dead letters {queue!r} {least}", read, visit.is_refresh)
 
 
-async def retry(board: Board, form: Fields) -> Change:
+async def retry(board: Board, form: Form) -> Change:
     letters, out_of_order = await _chosen(board, form), "out_of_order" in form
     if not (plan := retry_plan(board.site, letters, out_of_order=out_of_order)):
         refusal = retry_refusal(board.site, letters[0], out_of_order=out_of_order)
@@ -84,7 +84,7 @@ async def retry(board: Board, form: Fields) -> Change:
     return Change("Retry", plan, perform, letters)
 
 
-async def delete(board: Board, form: Fields) -> Change:
+async def delete(board: Board, form: Form) -> Change:
     letters = await _chosen(board, form)
     # To release a sequence may wake the next.
     for queue in {letter.queue for letter in letters if letter.released is False}:
@@ -98,7 +98,7 @@ async def delete(board: Board, form: Fields) -> Change:
     return Change("Delete for good", delete_plan(letters), perform, letters)
 
 
-async def _chosen(board: Board, form: Fields) -> list[DeadLetter]:
+async def _chosen(board: Board, form: Form) -> list[DeadLetter]:
     """A cause that is ticked stands for all its letters, on whatever page."""
     queue, causes = form.get("queue"), form.getlist("cause")
     if not (causes or "id" in form):

@@ -10,7 +10,7 @@ from fedify_netlify.operations import (
 )
 from fedify_netlify.operations.actors import list_blocks
 from fedify_netlify.operations.conversations import (
-    Remark,
+    ReceivedItem,
     list_held_replies,
     list_notifications,
     list_posts,
@@ -58,7 +58,7 @@ async def show(visit: Visit) -> dict[str, Any]:
     return values | visit.paged(rows)
 
 
-def _kind_of(remark: Remark) -> str:
+def _kind_of(remark: ReceivedItem) -> str:
     return "held" if remark.is_held else remark.kind
 
 

@@ -1,5 +1,5 @@
 from fedify_netlify.activitypub.actors.blocks import Blocklist, party_named
-from fedify_netlify.dashboard.board import Board, Change, Fields, Notice
+from fedify_netlify.dashboard.board import Board, Change, Form, Notice
 from fedify_netlify.federation.actors import Actor
 from fedify_netlify.generated.models.actor_records import StoredBlock
 from fedify_netlify.operations import (
@@ -10,7 +10,12 @@ from fedify_netlify.operations import (
     reject_follow,
 )
 from fedify_netlify.operations.actors import list_blocks
-from fedify_netlify.operations.conversations import Remark, check_can_sign, draft_note, read_thread
+from fedify_netlify.operations.conversations import (
+    ReceivedItem,
+    check_can_sign,
+    draft_note,
+    read_thread,
+)
 from fedify_netlify.text.phrases import count
 
 _READERS = {
@@ -21,7 +26,7 @@ _READERS = {
 }
 
 
-async def approve(board: Board, form: Fields) -> Change:
+async def approve(board: Board, form: Form) -> Change:
     actor, follower = _actor(board, form).name, form.get("follower", "")
     if await _follows(board, actor, follower):
         raise RefusedError(f"{follower} follows {actor} already.")
@@ -33,7 +38,7 @@ async def approve(board: Board, form: Fields) -> Change:
     return Change("Approve", [f"Let {follower} follow {actor}, and tell their server."], perform)
 
 
-async def reject(board: Board, form: Fields) -> Change:
+async def reject(board: Board, form: Form) -> Change:
     actor, follower = _actor(board, form).name, form.get("follower", "")
 
     async def perform() -> Notice:
@@ -47,7 +52,7 @@ async def reject(board: Board, form: Fields) -> Change:
     return Change("Reject", plan, perform)
 
 
-async def publish(board: Board, form: Fields) -> Change:
+async def publish(board: Board, form: Form) -> Change:
     actor, text, parent = _actor(board, form), form.get("text", ""), form.get("parent")
     note, visibility, mentioned = await draft_note(board.site, actor.name, text, parent)
 
@@ -65,7 +70,7 @@ async def publish(board: Board, form: Fields) -> Change:
     return Change("Send the answer" if parent else "Publish", plan, perform)
 
 
-async def delete_post(board: Board, form: Fields) -> Change:
+async def delete_post(board: Board, form: Form) -> Change:
     actor = _actor(board, form)
     post, _ = await read_thread(board.site, actor.name, form.get("post", ""))
     await check_can_sign(board.site, actor.name)
@@ -78,7 +83,7 @@ async def delete_post(board: Board, form: Fields) -> Change:
     return Change("Delete for good", plan, perform)
 
 
-async def approve_reply(board: Board, form: Fields) -> Change:
+async def approve_reply(board: Board, form: Form) -> Change:
     actor, post, reply = await _reaction(board, form)
     if not reply.is_held:
         raise RefusedError("That reply is shown already.")
@@ -93,7 +98,7 @@ async def approve_reply(board: Board, form: Fields) -> Change:
     return Change("Approve", plan, perform)
 
 
-async def remove_reaction(board: Board, form: Fields) -> Change:
+async def remove_reaction(board: Board, form: Form) -> Change:
     actor, post, reaction = await _reaction(board, form)
 
     async def perform() -> Notice:
@@ -107,7 +112,7 @@ async def remove_reaction(board: Board, form: Fields) -> Change:
     return Change("Remove", plan, perform)
 
 
-async def block(board: Board, form: Fields) -> Change:
+async def block(board: Board, form: Form) -> Change:
     actor, party = _actor(board, form), party_named(form.get("party", ""))
     if party in await actor.blocked():
         raise RefusedError(f"{party} is blocked already.")
@@ -128,7 +133,7 @@ async def block(board: Board, form: Fields) -> Change:
     return Change("Block", plan, perform)
 
 
-async def unblock(board: Board, form: Fields) -> Change:
+async def unblock(board: Board, form: Form) -> Change:
     actor, party = _actor(board, form), form.get("party", "")
     blocks = dict(await list_blocks(board.site, actor.name))
     if party not in blocks:
@@ -144,7 +149,7 @@ async def unblock(board: Board, form: Fields) -> Change:
     return Change("Unblock", plan, perform)
 
 
-def _actor(board: Board, form: Fields) -> Actor:
+def _actor(board: Board, form: Form) -> Actor:
     if (name := form.get("actor", "")) not in list(board.site.actors):
         raise RefusedError(f"The YAML declares no actor {name!r}.")
     return board.site.actors[name]
@@ -159,7 +164,7 @@ async def _follows(board: Board, actor: str, account: str) -> bool:
     raise RefusedError(f"{account} neither follows {actor} nor asks to any more.")
 
 
-async def _reaction(board: Board, form: Fields) -> tuple[Actor, str, Remark]:
+async def _reaction(board: Board, form: Form) -> tuple[Actor, str, ReceivedItem]:
     actor = _actor(board, form)
     post, remarks = await read_thread(board.site, actor.name, form.get("post", ""))
     for remark in remarks:

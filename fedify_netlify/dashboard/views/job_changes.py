@@ -7,7 +7,7 @@ from jsonschema.exceptions import best_match
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from fedify_netlify.dashboard.board import Board, Change, Fields, Notice
+from fedify_netlify.dashboard.board import Board, Change, Form, Notice
 from fedify_netlify.dashboard.forms import payload_in, type_text
 from fedify_netlify.dashboard.keys import key_in, key_text
 from fedify_netlify.dashboard.views.jobs import task_named
@@ -28,7 +28,7 @@ from fedify_netlify.text.redaction import redacted
 _HAD_ENDED = Notice(["The job had already ended."], is_good=False)
 
 
-async def enqueue(board: Board, form: Fields) -> Change:
+async def enqueue(board: Board, form: Form) -> Change:
     site = board.site
     task = task_named(site, form.get("queue", ""), form.get("task", ""))
     payload = payload_in(form, task.payload_schema) if task.takes_payload else None
@@ -51,7 +51,7 @@ def enqueued(board: Board, queue: str, task: str, job_id: str) -> Notice:
     return Notice([f"Enqueued {task}."], then=page if is_job(board.site, queue, task) else None)
 
 
-async def cancel(board: Board, form: Fields) -> Change:
+async def cancel(board: Board, form: Form) -> Change:
     job = await _unfinished(board, form, "cancelled")
 
     async def perform() -> Notice:
@@ -63,7 +63,7 @@ async def cancel(board: Board, form: Fields) -> Change:
     return Change("Cancel the job", plan, perform)
 
 
-async def retry(board: Board, form: Fields) -> Change:
+async def retry(board: Board, form: Form) -> Change:
     job, rerun = await _job(board, form), form.getlist("rerun")
     if job.state != "failed":
         raise RefusedError(f"Only a job that has failed can be retried, and this is {job.state}.")
@@ -85,7 +85,7 @@ async def retry(board: Board, form: Fields) -> Change:
     return Change("Retry the job", plan, perform, job.finished_at)
 
 
-async def send(board: Board, form: Fields) -> Change:
+async def send(board: Board, form: Form) -> Change:
     job, name = await _unfinished(board, form, "sent an event"), form.get("name", "")
     if "awaited" in form and name not in job.waiting_for:
         raise RefusedError(f"The job no longer waits for {name}.")
@@ -108,13 +108,13 @@ async def send(board: Board, form: Fields) -> Change:
     return Change("Send", plan, perform)
 
 
-async def _job(board: Board, form: Fields) -> JobDetails:
+async def _job(board: Board, form: Form) -> JobDetails:
     job = await read_job(board.site, form.get("id", ""), queue=form.get("queue"))
     check_context(board.site, job.queue)
     return job
 
 
-async def _unfinished(board: Board, form: Fields, participle: str) -> JobDetails:
+async def _unfinished(board: Board, form: Form, participle: str) -> JobDetails:
     job = await _job(board, form)
     if job.finished_at or job.cancelling:
         state = "being cancelled" if job.cancelling else job.state

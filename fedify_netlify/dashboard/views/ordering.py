@@ -2,7 +2,7 @@ import json
 from typing import Any
 
 from fedify_netlify.core.wire import given
-from fedify_netlify.dashboard.board import Board, Change, Fields, Notice, Visit
+from fedify_netlify.dashboard.board import Board, Change, Form, Notice, Visit
 from fedify_netlify.dashboard.keys import key_in, key_text
 from fedify_netlify.dashboard.views.overview import current_status
 from fedify_netlify.dashboard.wording import for_the_page
@@ -29,7 +29,7 @@ async def show(visit: Visit) -> dict[str, Any]:
     }
 
 
-async def skip(board: Board, form: Fields) -> Change:
+async def skip(board: Board, form: Form) -> Change:
     queue, key, force = form.get("queue", ""), json.loads(form.get("key", '""')), "force" in form
     try:
         # As the page draws them.
@@ -48,7 +48,7 @@ async def skip(board: Board, form: Fields) -> Change:
     return Change("Skip", list(map(for_the_page, plan)), perform, still_open)
 
 
-async def repair(board: Board, form: Fields) -> Change:
+async def repair(board: Board, form: Form) -> Change:
     key = json.loads(form["key"]) if "key" in form else None
     found = await plan_repair(board.site, queue=form.get("queue"), key=key)
     found = [waiting for waiting in found if waiting.repairable]

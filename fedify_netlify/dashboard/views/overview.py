@@ -5,7 +5,7 @@ from itertools import islice, takewhile
 from typing import Any
 
 from fedify_netlify.core.durations import format_duration, parse_duration
-from fedify_netlify.dashboard.board import Board, Change, Fields, LocalClock, Notice, Visit
+from fedify_netlify.dashboard.board import Board, Change, Form, LocalClock, Notice, Visit
 from fedify_netlify.dashboard.watching import Sample
 from fedify_netlify.operations import RefusedError, Status
 from fedify_netlify.tasks.schedules import scheduled_tasks
@@ -27,7 +27,7 @@ async def show(visit: Visit) -> dict[str, Any]:
     }
 
 
-async def advance(board: Board, form: Fields) -> Change:
+async def advance(board: Board, form: Form) -> Change:
     step, clock = parse_duration(form.get("by", "")), _clock(board)
     clock.check(step)
     length = format_duration(step)
@@ -52,7 +52,7 @@ async def advance(board: Board, form: Fields) -> Change:
     return Change("Move the clock", plan, perform)
 
 
-async def stop(board: Board, form: Fields) -> Change:
+async def stop(board: Board, form: Form) -> Change:
     if (clock := _clock(board)).until is None:
         raise RefusedError("The clock has arrived, so there is nothing to stop.")
 

@@ -1,7 +1,7 @@
 from functools import partial
 from typing import Any
 
-from fedify_netlify.dashboard.board import Board, Change, Fields, Notice, Visit
+from fedify_netlify.dashboard.board import Board, Change, Form, Notice, Visit
 from fedify_netlify.dashboard.views.job_changes import enqueued
 from fedify_netlify.operations import list_schedules, run_schedule
 from fedify_netlify.operations.jobs.actions import is_job
@@ -13,7 +13,7 @@ async def show(visit: Visit) -> dict[str, Any]:
     return {**rows, "is_job": partial(is_job, visit.board.site)}
 
 
-async def run(board: Board, form: Fields) -> Change:
+async def run(board: Board, form: Form) -> Change:
     task = check_run(board.site, form.get("task", ""), form.get("queue"))
 
     async def perform() -> Notice:

@@ -8,7 +8,7 @@ from typing import Any
 
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.wire import given
-from fedify_netlify.generated.models.event import StoredEvent
+from fedify_netlify.generated.models.event import NetlifyEvent
 from fedify_netlify.hosts.local.database import LocalDatabase
 
 WAITING_STATES = ("pending", "delayed", "hibernating")
@@ -26,7 +26,7 @@ _WAITING = f"state IN {WAITING_STATES}"
 class Row:
     """An event, with its data kept apart as JSON text, and the reason for its last verdict."""
 
-    event: StoredEvent
+    event: NetlifyEvent
     data: str | None = field(repr=False)
     reason: str = ""
     id: int | None = None
@@ -82,7 +82,7 @@ class EventTable:
     def where(self, condition: str, *values: object) -> list[Row]:
         statement = f"SELECT event, data, reason, id FROM events {condition}"
         return [
-            Row(StoredEvent.from_wire(json.loads(event)), data, json.loads(reason), row_id)
+            Row(NetlifyEvent.from_wire(json.loads(event)), data, json.loads(reason), row_id)
             for event, data, reason, row_id in self.database.rows(statement, *values)
         ]
 

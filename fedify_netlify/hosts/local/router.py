@@ -17,9 +17,9 @@ from fedify_netlify.generated.base import Model
 from fedify_netlify.generated.models.event import (
     DeleteRequest,
     ManagementReceipt,
+    NetlifyEvent,
     RetryRequest,
     RouterEvent,
-    StoredEvent,
     WorkloadResult,
 )
 from fedify_netlify.hosts.local.dispatcher import Dispatcher
@@ -100,7 +100,7 @@ class Router:
         due = now if sent.delay_until is MISSING else max(now, sent.delay_until + lead)
         if not due - now < milliseconds(limits.MAX_DELAY):
             raise Refusal(400, "delayUntil must be under a year ahead")
-        event = StoredEvent.model_construct(
+        event = NetlifyEvent.model_construct(
             event_id=sent.event_id,
             event_name=sent.event_name,
             attempt_number=0,

@@ -7,7 +7,7 @@ from pydantic_core import MISSING
 
 from fedify_netlify.backends.netlify.blobs import encode_metadata
 from fedify_netlify.core.jsontext import parse, stringify
-from fedify_netlify.generated.models.event import StoredEvent
+from fedify_netlify.generated.models.event import NetlifyEvent
 from fedify_netlify.hosts.local.blob_table import Listed, StoredBlob, etag_of
 from fedify_netlify.hosts.local.dispatcher import Dispatcher
 from fedify_netlify.hosts.local.events import STATES, Row
@@ -37,7 +37,7 @@ class StateStore:
     def put(self, key: str, blob: StoredBlob, now: int) -> None:
         """Netlify's JavaScript client writes an event with a long delay here itself."""
         try:
-            event = StoredEvent.from_wire(parse(blob.body))
+            event = NetlifyEvent.from_wire(parse(blob.body))
             data = None if event.event_data is MISSING else stringify(event.event_data)
             self.delete(key)
             self._events.save(Row(event, data).changed(event_data=MISSING), self._state, key=key)

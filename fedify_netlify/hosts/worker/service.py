@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from wsgiref.types import WSGIApplication
 
-from fedify_netlify.backend_api.parts import part_of
+from fedify_netlify.backend_api.settings import setting
 from fedify_netlify.concurrency.blocking import Facade, unwrap
 from fedify_netlify.concurrency.loops import detach, finish_detached
 from fedify_netlify.config import Site, load
@@ -51,7 +51,7 @@ def create_wsgi_app(site: AnySite | None = None, *, secret: str | None = None) -
 def remote_queues(site: Site) -> dict[str, str]:
     """Each one's event name."""
     return {
-        name: part_of(queue, "intake").event_name(queue)
+        name: setting(queue, "event") or ""
         for name, queue in site.queue_configs.items()
         if isinstance(queue.consumer, RemoteConsumer)
     }

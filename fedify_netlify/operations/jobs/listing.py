@@ -42,7 +42,7 @@ class _Facts(NamedTuple):
 
 
 @dataclass
-class _Known:
+class _ListingCache:
     facts: dict[tuple[str, str], _Facts | None] = field(default_factory=dict)
     """None for a job whose record has expired."""
     places: dict[tuple[str | None, str | None], list[_Place]] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class _Known:
     """From the shared notes that this page has read."""
 
 
-_known: "WeakKeyDictionary[Site, _Known]" = WeakKeyDictionary()
+_known: "WeakKeyDictionary[Site, _ListingCache]" = WeakKeyDictionary()
 
 
 def job_stores(site: Site, queue: str | None) -> dict[str, Jobs]:
@@ -84,7 +84,7 @@ async def list_jobs(
         raise ValueError(f"state is one of {', '.join(get_args(JobState))}; not {state!r}.")
     if not isinstance(limit, int) or limit < 1:
         raise ValueError("limit is an integer from 1.")
-    stores, known = job_stores(site, queue), _known.setdefault(site, _Known())
+    stores, known = job_stores(site, queue), _known.setdefault(site, _ListingCache())
     after = None if cursor is None else _place_in(cursor)
     if after is None or (queue, state) not in known.places:
         known.unbegun.clear()
@@ -150,7 +150,7 @@ async def search_jobs(
 
 
 async def _list_places(
-    stores: Mapping[str, Jobs], state: str | None, known: _Known
+    stores: Mapping[str, Jobs], state: str | None, known: _ListingCache
 ) -> list[_Place]:
     places = []
     for queue, jobs in stores.items():
@@ -190,7 +190,7 @@ async def _times_of_steps(stores: Mapping[str, Jobs], parent: str) -> Callable[[
     return lambda time: time // 1000 in seconds
 
 
-async def _members(stores: Mapping[str, Jobs], group: _Place, known: _Known) -> list[_Place]:
+async def _members(stores: Mapping[str, Jobs], group: _Place, known: _ListingCache) -> list[_Place]:
     _, name, queue = group
     jobs = [
         unbegun(owed) for owed in await stores[queue].driver.owed_group(name.partition(_GROUP)[2])
@@ -204,7 +204,7 @@ def _is_group(place: _Place) -> bool:
 
 
 async def _read(
-    stores: Mapping[str, Jobs], queue: str, job_id: str, known: _Known
+    stores: Mapping[str, Jobs], queue: str, job_id: str, known: _ListingCache
 ) -> JobRecord | None:
     entry = stores[queue].entry(job_id)
     noted = known.unbegun.get((queue, job_id))

@@ -17,7 +17,7 @@ from fedify_netlify.payloads.reading import FileRecord, read_records, source_nam
 
 M = TypeVar("M", bound=Model)
 
-File = str | os.PathLike[str] | BinaryIO
+BackupFile = str | os.PathLike[str] | BinaryIO
 
 FORMAT = "fedify-netlify-kv"
 VERSION = 1
@@ -51,7 +51,7 @@ class BackupWriter:
 class BackupReader:
     """Raises StoredFormatError. A file is known to be whole only once its last entry is read."""
 
-    def __init__(self, file: File) -> None:
+    def __init__(self, file: BackupFile) -> None:
         named = isinstance(file, (str, os.PathLike))
         self._name = source_name(file) if named else "<stream>"  # type: ignore[arg-type]
         self._records = read_records(file, split_arrays=False)

@@ -23,7 +23,7 @@ from fedify_netlify.operations.kv.selection import is_cache
 from fedify_netlify.operations.kv.staging import Staging, State
 from fedify_netlify.ordering.ledger import PARKED_PREFIX, RECORD_PREFIX
 
-Action = Literal["count", "shrink", "remove"]
+GcAction = Literal["count", "shrink", "remove"]
 
 _NEVER_EXPIRING = (SHARED_ORDERING_PREFIX, RECORD_PREFIX, PARKED_PREFIX)
 # Each value under those prefixes takes more, and a tombstone less.
@@ -32,7 +32,7 @@ _LEAST_LIVE_BYTES = 50
 
 async def collect_garbage(
     kv: KvStore,
-    action: Action = "count",
+    action: GcAction = "count",
     *,
     writers_stopped: bool = False,
     prefix: Sequence[str] = (),
@@ -82,7 +82,7 @@ class _RowCleaner:
     prefix: KvKey
     report: GcReport
 
-    async def count(self, action: Action, counter: StageProgress) -> None:
+    async def count(self, action: GcAction, counter: StageProgress) -> None:
         if await self.store.admin.is_set_up():
             rows, self.report.expired_bytes = await self.rows.count_expired(self.prefix)
             self.report.expired = rows
@@ -112,7 +112,7 @@ class _EntryCleaner:
     report: GcReport
     staging: Staging
 
-    async def count(self, action: Action, counter: StageProgress) -> None:
+    async def count(self, action: GcAction, counter: StageProgress) -> None:
         self.report.live = self.report.live_bytes = 0
 
         async def look(listed: tuple[KvKey, int | None]) -> None:
@@ -145,7 +145,7 @@ class _EntryCleaner:
 
         await self.store.bulk.each(self.staging.entries(State.NEW), clean)
 
-    def _note(self, key: KvKey, found: Examined, action: Action) -> None:
+    def _note(self, key: KvKey, found: Examined, action: GcAction) -> None:
         report = self.report
         if found.kind == "live":
             report.live = (report.live or 0) + 1

@@ -17,9 +17,9 @@ from fedify_netlify.generated.models.kv_report import ExportReport
 from fedify_netlify.operations.kv.backup_format import (
     FORMAT,
     VERSION,
+    BackupFile,
     BackupReader,
     BackupWriter,
-    File,
 )
 from fedify_netlify.operations.kv.bulk import Bulk, StageProgress, add_finding, carrying_out
 from fedify_netlify.operations.kv.pacing import PacedStore
@@ -31,7 +31,7 @@ _PRIVATE = 0o600
 
 async def export_store(
     kv: KvStore,
-    file: File,
+    file: BackupFile,
     *,
     name: str | None = None,
     prefix: Sequence[str] = (),

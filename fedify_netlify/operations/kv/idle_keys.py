@@ -19,6 +19,7 @@ from fedify_netlify.operations.kv.pacing import PacedStore
 from fedify_netlify.operations.kv.staging import Staging, State
 from fedify_netlify.operations.queues.ordering import ordered_queues
 from fedify_netlify.ordering import ledger
+from fedify_netlify.ordering.state import is_drained
 
 # Notes about sequences, under the key's hash. They would be wrong once it starts again.
 _NOTE_PREFIXES = (ledger.DUE_PREFIX, key_prefixes.APPENDING)
@@ -75,8 +76,7 @@ async def _count(
         return key[-1] not in in_events and _hash_of(key) not in parked
 
     def note(entry: KvEntry) -> None:
-        state = OrderingState.from_wire(entry.value)
-        if state.next_sequence <= state.completed_sequence + 1:
+        if is_drained(OrderingState.from_wire(entry.value)):
             report.idle += staging.add(entry)
 
     for queue, ordering in ordered_queues(site).items():

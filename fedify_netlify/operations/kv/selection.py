@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from fedify_netlify.core import key_prefixes
 from fedify_netlify.core.kv import SHARED_ORDERING_PREFIX, KvEntry, KvKey, as_key, starts_with
 from fedify_netlify.generated.models.ordering_state import OrderingState
+from fedify_netlify.ordering.state import unfinished
 
 CACHE_PREFIXES: Final = (
     key_prefixes.REMOTE_DOCUMENTS,
@@ -38,7 +39,5 @@ def backlog_of(entry: KvEntry) -> str | None:
         state = OrderingState.from_wire(entry.value)
     except ValidationError:
         return None
-    first, last = state.completed_sequence + 1, state.next_sequence - 1
-    released = {sequence for sequence in state.cancelled_sequences if first <= sequence <= last}
-    waiting = last - first + 1 - len(released)
-    return f"{waiting} unfinished, from sequence {first}" if waiting > 0 else None
+    waiting, first = unfinished(state), state.completed_sequence + 1
+    return f"{waiting} unfinished, from sequence {first}" if waiting else None

@@ -13,7 +13,7 @@ from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.core.kv import KvEntry, KvKey, KvStore, expiry_ms
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.generated.models.kv_report import TransferReport
-from fedify_netlify.operations.kv.backup_format import BackupReader, File
+from fedify_netlify.operations.kv.backup_format import BackupFile, BackupReader
 from fedify_netlify.operations.kv.bulk import Bulk, StageProgress, add_finding, carrying_out
 from fedify_netlify.operations.kv.pacing import PacedStore
 from fedify_netlify.operations.kv.selection import Selection, backlog_of
@@ -63,7 +63,7 @@ async def copy_store(
 
 
 async def import_store(
-    file: File,
+    file: BackupFile,
     target: KvStore,
     options: TransferOptions | None = None,
     *,

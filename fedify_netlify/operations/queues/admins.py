@@ -18,13 +18,13 @@ def chosen_queues(site: Site, queue: str | None) -> list[str]:
     return list(site.queues) if queue is None else [queue]
 
 
-def admin_of(site: Site, queue: str) -> QueueAdmin:
+def queue_admin(site: Site, queue: str) -> QueueAdmin:
     return _kind(site, queue)(site, [queue])
 
 
 def check_context(site: Site, queue: str) -> None:
     """Raises DeployContextError if nothing can be sent to the queue from here."""
-    admin_of(site, queue).check_context(queue)
+    queue_admin(site, queue).check_context(queue)
 
 
 @asynccontextmanager

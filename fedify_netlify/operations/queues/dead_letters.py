@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import timedelta
 
-from fedify_netlify.backend_api.accounting import Outcome, RefusedError, working_on
+from fedify_netlify.backend_api.accounting import BulkOutcome, RefusedError, working_on
 from fedify_netlify.backend_api.queue_admin import Candidate, Disposal
 from fedify_netlify.backend_api.queue_reports import DeadLetter
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.config import Site
 from fedify_netlify.core.durations import Duration, as_timedelta, milliseconds
-from fedify_netlify.operations.queues.admins import admin_of, chosen_queues, open_admins
+from fedify_netlify.operations.queues.admins import chosen_queues, open_admins, queue_admin
 
 # As many as `dev` logs. Any other id must be given whole.
 _SHORTEST_PREFIX = 8
@@ -61,16 +61,16 @@ async def retry_dead_letters(
     *,
     out_of_order: bool = False,
     wait: Duration = _WAIT,
-    outcome: Outcome[DeadLetter] | None = None,
+    outcome: BulkOutcome[DeadLetter] | None = None,
     progress: OnProgress | None = None,
-) -> Outcome[DeadLetter]:
+) -> BulkOutcome[DeadLetter]:
     """Gives each letter all its attempts again. It is done once it has left the dead letters.
 
     One whose key has gone on without it is refused, unless `out_of_order` lets it run outside
     its key. `wait` is how long Netlify gets to act. Pass `outcome` to have the counts even after
     a cancellation.
     """
-    disposal = Disposal("retry", out_of_order, as_timedelta(wait, "wait"), outcome or Outcome())
+    disposal = Disposal("retry", out_of_order, as_timedelta(wait, "wait"), outcome or BulkOutcome())
     return await _dispose(site, letters, disposal, progress)
 
 
@@ -79,22 +79,22 @@ async def delete_dead_letters(
     letters: Iterable[DeadLetter],
     *,
     wait: Duration = _WAIT,
-    outcome: Outcome[DeadLetter] | None = None,
+    outcome: BulkOutcome[DeadLetter] | None = None,
     progress: OnProgress | None = None,
-) -> Outcome[DeadLetter]:
+) -> BulkOutcome[DeadLetter]:
     """Deletes them for good. A sequence that one still blocks is released first."""
-    disposal = Disposal("delete", False, as_timedelta(wait, "wait"), outcome or Outcome())
+    disposal = Disposal("delete", False, as_timedelta(wait, "wait"), outcome or BulkOutcome())
     return await _dispose(site, letters, disposal, progress)
 
 
 def retry_refusal(site: Site, letter: DeadLetter, *, out_of_order: bool = False) -> str | None:
     """Why a retry would lose the letter, or break its key's order."""
-    return admin_of(site, letter.queue).retry_refusal(letter, out_of_order=out_of_order)
+    return queue_admin(site, letter.queue).retry_refusal(letter, out_of_order=out_of_order)
 
 
 async def _dispose(
     site: Site, letters: Iterable[DeadLetter], disposal: Disposal, progress: OnProgress | None
-) -> Outcome[DeadLetter]:
+) -> BulkOutcome[DeadLetter]:
     chosen = list(letters)
     if not all(isinstance(letter, DeadLetter) for letter in chosen):
         raise TypeError("Pass dead letters, as list_dead_letters() returns them.")

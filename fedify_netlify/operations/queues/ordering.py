@@ -3,12 +3,17 @@
 import re
 from collections.abc import Iterable
 
-from fedify_netlify.backend_api.accounting import Outcome, RefusedError, note_refused, working_on
+from fedify_netlify.backend_api.accounting import (
+    BulkOutcome,
+    RefusedError,
+    note_refused,
+    working_on,
+)
 from fedify_netlify.backend_api.queue_admin import MAX_SKIPPED_AT_ONCE, OrderingAdmin
 from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.config import Site
 from fedify_netlify.generated.models.queue_reports import WaitingKey
-from fedify_netlify.operations.queues.admins import admin_of, chosen_queues
+from fedify_netlify.operations.queues.admins import chosen_queues, queue_admin
 
 
 async def skip_sequence(
@@ -19,14 +24,14 @@ async def skip_sequence(
     Without `force`, raises RefusedError while one of the messages can still be delivered.
     """
     sequences = _as_range(sequence)
-    return await _mendable(site, queue).skip(key, sequences, force=force)
+    return await _ordering_admin(site, queue).skip(key, sequences, force=force)
 
 
 async def plan_skip(
     site: Site, queue: str, key: str, sequences: range, *, force: bool
 ) -> list[int]:
     """Those that `skip_sequence` would release now. Raises what it would, and changes nothing."""
-    return await _mendable(site, queue).skippable(key, sequences, force=force)
+    return await _ordering_admin(site, queue).skippable(key, sequences, force=force)
 
 
 async def plan_repair(
@@ -37,7 +42,7 @@ async def plan_repair(
     progress: OnProgress | None = None,
 ) -> list[WaitingKey]:
     """The keys that need attention. `repair_ordering` mends those that are `repairable`."""
-    chosen = ordered_queues(site).values() if queue is None else [_mendable(site, queue)]
+    chosen = ordered_queues(site).values() if queue is None else [_ordering_admin(site, queue)]
     found = [waiting for ordering in chosen for waiting in await ordering.waiting(key, progress)]
     return [waiting for waiting in found if waiting.stuck or waiting.repairable]
 
@@ -46,14 +51,14 @@ async def repair_ordering(
     site: Site,
     plan: Iterable[WaitingKey],
     *,
-    outcome: Outcome[WaitingKey] | None = None,
-) -> Outcome[WaitingKey]:
+    outcome: BulkOutcome[WaitingKey] | None = None,
+) -> BulkOutcome[WaitingKey]:
     """Releases dead sequences, and wakes their successors.
 
     The proof is taken again first, as the plan may be old. Pass `outcome` to have the counts
     even after a cancellation.
     """
-    outcome = Outcome() if outcome is None else outcome
+    outcome = BulkOutcome() if outcome is None else outcome
     planned = list(dict.fromkeys(plan))
     with working_on(outcome, planned):
         for waiting in planned:
@@ -61,13 +66,13 @@ async def repair_ordering(
                 note_refused(outcome, waiting, _why_not(waiting))
         for queue in dict.fromkeys(waiting.queue for waiting in outcome.untouched):
             own = [waiting for waiting in outcome.untouched if waiting.queue == queue]
-            await _mendable(site, queue).repair(own, outcome)
+            await _ordering_admin(site, queue).repair(own, outcome)
     return outcome
 
 
 def ordered_queues(site: Site) -> dict[str, OrderingAdmin]:
     names = chosen_queues(site, None)
-    return {name: found for name in names if (found := admin_of(site, name).ordering(name))}
+    return {name: found for name in names if (found := queue_admin(site, name).ordering(name))}
 
 
 def parse_sequences(text: str) -> range:
@@ -80,9 +85,9 @@ def parse_sequences(text: str) -> range:
     )
 
 
-def _mendable(site: Site, queue: str) -> OrderingAdmin:
+def _ordering_admin(site: Site, queue: str) -> OrderingAdmin:
     chosen_queues(site, queue)
-    if (ordering := admin_of(site, queue).ordering(queue)) is None:
+    if (ordering := queue_admin(site, queue).ordering(queue)) is None:
         raise RefusedError(
             f"The queue {queue!r} has no sequences: they need a Netlify queue with "
             "`ordering: {store: NAME}` in the YAML."

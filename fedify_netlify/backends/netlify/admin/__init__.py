@@ -8,10 +8,11 @@ from fedify_netlify.backend_api.queue_reports import DeadLetter, QueuedEvent
 from fedify_netlify.backends.netlify.admin.dead_letters import candidates
 from fedify_netlify.backends.netlify.admin.disposal import dispose, retry_refusal
 from fedify_netlify.backends.netlify.admin.events import list_events
-from fedify_netlify.backends.netlify.admin.ordering import KeyMender
+from fedify_netlify.backends.netlify.admin.ordering import NetlifyOrderingAdmin
 from fedify_netlify.backends.netlify.admin.sites import check_context
 from fedify_netlify.backends.netlify.admin.status import read_status
 from fedify_netlify.backends.netlify.stored_events import StateStores
+from fedify_netlify.generated.models.doctor_report import DoctorCheck
 from fedify_netlify.generated.models.queue_reports import Status
 
 
@@ -34,6 +35,11 @@ class Admin(QueueAdmin):
     def dispose(self, letters: Sequence[DeadLetter], disposal: Disposal) -> AsyncIterator[None]:
         return dispose(self.site, self._stores, letters, disposal)
 
+    async def diagnose(self, seconds: float) -> list[DoctorCheck]:
+        from fedify_netlify.backends.netlify.doctor import check_queues
+
+        return await check_queues(self.site, self.names, seconds)
+
     def retry_refusal(self, letter: DeadLetter, *, out_of_order: bool) -> str | None:
         return retry_refusal(self.site, letter, out_of_order=out_of_order)
 
@@ -41,7 +47,11 @@ class Admin(QueueAdmin):
         check_context(self.site, queue)
 
     def ordering(self, queue: str) -> OrderingAdmin | None:
-        return None if self.site.queues[queue].ordering_kv is None else KeyMender(self.site, queue)
+        return (
+            None
+            if self.site.queues[queue].ordering_kv is None
+            else NetlifyOrderingAdmin(self.site, queue)
+        )
 
     async def aclose(self) -> None:
         await self._stores.aclose()

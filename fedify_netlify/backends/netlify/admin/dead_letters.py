@@ -19,7 +19,7 @@ from fedify_netlify.ordering.record import Turn, View
 from fedify_netlify.text.redaction import scrub
 
 
-async def view_of(site: NetlifySite, queue: str, key: str) -> View | None:
+async def key_view(site: NetlifySite, queue: str, key: str) -> View | None:
     """None if the YAML gives no store that could say."""
     if not can_hold(site.queues[queue], key):
         return None
@@ -61,7 +61,7 @@ async def _read(
     data = given(event.event_data, None)
     message = message_of(data)
     key, sequence = position_of(data) or (None, None)
-    view = await view_of(site, queue, key) if key else None
+    view = await key_view(site, queue, key) if key else None
     reason = await _recorded_reason(site, queue, event.event_id)
     if reason is None and view and sequence:
         reason = view.cause_of_death(sequence)

@@ -8,7 +8,7 @@ from datetime import timedelta
 from pydantic_core import MISSING
 
 from fedify_netlify.backend_api.accounting import (
-    Outcome,
+    BulkOutcome,
     note_done,
     note_refused,
     note_unconfirmed,
@@ -18,7 +18,7 @@ from fedify_netlify.backend_api.queue_admin import GONE, MAYBE_SENT, SENT, Actio
 from fedify_netlify.backend_api.queue_reports import DeadLetter
 from fedify_netlify.backends.netlify import settings as netlify_settings
 from fedify_netlify.backends.netlify.admin import management
-from fedify_netlify.backends.netlify.admin.dead_letters import is_released, view_of
+from fedify_netlify.backends.netlify.admin.dead_letters import is_released, key_view
 from fedify_netlify.backends.netlify.admin.key_facts import facts_now
 from fedify_netlify.backends.netlify.admin.management import MAX_IDS
 from fedify_netlify.backends.netlify.admin.ordering import release_and_wake, still_dead
@@ -78,7 +78,7 @@ class _Disposer:
     site: NetlifySite
     stores: StateStores
     wait: timedelta
-    outcome: Outcome[DeadLetter]
+    outcome: BulkOutcome[DeadLetter]
 
     async def retry(self, letters: list[DeadLetter], out_of_order: bool) -> None:
         in_place, anew = [], []
@@ -131,7 +131,7 @@ class _Disposer:
         """Its sequence may have been released since it was listed."""
         if not (letter.released is False and letter.ordering_key and letter.sequence):
             return letter
-        view = await view_of(self.site, letter.queue, letter.ordering_key)
+        view = await key_view(self.site, letter.queue, letter.ordering_key)
         return replace(letter, released=is_released(view, letter.sequence))
 
     def _function_is_gone(self, letter: DeadLetter) -> bool:

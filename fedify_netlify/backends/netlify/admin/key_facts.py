@@ -19,6 +19,7 @@ from fedify_netlify.generated.models.ordering_state import OrderingState
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering.ledger import Ledger, first_copy, parked_by_key, state_prefix
 from fedify_netlify.ordering.record import Turn, View
+from fedify_netlify.ordering.state import is_drained
 from fedify_netlify.throttling.limits import Limits
 from fedify_netlify.throttling.line import places_by_task
 from fedify_netlify.throttling.places import occupant, turn_name
@@ -200,10 +201,9 @@ def can_hold(queue: NetlifyMessageQueue, key: str) -> bool:
 
 def _is_drained(value: object) -> bool:
     try:
-        state = OrderingState.from_wire(value)
+        return is_drained(OrderingState.from_wire(value))
     except ValueError:
         return False
-    return state.next_sequence <= state.completed_sequence + 1
 
 
 async def _keys_with_parked_messages(kv: KvStore, event_name: str) -> set[str]:

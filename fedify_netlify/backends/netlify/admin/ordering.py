@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import compress
 
 from fedify_netlify.backend_api.accounting import (
-    Outcome,
+    BulkOutcome,
     RefusedError,
     note_done,
     note_refused,
@@ -34,7 +34,7 @@ from fedify_netlify.ordering.record import Turn
 
 
 @dataclass
-class KeyMender:
+class NetlifyOrderingAdmin:
     site: NetlifySite
     queue: str
 
@@ -88,7 +88,7 @@ class KeyMender:
         _check_lost(facts, sequences)
         return list(filter(facts.is_open, sequences))
 
-    async def repair(self, plan: Sequence[WaitingKey], outcome: Outcome[WaitingKey]) -> None:
+    async def repair(self, plan: Sequence[WaitingKey], outcome: BulkOutcome[WaitingKey]) -> None:
         async with StateStores(self.site.runtime) as stores:
             facts = await facts_now(self.site, self.queue, {w.key for w in plan}, stores)
             for waiting in plan:
@@ -139,7 +139,7 @@ async def _repair(
     planned: WaitingKey,
     facts: KeyFacts,
     stores: StateStores,
-    outcome: Outcome[WaitingKey],
+    outcome: BulkOutcome[WaitingKey],
 ) -> None:
     open_still = set(filter(facts.is_open, planned.dead_sequences))
     if revived := open_still.difference(await still_dead(site, facts, open_still, stores)):

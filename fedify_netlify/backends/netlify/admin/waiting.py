@@ -13,6 +13,7 @@ from fedify_netlify.backends.netlify.stored_events import Sighting, StateStores
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.wire import changed, given
 from fedify_netlify.generated.models.queue_reports import Stretch, WaitingKey
+from fedify_netlify.ordering.state import unfinished
 from fedify_netlify.text.printing import span
 
 # An event is in no store while the router passes it on, or before its producer has sent it.
@@ -76,13 +77,12 @@ def _judge(site: NetlifySite, facts: KeyFacts) -> WaitingKey | None:
     cause = _cause(facts, sequence)
     event = facts.dead[sequence] if cause == "dead-letter" else facts.live.get(sequence)
     head = view.head_of(sequence)
-    unfinished = state.next_sequence - 1 - state.completed_sequence - len(state.cancelled_sequences)
     waiting = WaitingKey(
         queue=facts.queue,
         key=facts.key,
         sequence=sequence,
         cause=cause,
-        behind=max(0, unfinished - (sequence > state.completed_sequence)),
+        behind=max(0, unfinished(state) - (sequence > state.completed_sequence)),
         event_id=event.ref.event_id if event else None,
         due_at=instant_of(event.ref.due) if event and cause in ("retrying", "queued") else None,
         error=given(head.error, None) if head else None,

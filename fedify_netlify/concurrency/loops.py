@@ -15,7 +15,6 @@ from collections.abc import (
 )
 from contextlib import aclosing, suppress
 from typing import Any, Generic, TypeVar
-from weakref import WeakSet
 
 from fedify_netlify.concurrency.progress import OnProgress
 from fedify_netlify.text.logs import get_logger
@@ -28,8 +27,6 @@ R = TypeVar("R")
 _READS_AT_ONCE = 32
 
 _background: set["asyncio.Task[Any]"] = set()
-restarting: "WeakSet[asyncio.AbstractEventLoop]" = WeakSet()
-"""The loops that we run, and start again after an exit in one of their tasks."""
 
 
 class PerLoop(Generic[T]):
@@ -54,7 +51,6 @@ class PerLoop(Generic[T]):
 
 def run_until_stopped(loop: asyncio.AbstractEventLoop) -> None:
     """A task that raises one of these ends `run_forever`, and its waiters would hang."""
-    restarting.add(loop)
     while True:
         with suppress(KeyboardInterrupt, SystemExit):
             return loop.run_forever()
@@ -63,7 +59,6 @@ def run_until_stopped(loop: asyncio.AbstractEventLoop) -> None:
 def run_past_exits(main: Coroutine[Any, Any, T]) -> T:
     """As `asyncio.run`, but an exit in another task ends only that task. `main` takes Ctrl-C."""
     with asyncio.Runner() as runner:
-        restarting.add(runner.get_loop())
         task = runner.get_loop().create_task(main)
         while not task.done():
             with suppress(KeyboardInterrupt, SystemExit):

@@ -1,5 +1,6 @@
 """Lets other code surround each stretch of a coroutine, from one `await` to the next."""
 
+from asyncio import AbstractEventLoop
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any
 
@@ -25,3 +26,27 @@ class Surrounded(Coroutine[Any, Any, Any]):
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._work, name)
+
+
+class LoopHooks:
+    """For one stretch of a coroutine, takes that code's calls of some of the loop's methods.
+
+    asyncio has no hook for one task's children. Its task factory is the host's, and is for all
+    tasks. No other code runs during a stretch, so none ever sees these.
+    """
+
+    __slots__ = ("_attributes", "_earlier", "_hooks")
+
+    def __init__(self, loop: AbstractEventLoop, **hooks: Callable[..., Any]) -> None:
+        self._attributes, self._hooks = vars(loop), hooks
+        self._earlier = {name: self._attributes.get(name) for name in hooks}
+
+    def __enter__(self) -> None:
+        self._attributes.update(self._hooks)
+
+    def __exit__(self, *exception: object) -> None:
+        for name, earlier in self._earlier.items():
+            if earlier is None:
+                del self._attributes[name]
+            else:
+                self._attributes[name] = earlier

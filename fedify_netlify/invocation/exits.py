@@ -1,8 +1,7 @@
 """What `sys.exit()`, Ctrl-C and a fork in the user's code mean to a host.
 
-asyncio lets SystemExit out of any task and ends `run_forever` with it. Each of our hosts then
-starts its loop again, and the exit reaches whoever awaits that task, as any error does. A web
-server does not, so on its loop a handler's tasks turn the exit into an error.
+asyncio lets SystemExit out of any task and ends `run_forever` with it, and so would end a web
+server that a worker is mounted in. So a handler's tasks turn the exit into an error.
 """
 
 import asyncio
@@ -14,9 +13,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from fedify_netlify.concurrency.loops import restarting
-from fedify_netlify.core.events import current_event
-from fedify_netlify.invocation.coroutines import Surrounded
+from fedify_netlify.invocation.coroutines import LoopHooks, Surrounded
 
 T = TypeVar("T")
 
@@ -42,52 +39,17 @@ def end_if_forked(process_id: int, error: BaseException | None = None) -> None:
     os._exit(status if isinstance(status, int) else status is not None)
 
 
-def start_contained(work: Awaitable[T]) -> "asyncio.Future[T]":
-    """Starts a handler's task. No exit in the tasks that it starts in turn stops the loop."""
-    loop = asyncio.get_running_loop()
-    if loop in restarting:
-        return asyncio.ensure_future(work)
-    if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
-        loop.set_task_factory(factory := _TaskFactory(factory))
-    factory.stay_for(task := asyncio.ensure_future(work))
-    return task
-
-
-def contained(work: Any) -> Any:
-    is_a_handlers = current_event.get() and asyncio.iscoroutine(work)
-    return Surrounded(work, _without_exits) if is_a_handlers else work
-
-
-class _TaskFactory:
-    """It passes all on to the loop's own, which it puts back when no handler has a task left."""
-
-    def __init__(self, own: Callable[..., Any] | None) -> None:
-        self._own = own
-        self._tasks_left = 0
-
-    def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> Any:
-        safe = contained(work)
-        if self._own:
-            task = self._own(loop, safe, **options)
-        else:
-            task = asyncio.Task(safe, loop=loop, **options)
-        if safe is not work:
-            self.stay_for(task)
-        return task
-
-    def stay_for(self, task: "asyncio.Future[Any]") -> None:
-        self._tasks_left += 1
-        task.add_done_callback(self._on_end)
-
-    def _on_end(self, task: "asyncio.Future[Any]") -> None:
-        self._tasks_left -= 1
-        if not self._tasks_left and task.get_loop().get_task_factory() is self:
-            task.get_loop().set_task_factory(self._own)
+def contained(work: Awaitable[T]) -> Awaitable[T]:
+    """A handler's coroutine, such that no exit in it or in the tasks it starts stops the loop."""
+    return Surrounded(work, _without_exits) if asyncio.iscoroutine(work) else work
 
 
 def _without_exits(resume: Callable[..., Any], *arguments: Any) -> Any:
+    loop = asyncio.get_running_loop()
+    create: Any = loop.create_task
     try:
-        return resume(*arguments)
+        with LoopHooks(loop, create_task=lambda work, **more: create(contained(work), **more)):
+            return resume(*arguments)
     except (SystemExit, KeyboardInterrupt) as error:
         if is_interrupt(error):
             raise

@@ -25,7 +25,7 @@ from fedify_netlify.invocation.attempts import (
     within_deadline,
 )
 from fedify_netlify.invocation.django_care import with_fresh_connections
-from fedify_netlify.invocation.exits import start_contained
+from fedify_netlify.invocation.exits import contained
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Result
 from fedify_netlify.invocation.tracing import traced
 from fedify_netlify.invocation.user_code import accepts, call_user
@@ -114,7 +114,7 @@ class Processor:
         layers = (*hosts, *self._middleware)
         # In a task of its own, so that what the user's code sets in its context stays there.
         with sentry.own_scope(attempt.message):
-            return await start_contained(through(layers, find_stage)(attempt))
+            return await asyncio.ensure_future(contained(through(layers, find_stage)(attempt)))
 
     def _stage_of(self, federation: Any, attempt: Attempt) -> Stage:
         """An object of the user's that passes messages on to a Federation gets that one's."""

@@ -66,7 +66,7 @@ def modules(ctx: Context):
 """
 # Each would add to every cold start.
 NOT_FOR_A_PLAIN_TASK = (
-    *("anyio", "certifi", "cronsim", "cryptography", "h11", "httpcore", "httpx", "http.client"),
+    *("anyio", "certifi", "cronsim", "cryptography", "httpcore", "httpx", "http.client"),
     *("jsonschema", "jsonschema_rs", "yaml", "fedify_netlify.apps", "fedify_netlify.blocking"),
     *(
         "fedify_netlify.backends.cloudflare",
@@ -74,8 +74,9 @@ NOT_FOR_A_PLAIN_TASK = (
         "fedify_netlify.backends.postgres",
     ),
     *("fedify_netlify.http.guarded", "fedify_netlify.throttling.gate"),
-    *("fedify_netlify.generated.models.job_record", "fedify_netlify.jobs.store"),
+    *("fedify_netlify.ordering", "fedify_netlify.jobs.family"),
 )
+ONLY_FOR_A_JOB = ("h11", "fedify_netlify.generated.models.job_record", "fedify_netlify.jobs.store")
 RESIZE = {
     "type": "object",
     "required": ["width"],
@@ -166,7 +167,7 @@ def test_the_pack_has_the_users_files_and_dependencies_compiled(function, report
 def test_a_plain_tasks_cold_start_imports_nothing_heavy(project, report, tmp_path):
     with closing(Function(project / report["folder"], tmp_path / "log")) as function:
         modules = function.run("modules", queue="plain")
-    assert [name for name in NOT_FOR_A_PLAIN_TASK if name in modules] == []
+    assert [name for name in NOT_FOR_A_PLAIN_TASK + ONLY_FOR_A_JOB if name in modules] == []
     fediverse = [name for name in modules if name.startswith("fedify_netlify.activitypub.")]
     assert [name.rpartition(".")[2] for name in fediverse] == ["signatures", "scheme_names"]
     assert "watcher" in modules, "a packed plugin of pydantic's must still load"
@@ -363,8 +364,8 @@ def test_a_handler_that_awaits_too_long_is_cancelled_and_the_process_lives(funct
     [
         (["exit"], "SystemExit: 3"),
         (["interrupt"], "KeyboardInterrupt"),
-        (["in_subtask", "exit"], "SystemExit: 3"),
-        (["in_subtask", "interrupt"], "KeyboardInterrupt"),
+        (["in_subtask", "exit"], "RuntimeError: the handler raised SystemExit(3)"),
+        (["in_subtask", "interrupt"], "RuntimeError: the handler raised KeyboardInterrupt()"),
     ],
 )
 def test_an_exit_or_interrupt_only_fails_the_message(function, call, reason):

@@ -4,9 +4,12 @@ import asyncio
 import gzip
 import socket
 import ssl
+import sys
 from contextlib import AsyncExitStack
+from subprocess import PIPE
 
 import pytest
+import respx
 
 from fedify_netlify import Runtime
 from fedify_netlify.errors import ServiceError
@@ -160,3 +163,27 @@ async def test_no_proxy_is_read_as_people_write_it(http, serve, monkeypatch, no_
     monkeypatch.setenv("no_proxy", no_proxy)
     response = await http.send("GET", f"http://127.0.0.1:{port}/", {})
     assert response.body == (b"direct" if is_direct else b"proxied")
+
+
+async def test_a_request_imports_neither_httpx_nor_httpcore(serve):
+    port, _ = await serve()
+    code = f"""
+import asyncio, sys
+from fedify_netlify import Runtime
+from fedify_netlify.http.client import Http
+print(asyncio.run(Http(Runtime()).send("PUT", "http://127.0.0.1:{port}/", {{}}, b"x")).body)
+print(sorted({{"httpx", "httpcore", "urllib.request"}} & set(sys.modules)))
+"""
+    child = await asyncio.create_subprocess_exec(sys.executable, "-c", code, stdout=PIPE, env={})
+    assert (await child.communicate())[0].split() == [b"b'x'", b"[]"]
+
+
+async def test_a_mock_that_starts_later_is_heeded_by_a_connection_that_is_open(http, serve):
+    port, _ = await serve(lambda _: answer(b"real"))
+    url = f"http://127.0.0.1:{port}/"
+    bodies = [(await http.send("GET", url, {})).body]
+    with respx.mock() as mock:
+        mock.get(url).respond(text="mocked")
+        bodies.append((await http.send("GET", url, {})).body)
+    bodies.append((await http.send("GET", url, {})).body)
+    assert bodies == [b"real", b"mocked", b"real"]

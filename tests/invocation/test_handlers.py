@@ -173,7 +173,6 @@ async def leave():
         (lambda: asyncio.gather(leave(), asyncio.sleep(0)), "SystemExit"),
         (lambda: asyncio.wait_for(leave(), 5), "SystemExit"),
         (lambda: asyncio.to_thread(sys.exit, 3), "SystemExit"),
-        (leave_from_a_thread, "SystemExit"),
         (lambda: asyncio.gather(fail(Abort("stop"))), "Abort: stop"),
         (lambda: fail(Abort("stop")), "Abort: stop"),
     ],
@@ -195,7 +194,17 @@ def test_no_exit_reaches_the_host_or_its_other_messages(work, cause, host):
 
 
 @pytest.mark.fault("H4")
-async def test_a_servers_task_factory_is_used_and_put_back_after_the_handlers_last_task():
+@pytest.mark.parametrize("host", [run_past_exits, lambda w: bridge.wait(lambda: w)])
+def test_our_own_loops_outlive_an_exit_in_what_a_thread_hands_them(host):
+    async def task(ctx):
+        await leave_from_a_thread()
+
+    failed = host(run(task))
+    assert (failed.kind, "SystemExit" in failed.reason) == ("retry", True)
+
+
+@pytest.mark.fault("H4")
+async def test_a_servers_task_factory_is_used_and_never_replaced():
     loop, made, left, go = asyncio.get_running_loop(), [], [], asyncio.Event()
 
     def factory(loop, work, **options):
@@ -207,6 +216,7 @@ async def test_a_servers_task_factory_is_used_and_put_back_after_the_handlers_la
         await asyncio.gather(leave())
 
     async def task(ctx):
+        assert loop.get_task_factory() is factory
         left.append(asyncio.create_task(linger()))
 
     loop.set_task_factory(factory)
@@ -215,7 +225,7 @@ async def test_a_servers_task_factory_is_used_and_put_back_after_the_handlers_la
     with pytest.raises(RuntimeError, match="SystemExit"):
         await left[0]
     assert left[0] in made
-    assert loop.get_task_factory() is factory
+    assert "create_task" not in vars(loop)
 
 
 @pytest.mark.fault("H4")

@@ -10,7 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from fedify_netlify.concurrency.loops import restarting
 from fedify_netlify.hosts.function.environment import Environment
 from fedify_netlify.invocation.log_records import with_task_facts
 from fedify_netlify.text.logs import get_logger
@@ -31,7 +30,6 @@ class FunctionHost(ABC, Generic[T]):
         self._root = root
         self._environment = environment
         self._loop = asyncio.new_event_loop()
-        restarting.add(self._loop)
         self._loaded: dict[str, T] = {}
         self._imports: list[tuple[str, asyncio.Future[T | BaseException]]] = []
         self._answering: set[asyncio.Task[None]] = set()

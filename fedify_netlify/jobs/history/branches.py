@@ -1,8 +1,7 @@
 """Follows the asyncio tasks and timers that a job's code starts, and tells when they all wait.
 
-asyncio has no hook for one task's children. So while a branch's code runs, and only then, the loop
-hands that code's calls of `create_task`, `call_at` and `run_in_executor` to this module first. No
-other code on the loop ever sees that.
+While a branch's code runs, and only then, its calls of `create_task`, `call_at` and
+`run_in_executor` come to this module first.
 """
 
 import asyncio
@@ -15,7 +14,7 @@ from typing import Any, Protocol
 
 from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.generated.models.job_record import HistoryEntry
-from fedify_netlify.invocation.coroutines import Surrounded
+from fedify_netlify.invocation.coroutines import LoopHooks, Surrounded
 from fedify_netlify.invocation.exits import contained
 from fedify_netlify.jobs.history.busy import is_toolkit, waits_for_the_world
 from fedify_netlify.jobs.history.entries import label
@@ -154,7 +153,7 @@ class Branches:
         self.alive[branch] = self._maybe_busy[branch] = None
         self._slices += 1
         self._watcher.on_start(branch)
-        followed = contained(Surrounded(code, partial(self._run_slice, branch)))
+        followed: Any = contained(Surrounded(code, partial(self._run_slice, branch)))
         number = self.started if branch.is_own else id(branch)
         branch.task = _NumberedTask(followed, number, loop=self._loop, **options)
         return branch
@@ -162,22 +161,21 @@ class Branches:
     def _run_slice(self, branch: Branch, resume: Callable[..., Any], *arguments: Any) -> Any:
         """Runs a branch from one `await` to the next."""
         loop, outer = self._loop, self.current
-        hooks = {
-            "create_task": partial(self._create_task, branch, loop.create_task),
-            "call_at": partial(self._call_at, branch, loop.call_at, 0.0),
-            "call_later": partial(self._call_at, branch, loop.call_later, None),
-            "run_in_executor": partial(self._run_in_executor, loop.run_in_executor),
-        }
-        attributes = vars(loop)
-        earlier = {name: attributes[name] for name in hooks if name in attributes}
-        attributes.update(hooks)
+        hooks = LoopHooks(
+            loop,
+            create_task=partial(self._create_task, branch, loop.create_task),
+            call_at=partial(self._call_at, branch, loop.call_at, 0.0),
+            call_later=partial(self._call_at, branch, loop.call_later, None),
+            run_in_executor=partial(self._run_in_executor, loop.run_in_executor),
+        )
         self.current = branch
         is_signal = type(branch.waits_on) is asyncio.Future and branch.waits_on is not branch.answer
         self._watcher.on_wake(branch, by_a_signal=is_signal)
         try:
             if self.are_abandoned and branch.is_own:
                 raise asyncio.CancelledError
-            branch.waits_on = resume(*arguments)
+            with hooks:
+                branch.waits_on = resume(*arguments)
             return branch.waits_on
         except BaseException as end:
             del self.alive[branch]
@@ -186,9 +184,6 @@ class Branches:
             raise
         finally:
             self.current = outer
-            for name in hooks:
-                del attributes[name]
-            attributes.update(earlier)
             self._slices += 1
             self._maybe_busy[branch] = None
             self._watcher.stir()

@@ -11,11 +11,13 @@ events: it is taken at no more than 40 a second.
 """
 
 import statistics
+import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 from benchmarks.report import against, print_table
+from fedify_netlify.export.packing import PACK_FOLDER
 from fedify_netlify.federation import encode_task_data
 from tests.support.function import Lambda, build, deploy, prepare
 from tests.support.messages import task_message
@@ -26,6 +28,13 @@ WARM_EVENTS = 500
 INVOCATIONS = 2000
 SECONDS_APART = 1 / 40
 FLAT_MB = 10
+FLOOR = """\
+import gc; gc.disable()
+import asyncio, json, time, pydantic
+class Model(pydantic.BaseModel):
+    number: int = pydantic.Field(1)
+print(time.process_time())
+"""
 FILES = {
     "fedify-netlify.yaml": """\
 version: 1
@@ -93,6 +102,13 @@ def cold_start(deployed, name, servers, task="empty"):
         return seconds, sum(map(cpu_seconds, function.processes()))
 
 
+def floor(deployed):
+    """The CPU that the packed Python takes for asyncio and one pydantic model, and nothing else."""
+    python = deployed / "main" / PACK_FOLDER / "python/bin/python3"
+    environ = {"PYDANTIC_DISABLE_PLUGINS": "__all__"}
+    return float(subprocess.check_output([python, "-I", "-B", "-c", FLOOR], env=environ))
+
+
 def warm_times(deployed, servers):
     with (
         Lambda(deployed, "main", servers) as python,
@@ -142,12 +158,13 @@ def main(scratch):
                 *cold_start(deployed, "main", servers, "job"),
                 *cold_start(deployed, "main", servers),
                 *cold_start(deployed, "javascript", servers),
+                floor(deployed),
             )
             for _ in range(COLD_STARTS)
         ]
         python, javascript = warm_times(deployed, servers)
         sizes = memory(deployed, servers)
-    _, job_cpu, cold, cpu, js_cold, js_cpu = medians(starts)
+    _, job_cpu, cold, cpu, js_cold, js_cpu, least = medians(starts)
     most = max(map(sum, sizes))
     # Medians, since the size rises and falls with each garbage collection.
     marks = [medians(sizes[n - 100 : n]) for n in (100, 500, 1000, 2000)]
@@ -162,6 +179,7 @@ def main(scratch):
             f"{cpu / js_cpu:.2f} times JavaScript's ({cpu:.2f} s against {js_cpu:.2f} s)",
             against("2.2 times", cpu <= 2.2 * js_cpu),
         ),
+        ("Python with asyncio and one pydantic model, CPU", f"{least:.2f} s", ""),
         ("Cold start, elapsed", f"{cold:.2f} s against {js_cold:.2f} s", ""),
         (
             "Warm overhead",

@@ -18,3 +18,10 @@ class ActivityRefusedError(DeliveryError, DoNotRetry):
 
 class DocumentRefusedError(DeliveryError, DoNotRetry):
     """Another server's answer is no ActivityPub document, or is not of that server's origin."""
+
+
+def is_temporary(error: DeliveryError) -> bool:
+    """Whether the same fetch may well succeed later."""
+    if isinstance(error, DoNotRetry):
+        return False
+    return error.status is None or error.status >= 500 or error.status in (408, 429)

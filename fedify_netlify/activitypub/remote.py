@@ -135,7 +135,7 @@ class Remote:
             return await send(headers)
         accept = {"accept": headers["accept"]}
         get = SignedPost(target, accept, b"", *key, self._signer or default_signer(), "GET")
-        first = await self._schemes.recall(target.origin) or CAVAGE
+        first = await self._schemes.known(target.origin) or CAVAGE
         response = await send({**headers, **await get.headers_in(first)})
         if not _may_dislike_signature(response):
             return response

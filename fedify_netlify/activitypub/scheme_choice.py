@@ -4,27 +4,26 @@ A 2xx teaches nothing, since some servers give it to a signature that they later
 only a refusal is remembered, and what a server itself signs with.
 """
 
-import asyncio
 from typing import Final, Literal
 
 from pydantic_core import MISSING
 
-from fedify_netlify.activitypub.servers import STORE_SECONDS, TTL, Servers
+from fedify_netlify.activitypub.servers import TTL, Servers, best_effort
 from fedify_netlify.activitypub.signatures.scheme_names import CAVAGE, RFC_9421, Scheme
 from fedify_netlify.core import key_prefixes
 from fedify_netlify.core.kv import KvStore
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import given
-from fedify_netlify.text.logs import get_logger
-
-logger = get_logger()
 
 Knock = Scheme | Literal["draft-with-query"]
 DRAFT_WITH_QUERY: Final = "draft-with-query"
 
 
 class Schemes:
-    """A delivery that is `alone` shares Fedify's key for its server. A fan-out cannot afford to."""
+    """A delivery that is `alone` also uses Fedify's entry for its server.
+
+    A fan-out does not, since that would take a request for each server.
+    """
 
     def __init__(self, kv: KvStore | None, runtime: Runtime) -> None:
         self._kv = kv
@@ -39,7 +38,7 @@ class Schemes:
         # Fedify and 0.1.0 store RFC 9421 after any 2xx, so only their other value says anything.
         return CAVAGE if alone and await self._of_fedify(origin) == CAVAGE else RFC_9421
 
-    async def recall(self, origin: str) -> Scheme | None:
+    async def known(self, origin: str) -> Scheme | None:
         hints = await self.servers.hints(origin)
         known = given(hints.takes, given(hints.shown, None))
         return None if known is None else scheme_of(known)
@@ -49,13 +48,8 @@ class Schemes:
         await self.servers.note(origin, takes=knock)
         if not alone or self._kv is None:
             return
-        try:
-            async with asyncio.timeout(STORE_SECONDS):
-                await self._kv.set(
-                    (*key_prefixes.SIGNATURE_SCHEMES, origin), scheme_of(knock), ttl=TTL
-                )
-        except Exception as error:
-            logger.warning("Could not store the signature scheme of %s: %r", origin, error)
+        async with best_effort(f"store the signature scheme of {origin}"):
+            await self._kv.set((*key_prefixes.SIGNATURE_SCHEMES, origin), scheme_of(knock), ttl=TTL)
 
     async def shown(self, origin: str, scheme: Scheme) -> None:
         """For a server whose own signature was verified."""
@@ -64,12 +58,9 @@ class Schemes:
             await self.servers.save()
 
     async def _of_fedify(self, origin: str) -> object:
-        try:
-            async with asyncio.timeout(STORE_SECONDS):
-                return self._kv and await self._kv.get((*key_prefixes.SIGNATURE_SCHEMES, origin))
-        except Exception as error:
-            logger.warning("Could not read the signature scheme of %s: %r", origin, error)
-            return None
+        async with best_effort(f"read the signature scheme of {origin}"):
+            return self._kv and await self._kv.get((*key_prefixes.SIGNATURE_SCHEMES, origin))
+        return None
 
 
 def scheme_of(knock: Knock) -> Scheme:

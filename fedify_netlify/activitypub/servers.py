@@ -1,6 +1,8 @@
 """What is known of other servers, in one record: a post reads it once, however many it reaches."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -18,12 +20,22 @@ logger = get_logger()
 
 KEY = key_prefixes.SERVERS
 TTL = timedelta(days=90)
-STORE_SECONDS = 2
+_STORE_SECONDS = 2
 MAX_SERVERS = 5000
 _CACHE_SECONDS = 300
 _NOTHING = ServerHints(at=0)
 
 _Table = dict[str, ServerHints]
+
+
+@asynccontextmanager
+async def best_effort(action: str) -> AsyncIterator[None]:
+    """For what the store only caches. If it fails or is slow, that is logged and work goes on."""
+    try:
+        async with asyncio.timeout(_STORE_SECONDS):
+            yield
+    except Exception as error:
+        logger.warning("Could not %s: %r", action, error)
 
 
 class Servers:
@@ -64,24 +76,18 @@ class Servers:
             table = self._merged(_read(stored), changes)
             return KnownServers.model_construct(version=1, servers=table).to_wire()
 
-        try:
-            async with asyncio.timeout(STORE_SECONDS):
-                if isinstance(self._kv, CasKvStore):
-                    await self._kv.update(KEY, merge, ttl=TTL)
-                else:
-                    await self._kv.set(KEY, merge(await self._kv.get(KEY)), ttl=TTL)
-        except Exception as error:
-            logger.warning("Could not store what is known of other servers: %r", error)
+        async with best_effort("store what is known of other servers"):
+            if isinstance(self._kv, CasKvStore):
+                await self._kv.update(KEY, merge, ttl=TTL)
+            else:
+                await self._kv.set(KEY, merge(await self._kv.get(KEY)), ttl=TTL)
 
     def _is_stale(self) -> bool:
         return self._runtime.clock.now() >= self._fresh_until
 
     async def _load(self, kv: KvStore) -> None:
-        try:
-            async with asyncio.timeout(STORE_SECONDS):
-                self._table = self._merged(_read(await kv.get(KEY)), self._unsaved)
-        except Exception as error:
-            logger.warning("Could not read what is known of other servers: %r", error)
+        async with best_effort("read what is known of other servers"):
+            self._table = self._merged(_read(await kv.get(KEY)), self._unsaved)
         self._fresh_until = self._runtime.clock.now() + _CACHE_SECONDS
 
     def _merged(self, table: _Table, changes: dict[str, dict[str, Any]]) -> _Table:

@@ -25,7 +25,7 @@ Action = Literal["retry", "delete"]
 
 @dataclass(frozen=True)
 class Candidate:
-    """Enough to choose a dead letter by, before it costs a request."""
+    """A dead letter as a listing gives it. Reading the rest takes a request."""
 
     id: str
     died_at: float

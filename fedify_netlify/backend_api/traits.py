@@ -38,7 +38,7 @@ class ProducerStore(NamedTuple):
 
 
 class Traits(Generic[C]):
-    """The path of a flaw starts below the entry's own name."""
+    """Of one store or queue. The path of each flaw is relative to that entry of the YAML."""
 
     exported_folder: str | None = None
     """Where `export` looks for files that `exported_files` once gave and now does not."""

@@ -18,7 +18,7 @@ _faces: "WeakValueDictionary[int, Face[Any]]" = WeakValueDictionary()
 
 
 class Face(Blocking[A]):
-    """A blocking class that users can name. Attributes that it only annotates are adapted too."""
+    """The typed blocking form of one class. Attributes that it only annotates are adapted too."""
 
     def __init__(self, asynchronous: A) -> None:
         self._face(asynchronous)

@@ -40,7 +40,7 @@ _MAX_STDIN_BYTES = 32 * 2**20
 def open_store(site: Site, name: str | None) -> tuple[str, KvStore]:
     if name == RECORD_STORE and name not in site.stores:
         return name, record_store(site)
-    # The store that a queue has by default is no rival of the one that the YAML declares.
+    # A queue's default store does not count, so one declared store needs no --store.
     declared = [store for store in site.stores if store != OWN_STORE or store == name]
     name = choose("store", name, declared or list(site.stores))
     if not (admin := admin_of(site.stores[name])).outlives_process:

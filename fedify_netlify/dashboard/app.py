@@ -1,4 +1,4 @@
-"""The dashboard as an ASGI app: it shows views, and leads each change past its plan."""
+"""The dashboard as an ASGI app: it shows views, and asks to confirm each change."""
 
 from typing import Any
 from urllib.parse import parse_qsl, urlencode

@@ -83,7 +83,7 @@ class Visit:
         )
 
     def patience(self) -> Callable[[], bool]:
-        """Whether to read on. A visit is answered at once, and its refreshes then fill the page."""
+        """Tells a search whether to go on. Only a refresh does, so a first visit is quick."""
         until = time.monotonic() + SEARCH_SECONDS * self.is_refresh
         return lambda: time.monotonic() < until and self.board.readings.has_requests_to_spare()
 

@@ -1,4 +1,4 @@
-"""Leads each change past its plan, and carries it out once however often it is confirmed."""
+"""Shows each change's plan first, and carries it out once however often it is confirmed."""
 
 import asyncio
 import secrets

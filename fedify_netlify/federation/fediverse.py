@@ -150,7 +150,7 @@ class Fediverse:
         receiver = Receiver(directory)
         self._screen = ActorsScreen(directory, self.listeners.has)
         self.remote.fetch_key = directory.fetch_key
-        self.listeners.built_in.append(receiver.hear)
+        self.listeners.built_in.append(receiver.receive)
         self.listeners.count = Rates(directory).count
         self._recalls.append(partial(recalled, directory))
         self.on_gone.append(receiver.inbox_gone)

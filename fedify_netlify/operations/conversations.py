@@ -2,19 +2,17 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from fedify_netlify.activitypub.actors.answering import as_answer
 from fedify_netlify.activitypub.actors.audience import Visibility
 from fedify_netlify.activitypub.actors.documents import paragraphs
 from fedify_netlify.activitypub.actors.errors import NotFoundError
+from fedify_netlify.activitypub.actors.home import Json
 from fedify_netlify.activitypub.actors.notes import plain_text
 from fedify_netlify.activitypub.actors.reactions import read_reactions, shown
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.config import Site
 from fedify_netlify.federation.actors import Actor
-
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -146,7 +144,7 @@ def _remark(item: Json, post: str | None) -> ReceivedItem:
 
 
 def _time(text: str) -> datetime | None:
-    """A reply's is its sender's word."""
+    """None if it is unusable, which a reply's may be, since its sender wrote it."""
     try:
         time = datetime.fromisoformat(text)
     except ValueError:

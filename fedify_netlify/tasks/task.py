@@ -38,7 +38,7 @@ class Options(BatchOptions, total=False):
 
 
 class _Function(Generic[P, R, C]):
-    """It can be called, and a decorator above it can ask `inspect` whether it is async."""
+    """It has its function's name and docstring, and calling it calls that function."""
 
     name: str
     __name__: str
@@ -61,13 +61,6 @@ class _Function(Generic[P, R, C]):
     def __call__(self, /, ctx: Any, **kwargs: Any) -> C: ...
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._definition.function(*args, **kwargs)
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name):
-            if name in ("__code__", "__defaults__", "__kwdefaults__", "__annotations__"):
-                return getattr(self._definition.function, name)
-            raise AttributeError(f"A Task has no {name!r}.")
 
 
 class Task(_Function[P, R, C], HasBlockingForm):

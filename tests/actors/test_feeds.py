@@ -8,9 +8,10 @@ from html import escape
 import pytest
 
 from fedify_netlify import load, operations
-from fedify_netlify.activitypub.actors import feed_sync, keys
-from fedify_netlify.activitypub.actors.feed_entries import FeedEntry
-from fedify_netlify.activitypub.actors.feeds import read_feed
+from fedify_netlify.activitypub.actors import keys
+from fedify_netlify.activitypub.actors.feeds import sync as feed_sync
+from fedify_netlify.activitypub.actors.feeds.entries import FeedEntry
+from fedify_netlify.activitypub.actors.feeds.reading import read_feed
 from fedify_netlify.activitypub.actors.home import digest
 from fedify_netlify.activitypub.actors.publishing import Publisher
 from fedify_netlify.activitypub.actors.recalling import recalled

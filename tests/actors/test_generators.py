@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from fedify_netlify import load, operations
-from fedify_netlify.activitypub.actors.feeds import read_feed
+from fedify_netlify.activitypub.actors.feeds.reading import read_feed
 from fedify_netlify.testing import LocalPlatform
 from tests.actors.conftest import note
 from tests.support.chromium import chromium

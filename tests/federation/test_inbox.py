@@ -9,6 +9,7 @@ import pytest
 
 from fedify_netlify import MemoryKvStore, Runtime
 from fedify_netlify.activitypub.inbox import endpoint, key_cache
+from fedify_netlify.activitypub.inbox.listeners import Effect
 from fedify_netlify.activitypub.signatures.scheme_names import CAVAGE, RFC_9421, SCHEMES
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.federation import AddressRefusedError, generate_key_pair
@@ -277,7 +278,7 @@ async def test_one_actors_activities_share_one_of_a_fixed_number_of_ordering_key
     )
 
 
-@pytest.mark.parametrize("had_arrived", [None, True])
+@pytest.mark.parametrize("had_arrived", [None, Effect.UNDONE])
 async def test_a_follow_that_its_undo_has_overtaken_does_nothing(rig, had_arrived):
     heard = []
     rig.federation._fediverse.listeners.built_in.append(lambda ctx, activity: had_arrived)

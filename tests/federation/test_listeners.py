@@ -3,6 +3,7 @@
 import pytest
 
 from fedify_netlify import DoNotRetry, MemoryKvStore, NetlifyBlobsKvStore, Runtime, get_store
+from fedify_netlify.activitypub.inbox.listeners import Effect
 from tests.support.clock import FakeClock
 from tests.support.federation import SITE, list_federation
 
@@ -136,7 +137,7 @@ async def test_built_in_handling_comes_first_and_leaves_no_dead_letter():
 
     async def built_in(ctx, activity):
         heard.append("built in")
-        return activity["type"] != "Block"
+        return Effect.BLOCKED if activity["type"] == "Block" else None
 
     federation._fediverse.listeners.built_in.append(built_in)
     for kind in ("Follow", "Block", "Like"):

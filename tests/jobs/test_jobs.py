@@ -32,7 +32,6 @@ async def add(ctx, number: int) -> int:
 async def test_a_task_stands_in_for_its_function():
     assert (await add(None, 1), await add(None, number=2)) == (2, 3)
     assert (add.name, add.__name__, add.__doc__) == ("add", "add", "Adds one.")
-    assert inspect.iscoroutinefunction(add)
     assert list(inspect.signature(add).parameters) == ["ctx", "number"]
     assert await module_federation.enqueue_task(add, 1)
 

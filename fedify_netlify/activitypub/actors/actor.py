@@ -5,7 +5,6 @@ from typing import Any
 
 from fedify_netlify.activitypub.activities import id_of, origin_of_id
 from fedify_netlify.activitypub.actors import quotes, reactions
-from fedify_netlify.activitypub.actors.acting import Acts
 from fedify_netlify.activitypub.actors.addresses import is_slug
 from fedify_netlify.activitypub.actors.audience import Visibility
 from fedify_netlify.activitypub.actors.errors import NotFoundError
@@ -17,11 +16,12 @@ from fedify_netlify.activitypub.actors.followers import (
     web_url,
 )
 from fedify_netlify.activitypub.actors.home import Home
-from fedify_netlify.activitypub.actors.identity import Identity
+from fedify_netlify.activitypub.actors.interactions import Interactions
 from fedify_netlify.activitypub.actors.keys import ActorKey
 from fedify_netlify.activitypub.actors.moderation import Moderator
 from fedify_netlify.activitypub.actors.notifications import Notifications
 from fedify_netlify.activitypub.actors.posts import is_deleted, post_of_page, read_post
+from fedify_netlify.activitypub.actors.public_profile import PublicProfile
 from fedify_netlify.activitypub.actors.publishing import Post, Publisher
 from fedify_netlify.activitypub.actors.sender import ActorSender
 from fedify_netlify.core.batches import takes_batches
@@ -48,8 +48,8 @@ class Actor:
         self._following = Followers(home, name, tied=False, kind="following")
         self._notifications = Notifications(home, name)
         self._moderator = Moderator(self._sender, self._following, self._notifications)
-        self._identity = Identity(self._sender)
-        self._acts = Acts(self._sender, self._following)
+        self._public_profile = PublicProfile(self._sender)
+        self._interactions = Interactions(self._sender, self._following)
         self._publisher = Publisher(self._sender)
 
     def __repr__(self) -> str:
@@ -100,7 +100,7 @@ class Actor:
         servers get its Delete a day later, unless it has come back.
         """
         # Its libraries are packed only for a site that uses them.
-        from fedify_netlify.activitypub.actors.feed_sync import sync_feed
+        from fedify_netlify.activitypub.actors.feeds.sync import sync_feed
 
         return await sync_feed(self._sender, self._publisher, feed)
 
@@ -147,11 +147,11 @@ class Actor:
 
     async def follow(self, account: str) -> None:
         """Asks to follow an account, by its handle or id. Your listeners then get its posts."""
-        await self._acts.follow(account)
+        await self._interactions.follow(account)
 
     async def unfollow(self, account: str) -> bool:
         """False if the actor neither follows it nor has asked to."""
-        return await self._acts.unfollow(account)
+        return await self._interactions.unfollow(account)
 
     async def following(self) -> AsyncIterator[Follower]:
         """The accounts that have accepted the actor's follow."""
@@ -160,23 +160,23 @@ class Actor:
 
     async def like(self, post_url: str) -> None:
         """Likes another server's post. A repeat sends the same activity."""
-        await self._acts.approve("Like", post_url)
+        await self._interactions.react("Like", post_url)
 
     async def unlike(self, post_url: str) -> bool:
         """False if the actor had not liked it."""
-        return await self._acts.take_back("Like", post_url)
+        return await self._interactions.undo("Like", post_url)
 
     async def boost(self, post_url: str) -> None:
         """Passes a public post on to the followers. A repeat sends the same activity."""
-        await self._acts.approve("Announce", post_url)
+        await self._interactions.react("Announce", post_url)
 
     async def unboost(self, post_url: str) -> bool:
         """False if the actor had not boosted it."""
-        return await self._acts.take_back("Announce", post_url)
+        return await self._interactions.undo("Announce", post_url)
 
     async def move_to(self, account: str) -> None:
         """Sends the followers on to an account that lists this one as an alias, for good."""
-        await self._identity.move_to(account)
+        await self._public_profile.move_to(account)
 
     async def followers(self) -> AsyncIterator[Follower]:
         """The accepted followers, in no particular order."""
@@ -227,7 +227,7 @@ class Actor:
 
     async def announce_profile(self) -> None:
         """Sends the current name, summary, pictures and key to the followers' servers."""
-        await self._identity.announce()
+        await self._public_profile.announce()
 
     async def replace_key(self) -> None:
         """Adopts the key in `key_variable`, or else makes a new one, and announces it."""
@@ -239,29 +239,29 @@ class Actor:
         """Does nothing: the connections are the site's."""
 
     async def _after_deploy(self) -> None:
-        """Blocks come first, so that no new post goes to one."""
-        await self._identity.note_deploy(is_applied=False)
+        """Blocks are applied first, so that no new post goes to a blocked account."""
+        await self._public_profile.note_deploy(is_applied=False)
         await self._moderator.apply_listed()
         if feed := given(self._profile.feed, None):
             await self.sync_feed(feed)
-        await self._identity.announce(only_if_changed=True)
-        await self._identity.note_deploy(is_applied=True)
+        await self._public_profile.announce(only_if_changed=True)
+        await self._public_profile.note_deploy(is_applied=True)
 
     async def _is_up_to_date(self) -> bool:
         """Whether `_after_deploy` would change nothing.
 
         The settings come first: a run that starts after that read fetches this deploy's feed.
         """
-        if not await self._identity.is_deployed():
+        if not await self._public_profile.is_deployed():
             return False
         if feed := given(self._profile.feed, None):
-            from fedify_netlify.activitypub.actors.feed_sync import is_in_sync
+            from fedify_netlify.activitypub.actors.feeds.sync import is_in_sync
 
             return await is_in_sync(self._sender, self._publisher, feed)
         return True
 
     async def _post_id(self, slug: str) -> str:
-        """A page's slug counts only if no post has it, or a second `delete` could hit another."""
+        """A post's own slug comes before a renamed page's, or a repeated `delete` could hit two."""
         if is_slug(slug) and await read_post(self._home, slug) is None:
             slug, _ = await post_of_page(self._home, slug)
         return self._home.urls.post(slug)

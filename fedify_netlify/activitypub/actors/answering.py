@@ -26,7 +26,7 @@ from fedify_netlify.generated.models.actor_records import PostRecord, StoredReac
 async def as_answer(
     sender: ActorSender, post: Json, visibility: Visibility | None
 ) -> tuple[Json, Visibility | None]:
-    """Unless it names its own audience, it mentions its parent's author, and is as visible."""
+    """A reply with no audience mentions its parent's author, and has its parent's visibility."""
     parent_id = id_of(post.get("inReplyTo"))
     if parent_id:
         # A parent that is given whole may be private, and would be published with its answer.
@@ -84,11 +84,11 @@ async def _known(sender: ActorSender, post_id: str) -> tuple[Visibility, list[st
         # Not those who got a blind copy, whom a mention would give away.
         named = [a for a in named_in(own.object) if a in own.recipients]
         return visibility, named if visibility == "direct" else []
-    if told := await Notifications(home, sender.name).find(post_id):
-        return given(told.visibility, "direct"), [told.actor]
+    if notification := await Notifications(home, sender.name).find(post_id):
+        return given(notification.visibility, "direct"), [notification.actor]
     if slug := await thread_of(home, post_id):
         for kept in await read_reactions(home, slug):
             if kept.id == post_id:
-                # It was one of the two, and which is no longer known.
+                # It was public or unlisted, and the record does not say which.
                 return "unlisted", [kept.actor]
     return None

@@ -46,7 +46,7 @@ async def accounts(actor: Actor, part: str, cursor: str | None) -> Json:
     url, is_shown = f"{actor.id}/{part}", actor._profile.show_followers
     kept = actor._followers if part == "followers" else actor._following
     if cursor is None:
-        total = sum([1 async for _ in kept.all()])
+        total = await kept.count()
         first = {"first": _page_url(url, _FIRST)} if is_shown else {}
         return collection(url, totalItems=total, **first)
     if not is_shown:

@@ -1,7 +1,5 @@
 """What actors do with other servers' likes, boosts, posts and reports."""
 
-from typing import Literal
-
 from fedify_netlify.activitypub.activities import as_list, id_of, origin_of_id, types_of
 from fedify_netlify.activitypub.actors.actor import Actor
 from fedify_netlify.activitypub.actors.audience import has_audience
@@ -19,7 +17,8 @@ from fedify_netlify.activitypub.actors.notes import (
 from fedify_netlify.activitypub.actors.posts import has_thread, read_post
 from fedify_netlify.activitypub.actors.reactions import drop_reactions, keep_reaction, thread_of
 from fedify_netlify.activitypub.actors.ties import read_ties
-from fedify_netlify.activitypub.inbox.key_cache import is_passing
+from fedify_netlify.activitypub.errors import is_temporary
+from fedify_netlify.activitypub.inbox.listeners import Effect
 from fedify_netlify.activitypub.inbox.reactions import Reaction, is_by
 from fedify_netlify.core.wire import or_missing
 from fedify_netlify.generated.models.actor_records import (
@@ -31,10 +30,7 @@ from fedify_netlify.generated.models.actor_records import (
 from fedify_netlify.http.errors import DeliveryError
 from fedify_netlify.text.printing import UNSTORABLE
 
-Heard = Literal[False] | None
-"""False if it was only for actors that block its sender."""
-
-_TOLD = ("id", "actor", "handle", "name", "url", "content")
+_NOTIFIED_MEMBERS = ("id", "actor", "handle", "name", "url", "content")
 _MAX_EMOJI = 100
 _MAX_REPORTED = 20
 
@@ -44,14 +40,14 @@ class Conversations:
         self._directory = directory
         self._home = directory.home
 
-    async def approval(self, reaction: Reaction, activity: Json) -> Heard:
+    async def like_or_boost(self, reaction: Reaction, activity: Json) -> Effect | None:
         """A like or boost, or its Undo."""
         slug, sender = self._home.urls.slug_in(reaction.post), reaction.actor
         post = await read_post(self._home, slug)
         if not slug or not post or not (author := await self._directory.find(post.actor)):
             return None
         if await author._refuses(sender):
-            return False
+            return Effect.BLOCKED
         emoji = or_missing(_emoji_of(activity["object"] if reaction.undone else activity))
         if reaction.undone:
             # Some servers give the undone activity a new id.
@@ -74,7 +70,7 @@ class Conversations:
             await keep_reaction(self._home, slug, stored, is_edit=False)
         return None
 
-    async def post(self, sender: str, activity: Json) -> Heard:
+    async def post(self, sender: str, activity: Json) -> Effect | None:
         """A Create or Update."""
         home, note, is_edit = self._home, activity["object"], "Update" in types_of(activity)
         note_id = _own_id(id_of(note), sender)
@@ -88,7 +84,7 @@ class Conversations:
         if not concerned:
             return None
         if not (concerned := [actor for actor in concerned if not await actor._refuses(sender)]):
-            return False
+            return Effect.BLOCKED
         visibility = visibility_of(
             {**(note if has_audience(note) else activity), "attributedTo": sender}
         )
@@ -107,16 +103,16 @@ class Conversations:
             await keep_reaction(home, slug, reply, is_edit=is_edit)
         elif is_edit and not is_open:
             await self.withdraw(sender, note_id)
-        told = {name: members[name] for name in _TOLD if name in members}
-        told |= {"received": home.now(), "visibility": visibility}
+        notified = {name: members[name] for name in _NOTIFIED_MEMBERS if name in members}
+        notified |= {"received": home.now(), "visibility": visibility}
         for actor in concerned:
             about = {"post": root.object["id"]} if root and actor is owner else {}
             kind = "direct" if visibility == "direct" else "reply" if about else "mention"
-            new = StoredNotification.from_wire({"kind": kind, **told, **about})
+            new = StoredNotification.from_wire({"kind": kind, **notified, **about})
             await self._directory.notify(actor, new, is_edit=is_edit)
-        return None if concerned else False
+        return None if concerned else Effect.BLOCKED
 
-    async def report(self, sender: str, flag: Json) -> Heard:
+    async def report(self, sender: str, flag: Json) -> Effect | None:
         """A Flag names an account, and perhaps some of its posts."""
         about: dict[str, str | None] = {}
         for reported in map(id_of, as_list(flag.get("object"))[:_MAX_REPORTED]):
@@ -151,11 +147,11 @@ class Conversations:
         return ties
 
     async def _author(self, sender: str, actor: Actor, *, insist: bool) -> Json:
-        """A name is worth a retry only where readers will see it."""
+        """With `insist`, a temporary failure is raised, since readers will see the name."""
         try:
             return author_members(await self._home.lookup(sender, actor.name) or {})
         except DeliveryError as error:
-            if insist and is_passing(error):
+            if insist and is_temporary(error):
                 raise
             return {}
 

@@ -4,7 +4,7 @@ import mimetypes
 from html import escape
 from urllib.parse import urlsplit
 
-from fedify_netlify.activitypub.activities import NAMESPACE, as_list
+from fedify_netlify.activitypub.activities import CONTEXT, as_list
 from fedify_netlify.activitypub.actors.addresses import Addresses
 from fedify_netlify.activitypub.actors.followers import web_url
 from fedify_netlify.activitypub.actors.home import Json
@@ -41,7 +41,7 @@ _TERMS = {
         )
     },
 }
-_CONTEXT = [NAMESPACE.removesuffix("#"), "https://w3id.org/security/v1", _TERMS]
+_CONTEXT = [CONTEXT, "https://w3id.org/security/v1", _TERMS]
 
 
 def with_context(document: Json) -> Json:

@@ -60,12 +60,12 @@ class DomainChange:
             # A missing key is noticed before anything is changed.
             await actor._key.pair()
             old = f"@{actor.name}@{Addresses(self.old).host}"
-            followers = sum([1 async for _ in actor._followers.all()])
+            followers = await actor._followers.count()
             moves.append(AccountMove(old=old, new=actor.handle, followers=followers))
         if confirmed:
             await home.edit(AddressRecord, ADDRESS_KEY, self._changed)
             for actor in actors:
-                await actor._identity.move_from(self.old)
+                await actor._public_profile.move_from(self.old)
         return DomainChangeReport(done=confirmed, old=self.old, new=self.new, moves=moves)
 
     def _changed(self, record: AddressRecord | None) -> AddressRecord:

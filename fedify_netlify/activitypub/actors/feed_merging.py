@@ -13,7 +13,7 @@ _TEXTS = ("name", "content", "summary", "url")
 
 
 def fingerprints(post: Json) -> dict[str, list[str]]:
-    return {name: [*map(_print, as_list(value))] for name, value in post.items()}
+    return {name: [*map(_fingerprint, as_list(value))] for name, value in post.items()}
 
 
 def merged(record: PostRecord, fed: Json) -> Json:
@@ -25,14 +25,16 @@ def merged(record: PostRecord, fed: Json) -> Json:
         value = fed.get(name)
         if name in _LISTS:
             feeds = {*before.get(name, ()), *now.get(name, ())}
-            own = [item for item in as_list(post.get(name) or []) if _print(item) not in feeds]
+            own = [
+                item for item in as_list(post.get(name) or []) if _fingerprint(item) not in feeds
+            ]
             value = [*(value or ()), *own] or ([] if name in fed else None)
         post[name] = value
     return {name: value for name, value in post.items() if value is not None}
 
 
 def is_news(record: PostRecord, post: Json) -> bool:
-    """A post with no fingerprints was made by other rules, so only its words can be compared."""
+    """A post with no fingerprints is from 0.2.0, so only its words can be compared."""
     if given(record.quiet, False):
         return False
     if given(record.from_feed, None) is None:
@@ -51,6 +53,6 @@ def _words(post: Json) -> tuple[str, str]:
     return words_of(post.get("name", "")), words_of(post.get("content", ""))
 
 
-def _print(value: object) -> str:
+def _fingerprint(value: object) -> str:
     """Some stores reorder an object's members."""
     return digest(stringify(sorted(value.items()) if isinstance(value, dict) else value))[:12]

@@ -8,8 +8,8 @@ from datetime import datetime
 from typing import Any
 
 from fedify_netlify.activitypub.activities import id_of
+from fedify_netlify.activitypub.actors.fair_share import domain_of
 from fedify_netlify.activitypub.actors.home import READS_AT_ONCE, Home, Json, digest
-from fedify_netlify.activitypub.actors.shares import domain_of
 from fedify_netlify.activitypub.actors.ties import edit_ties
 from fedify_netlify.concurrency.loops import each, map_ahead, read_each
 from fedify_netlify.core.wire import given, or_missing
@@ -44,7 +44,7 @@ class Follower:
 
 
 class Followers:
-    """With `tied`, each follower's ties name this actor. The YAML's few are simply all asked."""
+    """With `tied`, the index in ties.py is kept up. The YAML's actors are few, and need none."""
 
     def __init__(self, home: Home, name: str, *, tied: bool, kind: str = "followers") -> None:
         self._home = home
@@ -56,16 +56,22 @@ class Followers:
         return (await self._read(_shard_of(actor_id))).get(actor_id)
 
     async def all(
-        self, *, approved: bool = True, after: str = ""
+        self, *, approved: bool | None = True, after: str = ""
     ) -> AsyncGenerator[tuple[str, StoredFollower]]:
-        """In the order of their ids' digests, from the digest `after` on."""
+        """In the order of their ids' digests, from the digest `after` on.
+
+        With `approved` None, both those who follow and those who have asked to.
+        """
         first = _shard_at(after) if after else ""
         shards = [key[0] for key in await self._home.keys_under(self._prefix) if key[0] >= first]
         async with aclosing(map_ahead(self._read, each(shards), READS_AT_ONCE)) as read:
             async for members in read:
                 for place, actor_id in sorted((digest(member), member) for member in members):
-                    if place > after and members[actor_id].approved == approved:
+                    if place > after and approved in (None, members[actor_id].approved):
                         yield actor_id, members[actor_id]
+
+    async def count(self) -> int:
+        return sum([1 async for _ in self.all()])
 
     async def add(self, new: Members) -> Members:
         """Returns them as stored, without those that found no room. Approval is never undone."""
@@ -115,8 +121,7 @@ class Followers:
 
     async def remove_at(self, host: str) -> None:
         """Those whose deliveries go to `host`."""
-        for approved in (True, False):
-            await self.remove([i async for i, f in self.all(approved=approved) if _at(host, f)])
+        await self.remove([i async for i, f in self.all(approved=None) if _at(host, f)])
 
     async def amend(self, actor_id: str, **changes: Any) -> StoredFollower | None:
         """Adds nobody, so an Undo that came in between stands."""

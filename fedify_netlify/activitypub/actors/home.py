@@ -1,4 +1,4 @@
-"""What all the actors of a site share: its address, its store and its way out."""
+"""What all the actors of a site share: its address, its store, and how to fetch and send."""
 
 import hashlib
 from collections.abc import Awaitable, Callable
@@ -40,7 +40,7 @@ class Home:
     """Fetches a handle or URL, in the name of a local actor."""
     max_message_bytes: int
     release_follow: Callable[[str | None], Awaitable[None]]
-    """Lets the id of a Follow that has ended come again, as some servers have only the one."""
+    """Forgets that a Follow's id was handled, since some servers reuse it for the next Follow."""
     _confirmed: set[str] = field(default_factory=set)
     _former: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
@@ -79,7 +79,7 @@ class Home:
                 record = await self.edit(AddressRecord, ADDRESS_KEY, lambda r: r or first) or first
         known = (*given(record.former, ()), record.origin)
         self._former[origin] = tuple(other for other in known if other != origin)
-        # A difference is read anew each time, so that a running process notices its end.
+        # A mismatch is not cached, so that a running process notices when it is put right.
         if is_stored and record.origin == origin:
             self._confirmed.add(origin)
         return record.origin
@@ -95,7 +95,7 @@ class Home:
             )
 
     async def _origin_of_posts(self) -> str | None:
-        """For a store with no record of it. A site that has posted at its new address stays."""
+        """The origin of the newest posts. None if one of them is at the present origin."""
         newest = sorted(key[1:] for key in await self.keys_under(("outbox",)))[:READS_AT_ONCE]
         posts = await read_each(lambda key: self.read(PostRecord, ("posts", key[1])), newest)
         origins = [origin_of_id(post.object["id"]) for post in posts if post]
@@ -136,7 +136,7 @@ class Home:
 
 
 def digest(text: str) -> str:
-    """Stands for a stranger's id in a key, which must be short."""
+    """A short hash, which takes the place of a remote id in a store's key."""
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
 
 

@@ -83,8 +83,7 @@ class Moderator:
         """Some servers' ids do not show the handle, and a like comes with nothing but the id."""
         met = [(n.actor, n.handle) for n in await self._notifications.all()]
         for accounts in (self._sender.followers, self._following):
-            for approved in (True, False):
-                met += [(i, known.handle) async for i, known in accounts.all(approved=approved)]
+            met += [(i, known.handle) async for i, known in accounts.all(approved=None)]
         return next((canonical_id(i) for i, name in met if given(name, "").lower() == handle), None)
 
     async def _purge(self, entries: Entries) -> None:
@@ -106,8 +105,7 @@ class Moderator:
         for accounts in (self._sender.followers, self._following):
             found = {
                 account: stored
-                for approved in (True, False)
-                async for account, stored in accounts.all(approved=approved)
+                async for account, stored in accounts.all(approved=None)
                 if blocked.has(account, given(stored.handle, None))
             }
             for account, stored in found.items() if accounts is self._sender.followers else ():

@@ -22,7 +22,7 @@ _MAX_MENTIONS = 20
 
 
 def visibility_of(post: Mapping[str, Any]) -> Visibility:
-    """In doubt, the narrower."""
+    """What is neither public nor addressed to the author's followers counts as direct."""
     if PUBLIC in addressed(post, "to"):
         return "public"
     if PUBLIC in addressed(post, "cc"):
@@ -54,7 +54,7 @@ def author_members(document: Json) -> Json:
 
 
 def shown_members(post: Mapping[str, Any]) -> Json:
-    """`content` is whole by itself, so a page that shows nothing else still hides what it must."""
+    """`content` includes the warning and the attachments, so a page may show just that."""
     translations = post.get("contentMap")
     texts = [post.get("content"), *(translations.values() if type(translations) is dict else ())]
     text = next((text for text in texts if text and isinstance(text, str)), "")

@@ -36,7 +36,7 @@ def has_thread(record: PostRecord) -> bool:
 
 
 def may_return_unseen(home: Home, record: PostRecord) -> bool:
-    """Whether it is withdrawn, and surely no server has been told."""
+    """Whether it is withdrawn, and its delayed Delete has surely not been sent yet."""
     soon = home.runtime.clock.now() + _MARGIN_SECONDS
     return record.withdrawn is not MISSING and soon < record.withdrawn.delete_at
 
@@ -46,7 +46,7 @@ async def read_post(home: Home, slug: str | None) -> PostRecord | None:
 
 
 async def name_page(home: Home, asked: str, slug: str) -> None:
-    """A renamed page asks for another slug than the one in its post's id, which cannot change."""
+    """Maps the slug of a renamed page to the one in its post's id, which cannot change."""
     await home.edit(SlugRecord, ("pages", asked), lambda _: SlugRecord(version=1, slug=slug))
 
 

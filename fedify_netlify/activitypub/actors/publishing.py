@@ -27,7 +27,7 @@ from fedify_netlify.activitypub.actors.posts import (
     post_key,
     read_post,
 )
-from fedify_netlify.activitypub.actors.reactions import forget_post
+from fedify_netlify.activitypub.actors.reactions import drop_reactions
 from fedify_netlify.activitypub.actors.sender import ActorSender
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.messages import new_id
@@ -164,11 +164,11 @@ class Publisher:
         def change(record: PostRecord | None) -> PostRecord | None:
             if record and (record.withdrawn is not MISSING or not is_deleted(record)):
                 record.withdrawn = MISSING
-                self._bury(record, "delete")
+                self._make_tombstone(record, "delete")
             return record
 
         await self._apply(slug, change)
-        await forget_post(self._home, slug)
+        await drop_reactions(self._home, slug, lambda _: True)
 
     async def withdraw(self, slug: str) -> str:
         """Hides a post at once. Its Delete is delayed, and is dropped if the post comes back."""
@@ -180,18 +180,18 @@ class Publisher:
                 wait = 0 if record.unsent else GRACE.total_seconds()
                 due = self._home.runtime.clock.now() + wait
                 record.withdrawn = Withdrawal(post=record.object, delete_at=due)
-                self._bury(record, WITHDRAWAL)
+                self._make_tombstone(record, WITHDRAWAL)
             return record
 
         return str((await self._apply(slug, change))["id"])
 
     async def sign_withdrawals_again(self) -> None:
-        """A Delete that waits carries the key of its time. A new revision recalls it."""
+        """A delayed Delete holds the old key. A new revision cancels it, and sends another."""
 
         def change(record: PostRecord | None) -> PostRecord | None:
             if record and may_return_unseen(self._home, record):
                 record.revision += 1
-                self._bury(record, WITHDRAWAL)
+                self._make_tombstone(record, WITHDRAWAL)
             return record
 
         prefix = ("feeds", self._sender.name)
@@ -231,7 +231,7 @@ class Publisher:
         record.revision += 1
         return is_seen
 
-    def _bury(self, record: PostRecord, reason: str) -> None:
+    def _make_tombstone(self, record: PostRecord, reason: str) -> None:
         if not is_deleted(record):
             post = record.object
             record.object = {name: post[name] for name in (*_FIXED, "to", "cc")}
@@ -299,7 +299,7 @@ class Publisher:
         latest = await self._home.edit(PostRecord, post_key(slug), strike_off)
         is_deleted_now = latest and is_deleted(latest) and not may_return_unseen(self._home, latest)
         if latest and is_deleted_now and not is_deleted(record):
-            # A rival's Delete, which sends nothing before itself, may have gone out ahead.
+            # A concurrent Delete may have been sent before this change, so it is sent again.
             again = wrapping("Delete", f"delete-after-{record.revision}", latest.object)
             await self._sender.send(again, to_followers=to_followers, others=latest.recipients)
 
@@ -318,7 +318,7 @@ async def forget_withdrawn(home: Home, slug: str) -> None:
         return record and record.model_copy(update={"withdrawn": MISSING})
 
     if (record := await read_post(home, slug)) and record.withdrawn is not MISSING:
-        await forget_post(home, slug)
+        await drop_reactions(home, slug, lambda _: True)
         await home.edit(PostRecord, post_key(slug), change)
 
 

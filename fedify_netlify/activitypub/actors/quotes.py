@@ -1,4 +1,4 @@
-"""Consent to quotes (FEP-044f). Anyone may quote, so a stamp is derived and never stored."""
+"""Consent to quotes (FEP-044f). Anyone may quote, so an authorization is never stored."""
 
 from urllib.parse import urlencode
 

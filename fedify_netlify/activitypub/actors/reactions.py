@@ -5,8 +5,8 @@ from functools import partial
 
 from pydantic_core import MISSING
 
+from fedify_netlify.activitypub.actors.fair_share import fitted
 from fedify_netlify.activitypub.actors.home import PREFIX, Home, digest
-from fedify_netlify.activitypub.actors.shares import fitted
 from fedify_netlify.activitypub.actors.ties import edit_ties, read_ties
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.generated.models.actor_records import (
@@ -121,10 +121,6 @@ async def drop_reactions(home: Home, slug: str, match: Match) -> bool:
     await home.edit(ReactionsRecord, ("reactions", slug), change)
     await read_each(partial(_untie, home), dropped)
     return bool(dropped)
-
-
-async def forget_post(home: Home, slug: str) -> None:
-    await drop_reactions(home, slug, lambda _: True)
 
 
 async def _untie(home: Home, old: StoredReaction) -> None:

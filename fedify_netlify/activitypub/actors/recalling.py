@@ -1,4 +1,4 @@
-"""Stops an actor's queued deliveries that a later block, or a post's return, has overtaken."""
+"""Cancels queued deliveries that a later block, or a restored post, has made wrong."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

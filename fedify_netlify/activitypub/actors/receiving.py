@@ -1,10 +1,10 @@
 """What actors do with an activity before the user's listener gets it. All of it may be repeated."""
 
-from typing import Any, Literal
+from typing import Any
 
 from fedify_netlify.activitypub.activities import actors_of, id_of, types_of
 from fedify_netlify.activitypub.actors import quotes
-from fedify_netlify.activitypub.actors.conversations import Conversations, Heard
+from fedify_netlify.activitypub.actors.conversations import Conversations
 from fedify_netlify.activitypub.actors.directory import Directory
 from fedify_netlify.activitypub.actors.documents import with_context
 from fedify_netlify.activitypub.actors.followers import (
@@ -14,14 +14,14 @@ from fedify_netlify.activitypub.actors.followers import (
     inboxes_of,
 )
 from fedify_netlify.activitypub.actors.home import Json
-from fedify_netlify.activitypub.actors.identity import lists_alias
 from fedify_netlify.activitypub.actors.notifications import Match, Notifications
 from fedify_netlify.activitypub.actors.posts import read_post
+from fedify_netlify.activitypub.actors.public_profile import lists_alias
 from fedify_netlify.activitypub.actors.reactions import drop_reactions
 from fedify_netlify.activitypub.actors.ties import forget_ties, read_ties
 from fedify_netlify.activitypub.delivery.circuits import FailingServer
 from fedify_netlify.activitypub.delivery.outbox import PermanentFailure
-from fedify_netlify.activitypub.inbox.listeners import REFUSED
+from fedify_netlify.activitypub.inbox.listeners import Effect
 from fedify_netlify.activitypub.inbox.reactions import reaction_in
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.wire import given, or_missing
@@ -34,8 +34,6 @@ from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 
-Verdict = bool | Literal["refused"] | None
-
 
 class Receiver:
     def __init__(self, directory: Directory) -> None:
@@ -43,11 +41,7 @@ class Receiver:
         self._home = directory.home
         self._conversations = Conversations(directory)
 
-    async def hear(self, context: Any, activity: Json) -> Verdict:
-        """True for an Undo that found its Follow in effect. REFUSED for a Follow with no room.
-
-        False keeps a blocked sender's activity from the user's listener.
-        """
+    async def receive(self, context: Any, activity: Json) -> Effect | None:
         self._home.refuse_preview()
         await self._home.known_address()
         sender, types = actors_of(activity)[0], types_of(activity)
@@ -55,16 +49,16 @@ class Receiver:
         for actor in actors:
             await actor._moderator.apply_listed()
         if actors and all([await actor._refuses(sender) for actor in actors]):
-            return False
+            return Effect.BLOCKED
         thing = activity.get("object")
         reactions = (reaction_in(activity, origin) for origin in self._home.urls.origins)
         reaction = next(filter(None, reactions), None)
         if reaction and reaction.kind != "reply":
-            return await self._conversations.approval(reaction, activity)
+            return await self._conversations.like_or_boost(reaction, activity)
         if "Follow" in types:
             return await self._follow(sender, id_of(thing), id_of(activity))
         if "Undo" in types:
-            return await self._undo(sender, thing) or None
+            return Effect.UNDONE if await self._undo(sender, thing) else None
         if "Block" in types:
             for follower in await self._unfollow(sender, id_of(thing)):
                 await self._home.release_follow(given(follower.follow, None))
@@ -72,7 +66,9 @@ class Receiver:
             await self._forget_account(sender)
         elif "Delete" in types:
             await self._conversations.withdraw(sender, id_of(thing))
-            await self._forget_told(sender, lambda told: told.id == id_of(thing))
+            await self._drop_notifications(
+                sender, lambda notification: notification.id == id_of(thing)
+            )
         elif "Update" in types and id_of(thing) == sender and isinstance(thing, dict):
             await self._refresh(sender, thing)
         elif {"Create", "Update"} & {*types} and isinstance(thing, dict):
@@ -97,11 +93,13 @@ class Receiver:
         names = {key[0] for key in await self._home.keys_under(("followers",))}
         await read_each(lambda name: self._followers_of(name).remove_at(server.host), names)
 
-    async def _follow(self, sender: str, followed: str | None, follow_id: str | None) -> Verdict:
+    async def _follow(
+        self, sender: str, followed: str | None, follow_id: str | None
+    ) -> Effect | None:
         if (actor := await self._directory.at(followed)) is None:
             return None
         if await actor._refuses(sender):
-            return False
+            return Effect.BLOCKED
         document = await self._home.lookup(sender, actor.name)
         approved, now = actor._profile.follows == "accept", self._home.now()
         new = follower_from(document or {}, follow=follow_id, since=now, approved=approved)
@@ -109,25 +107,25 @@ class Receiver:
             logger.warning("%r cannot follow, as it is gone or has no usable inbox.", sender[:200])
             return None
         if await actor._refuses(sender, given(new.handle, None)):
-            return False
-        if followed != actor.id or await actor._identity.has_moved():
+            return Effect.BLOCKED
+        if followed != actor.id or await actor._public_profile.has_moved():
             await actor._sender.answer("Reject", sender, new, followed=followed)
-            return REFUSED
+            return Effect.REJECTED
         stored = (await actor._followers.add({sender: new})).get(sender)
         if stored is None:
             logger.warning("%s has no room for %r, whose Follow is rejected.", actor.name, sender)
             await actor._sender.answer("Reject", sender, new)
-            return REFUSED
+            return Effect.REJECTED
         if stored.approved:
             await actor._sender.answer("Accept", sender, new)
-        told = StoredNotification(
+        notification = StoredNotification(
             kind="follow" if stored.approved else "follow-request",
             id=given(new.follow, sender),
             actor=sender,
             handle=new.handle,
             received=now,
         )
-        await self._directory.notify(actor, told)
+        await self._directory.notify(actor, notification)
         return None
 
     async def _answered(self, sender: str, follow: Any, *, is_accepted: bool) -> None:
@@ -136,7 +134,7 @@ class Receiver:
         if types_of(embedded) in ([], ["Follow"]):
             follower = id_of(embedded.get("actor")) or (id_of(follow) or "").partition("#")[0]
             if actor := await self._directory.at(follower):
-                await actor._acts.answered(sender, id_of(follow), is_accepted=is_accepted)
+                await actor._interactions.answered(sender, id_of(follow), is_accepted=is_accepted)
 
     async def _moved(self, sender: str, target: str | None) -> None:
         """Both accounts must say so: the old one by its Move, and the new one by its aliases."""
@@ -161,12 +159,12 @@ class Receiver:
                 await actor.follow(target)
                 await actor.unfollow(sender)
 
-    async def _quote(self, sender: str, request: Json) -> Heard:
+    async def _quote(self, sender: str, request: Json) -> Effect | None:
         post = await read_post(self._home, self._home.urls.slug_in(id_of(request.get("object"))))
         if not post or not (author := await self._directory.find(post.actor)):
             return None
         if await author._refuses(sender):
-            return False
+            return Effect.BLOCKED
         quote_id = id_of(request.get("instrument")) or ""
         if inboxes := inboxes_of(await self._home.lookup(sender, author.name) or {}):
             asked = {"id": id_of(request), "type": "QuoteRequest", "actor": sender}
@@ -212,9 +210,9 @@ class Receiver:
             await forget_ties(self._home, sender)
         for actor in self._directory.listed.values():
             await actor._following.remove([sender])
-        await self._forget_told(sender, lambda _: True)
+        await self._drop_notifications(sender, lambda _: True)
 
-    async def _forget_told(self, sender: str, match: Match) -> None:
+    async def _drop_notifications(self, sender: str, match: Match) -> None:
         for name in await self._directory.notified():
             await Notifications(self._home, name).drop(
                 lambda n: n.actor == sender and match(n), sender=sender

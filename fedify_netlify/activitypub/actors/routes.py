@@ -111,7 +111,7 @@ class Routes(Service):
             if part:
                 # Not an empty list, on whose word a server would drop its followers.
                 raise Refusal(404, "the actor's collections are at its present address")
-            document = await actor._identity.former_document(former)
+            document = await actor._public_profile.former_document(former)
             return answer(with_context(document), ACTIVITY_JSON, shared_seconds=_MINUTE)
         cursor = request.query.get("cursor")
         if part == "followers" and "base-url" in request.query:
@@ -123,7 +123,7 @@ class Routes(Service):
         elif part == "featured":
             document = await collections.featured(actor)
         else:
-            document = await actor._identity.document()
+            document = await actor._public_profile.document()
         return answer(with_context(document), ACTIVITY_JSON, shared_seconds=_MINUTE)
 
     async def _synchronisation(self, request: Request, actor: Actor) -> Response:

@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from fedify_netlify.activitypub.activities import actors_of, id_of, origin_of_id, types_of
 from fedify_netlify.activitypub.actors.blocks import Blocks
 from fedify_netlify.activitypub.actors.directory import Directory
+from fedify_netlify.activitypub.actors.fair_share import domain_of
 from fedify_netlify.activitypub.actors.home import Json
 from fedify_netlify.activitypub.actors.rates import ANY_ACTOR
-from fedify_netlify.activitypub.actors.shares import domain_of
 from fedify_netlify.activitypub.actors.ties import read_ties
 from fedify_netlify.activitypub.inbox.endpoint import TooManyRequests
 

@@ -44,7 +44,7 @@ class ActorSender:
         return f"{self.id}/followers"
 
     def activity(self, kind: str, *, by: str | None = None, **members: object) -> Json:
-        """`by` counts only if it is one of the former ids."""
+        """Its actor is `by` if that is one of the former ids, and otherwise the present id."""
         actor = by if by in self.former_ids else self.id
         return {"id": f"{actor}#{new_id()}", "type": kind, "actor": actor, **members}
 
@@ -68,7 +68,7 @@ class ActorSender:
         others: Mapping[str, RemoteInbox | StoredFollower] | None = None,
         delay: timedelta | None = None,
     ) -> None:
-        """What began under a former id goes on under it. A delayed activity holds up no other."""
+        """An activity of a former id is signed as that id. A delayed one has no ordering key."""
         await self.home.confirm_address()
         signer = activity["actor"] if activity["actor"] in self.former_ids else self.id
         options: Json = {"keys": [(await self.key.pair()).sender_key(f"{signer}#main-key")]}
@@ -96,7 +96,7 @@ class ActorSender:
             await self.home.send_activity(activity, inboxes=inboxes, **options)
 
     async def dismiss(self, actor_id: str, follower: StoredFollower) -> None:
-        """Under each id, since its server may not have followed a change of domain."""
+        """Rejects the Follow of each id, as its server may have missed a change of domain."""
         await self.home.confirm_address()
         for followed in (*self.former_ids, self.id):
             await self.answer("Reject", actor_id, follower, followed=followed)

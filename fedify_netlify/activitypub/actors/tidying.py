@@ -1,4 +1,4 @@
-"""The sweep's daily part: it removes what has ended inside entries that live on."""
+"""The sweep's daily work for actors: it removes expired items from records that stay."""
 
 from datetime import datetime, timedelta
 
@@ -30,12 +30,12 @@ async def tidy(directory: Directory) -> None:
         await actor._sender.blocks.end_pauses()
     # Whatever `reactions` says now, since it may have said `approve` before.
     await read_each(lambda key: _drop_held(home, key), await home.keys_under(("reactions",)))
-    # Last, and not at an address in doubt, since it sends.
+    # This sends activities, so it comes last, and not while the site's address has changed.
     if await home.known_address() == home.origin():
         await read_each(_reject_unanswered, actors)
         listed = list(directory.listed.values())
         if not any(ACTED_ON_AT_A_DEPLOY & actor._profile.to_wire().keys() for actor in listed):
-            await read_each(lambda actor: actor._identity.announce_new_settings(), listed)
+            await read_each(lambda actor: actor._public_profile.announce_new_settings(), listed)
 
 
 async def _drop_held(home: Home, key: KvKey) -> None:

@@ -1,4 +1,7 @@
-"""Where a remote actor is stored, so that its Undo or Delete costs one read and no search."""
+"""An index by remote actor: whom it follows here, and under which posts it has reacted.
+
+With it, that actor's Undo or Delete costs one read and no search.
+"""
 
 from collections.abc import Callable
 

@@ -37,9 +37,9 @@ _MAYBE_THE_MESSAGE = (500, 501)
 _SKEW = timedelta(seconds=2)
 _WAIT_FOR_THE_STORE = timedelta(minutes=1)
 
-Post = Callable[[bool], Awaitable[None]]
+PostMessage = Callable[[bool], Awaitable[None]]
 """Delivers the message, or raises. It is told whether this is a probe."""
-Tell = Callable[[FailingServer], Awaitable[None]]
+OnGivenUp = Callable[[FailingServer], Awaitable[None]]
 
 
 class _Held(Snooze):
@@ -99,7 +99,7 @@ class Breaker:
         when = time_text(max(earliest, due_at or earliest).astimezone(UTC))
         return f"{given(circuit.last_error, '')} {host} is failing{state} is at {when}.".lstrip()
 
-    async def deliver(self, message: OutboxMessage, post: Post, tell: Tell) -> None:
+    async def deliver(self, message: OutboxMessage, post: PostMessage, tell: OnGivenUp) -> None:
         if (host := host_of(message.inbox, message.portable_inbox)) is None:
             await post(False)
         elif message.ordering_key == held_key(self._queue, host):
@@ -108,7 +108,7 @@ class Breaker:
             await self.hold(host, [message.to_wire()], given(message.ordering_key, message.id))
 
     async def _deliver_held(
-        self, host: str, message: OutboxMessage, post: Post, tell: Tell
+        self, host: str, message: OutboxMessage, post: PostMessage, tell: OnGivenUp
     ) -> None:
         since = circuits.read_instant(given(message.circuit_held_since, message.started))
         circuit = await unless_store_fails(self._circuits.read(host))
@@ -129,7 +129,12 @@ class Breaker:
             _drop(host, message)
 
     async def _fail(
-        self, host: str, before: Circuit | None, error: DeliveryError, since: datetime, tell: Tell
+        self,
+        host: str,
+        before: Circuit | None,
+        error: DeliveryError,
+        since: datetime,
+        tell: OnGivenUp,
     ) -> None:
         """Returns if the host is given up. Otherwise it raises the wait for the next try."""
         now = self._now()

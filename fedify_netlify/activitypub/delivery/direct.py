@@ -24,7 +24,7 @@ _REASON_LENGTH = 300
 
 
 @dataclass(frozen=True)
-class Setback:
+class FailedTry:
     """Why an inbox needs a message of its own, and how long its server's messages wait."""
 
     inbox: str
@@ -38,32 +38,32 @@ async def try_server(
     post: Callable[[str], Awaitable[PermanentFailure | None]],
     settle: Callable[[str, PermanentFailure | None], None],
     timeout: timedelta,
-) -> list[Setback]:
+) -> list[FailedTry]:
     """Calls `settle` for each inbox that is finished with. It starts none after one that is not."""
     waiting = iter(inboxes)
-    setbacks: list[Setback] = []
+    failed: list[FailedTry] = []
     loop = asyncio.get_running_loop()
     patience = PATIENCE.total_seconds()
     last_start = loop.time() + patience / 2
 
     async def work() -> None:
         for inbox in waiting:
-            if setbacks or loop.time() > last_start:
+            if failed or loop.time() > last_start:
                 return
             try:
                 async with asyncio.timeout(patience):
                     settle(inbox, await post(inbox))
             except TimeoutError:
                 # The server may still act on that request, and nothing newer may get there first.
-                setbacks.append(Setback(inbox, delay=timeout, is_slow=True))
+                failed.append(FailedTry(inbox, delay=timeout, is_slow=True))
             except RetryAfter as asked:
-                setbacks.append(Setback(inbox, delay=asked.delay))
+                failed.append(FailedTry(inbox, delay=asked.delay))
             except Exception as error:
-                setbacks.append(Setback(inbox, error))
+                failed.append(FailedTry(inbox, error))
 
     width = min(_INBOXES_AT_ONCE, len(inboxes))
     await (work() if width == 1 else asyncio.gather(*[work() for _ in range(width)]))
-    return setbacks
+    return failed
 
 
 def first_try_members(error: Exception | None) -> dict[str, Any]:

@@ -61,8 +61,8 @@ class FanoutTools:
 
 
 @dataclass
-class _Server:
-    """One server's inboxes, and the way that they take."""
+class _Destination:
+    """One server's inboxes, and whether they are posted to now, enqueued or held."""
 
     origin: str | None
     host: str | None
@@ -151,14 +151,16 @@ class _FanoutPass:
                 f"enqueued, such as {inbox[:80]!r}: {error}"
             )
 
-    def _servers(self) -> list[_Server]:
-        servers: dict[str | None, _Server] = {}
+    def _servers(self) -> list[_Destination]:
+        servers: dict[str | None, _Destination] = {}
         for inbox in self._progress.waiting():
             portable = self._fanout.inboxes[inbox].portable_inbox
             # A malformed inbox has no origin. Its message becomes a dead letter of its own.
             origin = origin_of_id(given(portable, inbox))
             if origin not in servers:
-                servers[origin] = _Server(origin, host_of(inbox, portable), self._key_of(origin))
+                servers[origin] = _Destination(
+                    origin, host_of(inbox, portable), self._key_of(origin)
+                )
             servers[origin].inboxes.append(inbox)
         return list(servers.values())
 
@@ -166,7 +168,7 @@ class _FanoutPass:
         key = self._fanout.ordering_key
         return None if key is MISSING or not origin else server_key(self._tools.queue, key, origin)
 
-    async def _choose_ways(self, servers: list[_Server]) -> None:
+    async def _choose_ways(self, servers: list[_Destination]) -> None:
         keys = [server.key for server in servers if server.key]
         if not self._tools.queue.driver.charges_for_events or (keys and not self._appender):
             return
@@ -180,7 +182,7 @@ class _FanoutPass:
             if server.origin and server.host and not server.is_held:
                 server.may_post = (await self._known.hints(server.origin)).slow is MISSING
 
-    async def _post_all(self, servers: list[_Server]) -> None:
+    async def _post_all(self, servers: list[_Destination]) -> None:
         waiting = iter(servers)
 
         async def work() -> None:
@@ -194,7 +196,7 @@ class _FanoutPass:
             for _ in range(min(_SERVERS_AT_ONCE, len(servers))):
                 group.create_task(work())
 
-    async def _post(self, server: _Server) -> None:
+    async def _post(self, server: _Destination) -> None:
         tools = self._tools
         gone: list[PermanentFailure] = []
 
@@ -209,14 +211,14 @@ class _FanoutPass:
             else:
                 self._progress.finished.add(inbox)
 
-        for setback in await try_server(server.inboxes, post, settle, tools.timeout):
-            server.delay = max(filter(None, (server.delay, setback.delay)), default=None)
-            if setback.error:
-                self._errors[setback.inbox] = setback.error
-                server.is_held |= bool(tools.breaker) and is_outage(setback.error)
-            if setback.is_slow and server.origin:
+        for failed in await try_server(server.inboxes, post, settle, tools.timeout):
+            server.delay = max(filter(None, (server.delay, failed.delay)), default=None)
+            if failed.error:
+                self._errors[failed.inbox] = failed.error
+                server.is_held |= bool(tools.breaker) and is_outage(failed.error)
+            if failed.is_slow and server.origin:
                 await self._known.note(server.origin, slow=True)
-        # Its host's key would not wait.
+        # The breaker's ordering key takes no delay, so a delayed message stays out of it.
         server.is_held &= server.delay is None
         if gone:
             await self._tell_of(gone)
@@ -231,7 +233,7 @@ class _FanoutPass:
         except Exception as error:
             logger.warning("The permanent-failure hook raised %s.", type(error).__name__)
 
-    async def _enqueue_all(self, servers: list[_Server]) -> None:
+    async def _enqueue_all(self, servers: list[_Destination]) -> None:
         for start in range(0, len(servers), _WAVE):
             await self._save_now_and_then()
             wave = detach(self._enqueue_wave(servers[start : start + _WAVE]))
@@ -243,15 +245,15 @@ class _FanoutPass:
             if self._failure:
                 raise self._failure
 
-    async def _enqueue_wave(self, servers: list[_Server]) -> None:
+    async def _enqueue_wave(self, servers: list[_Destination]) -> None:
         # Those that go the same way share a call, which a queue may send as one request.
-        ways: dict[object, tuple[_Server, list[str]]] = {}
+        ways: dict[object, tuple[_Destination, list[str]]] = {}
         for server in servers:
             way = server.host if server.is_held else (server.key, server.delay)
             ways.setdefault(way, (server, []))[1].extend(self._waiting(server))
         await asyncio.gather(*[self._enqueue(*way) for way in ways.values()])
 
-    async def _enqueue(self, server: _Server, inboxes: list[str]) -> None:
+    async def _enqueue(self, server: _Destination, inboxes: list[str]) -> None:
         try:
             await self._send(server, [self._message(inbox, server.key) for inbox in inboxes])
         except (TypeError, ValueError) as error:
@@ -270,7 +272,7 @@ class _FanoutPass:
         else:
             self._progress.finished.update(inboxes)
 
-    async def _send(self, server: _Server, messages: list[dict[str, Any]]) -> None:
+    async def _send(self, server: _Destination, messages: list[dict[str, Any]]) -> None:
         breaker, key, delay = self._tools.breaker, server.key, server.delay
         owner = key or f"{self._fanout.id}\n{server.origin}"
         if breaker and server.host and server.is_held:
@@ -288,7 +290,7 @@ class _FanoutPass:
     def _read(self, inbox: str) -> OutboxMessage:
         return read_message(OutboxMessage, self._message(inbox))
 
-    def _waiting(self, server: _Server) -> list[str]:
+    def _waiting(self, server: _Destination) -> list[str]:
         return [inbox for inbox in server.inboxes if inbox not in self._progress.finished]
 
     async def _save_now_and_then(self) -> None:

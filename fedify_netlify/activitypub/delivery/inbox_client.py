@@ -22,7 +22,7 @@ _BAD_GATEWAY = 502
 
 
 @dataclass(frozen=True)
-class Parcel:
+class InboxRequest:
     """What is sent, wherever redirects or gateways lead. `key` is an id and a private JWK."""
 
     body: bytes = field(repr=False)
@@ -41,18 +41,18 @@ class InboxClient:
         self._signer = signer
 
     async def post(
-        self, inbox: str, parcel: Parcel, *, alone: bool = True, is_probe: bool = False
+        self, inbox: str, request: InboxRequest, *, alone: bool = True, is_probe: bool = False
     ) -> Response:
         """The answer that decides. Raises DeliveryError if there is none."""
 
         async def knock(target: Target, send_as_is: Send) -> Response:
             async def send(headers: Mapping[str, str]) -> Response:
-                return await send_as_is({"user-agent": parcel.user_agent, **headers})
+                return await send_as_is({"user-agent": request.user_agent, **headers})
 
-            if parcel.key is None:
-                return await send(parcel.headers)
+            if request.key is None:
+                return await send(request.headers)
             signer = self._signer or default_signer()
-            post = SignedPost(target, parcel.headers, parcel.body, *parcel.key, signer)
+            post = SignedPost(target, request.headers, request.body, *request.key, signer)
             first = await self.schemes.first_knock(target.origin, self._first_knock, alone=alone)
             response = await send(await _signed(post, first))
             # Servers meet a scheme that they do not know with any error, even 404 or 500.
@@ -67,7 +67,7 @@ class InboxClient:
                 await self.schemes.learn(target.origin, taken, alone=alone)
             return last
 
-        _, response = await self.client.fetch("POST", inbox, knock, parcel.body)
+        _, response = await self.client.fetch("POST", inbox, knock, request.body)
         return response
 
 

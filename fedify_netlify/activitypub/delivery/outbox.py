@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
-from fedify_netlify.activitypub.delivery.inbox_client import InboxClient, Parcel, asked_wait
+from fedify_netlify.activitypub.delivery.circuits import read_instant
+from fedify_netlify.activitypub.delivery.inbox_client import InboxClient, InboxRequest, asked_wait
 from fedify_netlify.activitypub.errors import ActivityRefusedError
 from fedify_netlify.activitypub.signatures.keys import signing_key
 from fedify_netlify.core.jsontext import stringify
@@ -53,7 +54,7 @@ async def deliver(
     is_probe: bool = False,
 ) -> PermanentFailure | None:
     """Returns if the message is finished with. Otherwise it raises, as a handler does."""
-    parcel = _parcel(message)
+    request = _request_of(message)
     not_before: dict[str, str] = given(message.gateway_not_before, {})
     gone = 0
     failures: list[DeliveryError | RetryAfter] = []
@@ -62,7 +63,7 @@ async def deliver(
             failures.append(_wait(held, f"{inbox} asked for a pause that is not over."))
             continue
         try:
-            response = await inbox_client.post(inbox, parcel, alone=alone, is_probe=is_probe)
+            response = await inbox_client.post(inbox, request, alone=alone, is_probe=is_probe)
         except DeliveryError as error:
             failures.append(error)
             continue
@@ -93,7 +94,7 @@ def _candidates(message: OutboxMessage, attempt: int) -> list[str]:
     return gateways[first:] + gateways[:first]
 
 
-def _parcel(message: OutboxMessage) -> Parcel:
+def _request_of(message: OutboxMessage) -> InboxRequest:
     headers = {}
     for name, value in message.headers.items():
         if not _HEADER_NAME.fullmatch(name) or not (value.isascii() and value.isprintable()):
@@ -108,7 +109,7 @@ def _parcel(message: OutboxMessage) -> Parcel:
     if (key := signing_key(message.keys)) is None:
         logger.warning("Message %r has no RSA key, so it is delivered unsigned.", message.id)
     contact = re.sub(r"[^!-~]", "", message.base_url)
-    return Parcel(body, headers, key, f"fedify-netlify (+{contact})")
+    return InboxRequest(body, headers, key, f"fedify-netlify (+{contact})")
 
 
 def _how_hopeless(failure: DeliveryError | RetryAfter) -> tuple[int, timedelta]:
@@ -125,7 +126,7 @@ def _wait(seconds: float, reason: str) -> RetryAfter:
 
 def _seconds_until(instant: str | None, now: float) -> float:
     try:
-        return datetime.fromisoformat((instant or "").upper()).timestamp() - now
+        return read_instant(instant or "").timestamp() - now
     except ValueError:
         return 0
 

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import MISSING
 
-from fedify_netlify.activitypub.activities import NAMESPACE, actors_of, id_of, types_of
+from fedify_netlify.activitypub.activities import CONTEXT, NAMESPACE, actors_of, id_of, types_of
 from fedify_netlify.activitypub.delivery.fanout import outbox_message
 from fedify_netlify.activitypub.signatures.keys import sender_keys
 from fedify_netlify.core.jsontext import parse, stringify
@@ -50,7 +50,7 @@ def checked_fanout(
     if missing := [need for need, value in needs.items() if not value]:
         raise ValueError(f"The activity needs {' and '.join(missing)}.")
     if "@context" not in members:
-        members = {"@context": NAMESPACE.removesuffix("#"), **members}
+        members = {"@context": CONTEXT, **members}
     return FanoutMessage.model_construct(
         type="fanout",
         id=new_id(),

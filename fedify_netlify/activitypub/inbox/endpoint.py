@@ -15,8 +15,9 @@ from fedify_netlify.activitypub.activities import (
     types_of,
 )
 from fedify_netlify.activitypub.documents import read_document
+from fedify_netlify.activitypub.errors import is_temporary
 from fedify_netlify.activitypub.inbox.attribution import check_attribution, without_unknown_contexts
-from fedify_netlify.activitypub.inbox.key_cache import KeyCache, is_passing
+from fedify_netlify.activitypub.inbox.key_cache import KeyCache
 from fedify_netlify.activitypub.remote import GONE, Remote
 from fedify_netlify.activitypub.scheme_choice import Schemes
 from fedify_netlify.activitypub.signatures.reading import SignatureClaim, read_claims
@@ -141,7 +142,7 @@ class InboxEndpoint:
         except DeliveryError as error:
             # The cause stays in the log, or strangers could map networks with our answers.
             logger.info("The inbox's fetch failed: %s", printable(error))
-            status = 503 if is_passing(error) else 401
+            status = 503 if is_temporary(error) else 401
             raise Refusal(status, "the key, its owner or the original could not be had") from None
 
     async def _vouched(
@@ -150,8 +151,8 @@ class InboxEndpoint:
         try:
             signer = await self._signer(claims, recipient)
         except DeliveryError as error:
-            if farewell := await self._farewell(activity, claims, error, recipient):
-                return _Received(farewell)
+            if deletion := await self._deletion_of_gone_actor(activity, claims, error, recipient):
+                return _Received(deletion)
             raise
         if all(same_id(actor, signer) for actor in actors_of(activity)):
             return _Received(activity)
@@ -174,17 +175,17 @@ class InboxEndpoint:
                 failure = error
         raise failure
 
-    async def _farewell(
+    async def _deletion_of_gone_actor(
         self,
         activity: dict[str, Any],
         claims: list[SignatureClaim],
         error: DeliveryError,
         recipient: str | None,
     ) -> dict[str, Any] | None:
-        """A deleted account's key is gone with it. Its server's word that it is gone will do."""
+        """A deleted account has no key to verify, so its server is asked if it is gone."""
         actor = actors_of(activity)[0]
         is_own_delete = types_of(activity) == ["Delete"] and id_of(activity.get("object")) == actor
-        if not is_own_delete or is_passing(error) or "#" in actor:
+        if not is_own_delete or is_temporary(error) or "#" in actor:
             return None
         asked_already = all(same_id(claim.key_id.partition("#")[0], actor) for claim in claims)
         if not (asked_already and error.status == GONE):

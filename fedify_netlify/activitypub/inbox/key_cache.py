@@ -5,24 +5,23 @@ are stored in a day, and a failure to fetch one is remembered in the process alo
 """
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 from weakref import WeakValueDictionary
 
 from fedify_netlify.activitypub.activities import CONTEXT, as_list, origin_of_id
+from fedify_netlify.activitypub.errors import is_temporary
 from fedify_netlify.activitypub.inbox.key_owners import OwnedKey, fetch_key, owned_key, owner_of
 from fedify_netlify.activitypub.remote import Remote
 from fedify_netlify.activitypub.scheme_choice import Schemes
+from fedify_netlify.activitypub.servers import best_effort
 from fedify_netlify.activitypub.signatures.public_keys import holds
 from fedify_netlify.activitypub.signatures.reading import SignatureClaim
 from fedify_netlify.concurrency.loops import PerLoop
 from fedify_netlify.core import key_prefixes
 from fedify_netlify.core.kv import KvStore
 from fedify_netlify.core.runtime import Runtime
-from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.generated.models.inbox_records import KeyQuota, PemKey, StoredMultikey
 from fedify_netlify.http.errors import DeliveryError
 from fedify_netlify.text.logs import get_logger
@@ -39,7 +38,6 @@ _KEEP_SECONDS = 600
 _REFETCH_SECONDS = 60
 _BRIEF_FAILURE_SECONDS = 5
 _MOST_IN_PROCESS = 2000
-_STORE_SECONDS = 2
 
 _SECURITY = "https://w3id.org/security"
 _PEM_CONTEXT, _MULTIKEY_CONTEXT = f"{_SECURITY}/v1", f"{_SECURITY}/multikey/v1"
@@ -112,7 +110,7 @@ class KeyCache:
             try:
                 key = await fetch_key(self._remote, key_id, recipient)
             except DeliveryError as error:
-                wait = _BRIEF_FAILURE_SECONDS if is_passing(error) else _REFETCH_SECONDS
+                wait = _BRIEF_FAILURE_SECONDS if is_temporary(error) else _REFETCH_SECONDS
                 known.failure, known.next_fetch = error, now + wait
                 raise
             known.failure, known.next_fetch = None, now + _REFETCH_SECONDS if known.key else 0
@@ -126,14 +124,14 @@ class KeyCache:
         return None
 
     async def _read(self, key_id: str) -> OwnedKey | None:
-        async with _only_a_cache("read", key_id):
+        async with best_effort(f"read the public key {key_id[:120]!r}"):
             if kv := self._store_for(key_id):
                 value = _plain_form(await kv.get((*KEY_PREFIX, key_id)))
                 return owned_key(key_id, owner_of(value), value)
         return None
 
     async def _store(self, key: OwnedKey, *, replacing: bool = False) -> bool:
-        async with _only_a_cache("store", key.id):
+        async with best_effort(f"store the public key {key.id[:120]!r}"):
             if (kv := self._store_for(key.id)) and (replacing or await self._take_quota(kv)):
                 await kv.set((*KEY_PREFIX, key.id), _stored_form(key), ttl=_TTL)
                 return True
@@ -159,22 +157,6 @@ class KeyCache:
             return self._kv if self._kv and self._kv.check_key((*KEY_PREFIX, key_id)) else None
         except ValueError:
             return None
-
-
-def is_passing(error: DeliveryError) -> bool:
-    """Whether the same fetch may well succeed later."""
-    if isinstance(error, DoNotRetry):
-        return False
-    return error.status is None or error.status >= 500 or error.status in (408, 429)
-
-
-@asynccontextmanager
-async def _only_a_cache(verb: str, key_id: str) -> AsyncIterator[None]:
-    try:
-        async with asyncio.timeout(_STORE_SECONDS):
-            yield
-    except Exception as error:
-        logger.warning("Could not %s the public key %r: %r", verb, key_id[:120], error)
 
 
 def _plain_form(value: Any) -> dict[str, Any] | None:

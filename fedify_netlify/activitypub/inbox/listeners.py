@@ -1,7 +1,8 @@
 """Hands a received activity to its listener, once."""
 
+import enum
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, Final
+from typing import Any
 
 from fedify_netlify.activitypub.activities import (
     actors_of,
@@ -19,8 +20,6 @@ from fedify_netlify.errors import DoNotRetry
 from fedify_netlify.generated.models.message import InboxMessage
 from fedify_netlify.invocation.user_code import accepts
 
-REFUSED: Final = "refused"
-
 _SUPERTYPES = {
     "TentativeAccept": "Accept",
     "TentativeReject": "Reject",
@@ -32,14 +31,21 @@ _SUPERTYPES = {
 }
 
 
+class Effect(enum.Enum):
+    """What a built-in handler may return, in place of None."""
+
+    BLOCKED = enum.auto()
+    """Its sender is blocked, so the user's listener does not get it."""
+    UNDONE = enum.auto()
+    """It is an Undo, and what it undoes was in effect."""
+    REJECTED = enum.auto()
+    """It is a Follow that was rejected, so its id counts as new if it comes again."""
+
+
 class Listeners:
     def __init__(self, kv: KvStore | None) -> None:
         self.built_in: list[Callable[..., Any]] = []
-        """Run for every activity, before its listener, which one can skip by returning False.
-
-        For an Undo, True says that what it undoes had arrived. After REFUSED, the activity's id
-        counts as new.
-        """
+        """They run for every activity, before its listener, and each may return an Effect."""
         self.count: Callable[[InboxMessage], Awaitable[None]] | None = None
         """Told of each message once, also of one whose activity has been handled before."""
         self._kv = kv
@@ -77,15 +83,15 @@ class Listeners:
             )
         if mark and handled:
             await mark.reopen_undo(handled)
-        verdicts = [await call(hook, activity) for hook in self.built_in]
+        effects = [await call(hook, activity) for hook in self.built_in]
         # Before the listener, since a retry no longer finds in effect what was undone.
-        if verdicts and (undone := self._mark(message, _undone_id(activity))):
-            await _note_undo(undone, mark, was_in_effect=True in verdicts)
-        if name is not None and False not in verdicts:
+        if effects and (undone := self._mark(message, _undone_id(activity))):
+            await _note_undo(undone, mark, was_in_effect=Effect.UNDONE in effects)
+        if name is not None and Effect.BLOCKED not in effects:
             await call(self._by_type[name], activity)
         if mark and handled:
             await mark.set(
-                [NO_INBOX] if REFUSED in verdicts else [*handled.inboxes, message.identifier]
+                [NO_INBOX] if Effect.REJECTED in effects else [*handled.inboxes, message.identifier]
             )
 
     async def release(self, base_url: str, activity_id: str | None) -> None:
@@ -108,7 +114,7 @@ def vouched_form(message: InboxMessage) -> dict[str, Any]:
 async def _note_undo(undone: Mark, undo: Mark | None, *, was_in_effect: bool) -> None:
     if was_in_effect or ((record := await undone.read()) and record.inboxes):
         await undone.reopen(undo)
-    # With no record, this skips what is still on its way, as when its first delivery failed.
+    # If the undone activity has not arrived yet, this mark has it skipped when it does.
     await undone.set(None)
 
 

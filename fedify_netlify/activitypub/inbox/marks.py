@@ -50,7 +50,7 @@ class Mark:
         await self.kv.set(self._record_key, record, ttl=_RECORD_TTL)
 
     async def reopen_undo(self, record: HandledInboxes) -> None:
-        """Those servers give its next Undo the old id too."""
+        """A server that reuses a Follow's id also reuses that of its Undo."""
         if undo := given(record.undo, None):
             await self.kv.set((*_RECORD_PREFIX, undo), _nowhere(), ttl=_RECORD_TTL)
 

@@ -55,14 +55,14 @@ def reaction_in(activity: Mapping[str, Any], origin: str) -> Reaction | None:
     actor, types, inner = actors_of(activity)[0], types_of(activity), activity.get("object")
     if "Undo" in types:
         if isinstance(inner, Mapping) and is_by(actor, inner, inner.get("actor", actor)):
-            return _approval(inner, actor, origin, undone=True)
+            return _like_or_boost(inner, actor, origin, undone=True)
         return None
     if "Create" in types or "Update" in types:
         return _reply(activity, inner, actor, origin) if isinstance(inner, Mapping) else None
-    return _approval(activity, actor, origin, undone=False)
+    return _like_or_boost(activity, actor, origin, undone=False)
 
 
-def _approval(
+def _like_or_boost(
     activity: Mapping[str, Any], actor: str, origin: str, *, undone: bool
 ) -> Reaction | None:
     kind = next((_KINDS[name] for name in types_of(activity) if name in _KINDS), None)

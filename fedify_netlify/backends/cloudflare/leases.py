@@ -27,7 +27,7 @@ logger = get_logger()
 
 LONGEST_LEASE = timedelta(hours=12)
 
-# Messages that end together then share one call of the account's allowance.
+# A short wait lets one request settle several messages, which spares the rate limit.
 _GATHERING_SECONDS = 0.05
 
 

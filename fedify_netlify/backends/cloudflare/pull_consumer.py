@@ -35,7 +35,7 @@ HOLDING_SECONDS = 30.0
 # Beyond a message's wait and run, for the calls before and after.
 _LEASE_MARGIN = timedelta(minutes=1)
 _LAST_PULL_SECONDS = 5
-# Places that come free together are then filled by one call of the account's allowance.
+# A short wait lets one pull replace several finished messages, which spares the rate limit.
 _GATHERING_SECONDS = 0.05
 _REMEMBERED_DEATHS = 10_000
 

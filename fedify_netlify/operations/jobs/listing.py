@@ -27,12 +27,13 @@ _READS_A_ROUND = 50
 
 # When a job was enqueued, its id and its queue. Not a class, since a listing makes thousands.
 _Place = tuple[int, str, str]
-# Between an id and a shared note's name. That sorts just ahead of its jobs, and is read only then.
+# Joins an id and a shared note's name into a placeholder, which sorts just ahead of the note's
+# jobs. The note is read only when a page gets that far.
 _GROUP = "~"
 
 
 class _Facts(NamedTuple):
-    """What cannot change. A state is among it once it is done or cancelled."""
+    """The parts of a job that cannot change. `state` is None until it is done or cancelled."""
 
     enqueued_at: int
     task: str
@@ -220,7 +221,7 @@ async def _read(
 
 
 def _may_return(record: JobRecord | None) -> bool:
-    """As the retry of a dead letter makes it."""
+    """Whether the job may run again, as it does when its dead letter is retried."""
     return record is not None and record.state not in ("done", "cancelled")
 
 

@@ -26,7 +26,7 @@ from fedify_netlify.ordering.ledger import PARKED_PREFIX, RECORD_PREFIX
 GcAction = Literal["count", "shrink", "remove"]
 
 _NEVER_EXPIRING = (SHARED_ORDERING_PREFIX, RECORD_PREFIX, PARKED_PREFIX)
-# Each value under those prefixes takes more, and a tombstone less.
+# Every live value under those prefixes is at least this large, and a tombstone is smaller.
 _LEAST_LIVE_BYTES = 50
 
 

@@ -52,7 +52,7 @@ def retry_refusal(site: NetlifySite, letter: DeadLetter, *, out_of_order: bool) 
 async def dispose(
     site: NetlifySite, stores: StateStores, letters: Sequence[DeadLetter], disposal: Disposal
 ) -> AsyncIterator[None]:
-    """In batches that Netlify can find. Each one that goes brings later ones within its reach."""
+    """Netlify finds only its first 1,000 dead letters, so they are listed again for each batch."""
     work, left = _Disposer(site, stores, disposal.wait, disposal.outcome), list(letters)
     while left:
         reachable = await stores.reachable_dead_letters()
@@ -118,7 +118,7 @@ class _Disposer:
         await self._manage("delete", letters, _ASKED)
 
     async def _tell_if_unseen(self, letter: DeadLetter) -> None:
-        """Its note is about to go, and no sweep may have told its job yet."""
+        """Tells its job that it died, if the sweep has not, since its note is about to go."""
         waiting = self.site.queues[letter.queue].driver.waiting()
         if waiting.notes and isinstance(letter.data, dict):
             note = await waiting.notes.read(letter.id)

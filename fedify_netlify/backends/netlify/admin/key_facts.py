@@ -74,7 +74,7 @@ class KeyFacts:
 
 
 async def current_view(ledger: Ledger, now: int) -> View:
-    """As the next consumer will find it, which ends a claim that has run out."""
+    """The key's state, with an expired claim ended, as the next consumer would do."""
     view = await ledger.read()
     return View(view.state, records.expire_claim(view.record, now))
 

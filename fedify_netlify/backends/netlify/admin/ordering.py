@@ -1,4 +1,4 @@
-"""Lets an ordering key go on: by the operator's word, or by proof."""
+"""Unblocks an ordering key: skips the sequences that are named, or releases dead ones."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -18,7 +18,7 @@ from fedify_netlify.text.printing import span
 
 # An event is in no store while the router passes it on, or before its producer has sent it.
 SECOND_LOOK_SECONDS = 1.0
-# Nor while its function starts cold, which a skip must outwait.
+# It is also in no store while its function starts cold, so a skip waits this much longer.
 _COLD_START_PAUSES = 10
 _MOST_STRETCHES = 20
 

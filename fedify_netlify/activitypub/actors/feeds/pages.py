@@ -28,7 +28,7 @@ class Page:
     html: str = ""
 
     def shows(self, post: Json) -> bool:
-        """A notice of removal, or a page that answers every path, does not."""
+        """Whether it has the post's words, unlike a notice of removal or a catch-all page."""
         words = _words(f"{post.get('name', '')} {words_of(post.get('content', ''))}")
         found = words & _words(words_of(self.html))
         return bool(found) and len(found) >= _ENOUGH_OF_THE_WORDS * len(words)

@@ -15,8 +15,8 @@ import nh3
 from fedify_netlify.activitypub.activities import as_list
 from fedify_netlify.activitypub.actors.documents import paragraphs
 from fedify_netlify.activitypub.actors.errors import FeedError
-from fedify_netlify.activitypub.actors.feed_entries import FeedEntry
-from fedify_netlify.activitypub.actors.feed_repair import legible, repaired
+from fedify_netlify.activitypub.actors.feeds.entries import FeedEntry
+from fedify_netlify.activitypub.actors.feeds.repair import legible, repaired
 from fedify_netlify.activitypub.actors.followers import web_url
 from fedify_netlify.activitypub.actors.home import Json
 from fedify_netlify.activitypub.sanitizing import words_of

@@ -7,7 +7,7 @@ needless Update does less harm than a correction that never arrives.
 from datetime import datetime
 from itertools import pairwise
 
-from fedify_netlify.activitypub.actors.feed_entries import FeedEntry
+from fedify_netlify.activitypub.actors.feeds.entries import FeedEntry
 from fedify_netlify.activitypub.actors.home import digest
 from fedify_netlify.activitypub.actors.posts import read_post
 from fedify_netlify.activitypub.actors.sender import ActorSender

@@ -1,4 +1,4 @@
-"""Shares out a full record, so that whoever sends the most is the one who loses room."""
+"""Trims a record that is too large, at the expense of whoever has sent the most."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -25,7 +25,7 @@ def domain_of(url: str) -> str:
 
 
 def fitted(items: Sequence[T], max_bytes: int, choose: Callable[[list[int]], int]) -> list[T]:
-    """Takes from the largest account of the largest domain. `choose` picks among its places."""
+    """Drops items of the largest account of the largest domain. `choose` picks their indexes."""
     sizes = {place: len(stringify(item).encode()) + 1 for place, item in enumerate(items)}
     while sum(sizes.values()) > max_bytes:
         places = list(sizes)

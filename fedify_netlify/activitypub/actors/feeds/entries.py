@@ -39,7 +39,7 @@ class FeedEntry:
     covers: tuple[str, ...] = ()
     """Pictures that the feed names beside the text."""
     claims_date: bool = False
-    """True also for a date that stands for none."""
+    """Whether the feed gives a date, even a placeholder such as 0001-01-01."""
 
     @property
     def slug(self) -> str:
@@ -49,7 +49,7 @@ class FeedEntry:
         return path if fits else digest(self.id)
 
     @property
-    def filing(self) -> str:
+    def filter_digest(self) -> str:
         """A digest of it that changes with what `matches` looks at."""
         return digest(stringify([self.id, urlsplit(self.url or "").path, sorted(self.categories)]))
 

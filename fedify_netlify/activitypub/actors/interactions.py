@@ -13,10 +13,10 @@ from fedify_netlify.core.wire import given
 from fedify_netlify.errors import PayloadTooLargeError
 from fedify_netlify.generated.models.actor_records import ApprovalRecord
 
-Approval = Literal["Like", "Announce"]
+ReactionType = Literal["Like", "Announce"]
 
 
-class Acts:
+class Interactions:
     def __init__(self, sender: ActorSender, following: Followers) -> None:
         self._sender = sender
         self._home = sender.home
@@ -38,8 +38,7 @@ class Acts:
         handle = f"@{name.removeprefix('@')}".lower()
         found = {
             account: stored
-            for approved in (True, False)
-            async for account, stored in self._following.all(approved=approved)
+            async for account, stored in self._following.all(approved=None)
             if name == account or handle == given(stored.handle, "").lower()
         }
         await self._home.known_address()
@@ -57,7 +56,7 @@ class Acts:
         else:
             await self._following.remove([account], lambda old: follow_id in (None, old.follow))
 
-    async def approve(self, kind: Approval, url: str) -> None:
+    async def react(self, kind: ReactionType, url: str) -> None:
         post = await self._sender.fetch(url)
         author = id_of(next(iter(as_list(post.get("attributedTo"))), None))
         inboxes = inboxes_of(await self._sender.fetch(author)) if author else None
@@ -74,7 +73,7 @@ class Acts:
         record = await self._home.edit(ApprovalRecord, key, lambda first: first or new) or new
         await self._send(record.activity, record)
 
-    async def take_back(self, kind: Approval, url: str) -> bool:
+    async def undo(self, kind: ReactionType, url: str) -> bool:
         key = self._key(kind, url)
         record = await self._home.read(ApprovalRecord, key)
         if record is None and (post := await self._home.lookup(url, self._sender.name)):
@@ -93,5 +92,5 @@ class Acts:
         is_boost = record.activity["type"] == "Announce"
         await self._sender.send(activity, to_followers=is_boost, others=record.recipients)
 
-    def _key(self, kind: Approval, post_id: str) -> tuple[str, ...]:
+    def _key(self, kind: ReactionType, post_id: str) -> tuple[str, ...]:
         return ("approvals", self._sender.name, kind, digest(post_id))

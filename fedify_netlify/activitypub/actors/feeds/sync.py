@@ -11,12 +11,12 @@ from pydantic_core import MISSING
 
 from fedify_netlify.activitypub.activities import origin_of_id
 from fedify_netlify.activitypub.actors.errors import FeedError, NotFoundError
-from fedify_netlify.activitypub.actors.feed_entries import MAX_POST_BYTES, FeedEntry, page_key
 from fedify_netlify.activitypub.actors.feed_merging import is_news
-from fedify_netlify.activitypub.actors.feed_pages import Page, Pages
-from fedify_netlify.activitypub.actors.feed_turns import feed_turn
-from fedify_netlify.activitypub.actors.feed_upgrade import silent_slugs
-from fedify_netlify.activitypub.actors.feeds import read_feed
+from fedify_netlify.activitypub.actors.feeds.entries import MAX_POST_BYTES, FeedEntry, page_key
+from fedify_netlify.activitypub.actors.feeds.pages import Page, Pages
+from fedify_netlify.activitypub.actors.feeds.reading import read_feed
+from fedify_netlify.activitypub.actors.feeds.turns import feed_turn
+from fedify_netlify.activitypub.actors.feeds.upgrade import silent_slugs
 from fedify_netlify.activitypub.actors.home import digest
 from fedify_netlify.activitypub.actors.posts import (
     GRACE,
@@ -77,13 +77,13 @@ class _FeedSync:
         self._saved: FeedRecord | None = None
         self._silent: set[str] = set()
         self._left_out: list[FeedEntry] = []
-        """They count as archive while they are filed as now, so a wider `only` announces none."""
+        """Those that `only` or `skip` exclude. If a filter is widened, they are not announced."""
         self._max_bytes = min(MAX_POST_BYTES, int(publisher.max_post_bytes * 0.9))
 
     async def is_needless(self) -> bool:
         entries = self._choose(await self._entries())
         record = await self._home.read(FeedRecord, self._key)
-        if record is None or not {e.filing for e in self._left_out} <= {*record.archive}:
+        if record is None or not {e.filter_digest for e in self._left_out} <= {*record.archive}:
             return False
         self._known = record.entries
         for entry in entries:
@@ -106,7 +106,7 @@ class _FeedSync:
         return True
 
     async def _pass_turn(self, checked: list[str]) -> None:
-        """It only says which pages are next, so it need not wait for a run that is at work."""
+        """Notes when these pages were checked. That needs no lease, as it changes no post."""
 
         def change(record: FeedRecord | None) -> FeedRecord | None:
             for key in checked:
@@ -131,7 +131,7 @@ class _FeedSync:
         quiet = {*record.archive}
         oldest = datetime.fromisoformat(given(record.oldest, "0001-01-01T00:00:00Z"))
         new = [entry for entry in entries if digest(entry.id) not in self._known]
-        news = [e for e in new if quiet.isdisjoint((digest(e.id), e.filing))]
+        news = [e for e in new if quiet.isdisjoint((digest(e.id), e.filter_digest))]
         news = [entry for entry in news if (entry.published or _LAST) >= oldest]
         if any(entry.claims_date for entry in entries):
             # Among dated posts, an undated entry is a page such as "About".
@@ -301,7 +301,7 @@ class _FeedSync:
         return str(stored["id"])
 
     async def _free_slug(self, entry: FeedEntry) -> str:
-        """A deleted post's is used up."""
+        """The slug of a deleted post is never used again."""
         for number in count(1):
             slug = entry.slug if number == 1 else f"{entry.slug}-{number}"
             if slug in self._slugs:
@@ -342,7 +342,7 @@ class _FeedSync:
             if record:
                 record.entries, record.silent = dict(by_age[:MAX_ENTRIES]), sorted(self._silent)
                 quiet = dict.fromkeys(
-                    [*record.archive, *(entry.filing for entry in self._left_out)]
+                    [*record.archive, *(entry.filter_digest for entry in self._left_out)]
                 )
                 record.archive = [key for key in quiet if key not in self._known][-MAX_ENTRIES:]
             return record

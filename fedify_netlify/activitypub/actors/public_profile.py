@@ -14,7 +14,7 @@ from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.actor_records import ProfileRecord
 
 
-class Identity:
+class PublicProfile:
     def __init__(self, sender: ActorSender) -> None:
         self._sender = sender
         self._home = sender.home
@@ -66,11 +66,11 @@ class Identity:
             await self._amend(announced=state)
 
     async def announce_new_settings(self) -> None:
-        """For a site with no task at a deploy. The first settings that it sees are no news."""
+        """For a site with no task at a deploy. The first call only records the settings."""
         known = (await self._record()).deployed
         if known == self._settings():
             return
-        if known is not MISSING and [account async for account, _ in self._sender.followers.all()]:
+        if known is not MISSING and await self._sender.followers.count():
             await self.announce(only_if_changed=True)
         await self.note_deploy(is_applied=True)
 

@@ -1,0 +1,1 @@
+"""Makes an actor's posts from an Atom, RSS or JSON feed."""

@@ -2,7 +2,15 @@ import argparse
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
-from fedify_netlify.cli.options import add_config, add_json, add_yes, choose, duration, wrong_call
+from fedify_netlify.cli.options import (
+    add_config,
+    add_json,
+    add_reveal,
+    add_yes,
+    choose,
+    duration,
+    wrong_call,
+)
 from fedify_netlify.cli.running import carry_out, report_of, run_on
 from fedify_netlify.cli.terminal import ProgressBar, confirm, note, print_report, say
 from fedify_netlify.core.durations import instant_text
@@ -43,9 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
             )
             add_yes(action)
         if name == "show":
-            action.add_argument(
-                "--reveal", action="store_true", help="print passwords, tokens and private keys too"
-            )
+            add_reveal(action)
         if name == "retry":
             action.add_argument(
                 "--out-of-order",

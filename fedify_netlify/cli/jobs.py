@@ -1,7 +1,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from fedify_netlify.cli.options import add_config, add_json, add_yes, choose, wrong_call
+from fedify_netlify.cli.options import add_config, add_json, add_reveal, add_yes, choose, wrong_call
 from fedify_netlify.cli.running import run_on
 from fedify_netlify.cli.terminal import confirm, note, print_report, say
 from fedify_netlify.core.durations import instant_text, time_text
@@ -43,9 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         else:
             action.add_argument("ids", nargs="+", metavar="ID", help="a job's id")
         if name == "show":
-            action.add_argument(
-                "--reveal", action="store_true", help="print passwords, tokens and private keys too"
-            )
+            add_reveal(action)
         if name == "retry":
             action.add_argument(
                 "--rerun",

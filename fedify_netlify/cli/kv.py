@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from fedify_netlify.cli.options import add_config, add_json, add_yes
+from fedify_netlify.cli.options import add_config, add_json, add_reveal, add_yes
 from fedify_netlify.cli.terminal import note
 from fedify_netlify.errors import ConfigError, FedifyNetlifyError
 
@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _get(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("key", metavar="KEY", nargs="+", action=_Key, help=_KEY_HELP)
-    _add_reveal(parser)
+    add_reveal(parser)
 
 
 def _set(parser: argparse.ArgumentParser) -> None:
@@ -85,7 +85,7 @@ def _list(parser: argparse.ArgumentParser) -> None:
     _add_selection(parser)
     parser.add_argument("--keys", action="store_true", help="leave out values and expiries")
     parser.add_argument("--limit", metavar="N", type=_count, help="stop after N entries")
-    _add_reveal(parser)
+    add_reveal(parser)
     _add_rate(parser)
 
 
@@ -159,12 +159,6 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
 def _add_prefix(parser: argparse.ArgumentParser, summary: str) -> None:
     parser.add_argument(
         "--prefix", metavar="PART", nargs="+", action=_Key, default=(), help=summary
-    )
-
-
-def _add_reveal(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--reveal", action="store_true", help="show passwords, tokens and private keys too"
     )
 
 

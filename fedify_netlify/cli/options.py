@@ -25,6 +25,12 @@ def add_yes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-y", "--yes", action="store_true", help="carry out the plan unasked")
 
 
+def add_reveal(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--reveal", action="store_true", help="show passwords, tokens and private keys too"
+    )
+
+
 def wrong_call(message: str) -> NoReturn:
     print(f"error: {message}", file=sys.stderr)
     raise SystemExit(2)

@@ -14,7 +14,7 @@ from fedify_netlify.errors import FedifyNetlifyError
 _WITHOUT_MODELS = {"function_channel.schema.json"}
 # Each only lists its shapes at the top, and the code always knows which one it has.
 _WITHOUT_ROOT = {"actor_records", "inbox_records", "job_reports", "kv_backup", "kv_report"}
-_WITHOUT_ROOT |= {"pack_records", "queue_reports", "send_report"}
+_WITHOUT_ROOT |= {"actor_reports", "pack_records", "queue_reports", "send_report"}
 _REPORT_OPTIONS: dict[str, Any] = {
     # A report prints every member, and is made from the few that are known at its start.
     "apply_default_values_for_required_fields": True,

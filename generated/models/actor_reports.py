@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal
 from fedify_netlify.generated.base import Model
 from pydantic import Field, StrictBool, StrictInt, StrictStr
 from pydantic_core import MISSING
-from typing_extensions import TypeAliasType
 
 
 class ActorStatus(Model):
@@ -115,21 +114,3 @@ class DomainChangeReport(Model):
     old: Annotated[StrictStr, Field(description='The origin that the actors leave.')]
     new: StrictStr
     moves: list[AccountMove]
-
-
-ActorReport = TypeAliasType(
-    "ActorReport",
-    Annotated[
-        ActorsReport
-        | PostsReport
-        | AccountsReport
-        | BlockedReport
-        | DomainChangeReport
-        | ActionReport
-        | FeedChanges,
-        Field(
-            description='What the `actors` commands print with `--json`. The reports of reactions and notifications are beside those records, in actor_records.schema.json.',
-            title='ActorReport',
-        ),
-    ],
-)

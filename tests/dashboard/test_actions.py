@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from fedify_netlify import Runtime, load
 from fedify_netlify.concurrency import bridge
-from fedify_netlify.dashboard.board import Board, Fields
+from fedify_netlify.dashboard.board import Board, Form
 from fedify_netlify.dashboard.readings import Readings
 from fedify_netlify.dashboard.views import job_changes
 from fedify_netlify.errors import DeployContextError, PayloadTooLargeError
@@ -277,7 +277,7 @@ def test_a_deploy_context_refuses_before_any_plan(dev):
         (job_changes.retry, {"id": failed.id}),
     ]:
         with pytest.raises(DeployContextError, match="runs only in production"):
-            bridge.wait(partial(prepare, board, Fields(form)))
+            bridge.wait(partial(prepare, board, Form(form)))
     bridge.wait(site.aclose)
     waiting.cancel()
 

@@ -66,9 +66,7 @@ class Receiver:
             await self._forget_account(sender)
         elif "Delete" in types:
             await self._conversations.withdraw(sender, id_of(thing))
-            await self._drop_notifications(
-                sender, lambda notification: notification.id == id_of(thing)
-            )
+            await self._drop_notifications(sender, lambda kept: kept.id == id_of(thing))
         elif "Update" in types and id_of(thing) == sender and isinstance(thing, dict):
             await self._refresh(sender, thing)
         elif {"Create", "Update"} & {*types} and isinstance(thing, dict):

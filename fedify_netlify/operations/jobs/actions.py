@@ -147,10 +147,8 @@ async def enqueue_job(
     ordering_key: str | None = None,
 ) -> str:
     """Returns the job's id. A payload that does not fit the task raises TaskDataError."""
-    plain, sending = (
-        _plain(site, queue, task, payload),
-        Sending(delay=delay, ordering_key=ordering_key),
-    )
+    plain = _plain(site, queue, task, payload)
+    sending = Sending(delay=delay, ordering_key=ordering_key)
     return (await site.federation(queue)._tasks.enqueue(task, [plain], sending))[0].id
 
 
@@ -164,10 +162,8 @@ def check_job(
     ordering_key: str | None,
 ) -> None:
     """Raises what `enqueue_job` would for a wrong payload, delay or key, and sends nothing."""
-    plain, sending = (
-        _plain(site, queue, task, payload),
-        Sending(delay=delay, ordering_key=ordering_key),
-    )
+    plain = _plain(site, queue, task, payload)
+    sending = Sending(delay=delay, ordering_key=ordering_key)
     site.federation(queue)._tasks.check(task, plain, sending)
 
 

@@ -17,9 +17,9 @@ CACHE_VARIABLE = "FEDIFY_NETLIFY_CACHE"
 
 # Of each kind. Netlify uploads the whole cache after each build.
 _LAYERS_KEPT = 4
-_SHAPE_A_LAYER = ("cache", "conda", "size", "toolchain")
+_SHAPE_A_LAYER = ("bytecode", "cache", "conda", "size", "toolchain")
 _SHAPE_A_KIND = {
-    "python": ("interpreter", "zipping"),
+    "python": ("interpreter",),
     "packages": ("dependencies", "interpreter", "syntax", "trimming"),
     "imports": ("functions", "needs", "shares", "syntax"),
 }

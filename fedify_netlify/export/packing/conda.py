@@ -18,7 +18,12 @@ def this_platform() -> str:
 
 
 def install(
-    specs: Sequence[str], prefix: Path, *, for_lambda: bool = False, final_prefix: str | None = None
+    specs: Sequence[str],
+    prefix: Path,
+    *,
+    for_lambda: bool = False,
+    final_prefix: str | None = None,
+    without: Sequence[str] = (),
 ) -> None:
     """For this machine, unless `for_lambda`. `final_prefix` is the path that files then name."""
     import rattler
@@ -40,7 +45,7 @@ def install(
             ["conda-forge"], specs, platforms=[platform, "noarch"], virtual_packages=virtual
         )
         await rattler.install(
-            records,
+            [record for record in records if record.name.normalized not in without],
             prefix,
             platform=platform,
             execute_link_scripts=False,

@@ -30,8 +30,8 @@ from fedify_netlify.export.packing.trimming import trim
 
 _OPTIONS = (
     "--python-platform=x86_64-manylinux_{}_{}".format(*LAMBDA_GLIBC),
-    # What is installed is then stripped in place, which must not reach uv's cache.
-    "--link-mode=copy",
+    # Not the user's mode, which may be symbolic links. Across file systems, uv copies.
+    "--link-mode=hardlink",
     *("--no-sources", "--no-compile-bytecode", "--no-progress", "--color=never", "--quiet"),
 )
 _OWN_INFO = f"fedify_netlify-{VERSION}.dist-info"

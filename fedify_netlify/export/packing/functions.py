@@ -65,14 +65,16 @@ class Functions:
         for lines in listed.values():
             self.wanted.add_list(lines)
         self._wants = {}
-        # cryptography is always installed, since a project may import it without listing it.
-        own = [*needs.ALWAYS, needs.FOR_KEYS]
+        own = [*needs.ALWAYS]
         django = site.config.django is not MISSING
         for name, reach in reaches(self.sources, entries, django=django).items():
             lines = [*needs.ALWAYS, *([] if name in listed else [needs.FOR_APPS])]
             if name in listed or "fedify_netlify" in reach.imported | reach.quoted:
                 lines += needs.needs(site, reach.names, self.wanted.extras)
             own += lines
+            # The code, or any package of the project's, may import it without listing it.
+            if self.wanted.packages or "cryptography" in reach.imported | reach.quoted:
+                own.append(needs.FOR_KEYS)
             self._wants[name] = Wants([*lines, *listed.get(name, ())], reach)
         self.own = sorted(set(own))
         """What this package needs, in any of them."""

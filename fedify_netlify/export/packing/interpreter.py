@@ -34,7 +34,9 @@ def write_interpreter(target: Path, toolchain: Toolchain) -> None:
     archive = target / "lib" / f"{library.name.replace('.', '')}.zip"
     archive.parent.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor() as threads:
-        zipping = threads.submit(toolchain.zip_bytecode, library, _modules(library), archive)
+        zipping = threads.submit(
+            toolchain.write_bytecode, library.parent, _modules(library), target=archive
+        )
         binaries = {prefix / "bin" / library.name: target / "bin" / "python3"}
         for module in (library / "lib-dynload").glob("*.so"):
             if not module.name.startswith(_LEFT_OUT_EXTENSIONS):
@@ -48,41 +50,33 @@ def write_interpreter(target: Path, toolchain: Toolchain) -> None:
 
 
 def _modules(library: Path) -> list[str]:
-    """The paths, within it, of the sources that are packed."""
+    """The paths, from its parent, of the sources that are packed."""
     patterns = [*_LEFT_OUT_FOLDERS, *LEFT_OUT_MODULES, *(f"{m}.py" for m in LEFT_OUT_MODULES)]
     left_out, files = shutil.ignore_patterns(*patterns), list[Path]()
     for folder, inner, names in os.walk(library):
         inner[:] = set(inner) - left_out(folder, inner)
         files += (Path(folder, name) for name in set(names) - left_out(folder, names))
-    return sorted(file.relative_to(library).as_posix() for file in files if file.suffix == ".py")
+    return sorted(
+        file.relative_to(library.parent).as_posix() for file in files if file.suffix == ".py"
+    )
 
 
 def _linked_libraries(binaries: Iterable[Path], folder: Path) -> dict[str, Path]:
     """By the name that they are asked for. What conda-forge lacks is the system's, such as libc."""
-    files = [file for file in folder.glob("lib*.so*") if _is_elf(file)]
-    offered = {name: file for file in files for name in _dynamic_names(file, "soname")}
     linked: dict[str, Path] = {}
     pending = list(binaries)
     while pending:
-        for name in _dynamic_names(pending.pop(), "needed"):
-            if name in offered and name not in linked:
-                linked[name] = offered[name]
-                pending.append(offered[name])
+        for name in _needed_libraries(pending.pop()):
+            if name not in linked and (folder / name).exists():
+                linked[name] = (folder / name).resolve()
+                pending.append(linked[name])
     return linked
 
 
-def _is_elf(file: Path) -> bool:
-    if file.is_symlink():
-        return False
-    with file.open("rb") as stream:
-        return stream.read(4) == b"\x7fELF"
-
-
-def _dynamic_names(binary: Path, kind: str) -> list[str]:
+def _needed_libraries(binary: Path) -> list[str]:
     with binary.open("rb") as stream:
         sections = ELFFile(stream).iter_sections("SHT_DYNAMIC")
-        tags = [tag for section in sections for tag in section.iter_tags(f"DT_{kind.upper()}")]  # type: ignore[attr-defined]
-        return [getattr(tag, kind) for tag in tags]
+        return [tag.needed for section in sections for tag in section.iter_tags("DT_NEEDED")]  # type: ignore[attr-defined]
 
 
 def has_symbols(file: Path) -> bool:
@@ -115,6 +109,8 @@ def copy_stripped(binary: Path, target: Path) -> None:
     struct.pack_into("<Q", content, 0x28, 0)
     struct.pack_into("<HH", content, 0x3C, 0, 0)
     target.parent.mkdir(parents=True, exist_ok=True)
+    # An installed file is a link into uv's cache, and must not be written to.
+    target.unlink(missing_ok=True)
     target.write_bytes(content)
     target.chmod(0o755)
 

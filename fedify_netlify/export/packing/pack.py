@@ -211,7 +211,7 @@ def _own_package(cache: Cache, toolchain: Toolchain) -> Layer:
 
     def fill(target: Path) -> None:
         _copy_files(files, target)
-        toolchain.compile(target)
+        toolchain.compile(target, origin=_OWN_PACKAGE.parent)
 
     contents = [
         (place, hashlib.sha256(file.read_bytes()).digest()) for place, file in files.items()

@@ -1,8 +1,8 @@
 """Keeps a pack within what Netlify deploys."""
 
+import os
 import zlib
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,9 @@ FORMER_ZIPPED_LIMIT = 50_000_000
 MAX_UNZIPPED_BYTES = 250_000_000
 # Zipped and unzipped: the function itself, with Netlify's SDK and bootstrap.
 _REST_OF_BUNDLE_BYTES = (450_000, 1_300_000)
-# The zlib of some versions of Node deflates less than Python's.
+# To deflate every block would take a sixth of a first build.
+_BLOCK_BYTES, _SAMPLE_STEP = 1 << 15, 8
+# A sample may flatter, and the zlib of some versions of Node deflates less than Python's.
 _DEFLATE_MARGIN = 1.01
 # An entry's headers hold its path twice. This is they, with the path as far as site-packages.
 _ZIP_ENTRY_BYTES = 92 + 2 * 57
@@ -31,16 +33,20 @@ class BundleSize:
 
 
 def measure(folder: Path) -> Sizes:
-    files = [file for file in folder.rglob("*") if file.is_file()]
+    kinds: dict[tuple[str, str], dict[str, int]] = {}
+    for above, _, names in os.walk(folder):
+        start = Path(above).relative_to(folder).parts
+        for name in names:
+            # A wheel keeps the libraries that it links to in a folder beside the package.
+            part = (*start, name)[0].removesuffix(".libs")
+            files = kinds.setdefault((part, os.path.splitext(name)[1]), {})
+            files["/".join([*start, name])] = os.path.getsize(os.path.join(above, name))
     zipped: Counter[str] = Counter()
     unzipped: Counter[str] = Counter()
-    with ThreadPoolExecutor() as threads:
-        for file, deflated in zip(files, threads.map(_deflated_size, files), strict=True):
-            # A wheel keeps the libraries that it links to in a folder beside the package.
-            place = file.relative_to(folder)
-            part = place.parts[0].removesuffix(".libs")
-            zipped[part] += int(deflated * _DEFLATE_MARGIN) + _ZIP_ENTRY_BYTES + 2 * len(str(place))
-            unzipped[part] += file.stat().st_size
+    for (part, _), files in kinds.items():
+        total, headers = sum(files.values()), sum(_ZIP_ENTRY_BYTES + 2 * len(n) for n in files)
+        zipped[part] += int(total * _deflation(folder, files) * _DEFLATE_MARGIN) + headers
+        unzipped[part] += total
     return {part: (zipped[part], unzipped[part]) for part in zipped}
 
 
@@ -80,10 +86,13 @@ def megabytes(count: int) -> str:
     return f"{count / 1e6:.1f} MB"
 
 
-def _deflated_size(file: Path) -> int:
-    """At the level that Netlify's bundler uses."""
-    compressor, size = zlib.compressobj(zlib.Z_BEST_SPEED), 0
-    with file.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            size += len(compressor.compress(block))
-    return size + len(compressor.flush())
+def _deflation(folder: Path, files: dict[str, int]) -> float:
+    """The share of their bytes that is left, in a sample, at the level of Netlify's bundler."""
+    blocks = [(n, start) for n in sorted(files) for start in range(0, files[n], _BLOCK_BYTES)]
+    read = deflated = 0
+    for name, start in blocks[:: min(_SAMPLE_STEP, 1 + len(blocks) // _SAMPLE_STEP)]:
+        with (folder / name).open("rb") as stream:
+            stream.seek(start)
+            read += len(block := stream.read(_BLOCK_BYTES))
+        deflated += len(zlib.compress(block, zlib.Z_BEST_SPEED, wbits=-15))
+    return deflated / read if read else 0

@@ -1,20 +1,27 @@
 """A Python of the pack's version that runs on this machine: it compiles, and reads syntax."""
 
 import json
+import math
 import os
 import platform
 import shutil
+import struct
 import subprocess
 import sys
 from collections.abc import Sequence
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from pathlib import Path
 
-from fedify_netlify.export.packing import BuildError, conda, syntax, zipping
+from fedify_netlify.export.packing import BuildError, bytecode, conda, syntax
 from fedify_netlify.export.packing.cache import Cache
 from fedify_netlify.export.packing.syntax import Code
 
 LICENCES = "licences"
+
+_FILES_WORTH_A_PROCESS = 200
+# They serve what the pack leaves out, and have half of all the files.
+_NOT_INSTALLED = ("ld_impl_linux-64", "ncurses", "readline", "tk", "tzdata")
 
 
 def python_spec(version: str) -> str:
@@ -31,6 +38,20 @@ def why_pack_cannot_run() -> str | None:
     if library != "glibc" or tuple(map(int, version.split(".")[:2])) < conda.LAMBDA_GLIBC:
         return "this machine lacks glibc {}.{}".format(*conda.LAMBDA_GLIBC)
     return None
+
+
+def _date_bytecode(library: Path) -> None:
+    """Packaging has shifted the sources' times, so Python would compile each of them again."""
+    for file in library.rglob("__pycache__/*.pyc"):
+        source = file.parent.with_name(f"{file.name.partition('.')[0]}.py")
+        if source.is_file():
+            content, status = bytearray(file.read_bytes()), source.stat()
+            flags, _, size = struct.unpack_from("<3I", content, 4)
+            if (flags, size) == (0, status.st_size):
+                struct.pack_into("<I", content, 8, int(status.st_mtime))
+                # It is a link into conda's own cache.
+                file.unlink()
+                file.write_bytes(content)
 
 
 class Toolchain:
@@ -54,26 +75,28 @@ class Toolchain:
             errors="replace",
         )
 
-    def compile(self, folder: Path, *, columns: bool = False) -> None:
-        """The bytecode is never checked against its source, since a zip keeps no exact times.
+    def compile(self, folder: Path, *, origin: Path | None = None, columns: bool = False) -> None:
+        """Its files may be copies of those in `origin`, whose bytecode then saves the work.
 
-        Packages ship templates that are no Python. If one is imported after all, that says why.
         `columns` let a traceback underline a part of its line, and make bytecode a sixth larger.
         """
-        mode = "--invalidation-mode=unchecked-hash"
-        command = ["-Wignore", "-m", "compileall", "-qq", "-j0", mode]
-        # A variable, since compileall's workers would not inherit the option.
-        plain = "" if columns else "1"
-        result = self.run(*command, "-s", folder, folder, PYTHONNODEBUGRANGES=plain)
-        if result.stdout:
-            raise BuildError(f"Python could not compile the pack:\n{result.stdout}")
+        names = [
+            file.relative_to(folder).as_posix() for file in folder.rglob("*.py") if file.is_file()
+        ]
+        count = min(os.cpu_count() or 1, math.ceil(len(names) / _FILES_WORTH_A_PROCESS))
+        write = partial(self.write_bytecode, origin or folder, target=folder, columns=columns)
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(write, (names[start::count] for start in range(count))))
 
-    def zip_bytecode(self, library: Path, names: Sequence[str], archive: Path) -> None:
-        """Of the files with those paths in `library`. It is compiled as `compile` would."""
-        script = ("-Wignore", zipping.__file__, library, archive)
-        result = self.run(*script, stdin="\n".join(names), PYTHONNODEBUGRANGES="1")
+    def write_bytecode(
+        self, folder: Path, names: Sequence[str], *, target: Path, columns: bool = False
+    ) -> None:
+        """Of the files with those paths in `folder`. A zip leaves out the first part of each."""
+        script = ("-BS", "-Wignore", bytecode.__file__, folder, target.absolute())
+        plain = "" if columns else "1"
+        result = self.run(*script, stdin="\0".join(names), PYTHONNODEBUGRANGES=plain)
         if result.returncode:
-            raise BuildError(f"Python could not compile its own library:\n{result.stdout}")
+            raise BuildError(f"Python could not compile the pack:\n{result.stdout}")
 
     def read(self, files: Sequence[Path], *, only_statements: bool = False) -> list[list[Code]]:
         """`syntax.read` for each. One that is no Python has no imports."""
@@ -102,7 +125,10 @@ class Toolchain:
 
         def fill(prefix: Path) -> None:
             # Paths that are built in must not name the machine that builds.
-            conda.install(specs, prefix, for_lambda=True, final_prefix="/opt/python")
+            conda.install(
+                specs, prefix, for_lambda=True, final_prefix="/opt/python", without=_NOT_INSTALLED
+            )
+            _date_bytecode(prefix / "lib" / f"python{self.minor}")
             # They are only in conda's own cache, which may not last as long as this one.
             for record in (prefix / "conda-meta").glob("*.json"):
                 folder = json.loads(record.read_bytes())["extracted_package_dir"]

@@ -121,20 +121,48 @@ def test_pips_index_and_constraints_are_followed(project, toolchain, monkeypatch
     assert installed_versions(project.root / "t") == {"private": "1.0", "pydantic": "2.12"}
 
 
-def test_a_folder_is_built_anew_each_time(project, index, dependencies):
-    settings = '[project]\nname = "mine"\nversion = "1"\n[build-system]\nrequires = []\n'
-    project.write("mine/pyproject.toml", settings + 'build-backend = "b"\nbackend-path = ["."]')
-    backend = """\
+def write_source(project, name, files):
+    """A folder whose build gives a wheel of that name."""
+    settings = '[build-system]\nrequires = []\nbuild-backend = "b"\nbackend-path = ["."]'
+    project.write("mine/pyproject.toml", f'[project]\nname = "{name}"\nversion = "1"\n{settings}')
+    wheel = write_wheel(project.root / "mine", name, version="1", files=files)
+    backend = f"""\
         import shutil
         def build_wheel(folder, *arguments, **options):
-            shutil.copy("mine-1-py3-none-any.whl", folder)
-            return "mine-1-py3-none-any.whl"
+            shutil.copy("{wheel.name}", folder)
+            return "{wheel.name}"
         """
     project.write("mine/b.py", backend)
+
+
+def test_a_folder_is_built_anew_each_time(project, index, dependencies):
     for name in ("first", "second"):
-        write_wheel(project.root / "mine", "mine", version="1", files={f"{name}.py": ""})
+        write_source(project, "mine", {f"{name}.py": ""})
         dependencies("./mine").install(project.root / name)
         assert (project.root / name / f"{name}.py").exists()
+
+
+def test_a_clone_of_this_package_is_skipped_whatever_its_name(project, index, dependencies):
+    write_source(project, "fedify_netlify", {})
+    dependencies("./mine").install(project.root / "t")
+    assert list(installed_versions(project.root / "t")) == ["pydantic"]
+
+
+def test_stripping_and_compiling_leave_uvs_cache_as_it_was(
+    tmp_path, index, dependencies, toolchain, monkeypatch
+):
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
+    library = (toolchain.for_lambda / "lib/libz.so.1").read_bytes()
+    files = {
+        "a/b.so": library,
+        "a/c.py": "",
+        f"a/__pycache__/c.{sys.implementation.cache_tag}.pyc": b"old",
+    }
+    write_wheel(index, "a", files=files)
+    dependencies("a").install(target := tmp_path / "t")
+    for name in files.keys() - {"a/c.py"}:
+        [cached] = (tmp_path / "uv").glob(f"archive*/*/{name}")
+        assert cached.read_bytes() == files[name] != (target / name).read_bytes()
 
 
 def test_a_hash_without_a_pin_is_refused(project, toolchain):
@@ -283,7 +311,7 @@ def test_a_requirements_file_as_tools_write_it(project, encoding):
     wanted.add_file(project.write("requirements.txt", text.encode(encoding)))
     assert wanted == Requirements(
         ["jinja2", "pillow==12.0", "./mine", "fedify-netlify-addon"],
-        ["--find-links wheels"],
+        [("find-links", "wheels")],
         {"delivery", "postgres"},
         {"pillow==12.0": ["sha256:00"]},
     )
@@ -300,6 +328,30 @@ def test_a_requirements_file_means_what_it_does_to_pip(project, monkeypatch):
     wanted.add_file(project.write("requirements.txt", text))
     private = "private @ git+https://abc@git.example/p.git"
     assert wanted.packages == ["pillow", "jinja2", "./mine", private]
+
+
+@pytest.mark.parametrize(
+    ("line", "options"),
+    [
+        ("--no-index -fwheels", [("no-index", "1"), ("find-links", "wheels")]),
+        ("--extra-index https://a.example/#b", [("extra-index-url", "https://a.example/#b")]),
+        ('--find-links="my wheels"', [("find-links", "my wheels")]),
+        ("-f C:\\my wheels", [("find-links", "C:\\my wheels")]),
+    ],
+)
+def test_options_are_spelled_as_pip_allows(project, line, options):
+    wanted = Requirements()
+    wanted.add_file(project.write("requirements.txt", f"{line}\n-e ./a ; os_name == 'posix'"))
+    assert (wanted.packages, wanted.options) == (["./a ; os_name == 'posix'"], options)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [("--indx=https://me:word@a", "--indx.$"), ("-r", "expected at least"), ('-f "a', "quotation")],
+)
+def test_a_wrong_option_is_named(project, line, cause):
+    with pytest.raises(BuildError, match=f"^requirements.txt has .*{cause}"):
+        Requirements().add_file(project.write("requirements.txt", line))
 
 
 def test_only_this_package_itself_is_left_out():

@@ -61,7 +61,7 @@ def test_uvs_lock_gives_its_pins_and_none_of_the_commands_tools(project):
     write_wheel(project.root / "wheels", "web", version="2.0")
     wanted = wanted_by(project)
     assert wanted.packages == ["both==1.0", "colours==1.0 ; sys_platform == 'win32'", "web==1.0"]
-    assert wanted.options == [f"--find-links {(project.root / 'wheels').as_uri()}"]
+    assert wanted.options == [("find-links", (project.root / "wheels").as_uri())]
     assert wanted.extras == {"postgres"}
     project.write("pyproject.toml", PYPROJECT.replace('"web"', '"web", "later"'))
     with pytest.raises(BuildError, match="uv.lock lacks later. Run `uv lock`"):

@@ -31,8 +31,10 @@ WHEELS = {
     "frames": {"requires": ["numpy"]},
     "driver": {},
     "hasher": {},
+    **{name: {} for name in ("jinja2", "pyyaml", "tqdm")},
     "web_cache": {},
     "tokens": {"files": {"tokens_rsa.py": "try: import cryptography\nexcept ImportError: pass"}},
+    "pages": {"files": {"pages/render.py": "def render():\n  import jinja2"}},
     "web": {
         "files": {
             "web/db.py": "def connect():\n  import driver\nif TYPE_CHECKING:\n  import numpy",
@@ -188,3 +190,9 @@ def test_syntax_that_only_the_packs_python_knows_is_read(tmp_path, monkeypatch):
     with shared_cache():
         [code] = Toolchain("3.14", Cache(tmp_path)).read_file(file)
     assert [name for _, name, _ in code.imports] == ["numpy"]
+
+
+def test_what_a_frozen_list_has_for_the_commands_goes_only_where_it_is_used(carried):
+    frozen = "datamodel-code-generator py-rattler uvicorn cryptography jinja2 pyyaml tqdm"
+    files = {"views.py": "import pages", "work.py": "import tqdm"}
+    assert carried(f"{frozen} pages driver", files) == ("driver jinja2 pages", "driver tqdm")

@@ -55,10 +55,14 @@ class Dependencies:
     def inputs(self) -> object:
         """All that decides what uv installs, short of what the index holds."""
         settings = {name: value for name, value in os.environ.items() if name.startswith("UV_")}
-        lines = [*self._wanted.packages, *self._wanted.options]
+        lines, places = self._wanted.packages, [value for _, value in self._options if value]
+        # A folder of links that is not the project's own counts as an index does.
+        links = [value for name, value in self._wanted.options if name == "find-links"]
         files = [
-            *self._local_state(lines),
-            *self._local_state([*self._options, "./uv.toml"], folders=False),
+            *self._local_state(
+                [*lines, *(x if "://" in x else os.path.join(".", x) for x in links)]
+            ),
+            *self._local_state([*places, "./uv.toml"], folders=False),
             uv_settings(self._root),
         ]
         wanted = (lines, self._wanted.hashes, self._options, self._variables.get("UV_PRERELEASE"))
@@ -66,21 +70,24 @@ class Dependencies:
 
     def install(self, target: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:
-            built = [f"--no-binary={name}" for name in self._build_sources(Path(scratch))]
-            options = ["--only-binary=:all:", *built]
+            built = dict(self._build_sources(Path(scratch)))
+            # A clone of this package may have any name, which only its build tells.
+            lines = [x for x in self._wanted.packages if built.get(x) != "fedify-netlify"]
+            names = (built[line] for line in lines if line in built)
+            options = ["--only-binary=:all:", *(f"--no-binary={name}" for name in names)]
             for number, needs in enumerate((self._tested(), self._own)):
                 own = _wheel_that_needs(needs, Path(scratch, str(number)))
-                failure = self._uv([own.as_uri(), *self._wanted.packages], target, *options)
+                failure = self._uv([own.as_uri(), *lines], target, *options)
                 if _UNRESOLVED not in failure:
                     break
             if failure:
-                raise BuildError(self._explain(failure, Path(scratch, "unused"), options))
+                raise BuildError(self._explain(failure, lines, Path(scratch, "unused"), options))
         shutil.rmtree(target / _OWN_INFO)
         trim(target, self._wanted.packages, self._toolchain)
         self._toolchain.compile(target)
 
-    def _build_sources(self, scratch: Path) -> Iterator[str]:
-        """Builds each folder, repository and archive that a line names, and gives its package."""
+    def _build_sources(self, scratch: Path) -> Iterator[tuple[str, str]]:
+        """Builds each folder, repository and archive that a line names, with its package."""
         for number, line in enumerate(filter(self._is_source, self._wanted.packages)):
             target = scratch / f"source-{number}"
             if failure := self._uv([line], target, "--no-deps", "--reinstall"):
@@ -89,7 +96,7 @@ class Dependencies:
                 # It is built for this machine, whatever platform uv is given.
                 if not re.search(r"^Tag: .*-any$", package.read_text("WHEEL") or "", re.MULTILINE):
                     raise BuildError(_no_usable_wheel(f"  {package.name}\n"))
-                yield package.name
+                yield line, package_name(package.name)
 
     def _is_source(self, line: str) -> bool:
         is_folder = any((self._root / path).is_dir() for path in _possible_paths(line))
@@ -123,7 +130,7 @@ class Dependencies:
         result = subprocess.run(
             [find_uv_bin(), "pip", "install", *places, *_OPTIONS, *options, "--requirement=-"],
             # Not as arguments, which other users of the machine can read.
-            input="\n".join([*self._options, *lines]),
+            input="\n".join([*(f"--{name} {value}" for name, value in self._options), *lines]),
             cwd=self._root,
             env={**os.environ, **self._variables, "UV_NO_WRAP": "1"},
             capture_output=True,
@@ -134,7 +141,9 @@ class Dependencies:
         said = without_credentials(result.stderr).strip()
         return (said or f"uv ended with status {result.returncode}") if result.returncode else ""
 
-    def _explain(self, failure: str, scratch: Path, options: Sequence[str]) -> str:
+    def _explain(
+        self, failure: str, lines: list[str], scratch: Path, options: Sequence[str]
+    ) -> str:
         if "Hash mismatch" in failure:
             return (
                 "A wheel does not match its hash. The function needs the one for Linux on x86_64 "
@@ -145,7 +154,7 @@ class Dependencies:
         # uv stops at the first package that it cannot find.
         problems = "".join(
             f"  {without_credentials(line)}\n{_reasoning(complaint, '    ')}"
-            for line in self._wanted.packages
+            for line in lines
             if (complaint := self._uv([line], scratch, *options, "--dry-run"))
         )
         if problems:
@@ -183,11 +192,10 @@ def _quoted(line: str) -> str:
 
 def _possible_paths(line: str) -> list[str]:
     """Its words that look like paths, and the whole of a path that has spaces in it."""
-    links = re.match(r"(-f|--find-links)[\s=]*", line)
-    value = line[links.end() :] if links else re.sub(r"^[\w.-]+(\[.*?\])?\s*@\s*", "", line)
+    value = re.sub(r"^[\w.-]+(\[.*?\])?\s*@\s*", "", line)
     whole = re.split(r"[;\[]", value)[0].strip(" \"'")
     paths = re.findall(r"[^\s;\[]*[./\\][^\s;\[]*", value)
-    words = sorted({*paths, whole}) if paths or links else []
+    words = sorted({*paths, whole}) if paths else []
     return [url2pathname(urlsplit(w).path) if w.startswith("file:") else w for w in words]
 
 

@@ -7,6 +7,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Protocol
 
+from packaging.requirements import Requirement
 from pydantic_core import MISSING
 
 from fedify_netlify.backends.netlify.settings import netlify_queues
@@ -19,7 +20,7 @@ from fedify_netlify.export.packing.cache import Cache, Layer
 from fedify_netlify.export.packing.projects import add_project_file, own_file, own_package
 from fedify_netlify.export.packing.reach import Entry, reaches
 from fedify_netlify.export.packing.requirements import MARKERS, Requirements, package_name
-from fedify_netlify.export.packing.shares import Imports, Installed, Wants
+from fedify_netlify.export.packing.shares import Imports, Installed, Wants, parsed, required_by
 from fedify_netlify.export.packing.sources import (
     Sources,
     collect_sources,
@@ -78,7 +79,10 @@ class Functions:
             self._wants[name] = Wants([*lines, *listed.get(name, ())], reach)
         self.own = sorted(set(own))
         """What this package needs, in any of them."""
-        self.wanted.drop_tools(self.own, self.sources.imports)
+        self._tools: set[str] = set()
+        if self.wanted.is_frozen:
+            self.wanted.drop_programs(self.own, self.sources.imports)
+            self._tools = _needed_by_commands()
 
     def shares(self, packages: Layer, cache: Cache) -> dict[str, set[str]]:
         """The files and folders of the layer that each carries."""
@@ -105,7 +109,7 @@ class Functions:
         self, installed: Installed, imports_of: Callable[[set[str]], Imports]
     ) -> dict[str, set[str]]:
         """The names of those that each carries."""
-        return installed.shares(self._wants, self._listed, self.own, imports_of)
+        return installed.shares(self._wants, self._listed, self.own, imports_of, self._tools)
 
     def imports_of(self, installed: Installed, entries: set[str]) -> dict[str, list[str]]:
         places = installed.worth_reading(entries)
@@ -116,6 +120,16 @@ class Functions:
             )
             for place, parts in zip(places, read, strict=True)
         }
+
+
+def _needed_by_commands() -> set[str]:
+    """All that installing this package has brought. A database's driver may be the project's."""
+
+    def requirements_of(name: str) -> list[Requirement] | None:
+        found = next(iter(distributions(name=name)), None)
+        return [*parsed(found.requires or ())] if found else None
+
+    return required_by(["fedify-netlify[delivery]"], requirements_of, {})
 
 
 def lay_out(

@@ -29,7 +29,7 @@ _PAGE_BYTES = 4096
 
 
 def write_interpreter(target: Path, toolchain: Toolchain) -> None:
-    prefix = toolchain.for_lambda
+    prefix = toolchain.for_lambda.resolve()
     library = prefix / "lib" / f"python{toolchain.minor}"
     archive = target / "lib" / f"{library.name.replace('.', '')}.zip"
     archive.parent.mkdir(parents=True, exist_ok=True)

@@ -6,12 +6,13 @@ Ignored, a private index would give way to a stranger's package of the same name
 import configparser
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fedify_netlify.export.packing import BuildError
-from fedify_netlify.export.packing.requirements import option_of
+from fedify_netlify.export.packing.requirement_files import Option
 
+_TAKE_SEVERAL = ("extra-index-url", "find-links", "constraint", "trusted-host")
 _TRUE = ("1", "on", "true", "y", "yes")
 _AS_VARIABLES = {
     "cert": "SSL_CERT_FILE",
@@ -23,35 +24,31 @@ _AS_VARIABLES = {
 }
 
 
-def for_uv(options: list[str], root: Path) -> tuple[list[str], dict[str, str]]:
-    """Lines of a requirements file, and variables. `options` are such lines, and go first."""
-    settings, lines = _settings(), []
-    for line in options:
-        option, value = option_of(line)
-        if option == "--trusted-host":
-            settings["trusted-host"] = f"{settings.get('trusted-host', '')} {value}".strip()
-        elif option == "--pre":
-            settings["pre"] = "1"
-        elif option in ("-i", "--index-url"):
-            settings["index-url"] = value
-        # No source distribution is built, whatever these say.
-        elif option not in ("--no-binary", "--only-binary", "--prefer-binary"):
-            lines.append(line)
-    if settings.get("no-index", "").lower() in _TRUE or "--no-index" in lines:
-        lines = ["--no-index", *(x for x in lines if not x.startswith("--extra-index-url"))]
-    else:
-        for key in ("index-url", "extra-index-url"):
-            lines += (f"--{key} {url}" for url in settings.get(key, "").split())
+def for_uv(options: Sequence[Option], root: Path) -> tuple[list[Option], dict[str, str]]:
+    """Options for a requirements file, and variables. `options` are the project's, and go first.
+
+    Those about source distributions are left out, since none is built whatever they say.
+    """
+    settings = _settings()
+    several = {name: settings.get(name, "").split() for name in _TAKE_SEVERAL}
     # pip passes over a folder that is not there.
-    links = settings.get("find-links", "").split()
-    lines += (f"--find-links {link}" for link in links if "://" in link or (root / link).exists())
-    lines += (f"-c {file}" for file in settings.get("constraint", "").split())
+    several["find-links"] = [x for x in several["find-links"] if "://" in x or (root / x).exists()]
+    own = {name: [value for key, value in options if key == name] for name in several}
+    several = {name: own[name] + values for name, values in several.items()}
+    settings |= {**dict(options), "trusted-host": " ".join(several.pop("trusted-host"))}
+    lines = []
+    if settings.get("no-index", "").lower() in _TRUE:
+        lines.append(("no-index", ""))
+        several["extra-index-url"] = []
+    elif index := settings.get("index-url", "").strip():
+        lines.append(("index-url", index))
+    lines += ((name, value) for name, values in several.items() for value in values)
     variables = {name: settings[key] for key, name in _AS_VARIABLES.items() if settings.get(key)}
     if not variables.get("UV_HTTP_TIMEOUT", "1").isdigit():
         del variables["UV_HTTP_TIMEOUT"]
     if settings.get("pre", "").lower() in _TRUE:
         variables["UV_PRERELEASE"] = "allow"
-    if any(line.startswith("--extra-index-url") for line in lines):
+    if several["extra-index-url"]:
         # As pip does. A pinned version may be on any of them.
         variables["UV_INDEX_STRATEGY"] = os.environ.get("UV_INDEX_STRATEGY", "unsafe-best-match")
     return lines, variables

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fedify_netlify.export.packing import BuildError
+from fedify_netlify.export.packing.requirement_files import read_lines
 from fedify_netlify.export.packing.requirements import (
     MARKERS,
     Requirements,
@@ -56,11 +57,11 @@ def _uv(project: Path, *arguments: str) -> "subprocess.CompletedProcess[str]":
 def add_project_file(wanted: Requirements, file: Path, root: Path) -> None:
     try:
         if file.name == "uv.lock":
-            wanted.add_lines(_uv_lock(file, wanted, root), file)
+            wanted.add_lines(read_lines(_uv_lock(file, wanted, root), file), file)
         elif file.name == "pyproject.toml":
-            wanted.add_lines(_pyproject(file), file)
+            wanted.add_lines(read_lines(_pyproject(file), file), file)
         elif file.match("pylock*.toml"):
-            wanted.add_lines(_pylock(file), file)
+            wanted.add_lines(read_lines(_pylock(file), file), file)
         elif file.suffix in (".lock", ".toml") and _is_another_tools(file):
             raise BuildError(
                 f"{file.name} cannot be read. Export it as pylock.toml, and name that."

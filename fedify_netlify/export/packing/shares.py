@@ -89,18 +89,19 @@ class Installed:
         listed: Sequence[str],
         ours: Sequence[str],
         imports_of: Callable[[set[str]], Imports],
+        tools: Iterable[str] = (),
     ) -> dict[str, set[str]]:
         """The packages of each function. `listed` are the project's, for any function.
 
         A package that no function imports can only be loaded by its name, as a database's driver
-        is, and so goes into all.
+        is, and so goes into all. Not so the `tools`, which are listed for this package's commands.
         """
         of_ours = self.required_by(ours)
         imports = imports_of(self.entries(self._packages.keys() - of_ours))
         asked = self.required_by(line for w in functions.values() for line in w.requirements)
         # What a path or a URL brought cannot be traced to its line.
         roots = {*map(package_name, listed), *(self._packages.keys() - asked - of_ours)}
-        roots &= self._packages.keys()
+        roots &= self._packages.keys() - tools
         used = set().union(*(self._named(wants.reach.imported) for wants in functions.values()))
         # A lock lists the dependencies of dependencies too.
         indirect = {n for root in roots for n in self.required_by([root]) - {root}}

@@ -10,7 +10,7 @@ from urllib.parse import quote
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class HttpCall:
     """One operation, ready to send. `path` is already escaped."""
 
@@ -40,7 +40,7 @@ class Answer(Protocol):
 Send = Callable[[HttpCall], Awaitable[Answer]]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Reply(Generic[T]):
     """An answer of any status. `parse` reads the body of a successful one."""
 

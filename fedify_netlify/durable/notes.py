@@ -29,7 +29,7 @@ BATCH_MARK = "batch-"
 BOOKING_MARK = "sweep-"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Notes:
     kv: CasKvStore
     queue: str

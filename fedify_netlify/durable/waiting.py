@@ -46,7 +46,7 @@ class Booked:
     rounds: Rounds = field(default_factory=Rounds)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Waiting:
     """For one queue, in one deploy context."""
 

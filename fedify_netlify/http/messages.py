@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 MAX_RESPONSE_BYTES = 16_384
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Request:
     """One that we serve. `path` is unescaped, and counts from where the service is mounted."""
 

@@ -22,7 +22,7 @@ logger = get_logger()
 LATE = Suspension("limit", "its process was too busy for it to start within its task's rate")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Attempt:
     """All that is known of a try is here, and not with the invocation.
 

@@ -34,7 +34,7 @@ ANSWERING_SECONDS = 0.3
 _WAIT_FOR_MENDED_CODE = timedelta(minutes=1)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Received:
     """What an event holds."""
 

@@ -10,7 +10,7 @@ from fedify_netlify.core.events import DONE, Verdict, WaitKind
 from fedify_netlify.invocation.outcomes import Failure, Outcome, Suspension
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class RetryPolicy:
     """Attempts count from 0."""
 

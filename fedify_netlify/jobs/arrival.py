@@ -23,7 +23,7 @@ _HOUR_MS = 60 * _MINUTE_MS
 _WEEK_MS = 168 * _HOUR_MS
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Arrival:
     """One event of a job, and what its queue allows."""
 

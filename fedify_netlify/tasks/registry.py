@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from fedify_netlify.jobs.store import Jobs
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Sending:
     """The options of an enqueue."""
 

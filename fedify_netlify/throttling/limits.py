@@ -85,7 +85,7 @@ def limit_and_key(setting: object) -> tuple[Any, str | None]:
     return given(setting, None), None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Limits:
     """Those of one queue. `scope` tells it from others that share the store."""
 

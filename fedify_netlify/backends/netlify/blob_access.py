@@ -27,7 +27,7 @@ API_URL = "https://api.netlify.com"
 Step = Literal["direct", "signing", "signed"]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class BlobAccess:
     site_id: str
     token: str

@@ -16,7 +16,7 @@ _MAX_BYTES = 16_384
 _MAX_AGE_SECONDS = 5
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Guess:
     blob: Blob | None
     written_here: bool

@@ -74,7 +74,7 @@ class Submission(NamedTuple):
     cause: Exception | None = None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Dispatch:
     """Everything about events but their data, checked before anything is reserved for them."""
 

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from pathlib import Path
 
+from fedify_netlify.cli.starting import starting
 from fedify_netlify.errors import ConfigError, FedifyNetlifyError
 
 # Each has a module here with `configure(parser)` and `run(args) -> int`, imported only if chosen.
@@ -72,8 +73,9 @@ def _project_variables(args: argparse.Namespace) -> AbstractContextManager[None]
     """`dev` reads .env itself, anew at each reload. `generate` must run without generated/."""
     if args.command_name in ("dev", "generate", "init"):
         return nullcontext()
-    from fedify_netlify.config.dotenv import dotenv_of
-    from fedify_netlify.config.loading import find_config, project_root
+    with starting():
+        from fedify_netlify.config.dotenv import dotenv_of
+        from fedify_netlify.config.loading import find_config, project_root
 
     try:
         return dotenv_of(project_root(find_config(args.config)))

@@ -1,10 +1,10 @@
 import argparse
-import gc
 import json
 import sys
 from typing import TYPE_CHECKING
 
 from fedify_netlify.cli.options import add_config, choose, wrong_call
+from fedify_netlify.cli.starting import starting
 from fedify_netlify.text import phrases
 
 if TYPE_CHECKING:
@@ -36,13 +36,8 @@ def run(args: argparse.Namespace) -> int:
         wrong_call("name the files or folders to check, or pipe records in.")
     if args.max_bytes is not None and args.max_bytes < 1:
         wrong_call("--max-bytes must be at least 1.")
-    # Start-up makes no garbage, and searching it for some takes a tenth of a large run.
-    gc.disable()
-    try:
+    with starting():
         validation = _validation(args)
-        gc.freeze()
-    finally:
-        gc.enable()
     from fedify_netlify.generated.models.validate_report import ValidateReport
 
     count = 0

@@ -15,10 +15,6 @@ from fedify_netlify.core.kv import CasKvStore
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import SiteConfig
-from fedify_netlify.invocation.attempts import Attempt, Next
-from fedify_netlify.invocation.outcomes import Outcome
-from fedify_netlify.invocation.pipeline import Pipeline
-from fedify_netlify.invocation.processor import Processor
 from fedify_netlify.text.hints import nearest
 
 if TYPE_CHECKING:
@@ -26,6 +22,10 @@ if TYPE_CHECKING:
     from fedify_netlify.backends.netlify.queue import NetlifyMessageQueue
     from fedify_netlify.federation import Federation
     from fedify_netlify.federation.actors import Actor
+    from fedify_netlify.invocation.attempts import Attempt, Next
+    from fedify_netlify.invocation.outcomes import Outcome
+    from fedify_netlify.invocation.pipeline import Pipeline
+    from fedify_netlify.invocation.processor import Processor
 
 T = TypeVar("T")
 
@@ -137,10 +137,12 @@ class Site:
         with hosting(self):
             set_up_django(self.config, self.root)
             federation, context_data = import_consumer(self.root, queue, self.queue_configs[queue])
+        from fedify_netlify.invocation.processor import Processor
+
         processor = Processor(federation, context_data, [self._hosting], self.queues[queue])
         return pipeline_of(self, queue, processor).handle
 
-    async def _hosting(self, attempt: Attempt, call_next: Next) -> Outcome:
+    async def _hosting(self, attempt: "Attempt", call_next: "Next") -> "Outcome":
         with hosting(self):
             return await call_next(attempt)
 
@@ -174,7 +176,7 @@ def hosting(site: Site) -> Iterator[None]:
         hosted_site.reset(mark)
 
 
-def pipeline_of(site: Site, queue: str, processor: Processor) -> Pipeline:
+def pipeline_of(site: Site, queue: str, processor: "Processor") -> "Pipeline":
     config = site.queue_configs[queue]
     pipeline: Pipeline = part_of(config, "backend").build_pipeline(site, queue, config, processor)
     return pipeline

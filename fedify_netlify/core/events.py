@@ -13,6 +13,9 @@ from fedify_netlify.generated.models.consumer_call import ConsumerCall, Consumer
 from fedify_netlify.text.printing import printable
 from fedify_netlify.text.secrets import guarded
 
+# Of the time that a host waits, the end is kept for writing down what happened.
+BOOKKEEPING_SECONDS = 2.0
+
 SECRET_HEADERS = "authorization|cookie|token|secret|api-key|^x-nf-(identity|access)-info$"
 """Also a pattern of JavaScript's. Netlify Identity's header holds an operator's token."""
 _SECRET_HEADER = re.compile(SECRET_HEADERS)

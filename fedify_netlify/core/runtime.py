@@ -1,6 +1,5 @@
 """What a host provides to the objects that run in it."""
 
-import asyncio
 import os
 import random
 import re
@@ -39,6 +38,9 @@ class SystemClock:
         return time.time()
 
     async def sleep(self, seconds: float) -> None:
+        # A command that only reads the YAML would spend a tenth of its time on this import.
+        import asyncio
+
         await asyncio.sleep(seconds)
 
 

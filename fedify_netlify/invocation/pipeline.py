@@ -15,7 +15,13 @@ from datetime import timedelta
 from typing import Any
 
 from fedify_netlify.concurrency.loops import detach
-from fedify_netlify.core.events import Position, Verdict, WorkloadEvent, current_event
+from fedify_netlify.core.events import (
+    BOOKKEEPING_SECONDS,
+    Position,
+    Verdict,
+    WorkloadEvent,
+    current_event,
+)
 from fedify_netlify.core.kv import KvStore
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.invocation.attempts import Attempt, Stage
@@ -27,8 +33,6 @@ from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 
-# Of the time that a host waits, the end is kept for writing down what happened.
-BOOKKEEPING_SECONDS = 2.0
 ANSWERING_SECONDS = 0.3
 # Only a new deploy or a changed variable mends such code, so there is no hurry.
 _WAIT_FOR_MENDED_CODE = timedelta(minutes=1)

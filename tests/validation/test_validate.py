@@ -293,3 +293,15 @@ def test_an_envelope_with_a_key_and_no_sequence_is_refused():
     record = {"message": task_message(), "orderingKey": "k"}
     assert QueueCheck(None, None).flaws(record, 100) == [(("orderingSequence",), "is missing")]
     assert QueueCheck(None, None, are_to_be_sent=True).flaws(record, 100) == []
+
+
+def test_the_command_imports_nothing_that_only_runs_jobs(project):
+    """Those imports would take a tenth of its start."""
+    project.configure(queues={"main": {"consumer": {"type": "python", "handler": "app:site"}}})
+    project.write("p.jsonl", json.dumps({"message": task_message()}))
+    code = (
+        "import sys; from fedify_netlify.cli import main; "
+        "print(main(['validate', 'p.jsonl']), 'asyncio' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=project.root, text=True)
+    assert printed == "0 False\n"

@@ -12,13 +12,13 @@ from pydantic_core import MISSING
 
 from fedify_netlify.backends.netlify import limits
 from fedify_netlify.core.durations import parse_duration
+from fedify_netlify.core.events import BOOKKEEPING_SECONDS
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import (
     NetlifyQueueConfig,
     PythonConsumer,
     RemoteConsumer,
 )
-from fedify_netlify.invocation.pipeline import BOOKKEEPING_SECONDS
 
 EVENT_ENDING = "#long-tasks"
 # Room for what a wake-up or a limit adds to the envelope.

@@ -1,4 +1,7 @@
-"""Streams the records of a file: one JSON value, an array, or JSON Lines."""
+"""Streams the records of a file: one JSON value, an array, or JSON Lines.
+
+Every record is parsed from a window of the file's text, which grows until the record fits.
+"""
 
 import codecs
 import io
@@ -8,8 +11,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from functools import partial
-from itertools import chain
+from contextlib import ExitStack
 from typing import Any, BinaryIO, NamedTuple
 
 from pydantic_core import from_json
@@ -21,10 +23,10 @@ STDIN = "-"
 """The source that stands for standard input."""
 
 _CHUNK_BYTES = 1 << 17
-_LONGEST_QUICK_LINE = 1 << 18
 _LONGEST_RECORD = 32_000_000
 # Joined files keep their byte order marks, and old Windows tools end a file with Ctrl-Z.
-_SPACE = re.compile("[ \t\n\ufeff\x1a]*")
+_SPACE = " \t\n\ufeff\x1a"
+_NOT_SPACE = re.compile(f"[^{_SPACE}]")
 # A line that starts otherwise goes on with the record above it.
 _RECORD_START = re.compile(r'\n(?=[^\s"\]},])')
 _NOT_TEXT = "not valid text: save the file as UTF-8"
@@ -56,42 +58,37 @@ def read_records(
     """
     if source == STDIN:
         source = sys.stdin.buffer
-    if isinstance(source, (str, os.PathLike)):
-        with open(source, "rb", buffering=_CHUNK_BYTES) as stream:
-            yield from _records(stream, split_arrays, max_bytes)
-    else:
-        yield from _records(source, split_arrays, max_bytes)
+    with ExitStack() as opened:
+        if isinstance(source, (str, os.PathLike)):
+            source = opened.enter_context(open(source, "rb", buffering=_CHUNK_BYTES))
+        yield from _Reader(source, max_bytes).records(split_arrays)
 
 
-def _records(stream: BinaryIO, split_arrays: bool, max_bytes: int | None) -> Iterator[FileRecord]:
-    """Lines of one object each skip decoding and the search for their end.
+class _Text:
+    """A stream's text, in which every line ends in a line feed."""
 
-    The reader takes two to four times as long for them. This step refuses nothing, and from the
-    first line of any other kind, the reader decides.
-    """
-    line = 1
-    data = stream.readline(_LONGEST_QUICK_LINE).removeprefix(codecs.BOM_UTF8)
-    while data.endswith((b"}\n", b"}\r\n")) and data.startswith(b"{"):
-        try:
-            value = from_json(data, allow_inf_nan=False, cache_strings="keys")
-        except ValueError:
-            break
-        yield FileRecord(line, value, len(data))
-        line += 1
-        data = stream.readline(_LONGEST_QUICK_LINE)
-    data += stream.read(4)
-    chunks = chain([data], iter(partial(stream.read, _CHUNK_BYTES), b""))
-    text = _decoded(chunks, "utf-8" if line > 1 else json.detect_encoding(data))
-    yield from _Reader(text, line, max_bytes).records(split_arrays)
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self._start = stream.read(4)
+        # What is not text becomes half a surrogate pair, which no valid text decodes to.
+        decoder = codecs.getincrementaldecoder(json.detect_encoding(self._start))("surrogateescape")
+        self._decode = io.IncrementalNewlineDecoder(decoder, translate=True).decode
+        self.has_ended = False
 
-
-def _decoded(chunks: Iterator[bytes], encoding: str) -> Iterator[str]:
-    """What is not text becomes half a surrogate pair, which no valid text decodes to."""
-    try:
-        yield from codecs.iterdecode(chunks, encoding, "surrogateescape")
-    except UnicodeDecodeError:
-        # Broken UTF-16 cannot be read any further.
-        yield "\udcff"
+    def read(self, size: int = 0) -> str:
+        """That many bytes, and the rest of the line unless it is long. "" only at the end."""
+        while not self.has_ended:
+            data = self._start + self._stream.read(size) if size else self._start
+            data += self._stream.readline(_CHUNK_BYTES)
+            self._start, self.has_ended = b"", not data
+            try:
+                if text := self._decode(data, self.has_ended):
+                    return text
+            except UnicodeDecodeError as error:
+                # Broken UTF-16 cannot be read any further. No JSON holds a NUL.
+                self.has_ended = True
+                return self._decode(data[: error.start - len(error.object)], False) + "\0"
+        return ""
 
 
 class _NotJsonError(Exception):
@@ -105,14 +102,13 @@ class _TooLargeError(_NotJsonError):
 
 
 class _Reader:
-    def __init__(self, chunks: Iterator[str], line: int, max_bytes: int | None) -> None:
-        newlines = io.IncrementalNewlineDecoder(None, translate=True)
-        self._chunks: Iterator[str] = map(newlines.decode, chunks)
+    def __init__(self, stream: BinaryIO, max_bytes: int | None) -> None:
+        self._file = _Text(stream)
         self._max_bytes = max_bytes or math.inf
         self._text = ""
         self._position = 0
-        self._line = line
-        # How much of the buffer's first line has been dropped.
+        self._line = 1
+        # How much of the window's first line has been dropped.
         self._dropped_columns = 0
 
     def records(self, split_arrays: bool) -> Iterator[FileRecord]:
@@ -149,6 +145,14 @@ class _Reader:
                 self._abandon()
 
     def _value(self) -> FileRecord:
+        if not self._position and self._text.endswith("}\n"):
+            # This parser takes half the time, but only a whole text. `json` judges what it refuses.
+            try:
+                value = from_json(self._text, allow_inf_nan=False, cache_strings="keys")
+            except (ValueError, TypeError):
+                pass
+            else:
+                return self._taken(value, len(self._text) - 1)
         while True:
             try:
                 value, end = DECODER.raw_decode(self._text, self._position)
@@ -163,15 +167,19 @@ class _Reader:
             except ValueError:
                 raise _NotJsonError(self._position, "it holds NaN, Infinity or the like") from None
             length = end - self._position
-            # The end of the buffer may cut a number in two.
-            if len(self._text) - end > 2 or not self._read_more():
+            # The end of the window may cut a number in two.
+            if len(self._text) - end > 2 or self._text[-1] == "\n" or not self._read_more():
                 break
-        source = self._text[self._position : self._position + length]
-        line = self._line
-        self._advance(self._position + length)
+        end = self._position + length
+        source, record = self._text[self._position : end], self._taken(value, end)
         if not source.isascii() and SURROGATE.search(source):
-            return FileRecord(line, None, error=_NOT_TEXT)
-        return FileRecord(line, value, length)
+            return FileRecord(record.line, None, error=_NOT_TEXT)
+        return record
+
+    def _taken(self, value: Any, end: int) -> FileRecord:
+        record = FileRecord(self._line, value, end - self._position)
+        self._advance(end)
+        return record
 
     def _broken_record(self, error: _NotJsonError) -> FileRecord:
         """Describes the mistake, and moves to the next line that can start a record."""
@@ -207,14 +215,22 @@ class _Reader:
     def _peek(self) -> str:
         """The next character that is not space, or "" at the end."""
         while True:
-            space = _SPACE.match(self._text, self._position)
-            if space and space.end() > self._position:
-                self._advance(space.end())
-            if self._position < len(self._text) or not self._read_more():
-                return self._text[self._position : self._position + 1]
+            if self._position == len(self._text) - 1 and self._text[-1] == "\n":
+                # As after each of JSON Lines. Nothing in the window is needed any more.
+                self._text, self._position = self._file.read(), 0
+                self._line, self._dropped_columns = self._line + 1, 0
+            if (first := self._text[self._position : self._position + 1]) not in _SPACE:
+                return first
+            if first:
+                found = _NOT_SPACE.search(self._text, self._position)
+                self._advance(found.start() if found else len(self._text))
+            elif not self._read_more():
+                return ""
 
     def _advance(self, position: int) -> None:
-        self._line += self._text.count("\n", self._position, position)
+        # Finding is many times quicker than counting.
+        if self._text.find("\n", self._position, position) >= 0:
+            self._line += self._text.count("\n", self._position, position)
         self._position = position
 
     def _read_more(self) -> bool:
@@ -229,13 +245,13 @@ class _Reader:
             raise _TooLargeError(self._position, cause)
         parts: list[str] = []
         values = 0
-        for chunk in self._chunks:
-            parts.append(chunk)
-            unread -= len(chunk)
-            values += _values_in(chunk) if counted else 0
+        while piece := self._file.read(_CHUNK_BYTES):
+            parts.append(piece)
+            unread -= len(piece)
+            values += _values_in(piece) if counted else 0
             if unread < 0 or values > self._max_bytes:
                 break
-        if not any(parts):
+        if not parts:
             return False
         start = self._text.rfind("\n", 0, self._position) + 1
         self._dropped_columns = self._position - start + (0 if start else self._dropped_columns)
@@ -244,7 +260,7 @@ class _Reader:
         return True
 
     def _abandon(self) -> None:
-        self._chunks = iter(())
+        self._file.has_ended = True
         self._position = len(self._text)
 
 

@@ -37,7 +37,7 @@ class Trickle(io.BytesIO):
         self._chunk = chunk
 
     def read(self, size):
-        return super().read(min(size, self._chunk) if self.tell() > 4 else size)
+        return super().read(min(size, self._chunk) if self.tell() else size)
 
     def readline(self, size):
         return super().readline(min(size, self._chunk))
@@ -103,6 +103,14 @@ def test_a_truncated_array_is_noticed():
 
 def test_a_lone_surrogate_escape_is_read_as_javascript_does():
     assert read(b'{"a": "\\ud800"}\n')[0].value == {"a": "\ud800"}
+
+
+@pytest.mark.parametrize("chunk", [1, 1 << 17])
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
+def test_a_wide_encoding_is_read_up_to_its_damage(encoding, chunk):
+    *whole, broken = read(f'{LINES}{{"a": "\ud800"}}\n'.encode(encoding, "surrogatepass"), chunk)
+    assert [record.value for record in whole] == VALUES
+    assert (broken.line, broken.error) == (4, "not valid text: save the file as UTF-8")
 
 
 def test_a_record_without_end_is_given_up():

@@ -140,6 +140,10 @@ class QueueTraits(Traits[C]):
         """For the tasks whose envelopes must be smaller."""
         return {}
 
+    @property
+    def has_filter(self) -> bool:
+        return False
+
     def takes_envelope(self, envelope: object) -> bool:
         return True
 

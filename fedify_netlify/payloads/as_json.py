@@ -19,10 +19,15 @@ def decoded_payload(data: object) -> Any:
     return _decoded(data).payload
 
 
+def check_payload(data: object) -> None:
+    """Raises as `decoded_payload` does, but builds no payload that cannot be wrong."""
+    _decoded(data, only_checks=True)
+
+
 def payload_as_json(data: object) -> Any:
     """Times become ISO text, bytes base64, a set an array, and a map an object or its pairs."""
     decoder = _decoded(data)
-    if decoder.is_measured or type(decoder.payload) not in (dict, list):
+    if not decoder.is_simple or type(decoder.payload) not in (dict, list):
         return _plain(decoder.payload, 0)
     for container, key in decoder.unusual:
         container[key] = _plain(container[key], 0)
@@ -34,11 +39,11 @@ def shown_as_json(value: Any) -> Any:
     return _plain(value, 0, names_numbers=True)
 
 
-def _decoded(data: object) -> Decoder:
+def _decoded(data: object, only_checks: bool = False) -> Decoder:
     if not isinstance(data, str):
         raise ValueError("must be a string, as encode_task_data writes it")
     try:
-        return Decoder(data, omit_undefined=True)
+        return Decoder(data, omit_undefined=True, only_checks=only_checks)
     except TaskDataError as error:
         raise ValueError(str(error).removeprefix("The task's data ").rstrip(".")) from None
 

@@ -8,11 +8,10 @@ import keyword
 import re
 import unicodedata
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from pydantic_core import MISSING
 
@@ -24,6 +23,9 @@ from fedify_netlify.payloads.errors import TaskDataError
 from fedify_netlify.payloads.json_schemas import user_validator
 from fedify_netlify.payloads.problems import schema_flaws
 from fedify_netlify.text.hints import Flaw, dotted
+
+if TYPE_CHECKING:
+    from jsonschema_rs import Validator
 
 MODELS_PACKAGE = "task_models"
 # Names that a module of models may import, and so cannot give to its class.
@@ -59,9 +61,9 @@ def declared_tasks(site: SiteView) -> list[DeclaredTask]:
 
 
 def message_check(site: SiteView, queue: str) -> MessageCheck | None:
-    if not any(task.queue == queue for task in declared_tasks(site)):
-        return None
     schemas = TaskSchemas(site, queue)
+    if not schemas.paths:
+        return None
 
     def check(message: Mapping[str, Any]) -> None:
         name = message.get("taskName")
@@ -78,27 +80,24 @@ class TaskSchemas:
     """One queue's schemas, each read at its first use."""
 
     def __init__(self, site: SiteView, queue: str) -> None:
-        self._tasks = {task.name: task for task in declared_tasks(site) if task.queue == queue}
-        self._checks: dict[str, Callable[[Any], list[Flaw]]] = {}
+        self.paths = {t.name: t.schema for t in declared_tasks(site) if t.queue == queue}
+        self._validators: dict[str, Validator] = {}
 
     def declares(self, name: object) -> TypeGuard[str]:
-        return isinstance(name, str) and name in self._tasks
+        return isinstance(name, str) and name in self.paths
 
     def read_all(self) -> None:
-        self._checks = {name: self._build_check(task) for name, task in self._tasks.items()}
+        self._validators = {name: user_validator(path) for name, path in self.paths.items()}
 
     def flaws(self, name: str, data: object) -> list[Flaw]:
         """What is wrong with a declared task's `data`. No cause quotes a value."""
-        if name not in self._checks:
-            self._checks[name] = self._build_check(self._tasks[name])
+        if name not in self._validators:
+            self._validators[name] = user_validator(self.paths[name])
         try:
             payload = payload_as_json(data)
         except ValueError as error:
             return [((), str(error))]
-        return self._checks[name](payload)
-
-    def _build_check(self, task: DeclaredTask) -> Callable[[Any], list[Flaw]]:
-        return partial(schema_flaws, user_validator(task.schema))
+        return schema_flaws(self._validators[name], payload)
 
 
 def _identifier(task_name: str) -> str:

@@ -17,6 +17,7 @@ from fedify_netlify.payloads.expansion import (
     MAX_SPARSE_LENGTH,
     TOO_DEEP,
     check_expansion,
+    is_plain_tree,
     may_expand_far,
 )
 from fedify_netlify.payloads.times import TEMPORAL_KINDS, read_time
@@ -53,16 +54,21 @@ def decode_task_data(data: str, *, omit_undefined: bool = False) -> Any:
 class Decoder:
     """Most payloads are trees, which cannot expand far. Any other is measured before it grows."""
 
-    def __init__(self, data: str, omit_undefined: bool) -> None:
+    def __init__(self, data: str, omit_undefined: bool, *, only_checks: bool = False) -> None:
+        """With `only_checks` it raises the same, but may build nothing."""
         slots = self._slots = _slots_in(data)
+        if only_checks and type(slots) is list and is_plain_tree(data, slots):
+            return
         self._omit_undefined = omit_undefined
         self._values: dict[int, Any] = {}
         self._open_tags: set[int] = set()
         self._hashable: dict[int, bool] = {}
         self._depth = 0
-        self.is_measured = False
+        self._is_measured = False
+        self.is_simple = True
+        """Whether it is a small tree, in which no tag holds other values."""
         self.unusual: list[tuple[Any, Any]] = []
-        """The container and key of each value that JSON may not have. It is whole for a tree."""
+        """The container and key of each value that JSON may not have. It is whole if simple."""
         if type(slots) is int:
             self.payload: Any = _CONSTANTS[slots]
             return
@@ -88,8 +94,8 @@ class Decoder:
         return slot
 
     def _measure(self) -> None:
-        if not self.is_measured:
-            self.is_measured = True
+        if not self._is_measured:
+            self._is_measured, self.is_simple = True, False
             check_expansion(self._slots)
 
     def _container(self, index: int, slot: Any, depth: int) -> Any:
@@ -146,7 +152,7 @@ class Decoder:
             return leaf
         if index in self._open_tags:
             raise malformed(f"slot {index} is defined by itself")
-        self._measure()
+        self.is_simple = False
         self._depth, parts = depth, slot[1:]
         self._open_tags.add(index)
         value = self._tagged(index, tag, parts) if type(tag) is str else self._sparse(index, parts)
@@ -190,6 +196,7 @@ class Decoder:
         return members
 
     def _sparse(self, index: int, parts: list[Any]) -> list[Any]:
+        self._measure()
         length = parts[0] if parts else None
         if type(length) is not int or not 0 <= length <= MAX_SPARSE_LENGTH:
             raise malformed(f"a sparse array's length is not from 0 to {MAX_SPARSE_LENGTH:,}")

@@ -1,6 +1,8 @@
 """Limits what a payload's slots expand to. A short text can refer to one value again and again."""
 
-from collections.abc import Iterable
+import gc
+from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
 from fedify_netlify.payloads import values as js
@@ -21,6 +23,33 @@ def may_expand_far(data: str, slots: list[Any]) -> bool:
         return False
     longest = max([len(slot) for slot in slots if type(slot) is str], default=0)
     return references * (longest + _VALUE_SIZE) > MAX_EXPANDED_SIZE
+
+
+def is_plain_tree(data: str, slots: list[Any]) -> bool:
+    """True if the containers hold only references to slots, and are well inside the limits.
+
+    The collector lists a whole level's references in one call, far quicker than a walk.
+    """
+    # An escape could spell that name too. One character is far quicker to look for than several.
+    if ("_" in data and "__proto__" in data) or ("\\" in data and "\\u" in data):
+        return False
+    # No slot expands to more than the whole text. Shared ones could multiply the next level.
+    references_left = min(len(data), MAX_EXPANDED_SIZE // 2 // (len(data) + _VALUE_SIZE))
+    level: Sequence[Any] = slots[:1]
+    for _ in range(js.MAX_DEPTH // 2):
+        if not (references := gc.get_referents(*level)):
+            return True
+        references_left -= len(references)
+        try:
+            # `min` or the lookup refuses all but integers, and booleans, which equal 0 and 1.
+            lowest = min(references)
+            if references_left < 0 or lowest < 0 or (lowest < 2 and bool in map(type, references)):
+                return False
+            # With a single index, it would give no tuple.
+            level = itemgetter(0, *references)(slots)[1:]
+        except (IndexError, TypeError):
+            return False
+    return False
 
 
 def check_expansion(slots: list[Any]) -> None:

@@ -15,12 +15,11 @@ from fedify_netlify.config import Site
 from fedify_netlify.core.jsontext import MAX_SAFE_INTEGER, stringify
 from fedify_netlify.core.messages import MESSAGE_TYPES
 from fedify_netlify.errors import ConfigError
-from fedify_netlify.payloads.as_json import decoded_payload
+from fedify_netlify.payloads.as_json import check_payload
 from fedify_netlify.payloads.declared import TaskSchemas
 from fedify_netlify.payloads.json_schemas import own_schema, own_schema_names, user_validator
 from fedify_netlify.payloads.problems import schema_flaws
 from fedify_netlify.text.hints import Flaw, letters, nearest, quoted, suggestion
-from fedify_netlify.validation.plain_trees import is_plain_tree
 
 # Writing JSON takes three of Python's thousand frames for each level.
 MAX_DEPTH = 300
@@ -29,6 +28,8 @@ _ORDERING = ("orderingKey", "orderingSequence")
 # The most that one character of a file can grow on the wire: four bytes, of a key sent twice.
 _MOST_GROWTH = 8
 _WRAPPING_BYTES = 100
+# Quicker to look for than with `in`.
+_FLOAT = frozenset({float})
 # What every store takes, up to that many bytes.
 _PLAIN_KEY, _PLAIN_KEY_BYTES = re.compile("[^\0\ud800-\udfff]+"), 200
 
@@ -36,10 +37,16 @@ _PLAIN_KEY, _PLAIN_KEY_BYTES = re.compile("[^\0\ud800-\udfff]+"), 200
 def envelope_in(record: dict[str, Any]) -> Any:
     """The envelope that a record stands for. Outside an event, null is the same as absent."""
     if _is_message(record):
-        # Fedify puts the key in the message as well.
-        record = {"message": record, "orderingKey": record.get("orderingKey")}
-    elif _is_event(record):
-        return record.get("data")
+        return _around(record)
+    return record.get("data") if _is_event(record) else _without_nulls(record)
+
+
+def _around(message: dict[str, Any]) -> dict[str, Any]:
+    # Fedify puts the key in the message as well.
+    return _without_nulls({"message": message, "orderingKey": message.get("orderingKey")})
+
+
+def _without_nulls(record: dict[str, Any]) -> dict[str, Any]:
     if None not in record.values():
         return record
     return {name: value for name, value in record.items() if value is not None or name == "message"}
@@ -59,13 +66,14 @@ class _Destination:
         self.traits = queue_traits(site.config)[name]
         self.max_bytes, self.task_bytes = self.traits.max_envelope_bytes, self.traits.max_task_bytes
         self.tasks = TaskSchemas(site, name)
+        self._takes_keys = self.traits.takes_ordering_keys
 
     def limit_for(self, message: dict[str, Any]) -> int:
         task = str(message.get("taskName")) if message["type"] == "task" else ""
         return self.task_bytes.get(task, self.max_bytes)
 
     def key_refusal(self, key: str) -> str | None:
-        if not self.traits.takes_ordering_keys:
+        if not self._takes_keys:
             return "needs a queue with `ordering` in the YAML"
         # Building the queue to ask it is slow, and needs the store's driver.
         if _PLAIN_KEY.fullmatch(key) and len(key.encode()) <= _PLAIN_KEY_BYTES:
@@ -115,6 +123,8 @@ class QueueCheck:
         self._by_event = {
             event.lower(): d for d in self._destinations if (event := d.traits.event_name)
         }
+        self._has_filters = any(d.traits.has_filter for d in self._destinations)
+        self._has_schemas = any(d.tasks.paths for d in self._destinations)
         for destination in self._destinations:
             if max_bytes:
                 destination.max_bytes, destination.task_bytes = max_bytes, {}
@@ -137,7 +147,7 @@ class QueueCheck:
             return self._of_event(record, characters)
         if not is_message and "message" not in record and "orderingSequence" not in record:
             return [((), "has no `message`, `type` or `eventName`, so it is no queue payload")]
-        envelope = envelope_in(record)
+        envelope = _around(record) if is_message else _without_nulls(record)
         if (is_message or self._are_to_be_sent) and "orderingKey" in envelope:
             # Sending gives it one.
             envelope = {"orderingSequence": 1, **envelope}
@@ -177,25 +187,26 @@ class QueueCheck:
                 destinations = ordered
             else:
                 found.append((("orderingKey",), str(destinations[0].key_refusal(key))))
-        if not envelope.keys() <= ENVELOPE_MEMBERS:
+        if not ENVELOPE_MEMBERS.issuperset(envelope):
             found += _misspelled(envelope)
         if self._whole_messages and (
             wrong := schema_flaws(self._message_of[message["type"]], message)
         ):
             found += _under("message", _in_words(wrong, "a time like 2026-01-02T03:04:05Z"))
-        if taking := [d for d in destinations if d.traits.takes_envelope(envelope)]:
-            destinations = taking
-        elif destinations:
-            found.append((("message",), "the queue's `filter` would drop it"))
+        if self._has_filters:
+            if not (taking := [d for d in destinations if d.traits.takes_envelope(envelope)]):
+                found.append((("message",), "the queue's `filter` would drop it"))
+            destinations = taking or destinations
         if message["type"] == "task":
             name, data = message.get("taskName"), message.get("data")
-            declaring = [d for d in destinations if d.tasks.declares(name)]
+            declaring = self._has_schemas and [d for d in destinations if d.tasks.declares(name)]
             destinations = declaring or destinations
             if declaring and (isinstance(data, str) or not self._whole_messages):
                 wrong = min((d.tasks.flaws(name, data) for d in declaring), key=len)
             else:
                 wrong = _undecodable(data) if self._whole_messages else []
-            found += _under("message", _under("data", wrong)) if wrong else ()
+            if wrong:
+                found += _under("message", _under("data", wrong))
         if characters > self._surely_small:
             widest = {"orderingSequence": MAX_SAFE_INTEGER} if "orderingKey" in envelope else {}
             limit = max((d.limit_for(message) for d in destinations), default=self.max_bytes)
@@ -237,16 +248,16 @@ def _unwritable(value: Any) -> str | None:
     for _ in range(MAX_DEPTH + 1):
         if not (level := gc.get_referents(*level)):
             return None
-        if float in map(type, level) and (math.inf in level or -math.inf in level):
+        if not _FLOAT.isdisjoint(map(type, level)) and (math.inf in level or -math.inf in level):
             return "holds a number that is too large for JSON"
     return f"nests more than {MAX_DEPTH} levels deep"
 
 
 def _undecodable(data: object) -> list[Flaw]:
-    if not isinstance(data, str) or is_plain_tree(data):
+    if not isinstance(data, str):
         return []
     try:
-        decoded_payload(data)
+        check_payload(data)
     except ValueError as error:
         return [((), str(error))]
     return []

@@ -1,4 +1,4 @@
-"""What `validate` passes without decoding it, the decoder takes."""
+"""Checking a payload without building it gives the verdict of decoding it."""
 
 import json
 import random
@@ -8,8 +8,13 @@ from datetime import UTC, datetime
 import pytest
 
 from fedify_netlify.federation import BigInt, Url, encode_task_data
-from fedify_netlify.payloads.as_json import decoded_payload, payload_as_json, shown_as_json
-from fedify_netlify.validation.plain_trees import is_plain_tree
+from fedify_netlify.payloads.as_json import (
+    check_payload,
+    decoded_payload,
+    payload_as_json,
+    shown_as_json,
+)
+from fedify_netlify.payloads.expansion import is_plain_tree
 
 USUAL = [None, True, False, 0, -7, 2**53 - 1, 0.1, 1e-300, "", "Date", "한\u2028<", BigInt(2**70)]
 USUAL += [datetime(2026, 1, 2, tzinfo=UTC), Url("https://example.com/")]
@@ -36,18 +41,28 @@ def payloads(seed, count):
 
 
 def test_usual_payloads_need_no_decoding():
-    assert all(is_plain_tree(data) for data in payloads(1, 500) if not re.search(r'\["|\\u', data))
+    usual = [data for data in payloads(1, 500) if not re.search(r'\["|\\u', data)]
+    assert usual
+    assert all(is_plain_tree(data, json.loads(data)) for data in usual)
 
 
-def test_it_passes_no_altered_payload_that_the_decoder_refuses():
-    chance, passed = random.Random(2), []
+def refusal(read, data):
+    try:
+        read(data)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def test_an_altered_payload_gets_the_same_verdict():
+    chance, passed = random.Random(2), 0
     for data in payloads(3, 5000):
         token = chance.choice(list(TOKEN.finditer(data)))
         altered = data[: token.start()] + chance.choice(ODD) + data[token.end() :]
-        if is_plain_tree(altered):
-            passed.append(altered)
-    assert 300 < len(passed) < 4500
-    assert all(isinstance(decoded_payload(data), list) for data in passed)
+        cause = refusal(check_payload, altered)
+        assert cause == refusal(decoded_payload, altered), altered
+        passed += cause is None
+    assert 300 < passed < 4500
 
 
 @pytest.mark.parametrize(
@@ -70,9 +85,9 @@ def test_it_passes_no_altered_payload_that_the_decoder_refuses():
         *("cycle", "plain array", "empty", "object"),
     ],
 )
-def test_what_the_full_decoder_refuses_is_left_to_it(slots):
+def test_a_hostile_payload_gets_the_same_verdict(slots):
     data = json.dumps(slots)
-    assert not is_plain_tree(data)
+    assert refusal(check_payload, data) == refusal(decoded_payload, data)
     with pytest.raises(ValueError, match="cannot be decoded|holds itself"):
         payload_as_json(data)
 

@@ -134,6 +134,10 @@ class NetlifyQueueTraits(QueueTraits[NetlifyQueueConfig]):
     def max_task_bytes(self) -> dict[str, int]:
         return dict.fromkeys(long_tasks.names_of(self.config), long_tasks.MAX_ENVELOPE_BYTES)
 
+    @property
+    def has_filter(self) -> bool:
+        return self.config.filter is not MISSING
+
     def takes_envelope(self, envelope: object) -> bool:
         return takes_event(self.config, envelope)
 

@@ -8,7 +8,7 @@ demo: .venv/.runtime
 	@$(BIN)/python examples/demo/demo.py
 
 test: peers
-	$(BIN)/pytest -n $(WORKERS) --dist loadfile $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # What needs no Node, database or browser, and starts few processes.
 SLOW := examples function history/test_programs.py local/test_dev.py local/test_reload.py \

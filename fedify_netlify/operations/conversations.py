@@ -5,11 +5,11 @@ from datetime import datetime
 
 from fedify_netlify.activitypub.actors.answering import as_answer
 from fedify_netlify.activitypub.actors.audience import Visibility
-from fedify_netlify.activitypub.actors.documents import paragraphs
 from fedify_netlify.activitypub.actors.errors import NotFoundError
 from fedify_netlify.activitypub.actors.home import Json
 from fedify_netlify.activitypub.actors.notes import plain_text
 from fedify_netlify.activitypub.actors.reactions import read_reactions, shown
+from fedify_netlify.activitypub.actors.typed_notes import typed_note
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.config import Site
 from fedify_netlify.federation.actors import Actor
@@ -101,9 +101,10 @@ async def draft_note(
     if not text.strip():
         raise ValueError("Write the text first.")
     await check_can_sign(site, name)
-    note = {"content": paragraphs(text), **({"inReplyTo": parent} if parent else {})}
+    note = typed_note(text) | ({"inReplyTo": parent} if parent else {})
     whole, visibility = await as_answer(actor._sender, note, None)
-    mentioned = [tag["href"] for tag in whole.get("tag", ())]
+    mentions = [tag for tag in whole.get("tag", ()) if tag["type"] == "Mention"]
+    mentioned = [tag.get("href") or tag["name"] for tag in mentions]
     (await actor._sender.blocks.current()).refuse(mentioned)
     actor._publisher._check_size(whole)
     return note, visibility or "public", mentioned

@@ -155,6 +155,7 @@ def test_what_would_be_refused_gets_no_plan(dev):
         ("unblock", {"actor": "blog", "party": "spam.test"}, "in the YAML"),
         ("publish", {"actor": "blog", "text": " "}, "Write the text"),
         ("publish", {"actor": "blog", "text": "x" * 600_000}, "the queue allows"),
+        ("publish", {"actor": "blog", "text": "#Tea with @ann@spam.test"}, "is blocked"),
         ("delete-post", {"actor": "blog", "post": "https://a.test/1"}, "has no post"),
     ]:
         said = refusal(dev.ask(change, **form))

@@ -55,6 +55,11 @@ def time_in(job_id: str) -> int | None:
     return int(match[1] + match[2], 16) if match else None
 
 
+def was_made_before(job_id: str, other_id: str) -> bool:
+    """False if either does not tell its time."""
+    return is_ours(job_id) and is_ours(other_id) and job_id < other_id
+
+
 def is_ours(job_id: str) -> bool:
     """Whether `new_job_ids` made it."""
     match = _DATED.fullmatch(job_id)

@@ -19,6 +19,7 @@ from fedify_netlify.core.durations import milliseconds, parse_duration
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.core.messages import DEBOUNCED
 from fedify_netlify.core.wire import given, read_stored
+from fedify_netlify.durable.job_ids import was_made_before
 from fedify_netlify.durable.record import Record, SeenRecord
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.config import DebounceConfig
@@ -66,7 +67,7 @@ class Debounce:
         """Gives the job that is to run the payload. It is sent only if it begins a burst."""
         entry, job_id = self.entry_for(message["data"]), message["id"]
         now = self.jobs.runtime.now_ms()
-        if holder := await entry.join_queued(message["data"], now):
+        if holder := await entry.join_queued(message["data"], job_id, now):
             return holder
         if (holder := await self._join(entry, message["data"], job_id)) != job_id:
             return holder
@@ -75,8 +76,13 @@ class Debounce:
             await entry.note_queued(job_id, now + milliseconds(self.first_wait))
         return job_id  # type: ignore[no-any-return]
 
-    async def _join(self, entry: "_BurstEntry", data: str, job_id: str) -> str:
-        """Makes this the latest payload. Gives the job that is to run it, which may be this."""
+    async def _join(
+        self, entry: "_BurstEntry", data: str, job_id: str, *, came_by_event: bool = False
+    ) -> str:
+        """Makes this the latest payload. Gives the job that is to run it, which may be this.
+
+        Events overtake each other, so one's payload does not replace one that was enqueued later.
+        """
         now = self.jobs.runtime.now_ms
         while True:
             burst = await entry.read()
@@ -84,9 +90,11 @@ class Debounce:
             if burst and job_id in (burst.job, *joiners):
                 return burst.job
             if burst and burst.taken is not True and await self._is_alive(burst):
-                after = burst.model_copy(update={"data": data, "last_at": now()})
+                after = burst.model_copy(update={"last_at": now()})
+                if not (came_by_event and was_made_before(job_id, given(burst.data_of, ""))):
+                    after.data, after.data_of = data, job_id
             else:
-                after = Burst(job=job_id, data=data, first_at=now(), last_at=now())
+                after = Burst(job=job_id, data=data, data_of=job_id, first_at=now(), last_at=now())
             after.joiners = [*joiners, job_id][-_JOINERS_KEPT:]
             if await entry.replace(after):
                 return after.job
@@ -96,7 +104,7 @@ class Debounce:
     ) -> str | None:
         """For a job: waits for its burst to end. None if another job is to run the payload."""
         job_id = scheduler.run.job_id
-        join = partial(self._join, self.entry_for(data), data, job_id)
+        join = partial(self._join, self.entry_for(data), data, job_id, came_by_event=True)
         if not has_joined and await _step(scheduler, join, "debounce (join)") != job_id:
             return None
         while isinstance(found := await _step(scheduler, lambda: self._take(data, job_id)), int):
@@ -133,7 +141,7 @@ class _BurstEntry(SeenRecord[Burst]):
         super().__init__(jobs.kv, (*key_prefixes.DEBOUNCE, name), jobs.runtime)
         self._period = period
 
-    async def join_queued(self, data: str, now: int) -> str | None:
+    async def join_queued(self, data: str, data_of: str, now: int) -> str | None:
         """The quick way in, while the burst's job is known to wait. Gives that job."""
         burst = Burst(job="", data="", first_at=0, last_at=0)
         record = Record(self._kv, self.key, self._runtime, burst, _WHAT, self.lifetime(burst))
@@ -141,7 +149,7 @@ class _BurstEntry(SeenRecord[Burst]):
         def is_queued(burst: Burst) -> bool:
             return burst.taken is not True and now < given(burst.queued_until, 0)
 
-        edit = {"data": data, "last_at": now}
+        edit = {"data": data, "data_of": data_of, "last_at": now}
         burst = await record.change(lambda b: b.model_copy(update=edit) if is_queued(b) else b)
         return burst.job if is_queued(burst) else None
 

@@ -178,6 +178,10 @@ class Burst(Model):
 
     job: StrictStr
     data: StrictStr
+    data_of: Annotated[
+        StrictStr | MISSING,
+        Field(alias='dataOf', description='The id of the message that `data` came with.'),
+    ] = MISSING
     first_at: Annotated[StrictInt, Field(alias='firstAt')]
     last_at: Annotated[StrictInt, Field(alias='lastAt')]
     taken: Annotated[

@@ -113,3 +113,11 @@ async def test_a_right_last_payload_runs_after_a_wrong_first(open_site):
 
     await site.drain(within="5m")
     assert ran == [2]
+
+
+async def test_an_edit_whose_event_is_overtaken_does_not_replace_a_later_one(site):
+    await site.edit(1, delay="1m")
+    await site.edit(2, priority=1)
+    await site.edit(3, delay="30s")
+    await site.live(20)
+    assert site.runs == [(1, 3)]

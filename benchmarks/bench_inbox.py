@@ -24,6 +24,7 @@ from fedify_netlify.http.messages import Request
 from tests.support.federation import list_federation
 from tests.support.fedify import FedifyAccount
 from tests.support.inbox import sent
+from tests.support.internals import fediverse_of
 from tests.support.netlify import NetlifyServers
 from tests.support.node import IDLE_WORKLOAD
 
@@ -48,7 +49,7 @@ async def receive(site, requests):
     used = time.process_time()
     for each in requests:
         request = Request("POST", "/inbox", {}, each["headers"], each["body"].encode())
-        assert (await site._fediverse.inbox.receive(request, None)).status == 202
+        assert (await fediverse_of(site).inbox.receive(request, None)).status == 202
     return time.process_time() - used
 
 

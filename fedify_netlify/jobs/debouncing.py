@@ -55,13 +55,13 @@ class Debounce:
     def first_wait(self) -> timedelta:
         return min(self.period, parse_duration(given(self.config.longest, self.config.period)))
 
-    def entry_for(self, data: str) -> "_BurstEntry":
+    def entry_for(self, data: str) -> "BurstEntry":
         """Raises TaskDataError if the payload lacks the key."""
         member, key = given(self.config.key, None), None
         if member and (key := key_digest(data, member)) is None:
             raise TaskDataError(f"This payload lacks {member!r}, the key of its task's `debounce`.")
         name = ascii((self.jobs.driver.name, self.task, key)).encode()
-        return _BurstEntry(self.jobs, hashlib.sha256(name).hexdigest()[:32], self.period)
+        return BurstEntry(self.jobs, hashlib.sha256(name).hexdigest()[:32], self.period)
 
     async def enqueue(self, message: Mapping[str, Any], send: Send) -> str:
         """Gives the job that is to run the payload. It is sent only if it begins a burst."""
@@ -77,7 +77,7 @@ class Debounce:
         return job_id  # type: ignore[no-any-return]
 
     async def _join(
-        self, entry: "_BurstEntry", data: str, job_id: str, *, came_by_event: bool = False
+        self, entry: "BurstEntry", data: str, job_id: str, *, came_by_event: bool = False
     ) -> str:
         """Makes this the latest payload. Gives the job that is to run it, which may be this.
 
@@ -136,7 +136,7 @@ class Debounce:
         return bool(record.runs) or burst.queued_until is not MISSING
 
 
-class _BurstEntry(SeenRecord[Burst]):
+class BurstEntry(SeenRecord[Burst]):
     def __init__(self, jobs: Jobs, name: str, period: timedelta) -> None:
         super().__init__(jobs.kv, (*key_prefixes.DEBOUNCE, name), jobs.runtime)
         self._period = period
@@ -178,7 +178,7 @@ class _BurstEntry(SeenRecord[Burst]):
 async def before_cancel(jobs: Jobs, record: JobRecord) -> None:
     """From now on, whoever joins the job's burst looks whether the job is still there."""
     # The longest that a period can be, which is not known here.
-    entry = _BurstEntry(jobs, record.message[DEBOUNCED], jobs.driver.longest_delay)
+    entry = BurstEntry(jobs, record.message[DEBOUNCED], jobs.driver.longest_delay)
     await entry.read()
     await entry.note_queued(record.id, 0)
 

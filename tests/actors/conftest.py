@@ -2,12 +2,14 @@ import sys
 import uuid
 from contextlib import AsyncExitStack
 from functools import cache
+from unittest import mock
 
 import pytest
 
 from fedify_netlify import load
 from fedify_netlify.activitypub.actors import keys
 from fedify_netlify.federation import generate_key_pair
+from fedify_netlify.federation.fediverse import Fediverse
 from fedify_netlify.testing import LocalPlatform
 from tests.support.actor_costs import platform_requests
 from tests.support.project import project  # noqa: F401 - a fixture
@@ -35,9 +37,14 @@ def note(account, **members):
     """Sends a public post, which its server also serves."""
     post = {"id": f"{account.id}/notes/{uuid.uuid4().hex}", "type": "Note", "to": [PUBLIC]}
     post |= {"attributedTo": account.id, "content": "Hi", **members}
-    account._server._documents[post["id"]] = post
+    account.server.documents[post["id"]] = post
     account.send({"type": "Create", "object": post})
     return post
+
+
+def router_away():
+    """While it lasts, no activity can be enqueued."""
+    return mock.patch.object(Fediverse, "send", side_effect=OSError("the router is away"))
 
 
 class Stage:
@@ -46,6 +53,7 @@ class Stage:
     def __init__(self, platform):
         self.platform, self.site, self.url = platform, platform.site, platform.url
         self.blog = self.site.actors["blog"]
+        self.profile = self.site.config.actors["blog"]
         self.kv = self.site.stores["main"]
         self.app = sys.modules["actors_app"]
         self.remote = platform.remote_server()
@@ -72,7 +80,7 @@ class Stage:
     async def followed_by(self, *accounts):
         for account in accounts:
             account.follow(self.blog)
-        for server in {account._server for account in accounts}:
+        for server in {account.server for account in accounts}:
             assert set(await self.types(server)) == {"Accept"}
 
     async def followers(self, actor=None):

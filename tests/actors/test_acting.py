@@ -31,7 +31,7 @@ async def test_following_an_account_through_its_move(start):
     move = {"type": "Move", "object": s.alice.id, "target": s.bob.id}
     s.alice.send(move)
     assert await s.types() == []
-    s.remote._documents[s.bob.id]["alsoKnownAs"] = [s.alice.id]
+    s.remote.documents[s.bob.id]["alsoKnownAs"] = [s.alice.id]
     s.alice.send(move)
     new, undo = await s.arrived()
     assert (new["object"], undo["object"]["id"]) == (s.bob.id, follow["id"])
@@ -48,12 +48,12 @@ async def test_a_follower_that_moves_gets_the_posts_at_its_new_account(start):
     s.alice.follow("blog")
     await s.drain()
     await s.blog.approve(s.alice.id)
-    blocked._server._documents[blocked.id]["alsoKnownAs"] = [s.alice.id]
+    blocked.server.documents[blocked.id]["alsoKnownAs"] = [s.alice.id]
     for target in (new, blocked):
         s.alice.send({"type": "Move", "object": s.alice.id, "target": target.id})
     assert await s.followers() == {s.alice.id}
 
-    server._documents[new.id]["alsoKnownAs"] = [s.alice.id, s.bob.id]
+    server.documents[new.id]["alsoKnownAs"] = [s.alice.id, s.bob.id]
     s.bob.send({"type": "Move", "object": s.bob.id, "target": new.id})
     assert await s.followers() == {s.alice.id}
     s.alice.send({"type": "Move", "object": s.alice.id, "target": new.id})
@@ -89,7 +89,7 @@ async def test_moving_in_and_out(start):
     await s.followed_by(s.alice)
     with pytest.raises(ValueError, match="does not list"):
         await s.blog.move_to(s.bob.handle)
-    s.remote._documents[s.bob.id]["alsoKnownAs"] = s.blog.id
+    s.remote.documents[s.bob.id]["alsoKnownAs"] = s.blog.id
     await s.blog.move_to(s.bob.handle)
     update, move = await s.arrived()
     assert (update["object"]["movedTo"], move["object"], move["target"]) == (

@@ -132,7 +132,7 @@ async def test_an_answer_is_as_visible_as_its_parent(start, is_stored):
         parent = note(s.alice, **audience, tag=[{"type": "Mention", "href": s.blog.id}])
         if is_stored:
             await s.drain()
-            s.remote._documents[parent["id"]] = None
+            s.remote.documents[parent["id"]] = None
         answer = await s.blog.publish({"content": "Yes", "inReplyTo": parent["id"]})
         again = await s.blog.publish({"content": "And", "inReplyTo": answer["id"]})
         assert (answer["to"], answer["cc"], again["to"]) == (to, cc, to)

@@ -13,6 +13,7 @@ from fedify_netlify.federation import Federation
 from tests.actors.conftest import one_key
 from tests.durable.conftest import Owing
 from tests.support.actor_costs import ORIGIN, Cost, counted_blog
+from tests.support.internals import after_deploy, is_up_to_date
 
 
 @pytest.fixture
@@ -43,7 +44,7 @@ async def test_a_deploy_of_a_long_feed_with_nothing_new_takes_four_requests(blog
 
 
 async def slugs(blog):
-    return {key[1] for key in await blog.platform.site.actors["blog"]._publisher.outbox.places()}
+    return {post["object"]["id"].rpartition("/")[2] for post in await blog.outbox()}
 
 
 async def test_a_deploy_whose_event_is_lost_still_publishes(blog):
@@ -89,12 +90,12 @@ async def test_a_deploy_is_not_skipped_while_an_earlier_one_is_at_work(blog, mon
     actor, answers = blog.platform.site.actors["blog"], []
 
     async def look(*arguments):
-        answers.append(await actor._is_up_to_date())
+        answers.append(await is_up_to_date(actor))
 
     await look()
     monkeypatch.setattr(feed_sync, "sync_feed", look)
-    await actor._after_deploy()
+    await after_deploy(actor)
     await look()
-    monkeypatch.setattr(actor._profile, "name", "Renamed")
+    monkeypatch.setattr(blog.platform.site.config.actors["blog"], "name", "Renamed")
     await look()
     assert answers == [True, False, True, False]

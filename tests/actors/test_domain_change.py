@@ -5,10 +5,12 @@ from contextlib import asynccontextmanager
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
+import httpx
 import pytest
 
 from fedify_netlify import load, operations
 from fedify_netlify.activitypub.actors import keys
+from fedify_netlify.hosts.local.remote_server import RemoteServer
 from fedify_netlify.http.messages import Response
 from fedify_netlify.operations.doctor.actors import check_actors
 from fedify_netlify.testing import LocalPlatform
@@ -37,8 +39,6 @@ def deployed(project, monkeypatch):
 
 
 def at_both_names(platform, project, pages):
-    remote = platform.remote_server()
-
     def ask(method, url, headers, body=b""):
         parts = urlsplit(url)
         with platform.client() as client:
@@ -49,6 +49,22 @@ def at_both_names(platform, project, pages):
     async def forward(sent):
         answer = await asyncio.to_thread(ask, sent.method, sent.url, {})
         return Response(answer.status_code, dict(answer.headers), answer.content)
+
+    def client():
+        def send(request):
+            return ask(request.method, str(request.url), request.headers, request.content)
+
+        return httpx.Client(transport=httpx.MockTransport(send))
+
+    # A stand-in knows the site by one origin, so two of them play the one server.
+    remote = platform.remote_server()
+    knowing = {o: RemoteServer(remote.host, o, client, platform.clock) for o in (OLD, NEW)}
+    for server in knowing.values():
+        server.received, server.documents = remote.received, remote.documents
+
+    async def answer_remotely(sent):
+        signature = sent.headers.get("signature", "") + sent.headers.get("signature-input", "")
+        return await knowing[NEW if NEW in signature else OLD](sent)
 
     async def told():
         await platform.drain()
@@ -63,8 +79,7 @@ def at_both_names(platform, project, pages):
 
     def to(origin, name):
         """An account whose server knows the site by that origin."""
-        remote._site = origin
-        return remote.account(name)
+        return knowing[origin].account(name)
 
     async def change(*words):
         return await asyncio.to_thread(project.run, "actors", "change-domain", *words)
@@ -72,8 +87,8 @@ def at_both_names(platform, project, pages):
     def get(url):
         return ask("GET", url, {"accept": "application/activity+json"})
 
-    remote._ask = ask
-    platform._stand_ins |= {"old.test": forward, "new.test": forward}
+    stand_ins = {"old.test": forward, "new.test": forward, remote.host: answer_remotely}
+    platform.runtime.stand_ins.update(stand_ins)
     blog = platform.site.actors["blog"]
     return SimpleNamespace(
         platform=platform, blog=blog, told=told, deploy=deploy, to=to, change=change, get=get
@@ -161,7 +176,7 @@ async def test_the_command_checks_both_addresses_and_the_pages_can_move_alone(de
         return Response(301, {"location": sent.url.replace(OLD, NEW)})
 
     async with deployed(NEW) as s:
-        stand_ins = s.platform._stand_ins
+        stand_ins = s.platform.runtime.stand_ins
         stand_ins["new.test"], site = missing, stand_ins["new.test"]
         assert "Deploy the site" in (await s.change(NEW, "--yes")).err
         stand_ins |= {"new.test": site, "old.test": redirect}

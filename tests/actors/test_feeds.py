@@ -19,6 +19,7 @@ from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.federation import generate_key_pair
 from fedify_netlify.federation.actors import FeedChanges, FeedError
 from fedify_netlify.testing import LocalPlatform
+from tests.support.internals import directory_of
 
 URL = "https://blog.test/feed"
 
@@ -338,7 +339,7 @@ async def test_a_create_that_is_still_retried_does_not_follow_its_delete(s):
     await s.deploy([1])
     await s.drain()
     inboxes = {f"{s.alice.id}/inbox": [s.alice.id]}
-    assert await recalled(s.app.federation._directory, create, inboxes) == {*inboxes}
+    assert await recalled(directory_of(s.app.federation), create, inboxes) == {*inboxes}
 
 
 @pytest.mark.parametrize("follows_first", [True, False])
@@ -437,7 +438,7 @@ async def test_an_edit_by_hand_from_before_fingerprints_stays(s, project):
 
 async def test_a_wider_choice_of_entries_announces_no_old_post(s, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(s.blog._profile, "only", ["/post/*"])
+        patch.setattr(s.profile, "only", ["/post/*"])
         await s.deploy([1]), await s.deploy([1, 2])
     await s.deploy([1, 2, 3])
     assert (await s.told(), len(await s.stored("posts"))) == ([("Create", "p3")], 3)
@@ -521,7 +522,7 @@ async def test_a_create_that_waits_behind_another_does_not_follow_its_delete(s):
 
 
 async def test_the_last_chosen_post_can_be_deleted(s, monkeypatch):
-    monkeypatch.setattr(s.blog._profile, "only", ["/posts/p2/"])
+    monkeypatch.setattr(s.profile, "only", ["/posts/p2/"])
     await s.deploy([1]), await s.deploy([1, 2]), await s.deploy([1])
     assert s.get("/ap/posts/p2").status_code == 404
 
@@ -536,7 +537,7 @@ async def test_an_entry_whose_category_now_lets_it_out_is_announced(
         title = "<title>Day 2</title>"
         return lambda posts: rss(posts).replace(title, f"{title}<category>{category}</category>")
 
-    monkeypatch.setattr(s.blog._profile, rules, ["#drafts"])
+    monkeypatch.setattr(s.profile, rules, ["#drafts"])
     await s.deploy([1]), await s.deploy([1, 2], form=filed(before))
     assert await s.told() == []
     await s.deploy([1, 2], form=filed(after))
@@ -557,7 +558,11 @@ async def test_a_slug_on_the_command_line_is_that_very_post(s, project):
     twins = rss([(2, "Two", "Text"), (1, "One", "Text")]).replace("/posts/p2/", "/p1/")
     await s.deploy([1]), await s.deploy([1], form=lambda _: twins)
     await s.deploy([], form=lambda _: rss([(2, "Two", "Text")]).replace("/posts/p2/", "/p1/"))
-    assert await s.blog._post_id("p1") == f"{s.url}/ap/posts/p1"
+    # The post of that slug is gone, and another now has the page /p1/.
+    outbox = s.get(s.blog.id).json()["outbox"]
+    assert s.get(outbox).json()["totalItems"] == 1
+    await asyncio.to_thread(project.run, "actors", "delete", "p1")
+    assert s.get(outbox).json()["totalItems"] == 1
 
 
 async def test_another_feed_of_the_same_pages_keeps_their_posts(s, project):

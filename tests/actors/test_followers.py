@@ -233,7 +233,8 @@ async def test_ten_thousand_followers_take_few_requests(start, monkeypatch):
     s = await start()
     servers = [s.platform.remote_server(f"s{n}.test") for n in range(10)]
     await s.blog.import_followers(crowd(10_000))
-    await s.blog._key.pair()
+    # This makes the key.
+    s.get(s.blog.id)
     requests, answer = [], PlatformService.answer
     with monkeypatch.context() as patch:
         patch.setattr(PlatformService, "answer", lambda *a: requests.append(a) or answer(*a))

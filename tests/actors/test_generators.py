@@ -108,7 +108,7 @@ async def test_a_hugo_blog_federates_with_no_code_and_shows_its_thread(start, pr
         project.write("content/posts/cha/index.md", dated.format("aliases: [/posts/tea/]\n"))
         assert [(a["type"], a["object"]["id"]) for a in await deploy()] == [("Update", post["id"])]
 
-        remote._documents[alice.id] |= {
+        remote.documents[alice.id] |= {
             "name": "<b>Al</b>",
             "icon": {"url": "https://remote.test/me.png"},
         }

@@ -1,6 +1,7 @@
 import asyncio
 import json
 
+import httpx
 import pytest
 
 from fedify_netlify.activitypub.actors import keys
@@ -20,11 +21,23 @@ def twin(s, **profile):
 
 
 async def test_rivals_agree_on_one_key(start, monkeypatch):
-    s = await start()
-    monkeypatch.setattr(keys, "generate_key_pair", generate_key_pair)
-    pairs = await asyncio.gather(*[twin(s)._key.pair() for _ in range(3)])
-    assert {pair.public_pem for pair in pairs} == {served_key(s)}
-    assert pairs[0].private_jwk["d"] not in s.get(s.blog.id).text
+    s, made = await start(), []
+
+    def generate():
+        made.append(pair := generate_key_pair())
+        return pair
+
+    monkeypatch.setattr(keys, "generate_key_pair", generate)
+
+    async def key_of_a_rival():
+        rival = Federation(s.site.queues["main"], kv=s.kv, actors={"blog": {}})
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(rival.actor_routes())) as client:
+            answer = await client.get(s.blog.id, headers={"accept": "application/activity+json"})
+        return answer.json()["publicKey"]["publicKeyPem"]
+
+    assert set(await asyncio.gather(*[key_of_a_rival() for _ in range(3)])) == {served_key(s)}
+    assert made
+    assert not any(pair.private_jwk["d"] in s.get(s.blog.id).text for pair in made)
 
 
 async def test_a_key_changes_only_on_purpose(start, monkeypatch):

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from datetime import timedelta
 from unittest import mock
 
@@ -9,8 +8,9 @@ from fedify_netlify.activitypub.actors import followers
 from fedify_netlify.activitypub.actors.rates import Rates
 from fedify_netlify.errors import ConfigError, ServiceError
 from fedify_netlify.generated.models.message import InboxMessage
-from tests.actors.conftest import note
+from tests.actors.conftest import note, router_away
 from tests.support.federation import list_federation
+from tests.support.internals import block_list_of, directory_of, dispatcher_of
 
 
 @pytest.mark.fault("F16")
@@ -69,9 +69,10 @@ async def test_a_block_stops_what_is_queued_for_that_party_alone(start, party, s
         await s.blog.publish({"content": "One"}), await s.blog.publish({"content": "Two"})
         await s.platform.drain(within="1s")
     else:
-        activity = s.blog._sender.activity("Create", object={"content": "One"})
-        await s.blog._sender.send(activity, to_followers=True, delay=timedelta(minutes=1))
+        dispatcher_of(s.platform).paused = True
+        await s.blog.publish({"content": "One"})
     await s.blog.block(party)
+    dispatcher_of(s.platform).paused = False
     server.come_back()
     assert await s.types(server) == (["Reject"] if "troll" in party else [])
     assert set(await s.types()) == {"Create"}
@@ -101,7 +102,7 @@ async def test_what_is_passed_on_counts_for_its_forwarder(start):
     s = await start(server_rate="1/h")
     forwarder = s.platform.remote_server("relay.test").account("x")
     like = {"id": f"{s.alice.id}/likes/1", "type": "Like", "actor": s.alice.id, "object": s.url}
-    s.remote._documents[like["id"]] = like
+    s.remote.documents[like["id"]] = like
     forwarder.send(like)
     await s.drain()
     with pytest.raises(ServiceError, match="429"):
@@ -116,10 +117,10 @@ async def test_what_is_passed_on_counts_for_its_forwarder(start):
 async def test_the_usual_rate_is_kept_by_a_sample_of_few_writes():
     kv = MemoryKvStore()
     site = list_federation(actors={"blog": {}}, actor_store=kv)
-    rates, sent = Rates(site._directory), 0
+    rates, sent = Rates(directory_of(site)), 0
     activity = {"actor": "https://flood.test/x"}
     with mock.patch.object(kv, "cas", wraps=kv.cas) as cas:
-        while not (await site.actors["blog"]._sender.blocks.current()).paused:
+        while not (await block_list_of(site.actors["blog"])).paused:
             sent += 1
             message = InboxMessage.model_construct(id=str(sent), activity=activity, identifier=None)
             await rates.count(message)
@@ -145,7 +146,9 @@ async def test_the_yamls_blocks_hold_at_once_and_remove_what_was_left(start):
 
 @pytest.mark.fault("F16")
 async def test_one_domain_cannot_fill_the_follow_requests(start, monkeypatch):
-    monkeypatch.setattr(followers, "_shard_of", lambda _: "00")
+    # A digest's start chooses the shard.
+    digest = followers.digest
+    monkeypatch.setattr(followers, "digest", lambda text: f"00{digest(text)[2:]}")
     monkeypatch.setattr(followers, "MAX_REQUESTS_IN_SHARD", 3)
     monkeypatch.setattr(followers, "MAX_REQUESTS_OF_DOMAIN_IN_SHARD", 2)
     s = await start(follows="manual")
@@ -196,16 +199,9 @@ async def test_an_approval_that_cannot_be_sent_changes_nothing(start):
     s = await start(follows="manual")
     s.alice.follow("blog")
     await s.drain()
-
-    async def refuse(*arguments, **options):
-        raise OSError("the router is away")
-
-    home = s.blog._sender.home
-    s.blog._sender.home = replace(home, send_activity=refuse)
-    with pytest.raises(OSError, match="away"):
+    with router_away(), pytest.raises(OSError, match="away"):
         await s.blog.approve(s.alice.id)
     assert await s.followers() == set()
-    s.blog._sender.home = home
     await s.blog.approve(s.alice.id)
     assert (await s.types(), await s.followers()) == (["Accept"], {s.alice.id})
 
@@ -245,7 +241,7 @@ async def test_an_activity_that_is_retried_counts_once(start):
 async def test_a_handle_blocks_an_id_that_does_not_show_it_while_its_server_is_down(start):
     s = await start(reactions=True)
     troll = s.remote.account("9x2k")
-    s.remote._documents[troll.id]["preferredUsername"] = "troll"
+    s.remote.documents[troll.id]["preferredUsername"] = "troll"
     post = await s.blog.publish({"content": "Hi"})
     troll.reply(post, "Boo"), troll.like(post)
     await s.drain()

@@ -1,5 +1,4 @@
 import asyncio
-from dataclasses import replace
 
 import pytest
 
@@ -7,7 +6,8 @@ from fedify_netlify import blocking
 from fedify_netlify.activitypub.actors import reactions
 from fedify_netlify.errors import PayloadTooLargeError
 from fedify_netlify.federation.actors import NotFoundError
-from tests.actors.conftest import PUBLIC
+from fedify_netlify.federation.fediverse import Fediverse
+from tests.actors.conftest import PUBLIC, router_away
 
 PLAIN_TASK = """
 @federation.task("greet")
@@ -70,17 +70,9 @@ async def test_a_direct_post_passes_the_followers_by(start):
 async def test_a_send_that_failed_is_made_good(start):
     s = await start()
     await s.followed_by(s.alice)
-    sender = s.blog._sender
-    home = sender.home
-
-    async def refuse(*arguments, **options):
-        raise OSError("the router is away")
-
     for repair in ("repeat", "update"):
-        sender.home = replace(home, send_activity=refuse)
-        with pytest.raises(OSError, match=f"slug='{repair}'"):
+        with router_away(), pytest.raises(OSError, match=f"slug='{repair}'"):
             await s.blog.publish({"content": "Hi"}, slug=repair)
-        sender.home = home
     for _ in range(2):
         await s.blog.publish({"content": "Hi"}, slug="repeat")
     assert await s.types() == ["Create"]
@@ -102,19 +94,18 @@ async def test_rival_edits_end_with_what_is_stored(start):
     assert {"x0", "x1", "x2"} <= once_each[-1]["object"].keys()
 
 
-async def test_a_delete_that_overtakes_a_slow_publish_has_the_last_word(start):
+async def test_a_delete_that_overtakes_a_slow_publish_has_the_last_word(start, monkeypatch):
     s = await start()
     await s.followed_by(s.alice)
-    sender = s.blog._sender
-    home = sender.home
+    send = Fediverse.send
 
-    async def delete_first(activity, **options):
-        sender.home = home
-        await s.blog.delete(activity["object"]["id"])
-        await home.send_activity(activity, **options)
+    async def delete_first(*arguments, **options):
+        monkeypatch.setattr(Fediverse, "send", send)
+        await s.blog.delete(f"{s.url}/ap/posts/slow")
+        await send(*arguments, **options)
 
-    sender.home = replace(home, send_activity=delete_first)
-    await s.blog.publish({"content": "Hi"})
+    monkeypatch.setattr(Fediverse, "send", delete_first)
+    await s.blog.publish({"content": "Hi"}, slug="slow")
     assert await s.types() == ["Delete", "Create", "Delete"]
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.actors.conftest import PUBLIC
 from tests.actors.test_followers import SUPPLIER, crowd
+from tests.support.internals import signed_headers
 
 BROWSER = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 MOUNTED = """
@@ -117,7 +118,7 @@ async def test_a_post_that_is_not_public_is_served_only_to_its_audience(start):
         assert [a for a in (s.alice, s.bob, carol) if a.fetch(post["id"])] == [reader]
         for url in (post["id"], post["id"].replace("/posts/", "/reactions/")):
             assert s.get(url).status_code == s.get(url, BROWSER).status_code == 404
-        signed = s.http.get(post["id"], headers=reader._signed("GET", post["id"], {}, b""))
+        signed = s.http.get(post["id"], headers=signed_headers(reader, "GET", post["id"], {}, b""))
         assert signed.headers["cache-control"] == "private, no-store"
         assert "netlify-cdn-cache-control" not in signed.headers
         await s.blog.delete(post["id"])
@@ -151,7 +152,7 @@ async def test_followers_are_paged_and_synchronised(start):
         headers.append(request.headers.get("collection-synchronization"))
         return await s.remote(request)
 
-    s.platform._stand_ins.update({"s0.test": note, "s1.test": note})
+    s.platform.runtime.stand_ins.update({"s0.test": note, "s1.test": note})
     await s.blog.publish({"content": "Hi"})
     await s.platform.settle()
     sent = dict(part.replace('"', "").split("=", 1) for part in headers[0].split(", "))

@@ -118,7 +118,7 @@ async def test_held_replies_expire_after_approval_is_switched_off(start):
     s.alice.reply(post, "Held")
     await s.drain()
     assert len(await s.blog.reactions(post["id"], held=True)) == 1
-    s.blog._profile.reactions = True
+    s.profile.reactions = True
     await sweep_after(s, 91)
     assert await s.blog.reactions(post["id"], held=True) == []
 
@@ -128,7 +128,7 @@ async def test_a_changed_profile_is_announced_once_with_no_task_at_a_deploy(star
     await s.followed_by(s.alice)
     await sweep_after(s, 2)
     assert await s.types() == []
-    s.blog._profile.name = "New"
+    s.profile.name = "New"
     await sweep_after(s, 2)
     assert [(a["type"], a["object"]["name"]) for a in await s.arrived()] == [("Update", "New")]
     await sweep_after(s, 2)

@@ -8,7 +8,7 @@ from importlib.resources import files
 import jsonschema
 
 from fedify_netlify.apps.exchange import Part, plain_answer
-from fedify_netlify.hosts.function.apps import _line_of
+from fedify_netlify.hosts.function.apps import line_of
 from fedify_netlify.payloads.json_schemas import own_schema
 from tests.support.node import node
 
@@ -44,4 +44,4 @@ def test_a_request_fits_the_schema(tmp_path):
 
 def test_each_part_fits_the_schema():
     for part in (plain_answer(500, "a"), Part(b"\xff", True), Part(b"", False, broken=True)):
-        assert_fits(CHANNEL["$defs"]["FunctionReply"], {"id": 1, **_line_of(part)})
+        assert_fits(CHANNEL["$defs"]["FunctionReply"], {"id": 1, **line_of(part)})

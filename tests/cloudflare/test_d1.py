@@ -10,6 +10,7 @@ import pytest
 
 from fedify_netlify import ABSENT, OutcomeUnknownError, WorkersD1KvStore
 from fedify_netlify.core.jsontext import RawJson
+from fedify_netlify.core.runtime import Runtime, default_runtime
 from fedify_netlify.errors import PayloadTooLargeError, ServiceError, StoredFormatError
 from tests.support.cloudflare import Counting
 from tests.support.store_contract import AtomicContract, listed
@@ -144,8 +145,9 @@ async def test_ttls_go_by_the_databases_clock(workerd, own, table):
         def now(self):
             return 0
 
-    own.client.runtime._clock = WrongClock()
-    await own.set_many([(("a",), 1, "1h"), (("b",), 1, "2h")])
+    with default_runtime(Runtime(clock=WrongClock())):
+        assert own.client.runtime.now_ms() == 0
+        await own.set_many([(("a",), 1, "1h"), (("b",), 1, "2h")])
     first, second = workerd.js("sql", f"SELECT expires FROM {table} ORDER BY key")
     assert second["expires"] - first["expires"] == 3_600_000
     assert first["expires"] > time.time() * 1000

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from fedify_netlify import blocking, load
 from fedify_netlify.testing import LocalPlatform
+from tests.support.internals import dispatcher_of
 
 PROJECT = Path(__file__).with_name("work").resolve()
 
@@ -77,7 +78,7 @@ if __name__ == "__main__":
         facts = {"actor": record_actor(platform, site), "jobs": record_jobs(platform, site)}
         facts["recorded_at"] = platform.clock.now() - platform.clock.skipped
         (release / "work.json").write_text(json.dumps(facts, indent=2) + "\n")
-        database = platform._dispatcher.events.database
+        database = dispatcher_of(platform).events.database
         drop_paths(database)
         # A copy made while a step runs is what a kill would leave.
         database.change("VACUUM INTO ?", str(release / "work.sqlite3"))

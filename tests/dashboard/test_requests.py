@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 from fedify_netlify import Runtime, load
+from fedify_netlify.backends.netlify.driver import NetlifyDriver
 from fedify_netlify.dashboard import board, readings
 from fedify_netlify.dashboard.app import create_app
 from fedify_netlify.dashboard.board import Board
@@ -115,8 +116,10 @@ async def test_a_page_of_jobs_reads_only_the_shared_notes_that_it_shows(tmp_path
     (tmp_path / "paged_app.py").write_text(
         "from fedify_netlify import load\nfederation = load().federation('main')"
     )
-    read, members = [], listing._members
-    monkeypatch.setattr(listing, "_members", lambda *given: read.append(given) or members(*given))
+    read, members = [], NetlifyDriver.owed_group
+    monkeypatch.setattr(
+        NetlifyDriver, "owed_group", lambda *given: read.append(given) or members(*given)
+    )
     async with LocalPlatform(site := load(tmp_path)):
         await site.federation("main").enqueue_task_many("count", range(700), delay="1d")
         page = await listing.list_jobs(site)

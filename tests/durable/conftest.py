@@ -7,6 +7,7 @@ from fedify_netlify.backends.netlify.sweeping import site_sweep
 from fedify_netlify.generated.models.owed import SweepRequest
 from fedify_netlify.hosts.local.service import PlatformService
 from fedify_netlify.testing import LocalPlatform
+from tests.support.internals import dispatcher_of
 from tests.support.netlify import WAITING_STATES
 
 YAML = """\
@@ -30,7 +31,7 @@ class Owing:
         await site_sweep(self.site, "main").run(SweepRequest(sweep=True), 60)
 
     def lose_events(self):
-        events = self.platform._dispatcher.events
+        events = dispatcher_of(self.platform).events
         lost = [row for state in WAITING_STATES for row in events.in_state(state)]
         for row in lost:
             events.remove(row)

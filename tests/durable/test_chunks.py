@@ -12,6 +12,7 @@ import pytest
 from fedify_netlify import DoNotRetry, operations
 from fedify_netlify.errors import ChildFailedError
 from fedify_netlify.invocation.pipeline import Pipeline
+from fedify_netlify.jobs.inline_entry import InlineEntry
 from fedify_netlify.tasks import child_plans, inline
 from tests.durable.conftest import YAML
 
@@ -156,15 +157,15 @@ async def test_slow_children_get_an_invocation_each(owing, monkeypatch):
 async def test_after_a_chunk_is_cut_short_no_child_that_ended_runs_again(
     owing, monkeypatch, failures
 ):
-    runs, start, cuts = Counter(), inline.InlineRuns._start, []
+    runs, places, cuts = Counter(), {}, []
 
-    def start_some(self, place):
-        if place == 5:
+    def start_some(jobs, job_id):
+        if (place := places.setdefault(job_id, len(places))) == 5:
             cuts.append(place)
             raise DoNotRetry("for good") if failures > 1 else OSError("killed")
-        start(self, place)
+        return InlineEntry(jobs, job_id)
 
-    monkeypatch.setattr(inline.InlineRuns, "_start", start_some)
+    monkeypatch.setattr(inline, "InlineEntry", start_some)
     row = owing.task("row")(lambda ctx, n: runs.update([n]) or n)
     job = await start_map(owing, row, range(12))
     await owing.drain(within="10m")

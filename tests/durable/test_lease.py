@@ -8,6 +8,7 @@ import pytest
 from fedify_netlify.durable import lease
 from fedify_netlify.throttling.limits import Limits
 from fedify_netlify.throttling.line import Line
+from tests.support.internals import tasks_of
 from tests.support.processes import wait_until
 
 
@@ -20,7 +21,9 @@ async def test_a_task_that_blocks_its_loop_keeps_its_job_and_its_permit(open_sit
     limits, runtime, seen = Limits.of(owing.site, "main"), owing.site.runtime, []
 
     async def are_held(job_id):
-        record = await crunch.job(job_id)._jobs.entry(job_id).read()
+        record = (
+            await tasks_of(owing.site.federation("main")).jobs_of("crunch").entry(job_id).read()
+        )
         line = Line(limits, "crunch", limits.store, runtime, None)
         permits = await line.change(lambda _: None)
         return record.lease.expires_at > runtime.now_ms() and permits.is_full

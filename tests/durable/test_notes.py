@@ -18,6 +18,7 @@ from fedify_netlify.core.kv import OWN_PREFIX
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.testing import LocalPlatform
 from tests.durable import conftest as kit
+from tests.support.internals import dispatcher_of
 
 HOOK = "http://127.0.0.1:9/hook"
 ALERTS = f"alerts: {{webhook: '{HOOK}'}}\n"
@@ -49,7 +50,7 @@ def told(hook):
 
 
 def swap_handler(owing, handler):
-    consumers = owing.platform._dispatcher.consumers
+    consumers = dispatcher_of(owing.platform).consumers
     consumer = consumers[name := owing.site.queues["main"].driver.name]
     consumers[name] = dataclasses.replace(consumer, handler=handler)
     return consumer.handler
@@ -108,15 +109,15 @@ async def test_a_retried_dead_letter_that_is_lost_is_sent_again(deploy, key):
 
         await pay.enqueue(ordering_key=key)
         await owing.settle()
-        owing.platform._dispatcher.paused = True
+        dispatcher_of(owing.platform).paused = True
         await operations.retry_dead_letters(
             owing.site, await operations.list_dead_letters(owing.site), out_of_order=True
         )
-        events = owing.platform._dispatcher.events
+        events = dispatcher_of(owing.platform).events
         rows = events.where("")
         assert len(rows) == 1
         events.remove(rows[0])
-        owing.platform._dispatcher.paused = False
+        dispatcher_of(owing.platform).paused = False
         await owing.live(180)
         assert len(ran) == 2 or owing.platform.dead_letters
 
@@ -159,12 +160,12 @@ async def test_a_previews_event_at_a_worker_is_not_run_by_production(deploy):
             if len(ran) == 1:
                 raise OSError
 
-        owing.platform._dispatcher.paused = True
+        dispatcher_of(owing.platform).paused = True
         await mail.enqueue(delay="1m")
-        [row] = owing.platform._dispatcher.events.where("")
+        [row] = dispatcher_of(owing.platform).events.where("")
         owing.lose_events()
         await owing.notes.remove(row.event.event_id)
-        owing.platform._dispatcher.paused = False
+        dispatcher_of(owing.platform).paused = False
         # As a worker gets it: the context is in the call, and not in its environment.
         event = WorkloadEvent(
             row.event.event_name,
@@ -209,11 +210,11 @@ async def test_a_lost_event_keeps_its_priority(deploy):
         await nap.enqueue()
         await owing.settle()
         assert owing.lose_events()
-        owing.platform._dispatcher.paused = True
+        dispatcher_of(owing.platform).paused = True
         owing.platform.clock.advance("15m")
         await owing.sweep()
-        [row] = owing.platform._dispatcher.events.where("")
-        owing.platform._dispatcher.paused = False
+        [row] = dispatcher_of(owing.platform).events.where("")
+        dispatcher_of(owing.platform).paused = False
         assert row.event.priority == 20
 
 

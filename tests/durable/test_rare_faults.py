@@ -116,14 +116,15 @@ async def test_children_that_a_failed_parent_never_sent_still_end(
 ):
     owing, ran = await open_site("    retries: {max: 0}\n"), []
     child = owing.task("child")(lambda ctx, n: ran.append(n))
-    enqueue, wake = NetlifyDriver.enqueue, family._wake_stranded
+    enqueue, read_each, refused = NetlifyDriver.enqueue, family.read_each, []
 
     async def refuse_once(*arguments, **options):
         monkeypatch.setattr(NetlifyDriver, "enqueue", enqueue)
         raise ServiceError("refused")
 
     async def fail_once(*arguments):
-        monkeypatch.setattr(family, "_wake_stranded", wake)
+        monkeypatch.setattr(family, "read_each", read_each)
+        refused.append(arguments)
         raise ServiceError("refused")
 
     @owing.task("parent")
@@ -132,10 +133,11 @@ async def test_children_that_a_failed_parent_never_sent_still_end(
         await ctx.map("all", child, range(count))
 
     if store_fails_too:
-        monkeypatch.setattr(family, "_wake_stranded", fail_once)
+        monkeypatch.setattr(family, "read_each", fail_once)
     job = await parent.enqueue()
     await owing.live(30)
     assert ((await job.status()).state, sorted(ran)) == ("failed", [*range(count)])
+    assert bool(refused) == store_fails_too
     await assert_all_leaves(owing)
 
 

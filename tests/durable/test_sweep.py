@@ -14,6 +14,7 @@ from fedify_netlify import (
     operations,
 )
 from fedify_netlify.errors import ServiceError
+from tests.support.internals import dispatcher_of
 
 WEBHOOK = "http://127.0.0.1:9/hook"
 
@@ -23,7 +24,7 @@ async def test_of_a_batch_only_what_was_lost_runs_again(owing):
     ran = []
     mail = owing.task("mail")(lambda ctx, n: ran.append(n))
     await mail.enqueue_many(range(6), delay="1m")
-    events = owing.platform._dispatcher.events
+    events = dispatcher_of(owing.platform).events
     for row in [*events.in_state("delayed"), *events.in_state("pending")][:2]:
         events.remove(row)
     await owing.live(5)
@@ -37,7 +38,7 @@ async def test_of_a_batch_only_what_was_lost_runs_again(owing):
 @pytest.mark.parametrize("lost_at", ["inbox", "accept", "post"])
 async def test_a_lost_activity_is_still_heard_or_delivered(open_site, lost_at):
     owing = await open_site("actors:\n  blog: {queue: main}\n")
-    remote, dispatcher = owing.platform.remote_server(), owing.platform._dispatcher
+    remote, dispatcher = owing.platform.remote_server(), dispatcher_of(owing.platform)
     kinds = iter(["inbox", "accept", "post"])
     lost, start = [], dispatcher.events.start
 
@@ -62,20 +63,20 @@ async def test_a_lost_activity_is_still_heard_or_delivered(open_site, lost_at):
 async def test_two_sweeps_at_once_send_one_event(owing):
     await owing.task("mail")(lambda ctx: None).enqueue(delay="1m")
     assert owing.lose_events() == 1
-    owing.platform._dispatcher.paused = True
+    dispatcher_of(owing.platform).paused = True
     owing.platform.clock.advance("10m")
     await asyncio.gather(owing.sweep(), owing.sweep())
     assert sum(owing.platform.counts().values()) == 1
-    owing.platform._dispatcher.paused = False
+    dispatcher_of(owing.platform).paused = False
 
 
 async def test_an_event_that_netlify_still_holds_is_not_sent_again(owing):
     await owing.task("mail")(lambda ctx: None).enqueue(delay="1m")
-    owing.platform._dispatcher.paused = True
+    dispatcher_of(owing.platform).paused = True
     owing.platform.clock.advance("30m")
     await owing.sweep()
     assert sum(owing.platform.counts().values()) == 1
-    owing.platform._dispatcher.paused = False
+    dispatcher_of(owing.platform).paused = False
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -194,10 +195,10 @@ async def test_one_alert_names_the_dead_and_the_lost_and_shows_no_payload(open_s
 async def test_status_warns_of_a_lost_event_that_no_sweep_has_seen_to(owing):
     await owing.task("mail")(lambda ctx: None).enqueue(delay="1m")
     owing.lose_events()
-    owing.platform._dispatcher.paused = True
+    dispatcher_of(owing.platform).paused = True
     owing.platform.clock.advance("1h")
     [problem] = (await operations.read_status(owing.site)).problems
-    owing.platform._dispatcher.paused = False
+    dispatcher_of(owing.platform).paused = False
     assert "no sweep has seen to: 1." in problem
 
 

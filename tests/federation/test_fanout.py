@@ -7,7 +7,7 @@ from itertools import count, groupby
 import httpx
 import pytest
 
-from fedify_netlify import NetlifyBlobsKvStore, get_store
+from fedify_netlify import KvStore, NetlifyBlobsKvStore, get_store
 from fedify_netlify.activitypub.delivery import direct, fanout
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.federation import DeliveryResponse
@@ -224,14 +224,14 @@ async def test_a_fanout_killed_on_its_last_attempt_blocks_no_later_post(platform
 
 
 async def test_a_note_that_could_not_be_removed_costs_no_delivery(world, platform, monkeypatch):
-    delete, failures = world.kv._delete, [ServiceError("The store is down.")]
+    delete, failures = KvStore.delete, [ServiceError("The store is down.")]
 
-    async def fail_once(key):
+    async def fail_once(kv, key):
         if "appending" in key and failures:
             raise failures.pop()
-        await delete(key)
+        await delete(kv, key)
 
-    monkeypatch.setattr(world.kv, "_delete", fail_once)
+    monkeypatch.setattr(KvStore, "delete", fail_once)
     world.answers[ODD] = [DeliveryResponse(429, {"retry-after": "600"}), 202]
     await world.post("Create", [ODD])
     await world.post("Delete", [ODD])

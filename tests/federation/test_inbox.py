@@ -18,6 +18,7 @@ from tests.support.clock import FakeClock
 from tests.support.federation import SITE, run_all
 from tests.support.fedify import key_pair
 from tests.support.inbox import AS, BOB, HOME, KEY_ID, Rig, document, person, sent, signed
+from tests.support.internals import fediverse_of
 
 EVE = "https://other.example/eve"
 STORED_KEY = ("_fedify", "publicKey", "3", KEY_ID)
@@ -108,7 +109,7 @@ async def test_a_signature_of_another_hour_is_refused_before_any_fetch(
 async def test_a_weak_signature_is_refused_before_any_fetch(rig, scheme, header, old, new, reason):
     request = await signed(sent(), scheme)
     request.headers[header] = request.headers[header].replace(old, new, 1)
-    response = await rig.federation._fediverse.inbox.receive(request, None)
+    response = await fediverse_of(rig.federation).inbox.receive(request, None)
     assert (response.status, rig.network.lookups) == (401, [])
     assert reason in response.body.decode()
 
@@ -172,7 +173,7 @@ async def test_an_upload_at_the_actors_origin_is_no_key(rig):
 
 async def test_a_key_at_a_private_address_is_not_fetched(rig):
     rig.network.dns["remote.example"] = ["10.0.0.1"]
-    response = await rig.federation._fediverse.inbox.receive(await signed(sent()), None)
+    response = await fediverse_of(rig.federation).inbox.receive(await signed(sent()), None)
     assert (response.status, rig.network.requests) == (401, [])
     assert b"10.0.0.1" not in response.body
 
@@ -202,7 +203,7 @@ async def test_a_server_that_never_answers_is_given_up(rig, monkeypatch):
         await asyncio.Event().wait()
 
     monkeypatch.setattr(endpoint, "FETCH_SECONDS", 0.01)
-    rig.federation._fediverse.remote.fetch_key = never
+    fediverse_of(rig.federation).remote.fetch_key = never
     assert await rig.post(sent()) == 503
 
 
@@ -263,7 +264,7 @@ async def test_202_comes_only_once_the_message_is_enqueued(rig):
         raise ServiceError("the router is down")
 
     rig.queue.before_send = fail
-    response = await rig.federation._fediverse.inbox.receive(await signed(sent()), None)
+    response = await fediverse_of(rig.federation).inbox.receive(await signed(sent()), None)
     assert (response.status, response.headers["retry-after"]) == (503, "60")
     rig.queue.max_message_bytes = 100
     assert await rig.post(sent()) == 413
@@ -281,7 +282,7 @@ async def test_one_actors_activities_share_one_of_a_fixed_number_of_ordering_key
 @pytest.mark.parametrize("had_arrived", [None, Effect.UNDONE])
 async def test_a_follow_that_its_undo_has_overtaken_does_nothing(rig, had_arrived):
     heard = []
-    rig.federation._fediverse.listeners.built_in.append(lambda ctx, activity: had_arrived)
+    fediverse_of(rig.federation).listeners.built_in.append(lambda ctx, activity: had_arrived)
     rig.federation.on("Activity")(lambda ctx, activity: heard.append(activity["id"]))
     undo, again = sent("Undo", object=sent()), sent(id=f"{BOB}/2")
     for activity in (undo, sent(), again):
@@ -336,9 +337,9 @@ async def test_a_server_that_signs_by_the_draft_is_answered_by_the_draft(rig):
 @pytest.mark.parametrize("scheme", SCHEMES)
 async def test_the_signer_of_a_get(rig, scheme):
     request = await signed(b"", scheme, method="GET")
-    assert await rig.federation._fediverse.inbox.signer_of(request) == BOB
+    assert await fediverse_of(rig.federation).inbox.signer_of(request) == BOB
     assert (
-        await rig.federation._fediverse.inbox.signer_of(replace(request, raw_target="/other"))
+        await fediverse_of(rig.federation).inbox.signer_of(replace(request, raw_target="/other"))
         is None
     )
 

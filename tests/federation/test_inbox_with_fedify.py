@@ -22,6 +22,7 @@ from fedify_netlify.http.addresses import parse_target
 from fedify_netlify.http.messages import Request
 from tests.support.federation import SITE, list_federation, run_all
 from tests.support.inbox import AS, Rig, sent, served_inbox, signed
+from tests.support.internals import fediverse_of
 
 
 @pytest.mark.parametrize("signed_fetches", [False, True])
@@ -32,7 +33,7 @@ async def test_fedify_follows_and_unfollows(account, fedify, scheme, signed_fetc
 
     account.demand_signed_fetches(signed_fetches)
     async with served_inbox() as (origin, site, requests):
-        site._fediverse.remote.fetch_key, heard = our_key if signed_fetches else None, []
+        fediverse_of(site).remote.fetch_key, heard = our_key if signed_fetches else None, []
         site.on("Activity")(lambda ctx, activity: heard.append((ctx.recipient, activity["type"])))
         follow = sent(actor=account.actor, object=f"{origin}/blog")
         for activity in (follow, sent("Undo", account.actor, object=follow)):
@@ -54,7 +55,7 @@ async def test_its_ed25519_multikey_verifies_and_is_stored(account, scheme):
     post = SignedPost(parse_target(f"{SITE}/inbox"), {}, body, key_id, {}, sign)
     request = Request("POST", "/inbox", {}, await post.headers_in(scheme), body)
     async with list_federation(allow_private_address=True) as site:
-        assert (await site._fediverse.inbox.receive(request, None)).status == 202
+        assert (await fediverse_of(site).inbox.receive(request, None)).status == 202
     assert await Rig(kv=site.kv).status(request) == 202
 
 
@@ -66,7 +67,7 @@ async def test_each_reads_the_key_that_the_other_stored(fedify):
         )
         await run_all(site)
         request = await signed(fedify.activity(), key_id=stored_key[-1])
-        assert (await site._fediverse.inbox.receive(request, None)).status == 202
+        assert (await fediverse_of(site).inbox.receive(request, None)).status == 202
         rig = Rig()
         await rig.kv.set(stored_key, fedify.kv_get(stored_key))
         assert (await rig.status(request), rig.network.urls) == (202, [])
@@ -137,7 +138,7 @@ async def test_a_cached_key_costs_at_most_three_store_requests(netlify):
             for number, scheme in enumerate((CAVAGE, CAVAGE, RFC_9421)):
                 netlify.take_requests()
                 assert (
-                    await site._fediverse.inbox.receive(await signed(sent(), scheme), None)
+                    await fediverse_of(site).inbox.receive(await signed(sent(), scheme), None)
                 ).status == 202
                 counts = netlify.take_counts()
                 assert counts["router"] == 1

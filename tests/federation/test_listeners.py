@@ -6,6 +6,7 @@ from fedify_netlify import DoNotRetry, MemoryKvStore, NetlifyBlobsKvStore, Runti
 from fedify_netlify.activitypub.inbox.listeners import Effect
 from tests.support.clock import FakeClock
 from tests.support.federation import SITE, list_federation
+from tests.support.internals import fediverse_of
 
 BOB = "https://remote.example/users/bob"
 ID = "https://remote.example/activities/1"
@@ -125,7 +126,7 @@ async def test_a_mark_that_fedify_left_holds_for_every_inbox():
 
 async def test_an_undo_cannot_silence_another_servers_activity():
     federation, heard = listening("Follow", "Undo")
-    federation._fediverse.listeners.built_in.append(lambda ctx, activity: None)
+    fediverse_of(federation).listeners.built_in.append(lambda ctx, activity: None)
     eve = "https://other.example/eve"
     await federation.process_queued_task(None, received("Undo", id=eve, actor=eve, object=ID))
     await federation.process_queued_task(None, received())
@@ -139,7 +140,7 @@ async def test_built_in_handling_comes_first_and_leaves_no_dead_letter():
         heard.append("built in")
         return Effect.BLOCKED if activity["type"] == "Block" else None
 
-    federation._fediverse.listeners.built_in.append(built_in)
+    fediverse_of(federation).listeners.built_in.append(built_in)
     for kind in ("Follow", "Block", "Like"):
         await federation.process_queued_task(None, received(kind))
     assert heard == ["built in", "Follow", "built in", "built in"]

@@ -10,6 +10,7 @@ from fedify_netlify.federation import AddressRefusedError, DeliveryError, Docume
 from fedify_netlify.http.messages import Response
 from tests.support.federation import SITE, run_all, sender_keys
 from tests.support.inbox import AS, BOB, HOME, Rig, document, person, sent
+from tests.support.internals import fediverse_of
 
 FINGER = f"{HOME}/.well-known/webfinger?resource=acct%3Abob%40remote.example"
 COPY = "https://other.example/@bob"
@@ -127,7 +128,7 @@ async def test_a_listener_looks_up_with_its_recipients_key(rig, kind):
     site = rig.federation
     if kind == "blocking":
         site = blocking.Federation(rig.queue, host=rig.network.host).asynchronous
-    site._fediverse.remote.fetch_key = key_of
+    fediverse_of(site).remote.fetch_key = key_of
     site.on("Follow")(awaiting if kind == "async" else plain)
     message = {"type": "inbox", "baseUrl": SITE, "identifier": "alice", "activity": sent()}
     await rig.queue.enqueue(message)

@@ -20,6 +20,7 @@ from tests.support.federation import (
     outbox_message,
     sender_keys,
 )
+from tests.support.internals import fediverse_of
 
 INBOX = "https://a.example/inbox"
 SCHEME_KEY = ("_fedify", "httpMessageSignaturesSpec", "https://a.example")
@@ -117,7 +118,7 @@ async def test_first_knock_outranks_a_scheme_that_was_merely_accepted(federation
 async def test_a_server_that_has_shown_only_draft_signatures_gets_those(network, shown, first):
     kv = MemoryKvStore()
     for scheme in shown:
-        await list_federation(kv=kv)._fediverse.schemes.shown("https://a.example", scheme)
+        await fediverse_of(list_federation(kv=kv)).schemes.shown("https://a.example", scheme)
     await deliver(list_federation(host=network.host, kv=kv))
     assert schemes(network) == [first]
 
@@ -126,7 +127,7 @@ async def test_the_record_of_servers_keeps_only_the_newest(monkeypatch):
     monkeypatch.setattr(servers, "MAX_SERVERS", 3)
     federation = list_federation()
     for n in range(5):
-        await federation._fediverse.schemes.shown(f"https://s{n}.example", CAVAGE)
+        await fediverse_of(federation).schemes.shown(f"https://s{n}.example", CAVAGE)
     [entry] = [entry async for entry in federation.kv.list()]
     assert list(entry.value["servers"]) == [f"https://s{n}.example" for n in (2, 3, 4)]
     assert entry.expires_at

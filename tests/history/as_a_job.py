@@ -26,6 +26,7 @@ from fedify_netlify.throttling.limits import Limit, Limits, Rate
 from fedify_netlify.throttling.line import Line
 from tests.history.programs import HOUR, QUIET_SECONDS, Declined, Interpreter, child
 from tests.simulation.loop import LoopClock, Process, current_process, now
+from tests.support.internals import is_unwinding, scheduler_of, tasks_of
 
 KILLS = ("kill before a write", "kill after a write")
 INTERRUPTIONS = ("suspension", "deploy", "rollback")
@@ -66,7 +67,7 @@ class JobWorld:
         }
         if program.edits:
             debounce = DebounceConfig(period=f"{QUIET_SECONDS}s")
-            self._federation._tasks.debounced = {"program": debounce}
+            tasks_of(self._federation).debounced = {"program": debounce}
         policy = RetryPolicy.checked(4, [timedelta(microseconds=1)])
         self._pipeline = _Pipeline(
             processor=Processor(self._federation), policy=policy, runtime=runtime
@@ -88,7 +89,7 @@ class JobWorld:
 
     async def _code(self, ctx, payload):
         self.payload = payload
-        current_process.get().scheduler = ctx._job
+        current_process.get().scheduler = scheduler_of(ctx)
         return await Interpreter(ctx, self, self._wording).result(self._program)
 
     async def _child(self, is_limited, ctx, payload):
@@ -110,7 +111,7 @@ class JobWorld:
         if label in self._ends:
             return self._left_until(self._ends[label])
         # A `finally` block that is being unwound begins nothing.
-        if not (process := current_process.get()).scheduler._calls.is_over:
+        if not is_unwinding((process := current_process.get()).scheduler):
             process.ends[label] = now() + seconds
         return seconds
 

@@ -10,7 +10,7 @@ federation = site.federation("main")
 
 class Customer:
     def __init__(self, name):
-        self._name = name
+        self._nickname = name
 
 
 async def note(job: str, effect: str) -> None:
@@ -72,6 +72,8 @@ async def race(ctx) -> None:
 @federation.task("charge both")
 async def charge_both(ctx) -> None:
     async def charge(customer):
-        await (fail_once if customer._name == "ann" else note)(ctx.message_id, customer._name)
+        await (fail_once if customer._nickname == "ann" else note)(
+            ctx.message_id, customer._nickname
+        )
 
     await asyncio.gather(*(ctx.step("charge", charge, Customer(n)) for n in ("ann", "bob")))

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from tests.support.internals import tasks_of
+
 
 @dataclass
 class Customer:
@@ -12,7 +14,7 @@ class Customer:
 
 
 def deploy(shop, function):
-    shop.federation._tasks.by_name["job"].function = function
+    tasks_of(shop.federation).by_name["job"].function = function
 
 
 async def finish(shop, function, within="3d"):

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from fedify_netlify import Snooze, operations
 from fedify_netlify.errors import JobFailedError, JobNotFoundError
 from fedify_netlify.federation import Job
+from tests.support.internals import tasks_of
 
 
 class Answer(BaseModel):
@@ -30,7 +31,7 @@ class Deployable:
     """A task whose code a test replaces, as a deploy does."""
 
     def __init__(self, shop, function):
-        self._definitions = shop.federation._tasks.by_name
+        self._definitions = tasks_of(shop.federation).by_name
         self.task = shop.task("job")(function)
 
     def deploy(self, function):

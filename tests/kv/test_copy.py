@@ -4,6 +4,7 @@ import asyncio
 import signal
 import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -216,9 +217,18 @@ def test_an_interrupted_copy_counts_what_it_wrote(project, netlify, stop):
     assert out.startswith(f"wrote {len(project.contents('blobs'))} of 3,000")
 
 
+def at_once(work):
+    """For a plain callback, under which the test's loop is running."""
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, work).result()
+
+
 def fill(kv, entries):
-    for entry in entries:
-        kv._write(entry.key, f'{{"n":{entry.value["n"]}}}', entry.expires_at)
+    async def write():
+        for entry in entries:
+            await kv.set(entry.key, entry.value)
+
+    at_once(write())
     return kv
 
 
@@ -235,7 +245,7 @@ async def test_writers_on_either_side_are_noticed_and_lose_nothing():
 
     def meddle_at_source(plan):
         fill(source, [KvEntry(("n", "1"), {"n": 99}), KvEntry(("new",), {"n": 0})])
-        source._write(("n", "2"), None, None)
+        at_once(source.delete(("n", "2")))
         return True
 
     report = await copy_store(source, MemoryKvStore(), confirm=meddle_at_source)

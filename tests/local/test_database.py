@@ -11,6 +11,7 @@ from fedify_netlify import AsyncWorkloadsClient, Verdict, get_store
 from fedify_netlify.errors import FedifyNetlifyError, StoredFormatError
 from fedify_netlify.hosts.local.database import FILE_NAME, PlatformBusyError
 from fedify_netlify.testing import LocalPlatform
+from tests.support.internals import connection_of, dispatcher_of
 
 
 async def done(event):
@@ -92,11 +93,11 @@ def test_another_version_or_a_damaged_file_is_left_alone(tmp_path):
 @pytest.mark.parametrize("state", ["delayed", "hibernating", "dead-lettered", "processing"])
 async def test_work_costs_the_same_beside_100_000_blobs_and_events(platform, client, state):
     """Counts SQLite's steps, which a scan would multiply, and a busy machine does not."""
-    database, store = platform._dispatcher.events.database, get_store("s")
+    database, store = dispatcher_of(platform).events.database, get_store("s")
     platform.add_consumer("job", done)
     await client.send("job", delay="300d")
     steps = []
-    database._connection.set_progress_handler(lambda: steps.append(1), 10)
+    connection_of(database).set_progress_handler(lambda: steps.append(1), 10)
 
     async def cost():
         steps.clear()
@@ -125,7 +126,7 @@ async def test_work_costs_the_same_beside_100_000_blobs_and_events(platform, cli
 async def test_a_write_that_finds_the_disk_full_is_told_so(tmp_path):
     async with LocalPlatform(directory=tmp_path) as platform, get_store("s") as store:
         await store.set("small", "kept")
-        platform._dispatcher.events.database.rows("PRAGMA max_page_count = 1")
+        dispatcher_of(platform).events.database.rows("PRAGMA max_page_count = 1")
         with pytest.raises(FedifyNetlifyError, match="The disk is full"):
             await store.set("large", "x" * 100_000)
         assert (await store.get("small")).data == b"kept"

@@ -8,9 +8,11 @@ import pytest
 from fedify_netlify import load
 from fedify_netlify.backends.netlify import stored_events
 from fedify_netlify.backends.netlify.admin import disposal, management
+from fedify_netlify.hosts.local.events import EventTable
 from fedify_netlify.hosts.local.router import Router
 from fedify_netlify.http.messages import Response, json_response
 from fedify_netlify.operations import delete_dead_letters, list_dead_letters, retry_dead_letters
+from tests.support.internals import dispatcher_of
 from tests.support.messages import task_message
 from tests.support.operating import APP, CONFIG
 
@@ -268,12 +270,15 @@ def test_hundreds_go_in_a_few_requests(cli, platform, app, producer, router):
 
 @pytest.mark.parametrize("action", [["delete"], ["retry"], ["retry", "--out-of-order"]])
 def test_letters_beyond_netlifys_first_page(cli, platform, app, bury, monkeypatch, action):
-    def on_the_first_page(router, ids, states):
-        keys = "SELECT id FROM events WHERE state = 'dead-lettered' ORDER BY key LIMIT 3"
-        page = router._events.where(f"WHERE id IN ({keys})")
-        return [row for row in page if row.event.event_id in ids]
+    where = EventTable.where
 
-    monkeypatch.setattr(Router, "_chosen", on_the_first_page)
+    def on_the_first_page(events, condition, *values):
+        if "WHERE event_id = ? AND state = ?" in condition:
+            first = "SELECT id FROM events WHERE state = 'dead-lettered' ORDER BY key LIMIT 3"
+            condition += f" AND id IN ({first})"
+        return where(events, condition, *values)
+
+    monkeypatch.setattr(EventTable, "where", on_the_first_page)
     monkeypatch.setattr(stored_events, "FIRST_PAGE", 3)
     ids = []
     for name in "abcdefg":
@@ -299,7 +304,7 @@ def test_what_netlify_would_drop_is_not_lost(cli, platform, app, bury, tmp_path)
     assert "filter does not take it" in cli("dead-letters", "retry", "--all", "--yes").out
     # The function that it died in is gone, and a retry in place would be addressed to that.
     yaml.write_text(CONFIG + "    function: renamed\n")
-    consumers = platform._dispatcher.consumers
+    consumers = dispatcher_of(platform).consumers
     object.__setattr__(consumers["fedify:queue"], "function", "renamed")
     assert cli("dead-letters", "retry", "--all", "--yes").status == 0
     platform.settle_blocking()

@@ -11,6 +11,7 @@ from fedify_netlify.hosts.local.router import Router
 from fedify_netlify.http.messages import Response
 from fedify_netlify.operations import plan_repair, repair_ordering, skip_sequence
 from tests.operations.faults import kill_head, lose
+from tests.support.internals import dispatcher_of
 from tests.support.processes import wait_until
 
 
@@ -144,7 +145,7 @@ def test_each_key_is_proved_just_before_its_release(platform, producer, monkeypa
     plan, release = asyncio.run(plan_repair(load())), ordering.release_and_wake
 
     async def retried_meanwhile(*arguments):
-        events = platform._dispatcher.events
+        events = dispatcher_of(platform).events
         for row in events.where("WHERE event_id = ?", event_id):
             events.schedule(row, platform.clock.now_ms() + 1000, platform.clock.now_ms())
         return await release(*arguments)

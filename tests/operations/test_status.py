@@ -17,6 +17,7 @@ from fedify_netlify.hosts.local.service import PlatformService
 from fedify_netlify.http.messages import Response
 from fedify_netlify.operations import read_status, watch_status
 from tests.operations.faults import kill_head, lose
+from tests.support.internals import dispatcher_of
 from tests.support.messages import task_message
 from tests.support.operating import CONFIG
 from tests.support.processes import stop, wait_until
@@ -133,7 +134,7 @@ def test_the_backlog_is_warned_of_before_and_after_the_scheduler_stops(
     cli, platform, producer, monkeypatch
 ):
     monkeypatch.setenv("AWL_PENDING_UPPER_LIMIT", "2000")
-    monkeypatch.setattr(platform._dispatcher, "pending_limit", 2000)
+    monkeypatch.setattr(dispatcher_of(platform), "pending_limit", 2000)
 
     def send(count, delay):
         producer.queue.enqueue_many([task_message()] * count, delay=delay)
@@ -156,7 +157,7 @@ def test_the_backlog_is_warned_of_before_and_after_the_scheduler_stops(
 def test_overdue_events_foreign_names_and_a_missing_store_are_named(cli, platform, producer):
     producer.deliver("a", "k", 1)
     with blocking.AsyncWorkloadsClient() as client:
-        platform._dispatcher.consumers.clear()
+        dispatcher_of(platform).consumers.clear()
         client.send("Other", delay="5h")
     platform.clock.advance("1h")
     text = cli("status").out

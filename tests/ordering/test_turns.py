@@ -15,6 +15,7 @@ from fedify_netlify.invocation.dead_letters import read_reason
 from fedify_netlify.ordering import record as records
 from fedify_netlify.ordering import state as shared
 from tests.ordering.rig import KEY, ordered
+from tests.support.internals import sharing_of
 
 
 def names(first, last):
@@ -50,25 +51,25 @@ async def test_waiters_leave_one_sleeping_event_and_an_idle_key_two_entries(rig)
 
 
 async def test_waiters_that_arrive_together_share_their_reads(rig, monkeypatch):
-    get, reads = rig.kv._get, []
+    get, reads = rig.kv.get, []
 
-    async def slow_get(key):
+    async def slow_get(key, *default):
         reads.append(key)
-        entry = await get(key)
+        entry = await get(key, *default)
         await asyncio.sleep(0.001)
         return entry
 
     await rig.ledger.update_state(lambda state: shared.reserve_through(state, 50))
-    monkeypatch.setattr(rig.kv, "_get", slow_get)
+    monkeypatch.setattr(rig.kv, "get", slow_get)
     await asyncio.gather(*(rig.deliver(ordered(sequence)) for sequence in range(2, 51)))
-    assert reads.count(rig.ledger.record_key) + reads.count(rig.ledger.state_key) < 49
+    assert 0 < reads.count(rig.ledger.record_key) + reads.count(rig.ledger.state_key) < 49
     assert len(rig.waiting) == 1
     await rig.settle(ordered(1))
     assert rig.ran == names(1, 50)
 
 
 async def test_a_write_that_hangs_holds_up_no_other_for_long(rig):
-    async with rig.ledger._sharing.turn_to_write(rig.ledger.record_key):
+    async with sharing_of(rig.ledger).turn_to_write(rig.ledger.record_key):
         assert (await asyncio.wait_for(rig.deliver(ordered(1)), 30)).kind == "done"
     assert rig.ran == ["1"]
 

@@ -16,6 +16,7 @@ from fedify_netlify.concurrency import bridge
 from fedify_netlify.core.memory import MemoryKvStore
 from fedify_netlify.testing import LocalPlatform
 from tests.scenarios.inboxes import make_key
+from tests.support.internals import dispatcher_of
 from tests.support.messages import task_message
 from tests.support.processes import wait_until
 
@@ -278,9 +279,9 @@ def test_a_generator_of_inboxes_is_read_on_the_callers_thread_and_may_block():
     kv.set(("inbox",), url)
     activity = {"id": "https://example.com/1", "type": "Like", "actor": "https://example.com/a"}
     with LocalPlatform() as platform, blocking.AsyncWorkloadsClient() as client:
-        platform._dispatcher.paused = True
+        dispatcher_of(platform).paused = True
         blocking.Federation(blocking.NetlifyMessageQueue(client)).send_activity(
             activity, keys=[make_key()], inboxes=(kv.get(key) for key in [("inbox",)])
         )
-        [row] = platform._dispatcher.events.where("")
+        [row] = dispatcher_of(platform).events.where("")
     assert url in row.text()

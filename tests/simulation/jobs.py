@@ -75,7 +75,7 @@ class JobWorld:
 
         await self._insist(enqueue)
         self._follow(self._planned)
-        ids = {record["message"]["taskName"]: record["id"] for record in self._records()}
+        ids = {record["message"]["taskName"]: record["id"] for record in self.job_records()}
         for item, pause in zip(ITEMS, (30, 600, self.random.choice((0, 0.1, 300))), strict=True):
             await asyncio.sleep(pause)
             await self._insist(lambda f, item=item: f.job(ids["collect"]).send("item", item))
@@ -149,7 +149,7 @@ class JobWorld:
 
         return task
 
-    def _records(self):
+    def job_records(self):
         return [self.entries.value(key) for key in self.entries.keys(("fedify-netlify", "job"))]
 
     def _note_write(self, key, before, record):

@@ -24,6 +24,7 @@ from tests.simulation.schedules import TENANTS
 from tests.simulation.services import EVENT_NAME
 from tests.simulation.world import World
 from tests.support.federation import SITE
+from tests.support.internals import tasks_of
 
 _CRON_SECONDS = 300
 _PATIENCE_SECONDS = 30 * 3600
@@ -216,7 +217,7 @@ class SiteApplication(Servers):
         tasks[False] = federation.task("free")(partial(self._task, tasks, False))
         tasks[True] = federation.task("limited")(partial(self._task, tasks, True))
         federation.task("debounced")(self._world.promises.bursts.task)
-        federation._tasks.debounced = {"debounced": DEBOUNCE}
+        tasks_of(federation).debounced = {"debounced": DEBOUNCE}
         federation.on_task_failure(self._hook)
         return federation
 

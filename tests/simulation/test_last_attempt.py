@@ -28,7 +28,7 @@ class Doomed(JobWorld):
         while self._tasks:
             await asyncio.wait(self._tasks)
         assert self.complaints == []
-        self.states = [record["state"] for record in self._records()]
+        self.states = [record["state"] for record in self.job_records()]
 
     def has_pages(self):
         return any(map(self.entries.text, self.entries.keys(PAGE_PREFIX)))
@@ -67,7 +67,7 @@ def test_it_fails_with_its_hook_called_and_its_pages_expiring(key, retries, has_
         await asyncio.sleep(29 * 86400)
         assert world.has_pages()
         await asyncio.sleep(2 * 86400)
-        assert (world.has_pages(), world._records()) == (False, [None])
+        assert (world.has_pages(), world.job_records()) == (False, [None])
 
     run_virtually(play())
 

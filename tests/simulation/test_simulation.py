@@ -5,11 +5,11 @@ from datetime import timedelta
 import pytest
 
 from fedify_netlify.backends.netlify.appending import NetlifyAppender
-from fedify_netlify.durable import cleaning
 from fedify_netlify.durable.overdue import Overdue
 from fedify_netlify.durable.waiting import Waiting
 from fedify_netlify.federation import Context
-from fedify_netlify.jobs import debouncing, stage
+from fedify_netlify.jobs import debouncing
+from fedify_netlify.jobs import family as job_family
 from fedify_netlify.jobs.stage import JobStage
 from fedify_netlify.ordering import consumer, gaps, handover, record, runner
 from fedify_netlify.ordering.ledger import Ledger
@@ -18,6 +18,7 @@ from fedify_netlify.tasks import deduplication
 from fedify_netlify.throttling.limits import Limits
 from fedify_netlify.throttling.sweeping import LineSweep
 from tests.simulation import loop
+from tests.simulation import site as simulated_site
 from tests.simulation.schedules import FAILURES, HARMLESS, KEYS, Schedule, Send
 from tests.simulation.search import search, simulate
 from tests.simulation.world import BrokenPromise
@@ -131,7 +132,13 @@ TWO_STEPS = ("take two steps",) * 3
 @pytest.mark.parametrize(
     ("owner", "name", "stand_in", "schedule", "complaint"),
     [
-        (Overdue, "_chase", nothing, site(jobs("wait for an event"), **LOSSY), "no operator"),
+        (
+            Overdue,
+            "look_at_what_is_due",
+            nothing,
+            site(jobs("wait for an event"), **LOSSY),
+            "no operator",
+        ),
         (
             KeySweep,
             "find",
@@ -147,7 +154,13 @@ TWO_STEPS = ("take two steps",) * 3
             "no operator",
         ),
         (JobStage, "bury", nothing, site(jobs("always crash")), "no operator"),
-        (cleaning, "_clean", nothing, site(jobs("sleep"), store="blobs"), "nothing left behind"),
+        (
+            simulated_site,
+            "remove_expired",
+            nothing,
+            site(jobs("sleep"), store="blobs"),
+            "nothing left behind",
+        ),
     ],
     ids=["lost events", "keys", "lines", "unseen deaths", "cleaning"],
 )
@@ -179,7 +192,7 @@ def reversing(gather):
     return reversed_results
 
 
-async def joining_nothing(entry, data, now):
+async def joining_nothing(entry, *arguments):
     return (burst := await entry.read()) and burst.job
 
 
@@ -191,7 +204,7 @@ NINE = family("map", *TWO_STEPS * 3, children_are_limited=True)
     [
         (Context, "map", reversing(Context.map), site(NINE), "children: .* gives"),
         (
-            stage,
+            job_family,
             "tell_family",
             nothing,
             site(family("be cancelled with its children", "sleep for hours"), seed=1),
@@ -205,7 +218,7 @@ NINE = family("map", *TWO_STEPS * 3, children_are_limited=True)
             "exceeds the rate",
         ),
         (
-            debouncing._BurstEntry,
+            debouncing.BurstEntry,
             "join_queued",
             joining_nothing,
             site(*edits(0, 5)),

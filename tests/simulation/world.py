@@ -9,6 +9,7 @@ from contextvars import Context
 from unittest.mock import patch
 
 from fedify_netlify.durable import lease
+from fedify_netlify.durable.job_ids import new_job_ids
 from tests.simulation import loop
 from tests.simulation.actors import Application, Operator, Producers, tolerating_faults
 from tests.simulation.fanouts import DeliveryPromises, Publisher, Servers
@@ -146,13 +147,11 @@ def play(world):
     logging.disable()
     thread, lease.beside_the_loop = lease.beside_the_loop, loop.beside_the_loop
     # Ids decide the order of listings.
+    # They count on within a millisecond, and an earlier run may have ended in this one's first.
+    new_job_ids(0, 0)
     entropy = random.Random(schedule.seed).randbytes
     try:
-        with (
-            patch("os.urandom", entropy),
-            patch("random._urandom", entropy),
-            patch("fedify_netlify.durable.job_ids._counted", [0, 0]),
-        ):
+        with patch("os.urandom", entropy), patch("random._urandom", entropy):
             run_virtually(world.play())
     finally:
         lease.beside_the_loop = thread

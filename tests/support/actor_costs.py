@@ -12,6 +12,7 @@ from fedify_netlify import load, operations
 from fedify_netlify.hosts.local.service import PlatformService
 from fedify_netlify.http.messages import Response
 from fedify_netlify.testing import LocalPlatform
+from tests.support.internals import after_deploy, signed_headers
 
 ORIGIN = "https://blog.test"
 CONFIG = f"""\
@@ -51,7 +52,7 @@ class Blog:
         self.platform, self.root = platform, root
         self.remote = platform.remote_server()
         self._feed, self.missing = b"", set()
-        platform._stand_ins["blog.test"] = self._serve_feed
+        platform.runtime.stand_ins["blog.test"] = self._serve_feed
 
     def process(self):
         """A site that has read nothing yet."""
@@ -61,7 +62,9 @@ class Blog:
         url = f"{ORIGIN}/ap/inbox"
         activity = {"id": f"{account.id}#{uuid.uuid4()}", "actor": account.id, **members}
         body = json.dumps(activity).encode()
-        headers = account._signed("POST", url, {"content-type": "application/activity+json"}, body)
+        headers = signed_headers(
+            account, "POST", url, {"content-type": "application/activity+json"}, body
+        )
         transport = httpx.ASGITransport(site.federation("actors").actor_routes())
         async with httpx.AsyncClient(transport=transport) as client:
             cost, answer = await self._cost(client.post(url, headers=headers, content=body))
@@ -88,6 +91,16 @@ class Blog:
                     costs["warm"] = await self.receive(site, account, **activity)
         return costs
 
+    async def outbox(self):
+        """The newest activities."""
+        transport = httpx.ASGITransport(self.platform.site.federation("actors").actor_routes())
+        headers = {"accept": "application/activity+json"}
+        async with httpx.AsyncClient(transport=transport, headers=headers) as client:
+            found = self.platform.site.actors["blog"].id
+            for member in ("outbox", "first", "orderedItems"):
+                found = (await client.get(found)).json()[member]
+        return found
+
     def list_entries(self, numbers):
         items = [{"id": n, "url": f"/{n}/", "content_text": "Hi"} for n in numbers]
         feed = {"version": "https://jsonfeed.org/version/1.1", "items": items}
@@ -97,7 +110,7 @@ class Blog:
         """All from the trigger on, for a feed that the deploy before had too."""
         self.list_entries(numbers)
         async with self.process() as site:
-            await site.actors["blog"]._after_deploy()
+            await after_deploy(site.actors["blog"])
         await self.deploy()
         return (await self._cost(self.deploy()))[0]
 

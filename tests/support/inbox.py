@@ -16,6 +16,7 @@ from fedify_netlify.http.messages import Request, Response
 from fedify_netlify.http.serving import Service, asgi_app
 from tests.support.federation import SITE, FakeNetwork, list_federation
 from tests.support.fedify import key_pair
+from tests.support.internals import fediverse_of
 
 AS = "https://www.w3.org/ns/activitystreams"
 HOME = "https://remote.example"
@@ -60,7 +61,7 @@ class Rig:
         self.network.answers[url or members["id"]] = [document(members)]
 
     async def status(self, request, recipient=None):
-        return (await self.federation._fediverse.inbox.receive(request, recipient)).status
+        return (await fediverse_of(self.federation).inbox.receive(request, recipient)).status
 
     async def post(self, body, *arguments, **options):
         return await self.status(await signed(body, *arguments, **options))
@@ -80,7 +81,7 @@ class _InboxService(Service):
 
     async def respond(self, request):
         self._requests.append(request)
-        return await self._federation._fediverse.inbox.receive(request, "blog")
+        return await fediverse_of(self._federation).inbox.receive(request, "blog")
 
     def refuse(self, request, refusal):
         return Response(refusal.status)

@@ -56,7 +56,7 @@ class AppHost(FunctionHost[Instance]):
         )
         body = a2b_base64(http.pop("body"))
         call = AppRequest(http["method"], http["url"], http["headers"], body, http["client"])
-        exchange = Exchange(http["name"], call, lambda part: reply(_line_of(part)))
+        exchange = Exchange(http["name"], call, lambda part: reply(line_of(part)))
         instance = await self._imported(request["app"])
         if isinstance(instance, BaseException):
             report_failure(exchange, instance)
@@ -77,7 +77,7 @@ def _missing_manifest(settings: Any) -> str | None:
     return manifest if manifest and storage.read_manifest() is None else None
 
 
-def _line_of(part: Part) -> Line:
+def line_of(part: Part) -> Line:
     body = b2a_base64(part.body, newline=False).decode()
     head = {"status": part.status, "headers": part.headers} if part.status else {}
     return {"kind": "part", **head, "body": body, "more": part.more, "broken": part.broken}

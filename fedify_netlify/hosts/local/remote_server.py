@@ -41,6 +41,8 @@ class RemoteServer:
     host: str
     received: list[Json]
     """The activities that its inboxes have accepted, in order."""
+    documents: dict[str, Json | None]
+    """What it serves, by address. Change or add any. One that is None answers 410."""
     requests: int
     """How many requests have reached it, even while it was down."""
     demands_signed_fetches: bool
@@ -59,7 +61,7 @@ class RemoteServer:
         self._client = client
         self._clock = clock
         self._accounts: dict[str, RemoteAccount] = {}
-        self._documents: dict[str, Json | None] = {}
+        self.documents = {}
         self._keys: dict[str, str] = {}
         self._down_until = 0.0
         self._down_status: int | None = None
@@ -122,9 +124,9 @@ class RemoteServer:
         return Response(202)
 
     def _document(self, url: str) -> Json:
-        if document := self._documents.get(url):
+        if document := self.documents.get(url):
             return document
-        raise Refusal(410 if url in self._documents else 404, "there is nothing here")
+        raise Refusal(410 if url in self.documents else 404, "there is nothing here")
 
     async def _signer(self, request: Request) -> str:
         from fedify_netlify.activitypub.signatures.public_keys import holds, load_public_key
@@ -162,12 +164,13 @@ class RemoteAccount:
 
     id: str
     handle: str
+    server: RemoteServer
 
     def __init__(self, server: RemoteServer, name: str) -> None:
         self.id = f"https://{server.host}/users/{name}"
         self.handle = f"@{name}@{server.host}"
-        self._server = server
-        server._documents[self.id] = {
+        self.server = server
+        server.documents[self.id] = {
             "id": self.id,
             "type": "Person",
             "preferredUsername": name,
@@ -200,7 +203,7 @@ class RemoteAccount:
         to = [PUBLIC if public else f"{self.id}/followers"]
         note = {"id": f"{self.id}/notes/{new_id()}", "type": "Note", "attributedTo": self.id}
         whole = {**note, "inReplyTo": id_of(post), "content": html, "to": to}
-        self._server._documents[note["id"]] = whole
+        self.server.documents[note["id"]] = whole
         return self.send({"type": "Create", "object": whole, "to": to})
 
     def undo(self, activity: Mapping[str, Any]) -> Json:
@@ -208,20 +211,20 @@ class RemoteAccount:
         if activity["type"] != "Create":
             return self.send({"type": "Undo", "object": activity})
         note_id = activity["object"]["id"]
-        self._server._documents[note_id] = None
+        self.server.documents[note_id] = None
         return self.send({"type": "Delete", "object": {"id": note_id, "type": "Tombstone"}})
 
     def delete_account(self) -> Json:
         """From now on its document and its inbox answer 410."""
-        self._server._documents[self.id] = None
+        self.server.documents[self.id] = None
         return self.send({"type": "Delete", "object": self.id, "to": [PUBLIC]})
 
     def send(self, activity: Mapping[str, Any]) -> Json:
         """Posts any activity to the site's shared inbox. Raises ServiceError if it is refused."""
         whole = {"@context": CONTEXT, "id": f"{self.id}#{new_id()}", "actor": self.id, **activity}
-        url, body = f"{self._server._site}/ap/inbox", stringify(whole).encode()
+        url, body = f"{self.server._site}/ap/inbox", stringify(whole).encode()
         headers = self._signed("POST", url, {"content-type": ACTIVITY_JSON}, body)
-        response = self._server._ask("POST", url, headers, body)
+        response = self.server._ask("POST", url, headers, body)
         if not response.is_success:
             raise ServiceError(
                 f"{url} answered {response.status_code}: {response.text[:200].strip()}",
@@ -231,15 +234,15 @@ class RemoteAccount:
 
     def fetch(self, url: str) -> Json | None:
         """Gets one of the site's documents by a signed request. None if it is refused."""
-        return self._server._fetch(url, self._signed("GET", url, {}, b""))
+        return self.server._fetch(url, self._signed("GET", url, {}, b""))
 
     def _actor_id(self, actor: Any) -> str:
         name = getattr(actor, "id", actor)
         if "://" in name:
             return str(name)
-        site = self._server._site
+        site = self.server._site
         resource = f"acct:{name.lstrip('@').partition('@')[0]}@{site.partition('://')[2]}"
-        found = self._server._fetch(f"{site}/.well-known/webfinger?resource={resource}", {})
+        found = self.server._fetch(f"{site}/.well-known/webfinger?resource={resource}", {})
         if found is None:
             raise ValueError(f"The site has no actor {name!r}. Declare it under `actors`.")
         return str(next(link["href"] for link in found["links"] if link["rel"] == "self"))

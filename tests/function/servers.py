@@ -1,5 +1,6 @@
-"""A loopback server that echoes."""
+"""A loopback server that echoes, or answers as Stripe's API does."""
 
+import json
 import ssl
 import threading
 from datetime import UTC, datetime, timedelta
@@ -33,6 +34,8 @@ class Requests(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         self.server.seen.append((self.headers["host"], self.path))
         self.send_response(200)
+        if self.path == "/v1/customers":
+            body = json.dumps({"id": "cus_1", "object": "customer", "form": body.decode()}).encode()
         self.send_header("content-length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)

@@ -1,4 +1,4 @@
-"""A uv project with FastAPI, Pillow and Sentry: under `dev`, and after Netlify's own build."""
+"""A uv project with FastAPI, Pillow, Sentry and Stripe: under `dev`, and as Netlify builds it."""
 
 import io
 import json
@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 from uv import find_uv_bin
 
+from tests.function import servers
 from tests.projects.hosts import as_built, bundle_of, copy_project, under_dev
 from tests.support import sentry as mock
 from tests.support.function import netlify_build, prepare
@@ -78,6 +79,18 @@ def test_jinja_renders_in_the_order_that_postgres_keeps(host):
     host.wait_for("captions", lambda: len(visitor.get("/api/notes/captions").json() or ()) == 5)
     expected = [f"<p>{text}</p>" for text in ("&lt;b&gt;", *"1234")]
     assert visitor.get("/api/notes/captions").json() == expected
+
+
+@pytest.fixture
+def stripes_api():
+    yield from servers.serve()
+
+
+def test_stripes_sdk_finds_its_lazy_modules_and_its_data_when_built(built, stripes_api):
+    visitor = built.visitor()
+    id = visitor.post("/api/charges", params={"url": stripes_api.url}).json()
+    expected = ["Customer", "email=a%40example.com"]
+    built.wait_for("the job", lambda: visitor.get(f"/api/jobs/{id}").json()[1] == expected)
 
 
 @pytest.mark.fault("D13")

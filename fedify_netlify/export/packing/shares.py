@@ -21,6 +21,8 @@ Imports = Mapping[str, Sequence[str]]
 # What such a subpackage imports is for those who ask for it, as `django.contrib.gis` shows.
 _OPT_IN = ("contrib", "integrations")
 _NOT_FOR_RUNNING = re.compile(r"dev|test|doc|lint|typ|mypy|bench|check|cli|example")
+# These import cryptography only to tell its version, which is not worth 5 MB.
+_ONLY_REPORT = ("requests/__init__.py", "requests/help.py")
 _IMPORT_LINE = re.compile(rb"import\b(?:\\\r?\n|[^\n])*"), re.compile(rb"from(?=[\s\\]+(\w+))")
 _WORD = re.compile(rb"\w+")
 
@@ -81,7 +83,7 @@ class Installed:
                 for file in [path] if entry in entries and path.suffix == ".py" else files:
                     if file.is_file() and _may_import(file.read_bytes(), words):
                         found[file.relative_to(path.parent).as_posix()] = file
-        return found
+        return {place: file for place, file in found.items() if place not in _ONLY_REPORT}
 
     def shares(
         self,

@@ -31,6 +31,17 @@ def caption(ctx, text: str):
     ctx.stores["db"].update(("captions",), lambda all: [*all, html], default=[])
 
 
+@federation.task("charge")
+def charge(ctx, url: str) -> list[str]:
+    import stripe
+
+    client = stripe.StripeClient("sk_test_1", base_addresses={"api": url})
+    customer = client.v1.customers.create({"email": "a@example.com"})
+    with open(stripe.ca_bundle_path) as roots:
+        assert "BEGIN CERTIFICATE" in roots.read()
+    return [type(customer).__name__, customer["form"]]
+
+
 @federation.task("inspect")
 def inspect(ctx, data: bytes):
     from PIL import Image

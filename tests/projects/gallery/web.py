@@ -1,5 +1,5 @@
 from fastapi import FastAPI, Request, Response
-from pictures import caption, federation, inspect, site, thumbnail
+from pictures import caption, charge, federation, inspect, site, thumbnail
 
 app = FastAPI()
 
@@ -30,6 +30,11 @@ async def add_captions(texts: list[str]):
 @app.post("/api/inspections")
 async def add_inspection(request: Request):
     await inspect.enqueue(await request.body())
+
+
+@app.post("/api/charges")
+async def add_charge(url: str):
+    return (await charge.enqueue(url)).id
 
 
 @app.get("/api/notes/{name}")

@@ -103,43 +103,29 @@ def _shared_modules(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[s
     new_record = job_records.queued("", {}, 0).to_wire()
     files = {
         notes.file: notes.module,
-        "queues.mts": render(
-            __package__,
-            "queues.mts.template",
-            mark=MARK,
+        **_module(
+            "queues.mts",
             imports='import { variable } from "./producer.mts";\n' * ("variable(" in sources),
             queues=sources,
         ),
-        "ordering.mts": render(
-            __package__,
-            "ordering.mts.template",
-            mark=MARK,
+        **_module(
+            "ordering.mts",
             ordering_prefix=literal(SHARED_ORDERING_PREFIX),
             due_prefix=literal(DUE_PREFIX),
             retention=milliseconds(GAP_RETENTION),
         ),
-        "requests.mts": render(
-            __package__,
-            "requests.mts.template",
-            mark=MARK,
-            tries=MAX_TRIES,
-            deploy_functions=DEPLOY_FUNCTIONS,
-        ),
-        "ids.mts": render(
-            __package__,
-            "ids.mts.template",
-            mark=MARK,
+        **_module("requests.mts", tries=MAX_TRIES, deploy_functions=DEPLOY_FUNCTIONS),
+        **_module(
+            "ids.mts",
             sending=id_holders.SENDING_MS,
             lifetime=milliseconds(id_holders.LIFETIME),
             id_prefix=literal(id_holders.ID_PREFIX),
             record_prefix=literal(RECORD_PREFIX),
             new_record=members({name: literal(value) for name, value in new_record.items()}),
         ),
-        "encoding.mts": render(__package__, "encoding.mts.template", mark=MARK),
-        "producer.mts": render(
-            __package__,
-            "producer.mts.template",
-            mark=MARK,
+        **_module("encoding.mts"),
+        **_module(
+            "producer.mts",
             variable=f"export {VARIABLE_FUNCTION}",
             own_store=notes.arguments,
             note_prefix=literal(NOTE_PREFIX),
@@ -150,10 +136,8 @@ def _shared_modules(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[s
         ),
     }
     if swept_queues(site):
-        files["sweep.mts"] = render(
-            __package__,
-            "sweep.mts.template",
-            mark=MARK,
+        files |= _module(
+            "sweep.mts",
             note_prefix=literal(NOTE_PREFIX),
             record_key=literal(RECORD_KEY),
             booking_mark=literal(BOOKING_MARK),
@@ -161,10 +145,8 @@ def _shared_modules(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[s
         )
     if deployed_schedules(site):
         records = blobs_in_producer(RECORD_STORE)
-        files["schedule.mts"] = render(
-            __package__,
-            "schedule.mts.template",
-            mark=MARK,
+        files |= _module(
+            "schedule.mts",
             record_type=object_type(own_schema("schedule_record")),
             store=records.arguments,
             prefix=literal((*OWN_PREFIX, "schedule")),
@@ -172,6 +154,10 @@ def _shared_modules(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[s
             lateness=milliseconds(LATENESS),
         )
     return files
+
+
+def _module(file: str, **values: object) -> dict[str, str]:
+    return {file: render(__package__, f"{file}.template", mark=MARK, **values)}
 
 
 def _stores(site: Site, queue: NetlifyQueueConfig) -> dict[str, ProducerStore]:

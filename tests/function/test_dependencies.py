@@ -431,6 +431,12 @@ def test_a_machine_that_cannot_run_the_pack_builds_and_says_what_it_skipped(proj
     assert "warning: app.py:3 imports stripe" in outcome.err
 
 
+def test_the_packs_python_reads_a_file_as_this_one_does(project, toolchain):
+    file = project.write("app.py", "import a\n@task\ndef f():\n    import b\n    b.c('é\\ud800')")
+    with shared_cache():
+        assert toolchain.read([file]) == [toolchain.read_file(file)]
+
+
 def test_a_version_that_does_not_exist_is_named(project):
     project.configure(
         python={"version": "3.99"},

@@ -62,6 +62,30 @@ def test_the_standards_library_accepts_the_functions_signature(stage):
     assert stage.waiting() == []
 
 
+@pytest.mark.fault("D11")
+@pytest.mark.parametrize(
+    ("queue", "variables", "sent"),
+    [
+        ("preview", {}, "postgres://branch"),
+        ("preview", {"NETLIFY_DB_DRIVER": ""}, None),
+        ("preview", {"NETLIFY_BRANCH": "production"}, None),
+        ("main", {"CONTEXT": "production"}, None),
+    ],
+)
+def test_a_worker_is_told_only_of_a_previews_own_database(stage, queue, variables, sent):
+    case = Case(stage)
+    preview = {"CONTEXT": "deploy-preview", "NETLIFY_BRANCH": "topic"}
+    preview |= {"NETLIFY_DB_URL": "postgres://branch", "NETLIFY_DB_DRIVER": "serverless"}
+    stage.servers.set_environ(**preview | variables)
+    try:
+        with stand_in(stage, 200, b'{"verdict":"done"}') as calls:
+            case.send({"message": case.step("a")}, queue=queue)
+            stage.settle()
+    finally:
+        stage.servers.set_environ(**dict.fromkeys(preview, "") | {"CONTEXT": "production"})
+    assert [json.loads(body).get("databaseUrl") for body, _ in calls] == [sent]
+
+
 @pytest.mark.parametrize(("status", "page"), [(200, b"<html>"), (200, b"{}"), (502, b"")])
 def test_an_answer_that_is_no_verdict_is_never_taken_for_success(stage, status, page):
     case = Case(stage)

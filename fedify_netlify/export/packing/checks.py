@@ -11,6 +11,7 @@ from fedify_netlify.export.packing import BuildError
 from fedify_netlify.export.packing.interpreter import LEFT_OUT_MODULES
 from fedify_netlify.export.packing.sources import Sources, is_test
 from fedify_netlify.export.packing.syntax import NEEDED
+from fedify_netlify.export.packing.toolchain import in_pack
 from fedify_netlify.generated.models.pack_records import ImportCheck
 
 _CHECK = "from fedify_netlify.hosts.function import child, {0}; child.check({0}.{1})"
@@ -62,7 +63,7 @@ def _import(pack: Path, what: str, code: str, names: Sequence[str]) -> ImportChe
     before = set(app.rglob("*"))
     stand_ins: dict[str, str] = {}
     problem = None
-    while (result := _run(pack, what, [code, *names], stand_ins)).returncode:
+    while (result := _run([*in_pack(pack, code), *names], what, stand_ins)).returncode:
         earlier = problem
         problem = "\n".join(result.stderr.strip().splitlines()[-30:]).replace(f"{pack}/app/", "")
         lacks_a_part = any(sign in problem for sign in _OF_A_MISSING_PART)
@@ -100,11 +101,11 @@ def _import(pack: Path, what: str, code: str, names: Sequence[str]) -> ImportChe
 
 
 def _run(
-    pack: Path, what: str, arguments: Sequence[str], variables: Mapping[str, str]
+    command: Sequence[str | Path], what: str, variables: Mapping[str, str]
 ) -> "subprocess.CompletedProcess[str]":
     try:
         return subprocess.run(
-            [pack / "python/bin/python3", "-I", "-B", "-X", "utf8", "-c", *arguments],
+            command,
             env={**os.environ, **variables},
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -9,7 +9,7 @@ from fedify_netlify.config import Site
 from fedify_netlify.core.previews import current_preview, has_database_branch
 from fedify_netlify.core.wire import given
 from fedify_netlify.export.packing import BuildError
-from fedify_netlify.export.packing.toolchain import why_pack_cannot_run
+from fedify_netlify.export.packing.toolchain import in_pack, why_pack_cannot_run
 
 _CODE = "from fedify_netlify.hosts.function import migrating; migrating.main()"
 
@@ -38,7 +38,7 @@ def migrate(site: Site, pack: Path | None, *, asked: bool, say: Callable[[str], 
     if obstacle := why_pack_cannot_run():
         raise BuildError(f"The pack cannot migrate, as {obstacle}. Run `manage.py migrate`.")
     with subprocess.Popen(
-        [pack / "python/bin/python3", "-I", "-B", "-u", "-X", "utf8", "-c", _CODE],
+        in_pack(pack, _CODE),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -16,6 +16,7 @@ from pathlib import Path
 from fedify_netlify.export.packing import BuildError, bytecode, conda, syntax
 from fedify_netlify.export.packing.cache import Cache
 from fedify_netlify.export.packing.syntax import Code
+from fedify_netlify.generated.models.pack_records import FilesRead
 
 LICENCES = "licences"
 
@@ -38,6 +39,11 @@ def why_pack_cannot_run() -> str | None:
     if library != "glibc" or tuple(map(int, version.split(".")[:2])) < conda.LAMBDA_GLIBC:
         return "this machine lacks glibc {}.{}".format(*conda.LAMBDA_GLIBC)
     return None
+
+
+def in_pack(pack: Path, code: str) -> list[str | Path]:
+    """The command that runs it in the packed Python, and leaves no bytecode there."""
+    return [pack / "python/bin/python3", "-I", "-B", "-u", "-X", "utf8", "-c", code]
 
 
 def _date_bytecode(library: Path) -> None:
@@ -106,7 +112,8 @@ class Toolchain:
         result = self.run(*script, stdin=json.dumps(list(map(str, files))))
         if result.returncode:
             raise BuildError(f"Python could not read the pack's imports:\n{result.stdout}")
-        return [[Code(**code) for code in parts] for parts in json.loads(result.stdout)]
+        read = FilesRead.from_wire({"files": json.loads(result.stdout)})
+        return [[Code(**dict(code)) for code in parts] for parts in read.files]
 
     def standard_modules(self) -> set[str]:
         return set(self.run("-Sc", "import sys; print(*sys.stdlib_module_names)").stdout.split())

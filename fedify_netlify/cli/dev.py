@@ -45,6 +45,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-reload", action="store_true", help="keep running the code and YAML that it began with"
     )
+    parser.add_argument(
+        "--no-isolation",
+        action="store_true",
+        help="let apps and tasks use packages and files that `build` would not pack",
+    )
     parser.add_argument("-q", "--quiet", action="store_true", help="log only what goes wrong")
     parser.add_argument(
         "command", nargs=argparse.REMAINDER, metavar="COMMAND", help="run it, drain, and exit"

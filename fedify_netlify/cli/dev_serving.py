@@ -63,7 +63,7 @@ def serve(args: argparse.Namespace, greet: Callable[[Site, DevPlatform, bool], N
             changed = _wait_for_changes(platform, watcher)
             if not args.quiet:
                 note(f"{os.path.relpath(min(changed), root)} has changed.")
-            can_close = platform.finish_running(lambda: note("Waiting for running events to end."))
+            platform.finish_running(lambda: note("Waiting for running events to end."))
         except KeyboardInterrupt:
             return 0
         unproven = map(Path, handover.suspects) if handover and problem else broken
@@ -71,8 +71,6 @@ def serve(args: argparse.Namespace, greet: Callable[[Site, DevPlatform, bool], N
             {*changed, *(watcher.changes(0) if watcher else ()), *unproven}
         )
         os.chdir(folder)
-        if not can_close:
-            restart(following, command, environ)
     return restart(following, command, environ)
 
 
@@ -86,6 +84,7 @@ def new_platform(
     platform = DevPlatform(
         None if problem else site,
         handover,
+        isolated=not args.no_isolation,
         directory=site.root / session.DIRECTORY,
         fresh=args.fresh,
         port=args.port,
@@ -101,7 +100,9 @@ def new_platform(
 
         readings = Readings(refresh_seconds=1, visit_seconds=0)
         has_yaml = site.config is not _NO_YAML
-        return create_app(Board(site, readings, not problem, platform.skipping, problem, has_yaml))
+        board = Board(site, readings, not problem, platform.skipping, problem, has_yaml)
+        board.in_consumer = platform.in_consumer
+        return create_app(board)
 
     async def visit(scope: Message, receive: Receive, send: Send) -> None:
         await dashboard()(scope, receive, send)
@@ -159,4 +160,5 @@ def _command(args: argparse.Namespace, config: Path) -> list[str]:
         "--function-timeout",
         format_duration(args.function_timeout),
     ]
-    return [*python, "dev", *options, *["--quiet"] * args.quiet]
+    options += ["--quiet"] * args.quiet + ["--no-isolation"] * args.no_isolation
+    return [*python, "dev", *options]

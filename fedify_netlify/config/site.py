@@ -1,10 +1,10 @@
 """The runtime objects of one configuration."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
 from fedify_netlify.backend_api.parts import part_of, platform_part
 from fedify_netlify.backend_api.settings import QueueConfig, StoreConfig
@@ -174,6 +174,20 @@ def hosting(site: Site) -> Iterator[None]:
         yield
     finally:
         hosted_site.reset(mark)
+
+
+class InConsumer(Protocol):
+    """Calls `operation(site, queue, *arguments)` where that queue's code may be imported."""
+
+    def __call__(
+        self, operation: Callable[..., Awaitable[T]], site: Site, queue: str, *arguments: object
+    ) -> Awaitable[T]: ...
+
+
+def in_this_process(
+    operation: Callable[..., Awaitable[T]], site: Site, queue: str, *arguments: object
+) -> Awaitable[T]:
+    return operation(site, queue, *arguments)
 
 
 def pipeline_of(site: Site, queue: str, processor: "Processor") -> "Pipeline":

@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 from starlette.datastructures import ImmutableMultiDict
 
 from fedify_netlify.config import Site
+from fedify_netlify.config.site import InConsumer, in_this_process
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.dashboard.readings import Readings
 from fedify_netlify.dashboard.watching import Watch
@@ -54,6 +55,7 @@ class Board:
     """Why the local platform runs no events."""
     has_yaml: bool = True
     """Without it the site is empty, and a view would say that there is nothing to see."""
+    in_consumer: InConsumer = in_this_process
     watch: Watch = field(init=False)
     dead_letters: DeadLetterReader = field(init=False)
 

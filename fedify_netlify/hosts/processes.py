@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from contextvars import ContextVar, copy_context
@@ -55,6 +55,7 @@ class Child:
         arguments: object,
         *,
         environ: Mapping[str, str] | None = None,
+        path: Sequence[str] | None = None,
         respond: Callable[[Any], Awaitable[Any]] | None = None,
     ) -> None:
         self.has_ended = False
@@ -67,7 +68,7 @@ class Child:
         ours, theirs = Pipe()
         self._channel = _Channel(ours)
         with theirs:
-            command = [sys.executable, "-c", _START, str(theirs.fileno()), *sys.path]
+            command = [sys.executable, "-c", _START, str(theirs.fileno()), *(path or sys.path)]
             self._process = subprocess.Popen(command, env=environ, pass_fds=[theirs.fileno()])
         threading.Thread(target=self._listen, name="fedify-netlify-child", daemon=True).start()
         self._channel.send("start", None, (f"{start.__module__}:{start.__name__}", arguments))
@@ -154,10 +155,13 @@ class Parent:
         self._answer: Answer
 
     async def ask(self, question: object) -> Any:
+        return await asyncio.wrap_future(self.asked(question))
+
+    def asked(self, question: object) -> "Future[Any]":
         id = next(self._ids)
         answered = self._questions[id] = _uncancellable()
         self._channel.send("question", id, (_current_call.get(), question))
-        return await asyncio.wrap_future(answered)
+        return answered
 
     def _serve(self, start: Start, arguments: object) -> NoReturn:
         threading.Thread(target=self._listen, daemon=True).start()

@@ -23,6 +23,7 @@ def import_object(root: Path, reference: str) -> Any:
             raise ConfigError(f"{reference}: there is no module {module_name} in {root}.") from None
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if frame.filename.startswith(str(root))]
+        own = [frame for frame in own if "/site-packages/" not in frame.filename]
         place = f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
         raise ConfigError(
             f"{reference}: importing {module_name} failed{place}: {type(error).__name__}: {error}"

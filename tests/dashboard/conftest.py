@@ -16,7 +16,7 @@ def browser():
 
 @pytest.fixture(scope="module")
 def dev(tmp_path_factory):
-    with Dev(tmp_path_factory.mktemp("shop"), FILES) as dev:
+    with Dev(tmp_path_factory.mktemp("shop"), FILES, module="stranger") as dev:
         yield dev
 
 

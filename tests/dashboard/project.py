@@ -37,7 +37,34 @@ actors:
   }
 }
 """,
+    # The inbox, the queues and the dashboard each have a process, and all ask for its accounts.
+    "stranger.py": """\
+import runpy
+from pathlib import Path
+
+from fedify_netlify import Runtime
+from fedify_netlify.http.messages import Response
+
+
+def document_at(address):
+    return Path(f"{Path.cwd()}.{address.partition('#')[0].rpartition('/')[2]}")
+
+
+def stand_in(server=None):
+    async def answer(sent):
+        if sent.method == "GET" and (file := document_at(sent.url)).exists():
+            return Response(200, {"content-type": "application/activity+json"}, file.read_bytes())
+        return await server(sent) if server else Response(404)
+
+    Runtime.stand_ins = {"remote.test": answer}
+
+
+if __name__ == "__main__":
+    stand_in()
+    runpy.run_module("fedify_netlify", run_name="__main__")
+""",
     "app.py": f"""\
+import json
 import os
 from dataclasses import dataclass
 from decimal import Decimal
@@ -46,15 +73,19 @@ from pathlib import Path
 import httpx
 
 from fedify_netlify import DoNotRetry, load
-from fedify_netlify.core import runtime
 from fedify_netlify.hosts.local.remote_server import RemoteServer
+from stranger import document_at, stand_in
 
 site, url = load(), os.environ["URL"]
 federation, other = site.federation("main"), site.federation("other")
 remote = RemoteServer("remote.test", url, lambda: httpx.Client(base_url=url), site.runtime.clock)
-# Only in the first queue's process, which is the platform's.
-if runtime._defaults[-1]._stand_ins is not None:
-    runtime._defaults[-1]._stand_ins[remote.host] = remote
+stand_in(remote)
+
+
+def account_of(name):
+    account = remote.account(name)
+    document_at(account.id).write_text(json.dumps(remote._documents[account.id]))
+    return account
 
 
 def charge(order):
@@ -103,7 +134,7 @@ async def haggle(ctx, name):
 
 
 def stamp(name):
-    with Path(f"stamps-{{name}}").open("a") as file:
+    with Path(f"{{Path.cwd()}}.stamps-{{name}}").open("a") as file:
         file.write("x")
 
 
@@ -131,7 +162,7 @@ async def refuse(ctx, number):
 
 @federation.task("react")
 def react(ctx, what):
-    account = remote.account(what["name"])
+    account = account_of(what["name"])
     if "text" in what:
         account.reply(what["post"], what["text"], public=what.get("public", True))
     else:
@@ -150,7 +181,7 @@ async def note(ctx, name):
 
 @federation.task("follow")
 def follow(ctx, name):
-    remote.account(name).follow(site.actors["blog"])
+    account_of(name).follow(site.actors["blog"])
 
 
 @federation.task("go-down")

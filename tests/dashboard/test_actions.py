@@ -28,6 +28,7 @@ from tests.dashboard.driving import (
     wait_until_noted,
 )
 from tests.dashboard.project import HTML
+from tests.support.dev import beside
 from tests.support.processes import wait_until
 
 
@@ -206,7 +207,7 @@ def test_a_failed_job_and_its_dead_letter_lead_to_each_other_and_a_retry_is_mark
     follow(page, "Its job")
     expect(page.locator(".timeline .retrying")).to_have_count(1)
     expect(page.locator("#state")).to_have_text("failed")
-    assert (dev.folder / "stamps-pot").read_text() == "x"
+    assert beside(dev.folder, "stamps-pot").read_text() == "x"
 
     (dev.folder / "open-pot").touch()
     page.get_by_label("stamp").check()
@@ -214,7 +215,7 @@ def test_a_failed_job_and_its_dead_letter_lead_to_each_other_and_a_retry_is_mark
     expect(confirm(page, "Retry the job", "stamp runs again")).to_have_text("Retried post-parcel.")
     expect(page.locator("#state")).to_have_text("done")
     expect(page.locator(".timeline .retrying")).to_have_count(2)
-    assert (dev.folder / "stamps-pot").read_text() == "xx"
+    assert beside(dev.folder, "stamps-pot").read_text() == "xx"
     page.goto(letters)
     expect(page.locator(".empty")).to_contain_text("This job has no dead letter")
 

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.driving import confirm, enqueue, job_in, press, refusal
-from tests.support.dev import Dev
+from tests.support.dev import Dev, beside
 from tests.support.processes import wait_until
 
 FILES = {
@@ -38,7 +38,7 @@ VERSION = 1
 
 @federation.task("daily")
 async def daily(ctx, run):
-    with Path("runs").open("a") as file:
+    with Path(f"{Path.cwd()}.runs").open("a") as file:
         print(run["scheduledAt"].isoformat(), file=file)
     while Path("hold").exists():
         await asyncio.sleep(0.05)
@@ -60,7 +60,7 @@ async def web(scope, receive, send):
 
 
 def runs(folder):
-    file = folder / "runs"
+    file = beside(folder, "runs")
     return list(map(datetime.fromisoformat, file.read_text().split())) if file.exists() else []
 
 

@@ -26,6 +26,7 @@ federation = load().federation("main")
 async def mail(ctx, name: str):
     await ctx.step("send", print, "sent", name, flush=True)
     if name == "doomed":
+        os.kill(os.getppid(), signal.SIGKILL)
         os.kill(os.getpid(), signal.SIGKILL)
 
 

@@ -218,11 +218,11 @@ def test_a_folder_that_cannot_be_written_is_named_and_its_database_stays_whole(p
 @pytest.mark.fault("H11")
 @pytest.mark.parametrize("command", [(), ("--", "true")])
 def test_a_disk_that_fills_while_an_event_runs_stops_dev_and_keeps_the_event(project, command):
-    fills = "resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))"
+    fills = "resource.prlimit(os.getppid(), resource.RLIMIT_FSIZE, (0, 0))"
     with LocalPlatform(directory=project / ".fedify-netlify"):
         subprocess.run([sys.executable, "send.py", "bad"], check=True)
     (project / "app.py").write_text(
-        "import resource\n" + APP.replace('raise OSError("no luck")', fills)
+        "import os, resource\n" + APP.replace('raise OSError("no luck")', fills)
     )
     assert "disk may be full" in limited_dev(None, *command).splitlines()[-1]
     (project / "app.py").write_text(APP.replace('"bad"', '"none"'))

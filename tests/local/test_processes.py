@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.support.dev import beside
 from tests.support.project import Project
 
 APP = """\
@@ -17,7 +18,7 @@ first, second, third = (site.federation(name) for name in ("first", "second", "t
 
 
 def note(name, value):
-    with open("notes", "a") as file:
+    with open(f"{os.getcwd()}.notes", "a") as file:
         print(json.dumps([name, value]), file=file)
 
 
@@ -99,7 +100,7 @@ def run(tmp_path_factory):
         [*command, "--", "python", "producer.py"], cwd=project.root, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr
-    result.notes = [json.loads(line) for line in (project.root / "notes").read_text().splitlines()]
+    result.notes = list(map(json.loads, beside(project.root, "notes").read_text().splitlines()))
     return result
 
 

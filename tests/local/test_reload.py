@@ -12,7 +12,7 @@ from fedify_netlify import load
 from fedify_netlify.hosts.local import watching
 from fedify_netlify.hosts.local.syntax import importable_files
 from fedify_netlify.hosts.local.watching import FileWatcher
-from tests.support.dev import Dev
+from tests.support.dev import Dev, beside
 from tests.support.processes import wait_until
 
 CONFIG = "fedify-netlify.yaml"
@@ -43,7 +43,7 @@ federation = load().federation("main")
 def note(ctx, name):
     from lib.words import WORD
 
-    with open("ran", "a") as file:
+    with open(f"{Path.cwd()}.ran", "a") as file:
         print(f"{name}:{WORD}:{ctx.attempt}", file=file)
 
 
@@ -67,7 +67,6 @@ def web(environ, start_response):
     start_response("200 OK", [])
     return [b"up"]
 """,
-    "ran": "",
 }
 WAITING = "Events wait until this is mended."
 
@@ -83,8 +82,10 @@ def enqueue(dev, name, task="awaiting", **options):
 
 
 def wait_for_runs(dev, *expected):
+    file = beside(dev.folder, "ran")
+
     def runs():
-        return sorted((dev.folder / "ran").read_text().split())
+        return sorted(file.read_text().split()) if file.exists() else []
 
     wait_until(lambda: len(runs()) >= len(expected), f"the runs {expected}")
     assert runs() == sorted(expected)
@@ -183,15 +184,16 @@ def test_a_broken_file_holds_events_up_only_once_it_is_imported(tmp_path):
 
 def test_imports_are_followed_through_packages_and_settings(tmp_path):
     needed = {
-        "app.py": "SETTINGS = 'shop.settings'\ndef task():\n    from lib.deep import late",
+        "app.py": "def task():\n    from lib.deep import late",
         "shop/settings.py": "INSTALLED_APPS = ['orders']",
         "orders/tasks.py": "",
         "lib/deep/__init__.py": "from ..near import x",
         "lib/deep/late.py": "(",
         "lib/near.py": "",
     }
-    others = dict.fromkeys(["seed.py", "lib/unused.py", "orders/tests.py", "tests/test_app.py"], "")
-    for name, text in {CONFIG: FILES[CONFIG], **needed, **others}.items():
+    others = dict.fromkeys(["seed.py", "orders/tests.py", "tests/test_app.py"], "")
+    config = FILES[CONFIG] + "django: {settings: shop.settings}"
+    for name, text in {CONFIG: config, **needed, **others}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert importable_files(load(tmp_path)) == {tmp_path / name for name in needed}
@@ -218,7 +220,7 @@ def test_only_code_configuration_and_schemas_count_as_changes(tmp_path):
     try:
         for name in ignored:
             (tmp_path / name).write_text("changed")
-        for name in ("order.json", "a.schema.json", "netlify.toml", "new/deep/module.py"):
+        for name in ("order.json", "a.schema.json", "netlify.toml", "uv.lock", "new/deep/one.py"):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text("changed")
             assert watcher.changes(30) == {tmp_path / name}

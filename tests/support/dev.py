@@ -11,15 +11,20 @@ from fedify_netlify import Runtime, blocking
 from tests.support.processes import stop, wait_until
 
 
+def beside(folder, name):
+    """Where a project's code leaves a note for its test, as it cannot write in its own folder."""
+    return folder.with_name(f"{folder.name}.{name}")
+
+
 class Dev:
-    def __init__(self, folder, files, *options):
+    def __init__(self, folder, files, *options, module="fedify_netlify"):
         self.folder = folder
         for name, text in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text)
         self._log = folder / "dev.log"
         with self._log.open("w") as stream:
-            command = [sys.executable, "-m", "fedify_netlify", "dev", *options]
+            command = [sys.executable, "-m", module, "dev", *options]
             self.process = subprocess.Popen(command, cwd=folder, stderr=stream)
 
     def __enter__(self):

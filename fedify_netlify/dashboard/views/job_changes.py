@@ -15,13 +15,13 @@ from fedify_netlify.operations import (
     JobDetails,
     RefusedError,
     cancel_job,
-    enqueue_job,
     read_job,
     retry_job,
     send_job_event,
 )
-from fedify_netlify.operations.jobs.actions import check_job, check_mailbox, is_job
+from fedify_netlify.operations.jobs.actions import check_mailbox, is_job, prepare_job
 from fedify_netlify.operations.queues.admins import check_context
+from fedify_netlify.tasks.registry import Sending
 from fedify_netlify.text.printing import printable_json
 from fedify_netlify.text.redaction import redacted
 
@@ -29,17 +29,14 @@ _HAD_ENDED = Notice(["The job had already ended."], is_good=False)
 
 
 async def enqueue(board: Board, form: Form) -> Change:
-    site = board.site
-    task = task_named(site, form.get("queue", ""), form.get("task", ""))
+    task = await task_named(board, form.get("queue", ""), form.get("task", ""))
     payload = payload_in(form, task.payload_schema) if task.takes_payload else None
     delay, key = form.get("delay"), key_in(form.get("key", "")) or None
-    check_job(site, task.queue, task.name, payload, delay=delay, ordering_key=key)
+    sending = Sending(delay=delay, ordering_key=key)
+    send = await prepare_job(board.site, task.queue, task.name, payload, sending, board.in_consumer)
 
     async def perform() -> Notice:
-        job_id = await enqueue_job(
-            site, task.queue, task.name, payload, delay=delay, ordering_key=key
-        )
-        return enqueued(board, task.queue, task.name, job_id)
+        return enqueued(board, task.queue, task.name, await send())
 
     when = f", in {delay}" * bool(delay) + (f", on the key {key_text(key)}" if key else "")
     plan = [f"Enqueue {task.name} in {task.queue}{when}.", *_json_lines(payload)]

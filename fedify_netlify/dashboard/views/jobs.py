@@ -1,14 +1,14 @@
 from functools import partial
 from typing import Any, get_args
 
-from fedify_netlify.config import Site
 from fedify_netlify.core.messages import CHUNK_TASK
 from fedify_netlify.core.wire import given
-from fedify_netlify.dashboard.board import PAGE_ROWS, Visit
+from fedify_netlify.dashboard.board import PAGE_ROWS, Board, Visit
 from fedify_netlify.dashboard.keys import key_in
 from fedify_netlify.dashboard.wording import MEND_FIRST
 from fedify_netlify.generated.models.job_reports import JobSummary, TaskDescription
-from fedify_netlify.operations import RefusedError, TimelineEntry, list_tasks, read_job
+from fedify_netlify.operations import RefusedError, TimelineEntry, read_job
+from fedify_netlify.operations.jobs.actions import describe_tasks
 from fedify_netlify.operations.jobs.listing import search_jobs
 from fedify_netlify.tasks.schedules import scheduled_tasks
 
@@ -73,13 +73,14 @@ def _without_bookkeeping(timeline: list[TimelineEntry]) -> list[TimelineEntry]:
 async def show_form(visit: Visit) -> dict[str, Any]:
     if visit.board.problem:
         raise RefusedError(MEND_FIRST)
-    site, query = visit.board.site, visit.query
-    task = task_named(site, query.get("queue", ""), query["task"]) if "task" in query else None
-    return {"tasks": [] if task else list_tasks(site), "task": task}
+    board, query = visit.board, visit.query
+    if "task" in query:
+        return {"tasks": [], "task": await task_named(board, query.get("queue", ""), query["task"])}
+    return {"tasks": await describe_tasks(board.site, None, board.in_consumer), "task": None}
 
 
-def task_named(site: Site, queue: str, name: str) -> TaskDescription:
-    for task in list_tasks(site, queue):
+async def task_named(board: Board, queue: str, name: str) -> TaskDescription:
+    for task in await describe_tasks(board.site, queue, board.in_consumer):
         if task.name == name:
             return task
     raise RefusedError(f"The queue {queue!r} has no task {name!r}.")

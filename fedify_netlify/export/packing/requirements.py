@@ -88,7 +88,7 @@ class Requirements:
 
     def _add(self, line: str, hashes: Sequence[str] = ()) -> None:
         # The pack gets the copy that runs `build`, without the tools that only commands use.
-        if package_name(_named_by(line)) == "fedify-netlify":
+        if package_name(named_by(line)) == "fedify-netlify":
             self.extras.update(re.findall(r"\w+", " ".join(re.findall(r"\[(.*?)\]", line))))
             return
         self.packages.append(line)
@@ -118,7 +118,7 @@ def _names_one_release(line: str) -> bool:
     return any(s.operator in ("==", "===") and "*" not in s.version for s in wanted.specifier)
 
 
-def _named_by(line: str) -> str:
+def named_by(line: str) -> str:
     """The package that a requirement names, or that its path or address ends in."""
     if requirement := _by_name(line):
         return requirement.name

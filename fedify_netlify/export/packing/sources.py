@@ -46,7 +46,7 @@ def collect_sources(
     for pattern in patterns:
         for file in _matches(root, pattern):
             place = file.relative_to(root)
-            if reason := _reason_to_withhold(root, file):
+            if reason := reason_to_withhold(root, file):
                 sources.withheld[place] = reason
             else:
                 sources.files.add(place)
@@ -64,7 +64,7 @@ def collect_sources(
     while pending := pending - seen:
         seen.add(name := pending.pop())
         for file in files_of(name):
-            if reason := _reason_to_withhold(root, file, is_module=True):
+            if reason := reason_to_withhold(root, file, is_module=True):
                 raise BuildError(
                     f"{file.relative_to(root)} cannot be packed: {reason}. "
                     "Keep secrets in the site's environment variables, and read them there."
@@ -97,7 +97,7 @@ def _quoted_modules(
         members = {part for file in files for part in file.relative_to(root).with_suffix("").parts}
         members.update(name for file in holders for name in read(file)[0].names)
         is_named = files and members.issuperset(rest[:1])
-        if is_named and not any(_reason_to_withhold(root, file, is_module=True) for file in files):
+        if is_named and not any(reason_to_withhold(root, file, is_module=True) for file in files):
             yield top
 
 
@@ -216,7 +216,7 @@ def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
             yield from _walk(path, above | {folder.resolve()})
 
 
-def _reason_to_withhold(root: Path, file: Path, *, is_module: bool = False) -> str | None:
+def reason_to_withhold(root: Path, file: Path, *, is_module: bool = False) -> str | None:
     real, real_root = file.resolve(), root.resolve()
     inside = real.is_relative_to(real_root)
     # In a monorepo, shared code is often linked in.

@@ -11,7 +11,6 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 NEEDED, OPTIONAL, NEVER_RUN = "needed", "optional", "never run"
 
@@ -159,14 +158,14 @@ def _string(node: ast.AST) -> str:
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
 
 
-def _read_file(file: str, only_statements: bool) -> list[dict[str, Any]]:
+def read_file(file: str | Path, only_statements: bool) -> list[Code]:
     try:
-        parts = read(Path(file).read_bytes(), only_statements=only_statements)
+        return read(Path(file).read_bytes(), only_statements=only_statements)
     except (SyntaxError, ValueError, RecursionError):
         # Packages ship templates that are no Python. If one is imported, that says why.
-        parts = [Code()]
-    return list(map(asdict, parts))
+        return [Code()]
 
 
 if __name__ == "__main__":
-    print(json.dumps([_read_file(file, sys.argv[1] == "True") for file in json.load(sys.stdin)]))
+    files = [read_file(file, sys.argv[1] == "True") for file in json.load(sys.stdin)]
+    print(json.dumps(files, default=asdict))

@@ -17,11 +17,9 @@ _CLOSING_SECONDS = 1.0
 
 
 class AppThread:
-    """It imports the user's module. `loop` is the one to run on, if not one of its own."""
+    """It imports the user's module."""
 
-    def __init__(
-        self, site: Site, declared: SiteApp, loop: asyncio.AbstractEventLoop | None = None
-    ) -> None:
+    def __init__(self, site: Site, declared: SiteApp) -> None:
         self._site = site
         self._declared = declared
         django = site.config.django
@@ -32,7 +30,7 @@ class AppThread:
         self._overrun: list[Instance] = []
         """Kept, or the garbage collector would run their lifespans' clean-up at any time."""
         self._threads = ExitStack()
-        self._loop = loop
+        self._loop: asyncio.AbstractEventLoop | None = None
 
     async def ready(self) -> None:
         pass

@@ -20,6 +20,7 @@ from fedify_netlify.backends.netlify.admin.status import pending_limit
 from fedify_netlify.concurrency.blocking import Facade, unwrap
 from fedify_netlify.config import Site
 from fedify_netlify.config.dotenv import dotenv_of
+from fedify_netlify.config.site import InConsumer, in_this_process
 from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.events import Handler
 from fedify_netlify.core.jsontext import parse
@@ -41,7 +42,6 @@ from fedify_netlify.hosts.local.sweeps import LocalSweeps
 from fedify_netlify.hosts.worker.signatures import SECRET_VARIABLE
 from fedify_netlify.http.tls import ssl_context
 from fedify_netlify.invocation.policy import RetryPolicy
-from fedify_netlify.operations.schedules import fire_trigger
 
 GRACE_SECONDS = 3.0
 
@@ -62,8 +62,8 @@ class LocalPlatform:
     environ: dict[str, str]
     """The variables that point a process at this platform."""
     runtime: Runtime
-    _loop_of_imports: asyncio.AbstractEventLoop | None = None
     _slots_since: float | None = None
+    _in_consumer: InConsumer = staticmethod(in_this_process)
 
     def __init__(
         self,
@@ -103,7 +103,7 @@ class LocalPlatform:
 
     def __enter__(self) -> Self:
         self._open()
-        thread = server.loop_on_thread("fedify-netlify-handlers", self._loop_of_imports)
+        thread = server.loop_on_thread("fedify-netlify-handlers")
         loop = self._resources.enter_context(thread)
         asyncio.run_coroutine_threadsafe(self._start(), loop).result()
         return self
@@ -180,6 +180,8 @@ class LocalPlatform:
     async def _triggering(self, event: str, payload: Mapping[str, Any] | None) -> None:
         if self.site is None or self._opened is None:
             raise TypeError("A trigger needs a Site, on a platform that is open.")
+        from fedify_netlify.operations.schedules import fire_trigger
+
         await fire_trigger(self.site, event, payload)
 
     def events(self, state: str) -> list[dict[str, Any]]:
@@ -279,7 +281,7 @@ class LocalPlatform:
             if self.site:
                 self._check_site(self.site)
                 dispatcher.consumers = consumers_of(self.site, self._handlers(self.site, stack))
-                dispatcher.sweeps = LocalSweeps(self.site, self.clock)
+                dispatcher.sweeps = LocalSweeps(self.site, self.clock, self._in_consumer)
             dispatcher.schedules = LocalSchedules(self.site, self.clock, self._slots_since)
             dispatcher.recover()
             self.clock.on_jump = partial(self._note_jump, kept)

@@ -8,7 +8,6 @@ from fedify_netlify.config import Site
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.hosts.local.clock import VirtualClock
 from fedify_netlify.hosts.local.lines import logger
-from fedify_netlify.operations.schedules import enqueue_run
 from fedify_netlify.tasks.schedules import ScheduledTask, scheduled_tasks
 
 # As long as the deployed sweep looks back for a slot that was missed.
@@ -66,6 +65,8 @@ class LocalSchedules:
         self._next = {task: next(task.cron.slots_after(time)) for task in self._tasks}
 
     async def _enqueue(self, task: ScheduledTask, slot: int) -> None:
+        from fedify_netlify.operations.schedules import enqueue_run
+
         assert self._site
         try:
             await enqueue_run(self._site, task, slot * 1000, manual=False)

@@ -35,10 +35,8 @@ def listen(port: int) -> socket.socket:
 
 
 @contextmanager
-def loop_on_thread(
-    name: str, loop: asyncio.AbstractEventLoop | None = None
-) -> Iterator[asyncio.AbstractEventLoop]:
-    loop = loop or asyncio.new_event_loop()
+def loop_on_thread(name: str) -> Iterator[asyncio.AbstractEventLoop]:
+    loop = asyncio.new_event_loop()
     thread = threading.Thread(target=run_until_stopped, args=[loop], name=name, daemon=True)
     thread.start()
     try:

@@ -6,6 +6,7 @@ from typing import Any
 from fedify_netlify.backends.netlify.settings import is_swept, netlify_queues
 from fedify_netlify.backends.netlify.sweeping import site_sweep
 from fedify_netlify.config import Site
+from fedify_netlify.config.site import InConsumer, in_this_process
 from fedify_netlify.durable.waiting import INTERVAL_MINUTES
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.owed import SweepRequest
@@ -20,8 +21,10 @@ _SECONDS = 60
 class LocalSweeps:
     """A jump of the clock is one firing, however many it passes. So a year goes by quickly."""
 
-    def __init__(self, site: Site | None, clock: VirtualClock) -> None:
-        self._site, self._clock = site, clock
+    def __init__(
+        self, site: Site | None, clock: VirtualClock, in_consumer: InConsumer = in_this_process
+    ) -> None:
+        self._site, self._clock, self._in_consumer = site, clock, in_consumer
         self._queues = [name for name, queue in netlify_queues(site).items() if is_swept(queue)]
         self._next = clock.now_ms() + _INTERVAL_MS
 
@@ -36,10 +39,15 @@ class LocalSweeps:
     async def _run(self, queue: str) -> None:
         assert self._site is not None
         try:
-            if await (sweep := site_sweep(self._site, queue)).is_due():
-                await sweep.run(SweepRequest(sweep=True), _SECONDS)
+            if await site_sweep(self._site, queue).is_due():
+                # As on Netlify, since tidying up after actors takes the user's code.
+                await self._in_consumer(_sweep, self._site, queue)
         except FedifyNetlifyError as error:
             logger.error("The sweep of %r failed: %s", queue, error)
+
+
+async def _sweep(site: Site, queue: str) -> None:
+    await site_sweep(site, queue).run(SweepRequest(sweep=True), _SECONDS)
 
 
 def sweep_request(row: Row) -> SweepRequest | None:

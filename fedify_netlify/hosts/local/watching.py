@@ -2,6 +2,7 @@
 
 import os
 import queue
+import site
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +15,11 @@ from fedify_netlify.text.saved import decode_saved
 
 _NOT_SOURCE = {"node_modules", "__pycache__", "site-packages"}
 _DATA = (".json", ".yaml", ".yml")
+# With what decides which packages a function has.
+_SETTINGS = (
+    *("netlify.toml", ".env", "pyproject.toml", "uv.lock", "pylock*.toml"),
+    *("requirements*.txt", "requirements/*.txt", "site-packages/*.dist-info"),
+)
 _QUIET_MS = 50
 
 
@@ -58,7 +64,11 @@ class FileWatcher:
         watched, has_caught_up = set(source_folders(self._root)), False
         # One watch for each folder, since a recursive one would take in node_modules and .venv.
         for batch in watchfiles.watch(
-            *{*watched, self._config.parent},
+            *{
+                *watched,
+                self._config.parent,
+                *filter(Path.is_dir, map(Path, site.getsitepackages())),
+            },
             recursive=False,
             watch_filter=None,
             step=_QUIET_MS,
@@ -96,7 +106,7 @@ class FileWatcher:
 
     def _matters(self, file: Path) -> bool:
         """Tasks write data files too, so one counts only if it is a schema."""
-        if file == self._config or file.name in ("netlify.toml", ".env"):
+        if file == self._config or any(map(file.match, _SETTINGS)):
             return True
         if file.name.startswith((".", "#")):
             return False

@@ -1,18 +1,23 @@
 """Shows, cancels, retries, sends to and enqueues one job."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 
 from fedify_netlify.backend_api.accounting import RefusedError
 from fedify_netlify.backend_api.queue_reports import DeadLetter
 from fedify_netlify.backend_api.settings import not_jobs
-from fedify_netlify.concurrency.blocking import unwrap
 from fedify_netlify.config import Site
-from fedify_netlify.config.user_code import import_consumer
+from fedify_netlify.config.consumer_tasks import (
+    Signatures,
+    encode_payload,
+    read_signatures,
+    signatures_of,
+)
+from fedify_netlify.config.site import InConsumer, in_this_process
 from fedify_netlify.core.durations import Duration
 from fedify_netlify.core.wire import given
-from fedify_netlify.errors import ConfigError, FedifyNetlifyError
-from fedify_netlify.federation import Federation, decode_task_data
+from fedify_netlify.errors import FedifyNetlifyError
+from fedify_netlify.federation import decode_task_data
 from fedify_netlify.generated.models.job_record import JobRecord, StoredEvent
 from fedify_netlify.generated.models.job_reports import JobDetails, TaskDescription
 from fedify_netlify.jobs.family import count_children
@@ -24,7 +29,6 @@ from fedify_netlify.operations.queues.admins import chosen_queues
 from fedify_netlify.operations.queues.dead_letters import delete_dead_letters, list_dead_letters
 from fedify_netlify.payloads.declared import declared_tasks
 from fedify_netlify.payloads.json_schemas import read_user_schema
-from fedify_netlify.payloads.task_definition import TaskDefinition
 from fedify_netlify.tasks.registry import Sending
 from fedify_netlify.text.logs import get_logger
 
@@ -119,22 +123,29 @@ async def check_mailbox(site: Site, id: str, name: str, data: object, *, queue: 
 
 def list_tasks(site: Site, queue: str | None = None) -> list[TaskDescription]:
     """Those of the YAML, and those of each consumer whose module can be imported here."""
-    files = {(task.queue, task.name): task.schema for task in declared_tasks(site)}
-    tasks = []
-    for name in chosen_queues(site, queue):
-        defined = _definitions(site, name)
-        for task in sorted({*defined, *given(site.queue_configs[name].tasks, {})}):
-            file, known = files.get((name, task)), defined.get(task)
-            annotated = known.payload.json_schema() if known and not file else None
-            tasks.append(
-                TaskDescription(
-                    queue=name,
-                    name=task,
-                    takes_payload=known is None or known.takes_payload,
-                    payload_schema=read_user_schema(file) if file else annotated,
-                )
-            )
-    return tasks
+    queues = chosen_queues(site, queue)
+    return [task for name in queues for task in _described(site, name, signatures_of(site, name))]
+
+
+async def describe_tasks(
+    site: Site, queue: str | None, in_consumer: InConsumer
+) -> list[TaskDescription]:
+    """`list_tasks`, where each consumer may have a process of its own."""
+    return [
+        task
+        for name in chosen_queues(site, queue)
+        for task in _described(site, name, await in_consumer(read_signatures, site, name))
+    ]
+
+
+def _described(site: Site, queue: str, known: Signatures) -> Iterator[TaskDescription]:
+    files = {task.name: task.schema for task in declared_tasks(site) if task.queue == queue}
+    for name in sorted({*known, *given(site.queue_configs[queue].tasks, {})}):
+        takes_payload, annotated = known.get(name, (True, None))
+        schema = read_user_schema(files[name]) if name in files else annotated
+        yield TaskDescription(
+            queue=queue, name=name, takes_payload=takes_payload, payload_schema=schema
+        )
 
 
 async def enqueue_job(
@@ -147,30 +158,30 @@ async def enqueue_job(
     ordering_key: str | None = None,
 ) -> str:
     """Returns the job's id. A payload that does not fit the task raises TaskDataError."""
-    plain = _plain(site, queue, task, payload)
     sending = Sending(delay=delay, ordering_key=ordering_key)
-    return (await site.federation(queue)._tasks.enqueue(task, [plain], sending))[0].id
+    send = await prepare_job(site, queue, task, payload, sending)
+    return await send()
 
 
-def check_job(
+async def prepare_job(
     site: Site,
     queue: str,
     task: str,
     payload: object,
-    *,
-    delay: Duration | None,
-    ordering_key: str | None,
-) -> None:
-    """Raises what `enqueue_job` would for a wrong payload, delay or key, and sends nothing."""
-    plain = _plain(site, queue, task, payload)
-    sending = Sending(delay=delay, ordering_key=ordering_key)
-    site.federation(queue)._tasks.check(task, plain, sending)
-
-
-def _plain(site: Site, queue: str, task: str, payload: object) -> object:
+    sending: Sending,
+    in_consumer: InConsumer = in_this_process,
+) -> Callable[[], Awaitable[str]]:
+    """Raises for a wrong payload, delay or key. What it returns then enqueues the job."""
     chosen_queues(site, queue)
-    known = _definitions(site, queue).get(task)
-    return decode_task_data(known.encode(payload)) if known else payload
+    text = await in_consumer(encode_payload, site, queue, task, payload)
+    plain = payload if text is None else decode_task_data(text)
+    tasks = site.federation(queue)._tasks
+    tasks.check(task, plain, sending)
+
+    async def send() -> str:
+        return (await tasks.enqueue(task, [plain], sending))[0].id
+
+    return send
 
 
 async def _find(site: Site, job_id: str, queue: str | None) -> tuple[str, JobEntry]:
@@ -181,13 +192,3 @@ async def _find(site: Site, job_id: str, queue: str | None) -> tuple[str, JobEnt
         if is_storable_id(job_id) and await entry.read():
             return name, entry
     raise not_found(job_id)
-
-
-def _definitions(site: Site, queue: str) -> dict[str, TaskDefinition]:
-    with suppress(ConfigError):
-        # First, since it sets up what the module needs.
-        site.handler(queue)
-        federation = unwrap(import_consumer(site.root, queue, site.queue_configs[queue])[0])
-        if isinstance(federation, Federation):
-            return federation._tasks.by_name
-    return {}

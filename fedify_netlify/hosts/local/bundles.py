@@ -1,0 +1,216 @@
+"""Works out, as `build` does, what each function will have, from the packages installed here."""
+
+import json
+import os
+import shutil
+import site as python_site
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from importlib.metadata import Distribution, distributions
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from packaging.requirements import Requirement
+
+from fedify_netlify.config import Site
+from fedify_netlify.core.wire import given
+from fedify_netlify.export.packing import checks, needs, queue_folder, syntax
+from fedify_netlify.export.packing.functions import Functions, python_consumers
+from fedify_netlify.export.packing.interpreter import LEFT_OUT_MODULES
+from fedify_netlify.export.packing.projects import own_file
+from fedify_netlify.export.packing.requirements import named_by, package_name
+from fedify_netlify.export.packing.shares import Installed, parsed, required_by
+from fedify_netlify.export.packing.sources import Sources, reason_to_withhold
+from fedify_netlify.generated.models.config import PythonConfig
+from fedify_netlify.hosts.local.isolation import Bundle
+from fedify_netlify.hosts.local.session import DIRECTORY
+
+FOLDER = f"{DIRECTORY}/dev"
+
+_OWN_PACKAGE = Path(__file__).parents[2]
+_OF_ANOTHER_FUNCTION = (
+    "`build` gives it only to the functions whose code leads to it. Import it in this one's code, "
+    "if only inside a function."
+)
+_NOT_INCLUDED = "`build` would not pack it. List it under `python.include` in the YAML."
+# A file's time may be as coarse as this.
+_STAMP_SECONDS = 2
+
+
+class RunningPython:
+    """It reads syntax in this process."""
+
+    minor = "{}.{}".format(*sys.version_info)
+
+    def read(
+        self, files: Sequence[Path], *, only_statements: bool = False
+    ) -> list[list[syntax.Code]]:
+        return [syntax.read_file(file, only_statements) for file in files]
+
+    def read_file(self, file: Path) -> list[syntax.Code]:
+        return syntax.read_file(file, False)
+
+
+class Bundles:
+    """Raises BuildError for a project that `build` would refuse."""
+
+    def __init__(self, site: Site) -> None:
+        self._site, self._root = site, site.root
+        self._read_at = time.time()
+        self._functions = functions = Functions(site, RunningPython())
+        self._files = _places(functions.sources)
+        self._declared_in = _where_declared(site)
+        lines = [*functions.wanted.packages, *functions.own]
+        self._packages = _installed_for(lines, site.root)
+        self._installed = Installed(self._packages, {})
+        imports_of = partial(functions.imports_of, self._installed)
+        self._shares = functions.packages(self._installed, imports_of) if self._declared_in else {}
+
+    def warnings(self) -> Iterator[str]:
+        if not self._declared_in:
+            entries = self._installed.entries(self._packages)
+            modules = set(sys.stdlib_module_names)
+            yield from checks.unpacked_imports(self._functions.sources, entries, modules)
+        for wanted in parsed(self._functions.wanted.packages):
+            package = self._packages.get(package_name(wanted.name))
+            if (
+                package
+                and not wanted.marker
+                and not wanted.specifier.contains(package.version, True)
+            ):
+                yield (
+                    f"{wanted.name} {package.version} is installed, and `build` will pack "
+                    f"{wanted.name}{wanted.specifier}."
+                )
+
+    def of(self, function: str) -> Bundle:
+        """`function` is the folder that `build` gives it. Its packages are linked anew."""
+        own = [str(folder) for folder in (self._root, self._root / "src") if folder.is_dir()]
+        left_out = dict.fromkeys(LEFT_OUT_MODULES, "the Python that `build` packs leaves it out.")
+        path, packages = [*own, *sys.path], None
+        if self._declared_in:
+            names = self._shares[function]
+            others = self._installed.entries(self._packages.keys() - names)
+            left_out |= {entry.partition(".")[0]: _OF_ANOTHER_FUNCTION for entry in others}
+            folder = self._root / FOLDER / "-".join(Path(function).parts[-2:]) / "site-packages"
+            links = self._installed.paths(names) | {_OWN_PACKAGE.name: _OWN_PACKAGE}
+            if function in map(queue_folder, python_consumers(self._site)):
+                # It stands for the packed Python's OpenSSL, with which any queue can sign.
+                signing = _installed_for([needs.FOR_KEYS], self._root)
+                links |= Installed(signing, {}).paths(signing)
+            _fill(folder, links, self._functions.own_package.files)
+            path, packages = [*own, *_standard_library(), str(folder)], str(folder)
+        return Bundle(
+            path=list(dict.fromkeys(path)),
+            packages=packages,
+            machines_path=[folder for folder in sys.path if folder not in own],
+            left_out=left_out,
+            undeclared="it is installed here, but `build` packs only what the project declares. "
+            f"Add its package to {self._declared_in}.",
+            roots={str(self._root), str(self._root.resolve())},
+            files=self._files,
+            foreign=list(self._foreign_folders()),
+        )
+
+    def why_unpacked(self, place: str) -> str | None:
+        """None if it is packed after all, being new. Raises BuildError."""
+        file = self._root / place
+        steps = (self._root / step for step in (Path(place), *Path(place).parents[:-1]))
+        if max(step.lstat().st_ctime for step in steps) > self._read_at - _STAMP_SECONDS:
+            self._read_at = time.time()
+            self._files = _places(Functions(self._site, RunningPython()).sources)
+        if place in self._files:
+            return None
+        if file.is_file() and (reason := reason_to_withhold(self._root, file)):
+            return f"`build` never packs it, as {reason}. Keep secrets in environment variables."
+        return _NOT_INCLUDED
+
+    def _foreign_folders(self) -> Iterator[str]:
+        """Among them the packages of a workspace, which are installed in place."""
+        folders: list[Path | str] = [self._root / DIRECTORY, _OWN_PACKAGE, tempfile.gettempdir()]
+        folders += (sys.prefix, sys.base_prefix, python_site.getusersitepackages())
+        folders += filter(None, map(_source_folder, self._packages.values()))
+        root = self._root.resolve()
+        for folder in (Path(each).resolve() for each in folders):
+            if root in folder.parents:
+                yield from {str(folder), str(self._root / folder.relative_to(root))}
+
+
+def _places(sources: Sources) -> set[str]:
+    return {str(place) for file in sources.files for place in (file, *file.parents)}
+
+
+def _where_declared(site: Site) -> str | None:
+    """None while the project declares no dependencies at all."""
+    named = given(given(site.config.python, PythonConfig()).requirements, None)
+    if isinstance(named, list):
+        return "`python.requirements` in the YAML"
+    if file := Path(named) if named else own_file(site.root):
+        return "the project with `uv add`" if file.name == "uv.lock" else file.name
+    is_listed = any(given(each.requirements, None) for each in python_consumers(site).values())
+    return "`python.requirements` in the YAML" if is_listed else None
+
+
+def _installed_for(lines: Sequence[str], root: Path) -> dict[str, Distribution]:
+    """What uv would install for these lines, as far as it is installed here."""
+
+    @cache
+    def package(name: str) -> Distribution | None:
+        return None if name == "fedify-netlify" else next(iter(distributions(name=name)), None)
+
+    @cache
+    def requirements_of(name: str) -> list[Requirement] | None:
+        return [*parsed(found.requires or ())] if (found := package(name)) else None
+
+    named = [_with_name(line, root) for line in lines]
+    return {n: found for n in required_by(named, requirements_of, {}) if (found := package(n))}
+
+
+def _with_name(line: str, root: Path) -> str:
+    """A path or an address stands for the package that was installed from there."""
+    if any(parsed([line])) and not line.endswith(".whl"):
+        return line
+    place, bracket, extras = line.partition(" ;")[0].partition("[")
+    addresses = {place.partition("#")[0], (root / place).resolve().as_uri()}
+    for package in distributions():
+        if _origin(package).get("url") in addresses:
+            return package.name + bracket + extras
+    return package_name(named_by(line)) + bracket + extras
+
+
+def _origin(package: Distribution) -> dict[str, str]:
+    with suppress(ValueError):
+        return dict(json.loads(package.read_text("direct_url.json") or "{}"))
+    return {}
+
+
+def _source_folder(package: Distribution) -> Path | None:
+    origin = _origin(package)
+    return Path(url2pathname(urlsplit(origin["url"]).path)) if "dir_info" in origin else None
+
+
+def _standard_library() -> Iterable[str]:
+    library = sysconfig.get_path("stdlib")
+    archive = "python{}{}.zip".format(*sys.version_info)
+    return [f for f in sys.path if f == library or Path(f).name in (archive, "lib-dynload")]
+
+
+def _fill(folder: Path, links: Mapping[str, Path], files: Mapping[str, str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for old in folder.iterdir():
+        if old.is_symlink():
+            old.unlink()
+        elif old.name != "__pycache__":
+            shutil.rmtree(old)
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text, "utf-8")
+    for name, target in links.items():
+        if target.exists() and not (folder / name).exists():
+            os.symlink(target.absolute(), folder / name)

@@ -1,0 +1,188 @@
+"""Keeps a function's process under `dev` to the modules and files that `build` would give it.
+
+Its packages are links in a folder of their own, so that entry points and metadata agree too. The
+project's files stay where they are, for debuggers and for edits, and the others are refused.
+"""
+
+import errno
+import os
+import site
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from importlib import machinery
+from importlib.machinery import FileFinder, ModuleSpec, PathFinder
+from types import FrameType, ModuleType
+from typing import Any
+
+from fedify_netlify.hosts.local.lines import logger
+
+_WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT
+_LISTINGS = {"os.listdir", "os.scandir"}
+# With the places of each path and of its folder's descriptor among the event's arguments.
+_CHANGES = {
+    "os.mkdir": [(0, 2)],
+    "os.remove": [(0, 1)],
+    "os.rename": [(0, 2), (1, 3)],
+    "os.rmdir": [(0, 1)],
+}
+_LOADERS = (
+    (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+    (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
+    (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """What one function will have."""
+
+    path: list[str]
+    """Its `sys.path`."""
+    packages: str | None
+    """The folder of its packages, unless it has all that are installed."""
+    machines_path: list[str]
+    left_out: dict[str, str]
+    """Why it lacks a module, where the reason is not `undeclared`."""
+    undeclared: str
+    roots: set[str]
+    """The project's folder, with and without its links resolved."""
+    files: set[str]
+    """From the root, with their folders."""
+    foreign: list[str]
+    """Folders inside the root that are no part of the project, such as a virtual environment."""
+
+
+class Isolation:
+    """`why_unpacked` is asked about each file that the bundle lacks, as it may be a new one."""
+
+    def __init__(
+        self, function: str, bundle: Bundle, why_unpacked: Callable[[str], str | None]
+    ) -> None:
+        self.hidden: set[str] = set()
+        """The installed modules that have been looked for in vain."""
+        self._function, self._bundle, self._why_unpacked = function, bundle, why_unpacked
+        self._roots = [os.path.join(root, "") for root in bundle.roots]
+        self._foreign = tuple(os.path.join(folder, "") for folder in bundle.foreign)
+        self._reasons: dict[str, str] = {}
+        self._said: set[str] = set()
+
+    def begin(self) -> None:
+        """It lasts as long as the process."""
+        isolation = self
+
+        class Finder(FileFinder):
+            def find_spec(self, name: str, target: ModuleType | None = None) -> ModuleSpec | None:
+                return isolation._if_packed(super().find_spec(name, target))
+
+        if packages := self._bundle.packages:
+            # Python has run the .pth file of every installed package. Only ours may add finders.
+            sys.meta_path[:] = [machinery.BuiltinImporter, machinery.FrozenImporter, PathFinder]
+            own = sys.path.copy()
+            site.addsitedir(packages)
+            sys.path[:] = dict.fromkeys([*own, *sys.path])
+        sys.path_hooks.insert(0, Finder.path_hook(*_LOADERS))
+        sys.path_importer_cache.clear()
+        sys.meta_path.append(self)
+        sys.addaudithook(self._audit)
+        # A function has no .env, and this one may hold a real site's keys.
+        os.environ["PYTHON_DOTENV_DISABLED"] = "1"
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> None:
+        """As the last finder, it says why the others have not found a module that is here."""
+        reason, bundle = self._reasons.pop(name, None), self._bundle
+        # `importlib.util.find_spec` must get None.
+        if not (importer := _importer(sys._getframe(2))):
+            return
+        if not reason and path is None:
+            found = PathFinder.find_spec(name, bundle.machines_path)
+            if found and (found.origin or name in bundle.left_out):
+                reason = bundle.left_out.get(name, bundle.undeclared)
+        if reason:
+            self.hidden.add(name)
+            problem = f"No module named {name!r} in {self._function}: {reason}"
+            # A library may put its own words in the error's place. At a module's top, it most
+            # likely tries what it can do without.
+            if importer.f_code.co_name != "<module>":
+                self._say(problem)
+            raise ModuleNotFoundError(problem, name=name)
+
+    def _if_packed(self, spec: ModuleSpec | None) -> ModuleSpec | None:
+        if spec is None:
+            return None
+        if spec.name in sys.stdlib_module_names and spec.name in self._bundle.left_out:
+            reason: str | None = self._bundle.left_out[spec.name]
+        else:
+            place = self._place(spec.origin or next(iter(spec.submodule_search_locations or [""])))
+            reason = self._reason_to_lack(place) if place else None
+        if reason:
+            self._reasons[spec.name] = reason
+        return None if reason else spec
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and arguments[2] & _WRITES:
+            self._check_change(arguments[0])
+        elif event == "open":
+            self._check_reading(arguments[0], os.path.isfile)
+        elif event in _LISTINGS:
+            self._check_reading(arguments[0], os.path.isdir)
+        elif event in _CHANGES:
+            for path, descriptor in _CHANGES[event]:
+                if arguments[descriptor] in (None, -1):
+                    self._check_change(arguments[path], is_folder=event == "os.mkdir")
+
+    def _check_reading(self, path: Any, exists: Callable[[Any], bool]) -> None:
+        if not (place := self._place(path)) or not exists(path) or _is_dotenv(place):
+            return
+        if reason := self._reason_to_lack(place):
+            self._refuse(errno.ENOENT, f"{self._function} will lack {place}: {reason}")
+
+    def _check_change(self, path: Any, *, is_folder: bool = False) -> None:
+        if (place := self._place(path)) and not (is_folder and place in self._bundle.files):
+            self._refuse(
+                errno.EROFS,
+                f"{self._function} cannot change {place}: a function's folder is read-only. "
+                "Write under /tmp, and keep what must last in a store or in `site.files`.",
+            )
+
+    def _refuse(self, number: int, problem: str) -> None:
+        # Frameworks swallow such errors, as Django does for a template.
+        self._say(problem := problem[0].upper() + problem[1:])
+        raise OSError(number, problem)
+
+    def _place(self, path: Any) -> str | None:
+        """From the root, if it is one of the project's own."""
+        if not isinstance(path, str | bytes | os.PathLike):
+            return None
+        whole = os.path.abspath(os.fsdecode(path))
+        if "/__pycache__" in whole or f"{whole}/".startswith(self._foreign):
+            return None
+        return next((whole[len(root) :] for root in self._roots if whole.startswith(root)), None)
+
+    def _reason_to_lack(self, place: str) -> str | None:
+        if place in self._bundle.files:
+            return None
+        if (reason := self._why_unpacked(place)) is None:
+            self._bundle.files.add(place)
+        return reason
+
+    def _say(self, problem: str) -> None:
+        if problem not in self._said:
+            self._said.add(problem)
+            logger.warning("%s", problem)
+
+
+def _importer(frame: FrameType) -> FrameType | None:
+    """The code that has asked for a module to be loaded, and not only to be looked for."""
+    found = frame if frame.f_code.co_name == "_find_and_load_unlocked" else None
+    while found and found.f_globals.get("__name__", "").partition(".")[0] == "importlib":
+        found = found.f_back
+    return found
+
+
+def _is_dotenv(place: str) -> bool:
+    """Libraries read one only if it is there, and so do without it in a function."""
+    return any(fnmatch(os.path.basename(place), pattern) for pattern in ("*.env", "*.env.*"))

@@ -903,6 +903,36 @@ SCHEDULES = [
         is_swept=True,
         concurrency=2,
     ),
+    Schedule(
+        sends=(
+            Send(
+                producer="python 1",
+                key=None,
+                behaviours=("fail once",),
+                at=0.05,
+                cut_short=("kill", 0.03963463291812887),
+                tenant="y",
+            ),
+            Send(
+                producer="python 1",
+                key="b",
+                behaviours=("crash once", "take two steps"),
+                at=5,
+                tenant="y",
+            ),
+            Send(producer="python 2", key="post", behaviours=()),
+            Send(producer="python 2", key="post", behaviours=(), at=25),
+        ),
+        seed=102241,
+        store="blobs",
+        max_retries=1,
+        disturbances=("lost response", "429", "lost verdict"),
+        fault_rate=0.2,
+        gap_timeout=3600,
+        servers=((502, 502, 502, 502, 502, 502, 502, 502, 502, 502, 502, 502), ()),
+        circuit_breaker=True,
+        is_swept=True,
+    ),
 ]
 
 

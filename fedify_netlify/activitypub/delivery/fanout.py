@@ -10,6 +10,7 @@ the later messages of its ordering key.
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -44,6 +45,8 @@ POSTING_SECONDS = 10
 _HOOK_SECONDS = 3
 # Servers enqueued for at once. A cancelled run finishes these, so that it knows their fate.
 _WAVE = 100
+# Not for longer: its retry takes over its turn, and later activities would overtake these.
+_FINISHING_SECONDS = 5
 # A killed process repeats about this much of its work.
 _SAVE_EVERY_SECONDS = 2
 
@@ -240,7 +243,8 @@ class _FanoutPass:
             try:
                 await asyncio.shield(wave)
             except asyncio.CancelledError:
-                await wave
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(wave, _FINISHING_SECONDS)
                 raise
             if self._failure:
                 raise self._failure

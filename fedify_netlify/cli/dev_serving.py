@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from starlette.types import ASGIApp
 
 _POLL_SECONDS = 0.5
+_WAITING = "Waiting for running events to end."
 _NO_YAML = SiteConfig(version=1)
 
 
@@ -63,8 +64,13 @@ def serve(args: argparse.Namespace, greet: Callable[[Site, DevPlatform, bool], N
             changed = _wait_for_changes(platform, watcher)
             if not args.quiet:
                 note(f"{os.path.relpath(min(changed), root)} has changed.")
-            platform.finish_running(lambda: note("Waiting for running events to end."))
+            platform.finish_running(lambda: note(_WAITING))
+        except session.Terminated:
+            return 0
         except KeyboardInterrupt:
+            # A job that is cut short has used an attempt.
+            with suppress(KeyboardInterrupt):
+                platform.finish_running(lambda: note(f"{_WAITING} Ctrl-C again stops them."))
             return 0
         unproven = map(Path, handover.suspects) if handover and problem else broken
         following = platform.hand_over(

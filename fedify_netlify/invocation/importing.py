@@ -1,5 +1,6 @@
 """Imports what the YAML names as `module:name`."""
 
+import os
 import sys
 import traceback
 from functools import reduce
@@ -8,6 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from fedify_netlify.errors import ConfigError
+
+
+def enter_project(root: Path) -> None:
+    """As a function runs."""
+    os.chdir(root)
+    sys.path[:0] = [str(folder) for folder in (root, root / "src") if folder.is_dir()]
 
 
 def import_object(root: Path, reference: str) -> Any:

@@ -1,5 +1,6 @@
 """Under `dev`, a function has the packages and files that `build` gives it, and no others."""
 
+import json
 import subprocess
 import sys
 import zipfile
@@ -34,7 +35,8 @@ queues:
   main: {consumer: {type: python, handler: "work:federation"}}
   other: {event: other, consumer: {type: python, handler: "other:federation"}}
 """,
-    "requirements.txt": "host[fast]\nplugin\ndriver==2\nheavy\n./by_path-1.0-py3-none-any.whl",
+    "requirements.txt": "host[fast]\nplugin\ndriver==2\nheavy\nmember\n"
+    "./by_path-1.0-py3-none-any.whl",
     "trying.py": """\
 import os, sys
 from host_loading import find, load, plugins
@@ -60,7 +62,7 @@ federation = load().federation("main")
 
 @federation.task("try")
 def run(ctx, code: str) -> str:
-    import heavy
+    import heavy, member
     return attempt(code)
 """,
     "other.py": """\
@@ -79,14 +81,25 @@ def count(ctx, number: int): ...
 }
 
 
+def install_editable(packages, source):
+    (source / "member.py").write_text("NAME = 'member'")
+    (packages / "member.pth").write_text(str(source))
+    (info := packages / "member-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: member\nVersion: 1")
+    (info / "RECORD").write_text("member.pth,,\nmember-1.dist-info/METADATA,,")
+    origin = {"url": source.as_uri(), "dir_info": {"editable": True}}
+    (info / "direct_url.json").write_text(json.dumps(origin))
+
+
 @pytest.fixture(scope="module")
 def dev(tmp_path_factory):
     packages = tmp_path_factory.mktemp("packages")
     for name, options in WHEELS.items():
         with zipfile.ZipFile(write_wheel(packages / "wheels", name, **options)) as wheel:
             wheel.extractall(packages)
+    install_editable(packages, tmp_path_factory.mktemp("member"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(packages))
+        patch.setenv("PYTHONPATH", f"{packages}:{(packages / 'member.pth').read_text()}")
         started = Dev(tmp_path_factory.mktemp("project"), FILES)
     with started as dev:
         yield dev
@@ -119,9 +132,10 @@ def test_a_function_has_only_the_modules_that_it_will_have(dev, run, code, said)
     assert said in run(dev, code)
 
 
-def test_a_package_that_only_a_task_imports_is_not_the_apps(dev):
-    assert in_task(dev, "load('heavy').NAME") == "'heavy'"
-    assert "only to the functions whose code leads to it" in in_app(dev, "load('heavy')")
+@pytest.mark.parametrize("name", ["heavy", "member"])
+def test_a_package_that_only_a_task_imports_is_not_the_apps(dev, name):
+    assert in_task(dev, f"load({name!r}).NAME") == repr(name)
+    assert "only to the functions whose code leads to it" in in_app(dev, f"load({name!r})")
 
 
 @pytest.mark.fault("D8")

@@ -1,6 +1,7 @@
 """`dev` reloads after an edit, and keeps its address, its events and their attempts."""
 
 import re
+import signal
 import threading
 import time
 from datetime import datetime
@@ -136,6 +137,16 @@ def test_running_events_lose_no_attempt(dev):
     (dev.folder / "hold").unlink()
     wait_for_runs(dev, *[f"{name}:one:0" for name in names], "next:two:0")
     assert dev.log.partition("Reloaded.")[0].count(": done") == 4
+
+
+def test_ctrl_c_lets_a_running_job_end(dev):
+    (dev.folder / "hold").touch()
+    enqueue(dev, "slow", ordering_key="k")
+    wait_for_runs(dev, "slow:one:0")
+    dev.process.send_signal(signal.SIGINT)
+    dev.wait_for_log("Ctrl-C again stops them")
+    (dev.folder / "hold").unlink()
+    assert (dev.process.wait(60), "[k #1]: done" in dev.log) == (0, True)
 
 
 def test_code_that_never_lets_go_delays_a_reload_only_until_its_deadline(tmp_path):

@@ -18,6 +18,7 @@ from fedify_netlify.core.runtime import Runtime, default_runtime
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.hosts.function.environment import Environment
 from fedify_netlify.hosts.function.host import FunctionHost, Line
+from fedify_netlify.invocation.importing import enter_project
 from fedify_netlify.text.secrets import describe_error
 
 HostType = Callable[[Path, Environment], FunctionHost[Any]]
@@ -94,8 +95,7 @@ async def _listen(channel: socket.socket, host: FunctionHost[Any]) -> None:
 
 
 def _enter_pack() -> None:
-    os.chdir(_ROOT)
-    sys.path[:0] = [str(folder) for folder in (_ROOT, _ROOT / "src") if folder.is_dir()]
+    enter_project(_ROOT)
     # pydantic's own search for plugins would read the standard library's whole archive.
     entry_points = Path(__file__).parents[3].glob("*.dist-info/entry_points.txt")
     if not any(b"[pydantic]" in file.read_bytes() for file in entry_points):

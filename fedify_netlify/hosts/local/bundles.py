@@ -1,6 +1,5 @@
 """Works out, as `build` does, what each function will have, from the packages installed here."""
 
-import json
 import os
 import shutil
 import site as python_site
@@ -9,14 +8,8 @@ import sysconfig
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import cache, partial
-from importlib.metadata import Distribution, distributions
+from functools import partial
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
-
-from packaging.requirements import Requirement
 
 from fedify_netlify.config import Site
 from fedify_netlify.core.wire import given
@@ -24,10 +17,11 @@ from fedify_netlify.export.packing import checks, needs, queue_folder, syntax
 from fedify_netlify.export.packing.functions import Functions, python_consumers
 from fedify_netlify.export.packing.interpreter import LEFT_OUT_MODULES
 from fedify_netlify.export.packing.projects import own_file
-from fedify_netlify.export.packing.requirements import named_by, package_name
-from fedify_netlify.export.packing.shares import Installed, parsed, required_by
+from fedify_netlify.export.packing.requirements import package_name
+from fedify_netlify.export.packing.shares import Installed, parsed
 from fedify_netlify.export.packing.sources import Sources, reason_to_withhold
 from fedify_netlify.generated.models.config import PythonConfig
+from fedify_netlify.hosts.local.installed import installed_for, source_folder
 from fedify_netlify.hosts.local.isolation import Bundle
 from fedify_netlify.hosts.local.session import DIRECTORY
 
@@ -67,7 +61,7 @@ class Bundles:
         self._files = _places(functions.sources)
         self._declared_in = _where_declared(site)
         lines = [*functions.wanted.packages, *functions.own]
-        self._packages = _installed_for(lines, site.root)
+        self._packages = installed_for(lines, site.root)
         self._installed = Installed(self._packages, {})
         imports_of = partial(functions.imports_of, self._installed)
         self._shares = functions.packages(self._installed, imports_of) if self._declared_in else {}
@@ -91,9 +85,12 @@ class Bundles:
 
     def of(self, function: str) -> Bundle:
         """`function` is the folder that `build` gives it. Its packages are linked anew."""
-        own = [str(folder) for folder in (self._root, self._root / "src") if folder.is_dir()]
+        own = (self._root, self._root / "src")
+        machines = [folder for folder in sys.path if Path(folder).absolute() not in own]
         left_out = dict.fromkeys(LEFT_OUT_MODULES, "the Python that `build` packs leaves it out.")
-        path, packages = [*own, *sys.path], None
+        # A debugger's prompt uses it.
+        del left_out["readline"]
+        path, packages = machines, None
         if self._declared_in:
             names = self._shares[function]
             others = self._installed.entries(self._packages.keys() - names)
@@ -102,14 +99,14 @@ class Bundles:
             links = self._installed.paths(names) | {_OWN_PACKAGE.name: _OWN_PACKAGE}
             if function in map(queue_folder, python_consumers(self._site)):
                 # It stands for the packed Python's OpenSSL, with which any queue can sign.
-                signing = _installed_for([needs.FOR_KEYS], self._root)
+                signing = installed_for([needs.FOR_KEYS], self._root)
                 links |= Installed(signing, {}).paths(signing)
             _fill(folder, links, self._functions.own_package.files)
-            path, packages = [*own, *_standard_library(), str(folder)], str(folder)
+            path, packages = [*_standard_library(), str(folder)], str(folder)
         return Bundle(
-            path=list(dict.fromkeys(path)),
+            path=path,
             packages=packages,
-            machines_path=[folder for folder in sys.path if folder not in own],
+            machines_path=machines,
             left_out=left_out,
             undeclared="it is installed here, but `build` packs only what the project declares. "
             f"Add its package to {self._declared_in}.",
@@ -135,7 +132,7 @@ class Bundles:
         """Among them the packages of a workspace, which are installed in place."""
         folders: list[Path | str] = [self._root / DIRECTORY, _OWN_PACKAGE, tempfile.gettempdir()]
         folders += (sys.prefix, sys.base_prefix, python_site.getusersitepackages())
-        folders += filter(None, map(_source_folder, self._packages.values()))
+        folders += filter(None, map(source_folder, self._packages.values()))
         root = self._root.resolve()
         for folder in (Path(each).resolve() for each in folders):
             if root in folder.parents:
@@ -155,44 +152,6 @@ def _where_declared(site: Site) -> str | None:
         return "the project with `uv add`" if file.name == "uv.lock" else file.name
     is_listed = any(given(each.requirements, None) for each in python_consumers(site).values())
     return "`python.requirements` in the YAML" if is_listed else None
-
-
-def _installed_for(lines: Sequence[str], root: Path) -> dict[str, Distribution]:
-    """What uv would install for these lines, as far as it is installed here."""
-
-    @cache
-    def package(name: str) -> Distribution | None:
-        return None if name == "fedify-netlify" else next(iter(distributions(name=name)), None)
-
-    @cache
-    def requirements_of(name: str) -> list[Requirement] | None:
-        return [*parsed(found.requires or ())] if (found := package(name)) else None
-
-    named = [_with_name(line, root) for line in lines]
-    return {n: found for n in required_by(named, requirements_of, {}) if (found := package(n))}
-
-
-def _with_name(line: str, root: Path) -> str:
-    """A path or an address stands for the package that was installed from there."""
-    if any(parsed([line])) and not line.endswith(".whl"):
-        return line
-    place, bracket, extras = line.partition(" ;")[0].partition("[")
-    addresses = {place.partition("#")[0], (root / place).resolve().as_uri()}
-    for package in distributions():
-        if _origin(package).get("url") in addresses:
-            return package.name + bracket + extras
-    return package_name(named_by(line)) + bracket + extras
-
-
-def _origin(package: Distribution) -> dict[str, str]:
-    with suppress(ValueError):
-        return dict(json.loads(package.read_text("direct_url.json") or "{}"))
-    return {}
-
-
-def _source_folder(package: Distribution) -> Path | None:
-    origin = _origin(package)
-    return Path(url2pathname(urlsplit(origin["url"]).path)) if "dir_info" in origin else None
 
 
 def _standard_library() -> Iterable[str]:

@@ -3,14 +3,14 @@
 A queue's requests and timed waits go through `dev`, which so knows whose they are.
 """
 
-import asyncio
 import logging
 import os
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from pkgutil import resolve_name
+from typing import Any, NamedTuple, cast
 
 from fedify_netlify.apps.declared import SiteApp
 from fedify_netlify.apps.exchange import AppRequest, Exchange
@@ -28,6 +28,7 @@ from fedify_netlify.hosts.local.isolation import Bundle, Isolation
 from fedify_netlify.hosts.processes import Answer, Emit, Parent
 from fedify_netlify.http.messages import Response
 from fedify_netlify.http.outgoing import Outgoing, TakesOutgoing
+from fedify_netlify.invocation.importing import enter_project
 from fedify_netlify.invocation.log_records import with_task_facts
 from fedify_netlify.invocation.pipeline import ANSWERING_SECONDS
 
@@ -49,14 +50,11 @@ class Plan:
     bundle: Bundle | None
 
 
-@dataclass(frozen=True)
-class Call:
-    """`work` is a method of Code. Without one, it cancels the earlier call of that number."""
-
-    number: int
-    skipped: float = 0
-    work: Callable[..., Awaitable[Any]] | None = None
-    arguments: tuple[Any, ...] = ()
+class Call(NamedTuple):
+    skipped: float
+    work: Callable[..., Awaitable[Any]]
+    """A method of Code."""
+    arguments: tuple[Any, ...]
 
 
 class Code:
@@ -64,7 +62,6 @@ class Code:
 
     def __init__(self, plan: Plan, site: Site, clock: VirtualClock) -> None:
         self._site, self._clock = site, clock
-        self._calls: dict[int, asyncio.Future[Any]] = {}
         self._handlers = {name: site.handler(name) for name in plan.queues}
         self._running = 0
         if plan.app:
@@ -78,16 +75,8 @@ class Code:
             )
 
     async def answer(self, call: Call, emit: Emit) -> Any:
-        if call.work is None:
-            return call.number in self._calls and self._calls[call.number].cancel()
         self._clock.skipped = call.skipped
-        work = asyncio.ensure_future(call.work(self, emit, *call.arguments))
-        self._calls[call.number] = work
-        await asyncio.wait([work])
-        del self._calls[call.number]
-        if work.cancelled():
-            raise FedifyNetlifyError("It was cancelled.")
-        return work.result()
+        return await call.work(self, emit, *call.arguments)
 
     async def serve(self, emit: Emit, request: AppRequest) -> None:
         await self._instance.serve(Exchange(self._app, request, emit))
@@ -109,11 +98,11 @@ class Code:
         return verdict, overran
 
     async def run(
-        self, emit: Emit, operation: Callable[..., Awaitable[Any]], *arguments: object
+        self, emit: Emit, operation: str, *arguments: object
     ) -> tuple[Any, FedifyNetlifyError | None]:
         """Our own errors keep their class and their words."""
         try:
-            return await operation(self._site, *arguments), None
+            return await resolve_name(operation)(self._site, *arguments), None
         except FedifyNetlifyError as error:
             return None, error
 
@@ -151,7 +140,7 @@ def start(parent: Parent, arguments: tuple[Plan, float]) -> tuple[object, Answer
     )
     parent.lifetime.enter_context(default_runtime(runtime))
     if plan.is_function:
-        os.chdir(plan.root)
+        enter_project(plan.root)
     isolation = plan.bundle and Isolation(plan.label, plan.bundle, _asking(parent))
     if isolation:
         isolation.begin()

@@ -39,7 +39,7 @@ class Bundle:
     """What one function will have."""
 
     path: list[str]
-    """Its `sys.path`."""
+    """Its `sys.path`, before the project's folders are added."""
     packages: str | None
     """The folder of its packages, unless it has all that are installed."""
     machines_path: list[str]
@@ -79,9 +79,7 @@ class Isolation:
         if packages := self._bundle.packages:
             # Python has run the .pth file of every installed package. Only ours may add finders.
             sys.meta_path[:] = [machinery.BuiltinImporter, machinery.FrozenImporter, PathFinder]
-            own = sys.path.copy()
             site.addsitedir(packages)
-            sys.path[:] = dict.fromkeys([*own, *sys.path])
         sys.path_hooks.insert(0, Finder.path_hook(*_LOADERS))
         sys.path_importer_cache.clear()
         sys.meta_path.append(self)

@@ -6,9 +6,7 @@ The `remote` queues share one, as they do their worker's. No task runs in `dev` 
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import replace
-from itertools import count
 from typing import Any, TypeVar
 
 from fedify_netlify.apps.exchange import AppRequest, Part
@@ -25,12 +23,10 @@ from fedify_netlify.hosts.local import lines
 from fedify_netlify.hosts.local.bundles import FOLDER, Bundles
 from fedify_netlify.hosts.local.child import Call, Code, Plan, start
 from fedify_netlify.hosts.local.clock import VirtualClock
-from fedify_netlify.hosts.processes import Child, Emit
+from fedify_netlify.hosts.processes import Child
 from fedify_netlify.http.outgoing import TakesOutgoing
 
 T = TypeVar("T")
-
-_CANCELLING_SECONDS = 1.0
 
 
 class Processes:
@@ -92,7 +88,6 @@ class Process:
         self, plan: Plan, bundles: Bundles | None, clock: VirtualClock, runtime: Runtime
     ) -> None:
         self._plan, self._bundles, self._clock, self._runtime = plan, bundles, clock, runtime
-        self._numbers = count()
         self._retired: set[Child] = set()
         self._child = self._new_child()
 
@@ -114,10 +109,9 @@ class Process:
             if successors:
                 loop.call_soon_threadsafe(successors, successor)
 
+        call = self._call(Code.handle, queue, event)
         try:
-            answer: tuple[Verdict, bool] = await _ask(
-                child, self._call(Code.handle, queue, event), emit
-            )
+            answer: tuple[Verdict, bool] = await child.request(call, emit)
             verdict, overran = answer
             if overran:
                 # As in a function, code that will not stop is ended with its process.
@@ -130,8 +124,9 @@ class Process:
 
     async def run(self, operation: Callable[..., Awaitable[T]], *arguments: object) -> T:
         """Calls an operation that needs the user's code, with the process's own Site."""
-        call = self._call(Code.run, operation, *arguments)
-        answer: tuple[T, Exception | None] = await _ask(self._living(), call, lambda part: None)
+        # By name, or the thread that listens there would import it, and could not hear an answer.
+        call = self._call(Code.run, f"{operation.__module__}:{operation.__name__}", *arguments)
+        answer: tuple[T, Exception | None] = await asyncio.shield(self._living().request(call))
         if answer[1]:
             raise answer[1]
         return answer[0]
@@ -150,7 +145,7 @@ class Process:
         return Child(start, (self._plan, self._clock.skipped), path=path, respond=self._respond)
 
     def _call(self, work: Callable[..., Awaitable[Any]], *arguments: object) -> Call:
-        return Call(next(self._numbers), self._skipped(), work, arguments)
+        return Call(self._skipped(), work, arguments)
 
     def _skipped(self) -> float:
         pin = self._clock.pin
@@ -165,18 +160,6 @@ class Process:
             return await asyncio.to_thread(self._bundles.why_unpacked, question)
         assert isinstance(self._runtime.transport, TakesOutgoing)
         return await self._runtime.transport.send(question)
-
-
-async def _ask(child: Child, call: Call, emit: Emit) -> Any:
-    """Code that is cancelled may first give its claims back. If it does not end, it is killed."""
-    asking = asyncio.ensure_future(child.request(call, emit))
-    try:
-        return await asyncio.shield(asking)
-    except asyncio.CancelledError:
-        both = asyncio.gather(asking, child.request(Call(call.number)), return_exceptions=True)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(both, _CANCELLING_SECONDS)
-        raise
 
 
 def _bundles(site: Site) -> Bundles | None:

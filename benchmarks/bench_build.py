@@ -75,7 +75,7 @@ def main(scratch):
         (
             "A first `build`, CPU",
             f"{cpu / cpu_before:.2f} of 0.2.0's ({cpu:.1f} s against {cpu_before:.1f} s)",
-            "",
+            against("half", cpu <= cpu_before / 2),
         ),
         ("Django's app, zipped", f"{app:.1f} MB", against("37 MB", app <= 37)),
         ("Its queue, whose task needs numpy", f"{queue:.1f} MB", ""),

@@ -6,6 +6,7 @@ import shutil
 import struct
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 
 from elftools.common.exceptions import ELFError
@@ -76,7 +77,7 @@ def _linked_libraries(binaries: Iterable[Path], folder: Path) -> dict[str, Path]
 def _needed_libraries(binary: Path) -> list[str]:
     with binary.open("rb") as stream:
         sections = ELFFile(stream).iter_sections("SHT_DYNAMIC")
-        return [tag.needed for section in sections for tag in section.iter_tags("DT_NEEDED")]  # type: ignore[attr-defined]
+        return [tag.needed for only in islice(sections, 1) for tag in only.iter_tags("DT_NEEDED")]  # type: ignore[attr-defined]
 
 
 def has_symbols(file: Path) -> bool:
@@ -98,7 +99,10 @@ def copy_stripped(binary: Path, target: Path) -> None:
     """
     with binary.open("rb") as stream:
         elf = ELFFile(stream)
-        spans = [(s["p_offset"], s["p_offset"] + s["p_filesz"]) for s in elf.iter_segments()]
+        # Only the headers: `iter_segments` would read all the sections too.
+        stream.seek(elf["e_phoff"])
+        headers = [elf.structs.Elf_Phdr.parse_stream(stream) for _ in range(elf["e_phnum"])]
+        spans = [(each["p_offset"], each["p_offset"] + each["p_filesz"]) for each in headers]
         spans.append((0, elf["e_phoff"] + elf["e_phnum"] * elf["e_phentsize"]))
     whole = binary.read_bytes()
     content = bytearray(max(end for _, end in spans))

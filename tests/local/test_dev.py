@@ -224,7 +224,10 @@ def test_a_disk_that_fills_while_an_event_runs_stops_dev_and_keeps_the_event(pro
     (project / "app.py").write_text(
         "import os, resource\n" + APP.replace('raise OSError("no luck")', fills)
     )
-    assert "disk may be full" in limited_dev(None, *command).splitlines()[-1]
+    assert (
+        "disk may be full"
+        in limited_dev(None, "--function-timeout", "5s", *command).splitlines()[-1]
+    )
     (project / "app.py").write_text(APP.replace('"bad"', '"none"'))
     assert dev("--strict", "--", "true").returncode == 0
     assert (project / "ran").read_text().split() == ["bad", "bad"]

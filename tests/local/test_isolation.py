@@ -163,6 +163,11 @@ def test_a_refusal_is_logged_too_since_a_framework_may_swallow_it(dev):
     assert "The queue 'main' will lack prices.csv" in dev.log
 
 
+def test_sqlite_works_and_is_warned_of(dev):
+    assert in_app(dev, "load('sqlite3').connect('local.db').close()") == "None"
+    assert "will not have the database local.db" in dev.log
+
+
 def test_a_new_file_needs_no_reload(dev):
     (dev.folder / "posts/new.md").write_text("new")
     assert in_app(dev, "open('posts/new.md').read()") == "'new'"
@@ -187,7 +192,7 @@ def test_the_dashboard_imports_no_queue_beside_another(dev):
     ("requirements", "options", "status", "said"),
     [
         (None, [], 0, "web.py:1 imports jinja2, which is not in the pack"),
-        ("starlette", [], 1, "jinja2"),
+        ("starlette", [], 1, "It looked for jinja2. `build` would not give that to the app 'web'"),
         ("starlette", ["--no-isolation"], 0, "Drained"),
     ],
 )
@@ -196,7 +201,9 @@ def test_an_undeclared_import_stops_dev_once_the_project_declares_any(
 ):
     project = Project(tmp_path)
     project.configure(apps={"web": {"app": "web:app", "paths": ["/*"]}})
-    project.write("web.py", "import jinja2\nasync def app(scope, receive, send): ...")
+    # As a library does, it puts its own words in the place of ours.
+    code = "try: import jinja2\nexcept Exception: raise OSError('install it') from None\n"
+    project.write("web.py", code + "async def app(scope, receive, send): ...")
     if requirements:
         project.write("requirements.txt", requirements)
     command = [sys.executable, "-m", "fedify_netlify", "dev", *options, "--", "true"]

@@ -109,7 +109,8 @@ class Bundles:
             machines_path=machines,
             left_out=left_out,
             undeclared="it is installed here, but `build` packs only what the project declares. "
-            f"Add its package to {self._declared_in}.",
+            f"Add its package to {self._declared_in}, or run `dev --no-isolation` if it is only "
+            "for development.",
             roots={str(self._root), str(self._root.resolve())},
             files=self._files,
             foreign=list(self._foreign_folders()),

@@ -127,6 +127,8 @@ class Isolation:
             self._check_reading(arguments[0], os.path.isfile)
         elif event in _LISTINGS:
             self._check_reading(arguments[0], os.path.isdir)
+        elif event == "sqlite3.connect":
+            self._check_database(arguments[0])
         elif event in _CHANGES:
             for path, descriptor in _CHANGES[event]:
                 if arguments[descriptor] in (None, -1):
@@ -137,6 +139,15 @@ class Isolation:
             return
         if reason := self._reason_to_lack(place):
             self._refuse(errno.ENOENT, f"{self._function} will lack {place}: {reason}")
+
+    def _check_database(self, path: Any) -> None:
+        """It is not refused, since it often stands in for PostgreSQL, as Django's usually does."""
+        place = self._place(path)
+        is_file = place and not place.startswith((":memory:", "file:"))
+        if is_file and place not in self._bundle.files and "django.db" not in sys.modules:
+            self._say(
+                f"warning: {self._function} will not have the database {place} once deployed."
+            )
 
     def _check_change(self, path: Any, *, is_folder: bool = False) -> None:
         if (place := self._place(path)) and not (is_folder and place in self._bundle.files):

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections import deque
+from functools import cache
 
 import httpx
 
 from fedify_netlify.core.runtime import Clock
-from fedify_netlify.http.tls import ssl_context
+from fedify_netlify.http.through_httpx import transport_to
 
 # Netlify allows a personal token 500 a minute, and Cloudflare 240.
 REQUESTS_A_MINUTE = 200
@@ -18,7 +19,8 @@ _API_PATHS = ("/api/v1/", "/client/v4/")
 class Budget(httpx.AsyncBaseTransport):
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._client = httpx.AsyncClient(verify=ssl_context())
+        # Not httpx's client, which would log each URL. A signed one is a credential.
+        self._transport_to = cache(transport_to)
         self._sent: deque[float] = deque()
         self._turn = asyncio.Lock()
 
@@ -31,7 +33,8 @@ class Budget(httpx.AsyncBaseTransport):
                 while self._spent() >= REQUESTS_A_MINUTE:
                     await self._clock.sleep(max(0.01, self._sent[0] + 60 - self._clock.now()))
                 self._sent.append(self._clock.now())
-        return await self._client.send(request)
+        origin = f"{request.url.scheme}://{request.url.netloc.decode()}"
+        return await self._transport_to(origin).handle_async_request(request)
 
     def _spent(self) -> int:
         while self._sent and self._sent[0] <= self._clock.now() - 60:

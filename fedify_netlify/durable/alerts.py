@@ -1,21 +1,25 @@
 """Tells the site's owner what a sweep has found, in one message with no payloads."""
 
 import html
+from base64 import b64encode
 from collections import Counter
+from contextlib import aclosing
 from dataclasses import dataclass, field
+from urllib.parse import unquote_to_bytes, urlsplit
 
-import httpx
-
+from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE, Runtime
 from fedify_netlify.errors import ServiceError
+from fedify_netlify.http.client import Http
+from fedify_netlify.http.errors import NoResponseError
 from fedify_netlify.http.outgoing import split_url
-from fedify_netlify.http.through_httpx import transport_to
 from fedify_netlify.text.logs import get_logger
 from fedify_netlify.text.printing import printable
 
 logger = get_logger()
 
 _NAMES_SHOWN = 5
+_PATIENCE_SECONDS = 4
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _MOST_CHARACTERS = 1900
 """Discord refuses a message of over 2,000."""
@@ -72,16 +76,24 @@ async def post_alert(text: str, webhook: str, runtime: Runtime) -> None:
         "content": text,
         "allowed_mentions": {"parse": []},
     }
-    try:
-        async with transport_to(url) as transport:
-            # Not through a client, which would log the address. A webhook's address is its secret.
-            timeout = {"timeout": httpx.Timeout(4).as_dict()}
-            request = httpx.Request("POST", url.strip(), json=body, extensions=timeout)
-            status = (await transport.handle_async_request(request)).status_code
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise ServiceError(f"alerts.webhook gave no answer ({type(error).__name__}).") from None
-    if not httpx.codes.is_success(status):
-        raise ServiceError(f"alerts.webhook answered {status}.", status=status)
+    headers = {"content-type": "application/json", **_login_in(url)}
+    async with aclosing(Http(runtime, timeout=_PATIENCE_SECONDS)) as http:
+        try:
+            response = await http.send("POST", url, headers, stringify(body).encode())
+        except NoResponseError as error:
+            # It names only the host. The rest of a webhook's address is its secret.
+            raise ServiceError(f"alerts.webhook: {error}.") from None
+    if not response.is_success:
+        raise ServiceError(f"alerts.webhook answered {response.status}.", status=response.status)
+
+
+def _login_in(url: str) -> dict[str, str]:
+    """The header for an address like https://user:password@host, as curl sends it."""
+    parts = urlsplit(url.strip())
+    if not (parts.username or parts.password):
+        return {}
+    login = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
+    return {"authorization": f"Basic {b64encode(login).decode()}"}
 
 
 def _counted(names: Counter[str]) -> str:

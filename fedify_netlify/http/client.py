@@ -136,9 +136,10 @@ def _may_have_a_proxy() -> bool:
 
 
 def _is_httpx_mocked() -> bool:
-    """respx and its kind replace this method. Their tests must not reach the real back end."""
-    pool = getattr(sys.modules.get("httpcore"), "AsyncConnectionPool", None)
-    if pool is None:
-        return False
-    defined_in = getattr(pool.handle_async_request, "__globals__", {}).get("__name__", "")
-    return not defined_in.startswith("httpcore.")
+    """respx, pytest-httpx and their kind replace one method. Their tests must reach no back end."""
+    for library, name in (("httpcore", "AsyncConnectionPool"), ("httpx", "AsyncHTTPTransport")):
+        if sender := getattr(sys.modules.get(library), name, None):
+            defined_in = getattr(sender.handle_async_request, "__globals__", {}).get("__name__", "")
+            if not defined_in.startswith(f"{library}."):
+                return True
+    return False

@@ -6,6 +6,7 @@ It takes less than half of httpx's CPU for a request, and spares a function's st
 import asyncio
 import sys
 import time
+from typing import Any
 
 import h11
 
@@ -59,14 +60,15 @@ class DirectTransport(TakesOutgoing):
 async def _connect(outgoing: Outgoing) -> Connection:
     scheme, host, port = outgoing.origin
     tls = ssl_context() if scheme == "https" else None
+    loop = asyncio.get_running_loop()
+    options: dict[str, Any] = {}
+    # uvloop, which uvicorn prefers, refuses this option.
+    if isinstance(loop, asyncio.BaseEventLoop):
+        options["happy_eyeballs_delay"] = _HAPPY_EYEBALLS_SECONDS
     try:
         async with asyncio.timeout(outgoing.connecting_timeout):
-            _, connection = await asyncio.get_running_loop().create_connection(
-                lambda: Connection(host),
-                host,
-                port,
-                ssl=tls,
-                happy_eyeballs_delay=_HAPPY_EYEBALLS_SECONDS,
+            _, connection = await loop.create_connection(
+                lambda: Connection(host), host, port, ssl=tls, **options
             )
     except OSError as error:
         raise no_answer(host, error, maybe_received=False) from None

@@ -7,10 +7,13 @@ from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 from fedify_netlify.errors import ServiceError
+from fedify_netlify.http.errors import AddressRefusedError
 from fedify_netlify.http.messages import Response
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _LONGEST_CONNECTING_SECONDS = 10
+# A signature may cover the exact spelling of a URL.
+_SENT_AS_GIVEN = "%/:@!$&'()*+,;=?[]{}|^`\\"
 
 
 class Origin(NamedTuple):
@@ -64,16 +67,19 @@ def split_url(url: str, name: str = "A back end's URL") -> tuple[Origin, str]:
         parts = urlsplit(url.strip())
         host = parts.hostname or ""
         if not host.isascii():
-            host = host.encode("idna").decode()
+            # Not Python's own codec, for which "straße" is "strasse": someone else's name.
+            from fedify_netlify.http.addresses import parse_target
+
+            host = parse_target(f"https://{host}").host
         is_a_name = all(0 < len(label) < 64 for label in host.removesuffix(".").split("."))
         if not (is_a_name and host.isprintable()) or " " in host:
             raise ValueError(host)
         default_port = _DEFAULT_PORTS[parts.scheme]
         origin = Origin(parts.scheme, host, default_port if parts.port is None else parts.port)
-    except (ValueError, KeyError):
+        target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+        return origin, quote(target, safe=_SENT_AS_GIVEN)
+    except (ValueError, KeyError, AddressRefusedError):
         raise ServiceError(f"{name} must be an address like https://example.netlify.app.") from None
-    target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-    return origin, quote(target, safe="%/:@!$&'()*+,;=?[]")
 
 
 def origin_of(url: str, name: str) -> str:

@@ -67,8 +67,9 @@ async def whole_answer(
 
 
 def decompressed(response: Response, outgoing: Outgoing) -> Response:
+    encoding = {b"content-encoding": response.headers["content-encoding"].encode()}
     with _in_our_words(outgoing):
-        plain = httpx.Response(response.status, headers=response.headers, content=response.body)
+        plain = httpx.Response(response.status, headers=encoding, content=response.body)
     return Response(response.status, response.headers, plain.content)
 
 

@@ -15,7 +15,7 @@ from fedify_netlify.activitypub.actors.feeds.reading import read_feed
 from fedify_netlify.testing import LocalPlatform
 from tests.actors.conftest import note
 from tests.support.chromium import chromium
-from tests.support.node import TOOLS, conda_install, exclusively, unless_quick
+from tests.support.node import conda_install, pip_install, unless_quick
 
 GUIDE = Path(__file__).parents[2] / "docs/guides/actors.md"
 PELICAN = "4.12.0"
@@ -33,15 +33,7 @@ def hugo():
 
 def pelican_folder():
     """Apart from our environment, since it needs an older Pygments than the manual's builder."""
-    unless_quick("Pelican")
-    folder = TOOLS / f"pelican-{PELICAN}-{sys.implementation.cache_tag}"
-    with exclusively("pelican"):
-        if not (folder / ".installed").exists():
-            options = ["--quiet", "--upgrade", "--no-warn-conflicts", "--target", folder]
-            pip = [sys.executable, "-m", "pip", "install", *options]
-            subprocess.run([*pip, f"pelican[markdown]=={PELICAN}"], check=True)
-            (folder / ".installed").touch()
-    return str(folder)
+    return pip_install("pelican", PELICAN, "[markdown]")
 
 
 @pytest.mark.fault("F11")

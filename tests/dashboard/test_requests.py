@@ -1,6 +1,7 @@
 """However many tabs are open, watching stays inside Netlify's rate limit."""
 
 import asyncio
+import logging
 
 import httpx
 import pytest
@@ -50,7 +51,8 @@ async def test_missing_credentials_are_named_in_the_page(tmp_path):
     assert (answer.status_code, "NETLIFY_AUTH_TOKEN" in answer.text) == (400, True)
 
 
-async def test_no_minute_has_more_requests_than_the_budget(respx_mock):
+async def test_no_minute_has_more_requests_than_the_budget(respx_mock, caplog):
+    caplog.set_level(logging.INFO)
     clock, times = FakeClock(), []
     budget = Budget(clock)
     respx_mock.get().mock(side_effect=lambda _: times.append(clock.now()) or httpx.Response(200))
@@ -62,6 +64,7 @@ async def test_no_minute_has_more_requests_than_the_budget(respx_mock):
     for _ in range(REQUESTS_A_MINUTE // 2):
         await budget.handle_async_request(request)
     assert not budget.has_requests_to_spare()
+    assert "api.test" not in caplog.text
 
 
 async def test_only_a_visit_or_a_change_reads_again_when_requests_are_short():

@@ -8,14 +8,18 @@ import sys
 from contextlib import AsyncExitStack
 from subprocess import PIPE
 
+import httpx
 import pytest
 import respx
 
 from fedify_netlify import Runtime
+from fedify_netlify.durable.alerts import post_alert
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.http import client
 from fedify_netlify.http.errors import NoResponseError
+from fedify_netlify.http.outgoing import split_url
 from tests.function.servers import write_certificate
+from tests.support.node import pip_install
 
 
 def answer(body, extra=b""):
@@ -72,8 +76,33 @@ async def test_bodies_of_any_size_use_connections_again(http, serve, scheme, tmp
         assert not caught.value.maybe_received
 
 
+async def test_requests_work_on_uvloop(serve):
+    port, connections = await serve()
+    code = f"""
+import uvloop
+from fedify_netlify import Runtime
+from fedify_netlify.http.client import Http
+async def main(http=Http(Runtime())):
+    for body in (b"1", b"2"):
+        print((await http.send("PUT", "http://localhost:{port}/", {{}}, body)).body.decode())
+    await http.aclose()
+uvloop.run(main())
+"""
+    # In our environment, every uvicorn of the tests would pick it.
+    env = {"PYTHONPATH": pip_install("uvloop", "0.24.0")}
+    child = await asyncio.create_subprocess_exec(sys.executable, "-c", code, stdout=PIPE, env=env)
+    assert ((await child.communicate())[0].split(), len(connections)) == ([b"1", b"2"], 1)
+
+
+def test_an_address_keeps_its_meaning_and_its_spelling():
+    origin, target = split_url("https://Straße.example/a%2Fb|c?signature=x|{y}^%2B+é")
+    assert str(origin) == "https://xn--strae-oqa.example"
+    assert target == "/a%2Fb|c?signature=x|{y}^%2B+%C3%A9"
+
+
 async def test_a_compressed_answer_is_decoded(http, serve):
-    port, _ = await serve(lambda _: answer(gzip.compress(b"text"), b"Content-Encoding: gzip\r\n"))
+    headers = "Content-Encoding: gzip\r\nX-Name: café\r\n".encode()
+    port, _ = await serve(lambda _: answer(gzip.compress(b"text"), headers))
     assert (await http.send("GET", f"http://127.0.0.1:{port}/", {})).body == b"text"
 
 
@@ -139,7 +168,7 @@ async def test_a_refused_connection_leaves_no_doubt(http):
     assert not caught.value.maybe_received
 
 
-@pytest.mark.parametrize("host", [".invalid", "127.0.0.1:99999", "a b", "", "[::1"])
+@pytest.mark.parametrize("host", [".invalid", "127.0.0.1:99999", "a b", "", "[::1", "é é"])
 async def test_an_impossible_address_leaves_no_doubt(http, host):
     with pytest.raises(ServiceError, match="must be an address like") as caught:
         await http.send("PUT", f"https://{host}/", {})
@@ -187,3 +216,24 @@ async def test_a_mock_that_starts_later_is_heeded_by_a_connection_that_is_open(h
         bodies.append((await http.send("GET", url, {})).body)
     bodies.append((await http.send("GET", url, {})).body)
     assert bodies == [b"real", b"mocked", b"real"]
+
+
+async def test_a_mock_of_httpxs_transport_is_heeded(http, serve, monkeypatch):
+    async def as_pytest_httpx_does(transport, request):
+        return httpx.Response(200, text="mocked")
+
+    port, _ = await serve(lambda _: answer(b"real"))
+    monkeypatch.setattr(httpx.AsyncHTTPTransport, "handle_async_request", as_pytest_httpx_does)
+    assert (await http.send("GET", f"http://127.0.0.1:{port}/", {})).body == b"mocked"
+
+
+async def test_an_alert_logs_in_as_its_address_says_and_no_error_tells_that_address():
+    def refuse(request):
+        seen.append((request.url.path, request.headers["authorization"]))
+        raise httpx.ConnectError("refused")
+
+    seen, runtime = [], Runtime(environ={}, transport=httpx.MockTransport(refuse))
+    with pytest.raises(ServiceError, match=r"alerts\.webhook") as caught:
+        await post_alert("Look", "http://me:s3cret%21@127.0.0.1:9/s3cret", runtime)
+    assert seen == [("/s3cret", "Basic bWU6czNjcmV0IQ==")]
+    assert "s3cret" not in str(caught.value)

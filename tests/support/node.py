@@ -110,3 +110,16 @@ if __name__ == "__main__":
             npm_install(package.parent)
     except BuildError as error:
         sys.exit(str(error))
+
+
+def pip_install(name, version, extras=""):
+    """The folder of a package that must stay out of our environment."""
+    unless_quick(name)
+    folder = TOOLS / f"{name}-{version}-{sys.implementation.cache_tag}"
+    with exclusively(name):
+        if not (folder / ".installed").exists():
+            options = ["--quiet", "--upgrade", "--no-warn-conflicts", "--target", folder]
+            pip = [sys.executable, "-m", "pip", "install", *options]
+            subprocess.run([*pip, f"{name}{extras}=={version}"], check=True)
+            (folder / ".installed").touch()
+    return str(folder)

@@ -22,7 +22,11 @@ class Surrounded(Coroutine[Any, Any, Any]):
         self._work.close()
 
     def __await__(self) -> Generator[Any, Any, Any]:
-        return self._work.__await__()  # type: ignore[no-any-return]
+        """A task factory, such as Sentry's, may await it from a coroutine of its own."""
+        return self
+
+    def __next__(self) -> Any:
+        return self._around(self._work.send, None)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._work, name)
@@ -32,7 +36,7 @@ class LoopHooks:
     """For one stretch of a coroutine, takes that code's calls of some of the loop's methods.
 
     asyncio has no hook for one task's children. Its task factory is the host's, and is for all
-    tasks. No other code runs during a stretch, so none ever sees these.
+    tasks. No other task runs during a stretch, but a thread may pick a hook up to be called later.
     """
 
     __slots__ = ("_attributes", "_earlier", "_hooks")

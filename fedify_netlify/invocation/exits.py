@@ -48,7 +48,7 @@ def _without_exits(resume: Callable[..., Any], *arguments: Any) -> Any:
     loop = asyncio.get_running_loop()
     create: Any = loop.create_task
     try:
-        with LoopHooks(loop, create_task=lambda work, **more: create(contained(work), **more)):
+        with LoopHooks(loop, create_task=lambda coro, **more: create(contained(coro), **more)):
             return resume(*arguments)
     except (SystemExit, KeyboardInterrupt) as error:
         if is_interrupt(error):

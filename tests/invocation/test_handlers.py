@@ -6,9 +6,11 @@ import logging
 import sqlite3
 import subprocess
 import sys
+import threading
 from datetime import timedelta
 
 import pytest
+from sentry_sdk.integrations.asyncio import patch_asyncio
 
 from fedify_netlify import (
     AsyncWorkloadsClient,
@@ -34,9 +36,9 @@ from tests.support.messages import task_message
 from tests.support.project import Project
 
 
-async def run(task, *, kind=Federation, runtime=None, ordered=False, **options):
+async def run(task, *, kind=Federation, runtime=None, ordered=False, jobs_kv=None, **options):
     queue = NetlifyMessageQueue(AsyncWorkloadsClient(runtime=runtime), ordering_kv=MemoryKvStore())
-    federation = kind(queue, stores={"main": MemoryKvStore()})
+    federation = kind(queue, stores={"main": MemoryKvStore()}, jobs_kv=jobs_kv)
     federation.task("t")(task)
     handler = create_netlify_queue_handler(queue=queue, federation=federation, **options)
     envelope = {"message": task_message("t", data=encode_task_data(None))}
@@ -233,14 +235,58 @@ async def test_a_jobs_exit_stops_no_loop_of_another_server_and_sets_no_task_fact
     async def task(ctx):
         await asyncio.gather(leave(), asyncio.sleep(0))
 
-    queue = NetlifyMessageQueue(AsyncWorkloadsClient())
-    federation = Federation(queue, jobs_kv=MemoryKvStore())
-    federation.task("t")(task)
-    handler = create_netlify_queue_handler(queue=queue, federation=federation)
-    envelope = {"message": task_message("t", data=encode_task_data(None))}
-    verdict = await handler(WorkloadEvent("fedify:queue", "id", envelope))
+    verdict = await run(task, jobs_kv=MemoryKvStore())
     assert (verdict.kind, "SystemExit(3)" in verdict.reason) == ("retry", True)
     assert asyncio.get_running_loop().get_task_factory() is None
+
+
+@pytest.mark.fault("H4")
+def test_an_exit_is_contained_under_a_task_factory_that_wraps_each_coroutine():
+    async def task(ctx):
+        await asyncio.gather(leave(), asyncio.sleep(0))
+
+    async def serve():
+        patch_asyncio()
+        assert asyncio.get_running_loop().get_task_factory()
+        return await run(task)
+
+    assert "SystemExit(3)" in asyncio.run(serve()).reason
+
+
+@pytest.mark.parametrize("is_a_job", [False, True])
+async def test_the_loops_methods_take_their_arguments_by_name(is_a_job):
+    async def task(ctx):
+        loop, soon, later = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
+        assert await loop.create_task(coro=asyncio.sleep(0, 1), name="one") == 1
+        assert await loop.run_in_executor(executor=None, func=list) == []
+        loop.call_at(when=loop.time(), callback=soon.set)
+        loop.call_later(delay=0, callback=later.set)
+        await asyncio.gather(soon.wait(), later.wait())
+
+    assert await run(task, jobs_kv=MemoryKvStore() if is_a_job else None) == Verdict("done")
+
+
+async def test_a_task_that_a_thread_starts_while_a_job_runs_is_no_part_of_the_job():
+    loop, made, released = asyncio.get_running_loop(), [], asyncio.Event()
+
+    async def view():
+        await released.wait()
+        return "served"
+
+    def as_asgiref_does():
+        create = loop.create_task
+        loop.call_soon_threadsafe(lambda: made.append(create(view())))
+
+    async def task(ctx):
+        thread = threading.Thread(target=as_asgiref_does)
+        thread.start()
+        thread.join()
+        await asyncio.sleep(0)
+        await ctx.sleep(timedelta(hours=1))
+
+    assert (await run(task, jobs_kv=MemoryKvStore())).kind == "sleep"
+    released.set()
+    assert await made[0] == "served"
 
 
 @pytest.mark.fault("H10")

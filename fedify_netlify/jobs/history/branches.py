@@ -163,9 +163,9 @@ class Branches:
         loop, outer = self._loop, self.current
         hooks = LoopHooks(
             loop,
-            create_task=partial(self._create_task, branch, loop.create_task),
-            call_at=partial(self._call_at, branch, loop.call_at, 0.0),
-            call_later=partial(self._call_at, branch, loop.call_later, None),
+            create_task=partial(self._create_task, loop.create_task),
+            call_at=partial(self._call_at, loop.call_at),
+            call_later=partial(self._call_later, loop.call_later),
             run_in_executor=partial(self._run_in_executor, loop.run_in_executor),
         )
         self.current = branch
@@ -188,31 +188,35 @@ class Branches:
             self._maybe_busy[branch] = None
             self._watcher.stir()
 
-    def _create_task(self, parent: Branch, create: Any, code: Any, **options: Any) -> Any:
-        if not self.is_following or not asyncio.iscoroutine(code):
-            return create(code, **options)
-        if code not in self._started_early and self._is_own_call():
+    # The hooks keep asyncio's names for their parameters. One that was kept for later, as asgiref's
+    # threads keep `create_task`, serves the branch that then runs, if any does.
+
+    def _create_task(self, plain: Any, coro: Any, **options: Any) -> Any:
+        if not (self.is_following and (parent := self.current) and asyncio.iscoroutine(coro)):
+            return plain(coro, **options)
+        if coro not in self._started_early and self._is_own_call():
             # as_completed would start them in the order of their addresses.
             for listed in filter(asyncio.iscoroutine, dict.fromkeys(_listed_for_as_completed())):
                 self._started_early[listed] = self._start(Branch(parent, is_own=True), listed).task
-        if task := self._started_early.pop(code, None):
+        if task := self._started_early.pop(coro, None):
             return task
-        frame = getattr(code, "cr_frame", None)
+        frame = getattr(coro, "cr_frame", None)
         is_own = self._is_own_call() or bool(frame and self._project.owns(frame.f_globals))
-        return self._start(Branch(parent, is_own=is_own), code, **options).task
+        return self._start(Branch(parent, is_own=is_own), coro, **options).task
 
-    def _call_at(
-        self, branch: Branch, plain: Any, origin: float | None, time: float, *call: Any, **more: Any
-    ) -> Any:
-        """`time` counts from `origin`, or from now."""
-        if not (self.is_following and self._is_own_call()):
-            return plain(time, *call, **more)
-        when = time + (self._loop.time() if origin is None else origin)
-        return self._watcher.on_timer(branch, when, *call, **more)
+    def _call_at(self, plain: Any, when: float, *call: Any, **more: Any) -> Any:
+        if not (self.is_following and self.current and self._is_own_call()):
+            return plain(when, *call, **more)
+        return self._watcher.on_timer(self.current, when, *call, **more)
 
-    def _run_in_executor(self, plain: Any, *call: Any) -> Any:
-        future = plain(*call)
-        if self._is_own_call():
+    def _call_later(self, plain: Any, delay: float, *call: Any, **more: Any) -> Any:
+        if not (self.is_following and self.current and self._is_own_call()):
+            return plain(delay, *call, **more)
+        return self._watcher.on_timer(self.current, self._loop.time() + delay, *call, **more)
+
+    def _run_in_executor(self, plain: Any, *call: Any, **more: Any) -> Any:
+        future = plain(*call, **more)
+        if self.current and self._is_own_call():
             self._in_executors += 1
             future.add_done_callback(self._leave_executor)
         return future

@@ -133,6 +133,22 @@ class Probe:
     async def getenv(self, name):
         return os.environ.get(name)
 
+    def import_from_zips(self):
+        import inspect
+        import tempfile
+        import zipfile
+
+        with tempfile.TemporaryDirectory() as folder:
+            with zipfile.ZipFile(archive := f"{folder}/vendor.zip", "w") as zipped:
+                zipped.writestr("lib/vendored/__init__.py", "")
+                zipped.writestr("lib/vendored/part.py", "A = 1\n")
+            sys.path.append(f"{archive}/lib")
+            from vendored import part
+
+            sys.path.pop()
+            files = [part.__file__.removeprefix(folder), zipfile.__file__.rpartition(".")[2]]
+            return [inspect.getsource(part), *files]
+
     async def store(self, value):
         await site.stores["main"].set(("probe",), value)
         return await site.stores["main"].get(("probe",))

@@ -322,6 +322,14 @@ def test_the_blocking_api_works_as_in_a_worker(function, netlify):
     assert netlify.take_counts()["router"] == 2
 
 
+def test_a_zip_of_the_users_is_imported_as_anywhere_else(function):
+    assert function.run("import_from_zips") == [
+        "A = 1\n",
+        "/vendor.zip/lib/vendored/part.py",
+        "pyc",
+    ]
+
+
 def test_deeply_nested_json_is_no_fatal_error(function):
     assert function.ask("nest", 500_000)["reason"].startswith("RecursionError")
 

@@ -152,6 +152,8 @@ function start(host) {
 gc.disable()
 class Archive(zipimport.zipimporter):
     def get_filename(self, name):
+        if not self.archive.startswith(sys.base_prefix):
+            return super().get_filename(name)
         return f"{self.archive}/{name.replace('.', '/')}{'/__init__' * self.is_package(name)}.pyc"
 sys.path_hooks.insert(0, Archive)
 sys.path_importer_cache.clear()

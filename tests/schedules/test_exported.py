@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from fedify_netlify import ABSENT, Runtime, blocking, load
+from fedify_netlify.durable.job_ids import was_made_before
 from fedify_netlify.export import export
 from fedify_netlify.federation import decode_task_data
 from fedify_netlify.operations.doctor.schedules import check_schedules
@@ -315,6 +316,12 @@ def test_an_id_in_postgres_gives_one_job_also_where_nothing_is_noted(project, se
             same, new, again = evaluate(project, environ, call("python\\'s"), call("b"), call("b"))
             job = enqueue("any", 1, id="b")
             assert (same, again, job.id, job.status().state) == (first.id, new, new, "queued")
+
+
+def test_job_ids_tell_the_order_of_their_enqueues(project):
+    module = 'import("./netlify/functions/_fedify-netlify/ids.mts")'
+    (ids,) = evaluate(project, {}, f"Array.from(Array(500), (await {module}).newJobId)")
+    assert all(map(was_made_before, ids, ids[1:]))
 
 
 def test_rival_processes_reserve_in_postgres(project, servers):

@@ -8,7 +8,7 @@ from jsonschema_rs import ValidationError
 from yaml import ScalarNode
 
 from fedify_netlify.config.yaml_nodes import Place, is_null, members_of, place_of
-from fedify_netlify.config.yaml_values import Origin, YamlValues, kinds_of, tag_of
+from fedify_netlify.config.yaml_values import ValueOrigin, YamlValues, kinds_of, tag_of
 from fedify_netlify.core.durations import parse_duration
 from fedify_netlify.payloads.json_schemas import Schema
 from fedify_netlify.payloads.problems import keyword_cause
@@ -88,7 +88,7 @@ def _explained(error: ValidationError, values: YamlValues) -> Iterator[PlacedFla
 
 
 def _branch_errors(error: ValidationError) -> Iterator[list[ValidationError]]:
-    """For each alternative of a union, as `Origin.alternatives` lists them."""
+    """For each alternative of a union, as `ValueOrigin.alternatives` lists them."""
     for errors in error.kind.as_dict().get("context", ()):
         nested = len(errors) == 1 and errors[0].instance_path == error.instance_path
         yield from (nested and list(_branch_errors(errors[0]))) or [errors]
@@ -116,7 +116,7 @@ def _plain(error: ValidationError) -> str:
     return f"it {keyword_cause(error)}"
 
 
-def _without_tag(path: KeyPath, origin: Origin) -> PlacedFlaw:
+def _without_tag(path: KeyPath, origin: ValueOrigin) -> PlacedFlaw:
     """For a mapping whose `type` names none of the alternatives."""
     keys = members_of(origin.node)
     choice = f"give one of {', '.join(origin.tags)}"

@@ -21,7 +21,7 @@ _INTEGER = re.compile(r"([-+]?[0-9](?:_?[0-9]){0,17})(?:\.0*)?")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 
-class Origin(NamedTuple):
+class ValueOrigin(NamedTuple):
     """Where a value stands. `schema` is the alternative that it was meant to fit, or empty."""
 
     place: Place
@@ -34,7 +34,7 @@ class Origin(NamedTuple):
 
 class YamlValues:
     def __init__(self, node: Node, schema: Schema) -> None:
-        self.origins: dict[KeyPath, Origin] = {}
+        self.origins: dict[KeyPath, ValueOrigin] = {}
         self._definitions = schema.get("$defs", {})
         self.root = self._value(node, schema, (), place_of(node))
 
@@ -53,7 +53,7 @@ class YamlValues:
         tags = [tag for other in fitting if (tag := tag_of(other))]
         meant = _meant(node, fitting, tagged=len(tags) == len(fitting) > 1)
         place = place_of(node) if isinstance(node, ScalarNode) and not is_null(node) else key
-        self.origins[path] = Origin(place, node, alternatives, meant, tags)
+        self.origins[path] = ValueOrigin(place, node, alternatives, meant, tags)
         if isinstance(node, SequenceNode):
             of_item = meant.get("items", {})
             for index, item in enumerate(node.value):

@@ -8,6 +8,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import unquote
 
 from fedify_netlify.http.errors import AddressRefusedError
+from fedify_netlify.http.outgoing import DEFAULT_PORTS, netloc_of
 
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
 """Gives every IP address of a host name. Any exception counts as a failure to retry."""
@@ -27,7 +28,6 @@ _HOST_NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")
 # Resolvers read names such as 2130706433 and 0x7f.1 as IPv4 addresses.
 _NUMERIC_ENDING = re.compile(r"(?:^|\.)(?:[0-9]+|0x[0-9a-f]*)\.?$")
 _MAX_URL_LENGTH = 4096
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 # Most inboxes need no normalising, which takes ten times as long as the rest.
 _PLAIN_URL = re.compile(r"(https?)://([a-z0-9.-]+)(?::([0-9]{1,5}))?((?:/(?!\.)[\w.~@-]*)+)", re.A)
 _ESCAPED_HOST = re.compile(r"\s*(?:https?:)?//([^/?#@:\[%]*%[^/?#@:]*+)(?=[/?#:]|$)", re.IGNORECASE)
@@ -48,8 +48,7 @@ class Target:
 
     @property
     def authority(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return host if self.port == _DEFAULT_PORTS[self.scheme] else f"{host}:{self.port}"
+        return netloc_of(self.scheme, self.host, self.port)
 
     @property
     def origin(self) -> str:
@@ -67,7 +66,7 @@ def parse_target(url: str, base: Target | None = None) -> Target:
         port = int(digits) if digits else None
     else:
         scheme, host, port, raw_path = _normalized_parts(url, base)
-    port = _DEFAULT_PORTS[scheme] if port is None else port
+    port = DEFAULT_PORTS[scheme] if port is None else port
     if len(url) > _MAX_URL_LENGTH or not 0 < port < 65536:
         raise _malformed(url, "it is too long, or its port is out of range")
     if len(host) > 254 or not _HOST_NAME.fullmatch(host) or _NUMERIC_ENDING.search(host):
@@ -89,7 +88,7 @@ def _normalized_parts(url: str, base: Target | None) -> tuple[str, str, int | No
         raw_path = parsed.raw_path.decode("ascii")
     except (httpx.InvalidURL, ValueError):
         raise _malformed(url, "it is not a URL") from None
-    if parsed.scheme not in _DEFAULT_PORTS:
+    if parsed.scheme not in DEFAULT_PORTS:
         raise _malformed(url, "it does not start with https:// or http://")
     if parsed.userinfo:
         raise _malformed(url, "it holds a user name or password")

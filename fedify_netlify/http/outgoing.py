@@ -10,10 +10,15 @@ from fedify_netlify.errors import ServiceError
 from fedify_netlify.http.errors import AddressRefusedError
 from fedify_netlify.http.messages import Response
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
+DEFAULT_PORTS = {"http": 80, "https": 443}
 _LONGEST_CONNECTING_SECONDS = 10
 # A signature may cover the exact spelling of a URL.
 _SENT_AS_GIVEN = "%/:@!$&'()*+,;=?[]{}|^`\\"
+
+
+def netloc_of(scheme: str, host: str, port: int) -> str:
+    host = f"[{host}]" if ":" in host else host
+    return host if port == DEFAULT_PORTS[scheme] else f"{host}:{port}"
 
 
 class Origin(NamedTuple):
@@ -23,8 +28,7 @@ class Origin(NamedTuple):
 
     @property
     def netloc(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return host if self.port == _DEFAULT_PORTS[self.scheme] else f"{host}:{self.port}"
+        return netloc_of(*self)
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.netloc}"
@@ -74,7 +78,7 @@ def split_url(url: str, name: str = "A back end's URL") -> tuple[Origin, str]:
         is_a_name = all(0 < len(label) < 64 for label in host.removesuffix(".").split("."))
         if not (is_a_name and host.isprintable()) or " " in host:
             raise ValueError(host)
-        default_port = _DEFAULT_PORTS[parts.scheme]
+        default_port = DEFAULT_PORTS[parts.scheme]
         origin = Origin(parts.scheme, host, default_port if parts.port is None else parts.port)
         target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
         return origin, quote(target, safe=_SENT_AS_GIVEN)

@@ -8,7 +8,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import unquote
 
 from fedify_netlify.http.errors import AddressRefusedError
-from fedify_netlify.http.outgoing import DEFAULT_PORTS, netloc_of
+from fedify_netlify.http.messages import DEFAULT_PORTS, netloc_of
 
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
 """Gives every IP address of a host name. Any exception counts as a failure to retry."""

@@ -8,17 +8,11 @@ from urllib.parse import quote, urlsplit
 
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.http.errors import AddressRefusedError
-from fedify_netlify.http.messages import Response
+from fedify_netlify.http.messages import DEFAULT_PORTS, Response, netloc_of
 
-DEFAULT_PORTS = {"http": 80, "https": 443}
 _LONGEST_CONNECTING_SECONDS = 10
 # A signature may cover the exact spelling of a URL.
 _SENT_AS_GIVEN = "%/:@!$&'()*+,;=?[]{}|^`\\"
-
-
-def netloc_of(scheme: str, host: str, port: int) -> str:
-    host = f"[{host}]" if ":" in host else host
-    return host if port == DEFAULT_PORTS[scheme] else f"{host}:{port}"
 
 
 class Origin(NamedTuple):

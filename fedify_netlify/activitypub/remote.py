@@ -24,7 +24,7 @@ from fedify_netlify.activitypub.signatures.signers import Signer, default_signer
 from fedify_netlify.activitypub.signatures.signing import SignedPost
 from fedify_netlify.http.addresses import Target, parse_target
 from fedify_netlify.http.errors import AddressRefusedError, DeliveryError
-from fedify_netlify.http.guarded import Exchange, GuardedClient, Send
+from fedify_netlify.http.guarded import Fetching, GuardedClient, Send
 from fedify_netlify.http.messages import Response
 
 Key = tuple[str, Mapping[str, Any]]
@@ -114,7 +114,7 @@ class Remote:
         return final, _read(final, response)
 
     async def _answer(
-        self, asked: Target, headers: Mapping[str, str] | Exchange
+        self, asked: Target, headers: Mapping[str, str] | Fetching
     ) -> tuple[Target, Response]:
         final, response = await self._client.fetch(
             "GET", asked.url, headers, max_bytes=MAX_DOCUMENT_BYTES

@@ -163,7 +163,7 @@ async def _change_domain(site: "Site", args: argparse.Namespace) -> int:
 
 
 async def _post(actor: "Actor", args: argparse.Namespace) -> Row:
-    from fedify_netlify.activitypub.actors.typed_notes import typed_note
+    from fedify_netlify.activitypub.actors.sending.typed_notes import typed_note
 
     if not args.text.strip():
         raise ValueError("the text is empty.")
@@ -222,7 +222,7 @@ def _show(rows: list[Row], args: argparse.Namespace) -> int:
 
 
 def _described(row: Row) -> str:
-    from fedify_netlify.activitypub.actors.notes import plain_text
+    from fedify_netlify.activitypub.actors.sending.notes import plain_text
 
     if "follow_requests" in row:
         return "{handle}: {followers:,} followers, {follow_requests:,} requests".format(**row)

@@ -100,7 +100,7 @@ def _profile_flaws(config: SiteConfig, name: str, actor: ActorConfig) -> Iterato
     except ValueError:
         yield ("actors", name, "server_rate"), "write it like 600/5m or 3000/h, for up to 31 days"
     for index, party in enumerate(given(actor.blocked, ())):
-        from fedify_netlify.activitypub.actors.blocks import party_named
+        from fedify_netlify.activitypub.actors.stored.blocks import party_named
 
         try:
             party_named(party)

@@ -29,7 +29,7 @@ _MOST_REMAKES = 8
 # A backlog is a runaway if it has grown at every sweep for an hour, and is this large.
 _GROWING_SWEEPS, _LARGE_BACKLOG = 12, 10_000
 
-Tell = Callable[[Troubles], Awaitable[None]]
+Alert = Callable[[Troubles], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Overdue:
             held = await self._find(overdue) if overdue else Held({}, ())
             await read_each(partial(self._chase_surviving, held), overdue.items())
 
-    async def report(self, last: QueueSweep, tell: Tell) -> QueueSweep:
+    async def report(self, last: QueueSweep, tell: Alert) -> QueueSweep:
         backlog, told_at = len(self._names), given(last.told_at, 0)
         growing = given(last.growing, 0) + 1 if backlog > given(last.backlog, 0) else 0
         findings = self.findings

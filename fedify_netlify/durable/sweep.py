@@ -11,7 +11,7 @@ from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.kv import OWN_PREFIX
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.durable.notes import GRACE_MS, Notes, booked_time
-from fedify_netlify.durable.overdue import Overdue, Platform, Tell, surviving
+from fedify_netlify.durable.overdue import Alert, Overdue, Platform, surviving
 from fedify_netlify.durable.record import Record
 from fedify_netlify.durable.waiting import Waiting
 from fedify_netlify.generated.models.owed import Gap, QueueSweep, SweepRecord, SweepRequest
@@ -46,7 +46,7 @@ class Upkeep:
 
     platform: Platform
     clean: Callable[[], Awaitable[None]]
-    tell: Tell
+    tell: Alert
 
 
 @dataclass(frozen=True)

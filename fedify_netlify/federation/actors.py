@@ -7,7 +7,7 @@ from fedify_netlify.activitypub.actors.errors import (
     FeedError,
     NotFoundError,
 )
-from fedify_netlify.activitypub.actors.followers import Follower
+from fedify_netlify.activitypub.actors.stored.followers import Follower
 from fedify_netlify.generated.models.actor_reports import FeedChanges
 
 __all__ = [

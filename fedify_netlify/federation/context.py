@@ -61,7 +61,7 @@ class Context(JobContext):
     def mentioned(self) -> list[str]:
         """In a listener, the names of the site's actors that a post mentions or addresses."""
         from fedify_netlify.activitypub.actors.addresses import Addresses
-        from fedify_netlify.activitypub.actors.notes import actors_named
+        from fedify_netlify.activitypub.actors.sending.notes import actors_named
         from fedify_netlify.activitypub.inbox.listeners import vouched_form
 
         activity = vouched_form(self._received) if self._received else {}

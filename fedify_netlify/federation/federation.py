@@ -245,7 +245,7 @@ class Federation:
 
     def actor_routes(self, app: "AsgiApp | None" = None) -> "AsgiApp":
         """An ASGI app that serves the actors, and passes all other requests on to `app`."""
-        from fedify_netlify.activitypub.actors.routes import Routes, in_front_of
+        from fedify_netlify.activitypub.actors.serving.routes import Routes, in_front_of
 
         return in_front_of(app, Routes(self._directory, self._fediverse.inbox))
 

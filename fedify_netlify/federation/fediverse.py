@@ -125,11 +125,11 @@ class Fediverse:
     ) -> Directory:
         """Lets the site's actors hear activities and failed deliveries, and sign lookups."""
         from fedify_netlify.activitypub.actors.directory import Directory
-        from fedify_netlify.activitypub.actors.home import Home
-        from fedify_netlify.activitypub.actors.rates import Rates
         from fedify_netlify.activitypub.actors.recalling import recalled
-        from fedify_netlify.activitypub.actors.receiving import Receiver
-        from fedify_netlify.activitypub.actors.screening import ActorsScreen
+        from fedify_netlify.activitypub.actors.receiving.activities import Receiver
+        from fedify_netlify.activitypub.actors.receiving.rates import Rates
+        from fedify_netlify.activitypub.actors.receiving.screening import ActorsScreen
+        from fedify_netlify.activitypub.actors.stored.home import Home
 
         if not isinstance(store, CasKvStore):
             raise TypeError(

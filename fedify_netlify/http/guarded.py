@@ -29,7 +29,7 @@ nothing, follows no redirect and decompresses nothing. Any exception counts as n
 Send = Callable[[Mapping[str, str]], Awaitable[Response]]
 """Sends the request to one hop, with these headers."""
 
-Exchange = Callable[[Target, Send], Awaitable[Response]]
+Fetching = Callable[[Target, Send], Awaitable[Response]]
 """Gives a hop its headers, which a signature makes particular to it. It may send several times."""
 
 
@@ -55,7 +55,7 @@ class GuardedClient:
         self,
         method: str,
         url: str,
-        headers: Mapping[str, str] | Exchange,
+        headers: Mapping[str, str] | Fetching,
         body: bytes = b"",
         *,
         max_bytes: int | None = None,

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from fedify_netlify.activitypub.actors.answering import as_answer
-from fedify_netlify.activitypub.actors.audience import Visibility
 from fedify_netlify.activitypub.actors.errors import NotFoundError
-from fedify_netlify.activitypub.actors.home import Json
-from fedify_netlify.activitypub.actors.notes import plain_text
-from fedify_netlify.activitypub.actors.reactions import read_reactions, shown
-from fedify_netlify.activitypub.actors.typed_notes import typed_note
+from fedify_netlify.activitypub.actors.sending.answering import as_answer
+from fedify_netlify.activitypub.actors.sending.notes import plain_text
+from fedify_netlify.activitypub.actors.sending.typed_notes import typed_note
+from fedify_netlify.activitypub.actors.stored.audience import Visibility
+from fedify_netlify.activitypub.actors.stored.home import Json
+from fedify_netlify.activitypub.actors.stored.reactions import read_reactions, shown
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.config import Site
 from fedify_netlify.federation.actors import Actor

@@ -33,7 +33,7 @@ from fedify_netlify.text.logs import get_logger
 
 logger = get_logger()
 
-Call = Callable[..., Awaitable[Any]]
+CallForTask = Callable[..., Awaitable[Any]]
 """Calls a function of the user's with its context first: (data, message, job, function, *rest)."""
 
 # After a task has used all its time, the hook gets this much of what is kept for bookkeeping.
@@ -69,7 +69,7 @@ class _TaskStage(Stage):
 
 
 class TaskRunner:
-    def __init__(self, tasks: Tasks, call: Call) -> None:
+    def __init__(self, tasks: Tasks, call: CallForTask) -> None:
         self._tasks, self._call = tasks, call
         describe_tasks_in_records()
         self._hook: Callable[..., Any] | None = None

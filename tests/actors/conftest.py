@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 from fedify_netlify import load
-from fedify_netlify.activitypub.actors import keys
+from fedify_netlify.activitypub.actors.stored import keys
 from fedify_netlify.federation import generate_key_pair
 from fedify_netlify.federation.fediverse import Fediverse
 from fedify_netlify.testing import LocalPlatform

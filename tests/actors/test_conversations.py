@@ -4,7 +4,7 @@ from datetime import timedelta
 import httpx
 import pytest
 
-from fedify_netlify.activitypub.actors import reactions
+from fedify_netlify.activitypub.actors.stored import reactions
 from fedify_netlify.federation.actors import NotFoundError
 from tests.actors.conftest import PUBLIC, note
 

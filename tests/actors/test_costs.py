@@ -4,9 +4,9 @@ from unittest.mock import AsyncMock
 import pytest
 
 from fedify_netlify import operations
-from fedify_netlify.activitypub.actors import keys
 from fedify_netlify.activitypub.actors.feeds import sync as feed_sync
-from fedify_netlify.activitypub.actors.publishing import Publisher
+from fedify_netlify.activitypub.actors.sending.publishing import Publisher
+from fedify_netlify.activitypub.actors.stored import keys
 from fedify_netlify.config.actors import DEPLOY_TASK
 from fedify_netlify.errors import ContentionError
 from fedify_netlify.federation import Federation

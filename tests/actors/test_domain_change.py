@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from fedify_netlify import load, operations
-from fedify_netlify.activitypub.actors import keys
+from fedify_netlify.activitypub.actors.stored import keys
 from fedify_netlify.hosts.local.remote_server import RemoteServer
 from fedify_netlify.http.messages import Response
 from fedify_netlify.operations.doctor.actors import check_actors

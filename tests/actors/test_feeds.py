@@ -8,13 +8,13 @@ from html import escape
 import pytest
 
 from fedify_netlify import load, operations
-from fedify_netlify.activitypub.actors import keys
 from fedify_netlify.activitypub.actors.feeds import sync as feed_sync
 from fedify_netlify.activitypub.actors.feeds.entries import FeedEntry
 from fedify_netlify.activitypub.actors.feeds.reading import read_feed
-from fedify_netlify.activitypub.actors.home import digest
-from fedify_netlify.activitypub.actors.publishing import Publisher
 from fedify_netlify.activitypub.actors.recalling import recalled
+from fedify_netlify.activitypub.actors.sending.publishing import Publisher
+from fedify_netlify.activitypub.actors.stored import keys
+from fedify_netlify.activitypub.actors.stored.home import digest
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.federation import generate_key_pair
 from fedify_netlify.federation.actors import FeedChanges, FeedError

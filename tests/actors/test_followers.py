@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from fedify_netlify import operations
-from fedify_netlify.activitypub.actors import followers
+from fedify_netlify.activitypub.actors.stored import followers
 from fedify_netlify.federation.actors import NotFoundError
 from fedify_netlify.hosts.local.service import PlatformService
 

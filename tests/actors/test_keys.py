@@ -4,7 +4,7 @@ import json
 import httpx
 import pytest
 
-from fedify_netlify.activitypub.actors import keys
+from fedify_netlify.activitypub.actors.stored import keys
 from fedify_netlify.errors import DeployContextError, MissingCredentialsError
 from fedify_netlify.federation import Federation, generate_key_pair
 from fedify_netlify.federation.actors import ActorKeyError

@@ -4,8 +4,8 @@ from unittest import mock
 import pytest
 
 from fedify_netlify import MemoryKvStore
-from fedify_netlify.activitypub.actors import followers
-from fedify_netlify.activitypub.actors.rates import Rates
+from fedify_netlify.activitypub.actors.receiving.rates import Rates
+from fedify_netlify.activitypub.actors.stored import followers
 from fedify_netlify.errors import ConfigError, ServiceError
 from fedify_netlify.generated.models.message import InboxMessage
 from tests.actors.conftest import note, router_away

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from fedify_netlify import blocking
-from fedify_netlify.activitypub.actors import reactions
+from fedify_netlify.activitypub.actors.stored import reactions
 from fedify_netlify.errors import PayloadTooLargeError
 from fedify_netlify.federation.actors import NotFoundError
 from fedify_netlify.federation.fediverse import Fediverse

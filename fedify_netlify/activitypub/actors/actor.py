@@ -4,26 +4,27 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any
 
 from fedify_netlify.activitypub.activities import id_of, origin_of_id
-from fedify_netlify.activitypub.actors import quotes, reactions
 from fedify_netlify.activitypub.actors.addresses import is_slug
-from fedify_netlify.activitypub.actors.audience import Visibility
 from fedify_netlify.activitypub.actors.errors import NotFoundError
-from fedify_netlify.activitypub.actors.followers import (
+from fedify_netlify.activitypub.actors.sending import quotes
+from fedify_netlify.activitypub.actors.sending.interactions import Interactions
+from fedify_netlify.activitypub.actors.sending.moderation import Moderator
+from fedify_netlify.activitypub.actors.sending.public_profile import PublicProfile
+from fedify_netlify.activitypub.actors.sending.publishing import Post, Publisher
+from fedify_netlify.activitypub.actors.sending.sender import ActorSender
+from fedify_netlify.activitypub.actors.stored import reactions
+from fedify_netlify.activitypub.actors.stored.audience import Visibility
+from fedify_netlify.activitypub.actors.stored.followers import (
     Follower,
     Followers,
     as_follower,
     follower_from,
     web_url,
 )
-from fedify_netlify.activitypub.actors.home import Home
-from fedify_netlify.activitypub.actors.interactions import Interactions
-from fedify_netlify.activitypub.actors.keys import ActorKey
-from fedify_netlify.activitypub.actors.moderation import Moderator
-from fedify_netlify.activitypub.actors.notifications import Notifications
-from fedify_netlify.activitypub.actors.posts import is_deleted, post_of_page, read_post
-from fedify_netlify.activitypub.actors.public_profile import PublicProfile
-from fedify_netlify.activitypub.actors.publishing import Post, Publisher
-from fedify_netlify.activitypub.actors.sender import ActorSender
+from fedify_netlify.activitypub.actors.stored.home import Home
+from fedify_netlify.activitypub.actors.stored.keys import ActorKey
+from fedify_netlify.activitypub.actors.stored.notifications import Notifications
+from fedify_netlify.activitypub.actors.stored.posts import is_deleted, post_of_page, read_post
 from fedify_netlify.core.batches import takes_batches
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import PayloadTooLargeError

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from fedify_netlify.activitypub.actors.actor import Actor
 from fedify_netlify.activitypub.actors.addresses import is_name
-from fedify_netlify.activitypub.actors.home import PREFIX, Home
+from fedify_netlify.activitypub.actors.stored.home import PREFIX, Home
 from fedify_netlify.core import key_prefixes
 from fedify_netlify.core.wire import explain, given
 from fedify_netlify.errors import FedifyNetlifyError

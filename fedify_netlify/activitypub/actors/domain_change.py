@@ -9,7 +9,7 @@ from fedify_netlify.activitypub.activities import as_list, origin_of_id
 from fedify_netlify.activitypub.actors.addresses import Addresses, is_loopback
 from fedify_netlify.activitypub.actors.directory import Directory
 from fedify_netlify.activitypub.actors.errors import AddressChangedError
-from fedify_netlify.activitypub.actors.home import ADDRESS_KEY, Home
+from fedify_netlify.activitypub.actors.stored.home import ADDRESS_KEY, Home
 from fedify_netlify.activitypub.documents import read_document
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.actor_records import AddressRecord

@@ -7,8 +7,8 @@ from pydantic_core import MISSING
 
 from fedify_netlify.activitypub.activities import id_of, types_of
 from fedify_netlify.activitypub.actors.directory import Directory
-from fedify_netlify.activitypub.actors.home import Home, Json
-from fedify_netlify.activitypub.actors.posts import WITHDRAWAL, may_return_unseen, read_post
+from fedify_netlify.activitypub.actors.stored.home import Home, Json
+from fedify_netlify.activitypub.actors.stored.posts import WITHDRAWAL, may_return_unseen, read_post
 
 
 async def recalled(

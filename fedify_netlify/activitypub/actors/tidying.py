@@ -4,10 +4,10 @@ from datetime import datetime, timedelta
 
 from fedify_netlify.activitypub.actors.actor import Actor
 from fedify_netlify.activitypub.actors.directory import Directory
-from fedify_netlify.activitypub.actors.home import Home
-from fedify_netlify.activitypub.actors.posts import KEEP_WITHDRAWN
-from fedify_netlify.activitypub.actors.publishing import forget_withdrawn
-from fedify_netlify.activitypub.actors.reactions import drop_reactions, read_reactions
+from fedify_netlify.activitypub.actors.sending.publishing import forget_withdrawn
+from fedify_netlify.activitypub.actors.stored.home import Home
+from fedify_netlify.activitypub.actors.stored.posts import KEEP_WITHDRAWN
+from fedify_netlify.activitypub.actors.stored.reactions import drop_reactions, read_reactions
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.actor_settings import ACTED_ON_AT_A_DEPLOY
 from fedify_netlify.core.kv import KvKey

@@ -1,4 +1,4 @@
-from fedify_netlify.activitypub.actors.blocks import Blocklist, party_named
+from fedify_netlify.activitypub.actors.stored.blocks import Blocklist, party_named
 from fedify_netlify.dashboard.board import Board, Change, Form, Notice
 from fedify_netlify.federation.actors import Actor
 from fedify_netlify.generated.models.actor_records import StoredBlock

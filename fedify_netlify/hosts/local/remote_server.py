@@ -11,8 +11,8 @@ from urllib.parse import parse_qsl
 import httpx
 
 from fedify_netlify.activitypub.activities import CONTEXT, id_of, origin_of_id
-from fedify_netlify.activitypub.actors.documents import ACTIVITY_JSON, with_context
-from fedify_netlify.activitypub.actors.negotiation import answer
+from fedify_netlify.activitypub.actors.sending.documents import ACTIVITY_JSON, with_context
+from fedify_netlify.activitypub.actors.serving.negotiation import answer
 from fedify_netlify.activitypub.shape import PUBLIC
 from fedify_netlify.activitypub.signatures.key_pairs import generate_key_pair
 from fedify_netlify.activitypub.signatures.scheme_names import CAVAGE

@@ -19,7 +19,7 @@ from fedify_netlify.jobs.history.calls import Call
 from fedify_netlify.jobs.history.digests import of_arguments
 from fedify_netlify.jobs.history.entries import Identity, identity
 
-Match = tuple[Call, HistoryEntry]
+Answered = tuple[Call, HistoryEntry]
 _Key = tuple[object, ...]
 
 
@@ -74,7 +74,7 @@ class Replay:
         """For a call that has gone live."""
         self._withdraw(call, (_name(call), _data(call), _place(call)))
 
-    def next(self) -> Match | None:
+    def next(self) -> Answered | None:
         """The next entry, if there is no doubt whose it is."""
         if self._claimed:
             entry = self._ordered[heapq.heappop(self._claimed)].entry
@@ -98,7 +98,7 @@ class Replay:
     def passes_over_some(self, at: int) -> bool:
         return at > self._cursor
 
-    def take(self, at: int, call: Call) -> Match:
+    def take(self, at: int, call: Call) -> Answered:
         for passed in range(self._cursor, at):
             self._pass(passed)
         self._cursor, entry = at + 1, self._ordered[at].entry

@@ -12,8 +12,8 @@ from html.parser import HTMLParser
 from urllib.parse import unquote, urlsplit
 
 from fedify_netlify.activitypub.actors.addresses import MAX_SLUG_BYTES, is_slug
-from fedify_netlify.activitypub.actors.followers import web_url
-from fedify_netlify.activitypub.actors.home import Json, digest
+from fedify_netlify.activitypub.actors.stored.followers import web_url
+from fedify_netlify.activitypub.actors.stored.home import Json, digest
 from fedify_netlify.activitypub.sanitizing import words_of
 from fedify_netlify.core.jsontext import stringify
 

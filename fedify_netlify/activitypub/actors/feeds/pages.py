@@ -7,7 +7,7 @@ from html import unescape
 from urllib.parse import urljoin
 
 from fedify_netlify.activitypub.activities import origin_of_id
-from fedify_netlify.activitypub.actors.home import Home, Json
+from fedify_netlify.activitypub.actors.stored.home import Home, Json
 from fedify_netlify.activitypub.sanitizing import words_of
 from fedify_netlify.http.errors import DeliveryError
 from fedify_netlify.http.guarded import GuardedClient

@@ -13,12 +13,12 @@ import feedparser  # type: ignore[import-untyped]
 import nh3
 
 from fedify_netlify.activitypub.activities import as_list
-from fedify_netlify.activitypub.actors.documents import paragraphs
 from fedify_netlify.activitypub.actors.errors import FeedError
 from fedify_netlify.activitypub.actors.feeds.entries import FeedEntry
 from fedify_netlify.activitypub.actors.feeds.repair import legible, repaired
-from fedify_netlify.activitypub.actors.followers import web_url
-from fedify_netlify.activitypub.actors.home import Json
+from fedify_netlify.activitypub.actors.sending.documents import paragraphs
+from fedify_netlify.activitypub.actors.stored.followers import web_url
+from fedify_netlify.activitypub.actors.stored.home import Json
 from fedify_netlify.activitypub.sanitizing import words_of
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.kv import instant_of

@@ -11,22 +11,22 @@ from pydantic_core import MISSING
 
 from fedify_netlify.activitypub.activities import origin_of_id
 from fedify_netlify.activitypub.actors.errors import FeedError, NotFoundError
-from fedify_netlify.activitypub.actors.feed_merging import is_news
 from fedify_netlify.activitypub.actors.feeds.entries import MAX_POST_BYTES, FeedEntry, page_key
 from fedify_netlify.activitypub.actors.feeds.pages import Page, Pages
 from fedify_netlify.activitypub.actors.feeds.reading import read_feed
 from fedify_netlify.activitypub.actors.feeds.turns import feed_turn
 from fedify_netlify.activitypub.actors.feeds.upgrade import silent_slugs
-from fedify_netlify.activitypub.actors.home import digest
-from fedify_netlify.activitypub.actors.posts import (
+from fedify_netlify.activitypub.actors.sending.feed_merging import is_news
+from fedify_netlify.activitypub.actors.sending.publishing import Publisher, forget_withdrawn
+from fedify_netlify.activitypub.actors.sending.sender import ActorSender
+from fedify_netlify.activitypub.actors.stored.home import digest
+from fedify_netlify.activitypub.actors.stored.posts import (
     GRACE,
     KEEP_WITHDRAWN,
     is_deleted,
     name_page,
     read_post,
 )
-from fedify_netlify.activitypub.actors.publishing import Publisher, forget_withdrawn
-from fedify_netlify.activitypub.actors.sender import ActorSender
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.wire import given, or_missing

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from fedify_netlify.activitypub.actors.home import Home
+from fedify_netlify.activitypub.actors.stored.home import Home
 from fedify_netlify.durable.lease import Lease
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.actor_records import FeedRun

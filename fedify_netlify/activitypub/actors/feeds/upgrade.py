@@ -8,9 +8,9 @@ from datetime import datetime
 from itertools import pairwise
 
 from fedify_netlify.activitypub.actors.feeds.entries import FeedEntry
-from fedify_netlify.activitypub.actors.home import digest
-from fedify_netlify.activitypub.actors.posts import read_post
-from fedify_netlify.activitypub.actors.sender import ActorSender
+from fedify_netlify.activitypub.actors.sending.sender import ActorSender
+from fedify_netlify.activitypub.actors.stored.home import digest
+from fedify_netlify.activitypub.actors.stored.posts import read_post
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.actor_records import FeedRecord
 

@@ -2,7 +2,7 @@
 
 from urllib.parse import urlencode
 
-from fedify_netlify.activitypub.actors.home import Json
+from fedify_netlify.activitypub.actors.stored.home import Json
 from fedify_netlify.activitypub.shape import PUBLIC
 
 POLICY = {"canQuote": {"automaticApproval": [PUBLIC]}}

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from datetime import timedelta
 
 from fedify_netlify.activitypub.actors.addresses import Addresses
-from fedify_netlify.activitypub.actors.blocks import Blocks
 from fedify_netlify.activitypub.actors.errors import NotFoundError
-from fedify_netlify.activitypub.actors.followers import Followers, as_recipient
-from fedify_netlify.activitypub.actors.home import Home, Json
-from fedify_netlify.activitypub.actors.keys import ActorKey
+from fedify_netlify.activitypub.actors.stored.blocks import Blocks
+from fedify_netlify.activitypub.actors.stored.followers import Followers, as_recipient
+from fedify_netlify.activitypub.actors.stored.home import Home, Json
+from fedify_netlify.activitypub.actors.stored.keys import ActorKey
 from fedify_netlify.core.messages import new_id
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.actor_records import RemoteInbox, StoredFollower

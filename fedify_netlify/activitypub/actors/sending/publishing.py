@@ -12,13 +12,15 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import MISSING
 
-from fedify_netlify.activitypub.actors import audience, feed_merging, quotes
 from fedify_netlify.activitypub.actors.addresses import MAX_SLUG_BYTES, is_slug
-from fedify_netlify.activitypub.actors.answering import as_answer, show_in_thread
-from fedify_netlify.activitypub.actors.documents import wrapping
 from fedify_netlify.activitypub.actors.errors import NotFoundError
-from fedify_netlify.activitypub.actors.home import Home, Json
-from fedify_netlify.activitypub.actors.posts import (
+from fedify_netlify.activitypub.actors.sending import feed_merging, quotes
+from fedify_netlify.activitypub.actors.sending.answering import as_answer, show_in_thread
+from fedify_netlify.activitypub.actors.sending.documents import wrapping
+from fedify_netlify.activitypub.actors.sending.sender import ActorSender
+from fedify_netlify.activitypub.actors.stored import audience
+from fedify_netlify.activitypub.actors.stored.home import Home, Json
+from fedify_netlify.activitypub.actors.stored.posts import (
     GRACE,
     WITHDRAWAL,
     Outbox,
@@ -27,8 +29,7 @@ from fedify_netlify.activitypub.actors.posts import (
     post_key,
     read_post,
 )
-from fedify_netlify.activitypub.actors.reactions import drop_reactions
-from fedify_netlify.activitypub.actors.sender import ActorSender
+from fedify_netlify.activitypub.actors.stored.reactions import drop_reactions
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.messages import new_id
 from fedify_netlify.core.wire import or_missing

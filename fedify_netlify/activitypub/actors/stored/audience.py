@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
 from fedify_netlify.activitypub.activities import as_list, id_of, short_name, types_of
-from fedify_netlify.activitypub.actors.blocks import Blocklist, Blocks
 from fedify_netlify.activitypub.actors.errors import NotFoundError
-from fedify_netlify.activitypub.actors.followers import handle_of, inboxes_of
-from fedify_netlify.activitypub.actors.home import Home, Json
+from fedify_netlify.activitypub.actors.stored.blocks import Blocklist, Blocks
+from fedify_netlify.activitypub.actors.stored.followers import handle_of, inboxes_of
+from fedify_netlify.activitypub.actors.stored.home import Home, Json
 from fedify_netlify.activitypub.shape import PUBLIC
 from fedify_netlify.generated.models.actor_records import RemoteInbox
 

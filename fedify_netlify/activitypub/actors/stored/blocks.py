@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from fedify_netlify.activitypub.activities import origin_of_id
-from fedify_netlify.activitypub.actors.home import Home
+from fedify_netlify.activitypub.actors.stored.home import Home
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.errors import PayloadTooLargeError
 from fedify_netlify.generated.models.actor_records import BlocksRecord, StoredBlock

@@ -1,7 +1,7 @@
 """Applies a feed's changes to a post, and leaves what its owner changed by hand."""
 
 from fedify_netlify.activitypub.activities import as_list, origin_of_id
-from fedify_netlify.activitypub.actors.home import Json, digest
+from fedify_netlify.activitypub.actors.stored.home import Json, digest
 from fedify_netlify.activitypub.sanitizing import words_of
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.core.wire import given

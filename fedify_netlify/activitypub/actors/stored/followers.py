@@ -8,9 +8,9 @@ from datetime import datetime
 from typing import Any
 
 from fedify_netlify.activitypub.activities import id_of
-from fedify_netlify.activitypub.actors.fair_share import domain_of
-from fedify_netlify.activitypub.actors.home import READS_AT_ONCE, Home, Json, digest
-from fedify_netlify.activitypub.actors.ties import edit_ties
+from fedify_netlify.activitypub.actors.stored.fair_share import domain_of
+from fedify_netlify.activitypub.actors.stored.home import READS_AT_ONCE, Home, Json, digest
+from fedify_netlify.activitypub.actors.stored.ties import edit_ties
 from fedify_netlify.concurrency.loops import each, map_ahead, read_each
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.generated.models.actor_records import (

@@ -2,21 +2,25 @@
 
 from fedify_netlify.activitypub.activities import as_list, id_of, origin_of_id, types_of
 from fedify_netlify.activitypub.actors.actor import Actor
-from fedify_netlify.activitypub.actors.audience import has_audience
 from fedify_netlify.activitypub.actors.directory import Directory
-from fedify_netlify.activitypub.actors.documents import paragraphs
-from fedify_netlify.activitypub.actors.followers import web_url
-from fedify_netlify.activitypub.actors.home import Json, digest
-from fedify_netlify.activitypub.actors.notes import (
+from fedify_netlify.activitypub.actors.sending.documents import paragraphs
+from fedify_netlify.activitypub.actors.sending.notes import (
     actors_named,
     author_members,
     named_in,
     shown_members,
     visibility_of,
 )
-from fedify_netlify.activitypub.actors.posts import has_thread, read_post
-from fedify_netlify.activitypub.actors.reactions import drop_reactions, keep_reaction, thread_of
-from fedify_netlify.activitypub.actors.ties import read_ties
+from fedify_netlify.activitypub.actors.stored.audience import has_audience
+from fedify_netlify.activitypub.actors.stored.followers import web_url
+from fedify_netlify.activitypub.actors.stored.home import Json, digest
+from fedify_netlify.activitypub.actors.stored.posts import has_thread, read_post
+from fedify_netlify.activitypub.actors.stored.reactions import (
+    drop_reactions,
+    keep_reaction,
+    thread_of,
+)
+from fedify_netlify.activitypub.actors.stored.ties import read_ties
 from fedify_netlify.activitypub.errors import is_temporary
 from fedify_netlify.activitypub.inbox.listeners import Effect
 from fedify_netlify.activitypub.inbox.reactions import Reaction, is_by

@@ -3,11 +3,11 @@
 from typing import Literal
 
 from fedify_netlify.activitypub.activities import as_list, id_of
-from fedify_netlify.activitypub.actors.audience import is_public
 from fedify_netlify.activitypub.actors.errors import NotFoundError
-from fedify_netlify.activitypub.actors.followers import Followers, follower_from, inboxes_of
-from fedify_netlify.activitypub.actors.home import Json, digest
-from fedify_netlify.activitypub.actors.sender import ActorSender
+from fedify_netlify.activitypub.actors.sending.sender import ActorSender
+from fedify_netlify.activitypub.actors.stored.audience import is_public
+from fedify_netlify.activitypub.actors.stored.followers import Followers, follower_from, inboxes_of
+from fedify_netlify.activitypub.actors.stored.home import Json, digest
 from fedify_netlify.activitypub.shape import PUBLIC
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import PayloadTooLargeError

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from fedify_netlify.activitypub.activities import CONTEXT, as_list
 from fedify_netlify.activitypub.actors.addresses import Addresses
-from fedify_netlify.activitypub.actors.followers import web_url
-from fedify_netlify.activitypub.actors.home import Json
+from fedify_netlify.activitypub.actors.stored.followers import web_url
+from fedify_netlify.activitypub.actors.stored.home import Json
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import ActorConfig
 

@@ -5,12 +5,12 @@ from contextlib import suppress
 from pydantic_core import MISSING
 
 from fedify_netlify.activitypub.activities import as_list, canonical_id, id_of
-from fedify_netlify.activitypub.actors.blocks import Blocklist, Entries, party_named
-from fedify_netlify.activitypub.actors.followers import Followers, handle_of
-from fedify_netlify.activitypub.actors.notifications import Notifications
-from fedify_netlify.activitypub.actors.posts import read_post
-from fedify_netlify.activitypub.actors.reactions import drop_reactions, read_reactions
-from fedify_netlify.activitypub.actors.sender import ActorSender
+from fedify_netlify.activitypub.actors.sending.sender import ActorSender
+from fedify_netlify.activitypub.actors.stored.blocks import Blocklist, Entries, party_named
+from fedify_netlify.activitypub.actors.stored.followers import Followers, handle_of
+from fedify_netlify.activitypub.actors.stored.notifications import Notifications
+from fedify_netlify.activitypub.actors.stored.posts import read_post
+from fedify_netlify.activitypub.actors.stored.reactions import drop_reactions, read_reactions
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.kv import KvKey
 from fedify_netlify.core.wire import given, or_missing

@@ -6,9 +6,9 @@ from typing import Any
 
 from fedify_netlify.activitypub.activities import as_list, id_of, types_of
 from fedify_netlify.activitypub.actors.addresses import Addresses
-from fedify_netlify.activitypub.actors.audience import Visibility, addressed
-from fedify_netlify.activitypub.actors.followers import handle_of, web_url
-from fedify_netlify.activitypub.actors.home import Json
+from fedify_netlify.activitypub.actors.stored.audience import Visibility, addressed
+from fedify_netlify.activitypub.actors.stored.followers import handle_of, web_url
+from fedify_netlify.activitypub.actors.stored.home import Json
 from fedify_netlify.activitypub.sanitizing import sanitize_html, words_of
 from fedify_netlify.activitypub.shape import PUBLIC
 from fedify_netlify.text.printing import UNSTORABLE

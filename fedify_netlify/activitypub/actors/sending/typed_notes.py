@@ -3,9 +3,9 @@
 import re
 from html import escape
 
-from fedify_netlify.activitypub.actors.documents import paragraphs
-from fedify_netlify.activitypub.actors.followers import web_url
-from fedify_netlify.activitypub.actors.home import Json
+from fedify_netlify.activitypub.actors.sending.documents import paragraphs
+from fedify_netlify.activitypub.actors.stored.followers import web_url
+from fedify_netlify.activitypub.actors.stored.home import Json
 
 # A link ends before the sentence's punctuation, and keeps a bracket only if it opened it.
 _LINK = re.compile(r"""(https?://(?:[^\s<>"()]|\([^\s<>"()]*\))+(?<![.,;:!?']))""")

@@ -5,7 +5,7 @@ With it, that actor's Undo or Delete costs one read and no search.
 
 from collections.abc import Callable
 
-from fedify_netlify.activitypub.actors.home import Home, digest
+from fedify_netlify.activitypub.actors.stored.home import Home, digest
 from fedify_netlify.core import key_prefixes
 from fedify_netlify.generated.models.actor_records import TiesRecord
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Awaitable, Callable, Sequence
 
 from fedify_netlify.activitypub.activities import actors_of, id_of, origin_of_id, types_of
-from fedify_netlify.activitypub.actors.blocks import Blocks
 from fedify_netlify.activitypub.actors.directory import Directory
-from fedify_netlify.activitypub.actors.fair_share import domain_of
-from fedify_netlify.activitypub.actors.home import Json
-from fedify_netlify.activitypub.actors.rates import ANY_ACTOR
-from fedify_netlify.activitypub.actors.ties import read_ties
+from fedify_netlify.activitypub.actors.receiving.rates import ANY_ACTOR
+from fedify_netlify.activitypub.actors.stored.blocks import Blocks
+from fedify_netlify.activitypub.actors.stored.fair_share import domain_of
+from fedify_netlify.activitypub.actors.stored.home import Json
+from fedify_netlify.activitypub.actors.stored.ties import read_ties
 from fedify_netlify.activitypub.inbox.endpoint import TooManyRequests
 
 

@@ -7,10 +7,10 @@ It notes a pause beside the blocks, which the inbox reads anyway.
 from datetime import timedelta
 
 from fedify_netlify.activitypub.activities import actors_of
-from fedify_netlify.activitypub.actors.blocks import Blocks
 from fedify_netlify.activitypub.actors.directory import Directory
-from fedify_netlify.activitypub.actors.fair_share import domain_of
-from fedify_netlify.activitypub.actors.home import digest
+from fedify_netlify.activitypub.actors.stored.blocks import Blocks
+from fedify_netlify.activitypub.actors.stored.fair_share import domain_of
+from fedify_netlify.activitypub.actors.stored.home import digest
 from fedify_netlify.core import key_prefixes
 from fedify_netlify.errors import FedifyNetlifyError
 from fedify_netlify.generated.models.actor_records import RatesRecord

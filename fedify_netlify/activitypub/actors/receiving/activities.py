@@ -3,22 +3,22 @@
 from typing import Any
 
 from fedify_netlify.activitypub.activities import actors_of, id_of, types_of
-from fedify_netlify.activitypub.actors import quotes
-from fedify_netlify.activitypub.actors.conversations import Conversations
 from fedify_netlify.activitypub.actors.directory import Directory
-from fedify_netlify.activitypub.actors.documents import with_context
-from fedify_netlify.activitypub.actors.followers import (
+from fedify_netlify.activitypub.actors.receiving.conversations import Conversations
+from fedify_netlify.activitypub.actors.sending import quotes
+from fedify_netlify.activitypub.actors.sending.documents import with_context
+from fedify_netlify.activitypub.actors.sending.public_profile import lists_alias
+from fedify_netlify.activitypub.actors.stored.followers import (
     Followers,
     follower_from,
     handle_of,
     inboxes_of,
 )
-from fedify_netlify.activitypub.actors.home import Json
-from fedify_netlify.activitypub.actors.notifications import Match, Notifications
-from fedify_netlify.activitypub.actors.posts import read_post
-from fedify_netlify.activitypub.actors.public_profile import lists_alias
-from fedify_netlify.activitypub.actors.reactions import drop_reactions
-from fedify_netlify.activitypub.actors.ties import forget_ties, read_ties
+from fedify_netlify.activitypub.actors.stored.home import Json
+from fedify_netlify.activitypub.actors.stored.notifications import Match, Notifications
+from fedify_netlify.activitypub.actors.stored.posts import read_post
+from fedify_netlify.activitypub.actors.stored.reactions import drop_reactions
+from fedify_netlify.activitypub.actors.stored.ties import forget_ties, read_ties
 from fedify_netlify.activitypub.delivery.circuits import FailingServer
 from fedify_netlify.activitypub.delivery.outbox import PermanentFailure
 from fedify_netlify.activitypub.inbox.listeners import Effect

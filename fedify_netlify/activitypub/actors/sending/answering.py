@@ -1,24 +1,24 @@
 """An actor's answers: whom they go to, and their place in a thread."""
 
 from fedify_netlify.activitypub.activities import as_list, id_of
-from fedify_netlify.activitypub.actors.audience import Visibility, has_audience, is_public
 from fedify_netlify.activitypub.actors.errors import NotFoundError
-from fedify_netlify.activitypub.actors.home import Json
-from fedify_netlify.activitypub.actors.notes import (
+from fedify_netlify.activitypub.actors.sending.notes import (
     author_members,
     named_in,
     shown_members,
     visibility_of,
 )
-from fedify_netlify.activitypub.actors.notifications import Notifications
-from fedify_netlify.activitypub.actors.posts import has_thread, is_deleted, read_post
-from fedify_netlify.activitypub.actors.reactions import (
+from fedify_netlify.activitypub.actors.sending.sender import ActorSender
+from fedify_netlify.activitypub.actors.stored.audience import Visibility, has_audience, is_public
+from fedify_netlify.activitypub.actors.stored.home import Json
+from fedify_netlify.activitypub.actors.stored.notifications import Notifications
+from fedify_netlify.activitypub.actors.stored.posts import has_thread, is_deleted, read_post
+from fedify_netlify.activitypub.actors.stored.reactions import (
     drop_reactions,
     keep_reaction,
     read_reactions,
     thread_of,
 )
-from fedify_netlify.activitypub.actors.sender import ActorSender
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.actor_records import PostRecord, StoredReaction
 

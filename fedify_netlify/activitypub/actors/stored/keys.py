@@ -3,7 +3,7 @@
 import asyncio
 
 from fedify_netlify.activitypub.actors.errors import ActorKeyError
-from fedify_netlify.activitypub.actors.home import Home
+from fedify_netlify.activitypub.actors.stored.home import Home
 from fedify_netlify.activitypub.errors import InvalidKeyError
 from fedify_netlify.activitypub.signatures.key_pairs import (
     KeyPair,

@@ -7,21 +7,22 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from fedify_netlify.activitypub.activities import origin_of_id
-from fedify_netlify.activitypub.actors import collections, quotes
 from fedify_netlify.activitypub.actors.actor import Actor
 from fedify_netlify.activitypub.actors.addresses import PATHS, Addresses, is_slug
-from fedify_netlify.activitypub.actors.audience import is_public, reaches_followers
 from fedify_netlify.activitypub.actors.directory import Directory
-from fedify_netlify.activitypub.actors.documents import (
+from fedify_netlify.activitypub.actors.errors import AddressChangedError
+from fedify_netlify.activitypub.actors.sending import quotes
+from fedify_netlify.activitypub.actors.sending.documents import (
     ACTIVITY_JSON,
     webfinger_document,
     with_context,
 )
-from fedify_netlify.activitypub.actors.errors import AddressChangedError
-from fedify_netlify.activitypub.actors.followers import web_url
-from fedify_netlify.activitypub.actors.home import Json
-from fedify_netlify.activitypub.actors.negotiation import answer, caching, wanted
-from fedify_netlify.activitypub.actors.posts import (
+from fedify_netlify.activitypub.actors.serving import collections
+from fedify_netlify.activitypub.actors.serving.negotiation import answer, caching, wanted
+from fedify_netlify.activitypub.actors.stored.audience import is_public, reaches_followers
+from fedify_netlify.activitypub.actors.stored.followers import web_url
+from fedify_netlify.activitypub.actors.stored.home import Json
+from fedify_netlify.activitypub.actors.stored.posts import (
     is_deleted,
     may_return_unseen,
     post_of_page,

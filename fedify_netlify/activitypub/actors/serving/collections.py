@@ -7,10 +7,10 @@ from urllib.parse import urlencode
 
 from fedify_netlify.activitypub.activities import origin_of_id
 from fedify_netlify.activitypub.actors.actor import Actor
-from fedify_netlify.activitypub.actors.audience import is_public
-from fedify_netlify.activitypub.actors.documents import wrapping
-from fedify_netlify.activitypub.actors.home import Json, digest
-from fedify_netlify.activitypub.actors.posts import is_deleted, post_of_page
+from fedify_netlify.activitypub.actors.sending.documents import wrapping
+from fedify_netlify.activitypub.actors.stored.audience import is_public
+from fedify_netlify.activitypub.actors.stored.home import Json, digest
+from fedify_netlify.activitypub.actors.stored.posts import is_deleted, post_of_page
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.wire import given
 from fedify_netlify.http.messages import Refusal

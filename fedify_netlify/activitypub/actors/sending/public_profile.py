@@ -4,9 +4,9 @@ from pydantic_core import MISSING
 
 from fedify_netlify.activitypub.activities import as_list, id_of
 from fedify_netlify.activitypub.actors.addresses import Addresses
-from fedify_netlify.activitypub.actors.documents import actor_document, with_context
-from fedify_netlify.activitypub.actors.home import Json, digest
-from fedify_netlify.activitypub.actors.sender import ActorSender
+from fedify_netlify.activitypub.actors.sending.documents import actor_document, with_context
+from fedify_netlify.activitypub.actors.sending.sender import ActorSender
+from fedify_netlify.activitypub.actors.stored.home import Json, digest
 from fedify_netlify.activitypub.shape import PUBLIC
 from fedify_netlify.core.jsontext import stringify
 from fedify_netlify.core.version import VERSION

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from fedify_netlify.activitypub.actors.fair_share import domain_of, fitted
-from fedify_netlify.activitypub.actors.home import Home, digest
+from fedify_netlify.activitypub.actors.stored.fair_share import domain_of, fitted
+from fedify_netlify.activitypub.actors.stored.home import Home, digest
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core import key_prefixes
 from fedify_netlify.generated.models.actor_records import NotificationShard, StoredNotification

@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 from pydantic_core import MISSING
 
-from fedify_netlify.activitypub.actors.audience import is_public
-from fedify_netlify.activitypub.actors.home import PREFIX, Home, Json
+from fedify_netlify.activitypub.actors.stored.audience import is_public
+from fedify_netlify.activitypub.actors.stored.home import PREFIX, Home, Json
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.core.kv import KvKey, epoch_ms
 from fedify_netlify.generated.models.actor_records import PostRecord, SlugRecord

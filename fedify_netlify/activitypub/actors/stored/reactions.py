@@ -5,9 +5,9 @@ from functools import partial
 
 from pydantic_core import MISSING
 
-from fedify_netlify.activitypub.actors.fair_share import fitted
-from fedify_netlify.activitypub.actors.home import PREFIX, Home, digest
-from fedify_netlify.activitypub.actors.ties import edit_ties, read_ties
+from fedify_netlify.activitypub.actors.stored.fair_share import fitted
+from fedify_netlify.activitypub.actors.stored.home import PREFIX, Home, digest
+from fedify_netlify.activitypub.actors.stored.ties import edit_ties, read_ties
 from fedify_netlify.concurrency.loops import read_each
 from fedify_netlify.generated.models.actor_records import (
     ReactionsRecord,

@@ -1,0 +1,1 @@
+"""What a site's actors do with the activities that come in."""

@@ -1,0 +1,1 @@
+"""What an actor does: its posts, answers, follows, profile and blocks."""

@@ -1,0 +1,1 @@
+"""What other servers and browsers fetch of a site's actors."""

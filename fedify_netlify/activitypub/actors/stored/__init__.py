@@ -1,0 +1,1 @@
+"""What an actor keeps in its store, and whom its posts are for."""

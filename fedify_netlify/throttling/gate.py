@@ -125,7 +125,7 @@ class Gate(Stage):
 
     def _is_late(self) -> bool:
         rate = self._line.limit.rate
-        return bool(rate and self._start_at and self._now() > self._start_at + slack_ms(rate))
+        return bool(rate and self._start_at and self._now() >= self._start_at + slack_ms(rate))
 
     async def _take(self, least_lead: int) -> bool:
         line, asked, tries = self._line, self._now(), 0

@@ -933,6 +933,42 @@ SCHEDULES = [
         circuit_breaker=True,
         is_swept=True,
     ),
+    Schedule(
+        sends=(
+            Send(
+                producer="python 1",
+                key=None,
+                behaviours=("map",),
+                at=5,
+                is_limited=True,
+                tenant="y",
+                children=(
+                    "take two steps",
+                    "always fail",
+                    "always fail",
+                    "take two steps",
+                    "take two steps",
+                    "take two steps",
+                    "take two steps",
+                    "take two steps",
+                    "fail once",
+                    "take two steps",
+                    "take two steps",
+                    "always fail",
+                ),
+                children_are_limited=True,
+            ),
+        ),
+        seed=122595,
+        workers=3,
+        max_retries=3,
+        gap_timeout=3600,
+        servers=((), ()),
+        circuit_breaker=True,
+        is_swept=True,
+        rate="1/s",
+        concurrency=1,
+    ),
 ]
 
 

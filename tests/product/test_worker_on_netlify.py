@@ -13,6 +13,7 @@ from standardwebhooks import Webhook
 
 from tests.scenarios.stage import NetlifyStage, write_project
 from tests.scenarios.suite import Case
+from tests.support.messages import task_message
 from tests.support.netlify import WORKER_SECRET, NetlifyServers, link_node_modules
 from tests.support.processes import free_port, stop, wait_for_port, wait_until
 from tests.support.worker import WorkerProcess, export_remote_functions
@@ -60,30 +61,6 @@ def test_the_standards_library_accepts_the_functions_signature(stage):
     assert Webhook(WORKER_SECRET).verify(body, headers)["eventData"] == {"message": message}
     assert stage.servers.environ["AWL_API_KEY"].encode() not in body
     assert stage.waiting() == []
-
-
-@pytest.mark.fault("D11")
-@pytest.mark.parametrize(
-    ("queue", "variables", "sent"),
-    [
-        ("preview", {}, "postgres://branch"),
-        ("preview", {"NETLIFY_DB_DRIVER": ""}, None),
-        ("preview", {"NETLIFY_BRANCH": "production"}, None),
-        ("main", {"CONTEXT": "production"}, None),
-    ],
-)
-def test_a_worker_is_told_only_of_a_previews_own_database(stage, queue, variables, sent):
-    case = Case(stage)
-    preview = {"CONTEXT": "deploy-preview", "NETLIFY_BRANCH": "topic"}
-    preview |= {"NETLIFY_DB_URL": "postgres://branch", "NETLIFY_DB_DRIVER": "serverless"}
-    stage.servers.set_environ(**preview | variables)
-    try:
-        with stand_in(stage, 200, b'{"verdict":"done"}') as calls:
-            case.send({"message": case.step("a")}, queue=queue)
-            stage.settle()
-    finally:
-        stage.servers.set_environ(**dict.fromkeys(preview, "") | {"CONTEXT": "production"})
-    assert [json.loads(body).get("databaseUrl") for body, _ in calls] == [sent]
 
 
 @pytest.mark.parametrize(("status", "page"), [(200, b"<html>"), (200, b"{}"), (502, b"")])
@@ -195,3 +172,28 @@ def test_the_command_does_not_start_without_a_secret(stage):
     )
     assert result.returncode == 1
     assert result.stderr.startswith("error: Set FEDIFY_NETLIFY_WORKER_SECRET")
+
+
+@pytest.mark.fault("D11")
+@pytest.mark.parametrize(
+    ("queue", "variables", "sent"),
+    [
+        ("preview", {}, "postgres://branch"),
+        ("preview", {"NETLIFY_DB_DRIVER": ""}, None),
+        ("preview", {"NETLIFY_BRANCH": "production"}, None),
+        ("main", {"CONTEXT": "production"}, None),
+    ],
+)
+def test_a_worker_is_told_only_of_a_previews_own_database(stage, queue, variables, sent):
+    """Last, and with no `settle`: in a preview the router starts a scheduler that lingers."""
+    client = stage.site.queues[queue].client
+    preview = {"CONTEXT": "deploy-preview", "NETLIFY_BRANCH": "topic"}
+    preview |= {"NETLIFY_DB_URL": "postgres://branch", "NETLIFY_DB_DRIVER": "serverless"}
+    stage.servers.set_environ(**preview | variables)
+    try:
+        with stand_in(stage, 200, b'{"verdict":"done"}') as calls:
+            client.send(f"scenario:{queue}", {"message": task_message("t")})
+            wait_until(lambda: calls, "the worker's call")
+    finally:
+        stage.servers.set_environ(**dict.fromkeys(preview, "") | {"CONTEXT": "production"})
+    assert [json.loads(body).get("databaseUrl") for body, _ in calls] == [sent]

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 from uv import find_uv_bin
 
+from fedify_netlify.export.packing import size
 from tests.function import servers
 from tests.projects.hosts import as_built, bundle_of, copy_project, under_dev
 from tests.support import sentry as mock
@@ -117,3 +118,9 @@ def test_each_function_has_its_own_packages_of_the_lock(project):
     assert "sentry_sdk" in app & queue
     assert not (app | queue) & {"cryptography", "iniconfig", "py_rattler", "uv", "uvicorn"}
     assert not list((project / ".fedify-netlify").rglob(".env"))
+
+
+def test_the_size_that_build_goes_by_counts_every_file_of_a_function(project):
+    """Pillow's libraries are in a folder that is named after no module."""
+    [libraries] = (project / ".fedify-netlify").rglob("pillow.libs")
+    assert size.measure(libraries.parent).keys() == {p.name for p in libraries.parent.iterdir()}

@@ -37,9 +37,7 @@ def measure(folder: Path) -> Sizes:
     for above, _, names in os.walk(folder):
         start = Path(above).relative_to(folder).parts
         for name in names:
-            # A wheel keeps the libraries that it links to in a folder beside the package.
-            part = (*start, name)[0].removesuffix(".libs")
-            files = kinds.setdefault((part, os.path.splitext(name)[1]), {})
+            files = kinds.setdefault(((*start, name)[0], os.path.splitext(name)[1]), {})
             files["/".join([*start, name])] = os.path.getsize(os.path.join(above, name))
     zipped: Counter[str] = Counter()
     unzipped: Counter[str] = Counter()

@@ -210,6 +210,19 @@ def test_sqlite_is_refused_where_rows_would_be_lost_or_have_no_table(
     assert not list(project.rglob("db.sqlite3"))
 
 
+def test_a_site_with_only_tasks_is_warned_of_sqlite(project, monkeypatch, tmp_path):
+    (tmp_path / "fedify-netlify.yaml").write_text("version: 1\ndjango: {settings: fallback}")
+    database = {"ENGINE": "django.db.backends.sqlite3", "NAME": "db.sqlite3"}
+    settings = project / PACK_FOLDER / "app/fallback.py"
+    settings.write_text(f"DATABASES = {{'default': {database}}}\nINSTALLED_APPS = ['notes']\n")
+    monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "fallback")
+    monkeypatch.setenv("NETLIFY", "true")
+    said = []
+    migrate(load(tmp_path), project / PACK_FOLDER, asked=False, say=said.append)
+    settings.unlink()
+    assert "warning: The models of notes would have no tables" in "".join(said)
+
+
 def test_a_build_that_is_not_netlifys_migrates_only_if_asked(server, migrated):
     database = new_database(server, "mine")
     assert "`--migrate` runs them" in migrated(NETLIFY="", NETLIFY_DB_URL=database)

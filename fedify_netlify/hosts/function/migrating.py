@@ -14,16 +14,20 @@ from fedify_netlify.errors import ConfigError
 from fedify_netlify.hosts.function.child import as_in_a_function
 from fedify_netlify.text.secrets import describe_error
 
+_NO_SERVER = ("unknown", "sqlite")
 
-def main() -> None:
+
+def main(migrates: bool) -> None:
     with as_in_a_function():
         try:
             site = Runtime().site
             set_up_django(site.config, site.root)
-            _migrate(import_module("django.db").connection, site.root)
+            (_migrate if migrates else _warn)(import_module("django.db").connection, site.root)
             status = 0
         except Exception as error:
-            print(error if isinstance(error, ConfigError) else describe_error(error, None))
+            # Settings that only a function can load have had their warning.
+            if migrates:
+                print(error if isinstance(error, ConfigError) else describe_error(error, None))
             status = 1
     sys.stdout.flush()
     # Threads that the user's code has left must not keep the build.
@@ -39,25 +43,34 @@ def _migrate(connection: Any, root: Path) -> None:
                 "database than its own branch, which is at NETLIFY_DB_URL."
             )
             return
-    elif connection.vendor in ("unknown", "sqlite"):
-        _judge_without_server(connection, root)
+    elif connection.vendor in _NO_SERVER:
+        if warning := _judge_without_server(connection, root):
+            print("warning:", warning)
         return
     import_module("django.core.management").call_command("migrate", interactive=False)
 
 
-def _judge_without_server(connection: Any, root: Path) -> None:
+def _warn(connection: Any, root: Path) -> None:
+    """It refuses nothing, since a build that does not migrate need not know the database."""
+    try:
+        if connection.vendor in _NO_SERVER:
+            _judge_without_server(connection, root)
+    except ConfigError as error:
+        print(f"warning: {error} All is well if only the site's functions have its address.")
+
+
+def _judge_without_server(connection: Any, root: Path) -> str | None:
     """Refuses a site that would lose its rows, or have no table for its own models.
 
     Django's own apps are often installed and never used, so their tables alone are no reason.
     """
     migrations = import_module("django.db.migrations.loader").MigrationLoader(None).disk_migrations
     if not migrations:
-        return
+        return None
     file = _sqlite_file(connection, root)
     is_read_only = file is not None and file.is_relative_to(root)
     if file and is_read_only and file.is_file():
-        print(f"warning: the database is the packed {file.name}, so a function can only read it.")
-        return
+        return f"the database is the packed {file.name}, so a function can only read it."
     lack = "the settings name no database server in this build"
     remedy = "Run `npm install @netlify/database` and read NETLIFY_DB_URL, or name another server."
     if file and not is_read_only:
@@ -70,7 +83,7 @@ def _judge_without_server(connection: Any, root: Path) -> None:
         raise ConfigError(
             f"The models of {', '.join(sorted(own))} would have no tables, as {lack}. {remedy}"
         )
-    print(f"warning: no migrations ran, as {lack}. What needs a table, as the admin does, fails.")
+    return f"no migrations ran, as {lack}. What needs a table, as the admin does, fails."
 
 
 def _sqlite_file(connection: Any, root: Path) -> Path | None:

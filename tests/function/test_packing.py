@@ -14,6 +14,7 @@ from fedify_netlify.config import packed as packed_config
 from fedify_netlify.export import ExportError
 from fedify_netlify.export.netlify_toml import NetlifyToml
 from fedify_netlify.export.packing import BuildError, size, syntax
+from fedify_netlify.export.packing.package_data import MOST_BYTES, add_package_data
 from fedify_netlify.export.packing.sources import collect_sources, conventional_data, unpacked_data
 from tests.support.node import CHECKOUT
 
@@ -234,6 +235,53 @@ def test_what_frameworks_find_by_convention_is_packed(tmp_path):
     sources = collect(tmp_path, ["shop"], [])
     patterns = conventional_data(tmp_path, sources, has_framework=True)
     assert packed(tmp_path, *patterns, module="shop") == sorted(found + code)
+
+
+def with_data(root, *modules, django=False):
+    sources = collect(root, modules, [])
+    add_package_data(root, sources, modules[:1], django=django)
+    data = sorted(str(file) for file in sources.files if file.suffix != ".py")
+    return data, sorted(map(str, sources.withheld))
+
+
+@pytest.mark.fault("D8")
+@pytest.mark.parametrize("module", ["shop/__init__.py", "shop/main.py", "src/shop/__init__.py"])
+def test_a_package_is_packed_with_its_data(tmp_path, module):
+    data = ["keep.tmp", "prices.json", "sql/a/b.sql", "static/a.css"]
+    private = ["client_secret.json", "dev.sqlite3", "key.pem", "prod.env"]
+    others = [".DS_Store", "a.tmp", "cache/keep.tmp", "old.csv", "tests/a.json", "../beside.txt"]
+    folder = Path(module).parent
+    write(tmp_path, {".git/HEAD": "", ".gitignore": "*.tmp\n!\ncache/\n"})
+    root = write(tmp_path / "site", {module: "", ".gitignore": "!keep.tmp"})
+    write(root / folder, dict.fromkeys([*data, *private, *others], ""))
+    write(root / folder, {".gitignore": "/old.csv", "key.pem": PEM})
+    assert with_data(root, "shop") == tuple([f"{folder}/{n}" for n in x] for x in (data, private))
+
+
+def test_large_data_stays_out_by_whole_folders(tmp_path):
+    files = ["shop/__init__.py", "shop/a.json", "shop/models/a.bin", "shop/models/a.json"]
+    os.truncate(write(tmp_path, dict.fromkeys(files, "1")) / "shop/models/a.bin", MOST_BYTES)
+    assert with_data(tmp_path, "shop") == (["shop/a.json"], ["shop/models"])
+
+
+def test_djangos_static_files_and_uploads_are_no_data(tmp_path):
+    files = ["shop/__init__.py", "shop/a.json", "shop/static/a.css", "shop/media/a.png"]
+    # The settings name this folder, which is not a package for having a script in it.
+    write(tmp_path, dict.fromkeys([*files, "uploads/a.py", "uploads/a.png"], ""))
+    assert with_data(tmp_path, "shop", "uploads", django=True) == (["shop/a.json"], [])
+
+
+def test_a_linked_package_brings_its_data_and_no_link_of_its_own(tmp_path):
+    write(tmp_path, dict.fromkeys(["site/app.py", "shared/a.py", "shared/a.txt", "far.txt"], ""))
+    (tmp_path / "site/shared").symlink_to(tmp_path / "shared")
+    (tmp_path / "shared/far.txt").symlink_to(tmp_path / "far.txt")
+    assert with_data(tmp_path / "site", "shared") == (["shared/a.txt"], ["shared/far.txt"])
+
+
+def test_the_static_folder_that_starlette_serves_is_packed(tmp_path):
+    write(tmp_path, {"app.py": "StaticFiles(directory='static')", "static/a.css": ""})
+    sources = collect(tmp_path, ["app"], [])
+    assert conventional_data(tmp_path, sources, has_framework=True) == ["static"]
 
 
 def test_a_pack_over_the_unzipped_limit_is_refused(tmp_path):

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Protocol
@@ -17,6 +18,7 @@ from fedify_netlify.config.apps import site_apps
 from fedify_netlify.core.wire import given
 from fedify_netlify.export.packing import app_folder, needs, queue_folder
 from fedify_netlify.export.packing.cache import Cache, Layer
+from fedify_netlify.export.packing.package_data import add_package_data
 from fedify_netlify.export.packing.projects import add_project_file, own_file, own_package
 from fedify_netlify.export.packing.reach import Entry, reaches
 from fedify_netlify.export.packing.requirements import MARKERS, Requirements, package_name
@@ -84,7 +86,7 @@ class Functions:
             self.wanted.drop_programs(self.own, self.sources.imports)
             self._tools = _needed_by_commands()
 
-    def shares(self, packages: Layer, cache: Cache) -> dict[str, set[str]]:
+    def shares(self, packages: Layer, kept: Cache) -> dict[str, set[str]]:
         """The files and folders of the layer that each carries."""
 
         def imports_of(entries: set[str]) -> Imports:
@@ -93,7 +95,7 @@ class Functions:
                 imports = LayerImports(files=self.imports_of(installed, entries))
                 (target / "imports.json").write_text(json.dumps(imports.to_wire()))
 
-            entry = cache.entry("imports", (str(packages.folder), sorted(entries)), fill)
+            entry = kept.entry("imports", (str(packages.folder), sorted(entries)), fill)
             return LayerImports.from_wire(json.loads((entry / "imports.json").read_bytes())).files
 
         found = {package_name(p.name): p for p in distributions(path=[str(packages.folder)])}
@@ -172,15 +174,17 @@ def _sources(
     entries: Mapping[str, Entry],
     toolchain: Reader,
 ) -> Sources:
-    modules = [module for entry in entries.values() for module in entry.modules]
+    starts = [module for entry in entries.values() for module in entry.modules]
+    modules, read = [*starts], cache(toolchain.read_file)
     patterns = [*given(python.include, ())]
     patterns += (pattern for each in consumers.values() for pattern in given(each.include, ()))
     if django := given(site.config.django, None):
-        modules += django_modules(site.root, django.settings, toolchain.read_file)
-    sources = collect_sources(site.root, modules, patterns, toolchain.read_file)
+        modules += django_modules(site.root, django.settings, read)
+    sources = collect_sources(site.root, modules, patterns, read)
     has_framework = bool(django or given(site.config.apps, {}))
     if data := conventional_data(site.root, sources, has_framework=has_framework):
-        return collect_sources(site.root, modules, [*patterns, *data], toolchain.read_file)
+        sources = collect_sources(site.root, modules, [*patterns, *data], read)
+    add_package_data(site.root, sources, starts, django=bool(django))
     return sources
 
 

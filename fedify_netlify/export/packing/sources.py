@@ -29,7 +29,7 @@ class Sources:
 
     files: set[Path] = field(default_factory=set)
     withheld: dict[Path, str] = field(default_factory=dict)
-    """What `include` matched and must not be packed, with the reason."""
+    """What `include` matched or a package holds, and is not packed, with the reason."""
     imports: set[str] = field(default_factory=set)
     """The top-level modules that the files import."""
     code: dict[Path, list[Code]] = field(default_factory=dict)
@@ -115,7 +115,7 @@ def is_test(file: PurePath) -> bool:
 
 def conventional_data(root: Path, sources: Sources, *, has_framework: bool) -> list[str]:
     """As patterns: what gettext, Flask and Django find by themselves, so that no code names it."""
-    files = list(_visible_files(root))
+    files = list(visible_files(root))
     found = [file for file in files if file.match("LC_MESSAGES/*.mo")]
     if has_framework:
         found += [file for file in files if file.name == "staticfiles.json"]
@@ -126,17 +126,18 @@ def conventional_data(root: Path, sources: Sources, *, has_framework: bool) -> l
             for name in _FOLDERS_OF_FRAMEWORKS
             if "tests" not in place.parts
         ]
-        # Flask serves this one itself. Django's are collected, and Netlify serves those.
+        # Flask and Starlette serve these themselves. Django's are collected for Netlify to serve.
         folders += (
-            root / file.parent / "static"
+            root / place / "static"
             for file, parts in sorted(sources.code.items())
-            if "Flask" in parts[0].may_call and not is_test(file)
+            for name, place in (("Flask", file.parent), ("StaticFiles", Path()))
+            if name in parts[0].may_call and not is_test(file)
         )
         found += [folder for folder in folders if next(_walk(folder), None)]
     return [glob.escape(path.relative_to(root).as_posix()) for path in found]
 
 
-def _visible_files(root: Path) -> Iterator[Path]:
+def visible_files(root: Path) -> Iterator[Path]:
     for folder, inner, names in os.walk(root):
         inner[:] = [n for n in inner if not (n.startswith(".") or _is_foreign(Path(folder, n)))]
         yield from filter(Path.is_file, (Path(folder, name) for name in names))
@@ -160,9 +161,11 @@ def unpacked_data(root: Path, sources: Sources) -> list[str]:
 
 
 def _is_data(root: Path, place: Path) -> bool:
-    """The YAML is packed in another form, and a secret never is."""
+    """The YAML is packed in another form, and a secret never is. Nor should Django's rows be."""
     path = root / place
-    is_excepted = path.name == FILE_NAME or secret_by_name(place) or _is_foreign(path)
+    is_excepted = (
+        path.name in (FILE_NAME, "db.sqlite3") or secret_by_name(place) or _is_foreign(path)
+    )
     return not is_excepted and os.path.exists(path)
 
 

@@ -113,7 +113,7 @@ def _join(site: "Site", command: list[str]) -> int | None:
     if (environ := session.running_environ(site.root / session.DIRECTORY)) is None:
         return None
     note(f"Using the platform that is running at {environ.get('URL')}. Events are logged there.")
-    with dotenv_of(site.root), environment.local_environment(environ):
+    with dotenv_of(site.root), environment.local_environment(environ, site.root):
         # This terminal's variables may give the stores other addresses.
         environment.refuse_outside_queue_state(site)
         _warn_of_outside_services(site)

@@ -13,6 +13,7 @@ from fedify_netlify.text.saved import decode_saved
 FILE_NAME = ".env"
 
 Variables = dict[str, str]
+Choose = Callable[[Variables], Variables]
 
 
 def unset_variables(root: Path) -> dict[str, str]:
@@ -20,8 +21,13 @@ def unset_variables(root: Path) -> dict[str, str]:
 
     Under `dev` there are none: it has read the file, and taken a real site's credentials out.
     """
+    variables = {} if LOCAL_URL_VARIABLE in os.environ else file_variables(root)
+    return {name: value for name, value in variables.items() if name not in os.environ}
+
+
+def file_variables(root: Path) -> Variables:
     # A virtual environment may have that name too.
-    if LOCAL_URL_VARIABLE in os.environ or not (file := root / FILE_NAME).is_file():
+    if not (file := root / FILE_NAME).is_file():
         return {}
     from dotenv.main import DotEnv
 
@@ -33,11 +39,11 @@ def unset_variables(root: Path) -> dict[str, str]:
         raise ConfigError(f"{file} is not text: it holds a zero byte.")
     # `dotenv_values` would fill in ${NAME} from the file before the environment.
     values = DotEnv(None, io.StringIO(text), override=False).dict().items()
-    return {name: value for name, value in values if value is not None and name not in os.environ}
+    return {name: value for name, value in values if value is not None}
 
 
 @contextmanager
-def dotenv_of(root: Path, choose: Callable[[Variables], Variables] = dict) -> Iterator[None]:
+def dotenv_of(root: Path, choose: Choose = dict) -> Iterator[None]:
     os.environ.update(added := choose(unset_variables(root)))
     try:
         yield

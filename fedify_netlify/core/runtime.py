@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 Setting = str | Callable[[], str]
 # Set by the local platform. It outranks a real site's address and keys, wherever they are given.
 LOCAL_URL_VARIABLE = "FEDIFY_NETLIFY_LOCAL_URL"
+# So do these, since code that loads .env may put a real site's back under the usual names.
+LOCAL_KEY_VARIABLE = "FEDIFY_NETLIFY_LOCAL_KEY"
+LOCAL_BLOBS_VARIABLE = "FEDIFY_NETLIFY_LOCAL_BLOBS"
+# The hosts of a real site's databases, which no store may then reach.
+LIVE_DATABASES_VARIABLE = "FEDIFY_NETLIFY_LIVE_DATABASES"
 
 # Set by `dev`: a file that says how many milliseconds its clock is ahead.
 LOCAL_CLOCK_VARIABLE = "FEDIFY_NETLIFY_LOCAL_CLOCK"

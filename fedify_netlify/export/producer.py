@@ -23,7 +23,7 @@ from fedify_netlify.backends.netlify.settings import is_noted, is_swept, netlify
 from fedify_netlify.config import Site
 from fedify_netlify.core.durations import milliseconds, parse_duration
 from fedify_netlify.core.kv import OWN_PREFIX, SHARED_ORDERING_PREFIX
-from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE
+from fedify_netlify.core.runtime import LOCAL_KEY_VARIABLE, LOCAL_URL_VARIABLE
 from fedify_netlify.core.wire import given
 from fedify_netlify.durable import id_holders
 from fedify_netlify.durable.notes import BOOKING_MARK, GRACE_MS, NOTE_PREFIX, OWN_STORE
@@ -130,6 +130,7 @@ def _shared_modules(site: Site, queues: dict[str, NetlifyQueueConfig]) -> dict[s
             own_store=notes.arguments,
             note_prefix=literal(NOTE_PREFIX),
             local_url=LOCAL_URL_VARIABLE,
+            local_key=LOCAL_KEY_VARIABLE,
             max_delay=milliseconds(limits.MAX_DELAY),
             max_long_bytes=long_tasks.MAX_ENVELOPE_BYTES,
             max_priority=limits.MAX_PRIORITY,

@@ -40,7 +40,7 @@ def test_dev_refuses_a_task_that_only_the_app_imports(project):
 def test_the_platform_reads_dotenv_but_for_a_real_sites_variables(project):
     with LocalPlatform(load(project.root)):
         assert (os.environ["GREETING"], os.environ["WHO"]) == ("hello the shell", "the shell")
-        assert not {"NETLIFY_AUTH_TOKEN", "NETLIFY_DB_URL"} & os.environ.keys()
+        assert os.environ["NETLIFY_AUTH_TOKEN"] == os.environ["NETLIFY_DB_URL"] == ""
         # Nor does a command under `dev` read them back in.
         assert "Set NETLIFY_DB_URL" in project.run("kv", "get", "a").err
     assert not {"GREETING", "NETLIFY_AUTH_TOKEN"} & os.environ.keys()

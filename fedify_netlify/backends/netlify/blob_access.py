@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic_core import MISSING
 
 from fedify_netlify.core.jsontext import parse
-from fedify_netlify.core.runtime import LOCAL_URL_VARIABLE, Runtime
+from fedify_netlify.core.runtime import LOCAL_BLOBS_VARIABLE, LOCAL_URL_VARIABLE, Runtime
 from fedify_netlify.core.wire import given, or_missing
 from fedify_netlify.errors import MissingCredentialsError, StoredFormatError
 from fedify_netlify.generated.calls import Answer, HttpCall, segment
@@ -81,7 +81,7 @@ def find_access(
     local = environ.get(LOCAL_URL_VARIABLE)
     if local and local not in (explicit.api_url, explicit.edge_url):
         explicit = _without_credentials(given(explicit.deploy_id, None))
-    encoded = environ.get("NETLIFY_BLOBS_CONTEXT", "").strip()
+    encoded = environ.get(LOCAL_BLOBS_VARIABLE) or environ.get("NETLIFY_BLOBS_CONTEXT", "").strip()
     self_sufficient = explicit.site_id is not MISSING and explicit.token is not MISSING
     found = _decode_context(encoded) if encoded and not self_sufficient else explicit
     site_id = given(explicit.site_id, given(found.site_id, environ.get("NETLIFY_SITE_ID", "")))

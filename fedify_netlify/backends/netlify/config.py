@@ -25,6 +25,7 @@ from fedify_netlify.backends.netlify.settings import (
     left_out_types,
     takes_event,
 )
+from fedify_netlify.core.runtime import LOCAL_BLOBS_VARIABLE
 from fedify_netlify.core.wire import given
 from fedify_netlify.generated.models.config import (
     BlobsStoreConfig,
@@ -81,7 +82,13 @@ class BlobsTraits(StoreTraits[BlobsStoreConfig]):
 def blobs_in_producer(
     name: str, region: str | None = None, *, is_shared: bool = False
 ) -> ProducerStore:
-    module = render(__package__, "blobs.mts.template", mark=MARK, key_bytes=limits.MAX_KEY_BYTES)
+    module = render(
+        __package__,
+        "blobs.mts.template",
+        mark=MARK,
+        key_bytes=limits.MAX_KEY_BYTES,
+        local_blobs=LOCAL_BLOBS_VARIABLE,
+    )
     options = {key: value for key, value in (("region", region), ("shared", is_shared)) if value}
     arguments = ", ".join(literal(value) for value in (name, options) if value)
     return ProducerStore("blobs.mts", module, "blobsStore", arguments)

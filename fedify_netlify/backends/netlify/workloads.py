@@ -19,6 +19,7 @@ from fedify_netlify.core.previews import preview_url
 from fedify_netlify.core.queue import checked_delay
 from fedify_netlify.core.runtime import (
     LOCAL_CLOCK_HEADER,
+    LOCAL_KEY_VARIABLE,
     LOCAL_URL_VARIABLE,
     Runtime,
     Setting,
@@ -220,7 +221,7 @@ class AsyncWorkloadsClient:
 
     def _key(self) -> str:
         environ = self.runtime.environ
-        if not environ.get(LOCAL_URL_VARIABLE) and (key := resolve(self._api_key)):
+        if key := environ.get(LOCAL_KEY_VARIABLE) or resolve(self._api_key):
             return _checked_key(key.strip(), "api_key")
         # During a rotation, the key with the highest number is the current one.
         numbered = [

@@ -7,6 +7,7 @@ from fedify_netlify.backends.postgres import rows
 from fedify_netlify.backends.postgres.rows import array_literal, expiry_parameters
 from fedify_netlify.backends.postgres.statements import PAGE_ROWS, PURGE_ROWS, Statements
 from fedify_netlify.concurrency.loops import PerLoop, detach
+from fedify_netlify.core.addresses import outside_hosts
 from fedify_netlify.core.atomic import AtomicKvStore, TextSwap, TextWrite
 from fedify_netlify.core.kv import (
     SHARED_ORDERING_PREFIX,
@@ -19,7 +20,13 @@ from fedify_netlify.core.kv import (
     starts_with,
     value_text,
 )
-from fedify_netlify.core.runtime import Runtime, Setting, resolve
+from fedify_netlify.core.runtime import (
+    LIVE_DATABASES_VARIABLE,
+    LOCAL_URL_VARIABLE,
+    Runtime,
+    Setting,
+    resolve,
+)
 from fedify_netlify.errors import ConfigError, FedifyNetlifyError, MissingCredentialsError
 from fedify_netlify.ordering.ledger import PARKED_PREFIX, RECORD_PREFIX
 from fedify_netlify.text.logs import get_logger
@@ -237,6 +244,17 @@ class PostgresKvStore(AtomicKvStore):
         )
 
     def _address(self) -> str:
+        address, environ = self._given_address(), self._runtime.environ
+        if environ.get(LOCAL_URL_VARIABLE):
+            live = outside_hosts(environ.get("NETLIFY_DB_URL", ""))
+            if outside_hosts(address) & {*live, *environ.get(LIVE_DATABASES_VARIABLE, "").split()}:
+                raise MissingCredentialsError(
+                    "The PostgreSQL store's address is a real site's, which local work never "
+                    "reaches. Give it a database on this machine."
+                )
+        return address
+
+    def _given_address(self) -> str:
         if self._url is None:
             return self._runtime.require(
                 "NETLIFY_DB_URL", "it is the PostgreSQL store's address, unless `url` gives one"

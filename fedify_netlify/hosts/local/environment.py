@@ -1,20 +1,28 @@
 """Points a process at the local platform, and takes a real site's credentials out of its reach."""
 
 import base64
-import ipaddress
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from urllib.parse import unquote
+from functools import partial
+from pathlib import Path
 
 from fedify_netlify.backend_api.settings import setting, store_references
 from fedify_netlify.backend_api.traits import store_traits
 from fedify_netlify.backends.netlify.settings import netlify_queues
 from fedify_netlify.config import Site
+from fedify_netlify.config.dotenv import Choose, file_variables
 from fedify_netlify.config.loading import CONFIG_VARIABLE
+from fedify_netlify.core.addresses import is_local, is_local_host, outside_hosts
 from fedify_netlify.core.jsontext import stringify
-from fedify_netlify.core.runtime import LOCAL_CLOCK_VARIABLE, LOCAL_URL_VARIABLE
+from fedify_netlify.core.runtime import (
+    LIVE_DATABASES_VARIABLE,
+    LOCAL_BLOBS_VARIABLE,
+    LOCAL_CLOCK_VARIABLE,
+    LOCAL_KEY_VARIABLE,
+    LOCAL_URL_VARIABLE,
+)
 from fedify_netlify.errors import ConfigError, MissingCredentialsError
 from fedify_netlify.generated.models.blobs import BlobsContext
 
@@ -32,8 +40,6 @@ _DATABASE = re.compile(r"NETLIFY_(DB|DATABASE)_URL.*")
 _CREDENTIAL = re.compile(r"NETLIFY_.*(TOKEN|CONTEXT)|AWL_API_KEY.*")
 _SHORTEST_CREDENTIAL = 16
 _DATABASE_ADDRESS = re.compile(r"^\s*postgres(ql)?://|\bhost\s*=")
-_URL_HOSTS = re.compile(r"\w+://(?:[^/?]*@)?([^/?]*)")
-_NAMED_HOSTS = re.compile(r"(?:^|[\s?&])(?:host|hostaddr|service)\s*=\s*'?([^\s&']*)")
 
 
 def local_variables(site: Site | None, url: str, api_key: str, token: str) -> dict[str, str]:
@@ -46,11 +52,11 @@ def local_variables(site: Site | None, url: str, api_key: str, token: str) -> di
         deploy_id=DEPLOY_ID,
         primary_region="us-east-2",
     )
+    blobs = base64.b64encode(stringify(context).encode()).decode()
     variables = {
-        "URL": url,
-        LOCAL_URL_VARIABLE: url,
-        "AWL_API_KEY": api_key,
-        "NETLIFY_BLOBS_CONTEXT": base64.b64encode(stringify(context).encode()).decode(),
+        **dict.fromkeys(("URL", LOCAL_URL_VARIABLE), url),
+        **dict.fromkeys(("AWL_API_KEY", LOCAL_KEY_VARIABLE), api_key),
+        **dict.fromkeys(("NETLIFY_BLOBS_CONTEXT", LOCAL_BLOBS_VARIABLE), blobs),
     }
     # With no context at all, a production-only queue can be tried here too.
     if all("dev" in queue.contexts for queue in netlify_queues(site).values()):
@@ -64,16 +70,18 @@ def without_a_real_site(environ: Mapping[str, str]) -> dict[str, str]:
     """A variable that copies a site's credential or its database's host goes with the original."""
     copied = [value for name, value in environ.items() if _CREDENTIAL.fullmatch(name)]
     copied = [value for value in copied if len(value) >= _SHORTEST_CREDENTIAL]
-    for name in filter(_DATABASE.fullmatch, environ):
-        # A pooled address and a direct one differ only in this.
-        hosts = (_host_name(host).replace("-pooler.", ".") for host in _hosts(environ[name]))
-        copied += [host for host in hosts if not _is_local_host(host)]
+    copied += _live_databases(environ)
     return {
         name: value
         for name, value in environ.items()
         if (not _OF_A_SITE.fullmatch(name) or (name == _DATABASE_VARIABLE and is_local(value)))
         and not any(_names(value, secret) for secret in copied)
     }
+
+
+def _live_databases(environ: Mapping[str, str]) -> list[str]:
+    names = filter(_DATABASE.fullmatch, environ)
+    return [host for name in names for host in sorted(outside_hosts(environ[name]))]
 
 
 def _names(value: str, secret: str) -> bool:
@@ -93,13 +101,26 @@ def without_outside_stores(variables: dict[str, str]) -> dict[str, str]:
         if name in allowed
         and not name.startswith("CLOUDFLARE_")
         and (not _DATABASE_ADDRESS.search(value) or is_local(value))
-        and (name != "PGHOST" or _is_local_host(value))
+        and (name != "PGHOST" or is_local_host(value))
     }
 
 
-def changes(environ: Mapping[str, str], local: Mapping[str, str]) -> dict[str, str | None]:
-    """What makes `environ` local. None removes a variable."""
+def changes(
+    environ: Mapping[str, str], local: Mapping[str, str], dotenv: Mapping[str, str], choose: Choose
+) -> dict[str, str | None]:
+    """What makes `environ` local. None removes a variable.
+
+    What must not come from .env is left empty, since code that loads the file fills each gap.
+    """
     changed: dict[str, str | None] = dict.fromkeys(environ.keys() - without_a_real_site(environ))
+    allowed = without_a_real_site({**environ, **dotenv}).keys() & choose(dict(dotenv))
+    for name in dotenv.keys() - allowed:
+        is_harmless = _OF_A_SITE.fullmatch(name) and not name.startswith(("NETLIFY_", "AWL_API"))
+        if not is_harmless and (name in changed or environ.get(name) in (None, dotenv[name])):
+            changed[name] = ""
+    known = environ.get(LIVE_DATABASES_VARIABLE, "").split()
+    if live := [*known, *_live_databases(environ), *_live_databases(dotenv)]:
+        changed[LIVE_DATABASES_VARIABLE] = " ".join(live)
     if any(name.lower() in ("http_proxy", "all_proxy") for name in environ):
         exempt = environ.get("no_proxy") or environ.get("NO_PROXY")
         if exempt != "*":
@@ -108,20 +129,20 @@ def changes(environ: Mapping[str, str], local: Mapping[str, str]) -> dict[str, s
 
 
 @contextmanager
-def local_environment(local: Mapping[str, str]) -> Iterator[None]:
-    """Changes the process's own variables, so that its children are local as well."""
-    changed = changes(os.environ, local)
+def local_environment(
+    local: Mapping[str, str], root: Path | None, choose: Choose = dict
+) -> Iterator[Callable[[], None]]:
+    """Changes the process's own variables, so that its children are local as well.
+
+    It gives a function that does so again, for after code that may have loaded .env over them.
+    """
+    changed = changes(os.environ, local, file_variables(root) if root else {}, choose)
     before = {name: os.environ.get(name) for name in changed}
     _apply(changed)
     try:
-        yield
+        yield partial(_apply, changed)
     finally:
         _apply(before)
-
-
-def is_local(address: str) -> bool:
-    """Whether a URL or a PostgreSQL connection string names only this machine."""
-    return all(map(_is_local_host, _hosts(address) or [os.environ.get("PGHOST") or "localhost"]))
 
 
 def outside_services(site: Site) -> list[str]:
@@ -151,24 +172,6 @@ def _is_outside(site: Site, name: str) -> bool:
         return not is_local(site.runtime.expand(template))
     except MissingCredentialsError:
         return False
-
-
-def _hosts(address: str) -> list[str]:
-    in_url = _URL_HOSTS.match(address.strip())
-    lists = [*_NAMED_HOSTS.findall(address), in_url[1] if in_url else ""]
-    return [unquote(host) for listed in lists for host in listed.split(",") if host]
-
-
-def _host_name(host: str) -> str:
-    return host[1:].partition("]")[0] if host.startswith("[") else re.sub(r"(?<!:):\d*$", "", host)
-
-
-def _is_local_host(host: str) -> bool:
-    name = _host_name(host)
-    try:
-        return ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return name.lower() in ("", "localhost") or name.startswith("/")
 
 
 def _apply(variables: Mapping[str, str | None]) -> None:

@@ -276,7 +276,9 @@ class LocalPlatform:
                 stand_ins=self._stand_ins,
                 timer=dispatcher.timers.sleep_until,
             )
-            stack.enter_context(environment.local_environment(self.environ))
+            root = self.site.root if self.site else None
+            local = environment.local_environment(self.environ, root, self._from_dotenv)
+            make_local_again = stack.enter_context(local)
             stack.enter_context(default_runtime(self.runtime))
             if self.site:
                 self._check_site(self.site)
@@ -289,6 +291,7 @@ class LocalPlatform:
             apps, entrance = stack.enter_context(ExitStack()), Entrance(service)
             stack.enter_context(server.serving(entrance, listener))
             self._front = apps.enter_context(closing(entrance.open(self._new_front)))
+            make_local_again()
             self._opened = dispatcher
             stack.callback(setattr, self, "_opened", None)
             self._resources = stack.pop_all()

@@ -150,9 +150,10 @@ def _missing_module(module: str, root: Path) -> Iterator[Flaw]:
 
 def _is_importable(module: str, root: Path) -> bool:
     package, *inner = module.split(".")
-    if (root / package).is_dir() or (root / f"{package}.py").is_file():
-        path = root.joinpath(package, *inner)
-        return path.is_dir() or path.with_suffix(".py").is_file()
+    for base in (root, root / "src"):
+        if (base / package).is_dir() or (base / f"{package}.py").is_file():
+            path = base.joinpath(package, *inner)
+            return path.is_dir() or path.with_suffix(".py").is_file()
     try:
         return find_spec(package) is not None
     except ValueError:

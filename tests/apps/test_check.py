@@ -88,6 +88,8 @@ def test_an_app_needs_a_function_name_of_its_own(project, name, cause):
 def test_a_missing_module_is_a_warning(project):
     project.configure(apps={"web": {"app": "nowhere:app", "paths": ["/a"]}})
     assert "warning: apps.web.app: there is no module 'nowhere'" in project.run("check").out
+    project.write("src/nowhere.py", "")
+    assert "there is no module" not in project.run("check").out
 
 
 def test_a_wide_pattern_leaves_the_reserved_paths_alone(project):

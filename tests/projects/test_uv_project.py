@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 from uv import find_uv_bin
 
-from fedify_netlify.export.packing import size
+from fedify_netlify.export.packing import PACK_FOLDER, checks, size
 from tests.function import servers
 from tests.projects.hosts import as_built, bundle_of, copy_project, under_dev
 from tests.support import sentry as mock
@@ -58,9 +58,9 @@ def built(project, variables, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def dev(variables, tmp_path_factory):
-    with under_dev(
-        copy_project("gallery", tmp_path_factory.mktemp("dev")), variables("dev")
-    ) as host:
+    project = copy_project("gallery", tmp_path_factory.mktemp("dev"))
+    (project / "pyproject.toml.template").rename(project / "pyproject.toml")
+    with under_dev(project, variables("dev")) as host:
         yield host
 
 
@@ -124,3 +124,18 @@ def test_the_size_that_build_goes_by_counts_every_file_of_a_function(project):
     """Pillow's libraries are in a folder that is named after no module."""
     [libraries] = (project / ".fedify-netlify").rglob("pillow.libs")
     assert size.measure(libraries.parent).keys() == {p.name for p in libraries.parent.iterdir()}
+
+
+@pytest.mark.fault("D16")
+def test_settings_that_only_functions_have_do_not_stop_the_build(project):
+    (module := project / PACK_FOLDER / "app/configured.py").write_text(
+        "import pydantic, pydantic_settings\n"
+        "class Settings(pydantic_settings.BaseSettings, env_prefix='shop_'):\n"
+        "    name: str\n"
+        "    key: str = pydantic.Field(alias='till')\n"
+        "async def app(scope, receive, send): ...\n"
+        "Settings()"
+    )
+    warnings = checks.import_app(project / PACK_FOLDER, "configured:app").warnings
+    module.unlink()
+    assert "needs SHOP_NAME, TILL, which this build does not have" in warnings[-1]

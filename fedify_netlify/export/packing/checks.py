@@ -13,6 +13,7 @@ from fedify_netlify.export.packing.sources import Sources, is_test
 from fedify_netlify.export.packing.syntax import NEEDED
 from fedify_netlify.export.packing.toolchain import in_pack
 from fedify_netlify.generated.models.pack_records import ImportCheck
+from fedify_netlify.invocation.unset_settings import UNSET
 
 _CHECK = "from fedify_netlify.hosts.function import child, {0}; child.check({0}.{1})"
 _TIMEOUT_SECONDS = 120
@@ -124,6 +125,8 @@ def _unset_variables(problem: str, stand_ins: Mapping[str, str]) -> list[str]:
 
 
 def _asked_for(line: str) -> list[str]:
+    if line.startswith(UNSET):
+        return [line.removeprefix(UNSET)]
     if key := re.search(r"KeyError: '([A-Z][A-Z0-9_]+)'", line):
         return [key[1]]
     return _VARIABLE.findall(line) if _OF_A_VARIABLE.search(line) else []

@@ -54,6 +54,7 @@ def check(host_type: HostType) -> None:
     """
     from fedify_netlify.config.stray_tasks import defined_tasks
     from fedify_netlify.generated.models.pack_records import ImportCheck
+    from fedify_netlify.invocation.unset_settings import unset_settings
 
     problems: list[str] = []
     warnings: list[str] = []
@@ -65,6 +66,7 @@ def check(host_type: HostType) -> None:
             except BaseException as error:
                 is_worded = isinstance(error, ConfigError)
                 problems.append(str(error) if is_worded else describe_error(error, None))
+                problems += unset_settings(error)
         findings = ImportCheck(
             warnings=warnings, defined=defined_tasks(), consumed=host.consumed_tasks()
         )

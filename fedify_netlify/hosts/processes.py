@@ -201,14 +201,25 @@ class Parent:
 
 def main() -> NoReturn:
     """The child. Its parent ends it, so a signal to their whole group is not for it."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)
+    usual = {each: signal.signal(each, lambda *_: None) for each in (signal.SIGINT, signal.SIGTERM)}
     descriptor = int(sys.argv[1])
     del sys.argv[1:]
     os.set_inheritable(descriptor, False)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     channel = _Channel(Connection(descriptor))
+
+    def leave_to_the_child() -> None:
+        """A fork of the user's can be terminated, and does not hide that this process has ended."""
+        if not usual:
+            return
+        while usual:
+            signal.signal(*usual.popitem())
+        # Not closed, as its number could then be another file's.
+        with open(os.devnull, "r+b") as nothing:
+            os.dup2(nothing.fileno(), descriptor, inheritable=False)
+
+    os.register_at_fork(after_in_child=leave_to_the_child)
     start, arguments = channel.connection.recv()[2]
     Parent(channel)._serve(resolve_name(start), arguments)
 

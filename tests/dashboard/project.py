@@ -84,7 +84,7 @@ stand_in(remote)
 
 def account_of(name):
     account = remote.account(name)
-    document_at(account.id).write_text(json.dumps(remote._documents[account.id]))
+    document_at(account.id).write_text(json.dumps(remote.documents[account.id]))
     return account
 
 
@@ -108,7 +108,7 @@ async def digest(ctx, payload):
 
 
 async def mail(ctx, number):
-    if not Path("mended").exists():
+    if not Path(f"{{Path.cwd()}}.mended").exists():
         raise OSError({HTML!r} + f" for user {{number}}")
 
 
@@ -141,7 +141,7 @@ def stamp(name):
 @federation.task("post-parcel")
 async def post_parcel(ctx, name):
     await ctx.step("stamp", stamp, name)
-    if not Path(f"open-{{name}}").exists():
+    if not Path(f"{{Path.cwd()}}.open-{{name}}").exists():
         raise DoNotRetry("the post office is shut")
 
 

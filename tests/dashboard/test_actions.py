@@ -209,7 +209,7 @@ def test_a_failed_job_and_its_dead_letter_lead_to_each_other_and_a_retry_is_mark
     expect(page.locator("#state")).to_have_text("failed")
     assert beside(dev.folder, "stamps-pot").read_text() == "x"
 
-    (dev.folder / "open-pot").touch()
+    beside(dev.folder, "open-pot").touch()
     page.get_by_label("stamp").check()
     press(page, "Retry")
     expect(confirm(page, "Retry the job", "stamp runs again")).to_have_text("Retried post-parcel.")

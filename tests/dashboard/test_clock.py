@@ -40,7 +40,7 @@ VERSION = 1
 async def daily(ctx, run):
     with Path(f"{Path.cwd()}.runs").open("a") as file:
         print(run["scheduledAt"].isoformat(), file=file)
-    while Path("hold").exists():
+    while Path(f"{Path.cwd()}.hold").exists():
         await asyncio.sleep(0.05)
 
 
@@ -113,12 +113,12 @@ def test_a_week_passes_with_all_in_it_and_a_restart_goes_on_from_there(page, tmp
 @pytest.mark.fault("U1", "U4")
 def test_no_slot_is_lost_to_a_reload_and_a_long_skip_can_be_stopped(page, tmp_path):
     with Dev(tmp_path, FILES) as dev:
-        (tmp_path / "hold").touch()
+        beside(tmp_path, "hold").touch()
         assert "is moving 3d" in dev.confirm(dev.ask("advance", by="3d")).text
         assert "still skipping" in refusal(dev.ask("advance", by="1h"))
         wait_until(lambda: runs(tmp_path), "the first run")
         dev.edit("app.py", "VERSION = 1", "VERSION = 2", then="Waiting for running events")
-        (tmp_path / "hold").unlink()
+        beside(tmp_path, "hold").unlink()
         dev.wait_for_log("Reloaded.")
         page.goto(dev.dashboard)
         expect(page.get_by_label("Time to skip")).to_be_visible()
@@ -133,13 +133,13 @@ def test_no_slot_is_lost_to_a_reload_and_a_long_skip_can_be_stopped(page, tmp_pa
         wait_until(lambda: len(runs(tmp_path)) == 4, "the slot to run")
         assert runs(tmp_path)[-1] == slot
 
-        (tmp_path / "hold").touch()
+        beside(tmp_path, "hold").touch()
         page.get_by_label("Time to skip").fill("5000d")
         press(page, "Skip ahead")
         confirm(page, "Move the clock", "over 1,000 times")
         wait_until(lambda: len(runs(tmp_path)) == 5, "the skip to begin")
         press(page, "Stop")
         expect(confirm(page, "Stop skipping", "usual pace")).to_contain_text("has stopped")
-        (tmp_path / "hold").unlink()
+        beside(tmp_path, "hold").unlink()
         job_in(dev, "done", "nap", [])
         assert len(runs(tmp_path)) == 5

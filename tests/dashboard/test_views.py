@@ -21,6 +21,7 @@ from tests.dashboard.driving import (
     wait_until_noted,
 )
 from tests.dashboard.project import FAILING, HTML
+from tests.support.dev import beside
 from tests.support.processes import stop
 
 VIEWS = [
@@ -151,7 +152,7 @@ def test_dead_letters_appear_live_by_cause_and_are_retried_or_deleted(page, dev)
     expect(page.locator(f"[value='{ticked}']")).to_be_checked()
     expect(page.locator(f"[value='{ticked}']")).to_be_focused()
 
-    (dev.folder / "mended").touch()
+    beside(dev.folder, "mended").touch()
     page.locator("[name=cause]").first.check()
     press(page, "Retry")
     expect(confirm(page, "Retry", FAILING)).to_have_text("Retried 2 dead letters.")

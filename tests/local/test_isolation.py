@@ -38,7 +38,7 @@ queues:
     "requirements.txt": "host[fast]\nplugin\ndriver==2\nheavy\nmember\n"
     "./by_path-1.0-py3-none-any.whl",
     "trying.py": """\
-import os, sys
+import os, sys, shop
 from host_loading import find, load, plugins
 
 def attempt(code):
@@ -77,6 +77,8 @@ with open(f"{os.getcwd()}.imports", "a") as file:
 def count(ctx, number: int): ...
 """,
     **dict.fromkeys(("posts/a.md", "drafts/a.md", "prices.csv", "seed.py", "api.key"), "1"),
+    **dict.fromkeys(("shop/__init__.py", "shop/a.sql", "shop/token.json"), "1"),
+    ".env.local": "A=1",
     ".env": "NETLIFY_AUTH_TOKEN=real",
 }
 
@@ -147,6 +149,18 @@ def test_a_package_that_only_a_task_imports_is_not_the_apps(dev, name):
         ("open(os.path.realpath('drafts/a.md'), 'rb')", "FileNotFoundError"),
         ("os.listdir('drafts')", "will lack drafts"),
         ("open('api.key')", "its name is that of a secret"),
+        (
+            "[os.path.exists(name) for name in ('prices.csv', '.env', 'posts')]",
+            "False, False, True",
+        ),
+        ("{'drafts', 'prices.csv', '.fedify-netlify', 'posts'} & {*os.listdir()}", "{'posts'}"),
+        ("[str(file) for file in load('pathlib').Path().rglob('a.md')]", "['posts/a.md']"),
+        ("os.makedirs('drafts', exist_ok=True)", "read-only"),
+        ("open('.env')", "A function has no .env"),
+        ("open('.env.local').read(), os.getenv('PYTHON_DOTENV_DISABLED')", "('A=1', None)"),
+        ("load('importlib.resources').files('shop').joinpath('a.sql').read_text()", "'1'"),
+        ("open('shop/token.json')", "its name is that of a private file"),
+        ("load('shutil').copytree('posts', f'{os.getcwd()}.copy')", ".copy'"),
         ("open('absent')", "No such file or directory"),
         ("open('out.txt', 'w')", "cannot change out.txt: a function's folder is read-only"),
         ("os.remove('posts/a.md')", "read-only"),
@@ -166,6 +180,12 @@ def test_a_refusal_is_logged_too_since_a_framework_may_swallow_it(dev):
 def test_sqlite_works_and_is_warned_of(dev):
     assert in_app(dev, "load('sqlite3').connect('local.db').close()") == "None"
     assert "will not have the database local.db" in dev.log
+
+
+def test_a_fork_can_be_terminated(dev):
+    fork = "load('multiprocessing').get_context('fork').Process(target=__import__('signal').pause)"
+    code = f"(p := {fork}).start(), load('time').sleep(0.3), p.terminate(), p.join(20), p.exitcode"
+    assert in_task(dev, code).endswith("-15)")
 
 
 def test_a_new_file_needs_no_reload(dev):
@@ -191,14 +211,12 @@ def test_the_dashboard_imports_no_queue_beside_another(dev):
 @pytest.mark.parametrize(
     ("requirements", "options", "status", "said"),
     [
-        (None, [], 0, "web.py:1 imports jinja2, which is not in the pack"),
+        (None, [], 1, "It looked for jinja2"),
         ("starlette", [], 1, "It looked for jinja2. `build` would not give that to the app 'web'"),
         ("starlette", ["--no-isolation"], 0, "Drained"),
     ],
 )
-def test_an_undeclared_import_stops_dev_once_the_project_declares_any(
-    tmp_path, requirements, options, status, said
-):
+def test_an_undeclared_import_stops_dev(tmp_path, requirements, options, status, said):
     project = Project(tmp_path)
     project.configure(apps={"web": {"app": "web:app", "paths": ["/*"]}})
     # As a library does, it puts its own words in the place of ours.

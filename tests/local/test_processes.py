@@ -127,4 +127,4 @@ def test_a_process_that_dies_costs_its_event_an_attempt(run):
 
 def test_no_copy_of_a_real_sites_variable_is_left(run):
     names = {line.partition("=")[0] for line in DOTENV.splitlines()}
-    assert names & json.loads(run.stdout).keys() == {"STAGING_URL"}
+    assert set(filter(json.loads(run.stdout).get, names)) == {"STAGING_URL"}

@@ -53,14 +53,14 @@ async def awaiting(ctx, name):
     note(ctx, name)
     while name == "spinning":
         pass
-    while Path("hold").exists():
+    while Path(f"{Path.cwd()}.hold").exists():
         await asyncio.sleep(0.02)
 
 
 @federation.task("plain")
 def plain(ctx, name):
     note(ctx, name)
-    while Path("hold").exists():
+    while Path(f"{Path.cwd()}.hold").exists():
         time.sleep(0.02)
 
 
@@ -126,7 +126,7 @@ def test_new_code_runs_the_old_events_at_the_same_address_and_time(dev):
 
 def test_running_events_lose_no_attempt(dev):
     names = []
-    (dev.folder / "hold").touch()
+    beside(dev.folder, "hold").touch()
     for task in ("awaiting", "plain"):
         for key in (None, task):
             names.append(f"slow-{task}-{key}")
@@ -134,18 +134,18 @@ def test_running_events_lose_no_attempt(dev):
     wait_for_runs(dev, *[f"{name}:one:0" for name in names])
     dev.edit("lib/words.py", "one", "two", then="Waiting for running events")
     enqueue(dev, "next", ordering_key="other")
-    (dev.folder / "hold").unlink()
+    beside(dev.folder, "hold").unlink()
     wait_for_runs(dev, *[f"{name}:one:0" for name in names], "next:two:0")
     assert dev.log.partition("Reloaded.")[0].count(": done") == 4
 
 
 def test_ctrl_c_lets_a_running_job_end(dev):
-    (dev.folder / "hold").touch()
+    beside(dev.folder, "hold").touch()
     enqueue(dev, "slow", ordering_key="k")
     wait_for_runs(dev, "slow:one:0")
     dev.process.send_signal(signal.SIGINT)
     dev.wait_for_log("Ctrl-C again stops them")
-    (dev.folder / "hold").unlink()
+    beside(dev.folder, "hold").unlink()
     assert (dev.process.wait(60), "[k #1]: done" in dev.log) == (0, True)
 
 

@@ -1,12 +1,13 @@
 """Keeps a function's process under `dev` to the modules and files that `build` would give it.
 
 Its packages are links in a folder of their own, so that entry points and metadata agree too. The
-project's files stay where they are, for debuggers and for edits, and the others are refused.
+project's files stay where they are, for debuggers and for edits, and the others are hidden.
 """
 
 import errno
 import os
 import site
+import stat
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from importlib.machinery import FileFinder, ModuleSpec, PathFinder
 from types import FrameType, ModuleType
 from typing import Any
 
+from fedify_netlify.hosts.local import hiding
 from fedify_netlify.hosts.local.lines import logger
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT
@@ -40,8 +42,8 @@ class Bundle:
 
     path: list[str]
     """Its `sys.path`, before the project's folders are added."""
-    packages: str | None
-    """The folder of its packages, unless it has all that are installed."""
+    packages: str
+    """The folder of its packages."""
     machines_path: list[str]
     left_out: dict[str, str]
     """Why it lacks a module, where the reason is not `undeclared`."""
@@ -76,16 +78,14 @@ class Isolation:
             def find_spec(self, name: str, target: ModuleType | None = None) -> ModuleSpec | None:
                 return isolation._if_packed(super().find_spec(name, target))
 
-        if packages := self._bundle.packages:
-            # Python has run the .pth file of every installed package. Only ours may add finders.
-            sys.meta_path[:] = [machinery.BuiltinImporter, machinery.FrozenImporter, PathFinder]
-            site.addsitedir(packages)
+        # Python has run the .pth file of every installed package. Only ours may add finders.
+        sys.meta_path[:] = [machinery.BuiltinImporter, machinery.FrozenImporter, PathFinder]
+        site.addsitedir(self._bundle.packages)
         sys.path_hooks.insert(0, Finder.path_hook(*_LOADERS))
         sys.path_importer_cache.clear()
         sys.meta_path.append(self)
         sys.addaudithook(self._audit)
-        # A function has no .env, and this one may hold a real site's keys.
-        os.environ["PYTHON_DOTENV_DISABLED"] = "1"
+        hiding.hide(self._is_listed, self._is_found)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -124,9 +124,9 @@ class Isolation:
         if event == "open" and arguments[2] & _WRITES:
             self._check_change(arguments[0])
         elif event == "open":
-            self._check_reading(arguments[0], os.path.isfile)
+            self._check_reading(arguments[0], stat.S_ISREG)
         elif event in _LISTINGS:
-            self._check_reading(arguments[0], os.path.isdir)
+            self._check_reading(arguments[0], stat.S_ISDIR)
         elif event == "sqlite3.connect":
             self._check_database(arguments[0])
         elif event in _CHANGES:
@@ -134,9 +134,28 @@ class Isolation:
                 if arguments[descriptor] in (None, -1):
                     self._check_change(arguments[path], is_folder=event == "os.mkdir")
 
-    def _check_reading(self, path: Any, exists: Callable[[Any], bool]) -> None:
-        if not (place := self._place(path)) or not exists(path) or _is_dotenv(place):
+    def _is_listed(self, path: Any) -> bool:
+        if place := self._place(path):
+            return not self._reason_to_lack(place)
+        return os.path.abspath(os.fsdecode(path)) not in self._bundle.foreign
+
+    def _is_found(self, path: Any) -> bool:
+        place = self._place(path)
+        if not place or _is_other_dotenv(place) or _may_be_sqlites(place):
+            return True
+        reason = self._reason_to_lack(place)
+        # Libraries look for many a hidden file, and do without it.
+        if reason and not os.path.basename(place).startswith("."):
+            self._say(f"{self._function} will lack {place}: {reason}")
+        return not reason
+
+    def _check_reading(self, path: Any, is_of_kind: Callable[[int], bool]) -> None:
+        place = self._place(path)
+        if not place or not is_of_kind(hiding.mode_of(path)) or _is_other_dotenv(place):
             return
+        if place == ".env":
+            # `dev` has read it, and has left a real site's keys out.
+            raise FileNotFoundError(errno.ENOENT, "A function has no .env. Read os.environ.")
         if reason := self._reason_to_lack(place):
             self._refuse(errno.ENOENT, f"{self._function} will lack {place}: {reason}")
 
@@ -150,7 +169,8 @@ class Isolation:
             )
 
     def _check_change(self, path: Any, *, is_folder: bool = False) -> None:
-        if (place := self._place(path)) and not (is_folder and place in self._bundle.files):
+        place = self._place(path)
+        if place and not (is_folder and (place in self._bundle.files or _may_be_sqlites(place))):
             self._refuse(
                 errno.EROFS,
                 f"{self._function} cannot change {place}: a function's folder is read-only. "
@@ -159,8 +179,7 @@ class Isolation:
 
     def _refuse(self, number: int, problem: str) -> None:
         # Frameworks swallow such errors, as Django does for a template.
-        self._say(problem := problem[0].upper() + problem[1:])
-        raise OSError(number, problem)
+        raise OSError(number, self._say(problem))
 
     def _place(self, path: Any) -> str | None:
         """From the root, if it is one of the project's own."""
@@ -178,10 +197,12 @@ class Isolation:
             self._bundle.files.add(place)
         return reason
 
-    def _say(self, problem: str) -> None:
+    def _say(self, problem: str) -> str:
+        problem = "T" + problem[1:] if problem.startswith("the ") else problem
         if problem not in self._said:
             self._said.add(problem)
             logger.warning("%s", problem)
+        return problem
 
 
 def _importer(frame: FrameType) -> FrameType | None:
@@ -192,6 +213,14 @@ def _importer(frame: FrameType) -> FrameType | None:
     return found
 
 
-def _is_dotenv(place: str) -> bool:
-    """Libraries read one only if it is there, and so do without it in a function."""
-    return any(fnmatch(os.path.basename(place), pattern) for pattern in ("*.env", "*.env.*"))
+def _may_be_sqlites(place: str) -> bool:
+    """Flask-SQLAlchemy makes a folder for the file."""
+    name = os.path.basename(place)
+    is_its_folder = name == "instance" and "flask_sqlalchemy" in sys.modules
+    return is_its_folder or name.endswith((".db", ".sqlite", ".sqlite3"))
+
+
+def _is_other_dotenv(place: str) -> bool:
+    """Such a file stands for the site's variables, and `dev` does not read it by itself."""
+    name = os.path.basename(place)
+    return place != ".env" and any(fnmatch(name, pattern) for pattern in ("*.env", "*.env.*"))

@@ -15,9 +15,9 @@ from fedify_netlify.text.saved import decode_saved
 
 _NOT_SOURCE = {"node_modules", "__pycache__", "site-packages"}
 _DATA = (".json", ".yaml", ".yml")
-# With what decides which packages a function has.
+# With what decides which packages and files a function has.
 _SETTINGS = (
-    *("netlify.toml", ".env", "pyproject.toml", "uv.lock", "pylock*.toml"),
+    *("netlify.toml", ".env", ".gitignore", "pyproject.toml", "uv.lock", "pylock*.toml"),
     *("requirements*.txt", "requirements/*.txt", "site-packages/*.dist-info"),
 )
 _QUIET_MS = 50

@@ -1,6 +1,7 @@
 """Takes files out of a process's listings and of `os.stat`, which no audit hook can do."""
 
 import errno
+import glob
 import os
 from collections.abc import Callable, Iterator
 from functools import wraps
@@ -35,6 +36,10 @@ def hide(is_listed: Callable[[Any], bool], is_found: Callable[[Any], bool]) -> N
         # shutil chooses its ways by these.
         for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
             functions.update([own] * (usual in functions))
+    # In Python 3.13, the class that globs for pathlib has kept the usual one.
+    for holder in vars(glob).values():
+        if isinstance(holder, type) and getattr(holder, "scandir", None) is _scandir:
+            holder.scandir = staticmethod(scandir)  # type: ignore[attr-defined]
 
 
 def mode_of(path: Any) -> int:

@@ -24,7 +24,8 @@ def run(args: argparse.Namespace) -> int:
     from fedify_netlify.dashboard.board import Board
     from fedify_netlify.dashboard.budget import Budget
     from fedify_netlify.dashboard.readings import Readings
-    from fedify_netlify.hosts.local import server, session
+    from fedify_netlify.hosts.local import server
+    from fedify_netlify.hosts.local.dev import session
 
     if not 0 <= args.port <= 65535:
         wrong_call("--port is from 0 to 65535.")

@@ -58,7 +58,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from fedify_netlify.cli.dev_serving import serve
-    from fedify_netlify.hosts.local import session
+    from fedify_netlify.hosts.local.dev import session
 
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command and (args.command or args.strict or args.within is not None):
@@ -76,8 +76,8 @@ def run(args: argparse.Namespace) -> int:
 def _run_with(command: list[str], args: argparse.Namespace) -> int:
     from fedify_netlify.cli.dev_serving import new_platform
     from fedify_netlify.config import load
-    from fedify_netlify.hosts.local import session
     from fedify_netlify.hosts.local.database import PlatformBusyError
+    from fedify_netlify.hosts.local.dev import session
 
     site = load(args.config)
     with ExitStack() as stack:
@@ -108,7 +108,8 @@ def _greet(
 
 def _join(site: "Site", command: list[str]) -> int | None:
     from fedify_netlify.config.dotenv import dotenv_of
-    from fedify_netlify.hosts.local import environment, session
+    from fedify_netlify.hosts.local import environment
+    from fedify_netlify.hosts.local.dev import session
 
     if (environ := session.running_environ(site.root / session.DIRECTORY)) is None:
         return None
@@ -121,7 +122,7 @@ def _join(site: "Site", command: list[str]) -> int | None:
 
 
 def _run_command(command: list[str]) -> int:
-    from fedify_netlify.hosts.local import session
+    from fedify_netlify.hosts.local.dev import session
 
     try:
         return session.run_command(command)

@@ -19,11 +19,11 @@ from fedify_netlify.core.durations import format_duration
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.generated.models.config import SiteConfig
 from fedify_netlify.generated.models.dev_reload import ReloadState
-from fedify_netlify.hosts.local import reloading, session
 from fedify_netlify.hosts.local.database import PlatformBusyError
-from fedify_netlify.hosts.local.reloading import DevPlatform, restart, take_reload_state
-from fedify_netlify.hosts.local.syntax import importable_files, syntax_errors
-from fedify_netlify.hosts.local.watching import FileWatcher
+from fedify_netlify.hosts.local.dev import reloading, session
+from fedify_netlify.hosts.local.dev.reloading import DevPlatform, restart, take_reload_state
+from fedify_netlify.hosts.local.dev.syntax import importable_files, syntax_errors
+from fedify_netlify.hosts.local.dev.watching import FileWatcher
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp

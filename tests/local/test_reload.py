@@ -10,9 +10,9 @@ import httpx
 import pytest
 
 from fedify_netlify import load
-from fedify_netlify.hosts.local import watching
-from fedify_netlify.hosts.local.syntax import importable_files
-from fedify_netlify.hosts.local.watching import FileWatcher
+from fedify_netlify.hosts.local.dev import watching
+from fedify_netlify.hosts.local.dev.syntax import importable_files
+from fedify_netlify.hosts.local.dev.watching import FileWatcher
 from tests.support.dev import Dev, beside
 from tests.support.processes import wait_until
 

@@ -9,7 +9,7 @@ from fedify_netlify import load
 from fedify_netlify.backends.netlify import stored_events
 from fedify_netlify.backends.netlify.admin import disposal, management
 from fedify_netlify.hosts.local.events import EventTable
-from fedify_netlify.hosts.local.router import Router
+from fedify_netlify.hosts.local.workloads.router import Router
 from fedify_netlify.http.messages import Response, json_response
 from fedify_netlify.operations import delete_dead_letters, list_dead_letters, retry_dead_letters
 from tests.support.internals import dispatcher_of

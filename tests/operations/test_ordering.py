@@ -7,7 +7,7 @@ import pytest
 from fedify_netlify import blocking, load
 from fedify_netlify.backends.netlify.admin import ordering
 from fedify_netlify.backends.netlify.stored_events import StateStores
-from fedify_netlify.hosts.local.router import Router
+from fedify_netlify.hosts.local.workloads.router import Router
 from fedify_netlify.http.messages import Response
 from fedify_netlify.operations import plan_repair, repair_ordering, skip_sequence
 from tests.operations.faults import kill_head, lose

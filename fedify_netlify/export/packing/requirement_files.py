@@ -19,7 +19,7 @@ Option = tuple[str, str]
 """By its name in pip.conf, such as ("index-url", "https://..."). A switch is "1"."""
 
 
-class Line(NamedTuple):
+class RequirementLine(NamedTuple):
     requirement: str = ""
     options: tuple[Option, ...] = ()
 
@@ -40,7 +40,7 @@ class _Options(argparse.ArgumentParser):
         raise ValueError(message)
 
 
-def read_file(file: Path, including: tuple[Path, ...] = ()) -> Iterator[Line]:
+def read_file(file: Path, including: tuple[Path, ...] = ()) -> Iterator[RequirementLine]:
     """With the lines of the files that it includes."""
     if file.resolve() in including:
         raise BuildError(f"{file} includes itself.")
@@ -53,7 +53,7 @@ def read_file(file: Path, including: tuple[Path, ...] = ()) -> Iterator[Line]:
 
 def read_lines(
     lines: Iterable[str], file: Path, including: tuple[Path, ...] = ()
-) -> Iterator[Line]:
+) -> Iterator[RequirementLine]:
     parser = _Options()
     for line in _whole_lines(lines):
         requirement, *rest = _START_OF_OPTIONS.split(line, maxsplit=1)
@@ -71,7 +71,7 @@ def read_lines(
                 options.append((name, (file.parent / value).absolute().as_uri()))
             else:
                 options.append((name, value))
-        yield Line(requirement.strip(), tuple(options))
+        yield RequirementLine(requirement.strip(), tuple(options))
 
 
 def _parse(parser: _Options, text: str, file: Path) -> list[Option]:

@@ -9,7 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from fedify_netlify.export.packing import BuildError
-from fedify_netlify.export.packing.requirement_files import Line, Option, read_file
+from fedify_netlify.export.packing.requirement_files import Option, RequirementLine, read_file
 
 # Where the packages will run.
 MARKERS = {
@@ -60,7 +60,7 @@ class Requirements:
     def add_file(self, file: Path) -> None:
         self.add_lines(read_file(file), file)
 
-    def add_lines(self, lines: Iterable[Line], file: Path) -> None:
+    def add_lines(self, lines: Iterable[RequirementLine], file: Path) -> None:
         for requirement, options in lines:
             if requirement:
                 self._add(requirement, [value for name, value in options if name == "hash"])

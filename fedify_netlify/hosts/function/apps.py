@@ -13,7 +13,7 @@ from fedify_netlify.apps.instance import Instance, report_failure
 from fedify_netlify.apps.loading import as_asgi, import_app
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.hosts.function.environment import Environment
-from fedify_netlify.hosts.function.host import FunctionHost, Line, Reply
+from fedify_netlify.hosts.function.host import ChannelLine, FunctionHost, Reply
 
 
 class AppHost(FunctionHost[Instance]):
@@ -21,7 +21,7 @@ class AppHost(FunctionHost[Instance]):
         super().__init__(root, environment)
         self._exchanges: dict[int, Exchange] = {}
 
-    def start(self, request: Line, reply: Reply) -> None:
+    def start(self, request: ChannelLine, reply: Reply) -> None:
         if not request.get("abandon"):
             super().start(request, reply)
         elif exchange := self._exchanges.get(request["id"]):
@@ -49,7 +49,7 @@ class AppHost(FunctionHost[Instance]):
         config = json.loads(self._root.with_name("config.json").read_bytes())
         return import_app(self._root, name, config.get("django", {}).get("settings"))
 
-    async def _answer(self, request: Line, reply: Reply) -> Line:
+    async def _answer(self, request: ChannelLine, reply: Reply) -> ChannelLine:
         http = request["http"]
         self._environment.set_deploy(
             http.get("deployContext"), "/".join(http["url"].split("/")[:3])
@@ -77,7 +77,7 @@ def _missing_manifest(settings: Any) -> str | None:
     return manifest if manifest and storage.read_manifest() is None else None
 
 
-def line_of(part: Part) -> Line:
+def line_of(part: Part) -> ChannelLine:
     body = b2a_base64(part.body, newline=False).decode()
     head = {"status": part.status, "headers": part.headers} if part.status else {}
     return {"kind": "part", **head, "body": body, "more": part.more, "broken": part.broken}

@@ -17,7 +17,7 @@ from typing import Any
 from fedify_netlify.core.runtime import Runtime, default_runtime
 from fedify_netlify.errors import ConfigError
 from fedify_netlify.hosts.function.environment import Environment
-from fedify_netlify.hosts.function.host import FunctionHost, Line
+from fedify_netlify.hosts.function.host import ChannelLine, FunctionHost
 from fedify_netlify.invocation.importing import enter_project
 from fedify_netlify.text.secrets import describe_error
 
@@ -88,7 +88,7 @@ def as_in_a_function() -> Iterator[Environment]:
 async def _listen(channel: socket.socket, host: FunctionHost[Any]) -> None:
     reader, writer = await asyncio.open_connection(sock=channel, limit=_LONGEST_LINE)
 
-    def reply(id: int, members: Line) -> None:
+    def reply(id: int, members: ChannelLine) -> None:
         writer.write(json.dumps({"id": id, **members}).encode() + b"\n")
 
     while line := await reader.readline():

@@ -19,8 +19,8 @@ logger = get_logger()
 
 T = TypeVar("T")
 # Plain JSON, since an app's start would otherwise pay for pydantic.
-Line = dict[str, Any]
-Reply = Callable[[Line], None]
+ChannelLine = dict[str, Any]
+Reply = Callable[[ChannelLine], None]
 
 
 class FunctionHost(ABC, Generic[T]):
@@ -46,7 +46,7 @@ class FunctionHost(ABC, Generic[T]):
                 imported.set_result(self._import(name))
         listener.result()
 
-    def start(self, request: Line, reply: Reply) -> None:
+    def start(self, request: ChannelLine, reply: Reply) -> None:
         task = self._loop.create_task(self._begin(request, reply))
         self._answering.add(task)
         task.add_done_callback(self._answering.discard)
@@ -65,10 +65,10 @@ class FunctionHost(ABC, Generic[T]):
     def _load(self, name: str) -> T: ...
 
     @abstractmethod
-    async def _answer(self, request: Line, reply: Reply) -> Line:
+    async def _answer(self, request: ChannelLine, reply: Reply) -> ChannelLine:
         """Gives the last reply."""
 
-    async def _begin(self, request: Line, reply: Reply) -> None:
+    async def _begin(self, request: ChannelLine, reply: Reply) -> None:
         reply({"kind": "began"})
         try:
             if "environ" in request:

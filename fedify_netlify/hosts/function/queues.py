@@ -19,7 +19,7 @@ from fedify_netlify.core.events import (
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.hosts.function.environment import Environment
-from fedify_netlify.hosts.function.host import FunctionHost, Line, Reply
+from fedify_netlify.hosts.function.host import ChannelLine, FunctionHost, Reply
 from fedify_netlify.invocation.exits import ctrl_c_raises
 from fedify_netlify.invocation.pipeline import ANSWERING_SECONDS
 from fedify_netlify.invocation.processor import Processor
@@ -55,7 +55,7 @@ class QueueHost(FunctionHost[Handler]):
     def _load(self, name: str) -> Handler:
         return self._site.handler(name)
 
-    async def _answer(self, request: Line, reply: Reply) -> Line:
+    async def _answer(self, request: ChannelLine, reply: Reply) -> ChannelLine:
         verdict = await self._decide(request)
         flush_telemetry()
         left = request["deadline"] - time.monotonic()
@@ -67,7 +67,7 @@ class QueueHost(FunctionHost[Handler]):
             await finish_detached(left - _OVERRUN_SECONDS)
         return {"kind": "verdict", "verdict": verdict_to_wire(verdict), "overran": overran}
 
-    async def _decide(self, request: Line) -> Verdict:
+    async def _decide(self, request: ChannelLine) -> Verdict:
         queue, event = request["queue"], event_from_call(parse(request["call"]))
         self._environment.set_deploy(event.deploy_context, event.deploy_url)
         handler = await self._imported(queue)

@@ -25,20 +25,21 @@ from fedify_netlify.core.durations import Duration, as_timedelta
 from fedify_netlify.core.events import Handler
 from fedify_netlify.core.jsontext import parse
 from fedify_netlify.core.runtime import LOCAL_CLOCK_VARIABLE, Runtime, default_runtime
-from fedify_netlify.hosts.local import draining, environment, kept_time, server
-from fedify_netlify.hosts.local.blobs import Blobs
+from fedify_netlify.hosts.local import environment, kept_time, server
 from fedify_netlify.hosts.local.clock import VirtualClock
-from fedify_netlify.hosts.local.consumers import Consumer, consumers_of
 from fedify_netlify.hosts.local.database import LocalDatabase
-from fedify_netlify.hosts.local.dispatcher import Dispatcher
+from fedify_netlify.hosts.local.edge.front import Entrance, Front
 from fedify_netlify.hosts.local.events import NO_CONSUMER, STATES, EventTable
-from fedify_netlify.hosts.local.front import Entrance, Front
 from fedify_netlify.hosts.local.lines import log_successors
 from fedify_netlify.hosts.local.remote_server import RemoteServer
-from fedify_netlify.hosts.local.router import Router
-from fedify_netlify.hosts.local.schedules import LocalSchedules
 from fedify_netlify.hosts.local.service import LocalTransport, PlatformService
-from fedify_netlify.hosts.local.sweeps import LocalSweeps
+from fedify_netlify.hosts.local.storage.blobs import Blobs
+from fedify_netlify.hosts.local.workloads import draining
+from fedify_netlify.hosts.local.workloads.consumers import Consumer, consumers_of
+from fedify_netlify.hosts.local.workloads.dispatcher import Dispatcher
+from fedify_netlify.hosts.local.workloads.router import Router
+from fedify_netlify.hosts.local.workloads.schedules import LocalSchedules
+from fedify_netlify.hosts.local.workloads.sweeps import LocalSweeps
 from fedify_netlify.hosts.worker.signatures import SECRET_VARIABLE
 from fedify_netlify.http.tls import ssl_context
 from fedify_netlify.invocation.policy import RetryPolicy

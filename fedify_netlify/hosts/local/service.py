@@ -9,10 +9,10 @@ import httpx
 
 from fedify_netlify.core.addresses import is_local
 from fedify_netlify.errors import StoredFormatError
-from fedify_netlify.hosts.local import router
-from fedify_netlify.hosts.local.blobs import API_PREFIX, Blobs
 from fedify_netlify.hosts.local.database import DiskError
 from fedify_netlify.hosts.local.lines import logger
+from fedify_netlify.hosts.local.storage.blobs import API_PREFIX, Blobs
+from fedify_netlify.hosts.local.workloads import router
 from fedify_netlify.http.messages import Refusal, Request, Response
 from fedify_netlify.http.outgoing import Origin, Outgoing, TakesOutgoing, split_url
 from fedify_netlify.http.serving import Service

@@ -17,8 +17,6 @@ from fedify_netlify.core.durations import format_duration, milliseconds
 from fedify_netlify.core.events import Handler, Verdict, WorkloadEvent
 from fedify_netlify.core.wire import given
 from fedify_netlify.hosts.local.clock import VirtualClock
-from fedify_netlify.hosts.local.consumers import DOCTORS_EVENTS, Consumer
-from fedify_netlify.hosts.local.endless import MAX_GENERATIONS, EndlessWork
 from fedify_netlify.hosts.local.environment import DEPLOY_ID
 from fedify_netlify.hosts.local.events import (
     NO_CONSUMER,
@@ -29,9 +27,11 @@ from fedify_netlify.hosts.local.events import (
     Row,
 )
 from fedify_netlify.hosts.local.lines import SuccessorLines, log_event, logger, successors
-from fedify_netlify.hosts.local.schedules import LocalSchedules
-from fedify_netlify.hosts.local.sweeps import LocalSweeps, sweep_request
-from fedify_netlify.hosts.local.timers import Timers
+from fedify_netlify.hosts.local.workloads.consumers import DOCTORS_EVENTS, Consumer
+from fedify_netlify.hosts.local.workloads.endless import MAX_GENERATIONS, EndlessWork
+from fedify_netlify.hosts.local.workloads.schedules import LocalSchedules
+from fedify_netlify.hosts.local.workloads.sweeps import LocalSweeps, sweep_request
+from fedify_netlify.hosts.local.workloads.timers import Timers
 from fedify_netlify.text.secrets import describe_error
 
 MAX_RUNNING = 32

@@ -19,11 +19,11 @@ from fedify_netlify.config.site import InConsumer
 from fedify_netlify.core.events import Handler
 from fedify_netlify.generated.models.dev_reload import ReloadState
 from fedify_netlify.hosts.local.database import LocalDatabase
-from fedify_netlify.hosts.local.front import Front
+from fedify_netlify.hosts.local.dev.processes import Processes
+from fedify_netlify.hosts.local.edge.front import Front
 from fedify_netlify.hosts.local.platform import LocalPlatform
-from fedify_netlify.hosts.local.processes import Processes
 from fedify_netlify.hosts.local.service import PlatformService
-from fedify_netlify.hosts.local.skipping import Skipping
+from fedify_netlify.hosts.local.workloads.skipping import Skipping
 
 # Elsewhere a process cannot replace itself.
 IS_POSSIBLE = os.name == "posix"

@@ -8,11 +8,11 @@ from fedify_netlify.backend_api.command_lines import ordering_command
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.wire import given
 from fedify_netlify.errors import FedifyNetlifyError
-from fedify_netlify.hosts.local.dispatcher import Dispatcher, stall_notice
-from fedify_netlify.hosts.local.endless import MAX_GENERATIONS
 from fedify_netlify.hosts.local.events import RECURRING, STUCK, Row
 from fedify_netlify.hosts.local.lines import event_line
-from fedify_netlify.hosts.local.sweeps import sweep_request
+from fedify_netlify.hosts.local.workloads.dispatcher import Dispatcher, stall_notice
+from fedify_netlify.hosts.local.workloads.endless import MAX_GENERATIONS
+from fedify_netlify.hosts.local.workloads.sweeps import sweep_request
 from fedify_netlify.text.printing import printable
 
 _PROBLEMS_SHOWN = 10

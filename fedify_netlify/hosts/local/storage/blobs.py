@@ -15,16 +15,16 @@ from fedify_netlify.backends.netlify.blobs import check_blob_key, decode_metadat
 from fedify_netlify.core.kv import instant_of
 from fedify_netlify.errors import StoredFormatError
 from fedify_netlify.generated.models.blobs import SignedUrl
-from fedify_netlify.hosts.local.blob_table import (
+from fedify_netlify.hosts.local.environment import SITE_ID
+from fedify_netlify.hosts.local.storage.blob_table import (
     BlobTable,
     Listed,
     StoredBlob,
     etag_of,
     store_names,
 )
-from fedify_netlify.hosts.local.dispatcher import Dispatcher
-from fedify_netlify.hosts.local.environment import SITE_ID
-from fedify_netlify.hosts.local.state_stores import StateStore, state_of
+from fedify_netlify.hosts.local.storage.state_stores import StateStore, state_of
+from fedify_netlify.hosts.local.workloads.dispatcher import Dispatcher
 from fedify_netlify.http.messages import Refusal, Request, Response, json_response, same_secret
 
 API_PREFIX = "/api/v1/blobs/"

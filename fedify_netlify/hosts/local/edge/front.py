@@ -21,11 +21,11 @@ from fedify_netlify.apps.routes import normal_path
 from fedify_netlify.config import Site
 from fedify_netlify.config.apps import site_apps
 from fedify_netlify.core.runtime import Clock
-from fedify_netlify.hosts.local.app_thread import AppThread
-from fedify_netlify.hosts.local.apps import HostType, LocalApp
+from fedify_netlify.hosts.local.edge.app_thread import AppThread
+from fedify_netlify.hosts.local.edge.apps import HostType, LocalApp
+from fedify_netlify.hosts.local.edge.static import StaticFiles
 from fedify_netlify.hosts.local.lines import logger
 from fedify_netlify.hosts.local.service import PlatformService
-from fedify_netlify.hosts.local.static import StaticFiles
 from fedify_netlify.http.serving import asgi_app, request_of
 
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-f:]+\])(:[0-5]?\d{1,4}|:6[0-4]\d{3}|:65[0-5]\d\d)?", re.I)

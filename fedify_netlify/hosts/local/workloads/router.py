@@ -22,9 +22,9 @@ from fedify_netlify.generated.models.event import (
     RouterEvent,
     WorkloadResult,
 )
-from fedify_netlify.hosts.local.dispatcher import Dispatcher
 from fedify_netlify.hosts.local.events import STATES, Row
 from fedify_netlify.hosts.local.lines import log_event
+from fedify_netlify.hosts.local.workloads.dispatcher import Dispatcher
 from fedify_netlify.http.messages import Refusal, Request, Response, json_response
 
 M = TypeVar("M", bound=Model)

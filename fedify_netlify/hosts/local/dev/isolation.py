@@ -17,7 +17,7 @@ from importlib.machinery import FileFinder, ModuleSpec, PathFinder
 from types import FrameType, ModuleType
 from typing import Any
 
-from fedify_netlify.hosts.local import hiding
+from fedify_netlify.hosts.local.dev import hiding
 from fedify_netlify.hosts.local.lines import logger
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT

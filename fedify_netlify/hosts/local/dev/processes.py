@@ -20,9 +20,9 @@ from fedify_netlify.core.runtime import Runtime
 from fedify_netlify.export.packing import BuildError, app_folder, queue_folder
 from fedify_netlify.export.packing.settings import packed_settings
 from fedify_netlify.hosts.local import lines
-from fedify_netlify.hosts.local.bundles import FOLDER, Bundles
-from fedify_netlify.hosts.local.child import Call, Code, Plan, start
 from fedify_netlify.hosts.local.clock import VirtualClock
+from fedify_netlify.hosts.local.dev.bundles import FOLDER, Bundles
+from fedify_netlify.hosts.local.dev.child import Invocation, Plan, UserCode, start
 from fedify_netlify.hosts.processes import Child
 from fedify_netlify.http.outgoing import TakesOutgoing
 
@@ -100,7 +100,7 @@ class Process:
         await asyncio.wrap_future(self._living().imported)
 
     async def serve(self, call: AppRequest, emit: Callable[[Part], None]) -> None:
-        await self._child.request(self._call(Code.serve, call), emit)
+        await self._child.request(self._call(UserCode.serve, call), emit)
 
     async def handle(self, queue: str, event: WorkloadEvent) -> Verdict:
         child, loop, successors = self._living(), asyncio.get_running_loop(), lines.successors.get()
@@ -109,7 +109,7 @@ class Process:
             if successors:
                 loop.call_soon_threadsafe(successors, successor)
 
-        call = self._call(Code.handle, queue, event)
+        call = self._call(UserCode.handle, queue, event)
         try:
             answer: tuple[Verdict, bool] = await child.request(call, emit)
             verdict, overran = answer
@@ -125,7 +125,7 @@ class Process:
     async def run(self, operation: Callable[..., Awaitable[T]], *arguments: object) -> T:
         """Calls an operation that needs the user's code, with the process's own Site."""
         # By name, or the thread that listens there would import it, and could not hear an answer.
-        call = self._call(Code.run, f"{operation.__module__}:{operation.__name__}", *arguments)
+        call = self._call(UserCode.run, f"{operation.__module__}:{operation.__name__}", *arguments)
         answer: tuple[T, Exception | None] = await asyncio.shield(self._living().request(call))
         if answer[1]:
             raise answer[1]
@@ -144,8 +144,8 @@ class Process:
         path = self._plan.bundle.path if self._plan.bundle else None
         return Child(start, (self._plan, self._clock.skipped), path=path, respond=self._respond)
 
-    def _call(self, work: Callable[..., Awaitable[Any]], *arguments: object) -> Call:
-        return Call(self._skipped(), work, arguments)
+    def _call(self, work: Callable[..., Awaitable[Any]], *arguments: object) -> Invocation:
+        return Invocation(self._skipped(), work, arguments)
 
     def _skipped(self) -> float:
         pin = self._clock.pin

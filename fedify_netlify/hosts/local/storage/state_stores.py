@@ -8,9 +8,9 @@ from pydantic_core import MISSING
 from fedify_netlify.backends.netlify.blobs import encode_metadata
 from fedify_netlify.core.jsontext import parse, stringify
 from fedify_netlify.generated.models.event import NetlifyEvent
-from fedify_netlify.hosts.local.blob_table import Listed, StoredBlob, etag_of
-from fedify_netlify.hosts.local.dispatcher import Dispatcher
 from fedify_netlify.hosts.local.events import STATES, Row
+from fedify_netlify.hosts.local.storage.blob_table import Listed, StoredBlob, etag_of
+from fedify_netlify.hosts.local.workloads.dispatcher import Dispatcher
 from fedify_netlify.http.messages import Refusal
 
 _NAME = re.compile(rf"(?:site|deploy:[^:]+):async-workloads-state-({'|'.join(STATES)})")

@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 from fedify_netlify.backend_api.accounting import RefusedError
 from fedify_netlify.core.durations import milliseconds
 from fedify_netlify.core.kv import instant_of
-from fedify_netlify.hosts.local import draining
 from fedify_netlify.hosts.local.clock import VirtualClock
-from fedify_netlify.hosts.local.dispatcher import Dispatcher
 from fedify_netlify.hosts.local.lines import logger
+from fedify_netlify.hosts.local.workloads import draining
+from fedify_netlify.hosts.local.workloads.dispatcher import Dispatcher
 
 
 class Skipping:

@@ -10,7 +10,7 @@ from fedify_netlify.config import Site
 from fedify_netlify.export.packing import BuildError
 from fedify_netlify.export.packing.functions import Functions
 from fedify_netlify.export.packing.sources import collect_sources, django_modules, is_test
-from fedify_netlify.hosts.local.bundles import RunningPython
+from fedify_netlify.hosts.local.dev.bundles import RunningPython
 
 
 def syntax_errors(files: Iterable[str]) -> dict[Path, str]:

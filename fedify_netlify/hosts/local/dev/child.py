@@ -24,7 +24,7 @@ from fedify_netlify.core.runtime import Runtime, default_runtime
 from fedify_netlify.errors import ConfigError, FedifyNetlifyError
 from fedify_netlify.hosts.local import lines
 from fedify_netlify.hosts.local.clock import VirtualClock
-from fedify_netlify.hosts.local.isolation import Bundle, Isolation
+from fedify_netlify.hosts.local.dev.isolation import Bundle, Isolation
 from fedify_netlify.hosts.processes import Answer, Emit, Parent
 from fedify_netlify.http.messages import Response
 from fedify_netlify.http.outgoing import Outgoing, TakesOutgoing
@@ -50,14 +50,14 @@ class Plan:
     bundle: Bundle | None
 
 
-class Call(NamedTuple):
+class Invocation(NamedTuple):
     skipped: float
     work: Callable[..., Awaitable[Any]]
     """A method of Code."""
     arguments: tuple[Any, ...]
 
 
-class Code:
+class UserCode:
     """The user's, once it is imported."""
 
     def __init__(self, plan: Plan, site: Site, clock: VirtualClock) -> None:
@@ -74,7 +74,7 @@ class Code:
                 as_asgi(import_app(site.root, reference, settings), reference)
             )
 
-    async def answer(self, call: Call, emit: Emit) -> Any:
+    async def answer(self, call: Invocation, emit: Emit) -> Any:
         self._clock.skipped = call.skipped
         return await call.work(self, emit, *call.arguments)
 
@@ -146,7 +146,7 @@ def start(parent: Parent, arguments: tuple[Plan, float]) -> tuple[object, Answer
         isolation.begin()
     try:
         with hosting(site):
-            code = Code(plan, site, clock)
+            code = UserCode(plan, site, clock)
     except (Exception, SystemExit) as error:
         is_worded = isinstance(error, ConfigError)
         problem = str(error) if is_worded else f"The project's code did not load: {error!r}"

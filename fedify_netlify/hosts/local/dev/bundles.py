@@ -22,13 +22,13 @@ from fedify_netlify.export.packing.secrets import secret_by_name
 from fedify_netlify.export.packing.shares import Installed, parsed
 from fedify_netlify.export.packing.sources import Sources
 from fedify_netlify.generated.models.config import PythonConfig
-from fedify_netlify.hosts.local.installed import installed_for, source_folder
-from fedify_netlify.hosts.local.isolation import Bundle
-from fedify_netlify.hosts.local.session import DIRECTORY
+from fedify_netlify.hosts.local.dev.installed import installed_for, source_folder
+from fedify_netlify.hosts.local.dev.isolation import Bundle
+from fedify_netlify.hosts.local.dev.session import DIRECTORY
 
 FOLDER = f"{DIRECTORY}/dev"
 
-_OWN_PACKAGE = Path(__file__).parents[2]
+_OWN_PACKAGE = Path(__file__).parents[3]
 _OF_ANOTHER_FUNCTION = (
     "`build` gives it only to the functions whose code leads to it. Import it in this one's code, "
     "if only inside a function."

@@ -1,0 +1,1 @@
+"""What `dev` adds to the platform: a process for each function, and reloads."""

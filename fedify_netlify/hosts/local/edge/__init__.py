@@ -1,0 +1,1 @@
+"""Plays Netlify's edge, for apps and static files."""

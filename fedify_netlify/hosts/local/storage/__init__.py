@@ -1,0 +1,1 @@
+"""Plays Netlify Blobs, with the stores in which Async Workloads keeps its events."""

@@ -68,7 +68,9 @@ def now_of(dev):
     return datetime.fromtimestamp(dev.site.asynchronous.runtime.clock.now(), UTC)
 
 
-@pytest.mark.fault("U1", "U2", "U3")
+@pytest.mark.fault("U1")
+@pytest.mark.fault("U2")
+@pytest.mark.fault("U3")
 def test_a_week_passes_with_all_in_it_and_a_restart_goes_on_from_there(page, tmp_path):
     with Dev(tmp_path, FILES) as dev:
         long = job_in(dev, "waiting", "nap", ["3d", "3d"])
@@ -110,7 +112,8 @@ def test_a_week_passes_with_all_in_it_and_a_restart_goes_on_from_there(page, tmp
     )
 
 
-@pytest.mark.fault("U1", "U4")
+@pytest.mark.fault("U1")
+@pytest.mark.fault("U4")
 def test_no_slot_is_lost_to_a_reload_and_a_long_skip_can_be_stopped(page, tmp_path):
     with Dev(tmp_path, FILES) as dev:
         beside(tmp_path, "hold").touch()

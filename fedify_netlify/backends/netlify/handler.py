@@ -38,6 +38,7 @@ from fedify_netlify.throttling.limits import TICKET, Limits, has_ticket, ticket_
 if TYPE_CHECKING:
     from fedify_netlify.durable.sweep import Sweep, Upkeep
     from fedify_netlify.generated.models.limit_record import Ticket
+    from fedify_netlify.generated.models.probe import Probe
     from fedify_netlify.ordering.backlogs import Backlogs
     from fedify_netlify.throttling.gate import Gate
 
@@ -107,10 +108,8 @@ class NetlifyPipeline(Pipeline):
     async def handle(self, event: WorkloadEvent) -> Verdict:
         if _asks_for_a_sweep(event):
             return await self._sweep(event)
-        if _may_be_a_probe(event) and not self.refusal(event):
-            digests = Verdict("done", " ".join(self.digests()))
-            if answer := await self._answer_probe(event, digests):
-                return answer
+        if (probe := _probe_in(event)) and not self.refusal(event):
+            return await self._answer(probe, Verdict("done", " ".join(self.digests())))
         started = asyncio.get_running_loop().time()
         if letter := await self._remade_letter(event):
             return letter
@@ -119,8 +118,8 @@ class NetlifyPipeline(Pipeline):
         return await self._noted(event, await super().handle(event), started)
 
     async def cannot_run(self, event: WorkloadEvent, reason: str) -> Verdict:
-        if answer := await self._answer_probe(event, Verdict("dead-letter", reason)):
-            return answer
+        if probe := _probe_in(event):
+            return await self._answer(probe, Verdict("dead-letter", reason))
         if _asks_for_a_sweep(event):
             return await self._sweep(event)
         if letter := await self._remade_letter(event):
@@ -331,15 +330,19 @@ class NetlifyPipeline(Pipeline):
             await asyncio.wait([detach(noting)], timeout=max(left - ANSWERING_SECONDS, 0))
         return verdict
 
-    async def _answer_probe(self, event: WorkloadEvent, verdict: Verdict) -> Verdict | None:
+    async def _answer(self, probe: "Probe", verdict: Verdict) -> Verdict:
         from fedify_netlify.backends.netlify import probes
 
-        probe = probes.probe_in(event.event_data)
-        return await probes.answer(probe, verdict, self.queue.client) if probe else None
+        return await probes.answer(probe, verdict, self.queue.client)
 
 
-def _may_be_a_probe(event: WorkloadEvent) -> bool:
-    return isinstance(event.event_data, Mapping) and "message" not in event.event_data
+def _probe_in(event: WorkloadEvent) -> "Probe | None":
+    if not isinstance(event.event_data, Mapping) or "message" in event.event_data:
+        return None
+    # Not at the top: only `doctor` sends one.
+    from fedify_netlify.backends.netlify import probes
+
+    return probes.probe_in(event.event_data)
 
 
 def _asks_for_a_sweep(event: WorkloadEvent) -> bool:

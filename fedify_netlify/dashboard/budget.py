@@ -7,6 +7,7 @@ from functools import cache
 import httpx
 
 from fedify_netlify.core.runtime import Clock
+from fedify_netlify.http.outgoing import split_url
 from fedify_netlify.http.through_httpx import transport_to
 
 # Netlify allows a personal token 500 a minute, and Cloudflare 240.
@@ -33,7 +34,7 @@ class Budget(httpx.AsyncBaseTransport):
                 while self._spent() >= REQUESTS_A_MINUTE:
                     await self._clock.sleep(max(0.01, self._sent[0] + 60 - self._clock.now()))
                 self._sent.append(self._clock.now())
-        origin = f"{request.url.scheme}://{request.url.netloc.decode()}"
+        origin, _ = split_url(str(request.url))
         return await self._transport_to(origin).handle_async_request(request)
 
     def _spent(self) -> int:

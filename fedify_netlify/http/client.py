@@ -80,7 +80,7 @@ class Http:
 
         if given:
             return await HttpxTransport(given).send(outgoing)
-        return await HttpxTransport(transport_to(str(origin))).stream(outgoing)
+        return await HttpxTransport(transport_to(origin)).stream(outgoing)
 
 
 def _with_query(path: str, query: Mapping[str, str] | None) -> str:
@@ -124,7 +124,7 @@ def _connection_to(origin: Origin, needs_httpx: bool) -> TakesOutgoing:
         from fedify_netlify.http.through_httpx import HttpxTransport, proxy_for, transport_to
 
         if needs_httpx or proxy_for(origin):
-            return HttpxTransport(transport_to(str(origin)))
+            return HttpxTransport(transport_to(origin))
     from fedify_netlify.http.direct import DirectTransport
 
     return DirectTransport()

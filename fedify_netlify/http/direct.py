@@ -1,6 +1,6 @@
 """Sends a back end's requests over the connection that deliveries use.
 
-It takes less than half of httpx's CPU for a request, and spares a function's start httpx's import.
+It takes less CPU than httpx, and spares a function's start httpx's import.
 """
 
 import asyncio

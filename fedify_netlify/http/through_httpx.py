@@ -13,7 +13,7 @@ import httpx
 from fedify_netlify.errors import ServiceError
 from fedify_netlify.http.errors import NoResponseError, no_answer
 from fedify_netlify.http.messages import Response
-from fedify_netlify.http.outgoing import Origin, Outgoing, TakesOutgoing, split_url
+from fedify_netlify.http.outgoing import Origin, Outgoing, TakesOutgoing
 from fedify_netlify.http.tls import ssl_context
 
 _CHUNK_BYTES = 256 * 1024
@@ -73,9 +73,9 @@ def decompressed(response: Response, outgoing: Outgoing) -> Response:
     return Response(response.status, response.headers, plain.content)
 
 
-def transport_to(url: str) -> httpx.AsyncBaseTransport:
+def transport_to(origin: Origin) -> httpx.AsyncBaseTransport:
     """Through the environment's proxy, if it has one for that address."""
-    proxy = proxy_for(split_url(url)[0])
+    proxy = proxy_for(origin)
     try:
         return httpx.AsyncHTTPTransport(verify=ssl_context(), proxy=proxy)
     except (ImportError, ValueError, httpx.InvalidURL) as error:

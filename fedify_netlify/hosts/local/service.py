@@ -68,16 +68,17 @@ class LocalTransport(httpx.AsyncBaseTransport, TakesOutgoing):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         body = await request.aread()
         served = _served(request.method, request.url.raw_path.decode(), request.headers, body)
-        if answer := await self._answer(split_url(str(request.url))[0], served):
+        origin, _ = split_url(str(request.url))
+        if answer := await self._answer(origin, served):
             return httpx.Response(answer.status, headers=answer.headers, content=answer.body)
-        async with transport_to(str(request.url)) as transport:
+        async with transport_to(origin) as transport:
             return await whole_answer(transport, request)
 
     async def send(self, outgoing: Outgoing) -> Response:
         served = _served(outgoing.method, outgoing.target, outgoing.headers, outgoing.content)
         if answer := await self._answer(outgoing.origin, served):
             return answer
-        async with transport_to(str(outgoing.origin)) as transport:
+        async with transport_to(outgoing.origin) as transport:
             return await HttpxTransport(transport).send(outgoing)
 
     async def _answer(self, origin: Origin, request: Request) -> Response | None:
